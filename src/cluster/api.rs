@@ -1,0 +1,254 @@
+//! Requests to the API server, each with a deadline and none retried behind the caller's back.
+//!
+//! kube supplies configuration, credentials and transport. Its typed layer is bypassed, because it
+//! logs bodies that it cannot decode, and here those would be Secrets.
+
+use std::{path::PathBuf, time::Duration};
+
+use bytes::Bytes;
+use http::{
+    HeaderValue, Method, Request, Response,
+    header::{ACCEPT, CONTENT_TYPE, USER_AGENT, WARNING},
+};
+use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
+use kube::{
+    Client, Config,
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::resource::Resource;
+use crate::rules::{
+    json::Lenient,
+    names::FIELD_MANAGER,
+    text::{clipped, one_line},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A write can pass through other webhooks, which get ten seconds by default.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+
+pub const JSON: &str = "application/json";
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("the API server did not answer in time")]
+    Timeout,
+    #[error("{message} (HTTP {code})")]
+    Status { code: u16, message: String },
+    /// No detail: a parser's would quote the data.
+    #[error("the API server's answer could not be decoded")]
+    Malformed,
+}
+
+impl Error {
+    pub fn is(&self, status: u16) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == status)
+    }
+
+    pub fn from_status(code: u16, body: &[u8]) -> Self {
+        let status = serde_json::from_slice::<Status>(body).ok();
+        let message =
+            status.and_then(|status| status.message).unwrap_or_else(|| "the request failed".into());
+        Self::Status { code, message: one_line(&clipped(&message, 500)) }
+    }
+
+    fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause =
+            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Unreachable(one_line(&cause.to_string()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("no usable cluster configuration: {0}; set KUBECONFIG or --kubeconfig, or run in a pod")]
+pub struct ConfigError(String);
+
+#[derive(Clone, Copy)]
+pub enum Patch {
+    Merge,
+    Json,
+    Apply,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    client: Client,
+    pub server: String,
+}
+
+impl Api {
+    pub async fn connect(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+    ) -> Result<Self, ConfigError> {
+        // A YAML error goes on to quote the file, credentials and all.
+        let failed = |error: &dyn std::fmt::Display| {
+            ConfigError(one_line(error.to_string().lines().next().unwrap_or_default()))
+        };
+        let is_implicit = kubeconfig.is_none() && context.is_none();
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let mut config = match file {
+            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
+            Err(error) => Err(error),
+        }
+        .or_else(|error| {
+            Config::incluster().ok().filter(|_| is_implicit).ok_or_else(|| failed(&error))
+        })?;
+
+        config.default_retry = false;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        config.read_timeout = None;
+        let agent = HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((USER_AGENT, agent));
+        let server = config.cluster_url.to_string();
+        Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))?, server })
+    }
+
+    /// The namespace of the kubeconfig's context, or of the pod.
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    /// The name under which the API server knows this client.
+    pub async fn user_name(&self) -> Result<String, Error> {
+        let review =
+            json!({"apiVersion": Resource::SELF_REVIEWS.api_version, "kind": "SelfSubjectReview"});
+        let answer: Value = self.create(&Resource::SELF_REVIEWS.collection(None), &review).await?;
+        Ok(answer["status"]["userInfo"]["username"].text().to_owned())
+    }
+
+    /// `None` if it does not exist.
+    pub async fn get_bytes(&self, path: &str) -> Result<Option<Bytes>, Error> {
+        match self.exchange(Method::GET, path, JSON, Vec::new()).await {
+            Err(error) if error.is(404) => Ok(None),
+            other => other.map(|response| Some(response.into_body())),
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, Error> {
+        self.get_bytes(path).await?.map(|body| decode(&body)).transpose()
+    }
+
+    pub async fn create<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        object: &impl Serialize,
+    ) -> Result<T, Error> {
+        decode(self.write(Method::POST, path, JSON, object).await?.body())
+    }
+
+    pub async fn replace<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        object: &impl Serialize,
+    ) -> Result<T, Error> {
+        decode(self.write(Method::PUT, path, JSON, object).await?.body())
+    }
+
+    pub async fn patch(&self, path: &str, style: Patch, patch: &Value) -> Result<Value, Error> {
+        let (path, content_type) = match style {
+            Patch::Merge => (path.to_owned(), "application/merge-patch+json"),
+            Patch::Json => (path.to_owned(), "application/json-patch+json"),
+            Patch::Apply => (with_query(path, "force=true"), "application/apply-patch+yaml"),
+        };
+        decode(self.write(Method::PATCH, &path, content_type, patch).await?.body())
+    }
+
+    /// The object as a merge patch would leave it, and the warnings that admission gave.
+    pub async fn dry_run(&self, path: &str, patch: &Value) -> Result<(Value, Vec<String>), Error> {
+        let path = with_query(path, "dryRun=All");
+        let response =
+            self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await?;
+        let warnings = response.headers().get_all(WARNING).iter();
+        let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
+        Ok((decode(response.body())?, warnings.collect()))
+    }
+
+    /// A GET whose body is read as it arrives. It fails once nothing has come for `patience`.
+    pub async fn stream(
+        &self,
+        path: &str,
+        accept: &str,
+        patience: Duration,
+    ) -> Result<Chunks, Error> {
+        let request = Request::get(path).header(ACCEPT, accept).body(Body::empty());
+        let response =
+            timeout(patience, self.send(request)).await.map_err(|_| Error::Timeout)??;
+        Ok(Chunks { body: response.into_body(), patience })
+    }
+
+    async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        object: &impl Serialize,
+    ) -> Result<Response<Bytes>, Error> {
+        let body = serde_json::to_vec(object).map_err(|_| Error::Malformed)?;
+        let path = with_query(path, &format!("fieldManager={FIELD_MANAGER}"));
+        self.exchange(method, &path, content_type, body).await
+    }
+
+    async fn exchange(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: Vec<u8>,
+    ) -> Result<Response<Bytes>, Error> {
+        let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON);
+        let request = request.header(CONTENT_TYPE, content_type).body(body.into());
+        let exchange = async {
+            let (head, body) = self.send(request).await?.into_parts();
+            let body = body.collect_bytes().await.map_err(|error| Error::transport(&error))?;
+            Ok(Response::from_parts(head, body))
+        };
+        timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| Error::Timeout)?
+    }
+
+    async fn send(&self, request: http::Result<Request<Body>>) -> Result<Response<Body>, Error> {
+        let request = request.map_err(|error| Error::transport(&error))?;
+        tracing::trace!(method = %request.method(), path = %request.uri(), "request");
+        let response = self.client.send(request).await.map_err(|error| Error::transport(&error))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let code = response.status().as_u16();
+        Err(Error::from_status(
+            code,
+            &response.into_body().collect_bytes().await.unwrap_or_default(),
+        ))
+    }
+}
+
+pub struct Chunks {
+    body: Body,
+    patience: Duration,
+}
+
+impl Chunks {
+    pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
+        match timeout(self.patience, self.body.frame()).await.map_err(|_| Error::Timeout)? {
+            Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
+            Some(Err(error)) => Err(Error::transport(&error)),
+            None => Ok(None),
+        }
+    }
+}
+
+pub fn with_query(path: &str, parameter: &str) -> String {
+    format!("{path}{}{parameter}", if path.contains('?') { '&' } else { '?' })
+}
+
+pub fn decode<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Error> {
+    serde_json::from_slice(body).map_err(|_| Error::Malformed)
+}

@@ -1,0 +1,97 @@
+//! Events on workloads, posted off the main path.
+//!
+//! Each notice is an Event of its own: kube's recorder would merge two and keep the first one's text.
+
+use futures::{StreamExt, stream};
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+
+use super::{Backoff, api::Api, resource::Resource};
+use crate::{
+    ops::metrics::Metrics,
+    rules::{
+        json::Lenient,
+        notice::Notice,
+        text::{clipped, one_line},
+        workload::Workload,
+    },
+};
+
+/// Room for one change that rolls a very large cluster.
+const QUEUE: usize = 8192;
+const POSTS_IN_FLIGHT: usize = 2;
+const ATTEMPTS: usize = 5;
+const MAX_MESSAGE: usize = 1000;
+
+#[derive(Clone)]
+pub struct Events(mpsc::Sender<Box<str>>);
+
+pub struct Outbox(mpsc::Receiver<Box<str>>);
+
+pub fn channel() -> (Events, Outbox) {
+    let (sender, receiver) = mpsc::channel(QUEUE);
+    (Events(sender), Outbox(receiver))
+}
+
+impl Events {
+    /// `false` if the queue is full.
+    #[must_use]
+    pub fn post(&self, workload: &Workload, notice: &Notice) -> bool {
+        let (id, now) = (&workload.id, Timestamp::now());
+        let stem = id.name.get(..200).unwrap_or(&id.name).trim_end_matches(['-', '.']);
+        let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let event = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            // The name is fixed now, so that a retry cannot post the Event twice.
+            "metadata": {
+                "namespace": id.namespace,
+                "name": format!("{stem}.{:x}{:04x}", now.as_nanosecond(), fastrand::u16(..)),
+            },
+            "involvedObject": {
+                "apiVersion": id.kind.api_version(),
+                "kind": id.kind.kind,
+                "namespace": id.namespace,
+                "name": id.name,
+                "uid": workload.uid,
+            },
+            "type": if notice.reason.is_warning() { "Warning" } else { "Normal" },
+            "reason": format!("{:?}", notice.reason),
+            "message": one_line(&clipped(&notice.message, MAX_MESSAGE)),
+            "source": {"component": "restamp"},
+            "reportingComponent": "restamp",
+            "firstTimestamp": time,
+            "lastTimestamp": time,
+            "count": 1,
+        });
+        // As text, a queued Event takes a tenth of the memory.
+        self.0.try_send(event.to_string().into()).is_ok()
+    }
+}
+
+impl Outbox {
+    /// Ends once every sender is gone and the queue is empty.
+    pub async fn deliver(mut self, api: &Api, metrics: &Metrics) {
+        let events = stream::poll_fn(|context| self.0.poll_recv(context));
+        events.for_each_concurrent(POSTS_IN_FLIGHT, |event| deliver(api, metrics, event)).await;
+    }
+}
+
+async fn deliver(api: &Api, metrics: &Metrics, event: Box<str>) {
+    let event: Value = serde_json::from_str(&event).expect("the queue holds JSON");
+    let path = Resource::EVENTS.collection(Some(event["metadata"]["namespace"].text()));
+    let mut backoff = Backoff::default();
+    for attempt in 1..=ATTEMPTS {
+        match api.create::<IgnoredAny>(&path, &event).await {
+            Ok(_) => return,
+            Err(error) if error.is(409) => return,
+            Err(error) if attempt == ATTEMPTS || error.is(403) || error.is(404) => {
+                metrics.count_failure("event");
+                return tracing::warn!(%error, "dropped an Event");
+            }
+            Err(_) => backoff.wait().await,
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Leader election on a Lease, by compare-and-swap.
+//!
+//! No clock is compared with another. The leader stops at a local deadline, two thirds of the
+//! duration after it sent its last good renewal; a rival waits the whole duration after seeing it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{
+    api::{Api, Error},
+    key::own_metadata,
+    resource::Resource,
+};
+use crate::rules::Name;
+
+#[derive(Clone)]
+pub struct Election {
+    pub api: Api,
+    pub namespace: Name,
+    pub name: Name,
+    /// Unique among live processes, and the same after a restart, which then need not wait.
+    pub identity: String,
+    pub duration: Duration,
+}
+
+pub struct Term<'a> {
+    election: &'a Election,
+    lease: Lease,
+    deadline: Instant,
+}
+
+impl Election {
+    /// Returns once this process leads.
+    pub async fn win(&self) -> Term<'_> {
+        let mut unchanged_since = None;
+        loop {
+            let attempt = timeout(self.attempt_limit(), self.try_take(&mut unchanged_since)).await;
+            match attempt.unwrap_or(Err(Error::Timeout)) {
+                Ok(Some(term)) => return term,
+                Ok(None) => {}
+                Err(error) if error.is(409) => {}
+                Err(error) => {
+                    tracing::warn!(lease = self.name.as_str(), %error, "cannot contend for the Lease")
+                }
+            }
+            sleep(self.interval()).await;
+        }
+    }
+
+    async fn try_take(
+        &self,
+        seen: &mut Option<(LeaseSpec, Instant)>,
+    ) -> Result<Option<Term<'_>>, Error> {
+        let lease: Option<Lease> = self.api.get(&self.path()).await?;
+        // A Lease that was deleted may still have a leader, who must be waited out.
+        let spec = match (&lease, &*seen) {
+            (None, Some((spec, _))) => spec.clone(),
+            _ => lease.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default(),
+        };
+        if holder(&spec).is_some_and(|holder| holder != self.identity) {
+            let claimed =
+                spec.lease_duration_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+            let duration = claimed.map_or(self.duration, Duration::from_secs);
+            seen.take_if(|(before, _)| *before != spec);
+            if seen.get_or_insert_with(|| (spec.clone(), Instant::now())).1.elapsed() < duration {
+                return Ok(None);
+            }
+        }
+        let mut lease = lease.unwrap_or_else(|| self.blank());
+        lease.spec = Some(LeaseSpec {
+            acquire_time: Some(MicroTime(Timestamp::now())),
+            lease_transitions: Some(
+                spec.lease_transitions.map_or(0, |count| count.saturating_add(1)),
+            ),
+            ..LeaseSpec::default()
+        });
+        self.claim(lease).await.map(Some)
+    }
+
+    /// Writes this process's name into the Lease, if it is still at the version given.
+    async fn claim(&self, mut lease: Lease) -> Result<Term<'_>, Error> {
+        let spec = lease.spec.get_or_insert_default();
+        spec.holder_identity = Some(self.identity.clone());
+        spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
+        spec.renew_time = Some(MicroTime(Timestamp::now()));
+        let deadline = Instant::now() + self.duration * 2 / 3;
+        let lease = match lease.metadata.resource_version {
+            Some(_) => self.api.replace(&self.path(), &lease).await?,
+            None => {
+                self.api.create(&Resource::LEASES.collection(Some(&self.namespace)), &lease).await?
+            }
+        };
+        Ok(Term { election: self, lease, deadline })
+    }
+
+    fn blank(&self) -> Lease {
+        Lease { metadata: own_metadata(&self.namespace, &self.name), spec: None }
+    }
+
+    fn path(&self) -> String {
+        Resource::LEASES.object(Some(&self.namespace), &self.name)
+    }
+
+    fn interval(&self) -> Duration {
+        self.duration / 8
+    }
+
+    /// Leaves time for a second attempt before the deadline.
+    fn attempt_limit(&self) -> Duration {
+        self.duration / 4
+    }
+}
+
+impl Term<'_> {
+    /// Renews the Lease, and returns as soon as this process may no longer act as the leader.
+    pub async fn hold(&mut self) {
+        loop {
+            let renewal = async {
+                sleep(self.election.interval()).await;
+                timeout(self.election.attempt_limit(), self.renew())
+                    .await
+                    .unwrap_or(Err(Error::Timeout))
+            };
+            match timeout_at(self.deadline, renewal).await {
+                Ok(Ok(Some(term))) => (self.lease, self.deadline) = (term.lease, term.deadline),
+                Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),
+                Ok(Ok(None)) | Err(_) => return,
+            }
+        }
+    }
+
+    /// `None` if another process holds it.
+    async fn renew(&self) -> Result<Option<Term<'_>>, Error> {
+        match self.election.claim(self.lease.clone()).await {
+            // It was edited or deleted, or a renewal went through and its answer was lost.
+            Err(error) if error.is(409) || error.is(404) => {
+                match self.election.api.get(&self.election.path()).await? {
+                    Some(lease) if !self.owns(&lease) => Ok(None),
+                    lease => self
+                        .election
+                        .claim(lease.unwrap_or_else(|| self.election.blank()))
+                        .await
+                        .map(Some),
+                }
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn owns(&self, lease: &Lease) -> bool {
+        lease.spec.as_ref().and_then(holder) == Some(&self.election.identity)
+    }
+
+    /// Lets a rival take over at once. If this fails, it takes over when the Lease runs out.
+    pub async fn resign(self) {
+        let (api, path) = (&self.election.api, self.election.path());
+        let release = async {
+            if let Some(mut lease) = api.get(&path).await?.filter(|lease| self.owns(lease)) {
+                lease.spec.get_or_insert_default().holder_identity = None;
+                api.replace::<Lease>(&path, &lease).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) =
+            timeout(self.election.attempt_limit(), release).await.unwrap_or(Err(Error::Timeout))
+        {
+            tracing::warn!(%error, "cannot release the Lease");
+        }
+    }
+}
+
+fn holder(spec: &LeaseSpec) -> Option<&str> {
+    spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+}

@@ -1,0 +1,143 @@
+//! Uncached reads of the present config. Every stamp and ledger is made from these.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::{Mutex as AsyncMutex, Semaphore};
+
+use super::{
+    api::{Api, Error, METADATA_LIST},
+    feeds::source_feed,
+    resource::Resource,
+    watch::{Metadata, list},
+};
+use crate::rules::{
+    Name,
+    config::Config,
+    digest::{Key, Tag},
+    namespace::Namespace,
+    pattern::is_source_name,
+    source::{Source, SourceId, SourceKind, Sources},
+    tracking::Selection,
+};
+
+/// Each holds a body of up to a few MiB.
+const READS_IN_FLIGHT: usize = 24;
+/// So that one workload with hundreds of sources leaves room for the others.
+const READS_PER_WORKLOAD: usize = 8;
+/// The oldest read that may be shared, whatever the caller would accept.
+const SHARED_FOR: Duration = Duration::from_millis(250);
+
+/// The last read of one source, and when it was sent.
+type Slot = Arc<AsyncMutex<Option<(Instant, Option<Arc<Source>>)>>>;
+
+pub struct Reader {
+    api: Api,
+    permits: Semaphore,
+    recent: Mutex<Recent>,
+}
+
+struct Recent {
+    /// The tag stands for the key and the namespace.
+    slots: HashMap<(Tag, SourceId), Slot>,
+    swept: Instant,
+}
+
+impl Reader {
+    pub fn new(api: Api) -> Self {
+        let recent = Recent { slots: HashMap::new(), swept: Instant::now() };
+        Self { api, permits: Semaphore::new(READS_IN_FLIGHT), recent: Mutex::new(recent) }
+    }
+
+    pub async fn namespace(&self, name: &str) -> Result<Namespace, Error> {
+        let _permit = self.permits.acquire().await;
+        let object: Option<Value> = self.api.get(&Resource::NAMESPACES.object(None, name)).await?;
+        Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
+    }
+
+    /// The config as it was at some moment after `not_before`.
+    ///
+    /// The readers of one change can thus share one request.
+    pub async fn config(
+        &self,
+        key: &Key,
+        namespace: &Name,
+        selection: &Selection,
+        not_before: Instant,
+    ) -> Result<Config, Error> {
+        let mut ids: BTreeSet<SourceId> =
+            selection.named.keys().filter(|id| is_source_name(&id.name)).cloned().collect();
+        for kind in selection.globs.iter().map(|glob| glob.kind).collect::<BTreeSet<_>>() {
+            ids.extend(self.matching(namespace, kind, selection).await?);
+        }
+        let reads = stream::iter(ids).map(|id| async move {
+            let source = self.shared(key, namespace, &id, not_before).await?;
+            Ok::<_, Error>(source.map(|source| (id, source)))
+        });
+        let found: Vec<_> = reads.buffer_unordered(READS_PER_WORKLOAD).try_collect().await?;
+        let sources: Sources = found.into_iter().flatten().collect();
+        Ok(Config::observe(key, namespace, selection, &sources))
+    }
+
+    async fn matching(
+        &self,
+        namespace: &Name,
+        kind: SourceKind,
+        selection: &Selection,
+    ) -> Result<Vec<SourceId>, Error> {
+        let _permit = self.permits.acquire().await;
+        let mut ids = Vec::new();
+        let keep = |json: &[u8]| {
+            let id = SourceId { kind, name: Metadata::of(json).unwrap_or_default().name };
+            if selection.globs.iter().any(|glob| glob.matches(&id)) {
+                ids.push(id);
+            }
+        };
+        list(&self.api, &source_feed(kind, Some(namespace)).path(), METADATA_LIST, keep).await?;
+        Ok(ids)
+    }
+
+    async fn shared(
+        &self,
+        key: &Key,
+        namespace: &str,
+        id: &SourceId,
+        not_before: Instant,
+    ) -> Result<Option<Arc<Source>>, Error> {
+        let asked = Instant::now();
+        let slot = self.slot(key.id(namespace), id);
+        let mut last = slot.lock().await;
+        if let Some((sent, source)) = &*last
+            && *sent > not_before
+            && *sent + SHARED_FOR > asked
+        {
+            return Ok(source.clone());
+        }
+        let _permit = self.permits.acquire().await;
+        let sent = Instant::now();
+        let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
+        let source = match self.api.get_bytes(&path).await? {
+            Some(json) => {
+                Some(Arc::new(Source::decode(id.kind, &json, key).map_err(|_| Error::Malformed)?.2))
+            }
+            None => None,
+        };
+        *last = Some((sent, source.clone()));
+        Ok(source)
+    }
+
+    fn slot(&self, tag: Tag, id: &SourceId) -> Slot {
+        let mut recent = self.recent.lock();
+        if recent.swept.elapsed() > SHARED_FOR {
+            recent.slots.retain(|_, slot| Arc::strong_count(slot) > 1);
+            recent.swept = Instant::now();
+        }
+        recent.slots.entry((tag, id.clone())).or_default().clone()
+    }
+}

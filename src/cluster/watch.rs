@@ -1,0 +1,259 @@
+//! List, then watch, for ever.
+//!
+//! kube's watcher does not fit: it buffers whole pages, fails a page for one bad object, reports
+//! nothing that vanished during a relist, and takes five minutes to notice a dead connection.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    Backoff,
+    api::{Api, Error, JSON, decode, with_query},
+    frames::{LineSplitter, ListSplitter, TooLarge},
+    resource::{Resource, escaped},
+};
+use crate::{ops::metrics::Metrics, rules::Name};
+
+/// Bounds the API server's memory. restamp's own does not depend on it.
+const PAGE_SIZE: usize = 500;
+/// The API server's own limit for a list.
+const LIST_PATIENCE: Duration = Duration::from_secs(60);
+/// A watch that ends sooner than this is not trusted to be healthy.
+const SHORT_WATCH: Duration = Duration::from_secs(1);
+
+impl From<TooLarge> for Error {
+    fn from(_: TooLarge) -> Self {
+        Self::Malformed
+    }
+}
+
+/// Where a feed's objects go, one at a time, as JSON.
+pub trait Sink: Send {
+    fn begin_list(&mut self) {}
+    fn put(&mut self, json: &[u8]);
+    fn remove(&mut self, namespace: &str, name: &str);
+    /// Whatever was not put since `begin_list` is gone.
+    fn end_list(&mut self);
+}
+
+/// What to watch.
+#[derive(Clone, Debug)]
+pub struct Feed {
+    pub resource: Resource,
+    /// `None` for the whole cluster.
+    pub namespace: Option<Name>,
+    pub field_selector: Option<String>,
+}
+
+impl Feed {
+    pub fn new(resource: Resource, namespace: Option<&Name>) -> Self {
+        Self { resource, namespace: namespace.cloned(), field_selector: None }
+    }
+
+    /// One object, in the form that RBAC's `resourceNames` can allow.
+    pub fn named(resource: Resource, namespace: Option<&Name>, name: &str) -> Self {
+        Self {
+            field_selector: Some(format!("metadata.name={name}")),
+            ..Self::new(resource, namespace)
+        }
+    }
+
+    /// A Role cannot allow listing namespaces, but it can allow getting and watching its own.
+    fn own_namespace(&self) -> Option<&str> {
+        self.namespace.as_deref().filter(|_| self.resource == Resource::NAMESPACES)
+    }
+
+    pub fn path(&self) -> String {
+        let path = self.resource.collection(self.namespace.as_deref());
+        match &self.field_selector {
+            Some(selector) => with_query(&path, &format!("fieldSelector={}", escaped(selector))),
+            None => path,
+        }
+    }
+}
+
+/// Streams every object of a collection to `emit`, and returns the list's resource version.
+pub async fn list(
+    api: &Api,
+    path: &str,
+    accept: &str,
+    mut emit: impl FnMut(&[u8]),
+) -> Result<Name, Error> {
+    let first_page = with_query(path, &format!("limit={PAGE_SIZE}"));
+    let mut page = first_page.clone();
+    loop {
+        let mut chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
+        let mut splitter = ListSplitter::default();
+        while let Some(chunk) = chunks.next().await? {
+            splitter.feed(&chunk, &mut emit)?;
+        }
+        let metadata = Metadata::of(splitter.envelope())?;
+        if metadata.next_page.is_empty() {
+            return Ok(metadata.resource_version);
+        }
+        page = with_query(&first_page, &format!("continue={}", escaped(&metadata.next_page)));
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: Name,
+    pub name: Name,
+    resource_version: Name,
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+impl Metadata {
+    pub fn of(json: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        decode::<Object>(json).map(|object| object.metadata)
+    }
+}
+
+#[derive(Clone)]
+pub struct Watcher {
+    pub api: Api,
+    pub metrics: Arc<Metrics>,
+    /// The server ends each watch after this long. One that outlives it in silence has stalled.
+    pub timeout: Duration,
+}
+
+impl Watcher {
+    pub async fn run(&self, feed: &Feed, sink: &mut dyn Sink) -> Infallible {
+        let scope = feed.namespace.as_deref().unwrap_or("cluster");
+        let labels = [("resource", feed.resource.plural.to_string()), ("scope", scope.to_owned())];
+        let contact = self.metrics.watch_contact.get_or_create_owned(&labels);
+        let errors = self.metrics.watch_errors.get_or_create_owned(&labels);
+        let touch = || _ = contact.set(Timestamp::now().as_second());
+        // Staleness counts from the start, so that a feed that never syncs raises the alert too.
+        touch();
+
+        let (mut version, mut backoff) = (None, Backoff::default());
+        loop {
+            let started = Instant::now();
+            let (verb, result) = match &mut version {
+                None => ("list", self.list(feed, sink).await.map(|listed| version = Some(listed))),
+                Some(version) => ("watch", self.watch(feed, version, sink, &touch).await),
+            };
+            // A list alone proves little: its watch may fail at once, again and again.
+            let was_brief = verb == "watch" && started.elapsed() < SHORT_WATCH;
+            if verb == "watch" && !was_brief {
+                backoff = Backoff::default();
+            }
+            match result {
+                Ok(()) if was_brief => backoff.wait().await,
+                Ok(()) => touch(),
+                Err(error) => {
+                    errors.inc();
+                    let resource = feed.resource.plural.as_str();
+                    match error.is(410) {
+                        true => {
+                            tracing::info!(resource, scope, "the watch is too old; listing again")
+                        }
+                        false => tracing::warn!(resource, scope, %error, "cannot {verb}; retrying"),
+                    }
+                    // After an outage the version still holds. After anything else, it may not.
+                    if !(matches!(error, Error::Unreachable(_) | Error::Timeout) || error.is(429)) {
+                        version = None;
+                    }
+                    backoff.wait().await;
+                }
+            }
+        }
+    }
+
+    async fn list(&self, feed: &Feed, sink: &mut dyn Sink) -> Result<Name, Error> {
+        sink.begin_list();
+        let version = match feed.own_namespace() {
+            Some(name) => {
+                let namespace = self.api.get_bytes(&feed.resource.object(None, name)).await?;
+                namespace.inspect(|json| sink.put(json));
+                Name::default()
+            }
+            None => list(&self.api, &feed.path(), JSON, |json| sink.put(json)).await?,
+        };
+        sink.end_list();
+        Ok(version)
+    }
+
+    async fn watch(
+        &self,
+        feed: &Feed,
+        version: &mut Name,
+        sink: &mut dyn Sink,
+        touch: &(impl Fn() + Sync),
+    ) -> Result<(), Error> {
+        let path = match feed.own_namespace() {
+            Some(name) => format!("/api/v1/watch/namespaces/{}", escaped(name)),
+            None => with_query(
+                &feed.path(),
+                &format!("watch=true&resourceVersion={}", escaped(version)),
+            ),
+        };
+        let seconds = self.timeout.as_secs().max(1);
+        let path = with_query(&path, &format!("allowWatchBookmarks=true&timeoutSeconds={seconds}"));
+        let patience = Duration::from_secs(seconds + seconds / 4 + 1);
+        let mut chunks = self.api.stream(&path, JSON, patience).await?;
+        let mut lines = LineSplitter::default();
+        while let Some(chunk) = chunks.next().await? {
+            lines.feed(&chunk, |line| apply(line, sink).map(|seen| *version = seen))?;
+            touch();
+        }
+        Ok(())
+    }
+}
+
+/// Hands one event to the sink, and returns its resource version.
+fn apply(line: &[u8], sink: &mut dyn Sink) -> Result<Name, Error> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    #[derive(Deserialize)]
+    struct Failure {
+        code: u16,
+    }
+    let event: Event = decode(line)?;
+    let object = event.object.get().as_bytes();
+    if event.r#type == "ERROR" {
+        return Err(Error::from_status(decode::<Failure>(object)?.code, object));
+    }
+    let metadata = Metadata::of(object)?;
+    match event.r#type {
+        "ADDED" | "MODIFIED" => sink.put(object),
+        "DELETED" => sink.remove(&metadata.namespace, &metadata.name),
+        _ => {}
+    }
+    Ok(metadata.resource_version)
+}
+
+/// A sink that only says that something happened, for objects that are then read uncached.
+pub struct Bell(pub Arc<tokio::sync::Notify>);
+
+impl Sink for Bell {
+    fn put(&mut self, _: &[u8]) {
+        self.0.notify_one();
+    }
+
+    fn remove(&mut self, _: &str, _: &str) {
+        self.0.notify_one();
+    }
+
+    fn end_list(&mut self) {
+        self.0.notify_one();
+    }
+}

@@ -1,0 +1,91 @@
+//! Prometheus metrics. Label values are constants or flags, never the names of users' objects.
+
+use prometheus_client::{
+    encoding::text,
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram, info::Info},
+    registry::{Metric, Registry},
+};
+
+type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
+type ByWatch<M> = Family<[(&'static str, String); 2], M>;
+
+/// Up to the webhook's timeout of three seconds.
+const LATENCY_BUCKETS: [f64; 12] =
+    [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
+
+pub struct Metrics {
+    pub admissions: By<1, Counter>,
+    pub admission_seconds: By<1, Histogram>,
+    pub connections_dropped: By<1, Counter>,
+    pub actions: By<2, Counter>,
+    pub observed_actions: By<2, Counter>,
+    pub failures: By<1, Counter>,
+    pub tracked_workloads: Gauge,
+    pub stale_workloads: By<1, Gauge>,
+    pub oldest_wait_seconds: By<1, Gauge>,
+    pub watch_contact: ByWatch<Gauge>,
+    pub watch_errors: ByWatch<Counter>,
+    pub certificate_expiry: By<0, Gauge>,
+    pub leader: Gauge,
+    registry: Registry,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("restamp");
+        let r = &mut registry;
+        r.register(
+            "build",
+            "The running release",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
+        let admission_seconds: By<1, Histogram> =
+            Family::new_with_constructor(|| Histogram::new(LATENCY_BUCKETS));
+        r.register(
+            "admission_duration_seconds",
+            "Time to answer a review",
+            admission_seconds.clone(),
+        );
+        Self {
+            admissions: add(r, "admissions", "Reviews answered"),
+            admission_seconds,
+            connections_dropped: add(r, "connections_dropped", "Connections that restamp cut off"),
+            actions: add(r, "actions", "Writes to workloads"),
+            observed_actions: add(r, "observed_actions", "Writes that --observe left out"),
+            failures: add(r, "failures", "Attempts that failed"),
+            tracked_workloads: add(r, "tracked_workloads", "Workloads that the leader tracks"),
+            stale_workloads: add(r, "stale_workloads", "Workloads that wait for an action"),
+            oldest_wait_seconds: add(r, "oldest_wait_seconds", "The longest current wait"),
+            watch_contact: add(
+                r,
+                "watch_last_contact_timestamp_seconds",
+                "When a watch last proved to be alive",
+            ),
+            watch_errors: add(r, "watch_errors", "Lists and watches that failed or stalled"),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the served certificate expires",
+            ),
+            leader: add(r, "leader", "1 on the replica that writes"),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn encode(&self) -> String {
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
+        page
+    }
+
+    pub fn count_failure(&self, reason: &'static str) {
+        self.failures.get_or_create(&[("reason", reason)]).inc();
+    }
+}

@@ -1,0 +1,152 @@
+//! The admission decision: which stamp, ledger and status a write should end up with.
+//!
+//! It comes in two steps, so that the caller reads the present config only for the rows that need it.
+
+use super::{
+    config::Config,
+    ledger::{Ledger, Stored, stamp_of},
+    names::FIELD_MANAGER,
+    notice::Notice,
+    text::listed,
+    tracking::Untracked,
+    workload::{Records, Workload},
+};
+
+pub struct Request<'a> {
+    /// The user name is restamp's own.
+    pub from_own_user: bool,
+    /// As the client named itself in the request, not as guessed from its user agent.
+    pub field_manager: Option<&'a str>,
+    pub sent: &'a Workload,
+    /// `None` on CREATE.
+    pub live: Option<&'a Workload>,
+    pub template_changes: bool,
+}
+
+/// The rows of the table in docs/how-it-works.md. The first match wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Row {
+    Own,
+    Terraform,
+    Restore,
+    Create,
+    Rollback,
+    TemplateChange,
+    Other,
+}
+
+impl Row {
+    pub fn of(request: &Request) -> Self {
+        let sent = &request.sent.records;
+        match (request.field_manager, request.live) {
+            (Some(FIELD_MANAGER), _) if request.from_own_user => Self::Own,
+            (Some("Terraform"), _) => Self::Terraform,
+            (_, None) if sent.ledger.is_some() => Self::Restore,
+            (_, None) => Self::Create,
+            (None | Some("kubectl-rollout"), Some(live))
+                if is_other_revision(sent, &live.records) =>
+            {
+                Self::Rollback
+            }
+            _ if request.template_changes => Self::TemplateChange,
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether pods are about to start, and so to be given the present config.
+    pub fn starts_pods(self) -> bool {
+        matches!(self, Self::Restore | Self::Create | Self::Rollback | Self::TemplateChange)
+    }
+}
+
+/// A full replace also sends no stamp, but with it no ledger, or the live one.
+fn is_other_revision(sent: &Records, live: &Records) -> bool {
+    sent.stamp != live.stamp
+        && (sent.stamp.is_some() || (sent.ledger.is_some() && sent.ledger != live.ledger))
+}
+
+/// What the caller found out about the present config.
+#[derive(Clone, Copy)]
+pub enum Present<'a> {
+    Read(&'a Config),
+    /// Not needed, or not to be had in time.
+    Unread,
+    Untracked(Untracked),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub records: Records,
+    pub warnings: Vec<String>,
+}
+
+pub fn decide(row: Row, request: &Request, present: Present) -> Answer {
+    let sent = &request.sent.records;
+    let live = request.live.map(|live| live.records.clone()).unwrap_or_default();
+    let as_sent = Records { status: live.status.clone(), ..sent.clone() };
+    // What the write ends with if the ledger cannot be brought up to date.
+    let carried = match row {
+        Row::Own => return Answer { records: sent.clone(), warnings: Vec::new() },
+        Row::Terraform => return Answer { records: as_sent, warnings: Vec::new() },
+        Row::Restore | Row::Rollback => Records { stamp: sent.stamp.clone(), ..live.clone() },
+        Row::Create | Row::TemplateChange | Row::Other => live.clone(),
+    };
+
+    let stored =
+        Stored::parse(if row == Row::Restore { &sent.ledger } else { &live.ledger }.as_deref());
+    if let Stored::Newer(version) = stored {
+        let records = if row == Row::Restore { as_sent } else { carried };
+        return Answer { records, warnings: vec![Notice::newer_ledger(version).message] };
+    }
+
+    let mut warnings = Vec::new();
+    let records = match present {
+        Present::Untracked(Untracked::Deleting) => sent.clone(),
+        Present::Untracked(_) if request.live.is_none() => sent.clone(),
+        // Its owner may be a stamped workload that hands its template down.
+        Present::Untracked(Untracked::Owned) if live.ledger.is_none() && sent.stamp.is_some() => {
+            as_sent
+        }
+        // Pods are about to be given config that nobody records, so the ledger would be a lie.
+        Present::Untracked(_) if row.starts_pods() => Records { ledger: None, ..carried },
+        Present::Read(config) if row.starts_pods() => {
+            warnings.extend(warnings_about(row, config));
+            let (stamp, ledger) = record(row, config, stored.under(config.key_id), carried.stamp);
+            Records { stamp, ledger: Some(ledger.encode()), status: live.status }
+        }
+        _ => carried,
+    };
+    Answer { records, warnings }
+}
+
+fn record(
+    row: Row,
+    config: &Config,
+    ledger: Option<Ledger>,
+    stamp: Option<Box<str>>,
+) -> (Option<Box<str>>, Ledger) {
+    let stamp = if row == Row::Create { Some(stamp_of(config)) } else { stamp };
+    let ledger = match (row, ledger) {
+        (Row::Rollback, Some(ledger)) => ledger.rolled_back(config, stamp.as_deref()),
+        // Another webhook may yet undo the template change, so the stamp moves only if data did.
+        (Row::TemplateChange, Some(ledger)) if !ledger.changes(config).is_empty() => {
+            return ledger.rolled(config, stamp.as_deref());
+        }
+        (Row::TemplateChange, Some(ledger)) => ledger.renewed(config, stamp.as_deref()),
+        _ => Ledger::new(config, stamp.as_deref()),
+    };
+    (stamp, ledger)
+}
+
+fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {
+    let missing = (!config.missing.is_empty())
+        .then(|| format!("new pods cannot start until this exists: {}", listed(&config.missing)));
+    let rollback = (row == Row::Rollback).then(|| {
+        "a rollback restores the pod template, not ConfigMaps or Secrets: new pods read the present config, and surviving pods keep the old"
+            .to_owned()
+    });
+    missing.into_iter().chain(rollback)
+}
+
+#[cfg(test)]
+mod tests;

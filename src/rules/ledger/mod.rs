@@ -1,0 +1,225 @@
+//! The ledger: the config that a workload's pods were given.
+
+mod entry;
+mod format;
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use self::entry::Entry;
+pub use self::format::{MAX_BYTES, Stored};
+use super::{
+    Name,
+    config::{Config, Coverage, Reading},
+    digest::{Digest, Hash, Tag},
+    text::listed,
+};
+
+/// Stamps that restamp makes are 32 characters; a longer one is a user's, and must not fill the ledger.
+const MAX_STAMP: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ledger {
+    key_id: Tag,
+    /// Makes the ledgers of two revisions differ, which is how an undo to "no stamp" is recognised.
+    stamp: Option<Box<str>>,
+    previous: Option<Previous>,
+    contents: Contents,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Previous {
+    config: Digest,
+    stamp: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Contents {
+    Entries(BTreeMap<Name, Entry>),
+    /// All entries in two digests, for a workload with too many sources to list.
+    Folded(Folded),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Folded {
+    selection: Digest,
+    config: Digest,
+}
+
+/// One source, or one glob, whose data is not what the pods were given.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub source: Name,
+    /// Empty if not known.
+    pub keys: Vec<Name>,
+    /// Kubelets stop watching an immutable source, so they may not have noticed.
+    pub was_immutable: bool,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.keys.len() {
+            0 => write!(f, "{}", self.source),
+            1 => write!(f, "{} (key {})", self.source, self.keys[0]),
+            _ => write!(f, "{} (keys {})", self.source, listed(&self.keys)),
+        }
+    }
+}
+
+/// Stands for all the data in a config. A revert gives the same one again.
+pub fn config_digest(config: &Config) -> Digest {
+    fold(&entries(config)).config
+}
+
+/// The stamp of a config.
+pub fn stamp_of(config: &Config) -> Box<str> {
+    config_digest(config).hex().into()
+}
+
+impl Ledger {
+    /// The first ledger of a workload.
+    pub fn new(config: &Config, stamp: Option<&str>) -> Self {
+        Self {
+            key_id: config.key_id,
+            stamp: recorded(stamp),
+            previous: None,
+            contents: Contents::Entries(entries(config)),
+        }
+    }
+
+    pub fn is_under(&self, key_id: Tag) -> bool {
+        self.key_id == key_id
+    }
+
+    pub fn ignores(&self, source: &str) -> bool {
+        matches!(&self.contents, Contents::Entries(entries) if entries.get(source) == Some(&Entry::Ignored))
+    }
+
+    /// The sources in this ledger whose data differs now. What is missing has not changed.
+    pub fn changes(&self, config: &Config) -> Vec<Change> {
+        match &self.contents {
+            Contents::Entries(entries) => {
+                let change = |(source, entry): (&Name, &Entry)| match (
+                    entry,
+                    config.readings.get(source)?,
+                ) {
+                    (Entry::Given(given), Reading::Data(now)) => Some(Change {
+                        source: source.clone(),
+                        keys: given.changed_keys(now)?,
+                        was_immutable: given.immutable,
+                    }),
+                    _ => None,
+                };
+                entries.iter().filter_map(change).collect()
+            }
+            Contents::Folded(before) => {
+                let now = fold(&entries(config));
+                let source = "one of its many sources".into();
+                let differs = before.selection == now.selection && before.config != now.config;
+                Vec::from_iter(differs.then(|| Change {
+                    source,
+                    keys: Vec::new(),
+                    was_immutable: false,
+                }))
+            }
+        }
+    }
+
+    /// For pods that start now: the present config, under the stamp that they start with.
+    pub fn renewed(&self, config: &Config, stamp: Option<&str>) -> Self {
+        Self { previous: self.previous.clone(), ..Self::new(config, stamp) }
+    }
+
+    /// Like [`Self::renewed`], but some old pods may survive, so what is gone keeps its last digest.
+    pub fn rolled_back(&self, config: &Config, stamp: Option<&str>) -> Self {
+        self.keeping(config, stamp, &[])
+    }
+
+    /// For pods that keep running: follows the selection, and keeps what they were given.
+    pub fn settled(&self, config: &Config, stamp: Option<&str>) -> Self {
+        self.keeping(config, stamp, &self.changes(config))
+    }
+
+    fn keeping(&self, config: &Config, stamp: Option<&str>, changes: &[Change]) -> Self {
+        let mut next = self.renewed(config, stamp);
+        match (&self.contents, &mut next.contents) {
+            (Contents::Entries(before), Contents::Entries(now)) => {
+                for (source, entry) in now {
+                    let is_changed = changes.iter().any(|change| change.source == *source);
+                    if let Some(given @ Entry::Given(_)) = before.get(source)
+                        && (is_changed || *entry == Entry::Awaited)
+                    {
+                        *entry = given.clone();
+                    }
+                }
+            }
+            (before, now) => {
+                if !(changes.is_empty() && config.missing.is_empty()) {
+                    *now = before.clone();
+                }
+            }
+        }
+        next
+    }
+
+    /// A rollout to the present config: the new stamp, which is never `live`, and the new ledger.
+    pub fn rolled(&self, config: &Config, live: Option<&str>) -> (Option<Box<str>>, Self) {
+        let digest = config_digest(config);
+        let stamp = match &self.previous {
+            // A revert goes back to the old stamp, and so to the old ReplicaSet.
+            Some(previous) if previous.config == digest && previous.stamp.as_deref() != live => {
+                previous.stamp.clone()
+            }
+            previous => {
+                // After an undo, a config's own stamp can be on pods that hold another config.
+                let is_taken = |stamp: &str| {
+                    Some(stamp) == live
+                        || previous.as_ref().is_some_and(|p| p.stamp.as_deref() == Some(stamp))
+                };
+                let candidates = std::iter::successors(Some(digest), |last| Some(Hash::of([last])));
+                candidates.map(|digest| digest.hex()).find(|stamp| !is_taken(stamp)).map(Box::from)
+            }
+        };
+        let previous = live
+            .is_none_or(|live| live.len() <= MAX_STAMP)
+            .then(|| Previous { config: self.folded().config, stamp: live.map(Box::from) });
+        let ledger = Self { previous, ..Self::new(config, stamp.as_deref()) };
+        (stamp, ledger)
+    }
+
+    fn folded(&self) -> Folded {
+        match &self.contents {
+            Contents::Entries(entries) => fold(entries),
+            Contents::Folded(folded) => *folded,
+        }
+    }
+}
+
+fn recorded(stamp: Option<&str>) -> Option<Box<str>> {
+    stamp.map(|stamp| match stamp.len() <= MAX_STAMP {
+        true => stamp.into(),
+        false => Digest::of([stamp]).hex().into(),
+    })
+}
+
+fn entries(config: &Config) -> BTreeMap<Name, Entry> {
+    config.readings.iter().map(|(source, reading)| (source.clone(), Entry::of(reading))).collect()
+}
+
+fn fold(entries: &BTreeMap<Name, Entry>) -> Folded {
+    let (mut selection, mut config) = (Vec::new(), Vec::new());
+    for (source, entry) in entries {
+        let Entry::Given(given) = entry else { continue };
+        let (sense, tags) = match &given.coverage {
+            Coverage::Only(tags) => ("only", tags),
+            Coverage::Except(tags) => ("except", tags),
+        };
+        selection.push(Digest::of([source.as_bytes(), sense.as_bytes(), &Digest::of(tags).0]));
+        config.push(Digest::of([source.as_bytes(), &given.digest.0]));
+    }
+    Folded { selection: Hash::of(selection), config: Hash::of(config) }
+}
+
+#[cfg(test)]
+mod tests;
