@@ -1,0 +1,57 @@
+# RBAC cannot limit a create to a name, nor a patch of the webhook configuration to its caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: restamp-own
+spec:
+  policyName: restamp-own
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: restamp-own
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: restamps-account
+      expression: request.userInfo.username == 'system:serviceaccount:restamp-system:restamp'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        operations: [CREATE]
+      - apiGroups: [coordination.k8s.io]
+        apiVersions: [v1]
+        resources: [leases]
+        operations: [CREATE]
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [mutatingwebhookconfigurations]
+        operations: [UPDATE]
+  variables:
+    - name: now
+      expression: dyn(object)
+    - name: was
+      expression: dyn(oldObject)
+  validations:
+    # A Secret of the token type would be filled in with any account's credentials.
+    - expression: |-
+        request.resource.resource != 'secrets' ||
+        object.metadata.name in ["restamp-key","restamp-tls"] && variables.now.type in ['Opaque', 'kubernetes.io/tls']
+      reason: Forbidden
+      message: restamp may create only its own key and certificate Secrets
+    - expression: request.resource.resource != 'leases' || object.metadata.name == 'restamp'
+      reason: Forbidden
+      message: restamp may create only its own Lease
+    - expression: |-
+        request.resource.resource != 'mutatingwebhookconfigurations' ||
+        ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,
+          variables.now.metadata[?field] == variables.was.metadata[?field]) &&
+        variables.now.webhooks.map(hook, hook.name) == variables.was.webhooks.map(hook, hook.name) &&
+        variables.now.webhooks.all(now, variables.was.webhooks.exists(was,
+          [now, was].all(side, side.all(field, field == 'clientConfig' || now[?field] == was[?field])) &&
+          ['service', 'url'].all(field, now.clientConfig[?field] == was.clientConfig[?field])))
+      reason: Forbidden
+      message: restamp may change only the caBundle of its webhooks

@@ -1,0 +1,78 @@
+# RBAC cannot grant less than a patch of the whole workload. This narrows it to three annotations.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: restamp-workloads
+spec:
+  policyName: restamp-workloads
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: restamp-workloads
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: restamps-account
+      expression: request.userInfo.username == 'system:serviceaccount:restamp-system:restamp'
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets]
+        operations: [UPDATE]
+      - apiGroups: [apps.openshift.io]
+        apiVersions: [v1]
+        resources: [deploymentconfigs]
+        operations: [UPDATE]
+      - apiGroups: [argoproj.io]
+        apiVersions: [v1alpha1]
+        resources: [rollouts]
+        operations: [UPDATE]
+      - apiGroups: [apps.kruise.io]
+        apiVersions: [v1alpha1]
+        resources: [clonesets]
+        operations: [UPDATE]
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1]
+        resources: [services]
+        operations: [UPDATE]
+  variables:
+    # For the new object and the old: each map on the way to an annotation, by its path.
+    - name: levels
+      expression: |-
+        [dyn(object), dyn(oldObject)].map(o,
+          {
+            '': o,
+            'metadata.': dyn(o[?'metadata'].orValue(null)),
+            'metadata.annotations.': dyn(o[?'metadata'][?'annotations'].orValue(null)),
+            'spec.': dyn(o[?'spec'].orValue(null)),
+            'spec.template.': dyn(o[?'spec'][?'template'].orValue(null)),
+            'spec.template.metadata.': dyn(o[?'spec'][?'template'][?'metadata'].orValue(null)),
+            'spec.template.metadata.annotations.': dyn(o[?'spec'][?'template'][?'metadata'][?'annotations'].orValue(null)),
+          })
+    # After restamp's own come the fields that the API server, or Knative, changes along with them.
+    - name: allowed
+      expression: |-
+        [
+          'spec.template.metadata.annotations.restamp.dev/checksum',
+          'metadata.annotations.restamp.dev/state',
+          'metadata.annotations.restamp.dev/status',
+          'metadata.generation',
+          'metadata.managedFields',
+          'metadata.annotations.deprecated.daemonset.template.generation',
+          'metadata.annotations.serving.knative.dev/lastModifier',
+        ]
+    # The paths that differ between new and old, other than the allowed ones and the levels themselves.
+    - name: forbidden
+      expression: |-
+        variables.levels.map(side, side.map(at, side[at] == null ? [] : side[at].filter(field,
+          !(at + field + '.' in side) && !(at + field in variables.allowed) &&
+          variables.levels[0][at][?field] != variables.levels[1][at][?field]
+        ).map(field, at + field)).filter(paths, paths != [])).filter(found, found != [])
+  validations:
+    - expression: variables.forbidden == []
+      reason: Forbidden
+      messageExpression: |-
+        'restamp may change only its own annotations, but this write (or a mutating webhook) changes ' + variables.forbidden[0][0][0]

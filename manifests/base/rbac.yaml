@@ -1,0 +1,123 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: restamp
+  namespace: restamp-system
+---
+# What restamp needs of users' objects. It can write no ConfigMap or Secret of theirs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: restamp
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, configmaps, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps.openshift.io]
+    resources: [deploymentconfigs]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps.kruise.io]
+    resources: [clonesets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [services]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [secrets-store.csi.x-k8s.io]
+    resources: [secretproviderclasspodstatuses]
+    verbs: [list, watch]
+  # To see new pods crash while a rollout is in flight.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: restamp
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: restamp
+subjects:
+  - kind: ServiceAccount
+    name: restamp
+    namespace: restamp-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: restamp-ca-bundle
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [restamp]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: restamp-ca-bundle
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: restamp-ca-bundle
+subjects:
+  - kind: ServiceAccount
+    name: restamp
+    namespace: restamp-system
+---
+# Its own objects. RBAC cannot limit a create to a name; the admission policy does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: restamp-own
+  namespace: restamp-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [restamp-pause]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [restamp-key]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [restamp-tls]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [restamp]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: restamp-own
+  namespace: restamp-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: restamp-own
+subjects:
+  - kind: ServiceAccount
+    name: restamp
+    namespace: restamp-system

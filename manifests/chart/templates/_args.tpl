@@ -1,0 +1,50 @@
+{{/* The arguments of `restamp serve`, one a line. */}}
+{{- define "restamp.args" -}}
+serve
+--name={{ include "restamp.name" . }}
+{{- if ne (int .Values.ports.webhook) 8443 }}
+--listen=0.0.0.0:{{ .Values.ports.webhook }}
+{{- end }}
+{{- if ne (int .Values.ports.metrics) 8080 }}
+--ops-listen=0.0.0.0:{{ .Values.ports.metrics }}
+{{- end }}
+{{- with .Values.namespaces }}
+--namespaces={{ join "," . }}
+{{- end }}
+{{- if eq (toString .Values.unlabelled) "opt-in" }}
+--unlabelled=opt-in
+{{- end }}
+{{- range $key, $value := .Values.pacing }}
+--{{ kebabcase $key }}={{ $value }}
+{{- end }}
+{{- range $key, $value := .Values.log }}
+--log-{{ $key }}={{ $value }}
+{{- end }}
+{{- if .Values.kinds }}
+--kinds-file=/etc/restamp/kinds/kinds.yaml
+{{- end }}
+{{- if .Values.observe }}
+--observe
+{{- else }}
+{{- with .Values.key.secretName }}
+--key-secret={{ . }}
+{{- end }}
+{{- if include "restamp.mountedTLSSecret" . }}
+--tls-cert-file=/etc/restamp/tls/tls.crt
+--tls-key-file=/etc/restamp/tls/tls.key
+{{- end }}
+{{- if eq .Values.tls.source "own-files" }}
+--tls-ca-file=/etc/restamp/tls/ca.crt
+{{- end }}
+{{- if .Values.tls.clientCA.configMapName }}
+--client-ca=/etc/restamp/client-ca/{{ .Values.tls.clientCA.key }}
+{{- end }}
+{{- if .Values.notifications.secretName }}
+--notify-format={{ .Values.notifications.format }}
+{{- end }}
+{{- if .Values.reload.namespaces }}
+--allow-reload
+--helper-image={{ include "restamp.image" . }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,57 @@
+{{- define "restamp.name" -}}
+{{ .Values.fullnameOverride | default "restamp" }}
+{{- end }}
+
+{{- define "restamp.labels" -}}
+app.kubernetes.io/name: restamp
+app.kubernetes.io/instance: {{ include "restamp.name" . | quote }}
+{{- end }}
+
+{{/* Takes (list $ SUFFIX NAMESPACE). A cluster-scoped object has the namespace "". */}}
+{{- define "restamp.metadata" -}}
+{{- $root := first . -}}
+metadata:
+  name: {{ include "restamp.name" $root }}{{ index . 1 }}
+  {{- with index . 2 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "restamp.labels" $root | nindent 4 }}
+{{- end }}
+
+{{- define "restamp.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "restamp.keySecret" -}}
+{{ .Values.key.secretName | default (printf "%s-key" (include "restamp.name" .)) }}
+{{- end }}
+
+{{/* The Secret to mount the certificate from. Empty if restamp makes its own, or serves none. */}}
+{{- define "restamp.mountedTLSSecret" -}}
+{{- if or .Values.observe (eq .Values.tls.source "self-managed") }}
+{{- else if eq .Values.tls.source "own-files" -}}
+{{ required "tls.source is own-files: set tls.secretName to a Secret with tls.crt, tls.key and ca.crt" .Values.tls.secretName }}
+{{- else -}}
+{{ include "restamp.name" . }}-serving
+{{- end }}
+{{- end }}
+
+{{/* Not empty if restamp, rather than an injector, writes the webhook's caBundle. */}}
+{{- define "restamp.publishesCA" -}}
+{{ if and (not .Values.observe) (has .Values.tls.source (list "self-managed" "own-files")) }}true{{ end }}
+{{- end }}
+
+{{/* Every kind of workload, as a YAML list of {group, version, resources}. */}}
+{{- define "restamp.workloads" -}}
+- {group: apps, version: v1, resources: [deployments, statefulsets, daemonsets]}
+- {group: apps.openshift.io, version: v1, resources: [deploymentconfigs]}
+- {group: argoproj.io, version: v1alpha1, resources: [rollouts]}
+- {group: apps.kruise.io, version: v1alpha1, resources: [clonesets]}
+- {group: serving.knative.dev, version: v1, resources: [services]}
+{{- range .Values.kinds }}
+- {{ dict "group" .group "version" .version "resources" (list .plural) | toJson }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,56 @@
+{{/* Takes (list $ SUFFIX). Opens a policy that applies to restamp's account alone. */}}
+{{- define "restamp.policy" -}}
+{{- $root := first . -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "restamp.metadata" (append . "") }}
+spec:
+  policyName: {{ include "restamp.name" $root }}{{ last . }}
+  validationActions: [{{ join ", " $root.Values.admissionPolicy.actions }}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "restamp.metadata" (append . "") }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: restamps-account
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ include "restamp.name" $root }}'
+{{- end }}
+
+{{/*
+Takes a dotted path, such as spec.template.metadata.annotations. Gives a CEL map with each map on
+the way to it in the object `o`, and on the way to that object's own annotations.
+*/}}
+{{- define "restamp.levels" -}}
+{
+  '': o,
+{{- $seen := dict }}
+{{- range list "metadata.annotations" . }}
+  {{- $at := "" }}
+  {{- $value := "o" }}
+  {{- range splitList "." . }}
+    {{- $at = printf "%s%s." $at . }}
+    {{- $value = printf "%s[?'%s']" $value . }}
+    {{- if not (hasKey $seen $at) }}
+      {{- $_ := set $seen $at true }}
+  '{{ $at }}': dyn({{ $value }}.orValue(null)),
+    {{- end }}
+  {{- end }}
+{{- end }}
+}
+{{- end }}
+
+{{/*
+The variable `forbidden`, made from `levels`. Takes a CEL condition that holds if the field whose
+path is `at + field` may change.
+*/}}
+{{- define "restamp.forbidden" -}}
+# The paths that differ between new and old, other than the allowed ones and the levels themselves.
+- name: forbidden
+  expression: |-
+    variables.levels.map(side, side.map(at, side[at] == null ? [] : side[at].filter(field,
+      !(at + field + '.' in side) && !({{ . }}) &&
+      variables.levels[0][at][?field] != variables.levels[1][at][?field]
+    ).map(field, at + field)).filter(paths, paths != [])).filter(found, found != [])
+{{- end }}

@@ -1,0 +1,134 @@
+{{- define "restamp.binding" -}}
+{{- $root := first . -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty (last .)) -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "restamp.metadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ include "restamp.name" $root }}{{ index . 1 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "restamp.name" $root }}
+    namespace: {{ quote $root.Release.Namespace }}
+{{- end }}
+
+{{- $name := include "restamp.name" . }}
+{{- $writes := not .Values.observe }}
+{{- $selfManaged := eq .Values.tls.source "self-managed" -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "restamp.metadata" (list . "" .Release.Namespace) }}
+{{- range $namespace := .Values.namespaces | default (list "") }}
+---
+# What restamp needs of users' objects. It can write no ConfigMap or Secret of theirs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if $namespace }}Role{{ else }}ClusterRole{{ end }}
+{{ include "restamp.metadata" (list $ "" $namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, configmaps, secrets]
+    verbs: [get, list, watch]
+  {{- range include "restamp.workloads" $ | fromYamlArray }}
+  - apiGroups: [{{ .group }}]
+    resources: [{{ join ", " .resources }}]
+    verbs: [get, list, watch{{ if $writes }}, patch{{ end }}]
+  {{- end }}
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [secrets-store.csi.x-k8s.io]
+    resources: [secretproviderclasspodstatuses]
+    verbs: [list, watch]
+  # To see new pods crash while a rollout is in flight.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  {{- if $writes }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
+---
+{{ include "restamp.binding" (list $ "" $namespace) }}
+{{- end }}
+---
+# Its own objects. RBAC cannot limit a create to a name; the admission policy does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "restamp.metadata" (list . "-own" .Release.Namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-pause]
+    verbs: [get, list, watch]
+  {{- if $writes }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "restamp.keySecret" . | quote }}]
+    verbs: [get, list, watch]
+  {{- if $selfManaged }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-tls]
+    verbs: [get, list, watch, update]
+  {{- end }}
+  {{- if or $selfManaged (not .Values.key.secretName) }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ $name }}]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
+---
+{{ include "restamp.binding" (list . "-own" .Release.Namespace) }}
+{{- if include "restamp.publishesCA" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "restamp.metadata" (list . "-ca-bundle" "") }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, patch]
+---
+{{ include "restamp.binding" (list . "-ca-bundle" "") }}
+{{- end }}
+{{- if $writes }}
+{{- range $namespace := .Values.reload.namespaces }}
+{{- if and $.Values.namespaces (not (has $namespace $.Values.namespaces)) }}
+{{- fail (printf "reload.namespaces has %s, which restamp does not serve: add it to namespaces too" $namespace) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "restamp.metadata" (list $ "-reload" $namespace) }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, patch]
+  # A WebSocket exec is a GET, and from Kubernetes 1.35 needs create as well.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get, list]
+---
+{{ include "restamp.binding" (list $ "-reload" $namespace) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,129 @@
+# A value that is commented out shows the default of `restamp serve`.
+
+# Names every object. Give each installation in a cluster its own.
+fullnameOverride: restamp
+
+image:
+  repository: restamp
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # sha256:...; wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Serve these namespaces only, through Roles. Each still needs the label restamp.dev/enabled.
+namespaces: []
+# "opt-in" treats a namespace without the label as if it were labelled opt-in.
+unlabelled: "off"
+# Log and count what restamp would do: one replica, read-only rights, no webhook.
+observe: false
+
+pacing: {}
+  # quietPeriod: 10s
+  # maxWait: 2m
+  # maxRollouts: 10
+  # canaries: 2
+  # rolloutTimeout: 10m
+
+notifications:
+  # The URL is a credential, so it comes from a Secret in restamp's namespace.
+  secretName: ""
+  secretKey: url
+  # json or slack
+  format: json
+
+reload:
+  # Where restamp may exec into, annotate and evict pods, for on-change: reload and evict.
+  namespaces: []
+
+# More kinds of workload. The webhook's rules, RBAC and the admission policy follow this list.
+kinds: []
+  # - group: example.com
+  #   version: v1
+  #   kind: Worker
+  #   plural: workers
+  #   template: spec.template
+  #   rollout:
+  #     desired: spec.replicas
+  #     updated: status.updatedReplicas
+  #     ready: status.availableReplicas
+  #     total: status.replicas
+  #     observedGeneration: status.observedGeneration
+  #     paused: spec.paused
+
+key:
+  # Your own Secret, with 32 or more random bytes under "key". By default restamp makes one.
+  secretName: ""
+
+tls:
+  # self-managed, cert-manager, openshift or own-files
+  source: self-managed
+  # own-files: a Secret with tls.crt, tls.key and ca.crt.
+  secretName: ""
+  # cert-manager: an issuer that fills in ca.crt. By default the chart makes a private CA.
+  issuerRef: {}
+  clientCA:
+    # A ConfigMap with the CA of the API server's client certificate. Other callers are refused.
+    configMapName: ""
+    key: ca.crt
+
+# Confines restamp's own account to the fields that it has reason to write.
+admissionPolicy:
+  enabled: true
+  # [Warn, Audit] only reports.
+  actions: [Deny]
+  # Annotations that other mutating webhooks set on every write, restamp's included.
+  extraAnnotations: []
+
+log: {}
+  # level: info
+  # format: json
+
+extraArgs: []
+extraEnv: []
+
+replicas: 2
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+ports:
+  webhook: 8443
+  metrics: 8080
+# For API servers that cannot reach pod addresses. The restricted profile forbids it.
+hostNetwork: false
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Replaces the default, which prefers separate nodes and zones.
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list lets anyone reach that port.
+  webhookFrom: []
+  metricsFrom: []
+  # NetworkPolicy egress rules. An empty list leaves egress alone.
+  egress: []
+
+# These two need the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alerts:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
