@@ -1,1 +1,62 @@
+//! A real, throwaway Kubernetes control plane with restamp on it, behind a synchronous API.
+//!
+//! ```no_run
+//! use restamp_testkit::{Restamp, deployment};
+//!
+//! # let binary = "restamp"; // env!("CARGO_BIN_EXE_restamp") in an integration test
+//! let ns = Restamp::shared(binary).plane().namespace();
+//! let config = ns.config_map("app", &[("level", "info")]);
+//! let web = ns.create(deployment("web").env_from("configmap/app"));
+//!
+//! config.set("level", "debug");
+//! web.wait_for_rollouts(1);
+//! ns.settle(); // restamp has now dealt with everything above
+//! assert_eq!(web.rollouts(), 1);
+//! ```
+//!
+//! | to | use |
+//! | --- | --- |
+//! | share one restamp among a binary's tests, a namespace each | [`Restamp::shared`] |
+//! | kill, restart or configure a restamp | [`ControlPlane::shared`], then [`Restamp::builder`] with [`RestampBuilder::only`] |
+//! | restart the API server, or run a restamp over a whole cluster | [`ControlPlane::builder`] |
+//! | send any request | [`Api`], [`ControlPlane::kubectl`] |
+//! | run helm, kustomize and others | [`tool`], [`Process`] |
+//!
+//! Whatever goes wrong panics, and a failing test prints restamp's logs. Child processes and their
+//! files go away when the test process does, even if it is killed.
 
+mod api;
+mod audit;
+mod manifest;
+mod namespace;
+mod object;
+mod pki;
+mod plane;
+mod process;
+mod restamp;
+mod runtime;
+mod tools;
+mod wait;
+
+pub use api::{Api, Response, Watch, collection_of, path, path_of};
+pub use audit::AuditEntry;
+pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secret, stateful_set};
+pub use namespace::Namespace;
+pub use object::{Event, Object, Source, Workload};
+pub use pki::{Authority, Identity};
+pub use plane::{ControlPlane, ControlPlaneBuilder};
+pub use process::{Output, Process, Scratch, free_port, run};
+pub use restamp::{Metrics, Restamp, RestampBuilder};
+pub use runtime::{block_on, runtime};
+pub use serde_json::{Value, json};
+pub use tools::{repository, tool};
+pub use wait::{PATIENCE, wait_for, wait_for_eq, wait_until, wait_within};
+
+/// On the pod template. Spelt out again here, so that renaming it in the product fails tests.
+pub const STAMP: &str = "restamp.dev/checksum";
+/// On the workload: the config that its pods were given.
+pub const LEDGER: &str = "restamp.dev/state";
+/// On the workload: the controller's last action, and what waits.
+pub const STATUS: &str = "restamp.dev/status";
+/// A label on a namespace, an annotation on a workload.
+pub const ENABLED: &str = "restamp.dev/enabled";

@@ -1,0 +1,61 @@
+# Needs Rust and a C compiler. Test tools install themselves: see tests/support/tools.sh.
+
+CARGO ?= cargo
+CONTAINER_TOOL ?= docker
+IMAGE ?= restamp
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+TOOLS := tests/support/tools.sh
+
+SOAK_CHANGES ?= 1000
+SOAK_WORKLOADS ?= 100
+SOAK_FAULTS ?= 100
+
+# Building the workspace's examples together with the binary reuses what the tests compiled.
+BUILD_DEMO = $(CARGO) build --locked --workspace --bin restamp --example demo
+DEMO = RESTAMP_BIN="$(TARGET_DIR)/debug/restamp" "$(TARGET_DIR)/debug/examples/demo"
+
+.PHONY: help demo playground test lint soak e2e test-flux-argo bench image control-plane
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: control-plane ## Watch restamp work on a throwaway control plane
+	$(BUILD_DEMO)
+	@$(DEMO) $(ARGS)
+
+playground: control-plane ## Keep such a cluster up, and print its kubeconfig
+	$(BUILD_DEMO)
+	@$(DEMO) --playground
+
+test: control-plane ## Run the unit, property and integration tests
+	$(CARGO) test --workspace --locked $(ARGS)
+
+lint: ## Check formatting, and run clippy, shellcheck and actionlint
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --workspace --all-targets --locked -- -D warnings
+	shellcheck=$$($(TOOLS) shellcheck) && \
+		find . \( -name target -o -name .git \) -prune -o -type f \( -name '*.sh' -o -perm -u+x \) \
+		-exec awk 'FNR == 1 && (FILENAME ~ /\.sh$$/ || /^#!.*sh$$/) { print FILENAME }' {} + | xargs "$$shellcheck"
+	actionlint=$$($(TOOLS) actionlint) && "$$actionlint" .github/workflows/*.y*ml
+
+soak: control-plane ## Run the fault-injection soak at full size; SOAK_SEED=N repeats a run
+	SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
+		$(CARGO) test --locked --test soak -- --nocapture $(ARGS)
+
+e2e: control-plane ## Test with real pods, on a node in a virtual machine
+	$(CARGO) test --locked --test e2e -- --ignored $(ARGS)
+
+test-flux-argo: control-plane ## Test against the apply and diff code of Flux and Argo CD
+	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
+	$(CARGO) test --locked --test gitops -- --ignored $(ARGS)
+
+bench: control-plane ## Measure a release build
+	$(CARGO) build --locked --release --bin restamp
+	$(CARGO) build --locked --workspace --example bench
+	RESTAMP_BIN="$(TARGET_DIR)/release/restamp" "$(TARGET_DIR)/debug/examples/bench" $(ARGS)
+
+image: ## Build the container image; IMAGE and CONTAINER_TOOL choose its name and builder
+	$(CONTAINER_TOOL) build --tag $(IMAGE) .
+
+control-plane:
+	@$(TOOLS) etcd kube-apiserver kube-controller-manager kubectl >/dev/null

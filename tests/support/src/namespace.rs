@@ -1,0 +1,142 @@
+//! One test's corner of a cluster.
+
+use std::{sync::OnceLock, thread};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Api, ControlPlane, ENABLED, Event, LEDGER, Object, Output, Source, Workload, config_map,
+    deployment, path, path_of,
+    process::{read_log, tail},
+    secret, wait_until,
+};
+
+/// It is left behind when dropped: deleting a namespace costs more than most tests do.
+pub struct Namespace {
+    plane: ControlPlane,
+    name: String,
+    sentinel: OnceLock<(Workload, [Source; 2])>,
+}
+
+impl Namespace {
+    pub(crate) fn create_in(plane: &ControlPlane, name: &str, enabled: Option<&str>) -> Self {
+        let labels = enabled.map(|value| json!({ENABLED: value}));
+        let metadata = json!({"name": name, "labels": labels});
+        plane.ensure(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
+        // Pods are refused until it exists, and their controllers would then back off.
+        let account = json!({"namespace": name, "name": "default"});
+        plane.ensure(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}));
+        Self { plane: plane.clone(), name: name.to_owned(), sentinel: OnceLock::new() }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn plane(&self) -> &ControlPlane {
+        &self.plane
+    }
+
+    pub fn api(&self) -> &Api {
+        self.plane.api()
+    }
+
+    /// The Namespace object, to label or annotate.
+    pub fn object(&self) -> Object {
+        Object::at(&self.plane, path("v1", "Namespace", "", &self.name))
+    }
+
+    /// `manifest`, placed in this namespace but not sent.
+    pub fn place(&self, manifest: impl Into<Value>) -> Value {
+        let mut object = manifest.into();
+        object["metadata"]["namespace"] = self.name.as_str().into();
+        object
+    }
+
+    /// Creates a workload, or any other object.
+    #[track_caller]
+    pub fn create(&self, manifest: impl Into<Value>) -> Workload {
+        let object = self.place(manifest);
+        self.api().create(&object).ok();
+        self.workload(object)
+    }
+
+    /// A handle on the workload that `manifest` names, however it gets created.
+    pub fn workload(&self, manifest: impl Into<Value>) -> Workload {
+        Workload(Object::at(&self.plane, path_of(&self.place(manifest))))
+    }
+
+    #[track_caller]
+    pub fn create_source(&self, manifest: impl Into<Value>) -> Source {
+        Source(self.create(manifest).0)
+    }
+
+    /// A handle on the ConfigMap or Secret that `manifest` names, however it gets created.
+    pub fn source(&self, manifest: impl Into<Value>) -> Source {
+        Source(self.workload(manifest).0)
+    }
+
+    #[track_caller]
+    pub fn config_map(&self, name: &str, data: &[(&str, &str)]) -> Source {
+        self.create_source(config_map(name, data))
+    }
+
+    #[track_caller]
+    pub fn secret(&self, name: &str, data: &[(&str, &str)]) -> Source {
+        self.create_source(secret(name, data))
+    }
+
+    pub fn list(&self, api_version: &str, kind: &str) -> Vec<Value> {
+        self.api().list(&path(api_version, kind, &self.name, ""))
+    }
+
+    /// restamp's Events here.
+    pub fn events(&self) -> Vec<Event> {
+        Event::list(self.api(), &self.name, "")
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Output {
+        self.kubectl_with_input(arguments, "")
+    }
+
+    pub fn kubectl_with_input(&self, arguments: &[&str], input: &str) -> Output {
+        self.plane.kubectl_with_input(&[&["--namespace", &self.name], arguments].concat(), input)
+    }
+
+    /// Returns once restamp has dealt with every earlier change here: the barrier to put before
+    /// asserting that something did *not* happen.
+    ///
+    /// A Deployment named `sentinel` is rolled through a Secret and then through a ConfigMap. Each
+    /// watch delivers in order, and the sentinel's quiet periods start after everyone else's, so
+    /// the barrier covers every workload whose quiet period is the namespace's or shorter.
+    #[track_caller]
+    pub fn settle(&self) {
+        let (sentinel, sources) = self.sentinel.get_or_init(|| {
+            let sources = [self.secret("sentinel", &[]), self.config_map("sentinel", &[])];
+            let manifest = deployment("sentinel").replicas(0).annotation(ENABLED, "true");
+            let manifest = manifest.env_from("secret/sentinel").env_from("configmap/sentinel");
+            (self.create(manifest), sources)
+        });
+        wait_until("the sentinel to be adopted", || sentinel.annotation(LEDGER).is_some());
+        for source in sources {
+            let before = sentinel.stamp();
+            source.set("round", &self.plane.scratch().unique("round"));
+            wait_until("the sentinel to roll", || sentinel.stamp() != before);
+        }
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            return;
+        }
+        for log in self.plane.restamp_logs().lock().iter() {
+            let text = read_log(log);
+            let ours: Vec<_> = text.lines().filter(|line| line.contains(&self.name)).collect();
+            if !ours.is_empty() {
+                eprintln!("--- {} on {}\n{}", log.display(), self.name, tail(&ours.join("\n"), 40));
+            }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Handles on live objects. Every method asks the API server afresh.
+
+use std::ops::Deref;
+
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use serde_json::{Value, json};
+
+use crate::{Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, path, wait_within};
+
+#[derive(Clone)]
+pub struct Object {
+    plane: ControlPlane,
+    path: String,
+}
+
+#[derive(Clone)]
+pub struct Source(pub Object);
+
+#[derive(Clone)]
+pub struct Workload(pub Object);
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// The name of the object that it is about.
+    pub object: String,
+    pub reason: String,
+    pub message: String,
+    pub is_warning: bool,
+    pub count: u64,
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+impl Event {
+    pub(crate) fn list(api: &Api, namespace: &str, selector: &str) -> Vec<Self> {
+        let events = path("v1", "Event", namespace, "");
+        let listed = api.list(&format!("{events}?fieldSelector=source=restamp{selector}"));
+        let read = |event: &Value| Self {
+            object: text(&event["involvedObject"]["name"]),
+            reason: text(&event["reason"]),
+            message: text(&event["message"]),
+            is_warning: event["type"] == "Warning",
+            count: event["count"].as_u64().unwrap_or(1),
+        };
+        listed.iter().map(read).collect()
+    }
+}
+
+impl Object {
+    pub fn at(plane: &ControlPlane, path: String) -> Self {
+        Self { plane: plane.clone(), path }
+    }
+
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+
+    fn namespace(&self) -> &str {
+        self.path.split('/').skip_while(|&part| part != "namespaces").nth(1).unwrap_or_default()
+    }
+
+    fn api(&self) -> &Api {
+        self.plane.api()
+    }
+
+    #[track_caller]
+    pub fn get(&self) -> Value {
+        self.api().get(&self.path).ok()
+    }
+
+    /// A JSON merge patch.
+    #[track_caller]
+    pub fn patch(&self, patch: Value) -> Value {
+        self.api().patch(&self.path, &patch).ok()
+    }
+
+    /// Sets an annotation, or with `None` removes it.
+    #[track_caller]
+    pub fn annotate<'a>(&self, key: &str, value: impl Into<Option<&'a str>>) {
+        self.patch(json!({"metadata": {"annotations": {key: value.into()}}}));
+    }
+
+    #[track_caller]
+    pub fn label<'a>(&self, key: &str, value: impl Into<Option<&'a str>>) {
+        self.patch(json!({"metadata": {"labels": {key: value.into()}}}));
+    }
+
+    #[track_caller]
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        self.get()["metadata"]["annotations"][key].as_str().map(str::to_owned)
+    }
+
+    #[track_caller]
+    pub fn delete(&self) {
+        self.api().delete(&self.path).ok();
+    }
+
+    /// restamp's Events about it.
+    pub fn events(&self) -> Vec<Event> {
+        Event::list(self.api(), self.namespace(), &format!(",involvedObject.name={}", self.name()))
+    }
+
+    #[track_caller]
+    pub fn wait_for_event(&self, reason: &str) -> Event {
+        wait_within(PATIENCE, &format!("a {reason} Event on {}", self.path), || {
+            let events = self.events();
+            let found = events.iter().rfind(|event| event.reason == reason);
+            found.cloned().ok_or_else(|| format!("{events:?}"))
+        })
+    }
+}
+
+impl Source {
+    #[track_caller]
+    pub fn set(&self, key: &str, value: &str) {
+        let is_secret = self.path.rsplit('/').nth(1) == Some("secrets");
+        let value = if is_secret { BASE64.encode(value) } else { value.to_owned() };
+        self.patch(json!({"data": {key: value}}));
+    }
+
+    #[track_caller]
+    pub fn remove(&self, key: &str) {
+        self.patch(json!({"data": {key: null}}));
+    }
+}
+
+impl Workload {
+    #[track_caller]
+    pub fn stamp(&self) -> Option<String> {
+        self.get()["spec"]["template"]["metadata"]["annotations"][STAMP].as_str().map(str::to_owned)
+    }
+
+    #[track_caller]
+    pub fn ledger(&self) -> Option<String> {
+        self.annotation(LEDGER)
+    }
+
+    /// `restamp.dev/status`, parsed; null if there is none.
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        let parse = |status: String| serde_json::from_str(&status).expect("the status is JSON");
+        self.annotation(STATUS).map(parse).unwrap_or_default()
+    }
+
+    /// Changes the image of the container `app`.
+    #[track_caller]
+    pub fn set_image(&self, image: &str) {
+        let pod = json!({"containers": [{"name": "app", "image": image}]});
+        let patch = json!({"spec": {"template": {"spec": pod}}});
+        self.api().strategic_patch(&self.path, &patch).ok();
+    }
+
+    /// Its ReplicaSets or ControllerRevisions, oldest first, once its controller has caught up.
+    #[track_caller]
+    pub fn revisions(&self) -> Vec<Value> {
+        assert!(self.plane.has_controller_manager(), "only a controller manager makes revisions");
+        wait_within(PATIENCE, &format!("Kubernetes to observe {}", self.path), || {
+            let live = self.get();
+            if live["status"]["observedGeneration"] != live["metadata"]["generation"] {
+                return Err(live["status"].to_string());
+            }
+            let kind =
+                if live["kind"] == "Deployment" { "ReplicaSet" } else { "ControllerRevision" };
+            let mut owned = self.selected(&live, "apps/v1", kind);
+            let uid = &live["metadata"]["uid"];
+            owned.retain(|revision| revision["metadata"]["ownerReferences"][0]["uid"] == *uid);
+            owned.sort_by_key(revision_number);
+            // A Deployment that was paused from the start has none.
+            match owned.is_empty() && live["spec"]["paused"] != true {
+                true => Err("no revision".to_owned()),
+                false => Ok(owned),
+            }
+        })
+    }
+
+    /// How many rollouts Kubernetes has started since the workload was created. The first
+    /// revision is not one; a return to an earlier template is.
+    #[track_caller]
+    pub fn rollouts(&self) -> u64 {
+        self.revisions().last().map_or(0, |newest| revision_number(newest) - 1)
+    }
+
+    /// Waits until there have been `count` rollouts, and fails if there are more.
+    #[track_caller]
+    pub fn wait_for_rollouts(&self, count: u64) {
+        let seen = wait_within(PATIENCE, &format!("{count} rollouts of {}", self.path), || {
+            let seen = self.rollouts();
+            if seen >= count { Ok(seen) } else { Err(format!("{seen}, status {}", self.status())) }
+        });
+        assert_eq!(seen, count, "too many rollouts of {}", self.path);
+    }
+
+    pub fn pods(&self) -> Vec<Value> {
+        self.selected(&self.get(), "v1", "Pod")
+    }
+
+    fn selected(&self, live: &Value, api_version: &str, kind: &str) -> Vec<Value> {
+        let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+        let terms: Vec<_> = labels.map(|(key, value)| format!("{key}={}", text(value))).collect();
+        let collection = path(api_version, kind, self.namespace(), "");
+        self.api().list(&format!("{collection}?labelSelector={}", terms.join(",")))
+    }
+}
+
+fn revision_number(revision: &Value) -> u64 {
+    let annotated = &revision["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
+    revision["revision"].as_u64().or_else(|| annotated.as_str()?.parse().ok()).expect("a revision")
+}
+
+impl Deref for Source {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Deref for Workload {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}

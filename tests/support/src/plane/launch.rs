@@ -1,0 +1,149 @@
+//! The command lines of etcd, kube-apiserver and kube-controller-manager.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+    process::Command,
+};
+
+use crate::{Authority, ControlPlane, Process, Scratch, audit, free_port, pki, tool};
+
+/// Those that workloads need. Without the node lifecycle controller, a made-up Node stays Ready.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,replicationcontroller,job,\
+    cronjob,disruption,garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
+    root-ca-cert-publisher";
+
+pub struct ControlPlaneBuilder {
+    pub(super) address: IpAddr,
+    pub(super) controllers: Option<String>,
+    etcd_flags: Vec<String>,
+    api_server_flags: Vec<String>,
+    controller_manager_flags: Vec<String>,
+}
+
+impl Default for ControlPlaneBuilder {
+    fn default() -> Self {
+        Self {
+            address: Ipv4Addr::LOCALHOST.into(),
+            controllers: Some(CONTROLLERS.to_owned()),
+            etcd_flags: Vec::new(),
+            api_server_flags: Vec::new(),
+            controller_manager_flags: Vec::new(),
+        }
+    }
+}
+
+impl ControlPlaneBuilder {
+    /// Where the API server listens. Anything but loopback belongs in a network namespace.
+    pub fn bind_address(mut self, address: IpAddr) -> Self {
+        self.address = address;
+        self
+    }
+
+    pub fn without_controller_manager(mut self) -> Self {
+        self.controllers = None;
+        self
+    }
+
+    /// The controller manager's `--controllers`, such as `*`.
+    pub fn controllers(mut self, list: &str) -> Self {
+        self.controllers = Some(list.to_owned());
+        self
+    }
+
+    pub fn etcd_flag(mut self, flag: impl Into<String>) -> Self {
+        self.etcd_flags.push(flag.into());
+        self
+    }
+
+    pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
+        self.api_server_flags.push(flag.into());
+        self
+    }
+
+    pub fn controller_manager_flag(mut self, flag: impl Into<String>) -> Self {
+        self.controller_manager_flags.push(flag.into());
+        self
+    }
+
+    pub fn start(self) -> ControlPlane {
+        ControlPlane::launch(self)
+    }
+
+    /// Starts etcd, and gives its URL.
+    pub(super) fn etcd(&self, scratch: &Scratch) -> (Process, String) {
+        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let mut command = server("etcd", scratch);
+        command
+            .env("ETCD_UNSUPPORTED_ARCH", "arm64") // Read only on Arm, where 3.4 asks for it.
+            .arg("--data-dir=etcd")
+            .arg(format!("--listen-client-urls={clients}"))
+            .arg(format!("--advertise-client-urls={clients}"))
+            .arg(format!("--listen-peer-urls={peers}"))
+            .arg(format!("--initial-advertise-peer-urls={peers}"))
+            .arg(format!("--initial-cluster=default={peers}"))
+            .args(&self.etcd_flags);
+        (Process::spawn(&mut command, &scratch.path().join("etcd.log")), clients)
+    }
+
+    pub(super) fn write_credentials(&self, scratch: &Scratch, authority: &Authority, token: &str) {
+        let hosts = [&self.address.to_string(), "localhost", "10.96.0.1", "kubernetes.default.svc"];
+        let serving = authority.issue("kube-apiserver", &hosts);
+        scratch.write("ca.crt", authority.pem());
+        scratch.write("apiserver.crt", serving.certificate);
+        scratch.write("apiserver.key", serving.key);
+        let signing = pki::new_key();
+        scratch.write("accounts.key", signing.serialize_pem());
+        scratch.write("accounts.pub", signing.public_key_pem());
+        scratch.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        scratch.write("audit-policy.json", audit::policy().to_string());
+    }
+
+    pub(super) fn api_server(&self, scratch: &Scratch, etcd: &str, port: u16) -> Process {
+        let mut command = server("kube-apiserver", scratch);
+        command
+            .arg(format!("--etcd-servers={etcd}"))
+            .arg(format!("--bind-address={}", self.address))
+            .arg(format!("--advertise-address={}", self.address))
+            .arg(format!("--secure-port={port}"))
+            .args([
+                "--tls-cert-file=apiserver.crt",
+                "--tls-private-key-file=apiserver.key",
+                "--client-ca-file=ca.crt",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                "--allow-privileged",
+                // The default reconciler refuses a loopback address.
+                "--endpoint-reconciler-type=none",
+                "--audit-policy-file=audit-policy.json",
+                "--audit-log-path=audit.log",
+                "--audit-log-maxsize=10000",
+            ])
+            .args(&self.api_server_flags);
+        Process::spawn(&mut command, &scratch.path().join("kube-apiserver.log"))
+    }
+
+    pub(super) fn controller_manager(&self, scratch: &Scratch, config: &Path) -> Option<Process> {
+        let controllers = self.controllers.as_ref()?;
+        let mut command = server("kube-controller-manager", scratch);
+        command
+            .arg("--kubeconfig")
+            .arg(config)
+            .arg(format!("--controllers={controllers}"))
+            .args(["--secure-port=0", "--leader-elect=false", "--root-ca-file=ca.crt"])
+            .args(["--kube-api-qps=1000", "--kube-api-burst=2000"])
+            .args(&self.controller_manager_flags);
+        Some(Process::spawn(&mut command, &scratch.path().join("kube-controller-manager.log")))
+    }
+}
+
+fn server(name: &str, scratch: &Scratch) -> Command {
+    let mut command = Command::new(tool(name));
+    // No proxy or ETCD_* setting of the user's applies. Fewer collections trade memory for time.
+    command.current_dir(scratch.path()).env_clear().env("GOGC", "300");
+    command
+}

@@ -1,0 +1,132 @@
+//! How a restamp is started.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::{Restamp, rights};
+use crate::{ControlPlane, Namespace};
+
+#[derive(Clone)]
+pub struct RestampBuilder {
+    pub(super) binary: PathBuf,
+    pub(super) plane: ControlPlane,
+    pub(super) name: String,
+    pub(super) namespaces: Vec<String>,
+    pub(super) flags: Vec<(String, Option<String>)>,
+    pub(super) environment: Vec<(String, String)>,
+    server: String,
+    kubeconfig: Option<PathBuf>,
+    as_admin: bool,
+}
+
+impl RestampBuilder {
+    pub(super) fn new(binary: PathBuf, plane: &ControlPlane) -> Self {
+        let builder = Self {
+            binary,
+            plane: plane.clone(),
+            name: "restamp".to_owned(),
+            namespaces: Vec::new(),
+            flags: Vec::new(),
+            environment: Vec::new(),
+            server: plane.url().to_owned(),
+            kubeconfig: None,
+            as_admin: false,
+        };
+        builder
+            .flag("--quiet-period", "300ms")
+            .flag("--max-rollouts", "0")
+            .flag("--canaries", "0")
+            .flag("--lease-duration", "5s")
+            .flag("--log-level", "debug")
+    }
+
+    /// Confines it to these namespaces, under a name of its own, so that it can share a plane.
+    pub fn only(mut self, namespaces: &[&Namespace]) -> Self {
+        self.namespaces = namespaces.iter().map(|namespace| namespace.name().to_owned()).collect();
+        let (name, list) = (self.plane.scratch().unique("restamp"), self.namespaces.join(","));
+        self.name(&name).flag("--namespaces", &list)
+    }
+
+    /// Its `--name`, which is also its ServiceAccount's. Its own namespace is `NAME-system`.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = name.to_owned();
+        self
+    }
+
+    /// Sets a flag, replacing any earlier value.
+    pub fn flag(self, flag: &str, value: &str) -> Self {
+        let mut builder = self.without(flag);
+        builder.flags.push((flag.to_owned(), Some(value.to_owned())));
+        builder
+    }
+
+    /// Adds a flag that takes no value.
+    pub fn switch(self, flag: &str) -> Self {
+        let mut builder = self.without(flag);
+        builder.flags.push((flag.to_owned(), None));
+        builder
+    }
+
+    /// Leaves a flag at the product's default, such as one of those that the kit sets.
+    pub fn without(mut self, flag: &str) -> Self {
+        self.flags.retain(|(name, _)| name != flag);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Reaches the API server at this URL, such as a proxy's.
+    pub fn via(mut self, url: &str) -> Self {
+        self.server = url.to_owned();
+        self
+    }
+
+    /// Runs with these credentials; the kit then grants nothing.
+    pub fn kubeconfig(mut self, path: impl Into<PathBuf>) -> Self {
+        self.kubeconfig = Some(path.into());
+        self
+    }
+
+    /// Gives its ServiceAccount every right.
+    pub fn as_admin(mut self) -> Self {
+        self.as_admin = true;
+        self
+    }
+
+    /// Starts it, and waits until it is ready and the API server calls it.
+    pub fn start(self) -> Restamp {
+        let restamp = self.spawn();
+        restamp.wait_ready();
+        restamp
+    }
+
+    /// Starts it without waiting.
+    pub fn spawn(mut self) -> Restamp {
+        let kubeconfig = self.kubeconfig.take().unwrap_or_else(|| self.enrol());
+        self.kubeconfig = Some(kubeconfig.clone());
+        Restamp::launch(self, kubeconfig)
+    }
+
+    pub(super) fn own_namespace(&self) -> String {
+        let given = self.flags.iter().find(|(flag, _)| flag == "--namespace");
+        given
+            .and_then(|(_, value)| value.clone())
+            .unwrap_or_else(|| format!("{}-system", self.name))
+    }
+
+    pub(super) fn has(&self, flag: &str) -> bool {
+        self.flags.iter().any(|(name, _)| name == flag)
+    }
+
+    fn enrol(&self) -> PathBuf {
+        let namespace = self.own_namespace();
+        self.plane.namespace_named(&namespace, None);
+        rights::grant_everything(&self.plane, &namespace, &self.name);
+        let token = self.plane.token(&namespace, &self.name);
+        self.plane.write_kubeconfig(&self.server, &json!({"token": token}))
+    }
+}

@@ -1,0 +1,236 @@
+//! A `restamp serve` process, outside the cluster (`--url`) on loopback ports.
+
+mod builder;
+mod metrics;
+mod rights;
+
+use std::{path::PathBuf, process::ExitStatus, sync::OnceLock, thread};
+
+pub use builder::RestampBuilder;
+pub use metrics::Metrics;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use crate::{
+    Api, AuditEntry, ControlPlane, ENABLED, LEDGER, PATIENCE, Process, deployment, free_port, path,
+    process::{read_log, tail},
+    wait_for, wait_within,
+};
+
+/// Killed on drop.
+pub struct Restamp {
+    process: Mutex<Option<Process>>,
+    options: RestampBuilder,
+    kubeconfig: PathBuf,
+    log: PathBuf,
+    webhook_port: u16,
+    ops_port: u16,
+    ops: Api,
+}
+
+impl Restamp {
+    /// A restamp named `restamp` over the whole of `plane`, with pacing off, a quiet period of
+    /// 300 ms, a lease of 5 s and debug logs.
+    pub fn builder(binary: impl Into<PathBuf>, plane: &ControlPlane) -> RestampBuilder {
+        RestampBuilder::new(binary.into(), plane)
+    }
+
+    /// One restamp as [`Restamp::builder`] makes it, on a plane of its own, for all of a binary's
+    /// tests. None of them may stop it.
+    pub fn shared(binary: impl Into<PathBuf>) -> &'static Self {
+        static SHARED: OnceLock<Restamp> = OnceLock::new();
+        SHARED.get_or_init(|| Self::builder(binary, &ControlPlane::start()).start())
+    }
+
+    fn launch(options: RestampBuilder, kubeconfig: PathBuf) -> Self {
+        let scratch = options.plane.scratch();
+        let log = scratch.path().join(scratch.unique(&options.name) + ".log");
+        options.plane.restamp_logs().lock().push(log.clone());
+        let (webhook_port, ops_port) = (free_port(), free_port());
+        let ops = Api::new(&format!("http://127.0.0.1:{ops_port}"), "");
+        let process = Mutex::new(None);
+        let restamp = Self { process, options, kubeconfig, log, webhook_port, ops_port, ops };
+        restamp.respawn();
+        restamp
+    }
+
+    /// Options for another replica of this installation. The API server calls whichever replica
+    /// registered its URL last.
+    pub fn replica(&self) -> RestampBuilder {
+        self.options.clone()
+    }
+
+    /// Kills it if it runs, and starts it on the same ports without waiting.
+    pub fn respawn(&self) {
+        self.kill();
+        let mut command = self.plane().command(&self.options.binary);
+        command
+            .arg("serve")
+            .env_remove("KUBECONFIG")
+            .envs(self.options.environment.iter().cloned());
+        let defaults = [
+            ("--kubeconfig", self.kubeconfig.display().to_string()),
+            ("--name", self.name().to_owned()),
+            ("--namespace", self.namespace()),
+            ("--url", self.url()),
+            ("--listen", format!("127.0.0.1:{}", self.webhook_port)),
+            ("--ops-listen", format!("127.0.0.1:{}", self.ops_port)),
+        ];
+        for (flag, value) in defaults.iter().filter(|(flag, _)| !self.options.has(flag)) {
+            command.args([flag, value.as_str()]);
+        }
+        for (flag, value) in &self.options.flags {
+            command.arg(flag).args(value);
+        }
+        *self.process.lock() = Some(Process::spawn(&mut command, &self.log));
+    }
+
+    /// Kills it if it runs, starts it on the same ports, and waits until it is ready.
+    pub fn restart(&self) {
+        self.respawn();
+        self.wait_ready();
+    }
+
+    /// `kill -9`.
+    pub fn kill(&self) {
+        *self.process.lock() = None;
+    }
+
+    /// Sends SIGTERM and waits for it to exit.
+    pub fn terminate(&self) -> ExitStatus {
+        self.signal("TERM");
+        self.wait_for_exit()
+    }
+
+    pub fn signal(&self, name: &str) {
+        self.with_process(|process| process.signal(name));
+    }
+
+    pub fn wait_for_exit(&self) -> ExitStatus {
+        wait_for("restamp to exit", || self.with_process(Process::exited))
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.process.lock().as_mut().is_some_and(|process| process.exited().is_none())
+    }
+
+    pub fn id(&self) -> u32 {
+        self.with_process(|process| process.id())
+    }
+
+    fn with_process<T>(&self, action: impl FnOnce(&mut Process) -> T) -> T {
+        action(self.process.lock().as_mut().expect("restamp was killed and not restarted"))
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.ops.get("/readyz").is_ok()
+    }
+
+    /// Waits for `/readyz`, and then until the API server calls the webhook.
+    pub fn wait_ready(&self) {
+        wait_within(PATIENCE, "restamp to be ready", || {
+            self.with_process(Process::assert_running);
+            if self.is_ready() { Ok(()) } else { Err(tail(&self.logs(), 20)) }
+        });
+        if self.options.has("--observe") {
+            return;
+        }
+        if let Some(namespace) = self.namespace_to_probe() {
+            self.wait_admitting(&namespace);
+        }
+    }
+
+    fn namespace_to_probe(&self) -> Option<String> {
+        if !self.options.has("--namespaces") {
+            return Some(self.plane().namespace_named("probe", Some("true")).name().to_owned());
+        }
+        let is_labelled = |name: &&String| {
+            let namespace = self.plane().api().get(&path("v1", "Namespace", "", name)).body;
+            namespace["metadata"]["labels"][ENABLED].is_string()
+        };
+        self.options.namespaces.iter().find(is_labelled).cloned()
+    }
+
+    /// Waits until a dry run in `namespace` comes back with a ledger.
+    pub fn wait_admitting(&self, namespace: &str) {
+        let probe = deployment("probe").env_from("configmap/probe?").annotation(ENABLED, "true");
+        let probe = probe.merge(json!({"metadata": {"namespace": namespace}}));
+        wait_within(PATIENCE, "the API server to call restamp", || {
+            let answer = self.plane().api().dry_run().create(&probe).body;
+            let is_admitted = answer["metadata"]["annotations"][LEDGER].is_string();
+            if is_admitted { Ok(()) } else { Err(format!("{answer}\n{}", tail(&self.logs(), 20))) }
+        });
+    }
+
+    pub fn plane(&self) -> &ControlPlane {
+        &self.options.plane
+    }
+
+    pub fn name(&self) -> &str {
+        &self.options.name
+    }
+
+    /// Where its key, certificate and lease are.
+    pub fn namespace(&self) -> String {
+        self.options.own_namespace()
+    }
+
+    pub fn user(&self) -> String {
+        format!("system:serviceaccount:{}:{}", self.namespace(), self.name())
+    }
+
+    /// The webhook's, without a path.
+    pub fn url(&self) -> String {
+        format!("https://127.0.0.1:{}", self.webhook_port)
+    }
+
+    /// A client of `/readyz`, `/livez` and `/metrics`.
+    pub fn ops(&self) -> &Api {
+        &self.ops
+    }
+
+    /// A client of the webhook, trusting what the API server is told to trust.
+    pub fn webhook(&self) -> Api {
+        use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+        let kind = "MutatingWebhookConfiguration";
+        let path = path("admissionregistration.k8s.io/v1", kind, "", self.name());
+        let registration = self.plane().api().get(&path).ok();
+        let bundle = registration["webhooks"][0]["clientConfig"]["caBundle"].as_str();
+        let bundle = BASE64.decode(bundle.expect("a CA bundle")).expect("base64");
+        Api::new(&self.url(), &String::from_utf8_lossy(&bundle))
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics(self.ops.get("/metrics").ok().as_str().expect("metrics are text").to_owned())
+    }
+
+    /// Its requests to the API server, over all restarts and replicas.
+    pub fn requests(&self) -> Vec<AuditEntry> {
+        self.plane().requests_by(&self.user())
+    }
+
+    /// All that it has printed, over all restarts.
+    pub fn logs(&self) -> String {
+        read_log(&self.log)
+    }
+
+    pub fn log_file(&self) -> &std::path::Path {
+        &self.log
+    }
+
+    /// The log lines with this message, parsed.
+    pub fn logged(&self, message: &str) -> Vec<Value> {
+        let logs = self.logs();
+        let lines = logs.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["message"] == message).collect()
+    }
+}
+
+impl Drop for Restamp {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            eprintln!("--- the end of {}\n{}", self.log.display(), tail(&self.logs(), 40));
+        }
+    }
+}

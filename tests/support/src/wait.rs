@@ -1,0 +1,57 @@
+//! Waiting on conditions.
+
+use std::{
+    fmt::Debug,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+/// How long a wait lasts. Only a failing test spends it, so it allows for a very busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `probe` gives `Ok`. On a timeout, panics with the last `Err`.
+#[track_caller]
+pub fn wait_within<T>(
+    patience: Duration,
+    what: &str,
+    mut probe: impl FnMut() -> Result<T, String>,
+) -> T {
+    let started = Instant::now();
+    loop {
+        match probe() {
+            Ok(found) => return found,
+            Err(seen) if started.elapsed() > patience => {
+                panic!("waited {patience:?} for {what}; last saw: {seen}")
+            }
+            Err(_) => sleep(pause_after(started.elapsed())),
+        }
+    }
+}
+
+/// Short waits end promptly, and long ones leave the processor to what they wait for.
+fn pause_after(waited: Duration) -> Duration {
+    (waited / 8).clamp(Duration::from_millis(20), Duration::from_millis(250))
+}
+
+/// Polls until `probe` finds something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    wait_within(PATIENCE, what, || probe().ok_or_else(|| "nothing".to_owned()))
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+#[track_caller]
+pub fn wait_for_eq<T: PartialEq<E> + Debug, E: Debug>(
+    what: &str,
+    expected: E,
+    mut probe: impl FnMut() -> T,
+) {
+    wait_within(PATIENCE, &format!("{what} to be {expected:?}"), || {
+        let seen = probe();
+        if seen == expected { Ok(()) } else { Err(format!("{seen:?}")) }
+    });
+}
