@@ -39,7 +39,7 @@ spec:
     # A Secret of the token type would be filled in with any account's credentials.
     - expression: |-
         request.resource.resource != 'secrets' ||
-        object.metadata.name in ["restamp-key","restamp-tls"] && variables.now.type in ['Opaque', 'kubernetes.io/tls']
+        object.metadata.name in ["restamp-tls","restamp-key"] && variables.now.type in ['Opaque', 'kubernetes.io/tls']
       reason: Forbidden
       message: restamp may create only its own key and certificate Secrets
     - expression: request.resource.resource != 'leases' || object.metadata.name == 'restamp'

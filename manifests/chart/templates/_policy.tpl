@@ -41,16 +41,13 @@ the way to it in the object `o`, and on the way to that object's own annotations
 }
 {{- end }}
 
-{{/*
-The variable `forbidden`, made from `levels`. Takes a CEL condition that holds if the field whose
-path is `at + field` may change.
-*/}}
+{{/* The variable `forbidden`, made from the variables `levels` and `allowed`. */}}
 {{- define "restamp.forbidden" -}}
 # The paths that differ between new and old, other than the allowed ones and the levels themselves.
 - name: forbidden
   expression: |-
     variables.levels.map(side, side.map(at, side[at] == null ? [] : side[at].filter(field,
-      !(at + field + '.' in side) && !({{ . }}) &&
+      !(at + field + '.' in side) && !(at + field in variables.allowed) &&
       variables.levels[0][at][?field] != variables.levels[1][at][?field]
     ).map(field, at + field)).filter(paths, paths != [])).filter(found, found != [])
 {{- end }}

@@ -1,11 +1,8 @@
 {{- if and .Values.admissionPolicy.enabled (not .Values.observe) }}
 {{- $name := include "restamp.name" . }}
-{{- $secrets := list }}
+{{- $secrets := list (printf "%s-tls" $name) }}
 {{- if not .Values.key.secretName }}
 {{- $secrets = append $secrets (printf "%s-key" $name) }}
-{{- end }}
-{{- if eq .Values.tls.source "self-managed" }}
-{{- $secrets = append $secrets (printf "%s-tls" $name) }}
 {{- end -}}
 # RBAC cannot limit a create to a name, nor a patch of the webhook configuration to its caBundle.
 {{ include "restamp.policy" (list . "-own") }}

@@ -15,6 +15,7 @@
     - name: allowed
       expression: |-
         [
+          'metadata.annotations.restamp.dev/progress',
           'spec.ephemeralContainers',
           'metadata.generation',
           'metadata.managedFields',
@@ -22,7 +23,7 @@
           'metadata.annotations.{{ . }}',
           {{- end }}
         ]
-    {{- include "restamp.forbidden" "at + field in variables.allowed || (at + field).startsWith('metadata.annotations.restamp.dev/')" | nindent 4 }}
+    {{- include "restamp.forbidden" . | nindent 4 }}
     - name: added
       expression: |-
         dyn(object).spec.?ephemeralContainers.orValue([]).filter(container,

@@ -44,7 +44,7 @@
           {{- end }}
           {{- end }}
         ]
-    {{- include "restamp.forbidden" "at + field in variables.allowed" | nindent 4 }}
+    {{- include "restamp.forbidden" . | nindent 4 }}
   validations:
     - expression: variables.forbidden == []
       reason: Forbidden

@@ -114,7 +114,7 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, patch]
+    verbs: [list, patch]
   # A WebSocket exec is a GET, and from Kubernetes 1.35 needs create as well.
   - apiGroups: [""]
     resources: [pods/exec]
@@ -125,9 +125,13 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  # To find a workload's pods by their chain of owners.
   - apiGroups: [apps]
     resources: [replicasets]
-    verbs: [get, list]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [replicationcontrollers]
+    verbs: [get]
 ---
 {{ include "restamp.binding" (list $ "-reload" $namespace) }}
 {{- end }}

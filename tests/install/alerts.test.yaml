@@ -1,0 +1,126 @@
+# For `promtool test rules`. Each case lists every alert that fires, so the others are shown silent.
+rule_files: [../../manifests/chart/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy installation is silent through a failover, a restart and ordinary waits
+    interval: 1m
+    input_series:
+      - {series: 'up{job="restamp", instance="a"}', values: 1x10 0x50}
+      - {series: 'up{job="restamp", instance="b"}', values: 1x20 0x2 1x37}
+      - {series: 'restamp_leader{job="restamp", instance="a"}', values: 1x10 stale}
+      - {series: 'restamp_leader{job="restamp", instance="b"}', values: 0x11 1x49}
+      - {series: 'restamp_watch_last_contact_timestamp_seconds{job="restamp", resource="secrets", scope="cluster"}', values: -60+60x60}
+      - {series: 'restamp_certificate_expiry_timestamp_seconds{job="restamp"}', values: 2592000x60}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="workloads.restamp.dev"}', values: 0x20 3x40}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="other.example.com"}', values: 0+1x60}
+      - {series: 'restamp_stale_workloads{job="restamp", reason="failing"}', values: 0x10 2x5 0x44}
+      - {series: 'restamp_stale_workloads{job="restamp", reason="window"}', values: 9x60}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="window"}', values: 600000+60x60}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="max-rollouts"}', values: 0+60x60}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="missing-source"}', values: 0+60x20 0x40}
+      - {series: 'restamp_halted_changes{job="restamp"}', values: 0x60}
+      - {series: 'restamp_expiring_certificates{job="restamp"}', values: 0x60}
+    promql_expr_test:
+      - expr: count_over_time(ALERTS{alertstate="firing"}[1h])
+        eval_time: 1h
+        exp_samples: []
+
+  - name: every replica is down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="restamp"}', values: 0x10}
+    promql_expr_test:
+      - expr: &firing count by (alertname, reason, resource, severity) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="RestampDown", severity="warning"}', value: 1}]
+
+  - name: no replica is even discovered
+    interval: 1m
+    input_series:
+      - {series: 'up{job="other"}', values: 1x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="RestampDown", severity="warning"}', value: 1}]
+
+  - name: both replicas run, but neither leads
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="restamp"}', values: 1x60}
+      - {series: 'restamp_leader{job="restamp", instance="a"}', values: 0x10}
+      - {series: 'restamp_leader{job="restamp", instance="b"}', values: 0x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="RestampNoLeader", severity="warning"}', value: 1}]
+
+  - name: one watch of one replica stalls
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_watch_last_contact_timestamp_seconds{job="restamp", instance="a", resource="secrets", scope="shop"}', values: 0x20}
+      - {series: 'restamp_watch_last_contact_timestamp_seconds{job="restamp", instance="b", resource="secrets", scope="shop"}', values: 0+60x20}
+      - {series: 'restamp_watch_last_contact_timestamp_seconds{job="restamp", instance="a", resource="configmaps", scope="shop"}', values: 0+60x20}
+    alert_rule_test:
+      - alertname: RestampWatchStale
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: restamp, resource: secrets, scope: shop, severity: warning}
+            exp_annotations:
+              summary: restamp cannot watch secrets (shop) and misses their changes.
+              runbook: docs/operate.md#restampwatchstale
+
+  - name: the API server keeps failing open, and the certificate has six days left
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="workloads.restamp.dev"}', values: 0+1x30}
+      - {series: 'restamp_certificate_expiry_timestamp_seconds{job="restamp", instance="a"}', values: 518400x30}
+      - {series: 'restamp_certificate_expiry_timestamp_seconds{job="restamp", instance="b"}', values: 2592000x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="RestampWebhookUnreachable", severity="warning"}', value: 1}
+          - {labels: '{alertname="RestampCertificateExpiring", severity="warning"}', value: 1}
+
+  - name: writes keep failing while the leader changes
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_stale_workloads{job="restamp", instance="a", reason="failing"}', values: 3x9 0x10}
+      - {series: 'restamp_stale_workloads{job="restamp", instance="b", reason="failing"}', values: 0x9 3x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 16m
+        exp_samples: [{labels: '{alertname="RestampWritesFailing", severity="warning"}', value: 1}]
+
+  - name: each kind of wait has its own limit
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="missing-source"}', values: 1801x2}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="canary"}', values: 7201x2}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="max-rollouts"}', values: 7199x2}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="hold"}', values: 691201x2}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="window"}', values: 691199x2}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 1m
+        exp_samples:
+          - {labels: '{alertname="RestampWorkloadsBlocked", reason="missing-source", severity="warning"}', value: 1}
+          - {labels: '{alertname="RestampLongWait", reason="canary", severity="warning"}', value: 1}
+          - {labels: '{alertname="RestampForgottenWait", reason="hold", severity="info"}', value: 1}
+
+  - name: a halt keeps workloads from a certificate that they need
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_halted_changes{job="restamp"}', values: 1x10}
+      - {series: 'restamp_expiring_certificates{job="restamp"}', values: 4x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="RestampChangeHalted", severity="warning"}', value: 1}
+          - {labels: '{alertname="RestampCertificateHeldBack", severity="critical"}', value: 1}
