@@ -50,9 +50,8 @@ test-flux-argo: control-plane ## Test against the apply and diff code of Flux an
 	$(CARGO) test --locked --test gitops -- --ignored $(ARGS)
 
 bench: control-plane ## Measure a release build
-	$(CARGO) build --locked --release --bin restamp
-	$(CARGO) build --locked --workspace --example bench
-	RESTAMP_BIN="$(TARGET_DIR)/release/restamp" "$(TARGET_DIR)/debug/examples/bench" $(ARGS)
+	$(CARGO) build --locked --release --workspace --bin restamp --example bench
+	RESTAMP_BIN="$(TARGET_DIR)/release/restamp" "$(TARGET_DIR)/release/examples/bench" $(ARGS)
 
 image: ## Build the container image; IMAGE and CONTAINER_TOOL choose its name and builder
 	$(CONTAINER_TOOL) build --tag $(IMAGE) .

@@ -15,7 +15,7 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{PATIENCE, block_on};
+use crate::{PATIENCE, block_on, pki};
 
 pub(crate) type Http = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 
@@ -89,8 +89,11 @@ impl Api {
         let mut roots = rustls::RootCertStore::empty();
         roots
             .add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
-        let tls =
-            rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let tls = rustls::ClientConfig::builder_with_provider(pki::provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring has the default versions")
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -184,7 +187,9 @@ impl Api {
     }
 
     pub fn try_watch(&self, path: &str) -> Result<Watch, String> {
-        let path = with_query(path, &[("watch", "true")]);
+        // With no version at all, the server waits for a progress report that etcd 3.4 never sends.
+        let version = if path.contains("resourceVersion=") { "" } else { "0" };
+        let path = with_query(path, &[("watch", "true"), ("resourceVersion", version)]);
         let response = block_on(self.open("GET", &path, JSON, Bytes::new()))?;
         match response.status().is_success() {
             true => Ok(Watch { body: Some(response.into_body()), buffer: Vec::new() }),

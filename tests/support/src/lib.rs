@@ -20,6 +20,9 @@
 //! | kill, restart or configure a restamp | [`ControlPlane::shared`], then [`Restamp::builder`] with [`RestampBuilder::only`] |
 //! | restart the API server, or run a restamp over a whole cluster | [`ControlPlane::builder`] |
 //! | send any request | [`Api`], [`ControlPlane::kubectl`] |
+//! | let rollouts finish or fail | [`FakeKubelet`] |
+//! | delay, fail or count restamp's requests | [`Proxy`] |
+//! | add a second mutating webhook | [`Mutator`] |
 //! | run helm, kustomize and others | [`tool`], [`Process`] |
 //!
 //! Whatever goes wrong panics, and a failing test prints restamp's logs. Child processes and their
@@ -27,25 +30,32 @@
 
 mod api;
 mod audit;
+mod kubelet;
 mod manifest;
+mod mutator;
 mod namespace;
 mod object;
 mod pki;
 mod plane;
 mod process;
+mod proxy;
 mod restamp;
 mod runtime;
+mod server;
 mod tools;
 mod wait;
 
 pub use api::{Api, Response, Watch, collection_of, path, path_of};
 pub use audit::AuditEntry;
+pub use kubelet::{FakeKubelet, PodState};
 pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secret, stateful_set};
+pub use mutator::{Mutator, Order};
 pub use namespace::Namespace;
 pub use object::{Event, Object, Source, Workload};
 pub use pki::{Authority, Identity};
 pub use plane::{ControlPlane, ControlPlaneBuilder};
 pub use process::{Output, Process, Scratch, free_port, run};
+pub use proxy::{ApiRequest, Fault, Injected, Proxy};
 pub use restamp::{Metrics, Restamp, RestampBuilder};
 pub use runtime::{block_on, runtime};
 pub use serde_json::{Value, json};

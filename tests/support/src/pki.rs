@@ -1,8 +1,11 @@
 //! A certificate authority for the control plane, its clients and the kit's own servers.
 
+use std::sync::Arc;
+
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
 };
+use rustls::crypto::CryptoProvider;
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -38,4 +41,9 @@ impl Authority {
 
 pub(crate) fn new_key() -> KeyPair {
     KeyPair::generate().expect("a key")
+}
+
+#[allow(deprecated, reason = "loopback connections need no post-quantum key exchange")]
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
 }

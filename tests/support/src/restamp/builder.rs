@@ -91,7 +91,7 @@ impl RestampBuilder {
         self
     }
 
-    /// Gives its ServiceAccount every right.
+    /// Gives its ServiceAccount every right, in place of the shipped roles and admission policy.
     pub fn as_admin(mut self) -> Self {
         self.as_admin = true;
         self
@@ -125,7 +125,11 @@ impl RestampBuilder {
     fn enrol(&self) -> PathBuf {
         let namespace = self.own_namespace();
         self.plane.namespace_named(&namespace, None);
-        rights::grant_everything(&self.plane, &namespace, &self.name);
+        // The base manifests grant nothing for these two.
+        match self.as_admin || self.has("--allow-reload") || self.has("--kinds-file") {
+            true => rights::grant_everything(&self.plane, &namespace, &self.name),
+            false => rights::grant_shipped(&self.plane, &namespace, &self.name),
+        }
         let token = self.plane.token(&namespace, &self.name);
         self.plane.write_kubeconfig(&self.server, &json!({"token": token}))
     }

@@ -1,15 +1,50 @@
-//! The rights that restamp runs with.
+//! The rights that restamp runs with: by default those of `manifests/base`, so that every test
+//! also shows that they are enough.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::ControlPlane;
+use crate::{ControlPlane, documents, repository};
+
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+pub(super) fn grant_shipped(plane: &ControlPlane, namespace: &str, name: &str) {
+    for file in ["rbac.yaml", "policy-workloads.yaml"] {
+        let path = repository().join("manifests/base").join(file);
+        let shipped = std::fs::read_to_string(path).expect("the shipped manifests");
+        documents(&renamed(&shipped, namespace, name)).iter().for_each(|o| plane.ensure(o));
+    }
+    // With --url it also sets itself up.
+    let role = format!("{name}-set-up");
+    let create = |group, resource| json!({"apiGroups": [group], "resources": [resource], "verbs": ["create"]});
+    let rules = [
+        create("", "namespaces"),
+        create("admissionregistration.k8s.io", "mutatingwebhookconfigurations"),
+    ];
+    plane.ensure(
+        &json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": role}, "rules": rules}),
+    );
+    plane.ensure(&binding(&role, namespace, name));
+}
 
 pub(super) fn grant_everything(plane: &ControlPlane, namespace: &str, name: &str) {
-    plane.ensure(&json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
+    plane.ensure(&binding("cluster-admin", namespace, name));
+}
+
+/// The manifests, for an installation with another name and namespace.
+fn renamed(manifests: &str, namespace: &str, name: &str) -> String {
+    manifests
+        .replace("restamp-system:restamp", &format!("{namespace}:{name}"))
+        .replace("namespace: restamp-system", &format!("namespace: {namespace}"))
+        .replace("ame: restamp", &format!("ame: {name}"))
+        .replace("resourceNames: [restamp", &format!("resourceNames: [{name}"))
+}
+
+fn binding(role: &str, namespace: &str, name: &str) -> Value {
+    json!({
+        "apiVersion": RBAC,
         "kind": "ClusterRoleBinding",
-        "metadata": {"name": format!("{name}-admin")},
-        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+        "metadata": {"name": format!("{name}-as-{role}")},
+        "roleRef": {"kind": "ClusterRole", "name": role},
         "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
-    }));
+    })
 }

@@ -1,0 +1,166 @@
+//! A proxy to put between restamp and the API server, to record requests and to make them fail.
+//!
+//! Give its URL to [`crate::RestampBuilder::via`]. It passes tokens on, but not `exec` streams.
+
+mod relay;
+mod request;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+pub use request::ApiRequest;
+use tokio::sync::{broadcast, watch};
+
+use crate::{Api, ControlPlane, server::Server, wait_until};
+
+/// What happens to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// It is answered with this status, and never reaches the API server.
+    Status(u16),
+    /// It is passed on after this long.
+    Delay(Duration),
+    /// It is passed on when the fault is lifted.
+    Hold,
+    /// Its connection is closed, and it never reaches the API server.
+    HangUp,
+    /// The API server carries it out, but the answer is lost.
+    LoseAnswer,
+    /// Watches, open or new, deliver nothing until the fault is lifted, and then catch up.
+    HoldEvents,
+    /// [`Fault::Hold`] and [`Fault::HoldEvents`] together: a network that delivers nothing.
+    Partition,
+}
+
+/// What happens to the watches that are open.
+#[derive(Clone, Copy)]
+enum Mishap {
+    Stall,
+    Drop,
+    Expire,
+}
+
+struct Rule {
+    fault: Fault,
+    matches: Box<dyn Fn(&ApiRequest) -> bool + Send + Sync>,
+    limit: usize,
+    hits: AtomicUsize,
+}
+
+struct Shared {
+    upstream: Api,
+    rules: watch::Sender<Vec<Arc<Rule>>>,
+    mishaps: broadcast::Sender<Mishap>,
+    requests: Mutex<Vec<ApiRequest>>,
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    server: Server,
+}
+
+/// A fault in force. Dropping this lifts it.
+#[must_use = "the fault is lifted when this is dropped"]
+pub struct Injected {
+    shared: Arc<Shared>,
+    rule: Arc<Rule>,
+}
+
+impl Proxy {
+    pub fn start(plane: &ControlPlane) -> Self {
+        let shared = Arc::new(Shared {
+            upstream: Api::new(plane.url(), &plane.authority().pem()),
+            rules: watch::Sender::default(),
+            mishaps: broadcast::Sender::new(16),
+            requests: Mutex::default(),
+        });
+        let state = shared.clone();
+        let server = Server::start(plane.authority(), move |request| state.clone().relay(request));
+        Self { shared, server }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    /// Every request so far, faulted or not.
+    pub fn requests(&self) -> Vec<ApiRequest> {
+        self.shared.requests.lock().clone()
+    }
+
+    pub fn count(&self, matches: impl Fn(&ApiRequest) -> bool) -> usize {
+        self.shared.requests.lock().iter().filter(|request| matches(request)).count()
+    }
+
+    /// Applies `fault` to every matching request. The earliest matching fault wins.
+    pub fn inject(
+        &self,
+        fault: Fault,
+        matches: impl Fn(&ApiRequest) -> bool + Send + Sync + 'static,
+    ) -> Injected {
+        self.inject_times(usize::MAX, fault, matches)
+    }
+
+    /// Applies `fault` to the next `limit` matching requests.
+    pub fn inject_times(
+        &self,
+        limit: usize,
+        fault: Fault,
+        matches: impl Fn(&ApiRequest) -> bool + Send + Sync + 'static,
+    ) -> Injected {
+        let rule = Arc::new(Rule { fault, matches: Box::new(matches), limit, hits: 0.into() });
+        self.shared.rules.send_modify(|rules| rules.push(rule.clone()));
+        Injected { shared: self.shared.clone(), rule }
+    }
+
+    /// Keeps every cache behind, while other requests work.
+    pub fn hold_watches(&self) -> Injected {
+        self.inject(Fault::HoldEvents, |_| true)
+    }
+
+    pub fn partition(&self) -> Injected {
+        self.inject(Fault::Partition, |_| true)
+    }
+
+    /// The open watches stay open and never speak again. New ones work.
+    pub fn stall_watches(&self) {
+        let _ = self.shared.mishaps.send(Mishap::Stall);
+    }
+
+    /// The open watches lose their connections.
+    pub fn drop_watches(&self) {
+        let _ = self.shared.mishaps.send(Mishap::Drop);
+    }
+
+    /// The open watches end with 410 Gone, which forces a list. Held events are lost.
+    pub fn expire_watches(&self) {
+        let _ = self.shared.mishaps.send(Mishap::Expire);
+    }
+}
+
+impl Injected {
+    /// How many requests have met the fault.
+    pub fn hits(&self) -> usize {
+        self.rule.hits.load(Ordering::Relaxed)
+    }
+
+    #[track_caller]
+    pub fn wait_for_hits(&self, count: usize) {
+        let what = format!("{count} requests to meet {:?}", self.rule.fault);
+        wait_until(&what, || self.hits() >= count);
+    }
+
+    pub fn lift(self) {}
+}
+
+impl Drop for Injected {
+    fn drop(&mut self) {
+        self.shared.rules.send_modify(|rules| rules.retain(|rule| !Arc::ptr_eq(rule, &self.rule)));
+    }
+}

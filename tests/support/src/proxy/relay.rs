@@ -1,0 +1,141 @@
+//! One request's way through the proxy.
+
+use std::{
+    future::pending,
+    sync::{Arc, atomic::Ordering},
+};
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use serde_json::{Value, json};
+use tokio::sync::broadcast::Receiver;
+
+use super::{ApiRequest, Fault, Mishap, Rule, Shared};
+use crate::server::HangUp;
+
+impl Shared {
+    pub(super) async fn relay(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Body>, HangUp> {
+        let (mut head, body) = request.into_parts();
+        let body = body.collect().await?.to_bytes();
+        let seen = ApiRequest::parse(&head.method, &head.uri);
+        let mishaps = self.mishaps.subscribe();
+        self.requests.lock().push(seen.clone());
+
+        let rule = self.rule_for(&seen);
+        if let Some(rule) = &rule {
+            match rule.fault {
+                Fault::Status(code) => return refusal(code),
+                Fault::HangUp => return Err("injected".into()),
+                Fault::Delay(delay) => tokio::time::sleep(delay).await,
+                Fault::Hold | Fault::Partition => self.while_any(|r| Arc::ptr_eq(r, rule)).await,
+                Fault::LoseAnswer | Fault::HoldEvents => {}
+            }
+        }
+
+        head.uri = format!("{}{}", self.upstream.url, head.uri).parse()?;
+        head.headers.remove(header::HOST);
+        let answer = self.upstream.http.request(Request::from_parts(head, Full::new(body))).await?;
+        if rule.is_some_and(|rule| rule.fault == Fault::LoseAnswer) {
+            return Err("injected".into());
+        }
+        if seen.verb != "watch" || !answer.status().is_success() {
+            return Ok(answer.map(Body::new));
+        }
+        Ok(answer.map(|upstream| {
+            let watch = OpenWatch { shared: self, seen, upstream, mishaps, partial: Vec::new() };
+            Body::from_stream(futures::stream::unfold(Some(watch), OpenWatch::step))
+        }))
+    }
+
+    fn rule_for(&self, request: &ApiRequest) -> Option<Arc<Rule>> {
+        let rules = self.rules.borrow().clone();
+        rules.into_iter().find(|rule| {
+            let hit = |hits| (hits < rule.limit).then_some(hits + 1);
+            rule.fault != Fault::HoldEvents
+                && (rule.matches)(request)
+                && rule.hits.fetch_update(Ordering::Relaxed, Ordering::Relaxed, hit).is_ok()
+        })
+    }
+
+    async fn while_any(&self, blocks: impl Fn(&Arc<Rule>) -> bool) {
+        let _ = self.rules.subscribe().wait_for(|rules| !rules.iter().any(&blocks)).await;
+    }
+}
+
+struct OpenWatch {
+    shared: Arc<Shared>,
+    seen: ApiRequest,
+    upstream: Incoming,
+    mishaps: Receiver<Mishap>,
+    /// Only whole lines are passed on, so that an injected one never lands inside another.
+    partial: Vec<u8>,
+}
+
+impl OpenWatch {
+    async fn step(state: Option<Self>) -> Option<(Result<Bytes, HangUp>, Option<Self>)> {
+        let mut watch = state?;
+        let Self { shared, seen, upstream, mishaps, partial } = &mut watch;
+        let lines = async {
+            let lines = whole_lines(upstream, partial).await;
+            let holds = |fault| matches!(fault, Fault::HoldEvents | Fault::Partition);
+            shared.while_any(|rule| holds(rule.fault) && (rule.matches)(seen)).await;
+            lines
+        };
+        let mishap = tokio::select! {
+            biased;
+            Ok(mishap) = mishaps.recv() => mishap,
+            lines = lines => return Some((lines?, Some(watch))),
+        };
+        match mishap {
+            Mishap::Stall => pending().await,
+            Mishap::Drop => Some((Err("injected".into()), None)),
+            Mishap::Expire => {
+                let event = json!({"type": "ERROR", "object": status(410)});
+                Some((Ok(format!("{event}\n").into()), None))
+            }
+        }
+    }
+}
+
+async fn whole_lines(body: &mut Incoming, partial: &mut Vec<u8>) -> Option<Result<Bytes, HangUp>> {
+    loop {
+        match body.frame().await? {
+            Ok(frame) => partial.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            Err(error) => return Some(Err(error.into())),
+        }
+        if let Some(end) = partial.iter().rposition(|&byte| byte == b'\n') {
+            let rest = partial.split_off(end + 1);
+            return Some(Ok(std::mem::replace(partial, rest).into()));
+        }
+    }
+}
+
+fn refusal(code: u16) -> Result<Response<Body>, HangUp> {
+    let mut response = Response::builder().status(code);
+    if code == StatusCode::TOO_MANY_REQUESTS {
+        response = response.header(header::RETRY_AFTER, "1");
+    }
+    let response = response.header(header::CONTENT_TYPE, "application/json");
+    Ok(response.body(status(code).to_string().into())?)
+}
+
+fn status(code: u16) -> Value {
+    let reason = match code {
+        403 => "Forbidden",
+        404 => "NotFound",
+        409 => "Conflict",
+        410 => "Expired",
+        429 => "TooManyRequests",
+        _ => "InternalError",
+    };
+    json!({
+        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
+        "code": code, "reason": reason, "message": "injected by the test's proxy",
+    })
+}
