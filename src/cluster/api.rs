@@ -113,6 +113,11 @@ impl Api {
         Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))?, server })
     }
 
+    /// For what plain requests cannot do, such as `exec`.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     /// The namespace of the kubeconfig's context, or of the pod.
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
@@ -163,14 +168,17 @@ impl Api {
         decode(self.write(Method::PATCH, &path, content_type, patch).await?.body())
     }
 
-    /// The object as a merge patch would leave it, and the warnings that admission gave.
-    pub async fn dry_run(&self, path: &str, patch: &Value) -> Result<(Value, Vec<String>), Error> {
-        let path = with_query(path, "dryRun=All");
+    /// The object as a merge patch would leave it.
+    pub async fn dry_run(&self, path: &str, patch: &Value) -> Result<Value, Error> {
+        self.patch(&with_query(path, "dryRun=All"), Patch::Merge, patch).await
+    }
+
+    /// The warnings that admission would give to this new object.
+    pub async fn dry_create(&self, path: &str, object: &Value) -> Result<Vec<String>, Error> {
         let response =
-            self.write(Method::PATCH, &path, "application/merge-patch+json", patch).await?;
+            self.write(Method::POST, &with_query(path, "dryRun=All"), JSON, object).await?;
         let warnings = response.headers().get_all(WARNING).iter();
-        let warnings = warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned());
-        Ok((decode(response.body())?, warnings.collect()))
+        Ok(warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).collect())
     }
 
     /// A GET whose body is read as it arrives. It fails once nothing has come for `patience`.

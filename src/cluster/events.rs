@@ -2,6 +2,8 @@
 //!
 //! Each notice is an Event of its own: kube's recorder would merge two and keep the first one's text.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
@@ -73,9 +75,9 @@ impl Events {
 
 impl Outbox {
     /// Ends once every sender is gone and the queue is empty.
-    pub async fn deliver(mut self, api: &Api, metrics: &Metrics) {
+    pub async fn deliver(mut self, api: Api, metrics: Arc<Metrics>) {
         let events = stream::poll_fn(|context| self.0.poll_recv(context));
-        events.for_each_concurrent(POSTS_IN_FLIGHT, |event| deliver(api, metrics, event)).await;
+        events.for_each_concurrent(POSTS_IN_FLIGHT, |event| deliver(&api, &metrics, event)).await;
     }
 }
 

@@ -29,6 +29,14 @@ pub struct Seen {
     pub workload: Arc<Workload>,
     /// When this version arrived. Reads that confirm it must begin later.
     pub at: Instant,
+    /// It came from a direct read or write, and the watch may still deliver older versions.
+    is_ahead: bool,
+}
+
+impl Seen {
+    fn now(workload: Workload, is_ahead: bool) -> Self {
+        Self { workload: Arc::new(workload), at: Instant::now(), is_ahead }
+    }
 }
 
 /// All that is known of one namespace.
@@ -177,18 +185,32 @@ impl Index {
 
     pub fn set_workload(&self, id: &WorkloadId, workload: Option<Workload>) {
         self.edit(&id.namespace, |space| {
-            let seen =
-                workload.map(|workload| Seen { workload: Arc::new(workload), at: Instant::now() });
-            space.set_workload(id, seen);
+            if let Some((seen, new)) = space.workloads.get_mut(id).zip(workload.as_ref()) {
+                if seen.workload.resource_version == new.resource_version
+                    && seen.workload.uid == new.uid
+                {
+                    seen.is_ahead = false;
+                    return Vec::new();
+                }
+                if seen.is_ahead && seen.workload.is_newer_than(new) {
+                    return Vec::new();
+                }
+            }
+            space.set_workload(id, workload.map(|workload| Seen::now(workload, false)));
             vec![id.clone()]
         });
     }
 
-    /// Takes in a version from a direct read or write, unless the watch has moved on from `base`.
-    pub fn advance_workload(&self, base: &Arc<Workload>, newer: Seen) {
+    /// Takes in what a direct read or write found in place of `base`, unless the watch knows better.
+    pub fn advance_workload(&self, base: &Workload, found: Option<Workload>) {
         self.edit(&base.id.namespace, |space| {
-            if space.workloads.get(&base.id).is_some_and(|seen| Arc::ptr_eq(&seen.workload, base)) {
-                space.set_workload(&base.id, Some(newer));
+            let is_news =
+                space.workloads.get(&base.id).is_some_and(|Seen { workload: cached, .. }| {
+                    cached.resource_version == base.resource_version
+                        || found.as_ref().is_some_and(|found| found.is_newer_than(cached))
+                });
+            if is_news {
+                space.set_workload(&base.id, found.map(|workload| Seen::now(workload, true)));
             }
             vec![base.id.clone()]
         });

@@ -5,12 +5,14 @@ use std::{
     fmt,
 };
 
+use jiff::Timestamp;
+
 use super::{
     Name,
     digest::{Digest, Hash, Key, Tag},
     pattern::Pattern,
     references::Keys,
-    source::{Source, SourceId, Sources},
+    source::{CERTIFICATE_KEY, Source, SourceId, Sources},
     text::listed,
     tracking::{Selection, Want},
 };
@@ -62,6 +64,8 @@ pub struct Data {
     /// The names behind tags, for Events. `None` for a glob, which is one digest and no more.
     pub names: Option<BTreeMap<Tag, Name>>,
     pub immutable: bool,
+    /// Of the TLS certificate among the covered keys.
+    pub expires: Option<Timestamp>,
 }
 
 impl Data {
@@ -163,11 +167,13 @@ impl Observer<'_> {
         names.extend(
             items.iter().zip(&source.keys).map(|(item, (name, _))| (item.tag, name.clone())),
         );
-        Data { items, coverage, names: Some(names), immutable: source.immutable }
+        let expires = source.expires.filter(|_| coverage.has(self.tag(id, CERTIFICATE_KEY)));
+        Data { items, coverage, names: Some(names), immutable: source.immutable, expires }
     }
 
     fn glob(&self, glob: &Pattern, sources: &Sources) -> Data {
         let (keys, mut items, mut ignored) = (glob.keys(), Vec::new(), BTreeSet::new());
+        let mut expires = Vec::new();
         for (id, source) in sources.iter().filter(|(id, source)| glob.matches(id) && !source.opaque)
         {
             let tag = self.key.source_tag(self.namespace, id);
@@ -177,9 +183,11 @@ impl Observer<'_> {
                 ignored.insert(tag);
             } else {
                 ignored.extend(self.ignored(id, source));
+                expires.extend(source.expires.filter(|_| keys.contains(CERTIFICATE_KEY)));
             }
         }
-        Data { items, coverage: Coverage::Except(ignored), names: None, immutable: false }
+        let expires = expires.into_iter().min();
+        Data { items, coverage: Coverage::Except(ignored), names: None, immutable: false, expires }
     }
 
     fn ignored(&self, id: &SourceId, source: &Source) -> BTreeSet<Tag> {

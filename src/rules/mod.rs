@@ -4,6 +4,7 @@
 
 pub mod admission;
 pub mod advice;
+pub mod certificate;
 pub mod config;
 pub mod digest;
 pub mod json;

@@ -12,3 +12,5 @@ pub const STATUS: &str = "restamp.dev/status";
 pub const ENABLED: &str = "restamp.dev/enabled";
 /// The field manager of restamp's own writes.
 pub const FIELD_MANAGER: &str = "restamp";
+/// On a dry-run Namespace: asks the installation that it names to answer with a warning.
+pub const PROBE: &str = "restamp.dev/probe";

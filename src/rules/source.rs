@@ -3,10 +3,11 @@
 use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{
-    Name,
+    Name, certificate,
     digest::{Digest, Key},
     settings::SourceSettings,
 };
@@ -14,6 +15,9 @@ use super::{
 /// Secret types that are never watched: they are large or many, and no config.
 pub const UNWATCHED_SECRET_TYPES: [&str; 2] =
     ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
+
+/// Where a TLS Secret keeps its certificate.
+pub const CERTIFICATE_KEY: &str = "tls.crt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum SourceKind {
@@ -69,6 +73,8 @@ pub struct Source {
     pub keys: Box<[(Name, Digest)]>,
     pub settings: SourceSettings,
     pub immutable: bool,
+    /// Of the certificate under [`CERTIFICATE_KEY`].
+    pub expires: Option<Timestamp>,
     /// It exists, but what it holds is not known and counts for nothing.
     pub opaque: bool,
 }
@@ -108,13 +114,16 @@ impl Source {
             SourceKind::ConfigMap => (wire.data, wire.binary_data),
             SourceKind::Secret => (None, wire.data),
         };
-        let mut keys = Vec::new();
-        for (name, value) in entries(&plain) {
-            keys.push((name.into(), key.digest(&namespace, &id, name, value.as_bytes())));
-        }
+        let (mut keys, mut expires) = (Vec::new(), None);
+        let mut take = |name: &str, value: &[u8]| {
+            keys.push((Name::from(name), key.digest(&namespace, &id, name, value)));
+            if name == CERTIFICATE_KEY {
+                expires = certificate::expiry(value);
+            }
+        };
+        entries(&plain).for_each(|(name, value)| take(name, value.as_bytes()));
         for (name, value) in entries(&encoded) {
-            let bytes = BASE64_STANDARD.decode(value).map_err(|_| Undecodable)?;
-            keys.push((Name::from(name), key.digest(&namespace, &id, name, &bytes)));
+            take(name, &BASE64_STANDARD.decode(value).map_err(|_| Undecodable)?);
         }
         keys.sort();
 
@@ -122,6 +131,7 @@ impl Source {
             keys: keys.into(),
             settings: SourceSettings::parse(entries(&annotations)).0,
             immutable: wire.immutable == Some(true),
+            expires,
             opaque: false,
         };
         Ok((namespace, id, source))

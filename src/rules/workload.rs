@@ -88,6 +88,13 @@ impl Workload {
         })
     }
 
+    /// Versions of one resource are ordered integers. Where they are not, this is never true.
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        let [own, other] =
+            [self, other].map(|workload| workload.resource_version.parse::<u128>().ok());
+        own.zip(other).is_some_and(|(own, other)| own > other)
+    }
+
     pub fn has_watch(&self) -> bool {
         [&self.settings, &self.template_settings]
             .into_iter()

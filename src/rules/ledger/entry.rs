@@ -2,6 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+
+use super::Change;
 use crate::rules::{
     Name,
     config::{Coverage, Data, Item, Reading},
@@ -26,6 +29,8 @@ pub struct Given {
     /// One for each covered key, unless the ledger had no room.
     pub marks: Option<BTreeMap<Tag, Mark>>,
     pub immutable: bool,
+    /// Of the TLS certificate among the covered keys.
+    pub expires: Option<Timestamp>,
 }
 
 impl Entry {
@@ -38,6 +43,7 @@ impl Entry {
                 coverage: data.coverage.clone(),
                 marks: data.names.is_some().then(|| marks(data.covered())),
                 immutable: data.immutable,
+                expires: data.expires,
             }),
         }
     }
@@ -48,10 +54,10 @@ fn marks<'a>(items: impl Iterator<Item = &'a Item>) -> BTreeMap<Tag, Mark> {
 }
 
 impl Given {
-    /// `None` if the data is as given. Otherwise the keys that changed, as far as they are known.
+    /// `None` if the data is as given.
     ///
     /// The present is read through the recorded coverage, so a change of selection is no change.
-    pub fn changed_keys(&self, now: &Data) -> Option<Vec<Name>> {
+    pub fn change(&self, source: &Name, now: &Data) -> Option<Change> {
         let was_covered = |item: &Item| self.coverage.covers(item);
         // The second test passes when a new key or source arrives already ignored.
         if self.digest == now.digest_where(was_covered)
@@ -60,9 +66,14 @@ impl Given {
         {
             return None;
         }
-        let (Some(before), Some(names)) = (&self.marks, &now.names) else {
-            return Some(Vec::new());
+        let mut change = Change {
+            source: source.clone(),
+            ids: vec![Hash::of([source.as_bytes(), &now.digest().0])],
+            expires: self.expires.filter(|held| now.expires.is_some_and(|newer| newer > *held)),
+            was_immutable: self.immutable,
+            ..Change::default()
         };
+        let (Some(before), Some(names)) = (&self.marks, &now.names) else { return Some(change) };
         let after = marks(now.items.iter().filter(|item| was_covered(item)));
         let differing: BTreeSet<Tag> = before
             .keys()
@@ -70,13 +81,17 @@ impl Given {
             .filter(|tag| before.get(tag) != after.get(tag))
             .copied()
             .collect();
-        let counted: Vec<&Tag> = differing.iter().filter(|tag| now.coverage.has(**tag)).collect();
-        if counted.is_empty() && !differing.is_empty() {
-            return None;
+        // Marks are short, so two values can share one.
+        if differing.is_empty() {
+            return Some(change);
         }
-        let mut keys: Vec<Name> =
-            counted.into_iter().filter_map(|tag| names.get(tag).cloned()).collect();
-        keys.sort();
-        Some(keys)
+        let counted: Vec<&Tag> = differing.iter().filter(|tag| now.coverage.has(**tag)).collect();
+        change.keys = counted.iter().filter_map(|tag| names.get(tag).cloned()).collect();
+        change.keys.sort();
+        change.has_all_keys = change.keys.len() == counted.len();
+        let id =
+            |tag: &&Tag| Hash::of([&tag.0[..], after.get(tag).map_or(&[][..], |mark| &mark.0)]);
+        change.ids = counted.iter().map(id).collect();
+        (!counted.is_empty()).then_some(change)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -121,6 +122,8 @@ struct WireGiven {
     marks: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     immutable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires: Option<Timestamp>,
 }
 
 impl Wire {
@@ -204,6 +207,7 @@ impl WireEntry {
             except,
             marks,
             immutable: given.immutable,
+            expires: given.expires,
         })
     }
 
@@ -227,6 +231,7 @@ impl WireEntry {
             coverage,
             marks,
             immutable: given.immutable,
+            expires: given.expires,
         }))
     }
 }

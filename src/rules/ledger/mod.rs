@@ -5,6 +5,7 @@ mod format;
 
 use std::{collections::BTreeMap, fmt};
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::entry::Entry;
@@ -48,11 +49,17 @@ struct Folded {
 }
 
 /// One source, or one glob, whose data is not what the pods were given.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Change {
     pub source: Name,
     /// Empty if not known.
     pub keys: Vec<Name>,
+    /// `keys` lists every key that changed. A removed key's name may not be known.
+    pub has_all_keys: bool,
+    /// One for each new value, the same for every workload that reads it.
+    pub ids: Vec<Tag>,
+    /// When the certificate that the pods hold expires, if a later one waits.
+    pub expires: Option<Timestamp>,
     /// Kubelets stop watching an immutable source, so they may not have noticed.
     pub was_immutable: bool,
 }
@@ -104,11 +111,7 @@ impl Ledger {
                     entry,
                     config.readings.get(source)?,
                 ) {
-                    (Entry::Given(given), Reading::Data(now)) => Some(Change {
-                        source: source.clone(),
-                        keys: given.changed_keys(now)?,
-                        was_immutable: given.immutable,
-                    }),
+                    (Entry::Given(given), Reading::Data(now)) => given.change(source, now),
                     _ => None,
                 };
                 entries.iter().filter_map(change).collect()
@@ -119,8 +122,8 @@ impl Ledger {
                 let differs = before.selection == now.selection && before.config != now.config;
                 Vec::from_iter(differs.then(|| Change {
                     source,
-                    keys: Vec::new(),
-                    was_immutable: false,
+                    ids: vec![Hash::of([now.config])],
+                    ..Change::default()
                 }))
             }
         }

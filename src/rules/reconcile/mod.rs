@@ -5,7 +5,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    config::Config,
+    config::{Config, Reading},
     ledger::{Change, Ledger, Stored, config_digest},
     notice::{Notice, Reason},
     quiet::Timer,
@@ -60,6 +60,35 @@ pub enum Purpose {
     Act(Action),
     /// The workload is no longer tracked: its ledger and status go, and its stamp stays.
     Release,
+}
+
+impl Purpose {
+    /// The `action` and `reason` of `restamp_actions_total`.
+    pub fn labels(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Adopt => ("adopt", "no-ledger"),
+            Self::Record => ("record", "no-restart-needed"),
+            Self::Hold(reason) => ("hold", reason.as_str()),
+            Self::Act(Action::Rollout) => ("rollout", "config-changed"),
+            Self::Release => ("release", "untracked"),
+        }
+    }
+}
+
+/// For a config from the cache, which lacks unwatched Secrets: one that was ignored is not missing.
+pub fn excuse_unwatched(config: &mut Config, records: &Records) {
+    if config.missing.is_empty() {
+        return;
+    }
+    let Stored::Ledger(ledger) = Stored::parse(records.ledger.as_deref()) else { return };
+    config.missing.retain(|missing| {
+        !(missing.keys.is_empty() && ledger.ignores(&missing.source.to_string()))
+    });
+    for (source, reading) in &mut config.readings {
+        if matches!(reading, Reading::Missing) && ledger.ignores(source) {
+            *reading = Reading::Ignored;
+        }
+    }
 }
 
 pub fn decide(facts: &Facts) -> Decision {
