@@ -5,6 +5,9 @@
 //!
 //! The product is the binary. This library exists for its tests and is not a stable API.
 
+pub mod cli;
 pub mod cluster;
+pub mod controller;
 pub mod ops;
 pub mod rules;
+pub mod webhook;

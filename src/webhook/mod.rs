@@ -1,0 +1,101 @@
+//! The admission webhook, which every replica serves. It never denies and has no side effects.
+
+mod admit;
+mod patch;
+pub mod registration;
+pub mod review;
+pub mod server;
+pub mod tls;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use axum::{
+    Router,
+    body::{Body, HttpBody, to_bytes},
+    extract::State,
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use http::{StatusCode, header::CONTENT_TYPE};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::timeout,
+};
+
+use self::review::{MAX_BYTES, Refusal, Review};
+use crate::{
+    cluster::{index::Index, reader::Reader},
+    ops::metrics::Metrics,
+    rules::{Name, digest::Key, kinds::Kinds, tracking::Policy},
+};
+
+pub const PATH: &str = "/mutate";
+/// Room for four of the largest reviews, or thousands of usual ones.
+const BYTES_IN_FLIGHT: usize = 4 * MAX_BYTES;
+/// The API server has given up by then.
+const BODY_TIMEOUT: Duration = Duration::from_secs(registration::TIMEOUT_SECONDS);
+
+pub struct Webhook {
+    /// The installation's name.
+    pub name: Name,
+    /// The user name under which the controller writes.
+    pub own_user: String,
+    pub index: Arc<Index>,
+    pub reader: Reader,
+    pub key: watch::Receiver<Key>,
+    pub kinds: Kinds,
+    pub policy: Policy,
+    pub metrics: Arc<Metrics>,
+}
+
+struct Shared {
+    webhook: Webhook,
+    room: Semaphore,
+}
+
+impl Webhook {
+    pub fn routes(self) -> Router {
+        let shared = Shared { webhook: self, room: Semaphore::new(BYTES_IN_FLIGHT) };
+        Router::new().route(PATH, post(mutate)).with_state(Arc::new(shared))
+    }
+}
+
+async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+    let started = Instant::now();
+    let (outcome, response) = match receive(&shared, body).await {
+        Ok(review) => {
+            let uid = review.uid.clone();
+            let reply = shared.webhook.admit(review, started).await;
+            let body = review::response(&uid, &reply.patch, &reply.warnings);
+            (reply.outcome, ([(CONTENT_TYPE, "application/json")], body).into_response())
+        }
+        Err(refusal) => {
+            tracing::debug!(%refusal, "refused a review");
+            let status = match refusal {
+                Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+                Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
+                Refusal::TooComplex | Refusal::Malformed => StatusCode::BAD_REQUEST,
+            };
+            ("refused", (status, format!("{refusal}\n")).into_response())
+        }
+    };
+    let (metrics, labels) = (&shared.webhook.metrics, [("outcome", outcome)]);
+    metrics.admissions.get_or_create(&labels).inc();
+    metrics.admission_seconds.get_or_create(&labels).observe(started.elapsed().as_secs_f64());
+    response
+}
+
+async fn receive(shared: &Shared, body: Body) -> Result<Review, Refusal> {
+    let announced = body.size_hint().exact().unwrap_or(MAX_BYTES as u64);
+    let size = u32::try_from(announced).ok().filter(|size| *size as usize <= MAX_BYTES);
+    let size = size.ok_or(Refusal::TooLarge)?;
+    let read = async {
+        let _room = shared.room.acquire_many(size).await;
+        let bytes = to_bytes(body, MAX_BYTES).await.map_err(|_| Refusal::TooLarge)?;
+        Review::parse(&bytes, &shared.webhook.kinds)
+    };
+    timeout(BODY_TIMEOUT, read).await.map_err(|_| Refusal::TooSlow)?
+}

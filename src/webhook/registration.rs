@@ -1,0 +1,110 @@
+//! The MutatingWebhookConfiguration. A test keeps the one in manifests/ equal to this.
+
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{
+        api::{Api, Error},
+        resource::Resource,
+    },
+    rules::{
+        kinds::Kinds,
+        names::{ENABLED, PROBE},
+        tracking::Policy,
+    },
+};
+
+pub const TIMEOUT_SECONDS: u64 = 3;
+const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// True of a key `k` that is meant for restamp, however it is misspelt, and is not one of its records.
+const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')";
+
+/// The entries of the configuration, each with this `clientConfig`.
+pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Value> {
+    let entry = |name: &str, rules: Vec<Value>| {
+        json!({
+            "name": format!("{name}.restamp.dev"),
+            "admissionReviewVersions": ["v1"],
+            "clientConfig": client_config,
+            "failurePolicy": "Ignore",
+            "matchPolicy": "Equivalent",
+            "reinvocationPolicy": "IfNeeded",
+            "rules": rules,
+            "sideEffects": "None",
+            "timeoutSeconds": TIMEOUT_SECONDS,
+        })
+    };
+    let within = |mut entry: Value, mut expressions: Vec<Value>| {
+        if !policy.namespaces.is_empty() {
+            expressions
+                .push(json!({"key": NAME_LABEL, "operator": "In", "values": policy.namespaces}));
+        }
+        entry["namespaceSelector"] = json!({"matchExpressions": expressions});
+        entry
+    };
+    let only_if = |mut entry: Value, expression: String| {
+        entry["matchConditions"] = json!([{"name": "has-settings", "expression": expression}]);
+        entry
+    };
+
+    let workloads: Vec<Value> =
+        kinds.iter().map(|kind| rule(&kind.group, &kind.version, &[&kind.plural])).collect();
+    let others = vec![
+        rule("", "v1", &["configmaps", "secrets", "pods"]),
+        rule("apps", "v1", &["replicasets"]),
+        rule("batch", "v1", &["jobs", "cronjobs"]),
+    ];
+    let labelled = vec![
+        json!({"key": ENABLED, "operator": "Exists"}),
+        json!({"key": ENABLED, "operator": "NotIn", "values": ["false"]}),
+    ];
+    let unlabelled = vec![
+        json!({"key": ENABLED, "operator": "DoesNotExist"}),
+        json!({"key": NAME_LABEL, "operator": "NotIn", "values": ["kube-system", policy.own_namespace]}),
+    ];
+
+    let mut entries = vec![
+        within(entry("workloads", workloads.clone()), labelled.clone()),
+        only_if(within(entry("advice", others.clone()), labelled), needs_advice()),
+        only_if(entry("namespaces", vec![rule("", "v1", &["namespaces"])]), has_settings()),
+    ];
+    if policy.unlabelled_opt_in {
+        entries.push(within(entry("unlabelled", workloads), unlabelled.clone()));
+        entries
+            .push(only_if(within(entry("unlabelled-advice", others), unlabelled), needs_advice()));
+    }
+    entries
+}
+
+fn rule(group: &str, version: &str, resources: &[&str]) -> Value {
+    json!({"apiGroups": [group], "apiVersions": [version], "operations": ["CREATE", "UPDATE"], "resources": resources})
+}
+
+fn has_settings() -> String {
+    format!(
+        "[object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({{}}).exists(k, {IS_SETTING}))"
+    )
+}
+
+/// Keeps restamp out of the write path of every pod and source that has nothing to be warned of.
+fn needs_advice() -> String {
+    let maps = "object.metadata.?annotations, object.?spec.?template.?metadata.?annotations, \
+                object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations";
+    format!(
+        "!has(object.spec) ? {} : !has(object.metadata.ownerReferences) && [{maps}].exists(m, m.orValue({{}}).exists(k, {IS_SETTING} || k.contains('reloader.stakater.com/')))",
+        has_settings()
+    )
+}
+
+pub fn probe_answer(name: &str) -> String {
+    format!("the webhook {name} is reachable")
+}
+
+/// Whether the API server calls, trusts and hears the webhook of this name. It writes nothing.
+pub async fn probe(api: &Api, name: &str) -> Result<bool, Error> {
+    let metadata = json!({"generateName": "restamp-probe-", "annotations": {PROBE: name}});
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+    let warnings = api.dry_create(&Resource::NAMESPACES.collection(None), &namespace).await?;
+    Ok(warnings.iter().any(|warning| warning.contains(&probe_answer(name))))
+}

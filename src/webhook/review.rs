@@ -1,0 +1,179 @@
+//! AdmissionReview on the wire. A review is reduced as it is parsed, so no object outlives this file.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use json_patch::PatchOperation;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::patch::Shape;
+use crate::{
+    cluster::frames::Punctuation,
+    rules::{
+        Name, advice,
+        json::Lenient,
+        kinds::Kinds,
+        names::PROBE,
+        template,
+        text::{clipped, one_line},
+        workload::Workload,
+    },
+};
+
+/// The API server takes objects of 3 MiB, and a review holds two.
+pub const MAX_BYTES: usize = 7 << 20;
+/// Below serde_json's own limit, so that the refusal can say why.
+const MAX_DEPTH: usize = 100;
+/// Parsed, each value costs many times its bytes. Two of the largest real objects stay below this.
+const MAX_PUNCTUATION: usize = 600_000;
+/// The API server cuts warnings once they total 4 KiB.
+const MAX_WARNINGS: usize = 8;
+const MAX_WARNING: usize = 400;
+
+/// None quotes the review, which can hold a Secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the review is over 7 MiB")]
+    TooLarge,
+    #[error("the review is nested over {MAX_DEPTH} deep, or has too many values")]
+    TooComplex,
+    #[error("the review did not arrive in time")]
+    TooSlow,
+    #[error("the body is not an AdmissionReview in JSON with a request.uid")]
+    Malformed,
+}
+
+pub struct Review {
+    pub uid: String,
+    pub subject: Subject,
+}
+
+pub enum Subject {
+    Workload(Box<Write>),
+    /// A dry run that asks whether the installation of this name can be reached.
+    Probe(Name),
+    /// Allowed as it is, with any warnings.
+    Other(Vec<String>),
+}
+
+/// A CREATE or UPDATE of a workload.
+pub struct Write {
+    pub user: String,
+    pub field_manager: Option<String>,
+    pub sent: Workload,
+    pub live: Option<Workload>,
+    pub template_changes: bool,
+    pub shape: Shape,
+    pub advice: Vec<String>,
+}
+
+impl Review {
+    pub fn parse(body: &[u8], kinds: &Kinds) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            request: Value,
+        }
+        check_complexity(body)?;
+        let Envelope { request } = serde_json::from_slice(body).map_err(|_| Refusal::Malformed)?;
+        let uid = request["uid"].as_str().ok_or(Refusal::Malformed)?.to_owned();
+        Ok(Self { uid, subject: subject(&request, kinds).unwrap_or(Subject::Other(Vec::new())) })
+    }
+}
+
+fn check_complexity(body: &[u8]) -> Result<(), Refusal> {
+    let (mut punctuation, mut from, mut depth) = (Punctuation::default(), 0, 0_usize);
+    for _ in 0..MAX_PUNCTUATION {
+        let Some(at) = punctuation.find(body, from) else { return Ok(()) };
+        match body[at] {
+            b'{' | b'[' if depth == MAX_DEPTH => break,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        from = at + 1;
+    }
+    Err(Refusal::TooComplex)
+}
+
+/// `None` if the request makes no sense.
+fn subject(request: &Value, kinds: &Kinds) -> Option<Subject> {
+    let object = &request["object"];
+    let old = match (request["operation"].text(), request["subResource"].text()) {
+        ("CREATE", "") => None,
+        ("UPDATE", "") => Some(&request["oldObject"]),
+        _ => return None,
+    };
+    let kind_name = request["kind"]["kind"].text();
+    let Some(kind) = kinds.find(request["kind"]["group"].text(), kind_name) else {
+        return Some(match object["metadata"]["annotations"][PROBE].as_str() {
+            Some(name) => Subject::Probe(name.into()),
+            None => Subject::Other(advice::on_other_kind(kind_name, object)),
+        });
+    };
+    let mut sent = Workload::reduce(kind, object).ok()?;
+    // The request's namespace is the one that the API server authorised.
+    sent.id.namespace = request["namespace"].as_str().filter(|name| !name.is_empty())?.into();
+    Some(Subject::Workload(Box::new(Write {
+        user: request["userInfo"]["username"].text().to_owned(),
+        field_manager: request["options"]["fieldManager"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+            .map(String::from),
+        sent,
+        live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
+        template_changes: old
+            .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
+        shape: Shape::of(kind, object),
+        advice: advice::on_labels(object).collect(),
+    })))
+}
+
+pub fn response(uid: &str, patch: &[PatchOperation], warnings: &[String]) -> String {
+    let mut response = json!({"uid": uid, "allowed": true});
+    if !patch.is_empty() {
+        response["patchType"] = json!("JSONPatch");
+        response["patch"] = json!(BASE64_STANDARD.encode(json!(patch).to_string()));
+    }
+    if !warnings.is_empty() {
+        let line =
+            |warning: &String| format!("restamp: {}", one_line(&clipped(warning, MAX_WARNING)));
+        response["warnings"] = warnings.iter().take(MAX_WARNINGS).map(line).collect();
+    }
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
+        .to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(body: &str) -> Result<Review, Refusal> {
+        Review::parse(body.as_bytes(), &Kinds::built_in())
+    }
+
+    #[test]
+    fn what_is_no_review_is_refused() {
+        for body in ["", "hello", "[]", "{}", r#"{"request":{}}"#, r#"{"request":{"uid":7}}"#] {
+            assert_eq!(parse(body).err(), Some(Refusal::Malformed), "{body}");
+        }
+        assert_eq!(parse(&"[".repeat(MAX_DEPTH + 1)).err(), Some(Refusal::TooComplex));
+        assert_eq!(
+            parse(&format!("[{}0]", "0,".repeat(MAX_PUNCTUATION))).err(),
+            Some(Refusal::TooComplex)
+        );
+    }
+
+    #[test]
+    fn an_object_that_makes_no_sense_keeps_its_uid_and_is_left_alone() {
+        for object in [
+            json!(null),
+            json!(7),
+            json!({"spec": []}),
+            json!({"metadata": 1, "spec": {"template": {}}}),
+        ] {
+            let kind = json!({"group": "apps", "kind": "Deployment"});
+            let request = json!({"uid": "u", "operation": "CREATE", "namespace": "n", "kind": kind, "object": object});
+            let review = parse(&json!({"request": request}).to_string()).unwrap();
+            assert!(review.uid == "u" && matches!(review.subject, Subject::Other(_)), "{object}");
+        }
+    }
+}
