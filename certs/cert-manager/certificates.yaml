@@ -3,6 +3,7 @@ kind: Certificate
 metadata:
   name: restamp-ca
   namespace: restamp-system
+  labels: {app.kubernetes.io/name: restamp, app.kubernetes.io/instance: restamp}
 spec:
   isCA: true
   commonName: restamp-ca
@@ -20,6 +21,7 @@ kind: Certificate
 metadata:
   name: restamp-serving
   namespace: restamp-system
+  labels: {app.kubernetes.io/name: restamp, app.kubernetes.io/instance: restamp}
 spec:
   secretName: restamp-serving
   dnsNames: [restamp.restamp-system.svc]
@@ -34,6 +36,7 @@ kind: Issuer
 metadata:
   name: restamp-self-signed
   namespace: restamp-system
+  labels: {app.kubernetes.io/name: restamp, app.kubernetes.io/instance: restamp}
 spec:
   selfSigned: {}
 ---
@@ -42,6 +45,7 @@ kind: Issuer
 metadata:
   name: restamp-ca
   namespace: restamp-system
+  labels: {app.kubernetes.io/name: restamp, app.kubernetes.io/instance: restamp}
 spec:
   ca:
     secretName: restamp-ca

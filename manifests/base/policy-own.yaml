@@ -17,19 +17,26 @@ spec:
     - name: restamps-account
       expression: request.userInfo.username == 'system:serviceaccount:restamp-system:restamp'
   matchConstraints:
+    # This field is atomic, so a server-side apply would conflict over any default left out.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [secrets]
         operations: [CREATE]
+        scope: "*"
       - apiGroups: [coordination.k8s.io]
         apiVersions: [v1]
         resources: [leases]
         operations: [CREATE]
+        scope: "*"
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [mutatingwebhookconfigurations]
         operations: [UPDATE]
+        scope: "*"
   variables:
     - name: now
       expression: dyn(object)

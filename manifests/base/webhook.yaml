@@ -8,43 +8,63 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     clientConfig:
-      service:
-        name: restamp
-        namespace: restamp-system
-        path: /mutate
-    reinvocationPolicy: IfNeeded
-    rules:
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [deployments, statefulsets, daemonsets]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
-      - apiGroups: [apps.openshift.io]
-        apiVersions: [v1]
-        resources: [deploymentconfigs]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
-      - apiGroups: [argoproj.io]
-        apiVersions: [v1alpha1]
-        resources: [rollouts]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
-      - apiGroups: [apps.kruise.io]
-        apiVersions: [v1alpha1]
-        resources: [clonesets]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
-      - apiGroups: [serving.knative.dev]
-        apiVersions: [v1]
-        resources: [services]
-        operations: [CREATE, UPDATE]
-        scope: Namespaced
+      service: {name: restamp, namespace: restamp-system, path: /mutate}
     namespaceSelector:
       matchExpressions:
-        - key: restamp.dev/enabled
-          operator: Exists
-        - key: restamp.dev/enabled
-          operator: NotIn
-          values: ["false"]
+        - {key: restamp.dev/enabled, operator: Exists}
+        - {key: restamp.dev/enabled, operator: NotIn, values: ["false"]}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: "*"}
+  # The next two only warn, of settings that are misspelt or misplaced.
+  - name: advice.restamp.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: restamp, namespace: restamp-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: restamp.dev/enabled, operator: Exists}
+        - {key: restamp.dev/enabled, operator: NotIn, values: ["false"]}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets, pods], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: "*"}
+    # Keeps restamp out of the write path of every pod and source that has nothing to be warned of.
+    matchConditions:
+      - name: has-settings
+        expression: >-
+          !has(object.spec) ?
+          [object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({}).exists(k,
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$'))) :
+          !has(object.metadata.ownerReferences) &&
+          [object.metadata.?annotations, object.?spec.?template.?metadata.?annotations,
+          object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations].exists(m, m.orValue({}).exists(k,
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$') ||
+          k.contains('reloader.stakater.com/')))
+  - name: namespaces.restamp.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: restamp, namespace: restamp-system, path: /mutate}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE], scope: "*"}
+    matchConditions:
+      - name: has-settings
+        expression: >-
+          [object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({}).exists(k,
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')))

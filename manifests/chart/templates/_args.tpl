@@ -3,10 +3,10 @@
 serve
 --name={{ include "restamp.name" . }}
 {{- if ne (int .Values.ports.webhook) 8443 }}
---listen=0.0.0.0:{{ .Values.ports.webhook }}
+--listen=:{{ .Values.ports.webhook }}
 {{- end }}
 {{- if ne (int .Values.ports.metrics) 8080 }}
---ops-listen=0.0.0.0:{{ .Values.ports.metrics }}
+--ops-listen=:{{ .Values.ports.metrics }}
 {{- end }}
 {{- with .Values.namespaces }}
 --namespaces={{ join "," . }}

@@ -1,4 +1,4 @@
-{{/* Takes (list $ SUFFIX). Opens a policy that applies to restamp's account alone. */}}
+{{/* Takes (list $ SUFFIX). Opens a policy for restamp's account alone, up to its resourceRules. */}}
 {{- define "restamp.policy" -}}
 {{- $root := first . -}}
 apiVersion: admissionregistration.k8s.io/v1
@@ -16,6 +16,11 @@ spec:
   matchConditions:
     - name: restamps-account
       expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ include "restamp.name" $root }}'
+  matchConstraints:
+    # This field is atomic, so a server-side apply would conflict over any default left out.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
 {{- end }}
 
 {{/*

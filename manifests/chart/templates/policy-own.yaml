@@ -6,20 +6,22 @@
 {{- end -}}
 # RBAC cannot limit a create to a name, nor a patch of the webhook configuration to its caBundle.
 {{ include "restamp.policy" (list . "-own") }}
-  matchConstraints:
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [secrets]
         operations: [CREATE]
+        scope: "*"
       - apiGroups: [coordination.k8s.io]
         apiVersions: [v1]
         resources: [leases]
         operations: [CREATE]
+        scope: "*"
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
         resources: [mutatingwebhookconfigurations]
         operations: [UPDATE]
+        scope: "*"
   variables:
     - name: now
       expression: dyn(object)

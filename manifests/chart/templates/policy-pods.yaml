@@ -1,12 +1,12 @@
 {{- if and .Values.admissionPolicy.enabled .Values.reload.namespaces (not .Values.observe) -}}
 # A patch of a pod could swap its image, and an ephemeral container could be privileged.
 {{ include "restamp.policy" (list . "-pods") }}
-  matchConstraints:
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
         resources: [pods, pods/ephemeralcontainers]
         operations: [UPDATE]
+        scope: "*"
   variables:
     - name: levels
       expression: |-

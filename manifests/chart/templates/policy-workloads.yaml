@@ -5,13 +5,13 @@
 {{- end -}}
 # RBAC cannot grant less than a patch of the whole workload. This narrows it to three annotations.
 {{ include "restamp.policy" (list . "-workloads") }}
-  matchConstraints:
     resourceRules:
       {{- range include "restamp.workloads" . | fromYamlArray }}
       - apiGroups: [{{ .group }}]
         apiVersions: [{{ .version }}]
         resources: [{{ join ", " .resources }}]
         operations: [UPDATE]
+        scope: "*"
       {{- end }}
   variables:
     # For the new object and the old: each map on the way to an annotation, by its path.

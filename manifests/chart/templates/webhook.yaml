@@ -1,35 +1,3 @@
-{{- define "restamp.hook" -}}
-admissionReviewVersions: [v1]
-sideEffects: None
-failurePolicy: Ignore
-timeoutSeconds: 3
-clientConfig:
-  service:
-    name: {{ include "restamp.name" . }}
-    namespace: {{ quote .Release.Namespace }}
-    path: /mutate
-{{- end }}
-
-{{- define "restamp.workloadRules" -}}
-reinvocationPolicy: IfNeeded
-rules:
-  {{- range include "restamp.workloads" . | fromYamlArray }}
-  - apiGroups: [{{ .group }}]
-    apiVersions: [{{ .version }}]
-    resources: [{{ join ", " .resources }}]
-    operations: [CREATE, UPDATE]
-    scope: Namespaced
-  {{- end }}
-{{- end }}
-
-{{- define "restamp.servedNamespaces" -}}
-{{- with .Values.namespaces }}
-        - key: kubernetes.io/metadata.name
-          operator: In
-          values: {{ toJson . }}
-{{- end }}
-{{- end }}
-
 {{- if not .Values.observe -}}
 # No caBundle here: it is filled in at run time, and applying this again leaves it alone.
 apiVersion: admissionregistration.k8s.io/v1
@@ -45,26 +13,29 @@ kind: MutatingWebhookConfiguration
 webhooks:
   - name: workloads.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.labelled" . | nindent 4 }}
     {{- include "restamp.workloadRules" . | nindent 4 }}
-    namespaceSelector:
-      matchExpressions:
-        - key: restamp.dev/enabled
-          operator: Exists
-        - key: restamp.dev/enabled
-          operator: NotIn
-          values: ["false"]
-        {{- include "restamp.servedNamespaces" . }}
+  # The next two only warn, of settings that are misspelt or misplaced.
+  - name: advice.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.labelled" . | nindent 4 }}
+    {{- include "restamp.adviceRules" . | nindent 4 }}
+  - name: namespaces.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    rules:
+      {{ include "restamp.rule" (list "" "v1" "namespaces") }}
+    matchConditions:
+      - name: has-settings
+        expression: >-
+          {{- include "restamp.hasSettings" . | nindent 10 }}
   {{- if eq (toString .Values.unlabelled) "opt-in" }}
   - name: unlabelled.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.unlabelled" . | nindent 4 }}
     {{- include "restamp.workloadRules" . | nindent 4 }}
-    namespaceSelector:
-      matchExpressions:
-        - key: restamp.dev/enabled
-          operator: DoesNotExist
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: [kube-system, {{ quote .Release.Namespace }}]
-        {{- include "restamp.servedNamespaces" . }}
+  - name: unlabelled-advice.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.unlabelled" . | nindent 4 }}
+    {{- include "restamp.adviceRules" . | nindent 4 }}
   {{- end }}
 {{- end }}
