@@ -1,0 +1,91 @@
+use restamp_testkit::{Namespace, json, repository, run, tool};
+
+use crate::{
+    kubectl::Kubectl,
+    trial::{Release, Tool, Trial},
+};
+
+const SERVER_SIDE: &[&str] = &["--server-side=true"];
+/// Helm 3's way.
+const CLIENT_SIDE: &[&str] = &["--server-side=false"];
+const FORCE_REPLACE: &[&str] = &["--server-side=false", "--force-replace"];
+
+struct Helm {
+    flags: &'static [&'static str],
+    /// The chart hashes its config into the pod template itself.
+    checksum: bool,
+}
+
+impl Helm {
+    fn with(flags: &'static [&'static str]) -> Self {
+        Self { flags, checksum: false }
+    }
+
+    fn on_chart(&self, ns: &Namespace, verb: &[&str], release: &Release) -> String {
+        let values = json!({
+            "level": release.level,
+            "image": release.image(),
+            "replicas": release.replicas,
+            "workloads": release.workloads,
+            "checksum": self.checksum,
+        });
+        let mut helm = ns.plane().command(tool("helm"));
+        helm.args(verb).arg("app").arg(repository().join("tests/gitops/chart"));
+        run(helm.args(["--namespace", ns.name(), "--values=-"]), &values.to_string()).ok()
+    }
+
+    fn roll_back(&self, ns: &Namespace) {
+        let mut helm = ns.plane().command(tool("helm"));
+        run(helm.args(["rollback", "app", "--namespace", ns.name()]).args(self.flags), "").ok();
+    }
+}
+
+impl Tool for Helm {
+    fn apply(&self, ns: &Namespace, release: &Release) {
+        self.on_chart(ns, &[&["upgrade", "--install"], self.flags].concat(), release);
+    }
+
+    /// Helm has no diff of its own.
+    fn drift(&self, ns: &Namespace, release: &Release) -> Option<String> {
+        Kubectl::Apply.diff(ns, &self.on_chart(ns, &["template"], release))
+    }
+}
+
+#[test]
+fn a_server_side_upgrade_passes_through() {
+    Trial::start(Helm::with(SERVER_SIDE)).run_all();
+}
+
+#[test]
+fn a_client_side_upgrade_passes_through() {
+    Trial::start(Helm::with(CLIENT_SIDE)).run_all();
+}
+
+#[test]
+fn force_replace_passes_through() {
+    Trial::start(Helm::with(FORCE_REPLACE)).run_all();
+}
+
+#[test]
+fn a_rollback_is_one_rollout_back_to_the_old_replica_set() {
+    for flags in [SERVER_SIDE, CLIENT_SIDE, FORCE_REPLACE] {
+        let trial = Trial::start(Helm::with(flags));
+        let stamps = trial.stamps();
+        for (version, replica_sets) in [(1, 2), (2, 3)] {
+            let next = Release { level: 2, version, ..trial.release };
+            trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
+            trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
+            assert_eq!(trial.stamps(), stamps, "{flags:?}");
+            assert_eq!(trial.workloads().map(|web| web.revisions().len()), [replica_sets; 2]);
+        }
+        trial.assert_no_drift("after a rollback");
+    }
+}
+
+#[test]
+fn a_charts_own_checksum_adds_no_rollout() {
+    let mut trial = Trial::start(Helm { flags: SERVER_SIDE, checksum: true });
+    trial.change_config();
+    trial.apply_again();
+    trial.change_config_and_image(1);
+}

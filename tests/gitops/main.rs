@@ -1,0 +1,10 @@
+//! Deployment tools pass through restamp unchanged: exact rollout counts, and no drift.
+
+mod argo;
+mod flux;
+mod go;
+mod helm;
+mod kubectl;
+mod kustomize;
+mod opentofu;
+mod trial;
