@@ -9,5 +9,6 @@ pub mod cli;
 pub mod cluster;
 pub mod controller;
 pub mod ops;
+pub mod reload;
 pub mod rules;
 pub mod webhook;

@@ -17,6 +17,7 @@ pub mod pattern;
 pub mod quiet;
 pub mod reconcile;
 pub mod references;
+pub mod reload;
 pub mod settings;
 pub mod source;
 pub mod status;

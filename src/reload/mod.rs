@@ -1,0 +1,108 @@
+//! Bringing running pods to a new config without a rollout: by reloading them, or by evicting them.
+//!
+//! A [`step`] looks at the pods, does what is due and returns. It keeps nothing in memory, so it
+//! can be dropped at any point and carried on by another replica.
+
+mod container;
+mod evict;
+pub mod exec;
+pub mod http;
+mod in_place;
+pub mod local;
+mod pods;
+mod visit;
+pub mod watcher;
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::SignedDuration;
+use serde_json::Value;
+
+use self::exec::Exec;
+use crate::{
+    cluster::api::{self, Api},
+    ops::metrics::Metrics,
+    rules::{ledger::Change, reload::Run},
+};
+
+/// For one signal, command or request.
+pub const ACTION_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// restamp's own image. Without it, an image with no shell cannot be verified or signalled.
+    pub helper_image: Option<String>,
+    /// The longest that a kubelet takes to refresh a volume when left alone.
+    pub kubelet_period: SignedDuration,
+    /// How long a new or restarted pod may take to become ready.
+    pub patience: SignedDuration,
+}
+
+pub struct Context {
+    pub api: Api,
+    pub exec: Arc<dyn Exec>,
+    pub metrics: Arc<Metrics>,
+    pub options: Options,
+}
+
+impl Context {
+    pub fn new(api: Api, metrics: Arc<Metrics>, options: Options) -> Self {
+        Self { exec: Arc::new(api.clone()), api, metrics, options }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Reload,
+    Evict,
+}
+
+pub struct Job<'a> {
+    /// As just read.
+    pub workload: &'a Value,
+    pub mode: Mode,
+    /// Against the ledger. Empty if the config was reverted during the run, which is then undone.
+    pub changes: &'a [Change],
+    pub run: &'a Run,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Working {
+        message: String,
+        retry_in: Duration,
+    },
+    /// `unverified` of the `pods` were reloaded without proof that they had the new files.
+    Done {
+        pods: usize,
+        unverified: usize,
+    },
+    /// This cannot be done in place; a rollout can still deliver the change.
+    FallBack(String),
+    /// The change itself broke a pod. Further steps do nothing unless that pod recovers.
+    Failed(String),
+}
+
+pub async fn step(context: &Context, job: &Job<'_>) -> Result<Progress, api::Error> {
+    let attempt = async {
+        let pods = match pods::owned_by(&context.api, job.workload).await? {
+            Ok(pods) => pods,
+            Err(why) => return Ok(Progress::FallBack(why.into())),
+        };
+        match job.mode {
+            Mode::Reload => in_place::step(context, job, &pods).await,
+            Mode::Evict => evict::step(context, job, &pods).await,
+        }
+    };
+    match attempt.await {
+        Err(error) if error.is(403) => Ok(Progress::FallBack(format!(
+            "restamp may not act on pods here; grant it the reload rights in this namespace: {error}"
+        ))),
+        other => other,
+    }
+}
+
+/// Each step lists the pods, so a large workload is looked at less often.
+fn paced(wait: Duration, pods: usize) -> Duration {
+    wait.max(Duration::from_millis(5) * u32::try_from(pods).unwrap_or(u32::MAX))
+}

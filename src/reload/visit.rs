@@ -1,0 +1,185 @@
+//! One visit to one pod: have the kubelet deliver, see that it has, and only then act.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{Context, container::Container, local::sum, pods};
+use crate::{
+    cluster::{
+        api::{Api, Error, Patch},
+        resource::Resource,
+    },
+    rules::{
+        Name,
+        json::Lenient,
+        reload::{
+            Action, Plan,
+            files::{Sums, Volume},
+            pod::Pod,
+            record::{MAX_ATTEMPTS, PROGRESS, Record},
+        },
+        source::{SourceId, SourceKind},
+        status::to_the_millisecond,
+    },
+};
+
+/// The kubelet's own cache may have been behind when it was last asked.
+const ASK_AGAIN: SignedDuration = SignedDuration::from_secs(5);
+/// Files that are seen to be old after this many kubelet periods are not going to change.
+const PERIODS_TO_DELIVER: i32 = 3;
+/// For a kubelet to refresh the files of a container that is not running, once asked.
+const STOPPED_WAIT: SignedDuration = SignedDuration::from_secs(10);
+
+pub enum Outcome {
+    Acted,
+    Waiting { why: String, retry_in: Duration },
+    GaveUp(String),
+}
+
+enum Delivery {
+    Arrived,
+    Behind,
+    Unknown(String),
+}
+
+pub struct Visit<'a> {
+    pub context: &'a Context,
+    pub sources: &'a BTreeMap<SourceId, Sums>,
+    pub pod: Pod,
+    pub plan: &'a Plan,
+    pub record: Record,
+    /// No pod has yet proven the config.
+    pub is_first: bool,
+}
+
+impl Visit<'_> {
+    pub async fn run(mut self) -> Result<Outcome, Error> {
+        let now = Timestamp::now();
+        if let Some(acting) = &self.record.acting {
+            let verified = acting.verified;
+            return match Duration::try_from(self.record.backoff_left(now)) {
+                Ok(retry_in) => Ok(Outcome::Waiting { why: RETRYING.into(), retry_in }),
+                Err(_) => self.act(verified).await,
+            };
+        }
+        let (waited, period) =
+            (now.duration_since(self.record.asked), self.context.options.kubelet_period);
+        let runs = self.plan.targets.keys().any(|name| self.pod.is_running(name));
+        let why = match self.delivery().await {
+            Delivery::Arrived if runs => return self.act(true).await,
+            Delivery::Arrived if waited >= STOPPED_WAIT.min(period) => {
+                return self.act(false).await;
+            }
+            Delivery::Unknown(_) if waited >= period => return self.act(false).await,
+            Delivery::Behind if waited >= period * PERIODS_TO_DELIVER => {
+                return Ok(Outcome::GaveUp("the kubelet did not deliver the new files".into()));
+            }
+            Delivery::Arrived | Delivery::Behind => "waiting for the new files".into(),
+            Delivery::Unknown(why) => format!("waiting out the kubelet's period, because {why}"),
+        };
+        if now.duration_since(self.record.at) >= ASK_AGAIN.max(waited / 4) {
+            self.save().await?;
+        }
+        let retry_in =
+            (waited.unsigned_abs() / 8).clamp(Duration::from_millis(250), Duration::from_secs(5));
+        Ok(Outcome::Waiting { why, retry_in })
+    }
+
+    /// A container that is not running has nothing to show, and reads its files when it starts.
+    async fn delivery(&self) -> Delivery {
+        let mut found = Delivery::Arrived;
+        for (name, volumes) in
+            self.plan.targets.iter().filter(|(name, _)| self.pod.is_running(name))
+        {
+            for volume in Volume::all(&self.pod, name).filter(|v| volumes.contains(v.name)) {
+                match self.container(name).list(&volume).await {
+                    Ok(seen) if volume.holds(self.sources, seen.clone()) => {}
+                    Ok(_) => return Delivery::Behind,
+                    Err(why) => {
+                        found = Delivery::Unknown(why);
+                        break;
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    async fn act(mut self, verified: bool) -> Result<Outcome, Error> {
+        self.record.attempt(&self.pod, self.plan, self.is_first, verified);
+        self.save().await?;
+        let (mut done, mut failure) = (Vec::<&Name>::new(), None);
+        for name in self.record.left(&self.pod, self.plan) {
+            let action = &self.plan.actions[name];
+            // Containers share a network, so the same request twice would be one reload twice.
+            let is_repeat = matches!(action, Action::Http(_))
+                && done.iter().any(|other| {
+                    self.pod.is_running(other) && self.plan.actions[*other] == *action
+                });
+            if self.pod.is_running(name)
+                && !is_repeat
+                && let Err(why) = self.container(name).act().await
+            {
+                failure = Some(format!("`{action}` failed in container {name}: {why}"));
+                break;
+            }
+            done.push(name);
+        }
+        let acting = self.record.acting.as_mut().expect("an attempt was just counted");
+        acting.done.extend(done.into_iter().cloned());
+        let attempts = acting.attempts;
+        self.save().await?;
+
+        let (namespace, pod) = (self.pod.namespace(), self.pod.name());
+        let Some(why) = failure else {
+            tracing::info!(namespace, pod, verified, "reloaded");
+            return Ok(Outcome::Acted);
+        };
+        self.context.metrics.count_failure("reload");
+        tracing::warn!(namespace, pod, attempts, "{why}");
+        Ok(match attempts {
+            MAX_ATTEMPTS.. => Outcome::GaveUp(format!("{why} ({attempts} attempts)")),
+            _ => {
+                let retry_in = self.record.backoff_left(self.record.at).unsigned_abs();
+                Outcome::Waiting { why: format!("{why}; {RETRYING}"), retry_in }
+            }
+        })
+    }
+
+    fn container<'a>(&'a self, name: &'a Name) -> Container<'a> {
+        Container { context: self.context, pod: &self.pod, name, action: &self.plan.actions[name] }
+    }
+
+    async fn save(&mut self) -> Result<(), Error> {
+        self.record.at = to_the_millisecond(Timestamp::now());
+        self.pod = write(&self.context.api, &self.pod, &self.record).await?;
+        Ok(())
+    }
+}
+
+const RETRYING: &str = "its action will be tried again";
+
+/// The UID makes this fail on another pod of the same name.
+pub async fn write(api: &Api, pod: &Pod, record: &Record) -> Result<Pod, Error> {
+    let text = serde_json::to_string(record).map_err(|_| Error::Malformed)?;
+    let patch = json!({"metadata": {"uid": pod.uid(), "annotations": {PROGRESS: text}}});
+    api.patch(&pods::path(pod), Patch::Merge, &patch).await.map(Pod)
+}
+
+/// The digest of each value in a source, as `sha256sum` would give it for the mounted file.
+pub async fn read_sums(api: &Api, namespace: &str, id: &SourceId) -> Result<Sums, Error> {
+    let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
+    let source: Value = api.get(&path).await?.unwrap_or_default();
+    let (plain, encoded) = match id.kind {
+        SourceKind::ConfigMap => (&source["data"], &source["binaryData"]),
+        SourceKind::Secret => (&Value::Null, &source["data"]),
+    };
+    let plain = plain.pairs().map(|(key, value)| Ok((key.into(), sum(value.as_bytes()))));
+    let encoded = encoded.pairs().map(|(key, value)| {
+        Ok((key.into(), sum(&BASE64_STANDARD.decode(value).map_err(|_| Error::Malformed)?)))
+    });
+    plain.chain(encoded).collect()
+}
