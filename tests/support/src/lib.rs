@@ -9,9 +9,7 @@
 //! let web = ns.create(deployment("web").env_from("configmap/app"));
 //!
 //! config.set("level", "debug");
-//! web.wait_for_rollouts(1);
-//! ns.settle(); // restamp has now dealt with everything above
-//! assert_eq!(web.rollouts(), 1);
+//! ns.expect_rollouts(&[(&web, 1)]); // one, and no more once restamp has dealt with everything
 //! ```
 //!
 //! | to | use |

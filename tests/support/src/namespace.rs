@@ -5,8 +5,8 @@ use std::{sync::OnceLock, thread};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, ControlPlane, ENABLED, Event, LEDGER, Object, Output, Source, Workload, config_map,
-    deployment, path, path_of,
+    Api, ControlPlane, ENABLED, Event, Object, Output, Source, Workload, config_map, deployment,
+    path, path_of,
     process::{read_log, tail},
     secret, wait_until,
 };
@@ -103,6 +103,18 @@ impl Namespace {
         self.plane.kubectl_with_input(&[&["--namespace", &self.name], arguments].concat(), input)
     }
 
+    /// Waits for each workload to reach its count of rollouts, and checks that it stops there.
+    #[track_caller]
+    pub fn expect_rollouts(&self, expected: &[(&Workload, u64)]) {
+        for (workload, count) in expected {
+            workload.wait_for_rollouts(*count);
+        }
+        self.settle();
+        for (workload, count) in expected {
+            assert_eq!(workload.rollouts(), *count, "rollouts of {}", workload.path());
+        }
+    }
+
     /// Returns once restamp has dealt with every earlier change here: the barrier to put before
     /// asserting that something did *not* happen.
     ///
@@ -117,7 +129,7 @@ impl Namespace {
             let manifest = manifest.env_from("secret/sentinel").env_from("configmap/sentinel");
             (self.create(manifest), sources)
         });
-        wait_until("the sentinel to be adopted", || sentinel.annotation(LEDGER).is_some());
+        sentinel.wait_for_ledger();
         for source in sources {
             let before = sentinel.stamp();
             source.set("round", &self.plane.scratch().unique("round"));

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde_json::{Value, json};
 
-use crate::{Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, path, wait_within};
+use crate::{Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, path, wait_for, wait_within};
 
 #[derive(Clone)]
 pub struct Object {
@@ -139,6 +139,12 @@ impl Workload {
     #[track_caller]
     pub fn ledger(&self) -> Option<String> {
         self.annotation(LEDGER)
+    }
+
+    /// Waits until it has a ledger, as after adoption.
+    #[track_caller]
+    pub fn wait_for_ledger(&self) -> String {
+        wait_for(&format!("a ledger on {}", self.path), || self.ledger())
     }
 
     /// `restamp.dev/status`, parsed; null if there is none.

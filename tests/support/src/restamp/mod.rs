@@ -209,6 +209,13 @@ impl Restamp {
         self.plane().requests_by(&self.user())
     }
 
+    /// Those of its requests that asked to change the object called `name`.
+    pub fn writes_to(&self, name: &str) -> Vec<AuditEntry> {
+        let mut requests = self.requests();
+        requests.retain(|request| request.is_write() && request.name == name);
+        requests
+    }
+
     /// All that it has printed, over all restarts.
     pub fn logs(&self) -> String {
         read_log(&self.log)
