@@ -70,6 +70,11 @@ impl ControlPlaneBuilder {
         ControlPlane::launch(self)
     }
 
+    /// A webhook registered by Service must not make a plane on loopback dial another machine.
+    fn service_network(&self) -> &'static str {
+        if self.address.is_loopback() { "127.96" } else { "10.96" }
+    }
+
     /// Starts etcd, and gives its URL.
     pub(super) fn etcd(&self, scratch: &Scratch) -> (Process, String) {
         let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
@@ -87,7 +92,9 @@ impl ControlPlaneBuilder {
     }
 
     pub(super) fn write_credentials(&self, scratch: &Scratch, authority: &Authority, token: &str) {
-        let hosts = [&self.address.to_string(), "localhost", "10.96.0.1", "kubernetes.default.svc"];
+        let (address, service) =
+            (self.address.to_string(), format!("{}.0.1", self.service_network()));
+        let hosts = [&address, &service, "localhost", "kubernetes.default.svc"];
         let serving = authority.issue("kube-apiserver", &hosts);
         scratch.write("ca.crt", authority.pem());
         scratch.write("apiserver.crt", serving.certificate);
@@ -106,6 +113,7 @@ impl ControlPlaneBuilder {
             .arg(format!("--bind-address={}", self.address))
             .arg(format!("--advertise-address={}", self.address))
             .arg(format!("--secure-port={port}"))
+            .arg(format!("--service-cluster-ip-range={}.0.0/16", self.service_network()))
             .args([
                 "--tls-cert-file=apiserver.crt",
                 "--tls-private-key-file=apiserver.key",
@@ -115,7 +123,6 @@ impl ControlPlaneBuilder {
                 "--service-account-issuer=https://kubernetes.default.svc",
                 "--service-account-key-file=accounts.pub",
                 "--service-account-signing-key-file=accounts.key",
-                "--service-cluster-ip-range=10.96.0.0/16",
                 "--allow-privileged",
                 // The default reconciler refuses a loopback address.
                 "--endpoint-reconciler-type=none",

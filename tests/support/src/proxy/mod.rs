@@ -36,6 +36,8 @@ pub enum Fault {
     HoldEvents,
     /// [`Fault::Hold`] and [`Fault::HoldEvents`] together: a network that delivers nothing.
     Partition,
+    /// The first text is replaced by the second in its answer, and in watches that are open.
+    Rewrite(&'static str, &'static str),
 }
 
 /// What happens to the watches that are open.

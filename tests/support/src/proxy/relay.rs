@@ -34,15 +34,22 @@ impl Shared {
                 Fault::HangUp => return Err("injected".into()),
                 Fault::Delay(delay) => tokio::time::sleep(delay).await,
                 Fault::Hold | Fault::Partition => self.while_any(|r| Arc::ptr_eq(r, rule)).await,
-                Fault::LoseAnswer | Fault::HoldEvents => {}
+                Fault::LoseAnswer | Fault::HoldEvents | Fault::Rewrite(..) => {}
             }
         }
 
         head.uri = format!("{}{}", self.upstream.url, head.uri).parse()?;
         head.headers.remove(header::HOST);
         let answer = self.upstream.http.request(Request::from_parts(head, Full::new(body))).await?;
-        if rule.is_some_and(|rule| rule.fault == Fault::LoseAnswer) {
-            return Err("injected".into());
+        match rule.map(|rule| rule.fault) {
+            Some(Fault::LoseAnswer) => return Err("injected".into()),
+            Some(fault @ Fault::Rewrite(..)) if seen.verb != "watch" => {
+                let (mut head, body) = answer.into_parts();
+                head.headers.remove(header::CONTENT_LENGTH);
+                let body = rewritten(body.collect().await?.to_bytes(), fault);
+                return Ok(Response::from_parts(head, body.into()));
+            }
+            _ => {}
         }
         if seen.verb != "watch" || !answer.status().is_success() {
             return Ok(answer.map(Body::new));
@@ -85,7 +92,9 @@ impl OpenWatch {
             let lines = whole_lines(upstream, partial).await;
             let holds = |fault| matches!(fault, Fault::HoldEvents | Fault::Partition);
             shared.while_any(|rule| holds(rule.fault) && (rule.matches)(seen)).await;
-            lines
+            let rules = shared.rules.borrow().clone();
+            let faults = rules.iter().filter(|rule| (rule.matches)(seen)).map(|rule| rule.fault);
+            Some(lines?.map(|lines| faults.fold(lines, rewritten)))
         };
         let mishap = tokio::select! {
             biased;
@@ -113,6 +122,13 @@ async fn whole_lines(body: &mut Incoming, partial: &mut Vec<u8>) -> Option<Resul
             let rest = partial.split_off(end + 1);
             return Some(Ok(std::mem::replace(partial, rest).into()));
         }
+    }
+}
+
+fn rewritten(body: Bytes, fault: Fault) -> Bytes {
+    match fault {
+        Fault::Rewrite(from, to) => String::from_utf8_lossy(&body).replace(from, to).into(),
+        _ => body,
     }
 }
 
