@@ -1,0 +1,131 @@
+//! Which ways of reading a source count, and for which keys.
+
+use restamp_testkit::{Manifest, Workload, daemon_set, deployment, json, stateful_set};
+
+use crate::namespace;
+
+/// Checks every form of reference to one kind of source against a change of each of two keys.
+fn each_form_follows_the_keys_that_it_sees(kind: &str) {
+    let ns = namespace();
+    let data = [("a", "1"), ("b", "1")];
+    let source =
+        if kind == "secret" { ns.secret("app", &data) } else { ns.config_map("app", &data) };
+    let app = &*format!("{kind}/app");
+    let create = |manifest: Manifest| ns.create(manifest.replicas(0));
+    let in_init_container = |manifest: Manifest| {
+        let mut init = manifest["spec"]["template"]["spec"]["containers"][0].clone();
+        init["name"] = json!("init");
+        manifest
+            .container(json!({"envFrom": null, "volumeMounts": null}))
+            .pod(json!({"initContainers": [init]}))
+    };
+    let see_both = [
+        deployment("env-from").env_from(app),
+        deployment("volume").volume(app),
+        deployment("projected").projected(&[(app, &[])]),
+        deployment("sub-path-expr").volume_with(app, &[], json!({"subPathExpr": "$(KEY)"})),
+        deployment("twice").env_key(app, "a").env_from(app).volume(app),
+        in_init_container(deployment("init-env").env_from(app)),
+        in_init_container(deployment("init-volume").volume(app)),
+    ]
+    .map(create);
+    let see_a = [
+        deployment("env-key").env_key(app, "a"),
+        deployment("items").volume_with(app, &["a"], json!({})),
+        deployment("projected-items").projected(&[(app, &["a"])]),
+        deployment("sub-path").volume_with(app, &[], json!({"subPath": "a"})),
+        deployment("items-sub-path").volume_with(app, &["a", "b"], json!({"subPath": "a"})),
+    ]
+    .map(create);
+    let see_nothing = [
+        deployment("unmounted").volume(app).container(json!({"volumeMounts": null})),
+        deployment("pull-secret").pod(json!({"imagePullSecrets": [{"name": "app"}]})),
+    ]
+    .map(create);
+    let expect = |counts: [u64; 3]| {
+        let groups: [&[Workload]; 3] = [&see_both, &see_a, &see_nothing];
+        let pairs =
+            groups.into_iter().zip(counts).flat_map(|(group, n)| group.iter().map(move |w| (w, n)));
+        ns.expect_rollouts(&pairs.collect::<Vec<_>>());
+    };
+
+    expect([0, 0, 0]);
+    source.set("b", "2");
+    expect([1, 0, 0]);
+    source.set("a", "2");
+    expect([2, 1, 0]);
+}
+
+#[test]
+fn each_form_of_reference_to_a_config_map_follows_the_keys_that_it_sees() {
+    each_form_follows_the_keys_that_it_sees("configmap");
+}
+
+#[test]
+fn each_form_of_reference_to_a_secret_follows_the_keys_that_it_sees() {
+    each_form_follows_the_keys_that_it_sees("secret");
+}
+
+#[test]
+fn deployments_stateful_sets_and_daemon_sets_each_roll_once() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("level", "info")]);
+    let [a, b, c] = [deployment("a"), stateful_set("b"), daemon_set("c")]
+        .map(|manifest| ns.create(manifest.env_from("configmap/app")));
+
+    config.set("level", "debug");
+
+    ns.expect_rollouts(&[(&a, 1), (&b, 1), (&c, 1)]);
+}
+
+#[test]
+fn only_the_reader_of_the_changed_key_rolls() {
+    let ns = namespace();
+    let shared = ns.secret("shared", &[("db", "1"), ("mail", "1")]);
+    let db = ns.create(deployment("db").env_key("secret/shared", "db"));
+    let mail = ns.create(deployment("mail").env_key("secret/shared", "mail"));
+
+    shared.set("mail", "2");
+    shared.set("unread", "new");
+
+    ns.expect_rollouts(&[(&mail, 1), (&db, 0)]);
+}
+
+#[test]
+fn a_source_of_the_same_name_but_another_kind_or_namespace_is_not_the_one_that_is_read() {
+    let (ns, elsewhere) = (namespace(), namespace());
+    ns.config_map("app", &[("key", "1")]);
+    let twins = [ns.secret("app", &[("key", "1")]), elsewhere.config_map("app", &[("key", "1")])];
+    let web = ns.create(deployment("web").env_from("configmap/app"));
+
+    twins.iter().for_each(|twin| twin.set("key", "2"));
+
+    ns.expect_rollouts(&[(&web, 0)]);
+}
+
+#[test]
+fn binary_data_counts_by_its_bytes() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("file", "hi")]);
+    let web = ns.create(deployment("web").volume("configmap/app"));
+
+    config.patch(json!({"data": null, "binaryData": {"file": "aGk="}}));
+    ns.expect_rollouts(&[(&web, 0)]);
+
+    config.patch(json!({"binaryData": {"file": "/w=="}}));
+    ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn adding_or_removing_a_key_rolls_the_readers_of_the_whole_source() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("a", "1")]);
+    let whole = ns.create(deployment("whole").volume("configmap/app"));
+    let one_key = ns.create(deployment("one-key").env_key("configmap/app", "a"));
+
+    config.set("b", "");
+    whole.wait_for_rollouts(1);
+    config.remove("b");
+
+    ns.expect_rollouts(&[(&whole, 2), (&one_key, 0)]);
+}
