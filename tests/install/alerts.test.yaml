@@ -1,4 +1,4 @@
-# For `promtool test rules`. Each case lists every alert that fires, so the others are shown silent.
+# For `promtool test rules`. A case that queries ALERTS lists all that fire, so the others are shown silent.
 rule_files: [../../manifests/chart/files/alerts.yaml]
 evaluation_interval: 1m
 tests:
@@ -18,6 +18,8 @@ tests:
       - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="window"}', values: 600000+60x60}
       - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="max-rollouts"}', values: 0+60x60}
       - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="missing-source"}', values: 0+60x20 0x40}
+      - {series: 'restamp_admissions_total{job="restamp", outcome="patched"}', values: 0+95x60}
+      - {series: 'restamp_admissions_total{job="restamp", outcome="degraded"}', values: 0+5x60}
       - {series: 'restamp_halted_changes{job="restamp"}', values: 0x60}
       - {series: 'restamp_expiring_certificates{job="restamp"}', values: 0x60}
     promql_expr_test:
@@ -83,6 +85,17 @@ tests:
         exp_samples:
           - {labels: '{alertname="RestampWebhookUnreachable", severity="warning"}', value: 1}
           - {labels: '{alertname="RestampCertificateExpiring", severity="warning"}', value: 1}
+
+  - name: a fifth of the admissions go without the config
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_admissions_total{job="restamp", outcome="patched"}', values: 0+8x30}
+      - {series: 'restamp_admissions_total{job="restamp", outcome="degraded"}', values: 0+2x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="RestampAdmissionsDegraded", severity="warning"}', value: 1}]
 
   - name: writes keep failing while the leader changes
     interval: 1m

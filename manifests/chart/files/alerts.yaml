@@ -36,6 +36,15 @@ groups:
         annotations:
           summary: The API server's calls to {{ $labels.name }} fail, so workloads are written unstamped.
           runbook: docs/operate.md#restampwebhookunreachable
+      - alert: RestampAdmissionsDegraded
+        expr: |-
+          sum by (job, namespace) (rate(restamp_admissions_total{job="restamp", outcome="degraded"}[10m]))
+            / sum by (job, namespace) (rate(restamp_admissions_total{job="restamp"}[10m])) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: restamp cannot read config in time for {{ $value | humanizePercentage }} of admissions.
+          runbook: docs/operate.md#restampadmissionsdegraded
       - alert: RestampCertificateExpiring
         expr: |-
           min by (job, namespace) (restamp_certificate_expiry_timestamp_seconds{job="restamp"})

@@ -1,0 +1,11 @@
+//! What is shipped around the binary: the chart, the kustomize base, and the monitoring files.
+
+mod applying;
+mod chart;
+mod installation;
+mod monitoring;
+mod pod;
+mod policy;
+mod rendering;
+mod rights;
+mod running;

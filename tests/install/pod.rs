@@ -1,0 +1,189 @@
+//! A process in the place of an installation's pod: same arguments, environment, files and account.
+
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use restamp_testkit::{
+    Api, Authority, ControlPlane, LEDGER, Metrics, Namespace, Process, Scratch, Value, deployment,
+    free_port, json, path, wait_until,
+};
+
+use crate::{
+    chart::{items, text},
+    installation::{Installation, plane_builder},
+};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
+
+/// Signs the certificate that the API server of [`exclusive_plane`] shows to webhooks.
+pub static CALLERS: LazyLock<Authority> = LazyLock::new(Authority::generate);
+
+/// A plane for one test at a time, since an installation serves the whole cluster.
+pub fn exclusive_plane() -> MutexGuard<'static, ControlPlane> {
+    static PLANE: LazyLock<Mutex<ControlPlane>> = LazyLock::new(|| {
+        let files = Scratch::new();
+        let flag =
+            format!("--admission-control-config-file={}", admission_config(&files).display());
+        let controllers = "deployment,validatingadmissionpolicy-status-controller";
+        Mutex::new(plane_builder().api_server_flag(flag).controllers(controllers).start())
+    });
+    PLANE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// As in docs/install.md, but for every webhook.
+fn admission_config(files: &Scratch) -> PathBuf {
+    let identity = CALLERS.issue("kube-apiserver", &[]);
+    let user = json!({
+        "client-certificate-data": BASE64.encode(identity.certificate),
+        "client-key-data": BASE64.encode(identity.key),
+    });
+    let users =
+        json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]});
+    let version = "apiserver.config.k8s.io/v1";
+    let plugin = json!({"name": "MutatingAdmissionWebhook", "configuration": {
+        "apiVersion": version,
+        "kind": "WebhookAdmissionConfiguration",
+        "kubeConfigFile": files.write("webhooks.kubeconfig", users.to_string()),
+    }});
+    let config =
+        json!({"apiVersion": version, "kind": "AdmissionConfiguration", "plugins": [plugin]});
+    files.write("admission.json", config.to_string())
+}
+
+pub struct Pod<'a> {
+    installation: &'a Installation,
+    process: Process,
+    ops: Api,
+    pub ops_address: String,
+    _root: Scratch,
+}
+
+impl<'a> Pod<'a> {
+    pub fn start(installation: &'a Installation) -> Self {
+        let (plane, home, root) = (installation.plane(), &installation.home, Scratch::new());
+        let spec = installation.pod_template()["spec"].take();
+        let container = &spec["containers"][0];
+        let (webhook_port, ops_address) = (free_port(), format!("127.0.0.1:{}", free_port()));
+        route_service(installation, webhook_port);
+        mount_volumes(home, &spec, &root);
+
+        let mut command = plane.command(BINARY);
+        let account = text(&spec["serviceAccountName"]);
+        command.env("KUBECONFIG", plane.kubeconfig_for_service_account(home.name(), account));
+        set_environment(&mut command, home, container);
+        let arguments = items(&container["args"]).iter().map(text);
+        let in_root = format!("={}/", root.path().display());
+        command
+            .args(
+                arguments
+                    .filter(|arg| !arg.contains("listen="))
+                    .map(|arg| arg.replace("=/", &in_root)),
+            )
+            .args(["--namespace", home.name(), "--ops-listen", &ops_address])
+            .args(["--listen", &format!("127.0.0.1:{webhook_port}")]);
+
+        let mut process = Process::spawn(&mut command, &root.path().join("log"));
+        let ops = Api::new(&format!("http://{ops_address}"), "");
+        for probe in ["readinessProbe", "livenessProbe"] {
+            wait_until(probe, || {
+                process.assert_running();
+                ops.get(text(&container[probe]["httpGet"]["path"])).is_ok()
+            });
+        }
+        Self { installation, process, ops, ops_address, _root: root }
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        Metrics(text(&self.ops.get("/metrics").ok()).to_owned())
+    }
+
+    pub fn is_called_for(&self, ns: &Namespace) -> bool {
+        let probe = ns.place(deployment("probe").env_from("configmap/probe?"));
+        ns.api().dry_run().create(&probe).ok()["metadata"]["annotations"][LEDGER].is_string()
+    }
+
+    /// The webhook stamps a new Deployment, and the controller rolls it once for a change.
+    pub fn roll_a_workload_in(&self, ns: &Namespace) {
+        wait_until("the API server to call restamp", || self.is_called_for(ns));
+        let config = ns.config_map("app", &[("level", "info")]);
+        let web = ns.create(deployment("web").replicas(0).env_from("configmap/app"));
+        assert!(web.stamp().is_some());
+        config.set("level", "debug");
+        web.wait_for_rollouts(1);
+        web.wait_for_event("RolledOut");
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_was_forbidden(&self) {
+        let requests = self.installation.plane().requests_by(&self.installation.user());
+        let forbidden: Vec<_> = requests.iter().filter(|request| request.status == 403).collect();
+        assert!(!requests.is_empty() && forbidden.is_empty(), "{forbidden:#?}");
+    }
+}
+
+impl Drop for Pod<'_> {
+    fn drop(&mut self) {
+        self.process.kill();
+        // An observer has none.
+        let _ = self.installation.plane().api().delete(self.installation.webhooks().path());
+        if std::thread::panicking() {
+            eprintln!("--- restamp's log\n{}", self.process.log());
+        }
+    }
+}
+
+/// In place of kube-proxy. The API server still checks the certificate against the Service's name.
+fn route_service(installation: &Installation, port: u16) {
+    let api = installation.plane().api();
+    let service = path("v1", "Service", installation.home.name(), &installation.name);
+    api.patch(&service, &json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}))
+        .ok();
+    let mut configuration = api.get(installation.webhooks().path()).body;
+    if let Some(webhooks) = configuration["webhooks"].as_array_mut() {
+        for webhook in webhooks {
+            webhook["clientConfig"]["service"]["port"] = port.into();
+        }
+        api.replace(&configuration).ok();
+    }
+}
+
+fn mount_volumes(home: &Namespace, spec: &Value, root: &Scratch) {
+    for mount in spec["containers"][0]["volumeMounts"].as_array().into_iter().flatten() {
+        let volume = items(&spec["volumes"]).iter().find(|v| v["name"] == mount["name"]).unwrap();
+        let files = match volume["secret"]["secretName"].as_str() {
+            Some(name) => read(home, "Secret", name),
+            None => read(home, "ConfigMap", text(&volume["configMap"]["name"])),
+        };
+        let directory = root.path().join(text(&mount["mountPath"]).trim_start_matches('/'));
+        fs::create_dir_all(&directory).unwrap();
+        for (name, contents) in files {
+            fs::write(directory.join(name), contents).unwrap();
+        }
+    }
+}
+
+fn set_environment(command: &mut Command, home: &Namespace, container: &Value) {
+    for variable in container["env"].as_array().into_iter().flatten() {
+        let from = &variable["valueFrom"]["secretKeyRef"];
+        let value = match variable["value"].as_str() {
+            Some(value) => value.to_owned(),
+            None => read(home, "Secret", text(&from["name"]))[text(&from["key"])].clone(),
+        };
+        command.env(text(&variable["name"]), value);
+    }
+}
+
+fn read(home: &Namespace, kind: &str, name: &str) -> std::collections::BTreeMap<String, String> {
+    let source = home.api().get(&path("v1", kind, home.name(), name)).ok();
+    let decode = |value: &str| match kind {
+        "Secret" => String::from_utf8(BASE64.decode(value).unwrap()).unwrap(),
+        _ => value.to_owned(),
+    };
+    let data = source["data"].as_object().unwrap();
+    data.iter().map(|(key, value)| (key.clone(), decode(text(value)))).collect()
+}
