@@ -1,0 +1,83 @@
+//! The baseline for reacting to a change: a client that knows the answer and only makes requests.
+//!
+//! The bare one reads the changed source and patches its readers. The dutiful one also makes the
+//! other requests that restamp's design calls for: it reads all of a workload's sources, and posts
+//! an Event. The caller puts a webhook in the way of its patches.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::{
+    Result,
+    api::{Api, IN_FLIGHT, Watch, path, text},
+    cluster::{BARE_USER, Cluster},
+    population::{SHARED, namespace, source_name, workload_name},
+};
+
+pub struct Bare {
+    api: Api,
+    sources: Watch,
+    workloads: usize,
+    is_dutiful: bool,
+}
+
+impl Bare {
+    pub async fn start(cluster: &Cluster, workloads: usize, is_dutiful: bool) -> Result<Self> {
+        let api = Api::connect(&cluster.kubeconfig(BARE_USER))?;
+        let sources = api.watch("ConfigMap", &namespace(0)).await?;
+        Ok(Self { api, sources, workloads, is_dutiful })
+    }
+
+    /// Returns only if it fails.
+    pub async fn run(mut self) -> Result<()> {
+        loop {
+            let event: Value = serde_json::from_slice(&self.sources.next().await?)?;
+            let metadata = &event["object"]["metadata"];
+            let (changed, stamp) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
+            let mut reads = vec![("ConfigMap", changed)];
+            if self.is_dutiful {
+                reads.push(("Secret", SHARED));
+                reads.extend((changed != SHARED).then_some(("ConfigMap", SHARED)));
+            }
+            let reads = reads.into_iter().map(|(kind, name)| self.read(kind, name));
+            futures::future::try_join_all(reads).await?;
+
+            match (0..self.workloads).find(|reader| source_name(*reader) == changed) {
+                Some(reader) => self.roll(reader, stamp).await?,
+                None => self.roll_all(stamp).await?,
+            }
+        }
+    }
+
+    async fn roll_all(&self, stamp: &str) -> Result<()> {
+        let roll = async |reader| {
+            if self.is_dutiful {
+                self.read("ConfigMap", &source_name(reader)).await?;
+            }
+            self.roll(reader, stamp).await
+        };
+        stream::iter(0..self.workloads).map(roll).buffer_unordered(IN_FLIGHT).try_collect().await
+    }
+
+    async fn read(&self, kind: &str, name: &str) -> Result<()> {
+        self.api.read(&path(kind, &namespace(0), name)).await.map(drop)
+    }
+
+    async fn roll(&self, reader: usize, stamp: &str) -> Result<()> {
+        let (namespace, name) = (namespace(0), workload_name(reader));
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {"stamp": stamp}}}}});
+        self.api.patch(&path("Deployment", &namespace, &name), &patch).await?;
+        if self.is_dutiful {
+            let event = json!({
+                "apiVersion": "v1",
+                "kind": "Event",
+                "metadata": {"generateName": format!("{name}.")},
+                "involvedObject": {"kind": "Deployment", "namespace": namespace, "name": name},
+                "reason": "RolledOut",
+                "type": "Normal",
+            });
+            self.api.create(&namespace, &event).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! The clusters that are measured. Each is filled once, and every section starts from a copy.
+
+use serde_json::Value;
+
+use crate::{
+    Bench, Result,
+    cluster::Cluster,
+    objects::{self, MEGABYTE, Read},
+    progress, webhooks,
+};
+
+const TEAM_WORKLOADS: usize = 50;
+const TEAM_SOURCES_OF_EACH_KIND: usize = 100;
+const TEAM_SOURCE_BYTES: usize = 15_000;
+/// The sources of each kind that no workload reads.
+pub const UNREAD: std::ops::Range<usize> = 60..TEAM_SOURCES_OF_EACH_KIND;
+/// The ConfigMap and the Secret that every workload of the crowd reads.
+pub const SHARED: &str = "shared";
+pub const SMALL_SOURCE_BYTES: usize = 1_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Size {
+    Usual,
+    /// The usual size with values ten times larger, but for those already at the limit of 1 MB.
+    Tenfold,
+    Large,
+    /// One namespace of 1,000 workloads.
+    Crowd,
+}
+
+impl Size {
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Usual => "usual",
+            Self::Tenfold => "tenfold",
+            Self::Large => "large",
+            Self::Crowd => "crowd",
+        }
+    }
+
+    pub fn population(self, shrink: usize) -> Population {
+        let (namespaces, each) = match self {
+            Self::Usual | Self::Tenfold => (10usize.div_ceil(shrink), TEAM_WORKLOADS),
+            Self::Large => (100usize.div_ceil(shrink), TEAM_WORKLOADS),
+            Self::Crowd => (1, 1000usize.div_ceil(shrink)),
+        };
+        Population { size: self, namespaces, workloads: namespaces * each }
+    }
+}
+
+pub fn namespace(index: usize) -> String {
+    format!("team-{index}")
+}
+
+pub fn workload_name(index: usize) -> String {
+    format!("app-{index}")
+}
+
+pub fn source_name(index: usize) -> String {
+    format!("source-{index}")
+}
+
+#[derive(Clone, Copy)]
+pub struct Population {
+    pub size: Size,
+    pub namespaces: usize,
+    pub workloads: usize,
+}
+
+impl Population {
+    pub fn sources(&self) -> usize {
+        self.namespaces * self.sources_in(0).count()
+    }
+
+    fn sources_in(&self, namespace: usize) -> impl Iterator<Item = Value> {
+        let mut sources = Vec::new();
+        if self.size == Size::Crowd {
+            let own = (0..self.workloads).map(|index| ("ConfigMap", source_name(index)));
+            let shared = [("ConfigMap", SHARED.into()), ("Secret", SHARED.into())];
+            sources.extend(own.chain(shared).map(|(kind, name)| (kind, name, SMALL_SOURCE_BYTES)));
+        } else {
+            let bytes = TEAM_SOURCE_BYTES * if self.size == Size::Tenfold { 10 } else { 1 };
+            for index in 0..TEAM_SOURCES_OF_EACH_KIND {
+                sources.push(("ConfigMap", source_name(index), bytes));
+                sources.push((
+                    "Secret",
+                    source_name(index),
+                    if index == 0 { MEGABYTE } else { bytes },
+                ));
+            }
+        }
+        let seeded = sources.into_iter().zip(namespace * 1000..);
+        seeded.map(|((kind, name, bytes), seed)| objects::source(kind, &name, bytes, seed))
+    }
+
+    /// Every workload reads three sources.
+    pub fn workloads_in_each(&self) -> impl Iterator<Item = Value> {
+        (0..self.workloads / self.namespaces).map(|index| {
+            let (own, common) = (source_name(index), source_name(TEAM_WORKLOADS + index % 10));
+            let (secret, common) =
+                if self.size == Size::Crowd { (SHARED, SHARED) } else { (&*own, &*common) };
+            let reads = [
+                Read::ConfigMap(&own),
+                Read::Secret(secret),
+                Read::ConfigMapKey(common, objects::KEY),
+            ];
+            objects::deployment(&workload_name(index), &reads, &objects::for_every_tool())
+        })
+    }
+
+    /// A cluster that holds this population, which every tool has adopted. No tool is running.
+    pub async fn cluster(&self, bench: &Bench) -> Result<Cluster> {
+        let adopters: Vec<_> = bench.tools.iter().map(|tool| tool.kind.id()).collect();
+        let prefix = format!("{}-{}", self.size.id(), self.workloads);
+        // One that all three adopted serves any of them.
+        let [full, saved] = ["reloader-wave-restamp".into(), adopters.join("-")]
+            .map(|adopters| bench.fills.join(format!("{prefix}-{adopters}")));
+        if full.exists() {
+            return Cluster::restore(bench, &full).await;
+        }
+        if !saved.exists() {
+            progress(&format!("filling {} workloads ({})", self.workloads, self.size.id()));
+            let cluster = Cluster::empty(bench).await?;
+            self.fill(bench, &cluster).await?;
+            cluster.save(&saved).await?;
+        }
+        Cluster::restore(bench, &saved).await
+    }
+
+    /// The workloads come last and pass through the webhooks, which is the quickest adoption.
+    async fn fill(&self, bench: &Bench, cluster: &Cluster) -> Result<()> {
+        let (api, all) = (&cluster.api, 0..self.namespaces);
+        let labels = webhooks::labels(&["restamp", "wave", "no-op"]);
+        let namespaces = all.clone().map(|index| objects::namespace(&namespace(index), &labels));
+        api.create_all(namespaces.map(|object| (String::new(), object))).await?;
+        let place = |index| move |object| (namespace(index), object);
+        api.create_all(all.clone().flat_map(|at| self.sources_in(at).map(place(at)))).await?;
+
+        let mut adopters = Vec::new();
+        for tool in bench.tools.iter().filter(|tool| tool.kind.stamp().is_some()) {
+            let running = tool.start(cluster).await?;
+            running.until_admitting(&namespace(0)).await?;
+            adopters.push(running);
+        }
+        api.create_all(all.flat_map(|at| self.workloads_in_each().map(place(at)))).await?;
+        for mut running in adopters {
+            running.confirm_tracking(self.workloads).await?;
+            running.catch_up().await?;
+            running.stop().await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! The tables of figures: a measure in each row, a subject in each column.
+
+use super::{table, with_range};
+use crate::{
+    results::{
+        BARE, CACHED_DOWNLOAD, DOWNLOAD, DUTIFUL, NO_OP_WEBHOOK, NO_WEBHOOK, RELOADER, RESTAMP,
+        Series, WAVE,
+    },
+    sections::Section,
+};
+
+pub struct Table {
+    pub marker: &'static str,
+    pub sections: &'static [Section],
+    subjects: &'static [&'static str],
+    /// A measure and its title.
+    rows: &'static [(&'static str, &'static str)],
+}
+
+pub const ALL: [Table; 6] = [
+    Table {
+        marker: "memory",
+        sections: &[Section::Usual, Section::Tenfold, Section::Large],
+        subjects: &[RESTAMP, RELOADER, WAVE],
+        rows: &[
+            ("usual.peak", "usual size, peak (MiB)"),
+            ("tenfold.peak", "usual size with values ten times larger, peak (MiB)"),
+            ("large.peak", "large size, peak (MiB)"),
+            ("large.resident", "large size, once caught up (MiB)"),
+        ],
+    },
+    Table {
+        marker: "start-up",
+        sections: &[Section::Usual, Section::Large],
+        subjects: &[RESTAMP, RELOADER, WAVE, DOWNLOAD, CACHED_DOWNLOAD],
+        rows: &[
+            ("usual.start", "usual size (s)"),
+            ("large.start", "large size (s)"),
+            ("usual.cpu", "usual size, own CPU (s)"),
+            ("large.cpu", "large size, own CPU (s)"),
+            ("large.writes", "large size, writes"),
+            ("large.megabytes", "large size, JSON (MB)"),
+        ],
+    },
+    Table {
+        marker: "admission",
+        sections: &[Section::Admission],
+        subjects: &[RESTAMP, WAVE, NO_OP_WEBHOOK, NO_WEBHOOK],
+        rows: &[
+            ("update.p50", "no-op UPDATE, p50 (ms)"),
+            ("update.p99", "no-op UPDATE, p99 (ms)"),
+            ("create.p50", "CREATE, p50 (ms)"),
+            ("create.p99", "CREATE, p99 (ms)"),
+        ],
+    },
+    Table {
+        marker: "reaction",
+        sections: &[Section::Reaction, Section::FanOut],
+        subjects: &[RESTAMP, RELOADER, WAVE, BARE, DUTIFUL],
+        rows: &[
+            ("reaction.p50", "one reader, p50 (ms)"),
+            ("reaction.p99", "one reader, p99 (ms)"),
+            ("reaction.samples", "one reader, samples in a repeat"),
+            ("fan-out.seconds", "every reader (s)"),
+        ],
+    },
+    Table {
+        marker: "unrelated",
+        sections: &[Section::Unrelated],
+        subjects: &[RESTAMP, RELOADER, WAVE],
+        rows: &[
+            ("unrelated.cpu", "CPU per update (µs)"),
+            ("unrelated.requests", "requests per update"),
+        ],
+    },
+    Table {
+        marker: "commands",
+        sections: &[Section::Commands],
+        subjects: &[RESTAMP, DOWNLOAD],
+        rows: &[
+            ("status.seconds", "`status -A` (s)"),
+            ("status.requests", "`status -A`, requests"),
+            ("audit.seconds", "`audit -A` (s)"),
+            ("audit.requests", "`audit -A`, requests"),
+        ],
+    },
+];
+
+impl Table {
+    pub fn render(&self, series: &Series) -> String {
+        let measured = |measure, subject| series.get(measure, subject).is_some();
+        let subjects = self.subjects.iter().copied();
+        let subjects: Vec<_> = subjects
+            .filter(|subject| self.rows.iter().any(|row| measured(row.0, subject)))
+            .collect();
+        let rows =
+            self.rows.iter().filter(|row| subjects.iter().any(|subject| measured(row.0, subject)));
+        let rows = rows.map(|(measure, title)| {
+            let cells = subjects.iter().map(|subject| cell(series, measure, subject));
+            [title.to_string()].into_iter().chain(cells).collect()
+        });
+        table(&[&["measure"], &subjects[..]].concat(), rows)
+    }
+}
+
+fn cell(series: &Series, measure: &str, subject: &str) -> String {
+    let Some(spread) = series.get(measure, subject) else { return "–".into() };
+    match series.unfinished(measure, subject) {
+        Some(left) => format!("stopped at {}, with {left} to go", spread.max),
+        None => with_range(spread),
+    }
+}

@@ -1,0 +1,127 @@
+//! The targets, each with a verdict computed from the medians.
+
+use super::number;
+use crate::{
+    results::{BARE, DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE},
+    sections::Section,
+};
+
+/// What restamp's figure may be at most.
+#[derive(Clone, Copy)]
+enum Limit {
+    Absolute(f64),
+    /// In every repeat.
+    Zero,
+    Times(f64, &'static str),
+    TimesBetterPeer(f64),
+    /// A multiple of restamp's own figure for another measure at the usual size.
+    TimesUsual(f64, &'static str),
+}
+
+struct Target(Section, &'static str, &'static str, &'static str, Limit);
+
+#[rustfmt::skip]
+const TARGETS: &[Target] = {
+    use Limit::{Absolute, Times, TimesBetterPeer, TimesUsual, Zero};
+    use Section::{Admission, Commands, FanOut, Large, Reaction, Tenfold, Unrelated, Usual};
+    &[
+        Target(Large, "peak memory, large size", "large.peak", "MiB", Absolute(64.0)),
+        Target(Large, "peak memory, large size", "large.peak", "MiB", TimesBetterPeer(0.1)),
+        Target(Tenfold, "peak memory, values ten times larger", "tenfold.peak", "MiB", TimesUsual(1.2, "usual.peak")),
+        Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.1, NO_OP_WEBHOOK)),
+        Target(Admission, "no-op UPDATE, p99", "update.p99", "ms", Times(1.1, NO_OP_WEBHOOK)),
+        Target(Admission, "CREATE that reads three sources, p50", "create.p50", "ms", Times(1.5, NO_OP_WEBHOOK)),
+        Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(0.5, RELOADER)),
+        Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(0.5, RELOADER)),
+        Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(1.5, BARE)),
+        Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(1.5, BARE)),
+        Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", TimesBetterPeer(1.0)),
+        Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", Times(1.25, BARE)),
+        Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, DOWNLOAD)),
+        Target(Large, "start to caught up, large size", "large.start", "s", Times(1.5, DOWNLOAD)),
+        Target(Large, "writes at start and relist, large size", "large.writes", "", Zero),
+        Target(Unrelated, "CPU per unrelated update", "unrelated.cpu", "µs", TimesBetterPeer(0.2)),
+        Target(Unrelated, "requests per unrelated update", "unrelated.requests", "", Zero),
+        Target(Large, "ten times the objects: memory", "large.peak", "MiB", TimesUsual(10.0, "usual.peak")),
+        Target(Large, "ten times the objects: CPU to start", "large.cpu", "s", TimesUsual(10.0, "usual.cpu")),
+        Target(Large, "ten times the objects: time to start", "large.start", "s", TimesUsual(10.0, "usual.start")),
+        Target(Commands, "`status -A`, large size", "status.seconds", "s", Times(2.0, DOWNLOAD)),
+        Target(Commands, "`audit -A`, large size", "audit.seconds", "s", Times(2.0, DOWNLOAD)),
+    ]
+};
+
+pub fn table(series: &Series, only: Option<Section>) -> String {
+    let wanted = TARGETS.iter().filter(|target| only.is_none_or(|only| target.0 == only));
+    let rows: Vec<_> = wanted.map(|target| target.row(series)).collect();
+    match rows.is_empty() {
+        true => String::new(),
+        false => super::table(&["measure", "at most", "restamp", "verdict"], rows),
+    }
+}
+
+impl Target {
+    fn row(&self, series: &Series) -> Vec<String> {
+        let &Self(_, title, _, unit, limit) = self;
+        let wording = match limit {
+            Limit::Absolute(most) => format!("{most} {unit}"),
+            Limit::Zero => "0".into(),
+            Limit::Times(times, subject) => format!("{times} × {subject}"),
+            Limit::TimesBetterPeer(times) => format!("{times} × the better peer"),
+            Limit::TimesUsual(times, _) => format!("{times} × usual size"),
+        };
+        let (figure, verdict) = match self.judge(series) {
+            Some((figure, is_met)) => (figure, if is_met { "met" } else { "**missed**" }),
+            None => ("–".into(), "not measured"),
+        };
+        vec![title.into(), wording, figure, verdict.into()]
+    }
+
+    fn judge(&self, series: &Series) -> Option<(String, bool)> {
+        let &Self(_, _, measure, unit, limit) = self;
+        let own = series.get(measure, RESTAMP)?;
+        let of = |subject| Some((series.median(measure, subject)?, subject));
+        let (times, (other, subject)) = match limit {
+            Limit::Absolute(most) => {
+                return Some((format!("{} {unit}", number(own.median)), own.median <= most));
+            }
+            Limit::Zero => return Some((number(own.max), own.max == 0.0)),
+            Limit::Times(times, subject) => (times, of(subject)?),
+            // With one peer unmeasured, the better one is not known.
+            Limit::TimesBetterPeer(times) => {
+                let (reloader, wave) = (of(RELOADER)?, of(WAVE)?);
+                (times, if reloader.0 < wave.0 { reloader } else { wave })
+            }
+            Limit::TimesUsual(times, usual) => (times, (series.median(usual, RESTAMP)?, RESTAMP)),
+        };
+        let ratio = own.median / other;
+        let bound = if series.unfinished(measure, subject).is_some() { "under " } else { "" };
+        let peer = if matches!(limit, Limit::TimesBetterPeer(_)) { subject } else { "" };
+        let is_met = ratio <= times && series.unfinished(measure, RESTAMP).is_none();
+        Some((format!("{bound}{} × {peer}", number(ratio)).trim_end().into(), is_met))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdicts(figures: &[(&str, f64)]) -> Vec<String> {
+        let mut series = Series::default();
+        for (subject, value) in figures {
+            series.push("large.peak", subject, *value);
+        }
+        TARGETS[..2].iter().map(|target| target.row(&series)[2..].join(": ")).collect()
+    }
+
+    #[test]
+    fn restamp_is_held_against_the_better_peer() {
+        let judged = verdicts(&[(RESTAMP, 60.0), (RELOADER, 900.0), (WAVE, 500.0)]);
+        assert_eq!(judged, ["60 MiB: met", "0.120 × Wave: **missed**"]);
+    }
+
+    #[test]
+    fn a_target_that_needs_an_absent_peer_gets_no_verdict() {
+        let judged = verdicts(&[(RESTAMP, 70.0), (RELOADER, 900.0)]);
+        assert_eq!(judged, ["70 MiB: **missed**", "–: not measured"]);
+    }
+}

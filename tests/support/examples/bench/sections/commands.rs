@@ -1,0 +1,79 @@
+//! The commands that look at a whole cluster, against downloading the lists that they need.
+
+use std::time::Instant;
+
+use futures::future::try_join_all;
+use restamp_testkit::run as run_command;
+use serde_json::{Value, json};
+
+use crate::{
+    Bench, Result,
+    api::{Api, JSON, collection},
+    cluster::{BARE_USER, Cluster},
+    population::{Population, Size, namespace},
+    process::blocking,
+    results::{DOWNLOAD, RESTAMP, Series},
+    tools::Kind,
+};
+
+const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+/// A kind, and the form in which its list is needed.
+type List = (&'static str, &'static str);
+const WORKLOADS: [List; 4] =
+    [("Namespace", JSON), ("Deployment", JSON), ("StatefulSet", JSON), ("DaemonSet", JSON)];
+const EVIDENCE: [List; 3] = [("Pod", JSON), ("ConfigMap", METADATA), ("Secret", METADATA)];
+
+pub async fn run(bench: &Bench) -> Result<Series> {
+    let mut series = Series::default();
+    let Some(restamp) = bench.tools.iter().find(|tool| tool.kind == Kind::Restamp) else {
+        return Ok(series);
+    };
+    let population = Size::Large.population(bench.options.shrink());
+    let cluster = population.cluster(bench).await?;
+    add_pods(&cluster, &population).await?;
+    let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;
+
+    for (name, more) in [("status", &[][..]), ("audit", &EVIDENCE)] {
+        for _ in 0..bench.options.repeats() {
+            cluster.audit.reset()?;
+            let download = async |(kind, accept): &List| {
+                bare.download(&format!("{}?limit=500", collection(kind, "")), accept).await
+            };
+            let started = Instant::now();
+            try_join_all(WORKLOADS.iter().chain(more).map(download)).await?;
+            series.push(&format!("{name}.seconds"), DOWNLOAD, started.elapsed().as_secs_f64());
+
+            let mut command = restamp.command(&cluster);
+            command.args([name, "-A"]);
+            let started = Instant::now();
+            let printed = blocking(move || run_command(&mut command, "").ok()).await?;
+            series.push(&format!("{name}.seconds"), RESTAMP, started.elapsed().as_secs_f64());
+            std::fs::write(cluster.log(name), printed)?;
+            for (subject, user) in [(DOWNLOAD, BARE_USER), (RESTAMP, Kind::Restamp.id())] {
+                let requests = cluster.audit.activity(user)?.requests;
+                series.push(&format!("{name}.requests"), subject, requests as f64);
+            }
+        }
+    }
+    Ok(series)
+}
+
+/// One pod for each workload.
+async fn add_pods(cluster: &Cluster, population: &Population) -> Result<()> {
+    let namespaces = (0..population.namespaces).map(namespace);
+    let account =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
+    cluster.api.create_all(namespaces.clone().map(|name| (name, account.clone()))).await?;
+    let pods = namespaces.flat_map(|name| {
+        population.workloads_in_each().map(move |workload| (name.clone(), pod(workload)))
+    });
+    cluster.api.create_all(pods).await
+}
+
+fn pod(mut workload: Value) -> Value {
+    let mut pod = workload["spec"]["template"].take();
+    pod["metadata"]["name"] = workload["metadata"]["name"].take();
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    pod
+}

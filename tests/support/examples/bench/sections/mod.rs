@@ -1,0 +1,58 @@
+//! The sections of the benchmark. Each has a cluster of its own, so each can be run alone.
+
+mod admission;
+mod commands;
+mod reaction;
+pub mod scenarios;
+mod start_up;
+mod unrelated;
+
+use std::time::Duration;
+
+use crate::{Bench, Result, population::Size, results::Series};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Section {
+    /// Memory and start-up at the usual size
+    Usual,
+    /// The same with values ten times larger
+    Tenfold,
+    /// The same at the large size
+    Large,
+    /// `status -A` and `audit -A` at the large size
+    Commands,
+    /// CPU and requests for a source that nothing reads
+    Unrelated,
+    /// A no-op UPDATE and a CREATE, as the client sees them
+    Admission,
+    /// From a source's write to its one reader's write
+    Reaction,
+    /// One change with 1,000 consumers
+    FanOut,
+    /// Missed and spurious rollouts
+    Scenarios,
+}
+
+impl Section {
+    pub fn id(self) -> String {
+        clap::ValueEnum::to_possible_value(&self).expect("none is hidden").get_name().into()
+    }
+
+    pub async fn run(self, bench: &Bench) -> Result<Series> {
+        match self {
+            Self::Usual => start_up::run(bench, Size::Usual).await,
+            Self::Tenfold => start_up::run(bench, Size::Tenfold).await,
+            Self::Large => start_up::run(bench, Size::Large).await,
+            Self::Commands => commands::run(bench).await,
+            Self::Unrelated => unrelated::run(bench).await,
+            Self::Admission => admission::run(bench).await,
+            Self::Reaction => reaction::run(bench, reaction::Change::OneReader).await,
+            Self::FanOut => reaction::run(bench, reaction::Change::EveryReader).await,
+            Self::Scenarios => scenarios::run(bench).await,
+        }
+    }
+}
+
+fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}

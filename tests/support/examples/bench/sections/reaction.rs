@@ -1,0 +1,225 @@
+//! From the write of a source to the writes of the workloads that read it.
+//!
+//! Every subject gets the same objects, and leaves each source with its original value, so that
+//! the next one starts with nothing to do.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::millis;
+use crate::{
+    Bench, Result,
+    api::{Api, Watch, path, text},
+    bare::Bare,
+    objects::{self, ORIGINAL},
+    population::{SHARED, Size, namespace, source_name, workload_name},
+    process::DEADLINE,
+    progress,
+    results::{BARE, DUTIFUL, Series},
+    tools::Kind,
+    webhooks::{self, NoOp},
+};
+
+/// Each is changed and changed back, which makes two samples.
+const SOURCES_EACH_REPEAT: usize = 100;
+/// A slow subject gets fewer samples and not more time.
+const TIME_EACH_REPEAT: Duration = Duration::from_secs(6);
+/// Lets a subject finish with one change, its Event included, before the next.
+const GAP: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    OneReader,
+    EveryReader,
+}
+
+pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
+    let population = Size::Crowd.population(bench.options.shrink());
+    let cluster = population.cluster(bench).await?;
+    let (namespace, workloads) = (namespace(0), population.workloads);
+    let mut series = Series::default();
+    let mut measure = async |subject, patience| {
+        progress(subject);
+        let mut templates = Templates::watch(&cluster.api, &namespace).await?;
+        let repeats = bench.options.repeats();
+        let mut turn =
+            Turn { subject, workloads, repeats, templates: &mut templates, series: &mut series };
+        match change {
+            Change::OneReader => turn.one_reader().await,
+            Change::EveryReader => turn.every_reader(patience).await,
+        }
+    };
+    // No subject pays for another's changes, or for calls to a webhook that has stopped.
+    let restore = async || {
+        webhooks::unregister(&cluster, Kind::Restamp.id()).await?;
+        let original = objects::change("ConfigMap", ORIGINAL);
+        cluster.api.patch(&path("ConfigMap", &namespace, SHARED), &original).await
+    };
+
+    // The peers go first, while the workloads are smallest: each writer adds to them.
+    for tool in &bench.tools {
+        restore().await?;
+        let mut running = tool.start(&cluster).await?;
+        running.confirm_tracking(workloads).await?;
+        running.until_admitting(&namespace).await?;
+        let is_peer = tool.kind != Kind::Restamp;
+        measure(tool.kind.name(), if is_peer { bench.options.patience() } else { DEADLINE })
+            .await?;
+        running.stop().await?;
+    }
+    for (subject, is_dutiful) in [(BARE, false), (DUTIFUL, true)] {
+        restore().await?;
+        let no_op = if is_dutiful { Some(NoOp::start(&cluster, &namespace).await?) } else { None };
+        let bare = Bare::start(&cluster, workloads, is_dutiful).await?;
+        tokio::select! {
+            result = bare.run() => result?,
+            result = measure(subject, DEADLINE) => result?,
+        }
+        if let Some(no_op) = no_op {
+            no_op.stop(&cluster).await?;
+        }
+    }
+    Ok(series)
+}
+
+struct Turn<'a> {
+    subject: &'static str,
+    workloads: usize,
+    repeats: usize,
+    templates: &'a mut Templates,
+    series: &'a mut Series,
+}
+
+impl Turn<'_> {
+    async fn one_reader(&mut self) -> Result<()> {
+        let mut readers = (0..self.workloads).cycle();
+        for _ in 0..self.repeats {
+            let (started, mut changed, mut samples) = (Instant::now(), Vec::new(), Vec::new());
+            for reader in readers.by_ref().take(SOURCES_EACH_REPEAT.min(self.workloads)) {
+                samples.push(self.sample(reader, "debug").await?);
+                changed.push(reader);
+                if started.elapsed() > TIME_EACH_REPEAT / 2 {
+                    break;
+                }
+            }
+            for reader in changed {
+                samples.push(self.sample(reader, ORIGINAL).await?);
+            }
+            self.series.push_percentiles("reaction", self.subject, &samples);
+            self.series.push("reaction.samples", self.subject, samples.len() as f64);
+        }
+        Ok(())
+    }
+
+    async fn sample(&mut self, reader: usize, value: &str) -> Result<f64> {
+        let mut waiting = HashSet::from([workload_name(reader)]);
+        let elapsed =
+            self.templates.time(&source_name(reader), value, &mut waiting, DEADLINE).await?;
+        if !waiting.is_empty() {
+            return Err(format!("{} never wrote to {waiting:?}", self.subject).into());
+        }
+        sleep(GAP).await;
+        Ok(millis(elapsed))
+    }
+
+    async fn every_reader(&mut self, patience: Duration) -> Result<()> {
+        for repeat in 0..self.repeats {
+            let mut waiting: HashSet<_> = (0..self.workloads).map(workload_name).collect();
+            let value = format!("{}-{repeat}", self.subject);
+            let is_last = repeat > 0 && repeat + 1 == self.repeats;
+            let value = if is_last { ORIGINAL } else { &value };
+            let elapsed = self.templates.time(SHARED, value, &mut waiting, patience).await?;
+            self.series.push("fan-out.seconds", self.subject, elapsed.as_secs_f64());
+            self.series.push("fan-out.seconds.left", self.subject, waiting.len() as f64);
+            if !waiting.is_empty() {
+                break;
+            }
+            // Events trail the writes that they report.
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(())
+    }
+}
+
+/// The pod templates of a namespace. A write that leaves its template alone does not count.
+struct Templates {
+    api: Api,
+    namespace: String,
+    watch: Watch,
+    current: HashMap<String, Value>,
+}
+
+impl Templates {
+    async fn watch(api: &Api, namespace: &str) -> Result<Self> {
+        let mut watch = api.watch("Deployment", namespace).await?;
+        let items: Vec<Value> = serde_json::from_value(watch.list["items"].take())?;
+        let template = |item: &Value| {
+            (
+                text(&item["metadata"]["name"]).to_owned(),
+                item["spec"]["template"]["metadata"].clone(),
+            )
+        };
+        let current = items.iter().map(template).collect();
+        Ok(Self { api: api.clone(), namespace: namespace.into(), watch, current })
+    }
+
+    /// Changes a ConfigMap, and strikes workloads off `waiting` as their templates change.
+    async fn time(
+        &mut self,
+        source: &str,
+        value: &str,
+        waiting: &mut HashSet<String>,
+        patience: Duration,
+    ) -> Result<Duration> {
+        let (api, path) = (self.api.clone(), path("ConfigMap", &self.namespace, source));
+        let change = objects::change("ConfigMap", value);
+        let started = Instant::now();
+        let strike_off = async {
+            while !waiting.is_empty() {
+                waiting.remove(&self.next_change().await?);
+            }
+            Ok(started.elapsed())
+        };
+        let seen = async { timeout(patience, strike_off).await.unwrap_or(Ok(patience)) };
+        Ok(tokio::try_join!(api.patch(&path, &change), seen)?.1)
+    }
+
+    /// Every subject changes a template through its annotations, so the rest is not even parsed.
+    async fn next_change(&mut self) -> Result<String> {
+        #[derive(Deserialize)]
+        struct Event {
+            object: Deployment,
+        }
+        #[derive(Deserialize)]
+        struct Deployment {
+            metadata: Metadata,
+            spec: Spec,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            name: String,
+        }
+        #[derive(Deserialize)]
+        struct Spec {
+            template: Template,
+        }
+        #[derive(Deserialize)]
+        struct Template {
+            metadata: Value,
+        }
+        loop {
+            let Deployment { metadata, spec } =
+                serde_json::from_slice::<Event>(&self.watch.next().await?)?.object;
+            let previous = self.current.insert(metadata.name.clone(), spec.template.metadata);
+            if previous.as_ref() != self.current.get(&metadata.name) {
+                return Ok(metadata.name);
+            }
+        }
+    }
+}
