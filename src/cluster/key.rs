@@ -1,10 +1,13 @@
 //! The installation's key, kept in an immutable Secret that all replicas share.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::api::ObjectMeta;
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::timeout,
+};
 
 use super::{
     Backoff,
@@ -16,6 +19,8 @@ use crate::rules::{Name, digest::Key};
 
 const FIELD: &str = "key";
 const KEY_BYTES: usize = 32;
+/// An immutable Secret is replaced by a delete and a create, and the create must find it absent.
+const REPLACEMENT_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -77,9 +82,7 @@ impl KeySecret {
     async fn read_or_create(&self) -> Result<Secret, api::Error> {
         let namespace = Some(self.namespace.as_str());
         loop {
-            if let Some(secret) =
-                self.api.get(&Resource::SECRETS.object(namespace, &self.name)).await?
-            {
+            if let Some(secret) = self.api.get(&self.path()).await? {
                 return Ok(secret);
             }
             let secret = Secret {
@@ -100,6 +103,10 @@ impl KeySecret {
         }
     }
 
+    fn path(&self) -> String {
+        Resource::SECRETS.object(Some(&self.namespace), &self.name)
+    }
+
     /// Puts a deleted Secret back, and follows one that was replaced.
     pub async fn keep(mut self, watcher: Watcher, key: watch::Sender<Key>) -> Infallible {
         let bell = Arc::new(Notify::new());
@@ -107,6 +114,9 @@ impl KeySecret {
         let follow = async {
             loop {
                 bell.notified().await;
+                if let Ok(None) = self.api.get_bytes(&self.path()).await {
+                    _ = timeout(REPLACEMENT_GRACE, bell.notified()).await;
+                }
                 let mut backoff = Backoff::default();
                 let found = loop {
                     match self.ensure().await {
@@ -114,7 +124,7 @@ impl KeySecret {
                         Err(error) => tracing::warn!(%error, "keeping the key in use"),
                     }
                     watcher.metrics.count_failure("key");
-                    backoff.wait().await;
+                    _ = timeout(backoff.delay(), bell.notified()).await;
                 };
                 if found != *key.borrow() {
                     tracing::warn!(

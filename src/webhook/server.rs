@@ -1,9 +1,12 @@
 //! The accept loop of both ports. It bounds connections and cuts off clients that dawdle.
+//!
+//! At the bound, the connection that has been quiet longest makes way. Refusing the newcomer would
+//! let any pod lock out the API server and the kubelet's probes by holding connections open.
 
 use std::{
     pin::pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -15,15 +18,12 @@ use hyper::{
     server::conn::http1,
     service::{Service, service_fn},
 };
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
-    time::{sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -51,18 +51,54 @@ pub struct Server {
     pub stop: CancellationToken,
 }
 
+/// What the accept loop knows of an open connection.
+struct Caller {
+    /// When it connected, or last finished the head of a request.
+    heard: Mutex<Instant>,
+    has_asked: AtomicBool,
+    evicted: CancellationToken,
+}
+
+impl Caller {
+    fn new() -> Self {
+        let heard = Mutex::new(Instant::now());
+        Self { heard, has_asked: AtomicBool::new(false), evicted: CancellationToken::new() }
+    }
+
+    fn asks(&self) {
+        *self.heard.lock() = Instant::now();
+        self.has_asked.store(true, Ordering::Relaxed);
+    }
+
+    /// Returns when the next request is overdue, whether the caller is slow to write or to read.
+    async fn falls_silent(&self) {
+        loop {
+            let has_asked = self.has_asked.load(Ordering::Relaxed);
+            let patience = if has_asked { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
+            let deadline = *self.heard.lock() + patience;
+            if deadline <= Instant::now() {
+                return;
+            }
+            sleep_until(deadline).await;
+        }
+    }
+}
+
 impl Server {
     /// Returns once told to stop, when the requests in flight have been answered.
     pub async fn run(self, listener: TcpListener) {
-        let (connections, room) = (TaskTracker::new(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (connections, mut callers) = (TaskTracker::new(), Vec::new());
         while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
-            match (accepted, room.clone().try_acquire_owned()) {
-                (Ok((stream, _)), Ok(permit)) => {
-                    let server = self.clone();
-                    connections.spawn(async move { (server.connection(stream).await, permit) });
+            match accepted {
+                Ok((stream, _)) => {
+                    self.make_room(&mut callers);
+                    let (server, caller) = (self.clone(), Arc::new(Caller::new()));
+                    callers.push(Arc::downgrade(&caller));
+                    connections.spawn(async move {
+                        caller.evicted.run_until_cancelled(server.connection(stream, &caller)).await
+                    });
                 }
-                (Ok(_), Err(_)) => self.count_dropped("too-many"),
-                (Err(error), _) => {
+                Err(error) => {
                     // Most likely out of file descriptors, which retrying at once would not cure.
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
@@ -74,11 +110,22 @@ impl Server {
         connections.wait().await;
     }
 
-    async fn connection(&self, stream: TcpStream) {
+    fn make_room(&self, callers: &mut Vec<Weak<Caller>>) {
+        callers.retain(|caller| caller.upgrade().is_some_and(|open| !open.evicted.is_cancelled()));
+        if callers.len() >= MAX_CONNECTIONS
+            && let Some(quietest) =
+                callers.iter().filter_map(Weak::upgrade).min_by_key(|open| *open.heard.lock())
+        {
+            quietest.evicted.cancel();
+            self.count_dropped("too-many");
+        }
+    }
+
+    async fn connection(&self, stream: TcpStream, caller: &Caller) {
         _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.serve(stream).await };
+        let Some(tls) = &self.tls else { return self.serve(stream, caller).await };
         match timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await {
-            Ok(Ok(stream)) => self.serve(stream).await,
+            Ok(Ok(stream)) => self.serve(stream, caller).await,
             Ok(Err(error)) => {
                 tracing::debug!(%error, "TLS handshake failed");
                 self.count_dropped("handshake");
@@ -87,11 +134,10 @@ impl Server {
         }
     }
 
-    async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let (routes, has_asked) =
-            (TowerToHyperService::new(self.routes.clone()), AtomicBool::new(false));
+    async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, caller: &Caller) {
+        let routes = TowerToHyperService::new(self.routes.clone());
         let service = service_fn(|request| {
-            has_asked.store(true, Ordering::Relaxed);
+            caller.asks();
             let (response, draining) = (routes.call(request), self.draining.clone());
             async move {
                 response.await.map(|mut response| {
@@ -104,20 +150,17 @@ impl Server {
                 })
             }
         });
-        let silence = async {
-            sleep(FIRST_REQUEST_TIMEOUT).await;
-            !has_asked.load(Ordering::Relaxed)
-        };
         let mut builder = http1::Builder::new();
-        builder
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .max_buf_size(READ_BUFFER);
+        builder.header_read_timeout(None).max_buf_size(READ_BUFFER);
         {
             let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
             tokio::select! {
                 _ = connection.as_mut() => {}
-                true = silence => return self.count_dropped("too-slow"),
+                () = caller.falls_silent() => {
+                    if !caller.has_asked.load(Ordering::Relaxed) {
+                        return self.count_dropped("too-slow");
+                    }
+                }
                 () = self.stop.cancelled() => {
                     connection.as_mut().graceful_shutdown();
                     _ = timeout(HANDSHAKE_TIMEOUT, connection).await;

@@ -19,6 +19,13 @@ pub struct Registrar {
     pub webhooks: Option<Vec<Value>>,
 }
 
+/// The bundle in a configuration's first entry that has one.
+pub(super) fn published(configuration: &Value) -> Option<Vec<u8>> {
+    let mut entries = configuration["webhooks"].items().iter();
+    entries
+        .find_map(|entry| BASE64_STANDARD.decode(entry["clientConfig"]["caBundle"].as_str()?).ok())
+}
+
 impl Registrar {
     /// Read before the bundle, so that a replica with an old bundle loses the compare-and-swap.
     pub(super) async fn read(&self) -> Result<Option<Value>, Error> {

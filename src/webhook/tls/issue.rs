@@ -9,7 +9,7 @@ use rcgen::{
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
-use super::{Pair, certificates};
+use super::{Pair, certificates, to_pem};
 
 /// For API servers whose clocks are behind.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
@@ -61,9 +61,8 @@ impl Generation {
         let names = &leaf.subject_alternative_name().ok()??.value.general_names;
         let time =
             |time: x509_parser::time::ASN1Time| Timestamp::from_second(time.timestamp()).ok();
-        let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         Some(Self {
-            ca: pem::encode_config(&pem::Pem::new("CERTIFICATE", chain.get(1)?.to_vec()), unix),
+            ca: to_pem(chain.get(1)?),
             hosts: names.iter().filter_map(host).collect(),
             issued: time(leaf.validity().not_before)? + BACKDATING,
             expires: time(leaf.validity().not_after)?,

@@ -5,6 +5,7 @@ mod files;
 mod issue;
 mod keeper;
 mod managed;
+mod overlap;
 
 use std::{path::Path, sync::Arc};
 
@@ -71,6 +72,11 @@ fn certificates(pem: &[u8]) -> Option<Vec<CertificateDer<'static>>> {
     let found: Vec<_> =
         CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<_, _>>().ok()?;
     (!found.is_empty()).then_some(found)
+}
+
+fn to_pem(certificate: &CertificateDer) -> String {
+    let unix = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new("CERTIFICATE", certificate.to_vec()), unix)
 }
 
 /// The certificate that new connections get. Open ones are not disturbed when it changes.
