@@ -1,0 +1,99 @@
+//! A stand-in for the Service in front of the replicas: TCP, in turns, following `/readyz`.
+
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use restamp_testkit::{Api, Restamp, block_on, runtime, wait_until};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream},
+    task::JoinHandle,
+};
+
+const PROBE_PERIOD: Duration = Duration::from_millis(100);
+
+struct Endpoint {
+    address: String,
+    is_ready: AtomicBool,
+}
+
+type Endpoints = Arc<Mutex<Vec<Arc<Endpoint>>>>;
+
+/// As with kube-proxy, a connection stays with its replica, and one that is refused is not retried.
+pub struct Balancer {
+    pub url: String,
+    endpoints: Endpoints,
+    task: JoinHandle<()>,
+}
+
+/// The host and port of a replica's webhook.
+pub fn address_of(replica: &Restamp) -> String {
+    replica.url().replace("https://", "")
+}
+
+impl Balancer {
+    pub fn start() -> Self {
+        let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("https://{}", listener.local_addr().unwrap());
+        let endpoints = Endpoints::default();
+        Self { url, task: runtime().spawn(relay(listener, endpoints.clone())), endpoints }
+    }
+
+    pub fn add(&self, replica: &Restamp) {
+        let endpoint = Arc::new(Endpoint { address: address_of(replica), is_ready: false.into() });
+        let (weak, ops) = (Arc::downgrade(&endpoint), replica.ops().clone());
+        self.endpoints.lock().push(endpoint);
+        thread::spawn(move || probe(&weak, &ops));
+    }
+
+    /// Waits until `replica` is, or is no longer, given new connections.
+    pub fn wait_for(&self, replica: &Restamp, is_ready: bool) {
+        let address = address_of(replica);
+        wait_until("the balancer to follow /readyz", || {
+            let endpoints = self.endpoints.lock();
+            let endpoint = endpoints.iter().find(|endpoint| endpoint.address == address).unwrap();
+            endpoint.is_ready.load(Ordering::Relaxed) == is_ready
+        });
+    }
+}
+
+impl Drop for Balancer {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+fn probe(endpoint: &Weak<Endpoint>, ops: &Api) {
+    while let Some(endpoint) = endpoint.upgrade() {
+        endpoint.is_ready.store(ops.get("/readyz").is_ok(), Ordering::Relaxed);
+        thread::sleep(PROBE_PERIOD);
+    }
+}
+
+async fn relay(listener: TcpListener, endpoints: Endpoints) {
+    for turn in 0.. {
+        let Ok((mut caller, _)) = listener.accept().await else { continue };
+        let Some(endpoint) = choose(&endpoints.lock(), turn) else { continue };
+        tokio::spawn(async move {
+            let mut replica = TcpStream::connect(&endpoint.address).await?;
+            caller.set_nodelay(true)?;
+            replica.set_nodelay(true)?;
+            copy_bidirectional(&mut caller, &mut replica).await
+        });
+    }
+}
+
+/// With none ready, any will do: under `--url` a replica is ready only once it has been called.
+fn choose(all: &[Arc<Endpoint>], turn: usize) -> Option<Arc<Endpoint>> {
+    let ready: Vec<_> =
+        all.iter().filter(|endpoint| endpoint.is_ready.load(Ordering::Relaxed)).cloned().collect();
+    let candidates = if ready.is_empty() { all } else { &ready };
+    candidates.get(turn.checked_rem(candidates.len())?).cloned()
+}

@@ -1,0 +1,17 @@
+//! restamp in operation: a failing API server, two replicas, certificates, limits and least rights.
+
+mod balancer;
+mod bounds;
+mod certificate_files;
+mod certificates;
+mod faults;
+mod footprint;
+mod key;
+mod metrics;
+mod pair;
+mod replicas;
+mod rights;
+mod scene;
+mod traffic;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_restamp");

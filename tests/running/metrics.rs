@@ -1,0 +1,35 @@
+//! What `/metrics` says.
+
+use restamp_testkit::{deployment, wait_for_eq};
+
+use crate::scene::{app, namespace, wait_for_metric};
+
+#[test]
+fn metrics_follow_what_restamp_does_and_name_no_object() {
+    let (ns, options) = namespace();
+    let restamp = options.start();
+    let metric = |name: &str, labels: &[(&str, &str)]| {
+        restamp.metrics().sum(&format!("restamp_{name}"), labels)
+    };
+    let (config, web) = app(&ns, "checkout");
+    let patient = deployment("patient").replicas(0).env_from("configmap/checkout");
+    let patient = ns.create(patient.annotation("restamp.dev/quiet-period", "1h"));
+
+    config.set("level", "debug");
+    web.wait_for_rollouts(1);
+    let quiet = [("reason", "quiet-period")];
+    wait_for_metric(&restamp, "restamp_oldest_wait_seconds", &quiet, 1.0);
+    wait_for_eq("stale workloads", 1.0, || metric("stale_workloads", &[]));
+    assert_eq!(metric("actions_total", &[("action", "rollout")]), 1.0);
+    assert_eq!((metric("tracked_workloads", &[]), metric("leader", &[])), (2.0, 1.0));
+    assert!(metric("admissions_total", &[("outcome", "patched")]) >= 2.0);
+
+    let page = restamp.metrics();
+    let timed = page.sum("restamp_admission_duration_seconds_count", &[]);
+    assert_eq!(timed, page.sum("restamp_admissions_total", &[]));
+    assert!(!page.0.contains("checkout") && !page.0.contains("patient"), "{}", page.0);
+
+    patient.delete();
+    wait_for_eq("the oldest wait", 0.0, || metric("oldest_wait_seconds", &[]));
+    assert_eq!((metric("stale_workloads", &[]), metric("tracked_workloads", &[])), (0.0, 1.0));
+}
