@@ -19,6 +19,7 @@ use jiff::SignedDuration;
 use serde_json::Value;
 
 use self::exec::Exec;
+pub use crate::rules::reload::{Mode, Progress};
 use crate::{
     cluster::api::{self, Api},
     ops::metrics::Metrics,
@@ -51,12 +52,6 @@ impl Context {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Reload,
-    Evict,
-}
-
 pub struct Job<'a> {
     /// As just read.
     pub workload: &'a Value,
@@ -64,23 +59,6 @@ pub struct Job<'a> {
     /// Against the ledger. Empty if the config was reverted during the run, which is then undone.
     pub changes: &'a [Change],
     pub run: &'a Run,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
-    Working {
-        message: String,
-        retry_in: Duration,
-    },
-    /// `unverified` of the `pods` were reloaded without proof that they had the new files.
-    Done {
-        pods: usize,
-        unverified: usize,
-    },
-    /// This cannot be done in place; a rollout can still deliver the change.
-    FallBack(String),
-    /// The change itself broke a pod. Further steps do nothing unless that pod recovers.
-    Failed(String),
 }
 
 pub async fn step(context: &Context, job: &Job<'_>) -> Result<Progress, api::Error> {

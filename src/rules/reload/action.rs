@@ -136,7 +136,8 @@ fn unwrapped(text: &str) -> &str {
 }
 
 fn command(text: &str) -> Result<Vec<String>, String> {
-    let text = text.replace("\r\n", "\n");
+    // shlex would make an empty argument of a continued line.
+    let text = text.replace("\r\n", "\n").replace("\\\n", "");
     let words = shlex::split(&text).ok_or("its command has an unclosed quote; close it")?;
     let is_operator = |word: &&String| {
         SHELL_OPERATORS.contains(&word.as_str()) && text.split_whitespace().any(|raw| raw == *word)

@@ -8,6 +8,8 @@ mod plan;
 pub mod pod;
 pub mod record;
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,30 @@ pub use self::{
     plan::{Plan, Targets, WhyRoll, plan},
 };
 use super::{digest::Digest, status::to_the_millisecond};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Reload,
+    Evict,
+}
+
+/// What one step of a reload or eviction came to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Working {
+        message: String,
+        retry_in: Duration,
+    },
+    /// `unverified` of the `pods` were reloaded without proof that they had the new files.
+    Done {
+        pods: usize,
+        unverified: usize,
+    },
+    /// This cannot be done in place; a rollout can still deliver the change.
+    FallBack(String),
+    /// The change itself broke a pod. Further steps do nothing unless that pod recovers.
+    Failed(String),
+}
 
 /// One unfinished reload or eviction. It lives in the workload's status until the ledger advances.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
