@@ -1,7 +1,9 @@
 //! The command line: one module a command.
 
 pub mod connection;
+mod in_pod;
 mod serve;
+mod sidecar;
 
 use std::process::ExitCode;
 
@@ -29,6 +31,10 @@ struct Cli {
 enum Command {
     /// Run the webhook and the controller
     Serve(Box<serve::Args>),
+    /// Reload a program when its files change, from inside its pod
+    Sidecar(sidecar::Args),
+    #[command(hide = true)]
+    InPod(in_pod::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -56,6 +62,8 @@ fn run(command: Command) -> Result {
     runtime.block_on(async {
         match command {
             Command::Serve(args) => serve::run(*args).await,
+            Command::Sidecar(args) => sidecar::run(args).await,
+            Command::InPod(args) => in_pod::run(args).await,
         }
     })
 }
