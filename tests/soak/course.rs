@@ -1,0 +1,139 @@
+//! What the teams and the saboteur share: the size of the run, its progress and its findings.
+
+use std::{
+    collections::BTreeMap,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Size {
+    pub changes: usize,
+    pub workloads: usize,
+    pub faults: usize,
+    pub seed: u64,
+}
+
+/// Each list should be empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Verdict {
+    pub missed_rollouts: Vec<String>,
+    pub spurious_rollouts: Vec<String>,
+    pub failed_writes: Vec<String>,
+}
+
+#[derive(Default)]
+struct Progress {
+    changes: usize,
+    faults_begun: usize,
+    impairments_begun: usize,
+    impairments_ended: usize,
+    has_panicked: bool,
+}
+
+pub struct Course {
+    pub size: Size,
+    progress: Mutex<Progress>,
+    moved: Condvar,
+    counts: Mutex<BTreeMap<String, usize>>,
+    verdict: Mutex<Verdict>,
+    /// Shared by each user's write, and taken whole while the API server is down.
+    pub api_server: RwLock<()>,
+    /// Shared by each full replace, and taken whole while a kill could lose its admission.
+    pub webhook: RwLock<()>,
+}
+
+impl Size {
+    pub fn from_environment() -> Self {
+        let number = |name: &str, default: usize| match std::env::var(name) {
+            Ok(text) if !text.trim().is_empty() => text.trim().parse().unwrap_or_else(|_| {
+                panic!("{name} must be a whole number, not {text:?}");
+            }),
+            _ => default,
+        };
+        let size = Self {
+            changes: number("SOAK_CHANGES", 60),
+            workloads: number("SOAK_WORKLOADS", 20),
+            faults: number("SOAK_FAULTS", crate::faults::KINDS.len()),
+            seed: number("SOAK_SEED", 1) as u64,
+        };
+        assert!(size.workloads > 0, "SOAK_WORKLOADS must be at least 1");
+        size
+    }
+}
+
+impl Course {
+    pub fn new(size: Size) -> Self {
+        let (progress, moved, counts, verdict, api_server, webhook) = Default::default();
+        Self { size, progress, moved, counts, verdict, api_server, webhook }
+    }
+
+    /// Runs one party. If it panics, the others stop instead of waiting for it.
+    pub fn take_part(&self, party: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(party)) {
+            self.progress.lock().has_panicked = true;
+            self.moved.notify_all();
+            resume_unwind(panic);
+        }
+    }
+
+    /// Each fault that begins releases its share of the changes. False when none is left.
+    pub fn begin_change(&self) -> bool {
+        let mut progress = self.progress.lock();
+        while !progress.has_panicked && progress.changes < self.size.changes {
+            if progress.changes < self.released(&progress) {
+                progress.changes += 1;
+                self.moved.notify_all();
+                return true;
+            }
+            self.moved.wait(&mut progress);
+        }
+        false
+    }
+
+    /// Waits until the changes released so far have begun. False when no fault is left.
+    pub fn begin_fault(&self) -> bool {
+        let mut progress = self.progress.lock();
+        self.moved.wait_while(&mut progress, |p| !p.has_panicked && p.changes < self.released(p));
+        let is_left = !progress.has_panicked && progress.faults_begun < self.size.faults;
+        progress.faults_begun += usize::from(is_left);
+        self.moved.notify_all();
+        is_left
+    }
+
+    /// Runs a fault during which an admission may be lost, or be unable to read the config.
+    pub fn impairing(&self, fault: impl FnOnce()) {
+        self.progress.lock().impairments_begun += 1;
+        fault();
+        self.progress.lock().impairments_ended += 1;
+    }
+
+    fn released(&self, progress: &Progress) -> usize {
+        let Size { changes, faults, .. } = self.size;
+        (changes * progress.faults_begun).checked_div(faults).unwrap_or(changes)
+    }
+
+    /// Runs `action`, and says whether the webhook was impaired at any time during it.
+    pub fn noting_impairment<T>(&self, action: impl FnOnce() -> T) -> (T, bool) {
+        let ended = self.progress.lock().impairments_ended;
+        let result = action();
+        (result, self.progress.lock().impairments_begun > ended)
+    }
+
+    pub fn count(&self, what: impl Into<String>, times: usize) {
+        *self.counts.lock().entry(what.into()).or_default() += times;
+    }
+
+    pub fn counts(&self) -> BTreeMap<String, usize> {
+        self.counts.lock().clone()
+    }
+
+    pub fn find(&self, list: fn(&mut Verdict) -> &mut Vec<String>, finding: String) {
+        list(&mut self.verdict.lock()).push(format!("{}: {finding}", jiff::Timestamp::now()));
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        self.verdict.lock().clone()
+    }
+}

@@ -1,0 +1,148 @@
+//! The faults, one after another, each mended before the next begins.
+
+use std::{thread::sleep, time::Duration};
+
+use fastrand::Rng;
+use restamp_testkit::{ApiRequest, ControlPlane, Fault, path, wait_until};
+
+use crate::{
+    course::Course,
+    pair::{Pair, Replica},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    DroppedWatches,
+    StalledWatches,
+    ExpiredWatches,
+    Throttling,
+    ServerErrors,
+    LostAnswers,
+    PartitionedLeader,
+    DeletedKey,
+    DeletedCertificate,
+    KilledLeader,
+    KilledFollower,
+    KilledBoth,
+    ApiServerRestart,
+}
+
+pub const KINDS: [Kind; 13] = [
+    Kind::DroppedWatches,
+    Kind::StalledWatches,
+    Kind::ExpiredWatches,
+    Kind::Throttling,
+    Kind::ServerErrors,
+    Kind::LostAnswers,
+    Kind::PartitionedLeader,
+    Kind::DeletedKey,
+    Kind::DeletedCertificate,
+    Kind::KilledLeader,
+    Kind::KilledFollower,
+    Kind::KilledBoth,
+    Kind::ApiServerRestart,
+];
+
+/// The API server is slow to start, so it restarts in only one of this many rounds of the kinds.
+const ROUNDS_PER_RESTART: usize = 3;
+
+pub struct Saboteur<'a> {
+    plane: &'a ControlPlane,
+    pair: &'a Pair,
+    course: &'a Course,
+    random: Rng,
+}
+
+impl<'a> Saboteur<'a> {
+    pub fn new(plane: &'a ControlPlane, pair: &'a Pair, course: &'a Course, random: Rng) -> Self {
+        Self { plane, pair, course, random }
+    }
+
+    pub fn work(mut self) {
+        for round in 0.. {
+            let mut kinds = KINDS.to_vec();
+            kinds.retain(|kind| *kind != Kind::ApiServerRestart || round % ROUNDS_PER_RESTART == 0);
+            self.random.shuffle(&mut kinds);
+            for kind in kinds {
+                let roles = self.pair.roles();
+                if !self.course.begin_fault() {
+                    return;
+                }
+                eprintln!("{} {kind:?}", jiff::Timestamp::now());
+                self.inflict(kind, roles);
+                self.course.count(format!("fault: {kind:?}"), 1);
+            }
+        }
+    }
+
+    fn inflict(&mut self, kind: Kind, (leader, follower): (&Replica, &Replica)) {
+        // The changes that this fault released are being written, waited out or rolled out by then.
+        let [onset, span] =
+            [0..500, 300..1000].map(|range| Duration::from_millis(self.random.u64(range)));
+        let refuse = |fault, matches: fn(&ApiRequest) -> bool| {
+            self.course.impairing(|| {
+                let _faults =
+                    [leader, follower].map(|replica| replica.proxy.inject(fault, matches));
+                sleep(span);
+            });
+        };
+        // What a watch holds back is lost with it.
+        let held = matches!(kind, Kind::DroppedWatches | Kind::ExpiredWatches)
+            .then(|| leader.proxy.hold_watches());
+        sleep(onset);
+        match kind {
+            Kind::DroppedWatches => leader.proxy.drop_watches(),
+            Kind::StalledWatches => leader.proxy.stall_watches(),
+            Kind::ExpiredWatches => leader.proxy.expire_watches(),
+            Kind::Throttling => refuse(Fault::Status(429), |_| true),
+            Kind::ServerErrors => refuse(Fault::Status(500), |_| true),
+            Kind::LostAnswers => refuse(Fault::LoseAnswer, ApiRequest::is_write),
+            Kind::PartitionedLeader => self.course.impairing(|| {
+                let _partition = leader.proxy.partition();
+                wait_until("the other replica to lead", || follower.leads());
+                assert!(!leader.leads(), "two replicas lead");
+                sleep(span);
+            }),
+            Kind::DeletedKey => self.delete_secret("key"),
+            Kind::DeletedCertificate => self.delete_secret("tls"),
+            Kind::KilledLeader => self.kill(leader, || {
+                wait_until("the other replica to lead", || follower.leads());
+            }),
+            Kind::KilledFollower => self.kill(follower, || sleep(span)),
+            Kind::KilledBoth => self.course.impairing(|| {
+                let _no_replaces = self.course.webhook.write();
+                [leader, follower].iter().for_each(|replica| replica.restamp.kill());
+                sleep(span);
+                self.revive(&[leader, follower]);
+            }),
+            Kind::ApiServerRestart => {
+                let _no_writes = self.course.api_server.write();
+                self.plane.restart_api_server();
+                leader.restamp.wait_ready();
+            }
+        }
+        drop(held);
+    }
+
+    fn delete_secret(&self, suffix: &str) {
+        let restamp = &self.pair.replicas[0].restamp;
+        let path = path("v1", "Secret", &restamp.namespace(), &format!("restamp-{suffix}"));
+        self.plane.api().delete(&path).ok();
+        wait_until("the Secret to be put back", || self.plane.api().get(&path).is_ok());
+    }
+
+    fn kill(&self, replica: &Replica, meanwhile: impl FnOnce()) {
+        self.course.impairing(|| {
+            let _no_replaces = self.course.webhook.write();
+            replica.restamp.kill();
+            self.pair.balancer.wait_for(&replica.restamp, false);
+        });
+        meanwhile();
+        self.revive(&[replica]);
+    }
+
+    fn revive(&self, replicas: &[&Replica]) {
+        replicas.iter().for_each(|replica| replica.restamp.respawn());
+        replicas.iter().for_each(|replica| self.pair.balancer.wait_for(&replica.restamp, true));
+    }
+}
