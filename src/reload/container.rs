@@ -125,7 +125,7 @@ impl Container<'_> {
         timeout(TOOL_TIMEOUT, running).await.map_err(|_| exec::Error::Timeout)?
     }
 
-    fn helper(&self) -> Helper<'_> {
+    pub fn helper(&self) -> Helper<'_> {
         let signals = matches!(self.action, Action::Signal(_));
         Helper { pod: self.pod, container: self.name, signals }
     }

@@ -56,36 +56,54 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    pub async fn run(mut self) -> Result<Outcome, Error> {
+    pub async fn run(self) -> Result<Outcome, Error> {
         let now = Timestamp::now();
-        if let Some(acting) = &self.record.acting {
-            let verified = acting.verified;
-            return match Duration::try_from(self.record.backoff_left(now)) {
-                Ok(retry_in) => Ok(Outcome::Waiting { why: RETRYING.into(), retry_in }),
-                Err(_) => self.act(verified).await,
-            };
-        }
-        let (waited, period) =
-            (now.duration_since(self.record.asked), self.context.options.kubelet_period);
-        let runs = self.plan.targets.keys().any(|name| self.pod.is_running(name));
-        let why = match self.delivery().await {
-            Delivery::Arrived if runs => return self.act(true).await,
-            Delivery::Arrived if waited >= STOPPED_WAIT.min(period) => {
-                return self.act(false).await;
+        let Some(verified) = self.record.acting.as_ref().map(|acting| acting.verified) else {
+            return self.await_delivery(now).await;
+        };
+        let (why, retry_in) = match Duration::try_from(self.record.backoff_left(now)) {
+            Ok(left) => (RETRYING, left),
+            Err(_) if self.awaits_helper(now.duration_since(self.record.at)) => {
+                ("its helper container is starting", Duration::from_millis(500))
             }
-            Delivery::Unknown(_) if waited >= period => return self.act(false).await,
-            Delivery::Behind if waited >= period * PERIODS_TO_DELIVER => {
+            Err(_) => return self.act(verified).await,
+        };
+        Ok(Outcome::Waiting { why: why.into(), retry_in })
+    }
+
+    async fn await_delivery(mut self, now: Timestamp) -> Result<Outcome, Error> {
+        let period = self.context.options.kubelet_period;
+        let since_asked = now.duration_since(self.record.asked);
+        // A pod late in the order was asked long ago, and still gets its own time to be confirmed.
+        let is_first_look = self.record.looked.is_none();
+        let in_turn =
+            now.duration_since(*self.record.looked.get_or_insert(to_the_millisecond(now)));
+        let runs = self.plan.targets.keys().any(|name| self.pod.is_running(name));
+        let has_waited_out =
+            since_asked >= period && !is_first_look && !self.awaits_helper(in_turn);
+        let why = match self.delivery().await {
+            Delivery::Arrived if runs || since_asked >= STOPPED_WAIT.min(period) => {
+                return self.act(runs).await;
+            }
+            Delivery::Unknown(_) if has_waited_out => return self.act(false).await,
+            Delivery::Behind if in_turn >= period * PERIODS_TO_DELIVER => {
                 return Ok(Outcome::GaveUp("the kubelet did not deliver the new files".into()));
             }
             Delivery::Arrived | Delivery::Behind => "waiting for the new files".into(),
-            Delivery::Unknown(why) => format!("waiting out the kubelet's period, because {why}"),
+            Delivery::Unknown(why) => format!("its files cannot be confirmed yet: {why}"),
         };
-        if now.duration_since(self.record.at) >= ASK_AGAIN.max(waited / 4) {
+        if is_first_look || now.duration_since(self.record.at) >= ASK_AGAIN.max(in_turn / 4) {
             self.save().await?;
         }
         let retry_in =
-            (waited.unsigned_abs() / 8).clamp(Duration::from_millis(250), Duration::from_secs(5));
+            (in_turn.unsigned_abs() / 8).clamp(Duration::from_millis(250), Duration::from_secs(5));
         Ok(Outcome::Waiting { why, retry_in })
+    }
+
+    /// Its image may have to be pulled first, which is no failure of the action.
+    fn awaits_helper(&self, waited: SignedDuration) -> bool {
+        waited < self.context.options.kubelet_period
+            && self.plan.targets.keys().any(|name| self.container(name).helper().is_starting())
     }
 
     /// A container that is not running has nothing to show, and reads its files when it starts.
@@ -95,9 +113,10 @@ impl Visit<'_> {
             self.plan.targets.iter().filter(|(name, _)| self.pod.is_running(name))
         {
             for volume in Volume::all(&self.pod, name).filter(|v| volumes.contains(v.name)) {
-                match self.container(name).list(&volume).await {
-                    Ok(seen) if volume.holds(self.sources, seen.clone()) => {}
-                    Ok(_) => return Delivery::Behind,
+                let seen = self.container(name).list(&volume).await;
+                match seen.map(|seen| volume.holds(self.sources, seen)) {
+                    Ok(true) => {}
+                    Ok(false) => return Delivery::Behind,
                     Err(why) => {
                         found = Delivery::Unknown(why);
                         break;

@@ -38,6 +38,15 @@ impl<'a> Helper<'a> {
         self.all().filter(fits).last().map(|helper| helper["name"].text())
     }
 
+    /// One has been added, and is neither running nor failing to start.
+    pub fn is_starting(&self) -> bool {
+        self.existing().is_some_and(|name| {
+            let reason = self.pod.status_of(name)["state"]["waiting"]["reason"].text();
+            !self.pod.is_running(name)
+                && matches!(reason, "" | "ContainerCreating" | "PodInitializing")
+        })
+    }
+
     /// The spec of a new one. `user` is who the container's process turned out to run as.
     pub fn spec(&self, image: &str, user: Option<u64>) -> Result<Value, String> {
         if self.pod.spec()["os"]["name"] == "windows" {

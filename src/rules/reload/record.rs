@@ -31,6 +31,9 @@ pub struct Record {
     pub run: Run,
     /// When the kubelet was first asked to refresh the volumes.
     pub asked: Timestamp,
+    /// When its turn came, if the files could not be confirmed at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub looked: Option<Timestamp>,
     /// When this was last written.
     pub at: Timestamp,
     /// Every container that this run has acted on, also for a config that it has since left.
@@ -71,7 +74,8 @@ impl Record {
     }
 
     pub fn new(pod: &Pod, run: &Run, now: Timestamp) -> Self {
-        Self { run: *run, asked: now, at: now, touched: Self::touched_in(pod, run), acting: None }
+        let touched = Self::touched_in(pod, run);
+        Self { run: *run, asked: now, looked: None, at: now, touched, acting: None }
     }
 
     /// Counts an attempt that is about to be made.
