@@ -6,6 +6,9 @@ IMAGE ?= restamp
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 TOOLS := tests/support/tools.sh
 
+# Tests mostly wait, so more can run at once than there are cores.
+export RUST_TEST_THREADS ?= 4
+
 SOAK_CHANGES ?= 1000
 SOAK_WORKLOADS ?= 100
 SOAK_FAULTS ?= 100

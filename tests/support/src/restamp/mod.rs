@@ -4,8 +4,14 @@ mod builder;
 mod metrics;
 mod rights;
 
-use std::{path::PathBuf, process::ExitStatus, sync::OnceLock, thread};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitStatus,
+    sync::OnceLock,
+    thread,
+};
 
+use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use builder::RestampBuilder;
 pub use metrics::Metrics;
 use parking_lot::Mutex;
@@ -166,6 +172,10 @@ impl Restamp {
         &self.options.plane
     }
 
+    pub fn binary(&self) -> &Path {
+        &self.options.binary
+    }
+
     pub fn name(&self) -> &str {
         &self.options.name
     }
@@ -191,7 +201,6 @@ impl Restamp {
 
     /// A client of the webhook, trusting what the API server is told to trust.
     pub fn webhook(&self) -> Api {
-        use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
         let kind = "MutatingWebhookConfiguration";
         let path = path("admissionregistration.k8s.io/v1", kind, "", self.name());
         let registration = self.plane().api().get(&path).ok();
@@ -221,7 +230,7 @@ impl Restamp {
         read_log(&self.log)
     }
 
-    pub fn log_file(&self) -> &std::path::Path {
+    pub fn log_file(&self) -> &Path {
         &self.log
     }
 

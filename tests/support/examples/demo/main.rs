@@ -1,0 +1,57 @@
+//! `make demo` and `make playground`: restamp on a throwaway control plane.
+//!
+//! Every figure printed is read back from the API server, and one that breaks restamp's promise
+//! fails the run. The kit removes the servers and their files however this process ends.
+
+mod narrator;
+mod playground;
+mod shop;
+
+use std::{path::PathBuf, time::Instant};
+
+use clap::Parser;
+use restamp_testkit::{ControlPlane, Restamp};
+
+use crate::{narrator::Narrator, shop::Shop};
+
+/// Shorter than the default of 10s, to keep the demo moving.
+const QUIET_PERIOD: &str = "2s";
+
+#[derive(Parser)]
+struct Arguments {
+    /// The restamp binary
+    #[arg(long, env = "RESTAMP_BIN")]
+    restamp: PathBuf,
+    /// Set up the sample app, print a kubeconfig, and keep the cluster until Ctrl-C
+    #[arg(long)]
+    playground: bool,
+}
+
+fn main() {
+    let arguments = Arguments::parse();
+    let started = Instant::now();
+    println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
+    let plane = ControlPlane::start();
+    let restamp = Restamp::builder(arguments.restamp, &plane)
+        .flag("--quiet-period", QUIET_PERIOD)
+        .without("--max-rollouts")
+        .without("--canaries")
+        .without("--log-level")
+        .start();
+    let version = plane.api().get("/version").ok()["gitVersion"].take();
+    println!(
+        "Kubernetes {} and restamp (quiet period {QUIET_PERIOD}) are up after {:.1?}.",
+        version.as_str().unwrap_or_default(),
+        started.elapsed()
+    );
+    println!("There is no node: a stand-in for the kubelet reports on the pods.");
+
+    let mut narrator = Narrator::default();
+    let shop = Shop::open(&plane, &mut narrator);
+    if arguments.playground {
+        playground::keep_open(&restamp, &shop);
+    } else {
+        shop.tour(&restamp, &mut narrator);
+        println!("\nDone in {:.0?}. To try it by hand: make playground", started.elapsed());
+    }
+}
