@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use restamp_testkit::{
-    LEDGER, PATIENCE, Restamp, STAMP, STATUS, Value, config_map, daemon_set, deployment, json,
-    stateful_set, wait_until,
+    LEDGER, Restamp, STAMP, STATUS, Value, config_map, daemon_set, deployment, json, stateful_set,
+    wait_until,
 };
 
 use crate::{RESTAMP, namespace};
@@ -71,7 +71,7 @@ fn a_source_that_never_goes_quiet_rolls_at_max_wait() {
         web.stamp() != first
     });
 
-    assert!((Duration::from_secs(1)..PATIENCE).contains(&started.elapsed()));
+    assert!(started.elapsed() >= Duration::from_secs(1), "it did not wait for quiet at all");
 }
 
 #[test]

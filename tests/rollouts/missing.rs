@@ -1,8 +1,8 @@
 //! Sources and keys that come and go.
 
-use restamp_testkit::{config_map, deployment, json, wait_until};
+use restamp_testkit::{Restamp, config_map, deployment, json, secret, wait_until};
 
-use crate::namespace;
+use crate::{RESTAMP, namespace};
 
 #[test]
 fn a_deleted_source_is_named_in_an_event_and_costs_nothing_if_it_returns_equal() {
@@ -122,4 +122,23 @@ fn an_immutable_source_made_again_with_other_data_rolls_once_with_a_warning() {
     ns.expect_rollouts(&[(&web, 1)]);
     let event = web.wait_for_event("ImmutableReplaced");
     assert!(event.is_warning && event.message.contains("configmap/app"), "{event:?}");
+}
+
+#[test]
+fn a_mounted_token_secret_is_not_watched_and_not_taken_for_missing() {
+    let ns = namespace();
+    let token = secret("token", &[("token", "1")])
+        .annotation("kubernetes.io/service-account.name", "default");
+    ns.create_source(token.merge(json!({"type": "kubernetes.io/service-account-token"})));
+    let config = ns.config_map("app", &[("key", "1")]);
+    let web = ns.create(deployment("web").volume("secret/token").env_from("configmap/app"));
+
+    config.set("key", "2");
+
+    ns.expect_rollouts(&[(&web, 1)]);
+    assert!(web.events().iter().all(|event| !event.is_warning), "{:?}", web.events());
+    let mut feeds = Restamp::shared(RESTAMP).requests();
+    feeds.retain(|request| request.resource == "secrets" && request.namespace.is_empty());
+    let filters = |uri: &str| uri.contains("service-account-token") && uri.contains("release.v1");
+    assert!(!feeds.is_empty() && feeds.iter().all(|feed| filters(&feed.uri)), "{feeds:?}");
 }

@@ -48,6 +48,24 @@ fn a_release_that_overtakes_restamps_write_is_the_only_rollout() {
 }
 
 #[test]
+fn a_paused_deployment_stays_paused_and_rolls_once_when_its_user_resumes_it() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("key", "1")]);
+    let web = ns.create(deployment("web").env_from("configmap/app"));
+    assert_eq!(web.rollouts(), 0);
+    web.patch(json!({"spec": {"paused": true}}));
+
+    for value in ["2", "3"] {
+        config.set("key", value);
+        ns.expect_rollouts(&[(&web, 0)]);
+    }
+    assert_eq!(web.get()["spec"]["paused"], true);
+    web.patch(json!({"spec": {"paused": false}}));
+
+    ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
 fn an_operator_that_keeps_putting_its_own_template_does_not_undo_the_rollout() {
     let ns = namespace();
     let _kubelet = FakeKubelet::ready(&ns);

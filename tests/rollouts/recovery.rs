@@ -157,6 +157,25 @@ fn a_refused_write_gets_an_event_and_does_not_stop_other_workloads() {
 }
 
 #[test]
+fn a_source_that_cannot_be_decoded_stops_no_other_and_is_not_taken_for_changed() {
+    let (ns, proxy, restamp) = proxied_namespace();
+    let (secret, web) = app(&ns);
+    ns.config_map("odd", &[("poison", "1")]);
+    let reader = ns.create(deployment("reader").env_from("configmap/odd?"));
+    restamp.terminate();
+
+    let garbling = proxy.inject(Fault::Rewrite(r#""poison":"1""#, r#""poison":[]"#), |_| true);
+    restamp.restart();
+    secret.set("key", "2");
+
+    ns.expect_rollouts(&[(&web, 1), (&reader, 0)]);
+    assert!(restamp.logs().contains("cannot be decoded"));
+    garbling.lift();
+    proxy.expire_watches();
+    ns.expect_rollouts(&[(&web, 1), (&reader, 0)]);
+}
+
+#[test]
 fn changes_that_nobody_reads_cause_no_request() {
     let (ns, proxy, _restamp) = proxied_namespace();
     let secret = ns.secret("app", &[("key", "1")]);

@@ -129,3 +129,18 @@ fn adding_or_removing_a_key_rolls_the_readers_of_the_whole_source() {
 
     ns.expect_rollouts(&[(&whole, 2), (&one_key, 0)]);
 }
+
+#[test]
+fn a_workload_with_hundreds_of_sources_keeps_a_small_ledger_and_still_rolls_once() {
+    let ns = namespace();
+    let name = |number| format!("a-source-with-a-name-as-long-as-some-charts-give-{number:03}");
+    let config = ns.config_map(&name(123), &[("key", "1")]);
+    let reads =
+        |manifest: Manifest, number| manifest.env_from(&format!("configmap/{}?", name(number)));
+    let web = ns.create((0..200).fold(deployment("web").replicas(0), reads));
+    assert!(web.wait_for_ledger().len() <= 16 << 10);
+
+    config.set("key", "2");
+
+    ns.expect_rollouts(&[(&web, 1)]);
+}
