@@ -1,7 +1,7 @@
 //! restamp rolls a workload exactly once when the config that it reads changes.
 //!
 //! The modules are the boxes of docs/how-it-works.md, and imports point one way:
-//! `cli` → `webhook`, `controller` → `cluster` → `ops` → `rules`.
+//! `cli` → `webhook`, `controller` → `reload` → `cluster` → `ops` → `rules`.
 //!
 //! The product is the binary. This library exists for its tests and is not a stable API.
 

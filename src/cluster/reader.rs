@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
 use super::{
-    api::{Api, Error, METADATA_LIST},
+    api::{Api, Error, JSON, METADATA_LIST},
     feeds::source_feed,
     resource::Resource,
     watch::{Metadata, list},
@@ -20,6 +20,7 @@ use super::{
 use crate::rules::{
     Name,
     config::Config,
+    csi::{self, Mount},
     digest::{Key, Tag},
     namespace::Namespace,
     pattern::is_source_name,
@@ -121,15 +122,47 @@ impl Reader {
         }
         let _permit = self.permits.acquire().await;
         let sent = Instant::now();
-        let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
-        let source = match self.api.get_bytes(&path).await? {
-            Some(json) => {
-                Some(Arc::new(Source::decode(id.kind, &json, key).map_err(|_| Error::Malformed)?.2))
-            }
-            None => None,
-        };
+        let source = match id.kind {
+            SourceKind::ProviderClass => self.class(key, namespace, id).await?,
+            _ => self.stored(key, namespace, id).await?,
+        }
+        .map(Arc::new);
         *last = Some((sent, source.clone()));
         Ok(source)
+    }
+
+    async fn stored(
+        &self,
+        key: &Key,
+        namespace: &str,
+        id: &SourceId,
+    ) -> Result<Option<Source>, Error> {
+        let json = self
+            .api
+            .get_bytes(&Resource::of_source(id.kind).object(Some(namespace), &id.name))
+            .await?;
+        json.map(|json| Ok(Source::decode(id.kind, &json, key).map_err(|_| Error::Malformed)?.2))
+            .transpose()
+    }
+
+    async fn class(
+        &self,
+        key: &Key,
+        namespace: &str,
+        id: &SourceId,
+    ) -> Result<Option<Source>, Error> {
+        let mut mounts = Vec::new();
+        let keep = |json: &[u8]| {
+            let mount = Mount::reduce(&serde_json::from_slice(json).unwrap_or_default(), key);
+            mounts.extend(mount.filter(|mount| mount.class == *id));
+        };
+        match list(&self.api, &Resource::of_source(id.kind).collection(Some(namespace)), JSON, keep)
+            .await
+        {
+            // With no driver, or no right to ask it, the workload's other sources still count.
+            Err(error) if error.is(404) || error.is(403) => Ok(None),
+            result => result.map(|_| csi::newest(mounts.iter())),
+        }
     }
 
     fn slot(&self, tag: Tag, id: &SourceId) -> Slot {

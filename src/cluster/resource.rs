@@ -13,6 +13,8 @@ impl Resource {
     pub const NAMESPACES: Self = Self::known("v1", "namespaces");
     pub const CONFIG_MAPS: Self = Self::known("v1", "configmaps");
     pub const SECRETS: Self = Self::known("v1", "secrets");
+    pub const PODS: Self = Self::known("v1", "pods");
+    pub const BUDGETS: Self = Self::known("policy/v1", "poddisruptionbudgets");
     pub const EVENTS: Self = Self::known("v1", "events");
     pub const LEASES: Self = Self::known("coordination.k8s.io/v1", "leases");
     pub const WEBHOOKS: Self =
@@ -27,6 +29,10 @@ impl Resource {
         match kind {
             SourceKind::ConfigMap => Self::CONFIG_MAPS,
             SourceKind::Secret => Self::SECRETS,
+            SourceKind::ProviderClass => Self {
+                api_version: "secrets-store.csi.x-k8s.io/v1".into(),
+                plural: "secretproviderclasspodstatuses".into(),
+            },
         }
     }
 

@@ -41,6 +41,8 @@ pub trait Sink: Send {
     fn remove(&mut self, namespace: &str, name: &str);
     /// Whatever was not put since `begin_list` is gone.
     fn end_list(&mut self);
+    /// The list was forbidden. It will be tried again.
+    fn refused(&mut self) {}
 }
 
 /// What to watch.
@@ -50,11 +52,12 @@ pub struct Feed {
     /// `None` for the whole cluster.
     pub namespace: Option<Name>,
     pub field_selector: Option<String>,
+    pub label_selector: Option<String>,
 }
 
 impl Feed {
     pub fn new(resource: Resource, namespace: Option<&Name>) -> Self {
-        Self { resource, namespace: namespace.cloned(), field_selector: None }
+        Self { resource, namespace: namespace.cloned(), field_selector: None, label_selector: None }
     }
 
     /// One object, in the form that RBAC's `resourceNames` can allow.
@@ -72,10 +75,13 @@ impl Feed {
 
     pub fn path(&self) -> String {
         let path = self.resource.collection(self.namespace.as_deref());
-        match &self.field_selector {
-            Some(selector) => with_query(&path, &format!("fieldSelector={}", escaped(selector))),
-            None => path,
-        }
+        let selectors =
+            [("fieldSelector", &self.field_selector), ("labelSelector", &self.label_selector)];
+        let given =
+            selectors.into_iter().filter_map(|(name, selector)| Some((name, selector.as_ref()?)));
+        given.fold(path, |path, (name, selector)| {
+            with_query(&path, &format!("{name}={}", escaped(selector)))
+        })
     }
 }
 
@@ -155,8 +161,18 @@ impl Watcher {
             match result {
                 Ok(()) if was_brief => backoff.wait().await,
                 Ok(()) => touch(),
+                // The cluster lacks the kind, and may get it later.
+                Err(error) if error.is(404) && verb == "list" => {
+                    sink.end_list();
+                    touch();
+                    tokio::time::sleep(self.timeout).await;
+                }
+                Err(error) if error.is(404) => version = None,
                 Err(error) => {
                     errors.inc();
+                    if error.is(403) && verb == "list" {
+                        sink.refused();
+                    }
                     let resource = feed.resource.plural.as_str();
                     match error.is(410) {
                         true => {
@@ -180,7 +196,8 @@ impl Watcher {
             Some(name) => {
                 let namespace = self.api.get_bytes(&feed.resource.object(None, name)).await?;
                 namespace.inspect(|json| sink.put(json));
-                Name::default()
+                // The object's own version may be long compacted, and 0 starts with its present state.
+                "0".into()
             }
             None => list(&self.api, &feed.path(), JSON, |json| sink.put(json)).await?,
         };
@@ -196,7 +213,7 @@ impl Watcher {
         touch: &(impl Fn() + Sync),
     ) -> Result<(), Error> {
         let path = match feed.own_namespace() {
-            Some(name) => format!("/api/v1/watch/namespaces/{}", escaped(name)),
+            Some(name) => format!("/api/v1/watch/namespaces/{}?resourceVersion=0", escaped(name)),
             None => with_query(
                 &feed.path(),
                 &format!("watch=true&resourceVersion={}", escaped(version)),

@@ -1,26 +1,40 @@
-//! The gauges that summarise what waits.
+//! The gauges that summarise what waits. They are zero on a replica that does not lead.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use super::memory::Memory;
-use crate::{ops::metrics::Metrics, rules::status::WaitReason};
+use crate::{
+    ops::metrics::Metrics,
+    rules::{notice::Reason, status::WaitReason},
+};
 
 /// Waits that the status annotation does not record.
 const QUIET: &str = "quiet-period";
 const FAILING: &str = "failing";
 
-pub fn publish<'a>(metrics: &Metrics, workloads: impl Iterator<Item = &'a Memory>, now: Timestamp) {
-    let reasons = WaitReason::ALL.map(WaitReason::as_str).into_iter().chain([QUIET, FAILING]);
+pub fn publish<'a>(
+    metrics: &Metrics,
+    workloads: impl Iterator<Item = &'a Memory>,
+    in_flight: usize,
+) {
+    let now = Timestamp::now();
+    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([QUIET, FAILING]);
     let mut waits: BTreeMap<&str, (i64, Timestamp)> =
         reasons.map(|reason| (reason, (0, now))).collect();
-    let mut tracked = 0;
+    let (mut tracked, mut expiring, mut halted) = (0, 0, BTreeSet::new());
     for memory in workloads {
         tracked += i64::from(memory.tracked);
-        let (reason, since) = match (memory.waiting, memory.timer) {
+        expiring += i64::from(
+            memory.reported.iter().any(|notice| notice.reason == Reason::CertificateExpiring),
+        );
+        if let Some((WaitReason::Halted, _, change)) = memory.waiting {
+            halted.insert(change);
+        }
+        let (reason, since) = match (memory.waiting, memory.notes.timer) {
             (_, Some(timer)) if memory.failing.is_some() => (FAILING, timer.since()),
-            (Some((reason, since)), _) => (reason.as_str(), since),
+            (Some((reason, since, _)), _) => (reason.as_str(), since),
             (None, Some(timer)) => (QUIET, timer.since()),
             (None, None) => continue,
         };
@@ -29,6 +43,9 @@ pub fn publish<'a>(metrics: &Metrics, workloads: impl Iterator<Item = &'a Memory
             .and_modify(|(count, oldest)| (*count, *oldest) = (*count + 1, since.min(*oldest)));
     }
     metrics.tracked_workloads.set(tracked);
+    metrics.expiring_certificates.set(expiring);
+    metrics.halted_changes.set(halted.len() as i64);
+    metrics.rollouts_in_flight.set(in_flight as i64);
     for (reason, (count, oldest)) in waits {
         metrics.stale_workloads.get_or_create(&[("reason", reason)]).set(count);
         metrics

@@ -8,25 +8,30 @@ use crate::{
     cluster::Backoff,
     rules::{
         Name,
-        digest::Digest,
+        digest::{Digest, Tag},
         notice::Notice,
-        quiet::Timer,
+        reconcile::Notes,
         status::WaitReason,
         workload::{Records, Workload},
     },
 };
 
+/// A write that timed out may yet appear, so its slot is not given away at the first failure.
+const FAILURES_BEFORE_YIELDING: u32 = 3;
+
 #[derive(Default)]
 pub struct Memory {
     pub uid: Name,
     pub phase: Phase,
-    pub tracked: bool,
-    pub timer: Option<Timer>,
-    /// Why the status says that it waits, and since when.
-    pub waiting: Option<(WaitReason, Timestamp)>,
-    pub wake: Option<Timestamp>,
     /// Something happened while its job ran.
     pub is_dirty: bool,
+    pub tracked: bool,
+    pub notes: Notes,
+    /// Why the status says that it waits, since when, and for which change.
+    pub waiting: Option<(WaitReason, Timestamp, Option<Tag>)>,
+    pub wake: Option<Timestamp>,
+    /// The earliest time for the next look at its pods, or the next step of its reload.
+    pub poll_at: Timestamp,
     pub failing: Option<Box<Failing>>,
     pub assumed: Option<Box<Assumed>>,
     /// Standing warnings that already have their Event.
@@ -37,15 +42,35 @@ pub struct Memory {
 pub enum Phase {
     #[default]
     Idle,
-    Queued(Instant),
+    /// Since when it has been suspect.
+    Queued(Lane, Instant),
     Running,
+}
+
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Actions, and looks at the pods of those in flight.
+    Urgent,
+    /// Bookkeeping, so that adopting a large cluster delays no rollout.
+    Routine,
+    /// Steps of reloads and evictions, which can take a minute each.
+    Slow,
 }
 
 #[derive(Default)]
 pub struct Failing {
+    pub count: u32,
     pub backoff: Backoff,
     pub retry_at: Timestamp,
     pub reported: Option<Notice>,
+}
+
+impl Failing {
+    /// Whether it should let others have its turn for now.
+    pub fn yields(&self, now: Timestamp) -> bool {
+        self.count >= FAILURES_BEFORE_YIELDING && now < self.retry_at
+    }
 }
 
 /// Records that were not written, under `--observe` or because writing them would have rolled pods.

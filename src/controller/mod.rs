@@ -2,12 +2,18 @@
 //!
 //! Only the leader runs it. All that it remembers can be lost: it starts by looking at everything.
 
-mod act;
+mod fleet;
 mod gauges;
+mod job;
+mod look;
 mod memory;
 mod queue;
+mod write;
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -15,9 +21,13 @@ use tokio_util::sync::CancellationToken;
 use self::queue::Queue;
 use crate::{
     cluster::{api::Api, events::Events, index::Index, lease::Election, reader::Reader},
-    ops::metrics::Metrics,
+    ops::{metrics::Metrics, notify::Notifier},
+    reload,
     rules::{digest::Key, notice::Notice, tracking::Policy, workload::Workload},
 };
+
+/// A process that leads this soon after its start has only just listed the workloads.
+const FRESH_FOR: Duration = Duration::from_secs(1);
 
 pub struct Controller {
     pub api: Api,
@@ -27,6 +37,8 @@ pub struct Controller {
     pub policy: Policy,
     pub metrics: Arc<Metrics>,
     pub events: Events,
+    pub notifier: Option<Notifier>,
+    pub reload: reload::Context,
     /// Decide everything, write nothing.
     pub observe: bool,
 }
@@ -34,9 +46,14 @@ pub struct Controller {
 impl Controller {
     /// Works whenever this process leads, until told to stop.
     pub async fn run_elected(&self, election: &Election, stop: &CancellationToken) {
+        gauges::publish(&self.metrics, std::iter::empty(), 0);
+        let started = Instant::now();
         while let Some(mut term) = stop.run_until_cancelled(election.win()).await {
             tracing::info!(identity = election.identity, "leading");
             self.metrics.leader.set(1);
+            if self.policy.pacing.is_on() && started.elapsed() > FRESH_FOR {
+                self.index.relist_fleet();
+            }
             // One task polls both, the Lease first, so no write can start after the deadline.
             let stopped = tokio::select! {
                 biased;
@@ -63,6 +80,9 @@ impl Controller {
         }
         if !self.observe && !self.events.post(workload, notice) {
             self.metrics.count_failure("event");
+        }
+        if self.notifier.as_ref().is_some_and(|notifier| !notifier.post(id, notice)) {
+            self.metrics.count_failure("notification");
         }
     }
 }

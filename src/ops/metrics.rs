@@ -6,12 +6,26 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use crate::rules::{reconcile::Purpose, status::Outcome};
+
 type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 type ByWatch<M> = Family<[(&'static str, String); 2], M>;
 
 /// Up to the webhook's timeout of three seconds.
 const LATENCY_BUCKETS: [f64; 12] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
+
+const FAILURES: [&str; 9] = [
+    "read",
+    "write",
+    "pods",
+    "template-would-change",
+    "undecodable",
+    "event",
+    "notification",
+    "key",
+    "certificate",
+];
 
 pub struct Metrics {
     pub admissions: By<1, Counter>,
@@ -20,6 +34,10 @@ pub struct Metrics {
     pub actions: By<2, Counter>,
     pub observed_actions: By<2, Counter>,
     pub failures: By<1, Counter>,
+    pub rollout_results: By<1, Counter>,
+    pub rollouts_in_flight: Gauge,
+    pub halted_changes: Gauge,
+    pub expiring_certificates: Gauge,
     pub tracked_workloads: Gauge,
     pub stale_workloads: By<1, Gauge>,
     pub oldest_wait_seconds: By<1, Gauge>,
@@ -51,13 +69,25 @@ impl Default for Metrics {
             "Time to answer a review",
             admission_seconds.clone(),
         );
-        Self {
+        let metrics = Self {
             admissions: add(r, "admissions", "Reviews answered"),
             admission_seconds,
             connections_dropped: add(r, "connections_dropped", "Connections that restamp cut off"),
             actions: add(r, "actions", "Writes to workloads"),
             observed_actions: add(r, "observed_actions", "Writes that --observe left out"),
             failures: add(r, "failures", "Attempts that failed"),
+            rollout_results: add(r, "rollout_results", "How restamp's rollouts and reloads ended"),
+            rollouts_in_flight: add(r, "rollouts_in_flight", "Actions that hold a slot"),
+            halted_changes: add(
+                r,
+                "halted_changes",
+                "Changes that failed and are kept from further workloads",
+            ),
+            expiring_certificates: add(
+                r,
+                "expiring_certificates",
+                "Workloads kept from a certificate that they need within a day",
+            ),
             tracked_workloads: add(r, "tracked_workloads", "Workloads that the leader tracks"),
             stale_workloads: add(r, "stale_workloads", "Workloads that wait for an action"),
             oldest_wait_seconds: add(r, "oldest_wait_seconds", "The longest current wait"),
@@ -74,7 +104,9 @@ impl Default for Metrics {
             ),
             leader: add(r, "leader", "1 on the replica that writes"),
             registry,
-        }
+        };
+        metrics.start_at_zero();
+        metrics
     }
 }
 
@@ -83,6 +115,27 @@ impl Metrics {
         let mut page = String::new();
         text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
         page
+    }
+
+    /// `increase()` misses a series that is born at 1.
+    fn start_at_zero(&self) {
+        let results = [Outcome::Healthy, Outcome::Failed, Outcome::TimedOut].map(Outcome::as_str);
+        let families: [(_, _, &[&str]); 4] = [
+            (
+                &self.admissions,
+                "outcome",
+                &["patched", "unchanged", "own", "ignored", "degraded", "refused"],
+            ),
+            (&self.connections_dropped, "reason", &["too-many", "too-slow", "handshake"]),
+            (&self.failures, "reason", &FAILURES),
+            (&self.rollout_results, "result", &results),
+        ];
+        for (family, label, values) in families {
+            values.iter().for_each(|value| _ = family.get_or_create(&[(label, value)]).get());
+        }
+        for (action, reason) in Purpose::all().map(Purpose::labels) {
+            self.actions.get_or_create(&[("action", action), ("reason", reason)]).get();
+        }
     }
 
     pub fn count_failure(&self, reason: &'static str) {

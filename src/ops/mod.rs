@@ -1,5 +1,6 @@
-//! What operators see: probes, metrics and logs.
+//! What operators see: probes, metrics, logs and notifications.
 
 pub mod logs;
 pub mod metrics;
+pub mod notify;
 pub mod probes;

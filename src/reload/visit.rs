@@ -194,7 +194,7 @@ pub async fn read_sums(api: &Api, namespace: &str, id: &SourceId) -> Result<Sums
     let source: Value = api.get(&path).await?.unwrap_or_default();
     let (plain, encoded) = match id.kind {
         SourceKind::ConfigMap => (&source["data"], &source["binaryData"]),
-        SourceKind::Secret => (&Value::Null, &source["data"]),
+        SourceKind::Secret | SourceKind::ProviderClass => (&Value::Null, &source["data"]),
     };
     let plain = plain.pairs().map(|(key, value)| Ok((key.into(), sum(value.as_bytes()))));
     let encoded = encoded.pairs().map(|(key, value)| {

@@ -6,6 +6,7 @@ use super::{
     json::Lenient,
     names::ENABLED,
     namespace::{self, Namespace},
+    peers::RELOADER,
     settings::{Defaults, Settings, SourceSettings, addressed_to_restamp},
     text::quoted,
 };
@@ -22,7 +23,7 @@ pub fn on_other_kind(kind: &str, object: &Value) -> Vec<String> {
         "Namespace" => return on_namespace(object),
         // It was copied from the owner, which got its own warnings.
         _ if !metadata["ownerReferences"].items().is_empty() => return Vec::new(),
-        "Job" | "CronJob" => "each run reads fresh config, and restamp launches none",
+        "Job" | "CronJob" => "each run reads fresh config, and restamp launches no Job",
         "Pod" | "ReplicaSet" => "it cannot roll; use a Deployment",
         _ => "restamp does not know this kind",
     };
@@ -30,7 +31,9 @@ pub fn on_other_kind(kind: &str, object: &Value) -> Vec<String> {
     let templates =
         [&spec["template"], &spec["jobTemplate"], &spec["jobTemplate"]["spec"]["template"]];
     let maps = [annotations].into_iter().chain(templates.map(|t| &t["metadata"]["annotations"]));
-    let keys = maps.flat_map(Value::pairs).filter(|(key, _)| addressed_to_restamp(key).is_some());
+    let keys = maps
+        .flat_map(Value::pairs)
+        .filter(|(key, _)| addressed_to_restamp(key).is_some() || key.contains(RELOADER));
     keys.map(|(key, _)| format!("{} does nothing on a {kind}: {why}", quoted(key))).collect()
 }
 

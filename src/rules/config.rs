@@ -9,10 +9,12 @@ use jiff::Timestamp;
 
 use super::{
     Name,
+    csi::Sighting,
     digest::{Digest, Hash, Key, Tag},
     pattern::Pattern,
+    peers::Follow,
     references::Keys,
-    source::{CERTIFICATE_KEY, Source, SourceId, Sources},
+    source::{CERTIFICATE_KEY, Source, SourceId, SourceKind, Sources},
     text::listed,
     tracking::{Selection, Want},
 };
@@ -52,7 +54,7 @@ pub struct Item {
 pub enum Reading {
     /// An optional source that is absent reads as empty, since pods cannot tell the two apart.
     Data(Data),
-    /// The source or a key is required and absent.
+    /// The source or a key is required and absent, or it is a class that no pod reports on.
     Missing,
     Ignored,
 }
@@ -66,6 +68,7 @@ pub struct Data {
     pub immutable: bool,
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
+    pub sighting: Option<Sighting>,
 }
 
 impl Data {
@@ -116,9 +119,22 @@ impl Config {
         for (id, want) in &selection.named {
             let source = sources.get(id).map(|source| &**source);
             let missing = missing(id, want, source);
-            let reading = if selection.ignores(id) || source.is_some_and(Source::is_ignored) {
+            let is_followed = match want.follow {
+                Follow::All => true,
+                // One that is gone for now may come back with its mark.
+                Follow::Matching => {
+                    source.map_or(missing.is_some(), |source| source.settings.matched)
+                }
+                Follow::None => false,
+            };
+            let reading = if !is_followed
+                || selection.ignores(id)
+                || source.is_some_and(Source::is_ignored)
+            {
                 Reading::Ignored
-            } else if missing.is_some() {
+            } else if missing.is_some()
+                || (source.is_none() && id.kind == SourceKind::ProviderClass)
+            {
                 Reading::Missing
             } else {
                 Reading::Data(observer.named(id, &want.keys, source.unwrap_or(&Source::default())))
@@ -168,13 +184,23 @@ impl Observer<'_> {
             items.iter().zip(&source.keys).map(|(item, (name, _))| (item.tag, name.clone())),
         );
         let expires = source.expires.filter(|_| coverage.has(self.tag(id, CERTIFICATE_KEY)));
-        Data { items, coverage, names: Some(names), immutable: source.immutable, expires }
+        Data {
+            items,
+            coverage,
+            names: Some(names),
+            immutable: source.immutable,
+            expires,
+            sighting: source.sighting,
+        }
     }
 
     fn glob(&self, glob: &Pattern, sources: &Sources) -> Data {
         let (keys, mut items, mut ignored) = (glob.keys(), Vec::new(), BTreeSet::new());
         let mut expires = Vec::new();
-        for (id, source) in sources.iter().filter(|(id, source)| glob.matches(id) && !source.opaque)
+        // A class comes and goes with its pods, so it counts only where it is named or mounted.
+        let is_stored = |source: &Source| !source.opaque && source.sighting.is_none();
+        for (id, source) in
+            sources.iter().filter(|(id, source)| glob.matches(id) && is_stored(source))
         {
             let tag = self.key.source_tag(self.namespace, id);
             let chosen = source.keys.iter().filter(|(name, _)| keys.contains(name));
@@ -187,7 +213,14 @@ impl Observer<'_> {
             }
         }
         let expires = expires.into_iter().min();
-        Data { items, coverage: Coverage::Except(ignored), names: None, immutable: false, expires }
+        Data {
+            items,
+            coverage: Coverage::Except(ignored),
+            names: None,
+            immutable: false,
+            expires,
+            sighting: None,
+        }
     }
 
     fn ignored(&self, id: &SourceId, source: &Source) -> BTreeSet<Tag> {

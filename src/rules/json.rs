@@ -7,6 +7,8 @@ pub trait Lenient {
     fn text(&self) -> &str;
     fn items(&self) -> &[Value];
     fn is_true(&self) -> bool;
+    /// A whole number, even if it is written as text.
+    fn count(&self) -> Option<u64>;
     /// The string-valued entries of a map, such as annotations.
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)>;
     fn at<S: AsRef<str>>(&self, path: &[S]) -> &Value;
@@ -23,6 +25,10 @@ impl Lenient for Value {
 
     fn is_true(&self) -> bool {
         self.as_bool() == Some(true)
+    }
+
+    fn count(&self) -> Option<u64> {
+        self.as_u64().or_else(|| self.text().parse().ok())
     }
 
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {

@@ -4,8 +4,10 @@
 
 pub mod admission;
 pub mod advice;
+pub mod brake;
 pub mod certificate;
 pub mod config;
+pub mod csi;
 pub mod digest;
 pub mod json;
 pub mod kinds;
@@ -13,7 +15,9 @@ pub mod ledger;
 pub mod names;
 pub mod namespace;
 pub mod notice;
+pub mod pacing;
 pub mod pattern;
+pub mod peers;
 pub mod quiet;
 pub mod reconcile;
 pub mod references;

@@ -1,11 +1,19 @@
 //! One vocabulary for what restamp tells people, in Events, logs and metrics.
 
 /// An Event's `reason`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     RolledOut,
+    Reloaded,
+    ConfigChanged,
+    RolloutFailed,
+    ReloadFailed,
+    PodStuck,
+    Halted,
+    CertificateExpiring,
     SourceMissing,
     BadSetting,
+    Ineffective,
     ImmutableReplaced,
     NewerLedger,
     TemplateWouldChange,
@@ -14,7 +22,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        self != Self::RolledOut
+        !matches!(self, Self::RolledOut | Self::Reloaded | Self::ConfigChanged)
     }
 }
 
@@ -22,11 +30,17 @@ impl Reason {
 pub struct Notice {
     pub reason: Reason,
     pub message: String,
+    /// The sources and keys whose change it is about, by which notifications are grouped.
+    pub change: Option<String>,
 }
 
 impl Notice {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), change: None }
+    }
+
+    pub fn about(self, change: &str) -> Self {
+        Self { change: Some(change.into()), ..self }
     }
 
     pub fn newer_ledger(version: u64) -> Self {

@@ -1,7 +1,8 @@
 //! The items of `watch` and `ignore`: `configmap/a`, `secret/tls-*`, `secret/b:key`.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
+use regex_lite::{Regex, RegexBuilder};
 use wildmatch::WildMatch;
 
 use super::{
@@ -13,6 +14,9 @@ use super::{
 
 /// Kubernetes' own limit on the names of sources and of keys.
 const MAX_NAME: usize = 253;
+const MAX_REGEX: usize = 512;
+/// Compiled, in bytes. It bounds the time that a match takes, too.
+const MAX_REGEX_SIZE: usize = 32 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Pattern {
@@ -26,9 +30,36 @@ pub struct Pattern {
 pub enum Names {
     Exact(Name),
     Glob(WildMatch),
+    /// From Reloader's `reload`, with `^` and `$` put on as it does.
+    Regex(Arc<Regex>),
+}
+
+impl Names {
+    pub fn regex(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_REGEX {
+            return Err(format!("{} is over {MAX_REGEX} characters; shorten it", quoted(text)));
+        }
+        let regex = RegexBuilder::new(&format!("^{text}$")).size_limit(MAX_REGEX_SIZE).build();
+        regex.map(|regex| Self::Regex(regex.into())).map_err(|why| {
+            format!(
+                "{} is not a regular expression that restamp can use ({why}); fix or simplify it",
+                quoted(text)
+            )
+        })
+    }
 }
 
 impl Pattern {
+    /// All of one source.
+    pub fn literal(kind: SourceKind, name: &str) -> Result<Self, String> {
+        match is_source_name(name) {
+            true => {
+                Ok(Self { kind, names: Names::Exact(name.to_ascii_lowercase().into()), key: None })
+            }
+            false => Err(format!("{} is not the name of a {}", quoted(name), kind.as_str())),
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let Some((kind, rest)) = text.split_once('/') else {
             return Err(format!(
@@ -66,6 +97,7 @@ impl Pattern {
             && match &self.names {
                 Names::Exact(name) => *name == source.name,
                 Names::Glob(glob) => glob.matches(&source.name),
+                Names::Regex(regex) => regex.is_match(&source.name),
             }
     }
 
@@ -77,7 +109,7 @@ impl Pattern {
     pub fn exact(&self) -> Option<SourceId> {
         match &self.names {
             Names::Exact(name) => Some(SourceId::new(self.kind, name)),
-            Names::Glob(_) => None,
+            Names::Glob(_) | Names::Regex(_) => None,
         }
     }
 }
@@ -88,6 +120,7 @@ impl fmt::Display for Pattern {
         match &self.names {
             Names::Exact(name) => write!(f, "{name}")?,
             Names::Glob(glob) => write!(f, "{glob}")?,
+            Names::Regex(regex) => write!(f, "~{}", &regex.as_str()[1..regex.as_str().len() - 1])?,
         }
         self.key.iter().try_for_each(|key| write!(f, ":{key}"))
     }
@@ -135,6 +168,16 @@ mod tests {
         {
             assert!(Pattern::parse(typed).is_err(), "{typed}");
         }
+    }
+
+    #[test]
+    fn a_regular_expression_gets_anchors_and_no_group() {
+        let pattern =
+            Pattern { kind: SourceKind::Secret, names: Names::regex("a|b").unwrap(), key: None };
+        assert_eq!(
+            ["secret/ax", "secret/xb", "secret/xax"].map(|name| pattern.matches(&id(name))),
+            [true, true, false]
+        );
     }
 
     #[test]

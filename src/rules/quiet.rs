@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::digest::Digest;
 
-/// The only state that lives in memory alone. Losing it costs a longer wait and nothing else.
+/// It lives in memory alone. Losing it costs a longer wait and nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timer {
     config: Digest,
@@ -14,11 +14,19 @@ pub struct Timer {
 
 impl Timer {
     /// The timer after seeing `config` at `now`.
-    pub fn observe(timer: Option<Self>, config: Digest, now: Timestamp) -> Self {
+    pub fn observe(
+        timer: Option<Self>,
+        config: Digest,
+        now: Timestamp,
+        quiet_period: SignedDuration,
+    ) -> Self {
         match timer {
             Some(timer) if timer.config == config => timer,
-            Some(timer) => Self { config, last_change: now, ..timer },
-            None => Self { config, first_change: now, last_change: now },
+            Some(timer) if now < timer.last_change + quiet_period => {
+                Self { config, last_change: now, ..timer }
+            }
+            // A change after a quiet spell begins a burst of its own, however long the last has waited.
+            _ => Self { config, first_change: now, last_change: now },
         }
     }
 
@@ -38,7 +46,12 @@ mod tests {
 
     fn due(seen: &[(&str, i64)]) -> Timestamp {
         let observe = |timer, &(config, second)| {
-            Some(Timer::observe(timer, Digest::of([config]), at(second)))
+            Some(Timer::observe(
+                timer,
+                Digest::of([config]),
+                at(second),
+                SignedDuration::from_secs(10),
+            ))
         };
         let timer = seen.iter().fold(None, observe).unwrap();
         timer.due(SignedDuration::from_secs(10), SignedDuration::from_secs(25))
@@ -48,6 +61,11 @@ mod tests {
     fn only_a_new_change_restarts_the_quiet_period() {
         assert_eq!(due(&[("a", 0), ("a", 8)]), at(10));
         assert_eq!(due(&[("a", 0), ("b", 8)]), at(18));
+    }
+
+    #[test]
+    fn a_change_to_one_that_is_held_gets_its_own_quiet_period() {
+        assert_eq!(due(&[("a", 0), ("b", 600)]), at(610));
     }
 
     #[test]

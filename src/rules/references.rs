@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{
-    Name,
+    Name, csi,
     json::Lenient,
     source::{SourceId, SourceKind},
 };
@@ -147,6 +147,19 @@ fn from_mount(volume: &Value, mount: &Value, container: &str, found: &mut Vec<Re
     let sub_path: Vec<&str> =
         steps(mount["subPath"].text()).skip_while(|step| *step == "..data").collect();
 
+    let access = if is_partial { Access::SubPath } else { Access::File };
+
+    if volume["csi"]["driver"] == csi::DRIVER {
+        let class = volume["csi"]["volumeAttributes"]["secretProviderClass"].text();
+        let source = SourceId::new(SourceKind::ProviderClass, class);
+        found.push(Reference {
+            source,
+            container: container.into(),
+            access,
+            sees: Keys::All,
+            needs: None,
+        });
+    }
     for (kind, part, name_field) in direct.into_iter().chain(projected) {
         if !part.is_object() {
             continue;
@@ -167,7 +180,7 @@ fn from_mount(volume: &Value, mount: &Value, container: &str, found: &mut Vec<Re
         found.push(Reference {
             source: SourceId::new(kind, part[name_field].text()),
             container: container.into(),
-            access: if is_partial { Access::SubPath } else { Access::File },
+            access,
             sees,
             // The kubelet builds the whole volume, whatever part of it is mounted.
             needs: (!part["optional"].is_true())

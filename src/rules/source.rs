@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::{
     Name, certificate,
+    csi::Sighting,
     digest::{Digest, Key},
     settings::SourceSettings,
 };
@@ -23,15 +24,20 @@ pub const CERTIFICATE_KEY: &str = "tls.crt";
 pub enum SourceKind {
     ConfigMap,
     Secret,
+    /// A SecretProviderClass of the Secrets Store CSI driver.
+    ProviderClass,
 }
 
 impl SourceKind {
-    pub const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+    pub const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::ProviderClass];
+    /// Those whose data is in the cluster.
+    pub const STORED: [Self; 2] = [Self::ConfigMap, Self::Secret];
 
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ConfigMap => "configmap",
             Self::Secret => "secret",
+            Self::ProviderClass => "secretproviderclass",
         }
     }
 
@@ -40,6 +46,7 @@ impl SourceKind {
         match text.trim().to_ascii_lowercase().as_str() {
             "configmap" | "configmaps" | "cm" => Some(Self::ConfigMap),
             "secret" | "secrets" => Some(Self::Secret),
+            "secretproviderclass" | "secretproviderclasses" | "spc" => Some(Self::ProviderClass),
             _ => None,
         }
     }
@@ -75,6 +82,8 @@ pub struct Source {
     pub immutable: bool,
     /// Of the certificate under [`CERTIFICATE_KEY`].
     pub expires: Option<Timestamp>,
+    /// Only a SecretProviderClass has one.
+    pub sighting: Option<Sighting>,
     /// It exists, but what it holds is not known and counts for nothing.
     pub opaque: bool,
 }
@@ -113,6 +122,7 @@ impl Source {
         let (plain, encoded) = match kind {
             SourceKind::ConfigMap => (wire.data, wire.binary_data),
             SourceKind::Secret => (None, wire.data),
+            SourceKind::ProviderClass => return Err(Undecodable),
         };
         let (mut keys, mut expires) = (Vec::new(), None);
         let mut take = |name: &str, value: &[u8]| {
@@ -132,7 +142,7 @@ impl Source {
             settings: SourceSettings::parse(entries(&annotations)).0,
             immutable: wire.immutable == Some(true),
             expires,
-            opaque: false,
+            ..Self::default()
         };
         Ok((namespace, id, source))
     }

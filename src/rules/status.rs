@@ -1,7 +1,13 @@
 //! The status annotation: the controller's last action, and what waits, why and since when.
+//!
+//! Pacing is derived from these, so it survives a crash or a change of leader.
+
+use std::ops::Not;
 
 use jiff::{Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize};
+
+use super::{digest::Tag, reload::Run};
 
 const VERSION: u64 = 1;
 /// Far above anything that restamp writes.
@@ -13,13 +19,69 @@ pub struct Status {
     pub last: Option<Last>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
 }
 
-/// What restamp does about a change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Action {
-    Rollout,
+/// An enum whose names are the same in the status, in metrics and on the command line.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),* }
+            }
+        }
+    };
+}
+
+words! {
+    /// What restamp does about a change.
+    Action {
+        Rollout = "rollout",
+        Reload = "reload",
+        Evict = "evict",
+    }
+}
+
+words! {
+    /// How an action went.
+    Outcome {
+        Running = "running",
+        Healthy = "healthy",
+        Failed = "failed",
+        /// It gave up its slot, and may still finish.
+        TimedOut = "timed-out",
+        /// The stamp is written, and the workload's own settings keep its pods from being replaced.
+        Blocked = "blocked",
+        /// A pod that was already broken keeps the rollout from starting.
+        Stuck = "stuck",
+        /// It is no longer followed, and showed nothing about the change.
+        Unproven = "unproven",
+    }
+}
+
+words! {
+    WaitReason {
+        MissingSource = "missing-source",
+        BadSetting = "bad-setting",
+        Paused = "paused",
+        Hold = "hold",
+        Notify = "notify",
+        MinInterval = "min-interval",
+        Window = "window",
+        Halted = "halted",
+        Canary = "canary",
+        DisruptionBudget = "disruption-budget",
+        MaxRollouts = "max-rollouts",
+        CannotMove = "cannot-move",
+        Reloading = "reloading",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +90,21 @@ pub struct Last {
     pub at: Timestamp,
     /// The sources that changed, with their keys where known.
     pub cause: String,
+    /// The stamp that the action left. Under any other, it is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Box<str>>,
+    /// Absent if pacing was off, and so nobody looked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// The ids of the changes that it delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Tag>,
+    /// The workload was healthy before, so the outcome says something about those changes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub proves: bool,
+    /// Others waited for the outcome.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub canary: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,24 +114,9 @@ pub struct Waiting {
     pub since: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum WaitReason {
-    MissingSource,
-    BadSetting,
-}
-
-impl WaitReason {
-    pub const ALL: [Self; 2] = [Self::MissingSource, Self::BadSetting];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::MissingSource => "missing-source",
-            Self::BadSetting => "bad-setting",
-        }
-    }
+    /// The id of the change that is halted, unproven or only announced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Tag>,
 }
 
 #[derive(Serialize, Deserialize)]

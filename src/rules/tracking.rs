@@ -4,18 +4,25 @@ use std::collections::BTreeMap;
 
 use super::{
     Name,
+    kinds::Stall,
     namespace::{Mode, Namespace},
+    notice::{Notice, Reason},
+    pacing::Limits,
     pattern::Pattern,
+    peers::{Follow, Peer},
     references::{Keys, Reference},
-    settings::{Defaults, Layer, Settings},
-    source::SourceId,
-    workload::Workload,
+    settings::{Defaults, Layer, OnChange, Settings},
+    source::{SourceId, SourceKind},
+    text::quoted,
+    workload::{Owner, Workload},
 };
 
-/// What flags say about tracking.
+/// What flags say.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub defaults: Defaults,
+    pub pacing: Limits,
+    pub allow_reload: bool,
     /// Unlabelled namespaces count as `opt-in`.
     pub unlabelled_opt_in: bool,
     pub own_namespace: Name,
@@ -58,6 +65,12 @@ pub enum Untracked {
     NotOptedIn,
     #[error("another controller owns it, and it is not annotated restamp.dev/enabled: \"true\"")]
     Owned,
+    #[error("its owner is a Knative Revision; restamp stamps the Knative Service")]
+    OwnedByWorkload,
+    #[error("it takes its template from its workloadRef, which restamp stamps instead")]
+    RefersToWorkload,
+    #[error("{}", Stall::NamedRevision)]
+    NamedRevision,
     #[error("it reads no ConfigMap or Secret")]
     NoReferences,
 }
@@ -68,6 +81,7 @@ pub struct Want {
     pub keys: Keys,
     /// `None` if optional. Otherwise pods cannot start without the source and these keys.
     pub needs: Option<Keys>,
+    pub follow: Follow,
 }
 
 #[derive(Clone, Debug)]
@@ -78,26 +92,34 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn new(references: &[Reference], settings: &Settings) -> Self {
-        let mut wants: BTreeMap<SourceId, (Vec<Keys>, Option<Vec<Name>>)> = BTreeMap::new();
+    fn new(references: &[Reference], settings: &Settings, peer: Option<&Peer>) -> Self {
+        let mut wants: BTreeMap<SourceId, (Vec<Keys>, Option<Vec<Name>>, Follow)> = BTreeMap::new();
         for reference in references {
-            let (keys, needs) = wants.entry(reference.source.clone()).or_default();
+            let (keys, needs, follow) = wants.entry(reference.source.clone()).or_default();
             keys.push(reference.sees.clone());
             if let Some(needed) = &reference.needs {
                 needs.get_or_insert_default().extend_from_slice(needed);
             }
+            *follow = peer.map_or(Follow::All, |peer| peer.follows(reference.source.kind));
         }
         let mut globs = Vec::new();
         for pattern in &settings.watch {
-            match pattern.exact() {
-                Some(source) => wants.entry(source).or_default().0.push(pattern.keys()),
-                None => globs.push(pattern.clone()),
-            }
+            let Some(source) = pattern.exact() else {
+                let classes = wants
+                    .iter_mut()
+                    .filter(|(id, _)| id.kind == SourceKind::ProviderClass && pattern.matches(id));
+                classes.for_each(|(_, (.., follow))| *follow = Follow::All);
+                globs.extend((pattern.kind != SourceKind::ProviderClass).then(|| pattern.clone()));
+                continue;
+            };
+            let (keys, _, follow) = wants.entry(source).or_default();
+            keys.push(pattern.keys());
+            *follow = Follow::All;
         }
-        let named = wants.into_iter().map(|(source, (keys, needs))| {
-            (source, Want { keys: Keys::union(&keys), needs: needs.map(Keys::only) })
+        let named = wants.into_iter().map(|(source, (keys, needs, follow))| {
+            (source, Want { keys: Keys::union(&keys), needs: needs.map(Keys::only), follow })
         });
-        Self { named: named.collect(), globs, ignore: settings.ignore.clone() }
+        Self { named: named.collect(), globs, ignore: settings.ignore.as_slice().into() }
     }
 
     pub fn ignores(&self, source: &SourceId) -> bool {
@@ -113,26 +135,122 @@ impl Selection {
 pub struct Tracking {
     pub settings: Settings,
     pub selection: Result<Selection, Untracked>,
+    /// What its owner should be told, on each write and once in an Event.
+    pub warnings: Vec<Notice>,
+}
+
+/// One setting as it was typed, and where.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Origin<'a> {
+    pub setting: &'static str,
+    pub value: &'a str,
+    pub place: &'static str,
 }
 
 impl Tracking {
     pub fn of(workload: &Workload, namespace: &Namespace, policy: &Policy) -> Self {
-        let layers = [&workload.settings, &workload.template_settings, &namespace.settings];
-        let layers: Vec<&Layer> = layers.into_iter().filter_map(Option::as_deref).collect();
-        let settings = Settings::resolve(&layers, &policy.defaults);
-        let selection = match (policy.mode(&workload.id.namespace, namespace), settings.enabled) {
-            (Mode::Off, _) => Err(Untracked::NamespaceOff),
+        let layers: Vec<&Layer> = layers(workload, namespace).map(|(layer, _)| layer).collect();
+        let mut settings = Settings::resolve(&layers, &policy.defaults);
+        let peer = workload.peer.as_deref();
+        settings.watch.extend(peer.iter().flat_map(|peer| peer.watch.iter().cloned()));
+        settings.ignore.extend(peer.iter().flat_map(|peer| peer.ignore.iter().cloned()));
+        // restamp's own opt-in means every reference, however narrowly Reloader's chose.
+        let is_own_opt_in = own_layers(workload).any(|(layer, _)| layer.enabled == Some(Ok(true)));
+
+        let selection = match (
+            policy.mode(&workload.id.namespace, namespace),
+            settings.enabled,
+            workload.owner,
+        ) {
+            (Mode::Off, ..) => Err(Untracked::NamespaceOff),
             _ if workload.deleting => Err(Untracked::Deleting),
-            (_, Some(false)) => Err(Untracked::OptedOut),
-            (_, None) if workload.owned => Err(Untracked::Owned),
-            (Mode::OptIn, None) => Err(Untracked::NotOptedIn),
+            (.., Owner::StampedWorkload) => Err(Untracked::OwnedByWorkload),
+            (_, Some(false), _) => Err(Untracked::OptedOut),
+            (_, None, Owner::Controller) => Err(Untracked::Owned),
+            (Mode::OptIn, None, _) => Err(Untracked::NotOptedIn),
+            _ if workload.workload_ref.is_some() => Err(Untracked::RefersToWorkload),
             _ if workload.references.is_empty() && settings.watch.is_empty() => {
                 Err(Untracked::NoReferences)
             }
-            _ => Ok(Selection::new(&workload.references, &settings)),
+            _ if workload.health.stall == Some(Stall::NamedRevision) => {
+                Err(Untracked::NamedRevision)
+            }
+            _ => {
+                Ok(Selection::new(&workload.references, &settings, peer.filter(|_| !is_own_opt_in)))
+            }
         };
-        Self { settings, selection }
+        let warnings = warnings(workload, &settings, selection.as_ref().err());
+        Self { settings, selection, warnings }
     }
+
+    /// The annotations in force, most specific first. What is not listed comes from flags.
+    pub fn origins<'a>(workload: &'a Workload, namespace: &'a Namespace) -> Vec<Origin<'a>> {
+        let mut origins: Vec<Origin> = Vec::new();
+        for (layer, place) in layers(workload, namespace) {
+            for (setting, value) in &layer.given {
+                if *setting == "hold" || origins.iter().all(|origin| origin.setting != *setting) {
+                    origins.push(Origin { setting, value, place });
+                }
+            }
+        }
+        origins
+    }
+}
+
+fn own_layers(workload: &Workload) -> impl Iterator<Item = (&Layer, &'static str)> {
+    let of_referrer = workload.referrer.as_ref().and_then(|rollout| rollout.settings.as_deref());
+    [
+        (workload.settings.as_deref(), "workload"),
+        (workload.template_settings.as_deref(), "pod template"),
+        (of_referrer, "Rollout"),
+    ]
+    .into_iter()
+    .filter_map(|(layer, place)| Some((layer?, place)))
+}
+
+fn layers<'a>(
+    workload: &'a Workload,
+    namespace: &'a Namespace,
+) -> impl Iterator<Item = (&'a Layer, &'static str)> {
+    let peer = workload.peer.as_deref().map(|peer| (&peer.layer, "Reloader annotation"));
+    own_layers(workload)
+        .chain(peer)
+        .chain(namespace.settings.as_deref().map(|layer| (layer, "namespace")))
+}
+
+fn warnings(
+    workload: &Workload,
+    settings: &Settings,
+    untracked: Option<&Untracked>,
+) -> Vec<Notice> {
+    let stamps = settings.on_change == OnChange::Rollout;
+    let ineffective = match (untracked, &workload.workload_ref) {
+        (Some(Untracked::NamespaceOff | Untracked::Deleting | Untracked::OwnedByWorkload), _) => {
+            return Vec::new();
+        }
+        (Some(Untracked::RefersToWorkload), Some(target)) if workload.refers_to().is_none() => {
+            Some(format!(
+                "its workloadRef is a {}, which restamp cannot stamp; refer to a Deployment",
+                quoted(&target.kind)
+            ))
+        }
+        (Some(why @ Untracked::NamedRevision), _) => {
+            Some(format!("config changes roll nothing: {why}"))
+        }
+        (None, _) => workload
+            .health
+            .stall
+            .filter(|stall| stall.is_silent() && stamps)
+            .map(|stall| stall.to_string()),
+        _ => None,
+    };
+    let problems =
+        settings.problems.iter().map(|problem| Notice::new(Reason::BadSetting, &problem.message));
+    let bad_action = workload.bad_action.iter().map(|why| Notice::new(Reason::BadSetting, &**why));
+    problems
+        .chain(bad_action)
+        .chain(ineffective.map(|message| Notice::new(Reason::Ineffective, message)))
+        .collect()
 }
 
 #[cfg(test)]

@@ -8,10 +8,14 @@ use super::{
     Name,
     digest::Digest,
     json::Lenient,
-    kinds::Kind,
+    kinds::{Health, Kind},
     names::{LEDGER, STAMP, STATUS},
+    pattern::Pattern,
+    peers::Peer,
     references::{Reference, references},
-    settings::{Layer, Place},
+    reload::{Actions, is_action_key},
+    settings::{Layer, Place, addressed_to_restamp},
+    source::SourceId,
     template,
 };
 
@@ -41,14 +45,40 @@ pub struct Workload {
     pub id: WorkloadId,
     pub uid: Name,
     pub resource_version: Name,
+    pub generation: u64,
     pub deleting: bool,
-    /// Another controller owns it.
-    pub owned: bool,
+    pub owner: Owner,
     pub settings: Option<Box<Layer>>,
     pub template_settings: Option<Box<Layer>>,
+    pub peer: Option<Box<Peer>>,
     pub references: Box<[Reference]>,
     pub records: Records,
     pub template: Digest,
+    pub pod_labels: Box<[(Name, Name)]>,
+    pub health: Health,
+    /// Its pod template as JSON, kept only if it has reload actions.
+    pub reloadable: Option<Box<str>>,
+    pub bad_action: Option<Box<str>>,
+    /// On an Argo Rollout that has no template of its own.
+    pub workload_ref: Option<Box<WorkloadRef>>,
+    /// The Rollout that takes its template from this one. See [`Self::referred_to_by`].
+    pub referrer: Option<Arc<Workload>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    Controller,
+    /// One that copies down the stamp and settings of a workload above, and undoes any other change.
+    StampedWorkload,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkloadRef {
+    pub kind: Name,
+    pub name: Name,
+    /// The generation of that object which the Rollout has acted on.
+    observed_generation: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -58,10 +88,25 @@ pub struct NoTemplate;
 impl Workload {
     pub fn reduce(kind: &Arc<Kind>, object: &Value) -> Result<Self, NoTemplate> {
         let (metadata, template) = (&object["metadata"], object.at(&kind.template));
-        if !(is_annotatable(object) && metadata.is_object() && is_annotatable(template)) {
+        let target = &object["spec"]["workloadRef"];
+        let workload_ref =
+            target["name"].as_str().filter(|_| kind.group == "argoproj.io").map(|name| {
+                let observed_generation =
+                    object["status"]["workloadObservedGeneration"].count().unwrap_or_default();
+                Box::new(WorkloadRef {
+                    kind: target["kind"].text().into(),
+                    name: name.into(),
+                    observed_generation,
+                })
+            });
+        if !(is_annotatable(object)
+            && metadata.is_object()
+            && (is_annotatable(template) || workload_ref.is_some()))
+        {
             return Err(NoTemplate);
         }
         let (own, of_template) = (&metadata["annotations"], &template["metadata"]["annotations"]);
+        let is_action = |key| addressed_to_restamp(key).is_some_and(is_action_key);
         let text = |value: &Value| value.as_str().map(Box::from);
         Ok(Self {
             id: WorkloadId {
@@ -72,10 +117,9 @@ impl Workload {
             uid: metadata["uid"].text().into(),
             resource_version: metadata["resourceVersion"].text().into(),
             deleting: metadata["deletionTimestamp"].is_string(),
-            owned: metadata["ownerReferences"]
-                .items()
-                .iter()
-                .any(|owner| owner["controller"].is_true()),
+            generation: metadata["generation"].count().unwrap_or_default(),
+            owner: Owner::of(metadata),
+            peer: Peer::read(metadata["namespace"].text(), &kind.kind, own, of_template),
             settings: Layer::parse(own.pairs(), Place::Workload),
             template_settings: Layer::parse(of_template.pairs(), Place::Template),
             references: references(&template["spec"]),
@@ -85,6 +129,18 @@ impl Workload {
                 status: text(&own[STATUS]),
             },
             template: template::fingerprint(template),
+            pod_labels: template["metadata"]["labels"]
+                .pairs()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            health: Health::of(kind, object),
+            reloadable: of_template
+                .pairs()
+                .any(|(key, _)| is_action(key))
+                .then(|| template.to_string().into()),
+            bad_action: Actions::parse(of_template.pairs()).err().map(Box::from),
+            workload_ref,
+            referrer: None,
         })
     }
 
@@ -95,11 +151,59 @@ impl Workload {
         own.zip(other).is_some_and(|(own, other)| own > other)
     }
 
+    /// The name of the Deployment that holds this Rollout's template.
+    pub fn refers_to(&self) -> Option<&Name> {
+        self.workload_ref
+            .as_ref()
+            .filter(|target| target.kind == "Deployment")
+            .map(|target| &target.name)
+    }
+
+    /// This workload under the settings of a Rollout that refers to it, whose pods are the ones that roll.
+    pub fn referred_to_by(&self, rollout: &Arc<Self>) -> Self {
+        let has_seen = rollout
+            .workload_ref
+            .as_ref()
+            .is_some_and(|target| target.observed_generation >= self.generation);
+        let health =
+            Health { is_observed: rollout.health.is_observed && has_seen, ..rollout.health };
+        let peer = self.peer.clone().or_else(|| rollout.peer.clone());
+        Self { health, peer, referrer: Some(rollout.clone()), ..self.clone() }
+    }
+
+    /// Whether it tracks sources that it has no reference to.
     pub fn has_watch(&self) -> bool {
-        [&self.settings, &self.template_settings]
-            .into_iter()
-            .flatten()
-            .any(|layer| layer.watch.is_some())
+        self.watched().next().is_some()
+    }
+
+    pub fn watches(&self, source: &SourceId) -> bool {
+        self.watched().any(|pattern| pattern.matches(source))
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &Pattern> {
+        let layers = [&self.settings, &self.template_settings].into_iter().flatten();
+        layers
+            .flat_map(|layer| layer.watch.iter().flatten())
+            .chain(self.peer.iter().flat_map(|peer| &peer.watch))
+    }
+}
+
+impl WorkloadId {
+    pub fn is_deployment(&self) -> bool {
+        self.kind.group == "apps" && self.kind.kind == "Deployment"
+    }
+}
+
+impl Owner {
+    fn of(metadata: &Value) -> Self {
+        match metadata["ownerReferences"].items().iter().find(|owner| owner["controller"].is_true())
+        {
+            Some(owner) if owner["apiVersion"].text().starts_with("serving.knative.dev/") => {
+                Self::StampedWorkload
+            }
+            Some(_) => Self::Controller,
+            None => Self::None,
+        }
     }
 }
 

@@ -56,6 +56,7 @@ impl Webhook {
         let request = Request {
             from_own_user: write.user == self.own_user,
             field_manager: write.field_manager.as_deref(),
+            stamp_manager: write.stamp_manager.as_deref(),
             sent: &write.sent,
             live: write.live.as_ref(),
             template_changes: write.template_changes,
@@ -105,17 +106,22 @@ impl Webhook {
             return Ok(None);
         }
 
-        let Tracking { settings, selection } = Tracking::of(request.sent, &namespace, &self.policy);
+        let referred = self
+            .index
+            .referrer(&request.sent.id)
+            .map(|rollout| request.sent.referred_to_by(&rollout));
+        let Tracking { settings, selection, warnings } =
+            Tracking::of(referred.as_ref().unwrap_or(request.sent), &namespace, &self.policy);
         let mut answer = match selection {
             Err(why) => admission::decide(row, request, Present::Untracked(why)),
-            Ok(selection) if row.starts_pods() => {
+            Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
                 let config = self.reader.config(&key, name, &selection, arrived).await?;
                 admission::decide(row, request, Present::Read(&config))
             }
             Ok(_) => admission::decide(row, request, Present::Unread),
         };
-        answer.warnings.extend(settings.problems.into_iter().map(|problem| problem.message));
+        answer.warnings.extend(warnings.into_iter().map(|notice| notice.message));
         Ok(Some(answer))
     }
 }

@@ -33,7 +33,9 @@ use crate::{
 };
 
 pub const PATH: &str = "/mutate";
-/// Room for four of the largest reviews, or thousands of usual ones.
+/// Up to this a review never queues behind large ones; the limit on connections bounds them.
+const USUAL_BYTES: u32 = 64 << 10;
+/// Room for four of the largest reviews.
 const BYTES_IN_FLIGHT: usize = 4 * MAX_BYTES;
 /// The API server has given up by then.
 const BODY_TIMEOUT: Duration = Duration::from_secs(registration::TIMEOUT_SECONDS);
@@ -93,7 +95,8 @@ async fn receive(shared: &Shared, body: Body) -> Result<Review, Refusal> {
     let size = u32::try_from(announced).ok().filter(|size| *size as usize <= MAX_BYTES);
     let size = size.ok_or(Refusal::TooLarge)?;
     let read = async {
-        let _room = shared.room.acquire_many(size).await;
+        let _room =
+            if size > USUAL_BYTES { Some(shared.room.acquire_many(size).await) } else { None };
         let bytes = to_bytes(body, MAX_BYTES).await.map_err(|_| Refusal::TooLarge)?;
         Review::parse(&bytes, &shared.webhook.kinds)
     };

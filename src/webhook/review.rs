@@ -11,8 +11,8 @@ use crate::{
     rules::{
         Name, advice,
         json::Lenient,
-        kinds::Kinds,
-        names::PROBE,
+        kinds::{Kind, Kinds},
+        names::{PROBE, STAMP},
         template,
         text::{clipped, one_line},
         workload::Workload,
@@ -59,6 +59,7 @@ pub enum Subject {
 pub struct Write {
     pub user: String,
     pub field_manager: Option<String>,
+    pub stamp_manager: Option<String>,
     pub sent: Workload,
     pub live: Option<Workload>,
     pub template_changes: bool,
@@ -118,6 +119,7 @@ fn subject(request: &Value, kinds: &Kinds) -> Option<Subject> {
             .as_str()
             .filter(|name| !name.is_empty())
             .map(String::from),
+        stamp_manager: stamp_manager(kind, object),
         sent,
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
         template_changes: old
@@ -125,6 +127,16 @@ fn subject(request: &Value, kinds: &Kinds) -> Option<Subject> {
         shape: Shape::of(kind, object),
         advice: advice::on_labels(object).collect(),
     })))
+}
+
+fn stamp_manager(kind: &Kind, object: &Value) -> Option<String> {
+    let steps = kind.template.iter().map(Name::as_str).chain(["metadata", "annotations", STAMP]);
+    let path: Vec<String> = steps.map(|step| format!("f:{step}")).collect();
+    let entry = object["metadata"]["managedFields"]
+        .items()
+        .iter()
+        .find(|entry| entry["fieldsV1"].at(&path).is_object())?;
+    Some(entry["manager"].text().into())
 }
 
 pub fn response(uid: &str, patch: &[PatchOperation], warnings: &[String]) -> String {

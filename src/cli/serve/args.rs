@@ -12,9 +12,11 @@ use jiff::SignedDuration;
 
 use crate::{
     cli::connection::Connection,
-    ops::logs,
+    ops::{logs, notify},
     rules::{
         Name,
+        kinds::Kinds,
+        pacing::Limits,
         settings::{Defaults, values},
         text::quoted,
         tracking::Policy,
@@ -73,8 +75,14 @@ pub struct Args {
         help_heading = "Tracking")]
     max_wait: Option<SignedDuration>,
 
+    /// More kinds of workload, as a YAML list; see docs/kinds.md
+    #[arg(long, env = "RESTAMP_KINDS_FILE", value_name = "FILE", help_heading = "Tracking")]
+    kinds_file: Option<PathBuf>,
+
     #[command(flatten)]
     pub pacing: Pacing,
+    #[command(flatten)]
+    pub reload: Reload,
     #[command(flatten)]
     pub tls: Tls,
     #[command(flatten)]
@@ -88,14 +96,46 @@ pub struct Args {
 pub struct Pacing {
     /// The most rollouts in flight at once; 0 for no limit
     #[arg(long, env = "RESTAMP_MAX_ROLLOUTS", default_value_t = 10, value_name = "COUNT")]
-    pub max_rollouts: usize,
+    max_rollouts: usize,
     /// The most consumers of a change to start until one is healthy; 0 for no limit and no halts
     #[arg(long, env = "RESTAMP_CANARIES", default_value_t = 2, value_name = "COUNT")]
-    pub canaries: usize,
+    canaries: usize,
     /// When a rollout that has neither finished nor failed gives up its slot
     #[arg(long, env = "RESTAMP_ROLLOUT_TIMEOUT", default_value = "10m", value_name = "DURATION",
         value_parser = values::duration)]
     pub rollout_timeout: SignedDuration,
+    /// How long a canary must stay healthy before the others follow
+    #[arg(long, env = "RESTAMP_CANARY_SOAK", default_value = "5s", value_name = "DURATION",
+        value_parser = values::duration)]
+    canary_soak: SignedDuration,
+    /// Post rollouts, failures and halts to this URL; it is never logged
+    #[arg(long, env = "RESTAMP_NOTIFY_URL", value_name = "URL", hide_env_values = true)]
+    notify_url: Option<String>,
+    /// The form of those posts
+    #[arg(
+        long,
+        env = "RESTAMP_NOTIFY_FORMAT",
+        default_value = "json",
+        value_name = "FORMAT",
+        ignore_case = true
+    )]
+    pub notify_format: notify::Format,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reloading in place")]
+pub struct Reload {
+    /// Honour on-change: reload and evict, where the rights for them are granted
+    #[arg(long, env = "RESTAMP_ALLOW_RELOAD", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+        default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean)]
+    allow_reload: bool,
+    /// restamp's own image, to run beside containers that have no shell
+    #[arg(long, env = "RESTAMP_HELPER_IMAGE", value_name = "IMAGE")]
+    pub helper_image: Option<String>,
+    /// The longest that a kubelet takes to refresh a volume, waited out where delivery cannot be confirmed
+    #[arg(long, env = "RESTAMP_KUBELET_PERIOD", default_value = "2m", value_name = "DURATION",
+        value_parser = values::duration)]
+    pub kubelet_period: SignedDuration,
 }
 
 #[derive(clap::Args)]
@@ -172,10 +212,42 @@ impl Args {
         let max_wait = self.max_wait.unwrap_or(Defaults::default().max_wait.max(self.quiet_period));
         Policy {
             defaults: Defaults { quiet_period: self.quiet_period, max_wait },
+            pacing: Limits {
+                max_rollouts: self.pacing.max_rollouts,
+                canaries: self.pacing.canaries,
+                timeout: self.pacing.rollout_timeout,
+                soak: self.pacing.canary_soak,
+                reports_outcomes: matches!(self.notify_url(), Ok(Some(_))),
+            },
+            allow_reload: self.reload.allow_reload,
             unlabelled_opt_in: self.unlabelled == Unlabelled::OptIn,
             own_namespace: own_namespace.unwrap_or("restamp-system".into()),
             namespaces,
         }
+    }
+
+    pub fn kinds(&self) -> Result<Kinds, String> {
+        let Some(path) = &self.kinds_file else { return Ok(Kinds::built_in()) };
+        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        text.and_then(|text| Kinds::load(&text))
+            .map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))
+    }
+
+    /// Parsed here rather than by clap, whose error would quote it.
+    pub fn notify_url(&self) -> Result<Option<Uri>, &'static str> {
+        let text = self
+            .pacing
+            .notify_url
+            .as_deref()
+            .map(values::trimmed)
+            .filter(|text| !text.is_empty() && !self.observe);
+        let parse = |text: &str| {
+            text.parse::<Uri>()
+                .ok()
+                .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
+        };
+        text.map(|text| parse(text).ok_or("--notify-url is not a URL; write https://HOST/PATH"))
+            .transpose()
     }
 
     pub fn listen(&self) -> SocketAddr {

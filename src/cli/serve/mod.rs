@@ -24,18 +24,22 @@ use tokio_util::sync::CancellationToken;
 pub use self::args::Args;
 use super::Result;
 use crate::{
-    cluster::{events, feeds, index::Index, key, lease::Election, reader::Reader, watch::Watcher},
+    cluster::{
+        events, feeds::Feeds, index::Index, key, lease::Election, reader::Reader, watch::Watcher,
+    },
     controller::Controller,
     ops::{
         logs,
         metrics::Metrics,
+        notify,
         probes::{self, Readiness},
     },
+    reload,
     rules::{digest::Key, kinds::Kinds, tracking::Policy},
     webhook::{Webhook, server::Server},
 };
 
-/// For the last Events, on the way out.
+/// For the last Events and notifications, on the way out.
 const FLUSH: Duration = Duration::from_secs(2);
 
 /// What the parts share.
@@ -57,10 +61,12 @@ struct Process {
 pub async fn run(args: Args) -> Result {
     let stopping = on_signal()?;
     logs::init(args.tuning.log_level, args.tuning.log_format);
+    let kinds = args.kinds()?;
+    args.notify_url()?;
     let api = args.connection.connect().await?;
     let mut process = Process {
         policy: args.policy(),
-        kinds: Kinds::built_in(),
+        kinds,
         watcher: Watcher {
             api,
             metrics: Arc::new(Metrics::default()),
@@ -141,25 +147,40 @@ impl Process {
     ) -> Result<()> {
         let Self { args, policy, watcher, stopping, .. } = self;
         let Watcher { api, metrics, .. } = watcher.clone();
-        feeds::spawn(
-            &mut self.background,
+        Feeds {
             watcher,
-            &self.index,
-            &self.kinds,
-            &policy.scopes(),
-            &key,
-        );
+            index: &self.index,
+            kinds: &self.kinds,
+            policy,
+            key: &key,
+            installation: &args.name,
+        }
+        .spawn(&mut self.background);
 
         let (events, outbox) = events::channel();
-        let delivery = tokio::spawn(outbox.deliver(api.clone(), metrics.clone()));
+        let mut deliveries = JoinSet::new();
+        deliveries.spawn(outbox.deliver(api.clone(), metrics.clone()));
+        let notifier = args.notify_url()?.map(|url| {
+            let (notifier, courier) =
+                notify::channel(url, args.pacing.notify_format, metrics.clone());
+            deliveries.spawn(courier.deliver());
+            notifier
+        });
+        let options = reload::Options {
+            helper_image: args.reload.helper_image.clone().filter(|image| !image.is_empty()),
+            kubelet_period: args.reload.kubelet_period,
+            patience: args.pacing.rollout_timeout,
+        };
         let controller = Controller {
             api: api.clone(),
             index: self.index.clone(),
             reader: Reader::new(api.clone()),
             key,
             policy: policy.clone(),
+            reload: reload::Context::new(api.clone(), metrics.clone(), options),
             metrics,
             events,
+            notifier,
             observe: args.observe,
         };
         let election = Election {
@@ -183,7 +204,7 @@ impl Process {
                 false => controller.run_elected(&election, stopping).await,
             }
             drop(controller);
-            _ = timeout(FLUSH, delivery).await;
+            _ = timeout(FLUSH, deliveries.join_all()).await;
         };
         let drain = async {
             stopping.cancelled().await;

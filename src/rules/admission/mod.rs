@@ -4,9 +4,11 @@
 
 use super::{
     config::Config,
+    kinds::Stall,
     ledger::{Ledger, Stored, stamp_of},
     names::FIELD_MANAGER,
     notice::Notice,
+    settings::{OnChange, Settings},
     text::listed,
     tracking::Untracked,
     workload::{Records, Workload},
@@ -17,6 +19,8 @@ pub struct Request<'a> {
     pub from_own_user: bool,
     /// As the client named itself in the request, not as guessed from its user agent.
     pub field_manager: Option<&'a str>,
+    /// The manager to which the API server credits the stamp that was sent.
+    pub stamp_manager: Option<&'a str>,
     pub sent: &'a Workload,
     /// `None` on CREATE.
     pub live: Option<&'a Workload>,
@@ -43,8 +47,10 @@ impl Row {
             (Some("Terraform"), _) => Self::Terraform,
             (_, None) if sent.ledger.is_some() => Self::Restore,
             (_, None) => Self::Create,
+            // A saved plan of Terraform's typed resources sends an old stamp too, and means nothing by it.
             (None | Some("kubectl-rollout"), Some(live))
-                if is_other_revision(sent, &live.records) =>
+                if is_other_revision(sent, &live.records)
+                    && request.stamp_manager != Some("HashiCorp") =>
             {
                 Self::Rollback
             }
@@ -57,6 +63,14 @@ impl Row {
     pub fn starts_pods(self) -> bool {
         matches!(self, Self::Restore | Self::Create | Self::Rollback | Self::TemplateChange)
     }
+}
+
+/// Whether the answer depends on the present config.
+pub fn needs_config(row: Row, sent: &Workload, settings: &Settings) -> bool {
+    // Where a new template replaces no pod, what is to be reloaded or evicted stays pending.
+    let keeps_pods = sent.health.stall.is_some_and(|stall| stall != Stall::NoReplicas);
+    let is_in_place = matches!(settings.on_change, OnChange::Reload | OnChange::Evict);
+    row.starts_pods() && !(row == Row::TemplateChange && keeps_pods && is_in_place)
 }
 
 /// A full replace also sends no stamp, but with it no ledger, or the live one.
@@ -101,7 +115,9 @@ pub fn decide(row: Row, request: &Request, present: Present) -> Answer {
 
     let mut warnings = Vec::new();
     let records = match present {
-        Present::Untracked(Untracked::Deleting) => sent.clone(),
+        Present::Untracked(
+            Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload,
+        ) => sent.clone(),
         Present::Untracked(_) if request.live.is_none() => sent.clone(),
         // Its owner may be a stamped workload that hands its template down.
         Present::Untracked(Untracked::Owned) if live.ledger.is_none() && sent.stamp.is_some() => {

@@ -31,6 +31,8 @@ pub struct Given {
     pub immutable: bool,
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
+    /// When a SecretProviderClass was first seen with this data, as a resource version.
+    pub as_of: Option<u64>,
 }
 
 impl Entry {
@@ -44,6 +46,7 @@ impl Entry {
                 marks: data.names.is_some().then(|| marks(data.covered())),
                 immutable: data.immutable,
                 expires: data.expires,
+                as_of: data.sighting.map(|sighting| sighting.as_of),
             }),
         }
     }
@@ -54,10 +57,23 @@ fn marks<'a>(items: impl Iterator<Item = &'a Item>) -> BTreeMap<Tag, Mark> {
 }
 
 impl Given {
+    /// Whether `now` is the same data of a class, or what a pod that lags behind still reports.
+    pub fn outranks(&self, now: &Self) -> bool {
+        self.as_of.is_some_and(|as_of| {
+            now.as_of <= Some(as_of) || (now.digest, &now.coverage) == (self.digest, &self.coverage)
+        })
+    }
+
     /// `None` if the data is as given.
     ///
     /// The present is read through the recorded coverage, so a change of selection is no change.
     pub fn change(&self, source: &Name, now: &Data) -> Option<Change> {
+        if now
+            .sighting
+            .is_some_and(|sighting| !sighting.is_rotated || Some(sighting.as_of) <= self.as_of)
+        {
+            return None;
+        }
         let was_covered = |item: &Item| self.coverage.covers(item);
         // The second test passes when a new key or source arrives already ignored.
         if self.digest == now.digest_where(was_covered)

@@ -124,6 +124,8 @@ struct WireGiven {
     immutable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<Timestamp>,
+    #[serde(rename = "asOf", skip_serializing_if = "Option::is_none")]
+    as_of: Option<u64>,
 }
 
 impl Wire {
@@ -208,6 +210,7 @@ impl WireEntry {
             marks,
             immutable: given.immutable,
             expires: given.expires,
+            as_of: given.as_of,
         })
     }
 
@@ -232,6 +235,7 @@ impl WireEntry {
             marks,
             immutable: given.immutable,
             expires: given.expires,
+            as_of: given.as_of,
         }))
     }
 }

@@ -131,7 +131,20 @@ impl Ledger {
 
     /// For pods that start now: the present config, under the stamp that they start with.
     pub fn renewed(&self, config: &Config, stamp: Option<&str>) -> Self {
-        Self { previous: self.previous.clone(), ..Self::new(config, stamp) }
+        let mut next = Self { previous: self.previous.clone(), ..Self::new(config, stamp) };
+        if let (Contents::Entries(before), Contents::Entries(now)) =
+            (&self.contents, &mut next.contents)
+        {
+            for (source, entry) in now {
+                if let (Some(Entry::Given(given)), Entry::Given(present)) =
+                    (before.get(source), entry)
+                    && given.outranks(present)
+                {
+                    *present = given.clone();
+                }
+            }
+        }
+        next
     }
 
     /// Like [`Self::renewed`], but some old pods may survive, so what is gone keeps its last digest.
@@ -187,7 +200,7 @@ impl Ledger {
         let previous = live
             .is_none_or(|live| live.len() <= MAX_STAMP)
             .then(|| Previous { config: self.folded().config, stamp: live.map(Box::from) });
-        let ledger = Self { previous, ..Self::new(config, stamp.as_deref()) };
+        let ledger = Self { previous, ..self.renewed(config, stamp.as_deref()) };
         (stamp, ledger)
     }
 

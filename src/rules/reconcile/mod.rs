@@ -2,31 +2,70 @@
 //!
 //! It is level-based. It runs on the cache to raise suspicion, and again on uncached reads to act.
 
-use jiff::{SignedDuration, Timestamp};
+mod act;
+mod follow;
+mod gates;
+mod tracked;
 
+use jiff::Timestamp;
+
+pub use self::act::{Choice, choose};
+use self::tracked::Tracked;
 use super::{
+    brake::Brakes,
     config::{Config, Reading},
-    ledger::{Change, Ledger, Stored, config_digest},
-    notice::{Notice, Reason},
+    digest::Tag,
+    ledger::{Ledger, Stored},
+    notice::Notice,
+    pacing::{Attempt, Candidate, Limits, Verdict, pods},
     quiet::Timer,
-    settings::Settings,
-    status::{Action, Last, Status, WaitReason, Waiting, to_the_millisecond},
-    text::{clipped, listed},
-    tracking::Untracked,
-    workload::Records,
+    reload::{Mode, Progress},
+    status::{Action, Outcome, WaitReason},
+    tracking::{Policy, Tracking, Untracked},
+    workload::{Records, Workload},
 };
 
-/// Tools delete and create a source within moments; a warning about that would be noise.
-const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
-/// Keeps the status annotation small whatever the names are.
-const MAX_TEXT: usize = 1000;
-
 pub struct Facts<'a> {
+    pub workload: &'a Workload,
+    /// Its own, unless the controller only pretends to have written some.
     pub records: &'a Records,
-    pub settings: &'a Settings,
+    pub tracking: &'a Tracking,
     pub config: Result<&'a Config, Untracked>,
-    pub timer: Option<Timer>,
+    pub policy: &'a Policy,
+    pub brakes: &'a Brakes,
+    pub notes: &'a Notes,
+    /// What a step of its reload or eviction has just found.
+    pub progress: Option<&'a Progress>,
     pub now: Timestamp,
+}
+
+/// What the controller carries from one decision to the next. Losing it costs time and nothing else.
+#[derive(Clone, Debug, Default)]
+pub struct Notes {
+    /// Set while a change has not been acted on.
+    pub timer: Option<Timer>,
+    /// When a canary was first seen to be healthy.
+    pub healthy_since: Option<Timestamp>,
+    pub turn: Option<Turn>,
+    pub pods: pods::Report,
+}
+
+/// Pacing's answer to a candidate.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Turn {
+    pub verdict: Verdict,
+    /// The changes that it was given for.
+    pub changes: Vec<Tag>,
+    /// When to start, which spreads out those that are let go together.
+    pub start: Timestamp,
+}
+
+impl Turn {
+    /// Leave to go that rested on other content's proof does not carry over to this.
+    pub fn is_for(&self, changes: &[Tag], limits: &Limits) -> bool {
+        self.changes == changes
+            || matches!(self.verdict, Verdict::Go { canary } if canary || limits.canaries == 0)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -34,8 +73,14 @@ pub struct Decision {
     pub write: Option<Write>,
     /// Decide again then, even if nothing happens.
     pub wake: Option<Timestamp>,
-    /// Set while a change has not been acted on.
     pub timer: Option<Timer>,
+    pub healthy_since: Option<Timestamp>,
+    pub attempt: Option<Attempt>,
+    pub candidate: Option<Candidate>,
+    /// Look at its pods, and decide again.
+    pub needs_pods: bool,
+    /// Take a step of this, and decide again.
+    pub step: Option<Mode>,
     /// Standing problems, to be reported once.
     pub warnings: Vec<Notice>,
 }
@@ -47,6 +92,8 @@ pub struct Write {
     pub records: Records,
     /// To be reported once the write has succeeded.
     pub notices: Vec<Notice>,
+    /// How the last action ended, if this write is the first to say so.
+    pub outcome: Option<Outcome>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,22 +104,80 @@ pub enum Purpose {
     Record,
     /// The status says why a change waits.
     Hold(WaitReason),
-    Act(Action),
+    Act(Action, Motive),
     /// The workload is no longer tracked: its ledger and status go, and its stamp stays.
     Release,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motive {
+    Change,
+    /// The last action left it broken.
+    Repair,
+    /// It could not be done in place.
+    Fallback,
+}
+
 impl Purpose {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let motives = [Motive::Change, Motive::Repair, Motive::Fallback];
+        let acts = Action::ALL
+            .iter()
+            .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
+        [Self::Adopt, Self::Record, Self::Release]
+            .into_iter()
+            .chain(WaitReason::ALL.iter().copied().map(Self::Hold))
+            .chain(acts)
+    }
+
     /// The `action` and `reason` of `restamp_actions_total`.
     pub fn labels(self) -> (&'static str, &'static str) {
         match self {
             Self::Adopt => ("adopt", "no-ledger"),
             Self::Record => ("record", "no-restart-needed"),
             Self::Hold(reason) => ("hold", reason.as_str()),
-            Self::Act(Action::Rollout) => ("rollout", "config-changed"),
+            Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
+            Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),
+            Self::Act(action, Motive::Fallback) => (action.as_str(), "fallback"),
             Self::Release => ("release", "untracked"),
         }
     }
+}
+
+pub fn decide(facts: &Facts) -> Decision {
+    let only = |purpose, records| {
+        let write = Write { purpose, records, notices: Vec::new(), outcome: None };
+        Decision {
+            write: Some(write).filter(|write| write.records != *facts.records),
+            ..Decision::default()
+        }
+    };
+    let mut decision = match (facts.config, Stored::parse(facts.records.ledger.as_deref())) {
+        (Err(Untracked::NamespaceOff | Untracked::Deleting | Untracked::OwnedByWorkload), _) => {
+            Decision::default()
+        }
+        (_, Stored::Newer(version)) => {
+            Decision { warnings: vec![Notice::newer_ledger(version)], ..Decision::default() }
+        }
+        // Its owner may be a stamped workload that hands its annotations down, and would put them back.
+        (Err(Untracked::Owned), _) => Decision::default(),
+        (Err(_), _) => only(
+            Purpose::Release,
+            Records { stamp: facts.records.stamp.clone(), ..Records::default() },
+        ),
+        (Ok(config), stored) => match stored.under(config.key_id) {
+            Some(ledger) => Tracked::new(facts, config, &ledger).decide(),
+            None => {
+                let ledger = Ledger::new(config, facts.records.stamp.as_deref());
+                only(
+                    Purpose::Adopt,
+                    Records { ledger: Some(ledger.encode()), ..facts.records.clone() },
+                )
+            }
+        },
+    };
+    decision.warnings.extend(facts.tracking.warnings.iter().cloned());
+    decision
 }
 
 /// For a config from the cache, which lacks unwatched Secrets: one that was ignored is not missing.
@@ -88,173 +193,6 @@ pub fn excuse_unwatched(config: &mut Config, records: &Records) {
         if matches!(reading, Reading::Missing) && ledger.ignores(source) {
             *reading = Reading::Ignored;
         }
-    }
-}
-
-pub fn decide(facts: &Facts) -> Decision {
-    let stored = Stored::parse(facts.records.ledger.as_deref());
-    let mut decision = match (facts.config, stored) {
-        (Err(Untracked::NamespaceOff | Untracked::Deleting), _) => return Decision::default(),
-        (_, Stored::Newer(version)) => {
-            return Decision {
-                warnings: vec![Notice::newer_ledger(version)],
-                ..Decision::default()
-            };
-        }
-        (Err(_), _) => {
-            let records = Records { stamp: facts.records.stamp.clone(), ..Records::default() };
-            Decision {
-                write: write(facts, Purpose::Release, records, Vec::new()),
-                ..Decision::default()
-            }
-        }
-        (Ok(config), stored) => match stored.under(config.key_id) {
-            Some(ledger) => Tracked::new(facts, config, &ledger).decide(),
-            None => adopt(facts, config),
-        },
-    };
-    let problems = facts.settings.problems.iter();
-    decision
-        .warnings
-        .extend(problems.map(|problem| Notice::new(Reason::BadSetting, &problem.message)));
-    decision
-}
-
-fn adopt(facts: &Facts, config: &Config) -> Decision {
-    let ledger = Ledger::new(config, facts.records.stamp.as_deref());
-    let records = Records { ledger: Some(ledger.encode()), ..facts.records.clone() };
-    Decision { write: write(facts, Purpose::Adopt, records, Vec::new()), ..Decision::default() }
-}
-
-fn write(facts: &Facts, purpose: Purpose, records: Records, notices: Vec<Notice>) -> Option<Write> {
-    (records != *facts.records).then_some(Write { purpose, records, notices })
-}
-
-/// A workload with a ledger that can be compared with the present.
-struct Tracked<'a> {
-    facts: &'a Facts<'a>,
-    config: &'a Config,
-    ledger: &'a Ledger,
-    status: Status,
-    changes: Vec<Change>,
-}
-
-impl<'a> Tracked<'a> {
-    fn new(facts: &'a Facts, config: &'a Config, ledger: &'a Ledger) -> Self {
-        let status = Status::parse(facts.records.status.as_deref());
-        Self { facts, config, ledger, status, changes: ledger.changes(config) }
-    }
-
-    fn decide(&self) -> Decision {
-        let Facts { settings, now, .. } = *self.facts;
-        if self.changes.is_empty() && self.config.missing.is_empty() {
-            return Decision {
-                write: self.record(Purpose::Record, None, Vec::new()),
-                ..Decision::default()
-            };
-        }
-        let timer = Timer::observe(self.facts.timer, config_digest(self.config), now);
-        let wait =
-            |until| Decision { wake: Some(until), timer: Some(timer), ..Decision::default() };
-
-        if !self.config.missing.is_empty() {
-            let message = format!(
-                "required config is missing, so new pods could not start and no rollout will begin: {}",
-                listed(&self.config.missing)
-            );
-            let due = timer.due(settings.quiet_period.min(MISSING_GRACE), MISSING_GRACE);
-            if now < due && self.waits_for() != Some(WaitReason::MissingSource) {
-                return wait(due);
-            }
-            // No timer: what comes back gets a quiet period of its own.
-            let write =
-                self.hold(WaitReason::MissingSource, Reason::SourceMissing, &message, timer);
-            return Decision { write, ..Decision::default() };
-        }
-
-        let due = timer.due(settings.quiet_period, settings.max_wait);
-        if now < due {
-            return wait(due);
-        }
-        let write = match settings.problems.iter().find(|problem| problem.holds) {
-            Some(problem) => {
-                let message = format!(
-                    "{} changed, but the rollout is held: {}",
-                    self.cause(),
-                    problem.message
-                );
-                self.hold(WaitReason::BadSetting, Reason::BadSetting, &message, timer)
-            }
-            None => Some(self.rollout()),
-        };
-        Decision { write, timer: Some(timer), ..Decision::default() }
-    }
-
-    fn waits_for(&self) -> Option<WaitReason> {
-        self.status.waiting.as_ref().map(|waiting| waiting.reason)
-    }
-
-    fn cause(&self) -> String {
-        clipped(&listed(&self.changes), MAX_TEXT)
-    }
-
-    fn hold(
-        &self,
-        reason: WaitReason,
-        event: Reason,
-        message: &str,
-        timer: Timer,
-    ) -> Option<Write> {
-        let before = self.status.waiting.as_ref();
-        let waiting = Waiting {
-            reason,
-            message: clipped(message, MAX_TEXT),
-            since: before.map_or(to_the_millisecond(timer.since()), |before| before.since),
-            until: None,
-        };
-        let notice = (before != Some(&waiting)).then(|| Notice::new(event, &waiting.message));
-        self.record(Purpose::Hold(reason), Some(waiting), Vec::from_iter(notice))
-    }
-
-    /// A write that leaves the template alone.
-    fn record(
-        &self,
-        purpose: Purpose,
-        waiting: Option<Waiting>,
-        notices: Vec<Notice>,
-    ) -> Option<Write> {
-        let live = self.facts.records;
-        let status = Status { waiting, ..self.status.clone() };
-        let ledger = self.ledger.settled(self.config, live.stamp.as_deref());
-        let records = Records {
-            stamp: live.stamp.clone(),
-            ledger: Some(ledger.encode()),
-            status: if status == self.status { live.status.clone() } else { status.encode() },
-        };
-        write(self.facts, purpose, records, notices)
-    }
-
-    fn rollout(&self) -> Write {
-        let (stamp, ledger) = self.ledger.rolled(self.config, self.facts.records.stamp.as_deref());
-        let last = Last {
-            action: Action::Rollout,
-            at: to_the_millisecond(self.facts.now),
-            cause: self.cause(),
-        };
-        let mut notices =
-            vec![Notice::new(Reason::RolledOut, format!("rolling out: {} changed", last.cause))];
-        let immutable: Vec<_> =
-            self.changes.iter().filter(|c| c.was_immutable).map(|c| &c.source).collect();
-        if !immutable.is_empty() {
-            let message = format!(
-                "{} was immutable, so nodes may still serve its old data to new pods; give new data a new name",
-                listed(immutable)
-            );
-            notices.push(Notice::new(Reason::ImmutableReplaced, message));
-        }
-        let status = Status { last: Some(last), waiting: None };
-        let records = Records { stamp, ledger: Some(ledger.encode()), status: status.encode() };
-        Write { purpose: Purpose::Act(Action::Rollout), records, notices }
     }
 }
 

@@ -31,6 +31,17 @@ pub enum Setting {
     IgnoreKeys,
     QuietPeriod,
     MaxWait,
+    MinInterval,
+    Window,
+    Hold,
+    OnChange,
+    Reload,
+}
+
+impl Setting {
+    pub fn name(self) -> &'static str {
+        SETTINGS.iter().find(|(_, setting, _)| *setting == self).map_or("", |(name, ..)| name)
+    }
 }
 
 const LAYERS: &[Place] = &[Place::Workload, Place::Template, Place::Namespace];
@@ -43,6 +54,11 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("ignore-keys", Setting::IgnoreKeys, &[Place::Source]),
     ("quiet-period", Setting::QuietPeriod, LAYERS),
     ("max-wait", Setting::MaxWait, LAYERS),
+    ("min-interval", Setting::MinInterval, LAYERS),
+    ("window", Setting::Window, LAYERS),
+    ("hold", Setting::Hold, LAYERS),
+    ("on-change", Setting::OnChange, LAYERS),
+    ("reload", Setting::Reload, &[Place::Template]),
 ];
 
 /// What restamp writes itself. Controllers copy these around, so they pass anywhere in silence.
@@ -59,6 +75,7 @@ pub fn addressed_to_restamp(key: &str) -> Option<&str> {
 /// `None` for other people's annotations.
 pub fn identify(key: &str, place: Place) -> Option<Result<Setting, Problem>> {
     let name = addressed_to_restamp(key)?.to_ascii_lowercase();
+    let name = if name.starts_with("reload.") { "reload".into() } else { name };
     let has_prefix =
         key.get(..PREFIX.len()).is_some_and(|start| start.eq_ignore_ascii_case(PREFIX));
     let message = match SETTINGS.iter().find(|(known, ..)| has_prefix && *known == name) {

@@ -1,20 +1,18 @@
 //! Settings: parsed once a place, then resolved across places.
 
 mod keys;
+mod layer;
 pub mod values;
+mod window;
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-pub use self::keys::{Place, addressed_to_restamp};
-use self::keys::{Setting, identify};
-use super::{
-    Name,
-    pattern::{Pattern, key_name},
-    source::SourceId,
+pub use self::{
+    keys::{Place, addressed_to_restamp},
+    layer::{Layer, SourceSettings},
+    window::Window,
 };
-
-/// More than this on one object would only bury the first.
-const MAX_PROBLEMS: usize = 8;
+use super::{pattern::Pattern, text::quoted};
 
 /// Something wrong with an annotation, with its fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,60 +28,23 @@ impl Problem {
     }
 }
 
-/// The settings found in one place: a workload, its pod template or its namespace.
-#[derive(Clone, Debug, Default)]
-pub struct Layer {
-    pub enabled: Option<Result<bool, Problem>>,
-    pub watch: Option<Box<[Pattern]>>,
-    pub ignore: Option<Box<[Pattern]>>,
-    pub quiet_period: Option<Result<SignedDuration, Problem>>,
-    pub max_wait: Option<Result<SignedDuration, Problem>>,
-    /// Those that cost no setting its value.
-    pub problems: Vec<Problem>,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnChange {
+    #[default]
+    Rollout,
+    Notify,
+    Reload,
+    Evict,
 }
 
-impl Layer {
-    /// `None` if there is no annotation for restamp, as on most objects.
-    pub fn parse<'a>(
-        annotations: impl Iterator<Item = (&'a str, &'a str)>,
-        place: Place,
-    ) -> Option<Box<Self>> {
-        let mut found: Option<Box<Self>> = None;
-        for (key, value) in annotations {
-            let Some(setting) = identify(key, place) else { continue };
-            let layer = found.get_or_insert_default();
-            match setting {
-                Ok(setting) => {
-                    layer.set(setting, value, &format!("{key} on the {}", place.as_str()))
-                }
-                Err(problem) => layer.problems.push(problem),
-            }
-            layer.problems.truncate(MAX_PROBLEMS);
-        }
-        found
-    }
-
-    pub fn watches(&self, source: &SourceId) -> bool {
-        self.watch.iter().flatten().any(|pattern| pattern.matches(source))
-    }
-
-    fn set(&mut self, setting: Setting, value: &str, origin: &str) {
-        let holding = |why| Problem { message: format!("{origin}: {why}"), holds: true };
-        let mut patterns = || {
-            let (patterns, bad) = values::list(value, Pattern::parse);
-            self.problems
-                .extend(bad.iter().map(|why| Problem::harmless(format!("{origin}: {why}"))));
-            Some(patterns)
-        };
-        match setting {
-            Setting::Enabled => self.enabled = Some(values::boolean(value).map_err(holding)),
-            Setting::Watch => self.watch = patterns(),
-            Setting::Ignore => self.ignore = patterns(),
-            Setting::QuietPeriod => {
-                self.quiet_period = Some(values::duration(value).map_err(holding))
-            }
-            Setting::MaxWait => self.max_wait = Some(values::duration(value).map_err(holding)),
-            Setting::IgnoreKeys => {}
+impl OnChange {
+    fn parse(text: &str) -> Result<Self, String> {
+        match values::trimmed(text).to_ascii_lowercase().as_str() {
+            "rollout" => Ok(Self::Rollout),
+            "notify" => Ok(Self::Notify),
+            "reload" => Ok(Self::Reload),
+            "evict" => Ok(Self::Evict),
+            _ => Err(format!("{} is none of rollout, notify, reload and evict", quoted(text))),
         }
     }
 }
@@ -106,10 +67,15 @@ impl Default for Defaults {
 pub struct Settings {
     /// As annotated. The namespace's label gives the default.
     pub enabled: Option<bool>,
-    pub watch: Box<[Pattern]>,
-    pub ignore: Box<[Pattern]>,
+    pub watch: Vec<Pattern>,
+    pub ignore: Vec<Pattern>,
     pub quiet_period: SignedDuration,
     pub max_wait: SignedDuration,
+    pub min_interval: SignedDuration,
+    pub window: Window,
+    /// The latest of all holds, which may have passed.
+    pub held_until: Timestamp,
+    pub on_change: OnChange,
     pub problems: Vec<Problem>,
 }
 
@@ -120,6 +86,9 @@ impl Settings {
         let enabled = resolver.first(|layer| &layer.enabled);
         let quiet_period = resolver.first(|layer| &layer.quiet_period);
         let max_wait = resolver.first(|layer| &layer.max_wait);
+        let min_interval = resolver.first(|layer| &layer.min_interval).unwrap_or_default().1;
+        let window = resolver.first(|layer| &layer.window).unwrap_or_default().1;
+        let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
 
         let level = |found: Option<(usize, _)>| found.map_or(layers.len(), |(level, _)| level);
         let quiet_is_more_specific = level(quiet_period) < level(max_wait);
@@ -131,13 +100,29 @@ impl Settings {
         }
 
         let mut problems = resolver.problems;
+        let holds = layers
+            .iter()
+            .filter_map(|layer| layer.hold.clone()?.map_err(|problem| problems.push(problem)).ok());
+        let held_until = holds.max().unwrap_or(Timestamp::MIN);
         problems.extend(layers.iter().flat_map(|layer| layer.problems.iter().cloned()));
         Self {
             enabled: enabled.map(|(_, value)| value),
-            watch: layers.iter().find_map(|layer| layer.watch.clone()).unwrap_or_default(),
-            ignore: layers.iter().find_map(|layer| layer.ignore.clone()).unwrap_or_default(),
+            watch: layers
+                .iter()
+                .find_map(|layer| layer.watch.as_deref())
+                .unwrap_or_default()
+                .into(),
+            ignore: layers
+                .iter()
+                .find_map(|layer| layer.ignore.as_deref())
+                .unwrap_or_default()
+                .into(),
             quiet_period,
             max_wait,
+            min_interval,
+            window,
+            held_until,
+            on_change,
             problems,
         }
     }
@@ -162,41 +147,6 @@ impl Resolver<'_> {
             }
         }
         None
-    }
-}
-
-/// The settings on a ConfigMap or Secret itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SourceSettings {
-    pub ignored: bool,
-    pub ignored_keys: Box<[Name]>,
-}
-
-impl SourceSettings {
-    pub fn parse<'a>(
-        annotations: impl Iterator<Item = (&'a str, &'a str)>,
-    ) -> (Self, Vec<Problem>) {
-        let (mut settings, mut problems) = (Self::default(), Vec::new());
-        for (key, value) in annotations {
-            let problem = |why: String| Problem::harmless(format!("{key}: {why}"));
-            match identify(key, Place::Source) {
-                Some(Ok(Setting::Ignore)) => match values::boolean(value) {
-                    Ok(ignored) => settings.ignored = ignored,
-                    Err(why) => {
-                        problems.push(problem(format!("{why}; for single keys use ignore-keys")))
-                    }
-                },
-                Some(Ok(Setting::IgnoreKeys)) => {
-                    let (keys, bad) = values::list(value, key_name);
-                    settings.ignored_keys = keys;
-                    problems.extend(bad.into_iter().map(problem));
-                }
-                Some(Err(problem)) => problems.push(problem),
-                Some(Ok(_)) | None => {}
-            }
-            problems.truncate(MAX_PROBLEMS);
-        }
-        (settings, problems)
     }
 }
 

@@ -68,3 +68,10 @@ fn one_bad_item_does_not_cost_the_others() {
     assert_eq!(settings.watch.len(), 2);
     assert!(settings.problems[0].message.contains("\"oops\" has no kind"));
 }
+
+#[test]
+fn a_hold_anywhere_holds() {
+    let hold = "restamp.dev/hold";
+    assert_eq!(resolve(&[&[(hold, "false")], &[], &[(hold, "true")]]).held_until, Timestamp::MAX);
+    assert!(resolve(&[&[(hold, "false")], &[], &[(hold, "soon")]]).problems[0].holds);
+}

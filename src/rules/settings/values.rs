@@ -1,6 +1,6 @@
 //! Values of settings, read as people type them. Each error says what to write instead.
 
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, civil::DateTime};
 
 use crate::rules::text::quoted;
 
@@ -23,7 +23,7 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 
 pub fn duration(text: &str) -> Result<SignedDuration, String> {
     let value = trimmed(text).to_ascii_lowercase();
-    if value == "0" {
+    if matches!(value.as_str(), "0" | "none") {
         return Ok(SignedDuration::ZERO);
     }
     if value.parse::<f64>().is_ok() {
@@ -40,6 +40,29 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
         .ok_or_else(|| {
             format!("{} is not a duration from 0s to 366d, such as 30s or 1h30m", quoted(text))
         })
+}
+
+/// The time until which to hold: the end of time for `true`, and its beginning for `false`.
+pub fn hold(text: &str) -> Result<Timestamp, String> {
+    if let Ok(is_held) = boolean(text) {
+        return Ok(if is_held { Timestamp::MAX } else { Timestamp::MIN });
+    }
+    let value = trimmed(text);
+    let in_zone = || {
+        let (time, zone) = value.rsplit_once(' ')?;
+        Some(time.trim().parse::<DateTime>().ok()?.in_tz(zone).ok()?.timestamp())
+    };
+    value.parse().ok().or_else(in_zone).ok_or_else(|| {
+        let why = if value.parse::<DateTime>().is_ok() {
+            "has no time zone"
+        } else {
+            "is neither true, false nor a time"
+        };
+        format!(
+            "{} {why}; write a time such as 2027-01-31T08:00:00Z or 2027-01-31 08:00 Europe/Berlin",
+            quoted(text)
+        )
+    })
 }
 
 /// Reads a list item by item, so that one bad item does not cost the others.
@@ -81,6 +104,18 @@ mod tests {
         ] {
             assert_eq!(duration(typed), Ok(SignedDuration::from_millis(millis)), "{typed:?}");
         }
+    }
+
+    #[test]
+    fn a_hold_takes_any_time_that_has_a_zone() {
+        for typed in [
+            "2027-01-31T08:00:00Z",
+            "2027-01-31t09:00+01:00",
+            " 2027-01-31 09:00 europe/berlin\r\n",
+        ] {
+            assert_eq!(hold(typed).unwrap().to_string(), "2027-01-31T08:00:00Z", "{typed}");
+        }
+        assert!(hold("2027-01-31").unwrap_err().contains("has no time zone"));
     }
 
     #[test]

@@ -1,0 +1,197 @@
+//! The watches that fill the index. Each object is reduced as it arrives.
+
+mod tables;
+
+use std::{collections::HashSet, convert::Infallible, sync::Arc};
+
+use serde_json::Value;
+use tokio::{sync::watch, task::JoinSet};
+
+use self::tables::{Address, Budgets, Mounts, Namespaces, SourceTable, Table, Workloads};
+use super::{
+    index::{Index, Listed, Listing},
+    resource::Resource,
+    watch::{Feed, Metadata, Sink, Watcher},
+};
+use crate::rules::{
+    Name,
+    brake::{self, Brakes},
+    digest::Key,
+    json::Lenient,
+    kinds::Kinds,
+    source::{SourceKind, UNWATCHED_SECRET_TYPES},
+    tracking::Policy,
+};
+
+pub struct Feeds<'a> {
+    pub watcher: &'a Watcher,
+    pub index: &'a Arc<Index>,
+    pub kinds: &'a Kinds,
+    pub policy: &'a Policy,
+    pub key: &'a watch::Receiver<Key>,
+    pub installation: &'a str,
+}
+
+impl Feeds<'_> {
+    pub fn spawn(&self, tasks: &mut JoinSet<Infallible>) {
+        for scope in self.policy.scopes() {
+            let target = |feed: Feed, what: Listed| {
+                self.index.set_listing(scope.as_ref(), &what, Listing::Awaited);
+                let feed = Feed { namespace: scope.clone(), ..feed };
+                Target { watcher: self.watcher.clone(), index: self.index.clone(), feed, what }
+            };
+            tasks.spawn(
+                target(Feed::new(Resource::NAMESPACES, None), Listed::Namespaces).fill(Namespaces),
+            );
+            for kind in SourceKind::ALL {
+                tasks.spawn(
+                    target(source_feed(kind, None), Listed::Sources(kind))
+                        .fill_sources(kind, self.key.clone()),
+                );
+            }
+            for kind in self.kinds.iter() {
+                let feed = Feed::new(Resource::of_workload(kind), None);
+                tasks.spawn(
+                    target(feed, Listed::Workloads(kind.clone())).fill(Workloads(kind.clone())),
+                );
+            }
+            if self.policy.pacing.is_on() {
+                tasks.spawn(
+                    target(Feed::new(Resource::BUDGETS, None), Listed::Budgets).fill(Budgets),
+                );
+            }
+        }
+        let (watcher, mut sink) =
+            (self.watcher.clone(), BrakeSink { index: self.index.clone(), is_present: false });
+        let name = brake::config_map_name(self.installation);
+        let feed = Feed::named(Resource::CONFIG_MAPS, Some(&self.policy.own_namespace), &name);
+        tasks.spawn(async move { watcher.run(&feed, &mut sink).await });
+    }
+}
+
+pub fn source_feed(kind: SourceKind, namespace: Option<&Name>) -> Feed {
+    let unwatched = UNWATCHED_SECRET_TYPES.map(|name| format!("type!={name}")).join(",");
+    let field_selector = (kind == SourceKind::Secret).then_some(unwatched);
+    Feed { field_selector, ..Feed::new(Resource::of_source(kind), namespace) }
+}
+
+struct Target {
+    watcher: Watcher,
+    index: Arc<Index>,
+    feed: Feed,
+    what: Listed,
+}
+
+impl Target {
+    async fn fill(self, mut table: impl Table) -> Infallible {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.index.relist_requested(&self.what) => {}
+                never = self.run(&mut table) => return never,
+            }
+        }
+    }
+
+    /// Digests are keyed, so a new key means reading every source again.
+    async fn fill_sources(self, kind: SourceKind, mut keys: watch::Receiver<Key>) -> Infallible {
+        loop {
+            let key = keys.borrow_and_update().clone();
+            let mut table: Box<dyn Table> = match kind {
+                SourceKind::ProviderClass => Box::new(Mounts::new(key)),
+                _ => Box::new(SourceTable { kind, key }),
+            };
+            tokio::select! {
+                never = self.run(&mut *table) => return never,
+                Ok(()) = keys.changed() => self.set_listing(Listing::Awaited),
+            }
+        }
+    }
+
+    async fn run(&self, table: &mut dyn Table) -> Infallible {
+        self.watcher
+            .run(&self.feed, &mut Filler { target: self, table, unconfirmed: HashSet::new() })
+            .await
+    }
+
+    fn set_listing(&self, listing: Listing) {
+        self.index.set_listing(self.feed.namespace.as_ref(), &self.what, listing);
+    }
+}
+
+/// Updates the index in place, so that a relist needs no second copy of it.
+struct Filler<'a> {
+    target: &'a Target,
+    table: &'a mut dyn Table,
+    /// In the index from before this list, and not yet seen in it.
+    unconfirmed: HashSet<Address>,
+}
+
+impl Sink for Filler<'_> {
+    fn begin_list(&mut self) {
+        let state = self.target.index.lock();
+        let spaces = state.spaces(self.target.feed.namespace.as_ref());
+        self.unconfirmed =
+            spaces.flat_map(|(name, space)| self.table.addresses(name, space)).collect();
+    }
+
+    fn put(&mut self, json: &[u8]) {
+        let address = self.table.put(&self.target.index, json).unwrap_or_else(|| {
+            let Metadata { namespace, name, .. } = Metadata::of(json).unwrap_or_default();
+            let resource = self.target.feed.resource.plural.as_str();
+            tracing::warn!(
+                resource,
+                namespace = namespace.as_str(),
+                name = name.as_str(),
+                "skipping an object that cannot be decoded"
+            );
+            self.target.watcher.metrics.count_failure("undecodable");
+            self.table.put_undecodable(&self.target.index, &namespace, &name);
+            (namespace, name)
+        });
+        self.unconfirmed.remove(&address);
+    }
+
+    fn remove(&mut self, namespace: &str, name: &str) {
+        self.table.remove(&self.target.index, namespace, name);
+    }
+
+    fn end_list(&mut self) {
+        for (namespace, name) in std::mem::take(&mut self.unconfirmed) {
+            self.remove(&namespace, &name);
+        }
+        self.target.set_listing(Listing::Complete);
+    }
+
+    fn refused(&mut self) {
+        self.target.set_listing(Listing::Refused);
+    }
+}
+
+struct BrakeSink {
+    index: Arc<Index>,
+    is_present: bool,
+}
+
+impl Sink for BrakeSink {
+    fn begin_list(&mut self) {
+        self.is_present = false;
+    }
+
+    fn put(&mut self, json: &[u8]) {
+        self.is_present = true;
+        if let Ok(object) = serde_json::from_slice::<Value>(json) {
+            self.index.set_brakes(Brakes::parse(object["data"].pairs()));
+        }
+    }
+
+    fn remove(&mut self, _: &str, _: &str) {
+        self.index.set_brakes(Brakes::default());
+    }
+
+    fn end_list(&mut self) {
+        if !self.is_present {
+            self.index.set_brakes(Brakes::default());
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! How each kind of object goes into the index.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use crate::{
+    cluster::index::{Index, Space},
+    rules::{
+        Name,
+        csi::{self, Mount},
+        digest::Key,
+        json::Lenient,
+        kinds::Kind,
+        namespace::Namespace,
+        pacing::budget::Budget,
+        source::{Source, SourceId, SourceKind},
+        workload::{Workload, WorkloadId},
+    },
+};
+
+/// A namespace and a name.
+pub type Address = (Name, Name);
+
+pub trait Table: Send {
+    /// `None` if the object cannot be decoded.
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address>;
+    fn put_undecodable(&mut self, index: &Index, namespace: &str, name: &str) {
+        self.remove(index, namespace, name);
+    }
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str);
+    fn addresses(&self, namespace: &Name, space: &Space) -> Vec<Address>;
+}
+
+pub struct Namespaces;
+
+impl Table for Namespaces {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let object: Value = serde_json::from_slice(json).ok()?;
+        let name = object["metadata"]["name"].text();
+        index.set_namespace(name, Some(Namespace::reduce(&object)));
+        Some((Name::default(), name.into()))
+    }
+
+    fn remove(&mut self, index: &Index, _: &str, name: &str) {
+        index.set_namespace(name, None);
+    }
+
+    fn addresses(&self, namespace: &Name, _: &Space) -> Vec<Address> {
+        vec![(Name::default(), namespace.clone())]
+    }
+}
+
+pub struct SourceTable {
+    pub kind: SourceKind,
+    pub key: Key,
+}
+
+impl Table for SourceTable {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let (namespace, id, source) = Source::decode(self.kind, json, &self.key).ok()?;
+        let name = id.name.clone();
+        index.set_source(&namespace, id, Some(source));
+        Some((namespace, name))
+    }
+
+    /// It exists, so it must not look missing. Its readers get confirmed by an uncached read.
+    fn put_undecodable(&mut self, index: &Index, namespace: &str, name: &str) {
+        index.set_source(namespace, SourceId::new(self.kind, name), Some(Source::opaque()));
+    }
+
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
+        index.set_source(namespace, SourceId::new(self.kind, name), None);
+    }
+
+    fn addresses(&self, namespace: &Name, space: &Space) -> Vec<Address> {
+        let ids = space.sources.keys().filter(|id| id.kind == self.kind);
+        ids.map(|id| (namespace.clone(), id.name.clone())).collect()
+    }
+}
+
+pub struct Workloads(pub Arc<Kind>);
+
+impl Table for Workloads {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let workload = Workload::reduce(&self.0, &serde_json::from_slice(json).ok()?).ok()?;
+        let id = workload.id.clone();
+        index.set_workload(&id, Some(workload));
+        Some((id.namespace, id.name))
+    }
+
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
+        let id =
+            WorkloadId { namespace: namespace.into(), name: name.into(), kind: self.0.clone() };
+        index.set_workload(&id, None);
+    }
+
+    fn addresses(&self, _: &Name, space: &Space) -> Vec<Address> {
+        let ids = space.workloads.keys().filter(|id| id.kind == self.0);
+        ids.map(|id| (id.namespace.clone(), id.name.clone())).collect()
+    }
+}
+
+pub struct Budgets;
+
+impl Table for Budgets {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let (object, (namespace, name)) = addressed(json)?;
+        index.set_budget(&namespace, &name, Some(Budget::reduce(&object)));
+        Some((namespace, name))
+    }
+
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
+        index.set_budget(namespace, name, None);
+    }
+
+    fn addresses(&self, namespace: &Name, space: &Space) -> Vec<Address> {
+        space.budgets.keys().map(|name| (namespace.clone(), name.clone())).collect()
+    }
+}
+
+/// SecretProviderClassPodStatuses. The index gets one source for all those of a class.
+pub struct Mounts {
+    key: Key,
+    by_namespace: HashMap<Name, BTreeMap<Name, Mount>>,
+}
+
+impl Mounts {
+    pub fn new(key: Key) -> Self {
+        Self { key, by_namespace: HashMap::new() }
+    }
+
+    fn set(&mut self, index: &Index, namespace: &str, name: &str, new: Option<Mount>) {
+        let mounts = self.by_namespace.entry(namespace.into()).or_default();
+        let old = match new.clone() {
+            Some(mount) => mounts.insert(name.into(), mount),
+            None => mounts.remove(name),
+        };
+        for Mount { class, .. } in old.into_iter().chain(new) {
+            let source = csi::newest(mounts.values().filter(|mount| mount.class == class));
+            index.set_source(namespace, class, source);
+        }
+        if mounts.is_empty() {
+            self.by_namespace.remove(namespace);
+        }
+    }
+}
+
+impl Table for Mounts {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let (object, (namespace, name)) = addressed(json)?;
+        self.set(index, &namespace, &name, Mount::reduce(&object, &self.key));
+        Some((namespace, name))
+    }
+
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
+        self.set(index, namespace, name, None);
+    }
+
+    fn addresses(&self, namespace: &Name, _: &Space) -> Vec<Address> {
+        let names = self.by_namespace.get(namespace).into_iter().flat_map(BTreeMap::keys);
+        names.map(|name| (namespace.clone(), name.clone())).collect()
+    }
+}
+
+fn addressed(json: &[u8]) -> Option<(Value, Address)> {
+    let object: Value = serde_json::from_slice(json).ok()?;
+    let address =
+        (object["metadata"]["namespace"].text().into(), object["metadata"]["name"].text().into());
+    Some((object, address))
+}

@@ -1,0 +1,275 @@
+//! The cache: digests and references, never values. It raises suspicion and decides nothing.
+
+mod space;
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, watch};
+
+pub use self::space::Space;
+use crate::rules::{
+    Name,
+    brake::Brakes,
+    kinds::Kind,
+    namespace::Namespace,
+    pacing::budget::Budget,
+    source::{Source, SourceId, SourceKind},
+    workload::{Workload, WorkloadId},
+};
+
+/// A list whose completion makes absence meaningful.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Listed {
+    Namespaces,
+    Sources(SourceKind),
+    Workloads(Arc<Kind>),
+    Budgets,
+}
+
+impl Listed {
+    /// Until it has arrived, there may be rollouts in flight that pacing does not know of.
+    fn is_fleet(&self) -> bool {
+        matches!(self, Self::Workloads(_) | Self::Budgets)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    Awaited,
+    Complete,
+    /// Forbidden. Whatever needs it waits, and nothing else does.
+    Refused,
+}
+
+#[derive(Default)]
+pub struct State {
+    spaces: HashMap<Name, Space>,
+    /// By scope: a namespace, or `None` for the cluster.
+    lists: HashMap<(Option<Name>, Listed), Listing>,
+    brakes: Option<Arc<Brakes>>,
+    brakes_changed: bool,
+    /// `None` while no controller runs here, so that it cannot grow.
+    suspects: Option<BTreeSet<WorkloadId>>,
+}
+
+impl State {
+    pub fn space(&self, namespace: &str) -> Option<&Space> {
+        self.spaces.get(namespace)
+    }
+
+    /// With no scope, all of them.
+    pub fn spaces<'a>(
+        &'a self,
+        scope: Option<&'a Name>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Space)> {
+        self.spaces.iter().filter(move |(name, _)| scope.is_none_or(|scope| scope == *name))
+    }
+
+    /// `None` until they have been read.
+    pub fn brakes(&self) -> Option<Arc<Brakes>> {
+        self.brakes.clone()
+    }
+
+    /// Until then, a source that the cache lacks is unknown, not missing.
+    pub fn knows_sources(&self, namespace: &Name) -> bool {
+        let is_complete = |scope, kind| {
+            self.lists.get(&(scope, Listed::Sources(kind))) == Some(&Listing::Complete)
+        };
+        SourceKind::STORED
+            .into_iter()
+            .all(|kind| is_complete(None, kind) || is_complete(Some(namespace.clone()), kind))
+    }
+
+    /// Whether every workload that can be seen has been, along with all that is needed to judge it.
+    pub fn knows_fleet(&self) -> bool {
+        self.lists.values().all(|listing| *listing != Listing::Awaited)
+    }
+
+    fn suspect(&mut self, ids: impl IntoIterator<Item = WorkloadId>) {
+        if let Some(suspects) = &mut self.suspects {
+            suspects.extend(ids);
+        }
+    }
+
+    fn suspect_all(&mut self, scope: Option<&Name>) {
+        if self.suspects.is_some() {
+            self.suspect(
+                self.spaces(scope).flat_map(|(_, space)| space.everyone()).collect::<Vec<_>>(),
+            );
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Index {
+    state: Mutex<State>,
+    changed: Notify,
+    relist: watch::Sender<()>,
+}
+
+impl Index {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
+        self.lock().space(name)?.namespace.clone()
+    }
+
+    pub fn referrer(&self, id: &WorkloadId) -> Option<Arc<Workload>> {
+        self.lock().space(&id.namespace)?.referrer(id).cloned()
+    }
+
+    pub fn set_namespace(&self, name: &str, namespace: Option<Namespace>) {
+        self.edit(name, |space| {
+            space.namespace = namespace.map(Arc::new);
+            space.everyone()
+        });
+    }
+
+    pub fn set_source(&self, namespace: &str, id: SourceId, source: Option<Source>) {
+        self.edit(namespace, |space| {
+            if space.sources.get(&id).map(|old| &**old) == source.as_ref() {
+                return Vec::new();
+            }
+            let affected = space.affected_by(&id);
+            match source {
+                Some(source) => space.sources.insert(id, Arc::new(source)),
+                None => space.sources.remove(&id),
+            };
+            affected
+        });
+    }
+
+    pub fn set_budget(&self, namespace: &str, name: &str, budget: Option<Budget>) {
+        self.edit(namespace, |space| {
+            let old = match budget.clone() {
+                Some(budget) => space.budgets.insert(name.into(), budget),
+                None => space.budgets.remove(name),
+            };
+            if old == budget { Vec::new() } else { space.everyone() }
+        });
+    }
+
+    pub fn set_brakes(&self, brakes: Brakes) {
+        let mut state = self.lock();
+        if state.brakes.as_deref() != Some(&brakes) {
+            (state.brakes, state.brakes_changed) = (Some(Arc::new(brakes)), true);
+            state.suspect_all(None);
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn set_workload(&self, id: &WorkloadId, workload: Option<Workload>) {
+        self.edit(&id.namespace, |space| {
+            if let Some((seen, new)) = space.workloads.get_mut(id).zip(workload.as_ref()) {
+                if seen.workload.resource_version == new.resource_version
+                    && seen.workload.uid == new.uid
+                {
+                    seen.is_ahead = false;
+                    return Vec::new();
+                }
+                if seen.is_ahead && seen.workload.is_newer_than(new) {
+                    return Vec::new();
+                }
+            }
+            space.set_workload(id, workload, false)
+        });
+    }
+
+    /// Takes in what a direct read or write found in place of `base`, unless the watch knows as much.
+    pub fn advance_workload(&self, base: &Workload, found: Option<Workload>) {
+        self.edit(&base.id.namespace, |space| {
+            let is_news =
+                space.workloads.get(&base.id).map(|seen| &seen.workload).is_some_and(|cached| {
+                    match &found {
+                        Some(found) if found.resource_version == cached.resource_version => false,
+                        Some(found) if found.is_newer_than(cached) => true,
+                        _ => cached.resource_version == base.resource_version,
+                    }
+                });
+            if is_news { space.set_workload(&base.id, found, true) } else { Vec::new() }
+        });
+    }
+
+    /// Everything is suspect after a list of sources: a change and its revert may both have been missed.
+    pub fn set_listing(&self, scope: Option<&Name>, what: &Listed, listing: Listing) {
+        let mut state = self.lock();
+        state.lists.insert((scope.cloned(), what.clone()), listing);
+        if matches!(what, Listed::Sources(kind) if SourceKind::STORED.contains(kind))
+            && listing == Listing::Complete
+        {
+            state.suspect_all(scope);
+        }
+        self.changed.notify_one();
+    }
+
+    /// For a new leader, whose watches may not yet have brought its predecessor's last writes.
+    pub fn relist_fleet(&self) {
+        let mut state = self.lock();
+        let complete = state
+            .lists
+            .iter_mut()
+            .filter(|((_, what), listing)| what.is_fleet() && **listing == Listing::Complete);
+        complete.for_each(|(_, listing)| *listing = Listing::Awaited);
+        self.relist.send_replace(());
+    }
+
+    /// Resolves when a list of this kind has to be made again.
+    pub async fn relist_requested(&self, what: &Listed) {
+        match what.is_fleet() {
+            true => _ = self.relist.subscribe().changed().await,
+            false => std::future::pending().await,
+        }
+    }
+
+    /// Starts collecting suspects, beginning with every workload.
+    pub fn follow(self: &Arc<Self>) -> Suspects {
+        let mut state = self.lock();
+        state.suspects = Some(BTreeSet::new());
+        state.suspect_all(None);
+        self.changed.notify_one();
+        Suspects(self.clone())
+    }
+
+    fn edit(&self, namespace: &str, edit: impl FnOnce(&mut Space) -> Vec<WorkloadId>) {
+        let mut state = self.lock();
+        let space = state.spaces.entry(namespace.into()).or_default();
+        let affected = edit(space);
+        if space.is_empty() {
+            state.spaces.remove(namespace);
+        }
+        if !affected.is_empty() {
+            state.suspect(affected);
+            self.changed.notify_one();
+        }
+    }
+}
+
+pub struct Suspects(Arc<Index>);
+
+impl Suspects {
+    /// Safe to cancel.
+    pub async fn changed(&self) {
+        self.0.changed.notified().await;
+    }
+
+    /// The workloads that may have been affected since the last call, and whether the brakes changed.
+    pub fn take(&self) -> (BTreeSet<WorkloadId>, bool) {
+        let mut state = self.0.lock();
+        (
+            state.suspects.as_mut().map(std::mem::take).unwrap_or_default(),
+            std::mem::take(&mut state.brakes_changed),
+        )
+    }
+}
+
+impl Drop for Suspects {
+    fn drop(&mut self) {
+        self.0.lock().suspects = None;
+    }
+}

@@ -1,0 +1,142 @@
+//! All that the cache knows of one namespace.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::Instant,
+};
+
+use crate::rules::{
+    Name,
+    namespace::Namespace,
+    pacing::budget::Budget,
+    settings::Layer,
+    source::{SourceId, Sources},
+    workload::{Workload, WorkloadId},
+};
+
+pub struct Seen {
+    pub workload: Arc<Workload>,
+    /// When this version arrived. Reads that confirm it must begin later.
+    at: Instant,
+    /// It came from a direct read or write, and the watch may still deliver older versions.
+    pub is_ahead: bool,
+}
+
+#[derive(Default)]
+pub struct Space {
+    pub namespace: Option<Arc<Namespace>>,
+    pub sources: Sources,
+    pub budgets: BTreeMap<Name, Budget>,
+    pub workloads: BTreeMap<WorkloadId, Seen>,
+    /// The workloads that refer to each source.
+    readers: HashMap<SourceId, Vec<WorkloadId>>,
+    /// The workloads with a `watch` of their own, which has to be matched rather than looked up.
+    watchers: BTreeSet<WorkloadId>,
+    /// The Rollouts that take their template from a Deployment, by that Deployment's name.
+    referrers: HashMap<Name, Arc<Workload>>,
+}
+
+impl Space {
+    /// As the rules should see it, and when that version arrived.
+    pub fn workload(&self, id: &WorkloadId) -> Option<(Arc<Workload>, Instant)> {
+        let Seen { workload, at, .. } = self.workloads.get(id)?;
+        Some((
+            self.referrer(id).map_or_else(
+                || workload.clone(),
+                |rollout| Arc::new(workload.referred_to_by(rollout)),
+            ),
+            *at,
+        ))
+    }
+
+    pub fn referrer(&self, id: &WorkloadId) -> Option<&Arc<Workload>> {
+        self.referrers.get(&id.name).filter(|_| id.is_deployment())
+    }
+
+    pub(super) fn everyone(&self) -> Vec<WorkloadId> {
+        self.workloads.keys().cloned().collect()
+    }
+
+    pub(super) fn affected_by(&self, source: &SourceId) -> Vec<WorkloadId> {
+        let of_namespace =
+            self.namespace.as_ref().and_then(|namespace| namespace.settings.as_deref());
+        if of_namespace.is_some_and(|layer: &Layer| layer.watches(source)) {
+            return self.everyone();
+        }
+        let watchers = self
+            .watchers
+            .iter()
+            .map(|id| &self.workloads[id].workload)
+            .filter(|workload| workload.watches(source));
+        let readers = self.readers.get(source).into_iter().flatten().cloned();
+        readers.chain(watchers.flat_map(|workload| self.with_target(workload))).collect()
+    }
+
+    /// Returns the workloads that this may affect.
+    pub(super) fn set_workload(
+        &mut self,
+        id: &WorkloadId,
+        new: Option<Workload>,
+        is_ahead: bool,
+    ) -> Vec<WorkloadId> {
+        let new = new.map(Arc::new);
+        let old = match new.clone() {
+            Some(workload) => {
+                self.workloads.insert(id.clone(), Seen { workload, at: Instant::now(), is_ahead })
+            }
+            None => self.workloads.remove(id),
+        };
+        let old = old.map(|seen| seen.workload);
+        self.set_readers(id, old.as_deref(), new.as_deref());
+        match new.as_ref().is_some_and(|workload| workload.has_watch()) {
+            true => self.watchers.insert(id.clone()),
+            false => self.watchers.remove(id),
+        };
+        if let Some(target) = old.as_ref().and_then(|old| old.refers_to()) {
+            self.referrers.remove(target);
+        }
+        self.referrers
+            .extend(new.iter().filter_map(|new| Some((new.refers_to()?.clone(), new.clone()))));
+        old.iter().chain(&new).flat_map(|workload| self.with_target(workload)).collect()
+    }
+
+    fn set_readers(&mut self, id: &WorkloadId, old: Option<&Workload>, new: Option<&Workload>) {
+        let [before, after] = [old, new].map(|workload| -> BTreeSet<&SourceId> {
+            workload
+                .iter()
+                .flat_map(|workload| &workload.references)
+                .map(|reference| &reference.source)
+                .collect()
+        });
+        for source in before.difference(&after) {
+            if let Some(readers) = self.readers.get_mut(*source) {
+                readers.retain(|reader| reader != id);
+                if readers.is_empty() {
+                    self.readers.remove(*source);
+                }
+            }
+        }
+        for source in after.difference(&before) {
+            self.readers
+                .entry((*source).clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(id.clone());
+        }
+    }
+
+    /// Itself, and the Deployment that it lends its settings to.
+    fn with_target(&self, workload: &Workload) -> impl Iterator<Item = WorkloadId> + use<> {
+        let target = workload.refers_to().and_then(|name| {
+            self.workloads.keys().find(|id| id.name == *name && id.is_deployment())
+        });
+        [workload.id.clone()].into_iter().chain(target.cloned())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.namespace.is_none()
+            && self.sources.is_empty()
+            && self.workloads.is_empty()
+            && self.budgets.is_empty()
+    }
+}

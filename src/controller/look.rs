@@ -1,0 +1,148 @@
+//! A look at one workload in the cache. It costs no request, and says whether a job is needed.
+
+use std::{sync::Arc, time::Instant};
+
+use jiff::Timestamp;
+
+use super::{
+    job::{Job, Task},
+    memory::{self, Lane, Memory},
+    queue::Queue,
+};
+use crate::rules::{
+    config::Config,
+    pacing::{Member, Verdict, budget},
+    reconcile::{self, Decision, Facts, Purpose},
+    status::Status,
+    tracking::Tracking,
+    workload::{Workload, WorkloadId},
+};
+
+impl Queue<'_> {
+    pub(super) fn look(
+        &mut self,
+        id: &WorkloadId,
+        now: Timestamp,
+        suspected: Instant,
+    ) -> Option<Job> {
+        let controller = self.controller;
+        self.set_wake(id, None);
+        let state = controller.index.lock();
+        let Some((space, (workload, seen_at))) =
+            state.space(&id.namespace).and_then(|space| Some((space, space.workload(id)?)))
+        else {
+            self.memory.remove(id);
+            self.fleet.remove(id);
+            return None;
+        };
+        let namespace = space.namespace.clone().filter(|_| state.knows_sources(&id.namespace))?;
+        // A brake that cannot be read may be on. Looking on does no harm.
+        let brakes = state.brakes().or_else(|| controller.observe.then(Arc::default))?;
+        let memory = self.memory.entry(id.clone()).or_default();
+        if memory.uid != workload.uid {
+            *memory = Memory { uid: workload.uid.clone(), ..Memory::default() };
+        }
+
+        let tracking = Tracking::of(&workload, &namespace, &controller.policy);
+        let records = memory::records(&workload, memory.assumed.as_deref());
+        let config = tracking.selection.as_ref().map(|selection| {
+            let mut config =
+                Config::observe(&controller.key.borrow(), &id.namespace, selection, &space.sources);
+            reconcile::excuse_unwatched(&mut config, records);
+            config
+        });
+        drop(state);
+        let decision = reconcile::decide(&Facts {
+            workload: &workload,
+            records,
+            tracking: &tracking,
+            config: config.as_ref().map_err(|why| **why),
+            policy: &controller.policy,
+            brakes: &brakes,
+            notes: &memory.notes,
+            progress: None,
+            now,
+        });
+        let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
+        memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since, waiting.change));
+        (memory.tracked, memory.is_dirty) = (config.is_ok(), false);
+
+        let wanted = match (decision.write.as_ref().map(|write| write.purpose), decision.step) {
+            (Some(Purpose::Act(..)), _) => Some((Task::Confirm, Lane::Urgent, now)),
+            (Some(_), _) => Some((Task::Confirm, Lane::Routine, now)),
+            (None, Some(_)) => Some((Task::Step, Lane::Slow, memory.poll_at)),
+            (None, None) => {
+                decision.needs_pods.then_some((Task::CheckPods, Lane::Urgent, memory.poll_at))
+            }
+        };
+        memory.failing.take_if(|_| wanted.is_none() && decision.candidate.is_none());
+        let retry_at =
+            memory.failing.as_ref().map(|failing| failing.retry_at).filter(|at| now < *at);
+        let wake = decision.wake;
+        self.remember(&workload, decision, now);
+        if let Some(later) = retry_at.or(wanted.map(|(.., at)| at).filter(|at| now < *at)) {
+            self.set_wake(id, Some(wake.map_or(later, |wake| wake.min(later))));
+            return None;
+        }
+        let ((task, lane, _), Memory { notes, assumed, .. }) = (wanted?, &self.memory[id]);
+        let not_before = suspected.max(seen_at);
+        Some(Job {
+            task,
+            lane,
+            workload,
+            tracking,
+            brakes,
+            not_before,
+            notes: notes.clone(),
+            assumed: assumed.clone(),
+        })
+    }
+
+    /// Takes in all of a decision but its write.
+    pub(super) fn remember(&mut self, workload: &Workload, mut decision: Decision, now: Timestamp) {
+        let (controller, id) = (self.controller, &workload.id);
+        let Some(memory) = self.memory.get_mut(id) else { return };
+        for warning in decision.warnings.iter().filter(|warning| !memory.reported.contains(warning))
+        {
+            controller.report(workload, warning);
+        }
+        memory.reported = decision.warnings;
+        let notes = &mut memory.notes;
+        (notes.timer, notes.healthy_since) = (decision.timer, decision.healthy_since);
+        if !decision.needs_pods {
+            notes.pods = Default::default();
+        }
+        decision
+            .candidate
+            .take_if(|_| memory.failing.as_ref().is_some_and(|failing| failing.yields(now)));
+        notes.turn.take_if(|turn| {
+            decision
+                .candidate
+                .as_ref()
+                .is_none_or(|candidate| !turn.is_for(&candidate.changes, &controller.policy.pacing))
+        });
+
+        let is_starting =
+            notes.turn.as_ref().is_some_and(|turn| matches!(turn.verdict, Verdict::Go { .. }));
+        let Decision { attempt, candidate, wake, .. } = decision;
+        let mut member = Member {
+            namespace: id.namespace.clone(),
+            budgets: Vec::new(),
+            attempt,
+            candidate,
+            is_starting,
+        };
+        if member.candidate.is_some() || member.holds_slot() {
+            let state = controller.index.lock();
+            let budgets = state
+                .space(&id.namespace)
+                .map(|space| &space.budgets)
+                .filter(|budgets| !budgets.is_empty());
+            member.budgets = budgets
+                .map(|budgets| budget::covering(budgets, &workload.pod_labels))
+                .unwrap_or_default();
+        }
+        self.fleet.set(id, member);
+        self.set_wake(id, wake);
+    }
+}

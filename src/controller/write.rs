@@ -1,0 +1,105 @@
+//! The controller's one kind of write: stamp, ledger and status, on the version that was reasoned about.
+
+use serde_json::{Value, json};
+
+use super::{Controller, job::Failure, memory::Assumed};
+use crate::{
+    cluster::{
+        api::{self, Patch},
+        resource::Resource,
+    },
+    rules::{
+        names::{LEDGER, STAMP, STATUS},
+        notice::{Notice, Reason},
+        reconcile::Write,
+        status::Outcome,
+        workload::{Records, Workload},
+    },
+};
+
+/// How the shipped ValidatingAdmissionPolicy refuses a write that another webhook has added to.
+const POLICY_REFUSAL: &str = "restamp may change only its own annotations";
+
+impl Controller {
+    /// Returns the records to assume, if they were not stored.
+    pub(super) async fn write(
+        &self,
+        workload: &Workload,
+        write: &Write,
+    ) -> Result<Option<Box<Assumed>>, Failure> {
+        let is_stored = !self.observe && self.store(workload, &write.records).await?;
+        let (action, reason) = write.purpose.labels();
+        if is_stored || self.observe {
+            let counter =
+                if self.observe { &self.metrics.observed_actions } else { &self.metrics.actions };
+            counter.get_or_create(&[("action", action), ("reason", reason)]).inc();
+            tracing::debug!(workload = %workload.id, action, reason, observe = self.observe.then_some(true), "wrote");
+        } else {
+            self.metrics.count_failure("template-would-change");
+            let message = "another webhook would change the pod template on any write, so restamp keeps its records in memory; apply the workload again";
+            self.report(workload, &Notice::new(Reason::TemplateWouldChange, message));
+        }
+        if let Some(outcome @ (Outcome::Healthy | Outcome::Failed | Outcome::TimedOut)) =
+            write.outcome.filter(|_| !self.observe)
+        {
+            self.metrics.rollout_results.get_or_create(&[("result", outcome.as_str())]).inc();
+        }
+        write.notices.iter().for_each(|notice| self.report(workload, notice));
+        Ok((!is_stored).then(|| Assumed::new(workload, write.records.clone())))
+    }
+
+    /// `false` if the write was meant to restart nothing, and would have.
+    async fn store(&self, workload: &Workload, records: &Records) -> Result<bool, Failure> {
+        let (path, patch) = (path(workload), patch(workload, records));
+        let reduce = |object: &Value| {
+            Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
+        };
+        if records.stamp == workload.records.stamp {
+            match self.api.dry_run(&path, &patch).await {
+                Ok(rehearsed) if reduce(&rehearsed)?.template == workload.template => {}
+                Err(error) if !error.to_string().contains(POLICY_REFUSAL) => {
+                    return Err(Failure::Write(error));
+                }
+                _ => return Ok(false),
+            }
+        }
+        let written =
+            reduce(&self.api.patch(&path, Patch::Merge, &patch).await.map_err(Failure::Write)?)?;
+        let is_as_sent = written.records == *records;
+        self.index.advance_workload(workload, Some(written));
+        if is_as_sent { Ok(true) } else { Err(Failure::Undone) }
+    }
+
+    /// Reads it uncached, and tells the index.
+    pub(super) async fn reread(
+        &self,
+        workload: &Workload,
+    ) -> Result<Option<(Value, Workload)>, api::Error> {
+        let object: Option<Value> = self.api.get(&path(workload)).await?;
+        let fresh =
+            object.as_ref().and_then(|object| Workload::reduce(&workload.id.kind, object).ok());
+        self.index.advance_workload(workload, fresh.clone());
+        Ok(object.zip(fresh))
+    }
+}
+
+pub(super) fn path(workload: &Workload) -> String {
+    Resource::of_workload(&workload.id.kind).object(Some(&workload.id.namespace), &workload.id.name)
+}
+
+fn patch(workload: &Workload, records: &Records) -> Value {
+    let mut patch = json!({"metadata": {
+        "resourceVersion": workload.resource_version,
+        "annotations": {LEDGER: records.ledger, STATUS: records.status},
+    }});
+    if records.stamp != workload.records.stamp {
+        let template = workload
+            .id
+            .kind
+            .template
+            .iter()
+            .fold(&mut patch, |value, step| &mut value[step.as_str()]);
+        *template = json!({"metadata": {"annotations": {STAMP: records.stamp}}});
+    }
+    patch
+}
