@@ -26,6 +26,7 @@ use serde_json::Value;
 use crate::Result;
 
 pub const JSON: &str = "application/json";
+const CHEAPEST_ANSWER: &str = "application/vnd.kubernetes.protobuf";
 /// Enough to keep the API server of a small machine busy.
 pub const IN_FLIGHT: usize = 32;
 
@@ -124,15 +125,16 @@ impl Api {
         Ok(serde_json::from_value(self.get(&collection(kind, namespace)).await?["items"].take())?)
     }
 
-    pub async fn create(&self, namespace: &str, object: &Value) -> Result<Bytes> {
-        let path = collection(text(&object["kind"]), namespace);
-        self.send(Method::POST, &path, serde_json::to_vec(object)?).await
+    pub async fn create(&self, namespace: &str, object: &Value) -> Result<()> {
+        let (path, body) =
+            (collection(text(&object["kind"]), namespace), serde_json::to_vec(object)?);
+        self.open(Method::POST, &path, CHEAPEST_ANSWER, body).await?.collect().await?;
+        Ok(())
     }
 
     pub async fn create_all(&self, objects: impl Iterator<Item = (String, Value)>) -> Result<()> {
-        let create = async |(namespace, object): (String, Value)| {
-            self.create(&namespace, &object).await.map(drop)
-        };
+        let create =
+            async |(namespace, object): (String, Value)| self.create(&namespace, &object).await;
         stream::iter(objects).map(create).buffer_unordered(IN_FLIGHT).try_collect().await
     }
 

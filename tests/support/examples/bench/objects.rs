@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
+use crate::api::text;
+
 pub const MEGABYTE: usize = 1_000_000;
 /// The key that the measurements change, and its value in a new source.
 pub const KEY: &str = "level";
@@ -96,4 +98,18 @@ pub fn deployment(name: &str, reads: &[Read], annotations: &Value) -> Value {
 /// Opts a workload in to both peers. restamp goes by the namespace.
 pub fn for_every_tool() -> Value {
     json!({"reloader.stakater.com/auto": "true", "wave.pusher.com/update-on-config-change": "true"})
+}
+
+/// A pod as the Deployment's ReplicaSet would make it.
+pub fn pod(mut deployment: Value) -> Value {
+    const HASH: &str = "5d8f7c9b64";
+    let replica_set = format!("{}-{HASH}", text(&deployment["metadata"]["name"]));
+    let mut pod = deployment["spec"]["template"].take();
+    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
+    pod["metadata"]["name"] = format!("{replica_set}-x7k2p").into();
+    pod["metadata"]["labels"]["pod-template-hash"] = HASH.into();
+    pod["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set, "uid": HASH, "controller": true,
+    }]);
+    pod
 }

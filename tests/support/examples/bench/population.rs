@@ -1,9 +1,11 @@
 //! The clusters that are measured. Each is filled once, and every section starts from a copy.
 
-use serde_json::Value;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
 
 use crate::{
     Bench, Result,
+    api::{Api, IN_FLIGHT, path, text},
     cluster::Cluster,
     objects::{self, MEGABYTE, Read},
     progress, webhooks,
@@ -94,7 +96,7 @@ impl Population {
     }
 
     /// Every workload reads three sources.
-    pub fn workloads_in_each(&self) -> impl Iterator<Item = Value> {
+    fn workloads_in_each(&self) -> impl Iterator<Item = Value> {
         (0..self.workloads / self.namespaces).map(|index| {
             let (own, common) = (source_name(index), source_name(TEAM_WORKLOADS + index % 10));
             let (secret, common) =
@@ -147,6 +149,24 @@ impl Population {
             running.confirm_tracking(self.workloads).await?;
             running.catch_up().await?;
             running.stop().await?;
+        }
+        if self.size == Size::Large { self.add_pods(api).await } else { Ok(()) }
+    }
+
+    /// A running pod for each workload, for `restamp audit` to look at.
+    async fn add_pods(&self, api: &Api) -> Result<()> {
+        let account =
+            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
+        let running = json!({"status": {"phase": "Running"}});
+        for namespace in (0..self.namespaces).map(namespace) {
+            api.create(&namespace, &account).await?;
+            let add = async |pod: Value| {
+                api.create(&namespace, &pod).await?;
+                let path = path("Pod", &namespace, text(&pod["metadata"]["name"]));
+                api.patch(&format!("{path}/status"), &running).await
+            };
+            let pods = stream::iter(self.workloads_in_each().map(objects::pod));
+            pods.map(add).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
             }],
         }],
     });
-    cluster.api.create("", &configuration).await.map(drop)
+    cluster.api.create("", &configuration).await
 }
 
 /// Tries a CREATE as a dry run until `was_called` says of the answer that the webhook had a part.

@@ -4,13 +4,12 @@ use std::time::Instant;
 
 use futures::future::try_join_all;
 use restamp_testkit::run as run_command;
-use serde_json::{Value, json};
 
 use crate::{
     Bench, Result,
     api::{Api, JSON, collection},
-    cluster::{BARE_USER, Cluster},
-    population::{Population, Size, namespace},
+    cluster::BARE_USER,
+    population::Size,
     process::blocking,
     results::{DOWNLOAD, RESTAMP, Series},
     tools::Kind,
@@ -31,7 +30,6 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     };
     let population = Size::Large.population(bench.options.shrink());
     let cluster = population.cluster(bench).await?;
-    add_pods(&cluster, &population).await?;
     let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;
 
     for (name, more) in [("status", &[][..]), ("audit", &EVIDENCE)] {
@@ -49,7 +47,16 @@ pub async fn run(bench: &Bench) -> Result<Series> {
             let started = Instant::now();
             let printed = blocking(move || run_command(&mut command, "").ok()).await?;
             series.push(&format!("{name}.seconds"), RESTAMP, started.elapsed().as_secs_f64());
+            // `status` has a line for each workload, and `audit` counts the pods.
+            let pods = format!("{} running pods", population.workloads);
+            let is_whole = printed.lines().count() > population.workloads
+                || printed.replace(',', "").contains(&pods);
             std::fs::write(cluster.log(name), printed)?;
+            if !is_whole {
+                return Err(
+                    format!("{name} left some out; see {}", cluster.log(name).display()).into()
+                );
+            }
             for (subject, user) in [(DOWNLOAD, BARE_USER), (RESTAMP, Kind::Restamp.id())] {
                 let requests = cluster.audit.activity(user)?.requests;
                 series.push(&format!("{name}.requests"), subject, requests as f64);
@@ -57,23 +64,4 @@ pub async fn run(bench: &Bench) -> Result<Series> {
         }
     }
     Ok(series)
-}
-
-/// One pod for each workload.
-async fn add_pods(cluster: &Cluster, population: &Population) -> Result<()> {
-    let namespaces = (0..population.namespaces).map(namespace);
-    let account =
-        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
-    cluster.api.create_all(namespaces.clone().map(|name| (name, account.clone()))).await?;
-    let pods = namespaces.flat_map(|name| {
-        population.workloads_in_each().map(move |workload| (name.clone(), pod(workload)))
-    });
-    cluster.api.create_all(pods).await
-}
-
-fn pod(mut workload: Value) -> Value {
-    let mut pod = workload["spec"]["template"].take();
-    pod["metadata"]["name"] = workload["metadata"]["name"].take();
-    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
-    pod
 }

@@ -35,7 +35,7 @@ impl Stage<'_> {
             Kind::Restamp => json!({"restamp.dev/enabled": "opt-in"}),
             peer => webhooks::labels(&[peer.id()]),
         };
-        self.cluster.api.create("", &objects::namespace(&self.namespace, &labels)).await.map(drop)
+        self.cluster.api.create("", &objects::namespace(&self.namespace, &labels)).await
     }
 
     pub async fn create_sources(&self) -> Result<()> {
@@ -82,7 +82,7 @@ impl Stage<'_> {
         let at = |(kind, name)| path(kind, namespace, name);
         let app = at(("Deployment", APP));
         match step {
-            Step::Create(object) => api.create(namespace, &self.manifest(object)).await.map(drop),
+            Step::Create(object) => api.create(namespace, &self.manifest(object)).await,
             Step::Delete(source) => api.delete(&at(source)).await,
             Step::Change(source, value) => {
                 api.patch(&at(source), &objects::change(source.0, value)).await
