@@ -1,0 +1,232 @@
+//! One workload's side of pacing, and of acting in place.
+
+use serde_json::json;
+
+use super::{
+    ROLLOUT,
+    rig::{A, Rig},
+};
+use crate::rules::{
+    brake::{Brakes, Entry},
+    fixtures::{at, reduce},
+    notice::Reason,
+    pacing::Verdict,
+    reconcile::{Motive, Purpose},
+    reload::{Mode, Progress},
+    status::{Action, Outcome, WaitReason},
+};
+
+const HOUR: i64 = 3600;
+
+fn holds(reason: WaitReason) -> Option<Purpose> {
+    Some(Purpose::Hold(reason))
+}
+
+fn outcome(rig: &Rig) -> Option<Outcome> {
+    rig.status().last.unwrap().outcome
+}
+
+/// Its rollout began at second 20, and failed.
+fn broken() -> Rig {
+    let mut rig = Rig::paced();
+    rig.set(A, "x=bad").settle(0);
+    rig.notes.pods.broken_new = Some("pod p is in CrashLoopBackOff".into());
+    rig.step(25);
+    assert_eq!(
+        (outcome(&rig), rig.reasons()),
+        (Some(Outcome::Failed), vec![Reason::RolledOut, Reason::RolloutFailed])
+    );
+    rig
+}
+
+#[test]
+fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
+    let mut rig = Rig::adopted(&[A]);
+    assert_eq!(rig.annotate("min-interval", "10m").set(A, "x=2").settle(0), ROLLOUT);
+    let writes: Vec<_> =
+        (1..10).filter_map(|n| rig.set(A, &format!("x=v{n}")).settle(n * 50)).collect();
+    assert_eq!(writes, [Purpose::Hold(WaitReason::MinInterval)]);
+    assert_eq!(
+        (rig.status().waiting.unwrap().until, rig.last.wake),
+        (Some(at(620)), Some(at(620)))
+    );
+    assert_eq!([rig.step(619), rig.step(620), rig.step(9999)], [None, ROLLOUT, None]);
+}
+
+#[test]
+fn a_window_beats_max_wait_and_outlasts_a_crash() {
+    let mut rig = Rig::adopted(&[A]);
+    assert_eq!(
+        rig.annotate("window", "Mon 02:00-03:00").set(A, "x=2").settle(0),
+        holds(WaitReason::Window)
+    );
+    rig.notes = Default::default();
+    assert_eq!([rig.settle(HOUR), rig.step(2 * HOUR)], [None, ROLLOUT]);
+}
+
+#[test]
+fn a_bad_window_holds_and_says_why() {
+    let mut rig = Rig::adopted(&[A]);
+    assert_eq!(
+        rig.annotate("window", "Mon 2-3").set(A, "x=2").settle(0),
+        holds(WaitReason::BadSetting)
+    );
+    assert!(rig.status().waiting.unwrap().message.contains("\"2-3\" is not HH:MM-HH:MM"));
+}
+
+#[test]
+fn notify_announces_each_new_value_once_and_a_release_rolls_once() {
+    let mut rig = Rig::adopted(&[A]);
+    rig.annotate("on-change", "Notify").set(A, "x=2").settle(0);
+    rig.set(A, "x=3").settle(100);
+    assert_eq!((rig.settle(200), rig.reasons()), (None, vec![Reason::ConfigChanged; 2]));
+
+    let (key, since) = (
+        Entry::ReleaseWorkload(&reduce(&rig.object).id).key(),
+        rig.status().waiting.unwrap().since.to_string(),
+    );
+    rig.brakes = Brakes::parse([(key.as_str(), since.as_str())].into_iter());
+    assert_eq!(
+        [rig.step(300), rig.set(A, "x=4").settle(400)],
+        [ROLLOUT, holds(WaitReason::Notify)]
+    );
+}
+
+#[test]
+fn a_certificate_about_to_expire_ends_a_window_and_only_alerts_under_a_hold() {
+    for (setting, value, at_the_margin) in [("window", "Sun", ROLLOUT), ("hold", "true", None)] {
+        let mut rig = Rig::adopted(&[A]);
+        rig.expires = Some(at(30 * HOUR));
+        rig.set(A, "tls.crt=old").settle(-100);
+        rig.expires = Some(at(9000 * HOUR));
+        rig.annotate(setting, value).set(A, "tls.crt=new").settle(0);
+        assert_eq!((rig.last.wake, rig.last.warnings.len()), (Some(at(6 * HOUR)), 0));
+        assert_eq!(rig.step(6 * HOUR), at_the_margin);
+        assert_eq!(
+            rig.last.warnings.iter().any(|notice| notice.reason == Reason::CertificateExpiring),
+            at_the_margin.is_none()
+        );
+    }
+}
+
+#[test]
+fn a_wait_for_a_turn_is_written_once() {
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Wait(WaitReason::MaxRollouts, None);
+    assert_eq!(
+        [rig.set(A, "x=2").step(0), rig.step(10), rig.step(12), rig.step(500)],
+        [None, None, holds(WaitReason::MaxRollouts), None]
+    );
+    assert_eq!(rig.status().waiting.unwrap().since, at(0));
+}
+
+#[test]
+fn a_canary_must_stay_healthy_to_count() {
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Go { canary: true };
+    rig.set(A, "x=2").settle(0);
+    assert_eq!(
+        [
+            rig.healthy(true).step(21),
+            rig.healthy(false).step(23),
+            rig.healthy(true).step(24),
+            rig.step(28)
+        ],
+        [None; 4]
+    );
+    assert_eq!((rig.step(29), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
+}
+
+#[test]
+fn a_rollout_that_goes_nowhere_times_out_and_one_that_was_unhealthy_proves_nothing() {
+    for (was_healthy, ends, expected) in
+        [(true, 620, Outcome::TimedOut), (false, 30, Outcome::Unproven)]
+    {
+        let mut rig = Rig::paced();
+        rig.healthy(was_healthy).set(A, "x=2").settle(0);
+        assert_eq!((rig.step(ends - 1), outcome(&rig)), (None, Some(Outcome::Running)));
+        rig.step(ends);
+        assert_eq!(outcome(&rig), Some(expected));
+    }
+}
+
+#[test]
+fn a_repair_skips_windows_and_intervals_but_not_a_hold() {
+    let mut rig = broken();
+    assert_eq!(rig.annotate("hold", "true").set(A, "x=1").settle(100), holds(WaitReason::Hold));
+    rig.annotate("hold", "false").annotate("window", "Sun").annotate("min-interval", "1h");
+    assert_eq!(rig.step(200), Some(Purpose::Act(Action::Rollout, Motive::Repair)));
+    assert!(
+        rig.last
+            .candidate
+            .as_ref()
+            .is_some_and(|candidate| candidate.is_urgent && candidate.proves)
+    );
+}
+
+#[test]
+fn neither_an_undo_nor_scaling_to_zero_clears_a_failure() {
+    let mut undone = broken();
+    undone.records.stamp = None;
+    undone.healthy(true).settle(100);
+    let mut scaled = broken();
+    (scaled.object["spec"]["replicas"], scaled.object["status"]) = (json!(0), json!({}));
+    scaled.settle(100);
+    assert_eq!([outcome(&undone), outcome(&scaled)], [Some(Outcome::Failed); 2]);
+}
+
+#[test]
+fn a_paused_workload_is_stamped_and_shown_as_stale_until_it_has_rolled() {
+    let mut rig = Rig::paced();
+    rig.object["spec"]["paused"] = json!(true);
+    assert_eq!(
+        [rig.set(A, "x=2").settle(0), rig.step(21)],
+        [ROLLOUT, holds(WaitReason::CannotMove)]
+    );
+    assert_eq!(outcome(&rig), Some(Outcome::Blocked));
+    rig.object["spec"]["paused"] = json!(false);
+    rig.healthy(true).step(9999);
+    assert_eq!((outcome(&rig), rig.status().waiting), (Some(Outcome::Healthy), None));
+}
+
+/// Its eviction began at second 20.
+fn evicting() -> Rig {
+    let mut rig = Rig::paced();
+    rig.policy.allow_reload = true;
+    assert_eq!(
+        rig.annotate("on-change", "evict").set(A, "x=2").settle(0),
+        Some(Purpose::Act(Action::Evict, Motive::Change))
+    );
+    assert_eq!((rig.step(21), rig.last.step), (None, Some(Mode::Evict)));
+    rig
+}
+
+#[test]
+fn in_place_the_ledger_advances_last_and_the_stamp_never() {
+    let mut rig = evicting();
+    assert_eq!(rig.records.ledger, Rig::paced().records.ledger);
+    rig.progress = Some(Progress::Done { pods: 2, unverified: 0 });
+    rig.step(22);
+    assert_eq!(
+        (rig.settle(100), rig.last.step, &rig.records.stamp, rig.reasons()),
+        (None, None, &None, vec![Reason::Reloaded])
+    );
+}
+
+#[test]
+fn a_revert_in_the_middle_is_carried_to_the_pods_too() {
+    let mut rig = evicting();
+    assert!(matches!(rig.set(A, "x=1").settle(100), Some(Purpose::Act(Action::Evict, _))));
+}
+
+#[test]
+fn what_cannot_be_done_in_place_rolls_with_the_reason() {
+    let mut rig = evicting();
+    rig.progress = Some(Progress::FallBack("no rights".into()));
+    assert_eq!(rig.step(22), Some(Purpose::Act(Action::Rollout, Motive::Fallback)));
+    assert!(
+        rig.notices[0].message.ends_with("no rights")
+            && rig.records.stamp.is_some()
+            && rig.status().run.is_none()
+    );
+}

@@ -1,0 +1,159 @@
+//! One workload and its sources, with the controller's part played by hand.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::rules::{
+    brake::Brakes,
+    config::Config,
+    fixtures::{
+        NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
+    },
+    notice::{Notice, Reason},
+    pacing::{Limits, Verdict},
+    reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
+    reload::Progress,
+    status::Status,
+    tracking::Policy,
+    workload::Records,
+};
+
+pub const A: &str = "configmap/a";
+
+pub struct Rig {
+    pub object: Value,
+    pub records: Records,
+    pub data: BTreeMap<String, String>,
+    /// Of the certificate in every source.
+    pub expires: Option<Timestamp>,
+    pub policy: Policy,
+    pub brakes: Brakes,
+    pub notes: Notes,
+    /// What the fleet answers to every candidate.
+    pub verdict: Verdict,
+    pub progress: Option<Progress>,
+    pub last: Decision,
+    pub notices: Vec<Notice>,
+}
+
+impl Rig {
+    /// With pacing off, and `configmap/a` holding `x=1`.
+    pub fn adopted(reads: &[&str]) -> Self {
+        let mut rig = Self {
+            object: deployment(reads),
+            records: Records::default(),
+            data: BTreeMap::from([(A.into(), "x=1".into())]),
+            expires: None,
+            policy: Policy {
+                pacing: Limits { max_rollouts: 0, canaries: 0, ..Limits::default() },
+                ..Policy::default()
+            },
+            brakes: Brakes::default(),
+            notes: Notes::default(),
+            verdict: Verdict::Go { canary: false },
+            progress: None,
+            last: Decision::default(),
+            notices: Vec::new(),
+        };
+        assert_eq!(rig.step(-1000), Some(Purpose::Adopt));
+        rig
+    }
+
+    /// A healthy reader of `configmap/a`, under the default limits.
+    pub fn paced() -> Self {
+        let mut rig = Self::adopted(&[A]);
+        rig.policy.pacing = Limits::default();
+        rig.healthy(true);
+        rig
+    }
+
+    pub fn set(&mut self, source: &str, data: &str) -> &mut Self {
+        self.data.insert(source.into(), data.into());
+        self
+    }
+
+    pub fn delete(&mut self, source: &str) -> &mut Self {
+        self.data.remove(source);
+        self
+    }
+
+    pub fn annotate(&mut self, setting: &str, value: &str) -> &mut Self {
+        self.object = annotated(self.object.take(), setting, value);
+        self
+    }
+
+    pub fn healthy(&mut self, is_healthy: bool) -> &mut Self {
+        self.object["status"] =
+            json!({"replicas": 1, "updatedReplicas": 1, "availableReplicas": u8::from(is_healthy)});
+        self
+    }
+
+    pub fn config(&self, data: &BTreeMap<String, String>) -> Option<Config> {
+        let mut sources = sources(
+            &data.iter().map(|(name, data)| (name.as_str(), data.as_str())).collect::<Vec<_>>(),
+        );
+        sources.values_mut().for_each(|source| Arc::make_mut(source).expires = self.expires);
+        Some(Config::observe(
+            &key(),
+            NAMESPACE,
+            &tracking(&reduce(&self.object)).selection.ok()?,
+            &sources,
+        ))
+    }
+
+    /// Remembers what the queue would, and returns the write without making it.
+    pub fn decide(&mut self, second: i64) -> Option<Write> {
+        let workload = reduce(&with_records(self.object.clone(), &self.records));
+        let (tracking, config) = (tracking(&workload), self.config(&self.data));
+        let config =
+            tracking.selection.as_ref().map(|_| config.as_ref().unwrap()).map_err(|why| *why);
+        for _ in 0..2 {
+            let Self { records, policy, brakes, notes, progress, .. } = &*self;
+            let (workload, tracking, progress, now) =
+                (&workload, &tracking, progress.as_ref(), at(second));
+            self.last = decide(&Facts {
+                workload,
+                records,
+                tracking,
+                config,
+                policy,
+                brakes,
+                notes,
+                progress,
+                now,
+            });
+            (self.notes.timer, self.notes.healthy_since) =
+                (self.last.timer, self.last.healthy_since);
+            let turn = |changes| Turn { verdict: self.verdict, changes, start: now };
+            self.notes.turn = self.last.candidate.clone().map(|candidate| turn(candidate.changes));
+        }
+        self.last.write.take()
+    }
+
+    pub fn step(&mut self, second: i64) -> Option<Purpose> {
+        let write = self.decide(second)?;
+        if matches!(write.purpose, Purpose::Act(..)) {
+            self.notes = Notes::default();
+            self.healthy(false);
+        }
+        self.records = write.records;
+        self.notices.extend(write.notices);
+        Some(write.purpose)
+    }
+
+    /// The last write of two looks, now and when the quiet period is well over.
+    pub fn settle(&mut self, second: i64) -> Option<Purpose> {
+        let first = self.step(second);
+        self.step(second + 20).or(first)
+    }
+
+    pub fn status(&self) -> Status {
+        Status::parse(self.records.status.as_deref())
+    }
+
+    pub fn reasons(&self) -> Vec<Reason> {
+        self.notices.iter().map(|notice| notice.reason).collect()
+    }
+}
