@@ -40,6 +40,11 @@ impl Resource {
         Self { api_version: kind.api_version().into(), plural: kind.plural.clone() }
     }
 
+    /// The groups that every API server has built in have no dot in their names, or end in `.k8s.io`.
+    pub fn is_add_on(&self) -> bool {
+        self.api_version.contains('.') && !self.api_version.contains(".k8s.io/")
+    }
+
     pub fn root(&self) -> String {
         let base = if self.api_version.contains('/') { "apis" } else { "api" };
         format!("/{base}/{}", self.api_version)

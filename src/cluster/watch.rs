@@ -5,12 +5,16 @@
 
 use std::{
     convert::Infallible,
+    fmt,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 use super::{
@@ -41,8 +45,8 @@ pub trait Sink: Send {
     fn remove(&mut self, namespace: &str, name: &str);
     /// Whatever was not put since `begin_list` is gone.
     fn end_list(&mut self);
-    /// The list was forbidden. It will be tried again.
-    fn refused(&mut self) {}
+    /// It will be tried again.
+    fn list_failed(&mut self, _: &Error) {}
 }
 
 /// What to watch.
@@ -53,11 +57,19 @@ pub struct Feed {
     pub namespace: Option<Name>,
     pub field_selector: Option<String>,
     pub label_selector: Option<String>,
+    /// List from the API server's cache, which is twice as fast and may lag. The watch makes up for that.
+    pub may_lag: bool,
 }
 
 impl Feed {
     pub fn new(resource: Resource, namespace: Option<&Name>) -> Self {
-        Self { resource, namespace: namespace.cloned(), field_selector: None, label_selector: None }
+        Self {
+            resource,
+            namespace: namespace.cloned(),
+            field_selector: None,
+            label_selector: None,
+            may_lag: false,
+        }
     }
 
     /// One object, in the form that RBAC's `resourceNames` can allow.
@@ -100,6 +112,8 @@ pub async fn list(
         while let Some(chunk) = chunks.next().await? {
             splitter.feed(&chunk, &mut emit)?;
         }
+        // Only a list that arrived whole leaves a well-formed envelope.
+        decode::<IgnoredAny>(splitter.envelope())?;
         let metadata = Metadata::of(splitter.envelope())?;
         if metadata.next_page.is_empty() {
             return Ok(metadata.resource_version);
@@ -119,12 +133,29 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Reads no further than the metadata, which comes before the bulk of an object.
     pub fn of(json: &[u8]) -> Result<Self, Error> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
+        struct Finder<'a>(&'a mut Option<Metadata>);
+
+        impl<'de> Visitor<'de> for Finder<'_> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+                while fields.next_key::<Name>()?.is_some_and(|name| name != "metadata") {
+                    fields.next_value::<IgnoredAny>()?;
+                }
+                fields.next_value().map(|metadata| *self.0 = Some(metadata))
+            }
         }
-        decode::<Object>(json).map(|object| object.metadata)
+
+        let mut found = None;
+        // The parser complains of the fields that were left unread.
+        _ = serde_json::Deserializer::from_slice(json).deserialize_map(Finder(&mut found));
+        found.ok_or(Error::Malformed)
     }
 }
 
@@ -170,8 +201,8 @@ impl Watcher {
                 Err(error) if error.is(404) => version = None,
                 Err(error) => {
                     errors.inc();
-                    if error.is(403) && verb == "list" {
-                        sink.refused();
+                    if verb == "list" {
+                        sink.list_failed(&error);
                     }
                     let resource = feed.resource.plural.as_str();
                     match error.is(410) {
@@ -199,7 +230,14 @@ impl Watcher {
                 // The object's own version may be long compacted, and 0 starts with its present state.
                 "0".into()
             }
-            None => list(&self.api, &feed.path(), JSON, |json| sink.put(json)).await?,
+            None => {
+                let path = if feed.may_lag {
+                    with_query(&feed.path(), "resourceVersion=0")
+                } else {
+                    feed.path()
+                };
+                list(&self.api, &path, JSON, |json| sink.put(json)).await?
+            }
         };
         sink.end_list();
         Ok(version)
@@ -235,27 +273,42 @@ impl Watcher {
 /// Hands one event to the sink, and returns its resource version.
 fn apply(line: &[u8], sink: &mut dyn Sink) -> Result<Name, Error> {
     #[derive(Deserialize)]
+    struct Failure {
+        code: u16,
+    }
+    let (kind, object) = split_event(line)?;
+    if kind == b"ERROR" {
+        return Err(Error::from_status(decode::<Failure>(object)?.code, object));
+    }
+    let metadata = Metadata::of(object)?;
+    match kind {
+        b"ADDED" | b"MODIFIED" => sink.put(object),
+        b"DELETED" => sink.remove(&metadata.namespace, &metadata.name),
+        _ => {}
+    }
+    Ok(metadata.resource_version)
+}
+
+/// An event's type and object. In the API server's own layout that takes no pass over the object.
+fn split_event(line: &[u8]) -> Result<(&[u8], &[u8]), Error> {
+    #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    #[derive(Deserialize)]
-    struct Failure {
-        code: u16,
-    }
-    let event: Event = decode(line)?;
-    let object = event.object.get().as_bytes();
-    if event.r#type == "ERROR" {
-        return Err(Error::from_status(decode::<Failure>(object)?.code, object));
-    }
-    let metadata = Metadata::of(object)?;
-    match event.r#type {
-        "ADDED" | "MODIFIED" => sink.put(object),
-        "DELETED" => sink.remove(&metadata.namespace, &metadata.name),
-        _ => {}
-    }
-    Ok(metadata.resource_version)
+    let usual = || {
+        let rest = line.strip_prefix(br#"{"type":""#)?;
+        let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
+        Some((kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?))
+    };
+    usual().map_or_else(
+        || {
+            decode::<Event>(line)
+                .map(|event| (event.r#type.as_bytes(), event.object.get().as_bytes()))
+        },
+        Ok,
+    )
 }
 
 /// A sink that only says that something happened, for objects that are then read uncached.
@@ -272,5 +325,28 @@ impl Sink for Bell {
 
     fn end_list(&mut self) {
         self.0.notify_one();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_split_the_same_in_any_layout() {
+        for line in
+            [r#"{"type":"ADDED","object":{"a":1}}"#, r#"{ "object": {"a":1}, "type": "ADDED" }"#]
+        {
+            assert_eq!(split_event(line.as_bytes()).unwrap(), (&b"ADDED"[..], &br#"{"a":1}"#[..]));
+        }
+    }
+
+    #[test]
+    fn metadata_is_found_wherever_it_comes_and_its_absence_is_an_error() {
+        assert_eq!(
+            Metadata::of(br#"{"a":{"metadata":1},"metadata":{"name":"n"},"z":2}"#).unwrap().name,
+            "n"
+        );
+        assert!([&b"{}"[..], b"[]", br#"{"a":1}"#].iter().all(|json| Metadata::of(json).is_err()));
     }
 }

@@ -67,6 +67,10 @@ impl Fleet {
         now: Timestamp,
     ) -> Vec<(WorkloadId, Turn)> {
         let started = Instant::now();
+        self.has_news = false;
+        if self.members.values().all(|member| member.candidate.is_none()) {
+            return Vec::new();
+        }
         let verdicts =
             schedule(self.members.iter().map(|entry| (entry, entry.1)), limits, |change| {
                 brakes.releases_change(change, now)
@@ -87,7 +91,7 @@ impl Fleet {
         for (id, _) in turns.iter().filter(|(_, turn)| matches!(turn.verdict, Verdict::Go { .. })) {
             self.members.entry(id.clone()).and_modify(|member| member.is_starting = true);
         }
-        (self.has_news, self.rested) = (false, Instant::now() + started.elapsed() * REST_FACTOR);
+        self.rested = Instant::now() + started.elapsed() * REST_FACTOR;
         turns
     }
 }

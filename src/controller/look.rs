@@ -68,8 +68,8 @@ impl Queue<'_> {
         (memory.tracked, memory.is_dirty) = (config.is_ok(), false);
 
         let wanted = match (decision.write.as_ref().map(|write| write.purpose), decision.step) {
-            (Some(Purpose::Act(..)), _) => Some((Task::Confirm, Lane::Urgent, now)),
-            (Some(_), _) => Some((Task::Confirm, Lane::Routine, now)),
+            (Some(Purpose::Act(..)), _) => Some((Task::Confirm, Lane::Urgent, memory.confirm_at)),
+            (Some(_), _) => Some((Task::Confirm, Lane::Routine, memory.confirm_at)),
             (None, Some(_)) => Some((Task::Step, Lane::Slow, memory.poll_at)),
             (None, None) => {
                 decision.needs_pods.then_some((Task::CheckPods, Lane::Urgent, memory.poll_at))

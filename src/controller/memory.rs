@@ -32,6 +32,8 @@ pub struct Memory {
     pub wake: Option<Timestamp>,
     /// The earliest time for the next look at its pods, or the next step of its reload.
     pub poll_at: Timestamp,
+    /// The earliest time for the next confirmation.
+    pub confirm_at: Timestamp,
     pub failing: Option<Box<Failing>>,
     pub assumed: Option<Box<Assumed>>,
     /// Standing warnings that already have their Event.

@@ -21,6 +21,8 @@ use crate::{cluster::index::Suspects, rules::workload::WorkloadId};
 
 const JOBS_IN_FLIGHT: usize = 16;
 const SLOW_JOBS_IN_FLIGHT: usize = 32;
+/// While the cache and the cluster hold different changes, each verdict is for the wrong one.
+const DISAGREEMENT_PAUSE: Duration = Duration::from_millis(250);
 const TICK: Duration = Duration::from_secs(1);
 /// How long writes in flight may take to finish, with their Events, on a clean stop.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -175,6 +177,9 @@ impl<'a> Queue<'a> {
                         (memory.notes.timer, memory.assumed) = (timer, assumed)
                     }
                     Outcome::Unwritten(decision) if poll_in.is_none() && !memory.is_dirty => {
+                        if decision.candidate.is_some() {
+                            memory.confirm_at = now + DISAGREEMENT_PAUSE;
+                        }
                         // The cache was wrong, and would say the same until its watch catches up.
                         return self.remember(&job.workload, *decision, now);
                     }

@@ -1,6 +1,8 @@
 //! Lenient reading of Kubernetes JSON: a field that is absent or of the wrong type is empty.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use serde_json::{Value, value::RawValue};
 
 /// Accessors that never fail, so that one odd field cannot hide the rest of an object.
 pub trait Lenient {
@@ -38,4 +40,20 @@ impl Lenient for Value {
     fn at<S: AsRef<str>>(&self, path: &[S]) -> &Value {
         path.iter().fold(self, |value, step| &value[step.as_ref()])
     }
+}
+
+/// Parses an object but for its `managedFields`, which no rule reads and which would be half the work.
+pub fn parse_object(json: &[u8]) -> Option<Value> {
+    type Fields<'a> = BTreeMap<String, &'a RawValue>;
+    let build = |fields: Fields, skipped: &str| -> Option<Value> {
+        let kept = fields.into_iter().filter(|(name, _)| name != skipped);
+        kept.map(|(name, raw)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?)))
+            .collect()
+    };
+    let fields: Fields = serde_json::from_slice(json).ok()?;
+    let metadata =
+        build(serde_json::from_str(fields.get("metadata")?.get()).ok()?, "managedFields")?;
+    let mut object = build(fields, "metadata")?;
+    object["metadata"] = metadata;
+    Some(object)
 }

@@ -93,7 +93,9 @@ pub struct Selection {
 
 impl Selection {
     fn new(references: &[Reference], settings: &Settings, peer: Option<&Peer>) -> Self {
-        let mut wants: BTreeMap<SourceId, (Vec<Keys>, Option<Vec<Name>>, Follow)> = BTreeMap::new();
+        /// The keys that each reference sees, and those that pods need if they need the source.
+        type Gathered = (Vec<Keys>, Option<Vec<Name>>, Follow);
+        let mut wants: BTreeMap<SourceId, Gathered> = BTreeMap::new();
         for reference in references {
             let (keys, needs, follow) = wants.entry(reference.source.clone()).or_default();
             keys.push(reference.sees.clone());

@@ -9,6 +9,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use self::tables::{Address, Budgets, Mounts, Namespaces, SourceTable, Table, Workloads};
 use super::{
+    api::Error,
     index::{Index, Listed, Listing},
     resource::Resource,
     watch::{Feed, Metadata, Sink, Watcher},
@@ -44,9 +45,10 @@ impl Feeds<'_> {
                 target(Feed::new(Resource::NAMESPACES, None), Listed::Namespaces).fill(Namespaces),
             );
             for kind in SourceKind::ALL {
+                // The index only raises suspicion, so old sources cost nothing. Old workloads could hide rollouts.
+                let feed = Feed { may_lag: true, ..source_feed(kind, None) };
                 tasks.spawn(
-                    target(source_feed(kind, None), Listed::Sources(kind))
-                        .fill_sources(kind, self.key.clone()),
+                    target(feed, Listed::Sources(kind)).fill_sources(kind, self.key.clone()),
                 );
             }
             for kind in self.kinds.iter() {
@@ -163,8 +165,11 @@ impl Sink for Filler<'_> {
         self.target.set_listing(Listing::Complete);
     }
 
-    fn refused(&mut self) {
-        self.target.set_listing(Listing::Refused);
+    fn list_failed(&mut self, error: &Error) {
+        // An add-on's API can be down for days, and must not keep every other kind from rolling.
+        if error.is(403) || self.target.feed.resource.is_add_on() {
+            self.target.set_listing(Listing::Refused);
+        }
     }
 }
 

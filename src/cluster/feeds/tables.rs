@@ -13,7 +13,7 @@ use crate::{
         Name,
         csi::{self, Mount},
         digest::Key,
-        json::Lenient,
+        json::{Lenient, parse_object},
         kinds::Kind,
         namespace::Namespace,
         pacing::budget::Budget,
@@ -39,7 +39,7 @@ pub struct Namespaces;
 
 impl Table for Namespaces {
     fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
-        let object: Value = serde_json::from_slice(json).ok()?;
+        let object = parse_object(json)?;
         let name = object["metadata"]["name"].text();
         index.set_namespace(name, Some(Namespace::reduce(&object)));
         Some((Name::default(), name.into()))
@@ -86,7 +86,7 @@ pub struct Workloads(pub Arc<Kind>);
 
 impl Table for Workloads {
     fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
-        let workload = Workload::reduce(&self.0, &serde_json::from_slice(json).ok()?).ok()?;
+        let workload = Workload::reduce(&self.0, &parse_object(json)?).ok()?;
         let id = workload.id.clone();
         index.set_workload(&id, Some(workload));
         Some((id.namespace, id.name))
@@ -167,7 +167,7 @@ impl Table for Mounts {
 }
 
 fn addressed(json: &[u8]) -> Option<(Value, Address)> {
-    let object: Value = serde_json::from_slice(json).ok()?;
+    let object = parse_object(json)?;
     let address =
         (object["metadata"]["namespace"].text().into(), object["metadata"]["name"].text().into());
     Some((object, address))

@@ -41,7 +41,7 @@ impl Listed {
 pub enum Listing {
     Awaited,
     Complete,
-    /// Forbidden. Whatever needs it waits, and nothing else does.
+    /// Forbidden, or served by an add-on that is down. Whatever needs it waits, and nothing else does.
     Refused,
 }
 
