@@ -22,21 +22,9 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [secrets]
-        operations: [CREATE]
-        scope: "*"
-      - apiGroups: [coordination.k8s.io]
-        apiVersions: [v1]
-        resources: [leases]
-        operations: [CREATE]
-        scope: "*"
-      - apiGroups: [admissionregistration.k8s.io]
-        apiVersions: [v1]
-        resources: [mutatingwebhookconfigurations]
-        operations: [UPDATE]
-        scope: "*"
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE], scope: "*"}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE], scope: "*"}
   variables:
     - name: now
       expression: dyn(object)

@@ -22,31 +22,13 @@ spec:
     namespaceSelector: {}
     objectSelector: {}
     resourceRules:
-      - apiGroups: [apps]
-        apiVersions: [v1]
-        resources: [deployments, statefulsets, daemonsets]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: [apps.openshift.io]
-        apiVersions: [v1]
-        resources: [deploymentconfigs]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: [argoproj.io]
-        apiVersions: [v1alpha1]
-        resources: [rollouts]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: [apps.kruise.io]
-        apiVersions: [v1alpha1]
-        resources: [clonesets]
-        operations: [UPDATE]
-        scope: "*"
-      - apiGroups: [serving.knative.dev]
-        apiVersions: [v1]
-        resources: [services]
-        operations: [UPDATE]
-        scope: "*"
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [UPDATE], scope: "*"}
   variables:
     # For the new object and the old: each map on the way to an annotation, by its path.
     - name: levels

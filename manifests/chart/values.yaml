@@ -24,6 +24,7 @@ pacing: {}
   # maxWait: 2m
   # maxRollouts: 10
   # canaries: 2
+  # canarySoak: 5s
   # rolloutTimeout: 10m
 
 notifications:
@@ -82,6 +83,8 @@ log: {}
 
 extraArgs: []
 extraEnv: []
+# Each is mounted read-only at /etc/restamp/NAME.
+extraVolumes: []
 
 replicas: 2
 resources:

@@ -74,7 +74,7 @@ pub fn many_options() -> Value {
         "unlabelled": "opt-in",
         "kinds": [worker_kind()],
         "pacing": {
-            "quietPeriod": "200ms", "maxWait": "1m30s", "rolloutTimeout": "5m",
+            "quietPeriod": "200ms", "maxWait": "1m30s", "rolloutTimeout": "5m", "canarySoak": "1s",
             "maxRollouts": 0, "canaries": 0,
         },
         "notifications": {"secretName": "chat", "format": "slack"},
@@ -88,6 +88,7 @@ pub fn many_options() -> Value {
         },
         "dashboard": {"enabled": true},
         "extraEnv": [{"name": "RESTAMP_WATCH_TIMEOUT", "value": "30s"}],
+        "extraVolumes": [{"name": "trust", "secret": {"secretName": "chat"}}],
         "tolerations": [{"operator": "Exists"}],
         "imagePullSecrets": [{"name": "registry"}],
         "podLabels": {"team": "platform"},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, path::Path, process::Command};
 
-use regex::Regex;
+use regex_lite::Regex;
 use restamp_testkit::{
     Api, Process, Scratch, Value, documents, free_port, json, repository, run, tool, wait_for_eq,
     wait_until,

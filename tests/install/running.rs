@@ -156,7 +156,8 @@ fn every_option_is_understood_and_a_users_kind_rolls() {
 #[test]
 fn the_charts_webhooks_equal_those_that_restamp_registers_itself() {
     let plane = exclusive_plane();
-    let kinds = json!([worker_kind()]);
+    let replaced = json!({"group": "apps.kruise.io", "version": "v1beta1", "kind": "CloneSet", "plural": "clonesets"});
+    let kinds = json!([worker_kind(), replaced]);
     let kinds_file = plane.scratch().write("kinds.yaml", kinds.to_string());
     let [a, b] = [(); 2].map(|()| plane.namespace());
     let list = format!("{},{}", a.name(), b.name());

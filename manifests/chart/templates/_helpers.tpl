@@ -44,14 +44,22 @@ metadata:
 {{ if and (not .Values.observe) (has .Values.tls.source (list "self-managed" "own-files")) }}true{{ end }}
 {{- end }}
 
-{{/* Every kind of workload, as a YAML list of {group, version, resources}. */}}
+{{/* Every kind of workload, as a YAML list. A user's row for a built-in kind takes its place. */}}
 {{- define "restamp.workloads" -}}
-- {group: apps, version: v1, resources: [deployments, statefulsets, daemonsets]}
-- {group: apps.openshift.io, version: v1, resources: [deploymentconfigs]}
-- {group: argoproj.io, version: v1alpha1, resources: [rollouts]}
-- {group: apps.kruise.io, version: v1alpha1, resources: [clonesets]}
-- {group: serving.knative.dev, version: v1, resources: [services]}
-{{- range .Values.kinds }}
-- {{ dict "group" .group "version" .version "resources" (list .plural) | toJson }}
+{{- $rows := concat (.Files.Get "files/kinds.yaml" | fromYamlArray) (.Values.kinds | default list) }}
+{{- $order := list }}
+{{- $latest := dict }}
+{{- range $rows }}
+{{- $resource := printf "%s.%s" .plural .group }}
+{{- $order = append $order $resource }}
+{{- $_ := set $latest $resource . }}
 {{- end }}
+{{- range uniq $order }}
+- {{ get $latest . | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* Takes (list GROUP VERSION RESOURCES OPERATIONS). Rules are atomic: a default left out would conflict. */}}
+{{- define "restamp.rule" -}}
+- {apiGroups: [{{ first . | default `""` }}], apiVersions: [{{ index . 1 }}], resources: [{{ index . 2 }}], operations: [{{ last . }}], scope: "*"}
 {{- end }}

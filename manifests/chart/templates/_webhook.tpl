@@ -10,17 +10,10 @@ clientConfig:
   service: {name: {{ include "restamp.name" . }}, namespace: {{ quote .Release.Namespace }}, path: /mutate}
 {{- end }}
 
-{{/* Takes (list GROUP VERSION RESOURCES). Rules are an atomic list: a default left out would conflict. */}}
-{{- define "restamp.rule" -}}
-- {apiGroups: [{{ first . | default `""` }}], apiVersions: [{{ index . 1 }}], resources: [{{ last . }}], operations: [CREATE, UPDATE], scope: "*"}
-{{- end }}
-
 {{- define "restamp.workloadRules" -}}
 rules:
-  {{- range $row := include "restamp.workloads" . | fromYamlArray }}
-  {{- range .resources }}
-  {{ include "restamp.rule" (list $row.group $row.version .) }}
-  {{- end }}
+  {{- range include "restamp.workloads" . | fromYamlArray }}
+  {{ include "restamp.rule" (list .group .version .plural "CREATE, UPDATE") }}
   {{- end }}
 {{- end }}
 
@@ -36,9 +29,9 @@ k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')
 
 {{- define "restamp.adviceRules" -}}
 rules:
-  {{ include "restamp.rule" (list "" "v1" "configmaps, secrets, pods") }}
-  {{ include "restamp.rule" (list "apps" "v1" "replicasets") }}
-  {{ include "restamp.rule" (list "batch" "v1" "jobs, cronjobs") }}
+  {{ include "restamp.rule" (list "" "v1" "configmaps, secrets, pods" "CREATE, UPDATE") }}
+  {{ include "restamp.rule" (list "apps" "v1" "replicasets" "CREATE, UPDATE") }}
+  {{ include "restamp.rule" (list "batch" "v1" "jobs, cronjobs" "CREATE, UPDATE") }}
 # Keeps restamp out of the write path of every pod and source that has nothing to be warned of.
 matchConditions:
   - name: has-settings

@@ -9,6 +9,7 @@
 {{- if .Values.kinds }}
 {{- $volumes = append $volumes (dict "name" "kinds" "configMap" (dict "name" (printf "%s-kinds" $name))) }}
 {{- end }}
+{{- $volumes = concat $volumes (.Values.extraVolumes | default list) }}
 {{- $env := .Values.extraEnv | default list }}
 {{- with and (not .Values.observe) .Values.notifications.secretName }}
 {{- $from := dict "secretKeyRef" (dict "name" . "key" $.Values.notifications.secretKey) }}

@@ -7,21 +7,9 @@
 # RBAC cannot limit a create to a name, nor a patch of the webhook configuration to its caBundle.
 {{ include "restamp.policy" (list . "-own") }}
     resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [secrets]
-        operations: [CREATE]
-        scope: "*"
-      - apiGroups: [coordination.k8s.io]
-        apiVersions: [v1]
-        resources: [leases]
-        operations: [CREATE]
-        scope: "*"
-      - apiGroups: [admissionregistration.k8s.io]
-        apiVersions: [v1]
-        resources: [mutatingwebhookconfigurations]
-        operations: [UPDATE]
-        scope: "*"
+      {{ include "restamp.rule" (list "" "v1" "secrets" "CREATE") }}
+      {{ include "restamp.rule" (list "coordination.k8s.io" "v1" "leases" "CREATE") }}
+      {{ include "restamp.rule" (list "admissionregistration.k8s.io" "v1" "mutatingwebhookconfigurations" "UPDATE") }}
   variables:
     - name: now
       expression: dyn(object)

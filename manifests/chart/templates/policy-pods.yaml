@@ -2,11 +2,7 @@
 # A patch of a pod could swap its image, and an ephemeral container could be privileged.
 {{ include "restamp.policy" (list . "-pods") }}
     resourceRules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        resources: [pods, pods/ephemeralcontainers]
-        operations: [UPDATE]
-        scope: "*"
+      {{ include "restamp.rule" (list "" "v1" "pods, pods/ephemeralcontainers" "UPDATE") }}
   variables:
     - name: levels
       expression: |-

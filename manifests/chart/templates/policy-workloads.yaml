@@ -7,11 +7,7 @@
 {{ include "restamp.policy" (list . "-workloads") }}
     resourceRules:
       {{- range include "restamp.workloads" . | fromYamlArray }}
-      - apiGroups: [{{ .group }}]
-        apiVersions: [{{ .version }}]
-        resources: [{{ join ", " .resources }}]
-        operations: [UPDATE]
-        scope: "*"
+      {{ include "restamp.rule" (list .group .version .plural "UPDATE") }}
       {{- end }}
   variables:
     # For the new object and the old: each map on the way to an annotation, by its path.

@@ -32,7 +32,7 @@ rules:
     verbs: [get, list, watch]
   {{- range include "restamp.workloads" $ | fromYamlArray }}
   - apiGroups: [{{ .group }}]
-    resources: [{{ join ", " .resources }}]
+    resources: [{{ .plural }}]
     verbs: [get, list, watch{{ if $writes }}, patch{{ end }}]
   {{- end }}
   - apiGroups: [policy]

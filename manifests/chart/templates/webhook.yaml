@@ -23,7 +23,7 @@ webhooks:
   - name: namespaces.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     rules:
-      {{ include "restamp.rule" (list "" "v1" "namespaces") }}
+      {{ include "restamp.rule" (list "" "v1" "namespaces" "CREATE, UPDATE") }}
     matchConditions:
       - name: has-settings
         expression: >-
