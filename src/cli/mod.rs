@@ -1,18 +1,36 @@
 //! The command line: one module a command.
 
+mod audit;
+mod brake;
 pub mod connection;
+mod coverage;
+mod doctor;
+mod explain;
+mod graph;
 mod in_pod;
+mod installation;
+mod invocation;
+mod manifests;
+mod output;
+mod plan;
+mod reads;
+mod scope;
 mod serve;
 mod sidecar;
+mod status;
+mod survey;
+mod target;
+mod uninstall;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
-use crate::rules::text::one_line;
+use self::{invocation::program, output::Tone};
 
 /// Errors are one line for people, so their types do not matter past here.
-pub type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub type Result<T = ExitCode, E = Box<dyn std::error::Error + Send + Sync>> =
+    std::result::Result<T, E>;
 
 /// As with `kubectl diff`, 1 is kept for "there is a difference".
 const FAILURE: u8 = 2;
@@ -21,7 +39,15 @@ const MAX_THREADS: usize = 4;
 
 /// Rolls Kubernetes workloads exactly once when the ConfigMaps and Secrets they read change
 #[derive(Parser)]
-#[command(name = "restamp", version)]
+#[command(
+    name = "restamp",
+    version,
+    after_help = "Examples:
+  restamp plan -f deploy/        what would this restart?
+  restamp explain deploy/web     why did it?
+  restamp status -A              what waits?
+  restamp audit -A               what is stale?"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -29,6 +55,37 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show whether each tracked workload is current, or why it waits
+    Status(status::Args),
+    /// Show what a workload reads and why it last rolled, or who reads a source
+    Explain(explain::Args),
+    /// Show what applying some manifests would restart
+    Plan(plan::Args),
+    /// Find pods that may hold old config, and missing sources; needs no installation
+    Audit(audit::Args),
+    /// Draw which workloads read which sources
+    Graph(graph::Args),
+    /// Stop restamp from acting on the cluster, a namespace or a workload
+    Pause(brake::pause::Pause),
+    /// Lift a pause
+    Resume(brake::pause::Resume),
+    /// Roll a waiting workload now, or go on past a halt
+    Release(brake::release::Args),
+    /// Check an installation, and say how to fix it
+    Doctor(doctor::Args),
+    /// Take restamp's records off workloads, restarting nothing
+    Uninstall(uninstall::Args),
+    /// Print a shell's completion script
+    #[command(
+        alias = "completions",
+        after_help = "Examples:
+  restamp completion bash > ~/.local/share/bash-completion/completions/restamp
+  restamp completion zsh > \"${fpath[1]}/_restamp\""
+    )]
+    Completion {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Run the webhook and the controller
     Serve(Box<serve::Args>),
     /// Reload a program when its files change, from inside its pod
@@ -38,7 +95,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::try_parse() {
+    let arguments = invocation::command_first(std::env::args_os().collect());
+    let matches = invocation::named(Cli::command()).try_get_matches_from(arguments);
+    let result = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => run(cli.command),
         Err(error)
             if !error.use_stderr()
@@ -49,7 +108,7 @@ pub fn main() -> ExitCode {
         Err(error) => Err(usage_error(&error).into()),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {}", one_line(&error.to_string()));
+        output::complain(Tone::Bad, "error:", &error.to_string());
         ExitCode::from(FAILURE)
     })
 }
@@ -61,11 +120,29 @@ fn run(command: Command) -> Result {
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     runtime.block_on(async {
         match command {
+            Command::Status(args) => status::run(args).await,
+            Command::Explain(args) => explain::run(args).await,
+            Command::Plan(args) => plan::run(args).await,
+            Command::Audit(args) => audit::run(args).await,
+            Command::Graph(args) => graph::run(args).await,
+            Command::Pause(args) => brake::pause::pause(args).await,
+            Command::Resume(args) => brake::pause::resume(args).await,
+            Command::Release(args) => brake::release::run(args).await,
+            Command::Doctor(args) => doctor::run(args).await,
+            Command::Uninstall(args) => uninstall::run(args).await,
+            Command::Completion { shell } => complete(shell),
             Command::Serve(args) => serve::run(*args).await,
             Command::Sidecar(args) => sidecar::run(args).await,
             Command::InPod(args) => in_pod::run(args).await,
         }
     })
+}
+
+fn complete(shell: clap_complete::Shell) -> Result {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "restamp", &mut script);
+    output::print(&String::from_utf8(script)?)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// clap's message and tip on one line, without its usage block.

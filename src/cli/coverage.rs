@@ -1,0 +1,153 @@
+//! Whether restamp tracks a workload, as far as the user's rights let anyone tell.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{Result, brake::Brake, installation::Installation, program, survey::Survey};
+use crate::rules::{
+    Name,
+    brake::Brakes,
+    json::Lenient,
+    namespace::{Mode, Namespace},
+    text::listed,
+    tracking::{Policy, Selection, Tracking, Untracked},
+    workload::{Owner, Workload, WorkloadId},
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Standing {
+    Tracked,
+    /// It depends on something that the user cannot see.
+    Unsure(&'static str),
+    Untracked(String),
+}
+
+#[derive(Default)]
+pub struct Coverage {
+    /// One that is not here could not be read.
+    namespaces: HashMap<Name, Namespace>,
+    /// Of each installation; empty if none is to be seen.
+    policies: Vec<Policy>,
+    /// Those that could be read, each with the policy of its installation.
+    brakes: Vec<(Policy, Brakes)>,
+}
+
+impl Coverage {
+    /// For the survey's scope.
+    pub async fn read(survey: &Survey, name: Option<&str>) -> Result<Self> {
+        let (namespaces, mut coverage) =
+            tokio::join!(survey.namespaces(), Self::of_installations(survey, name));
+        namespaces?.iter().for_each(|namespace| coverage.put(namespace));
+        Ok(coverage)
+    }
+
+    /// With no namespace known yet. Few may read webhooks, so failing to is no cause for a warning.
+    pub async fn of_installations(survey: &Survey, name: Option<&str>) -> Self {
+        let Ok(found) = Installation::find(&survey.api, name).await else { return Self::default() };
+        let doctor = format!("run `{} doctor`", program());
+        if found.is_empty() {
+            survey.warn(format!(
+                "restamp's webhook is not registered, so this is what it would track; {doctor}"
+            ));
+        }
+        let is_relevant = |installation: &&Installation| {
+            survey.namespace.as_ref().is_none_or(|name| installation.policy.includes(name))
+        };
+        let mut brakes = Vec::new();
+        for installation in found.iter().filter(is_relevant) {
+            let name = &installation.name;
+            let lease = installation.lease(&survey.api).await;
+            if let Ok(Some(lease)) = &lease
+                && let Ok(brake) = Brake::read(&survey.api, &lease.namespace, name).await
+            {
+                brakes.push((installation.policy.clone(), brake.brakes()));
+            }
+            if lease.is_ok_and(|lease| lease.is_none_or(|lease| lease.is_abandoned())) {
+                survey.warn(format!(
+                    "{name} has no leader, so changes are not being acted on; {doctor}"
+                ));
+            }
+            let mut unknown = installation.resources();
+            unknown.retain(|&(group, plural)| {
+                !survey.kinds.iter().any(|kind| kind.group == group && kind.plural == plural)
+            });
+            if !unknown.is_empty() {
+                let unknown =
+                    listed(unknown.iter().map(|(group, plural)| format!("{plural}.{group}")));
+                survey.warn(format!(
+                    "{name} also handles {unknown}; pass its --kinds-file to see them"
+                ));
+            }
+        }
+        let policies = found.into_iter().map(|installation| installation.policy).collect();
+        Self { policies, brakes, ..Self::default() }
+    }
+
+    pub fn knows_namespaces(&self) -> bool {
+        !self.namespaces.is_empty()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Namespace> {
+        self.namespaces.get(name)
+    }
+
+    /// What is paused and why, if a pause that the user can see covers this workload.
+    pub fn pause(&self, id: &WorkloadId) -> Option<String> {
+        let mut relevant = self.brakes.iter().filter(|(policy, _)| policy.includes(&id.namespace));
+        relevant.find_map(|(_, brakes)| brakes.pause(id))
+    }
+
+    pub fn put(&mut self, namespace: &Value) {
+        self.insert(namespace["metadata"]["name"].text(), Namespace::reduce(namespace));
+    }
+
+    pub fn insert(&mut self, name: &str, namespace: Namespace) {
+        self.namespaces.insert(name.into(), namespace);
+    }
+
+    pub fn judge(&self, workload: &Workload) -> (Standing, Tracking) {
+        let name = &workload.id.namespace;
+        // What cannot be seen is taken in its most inclusive form, so "untracked" is always true.
+        let enabled = Namespace { label: Some(Mode::All), ..Namespace::default() };
+        let inclusive = Policy { unlabelled_opt_in: true, ..Policy::default() };
+        let known = self.namespaces.get(name);
+        let namespace = known.unwrap_or(&enabled);
+        let policy = self.policies.iter().max_by_key(|policy| {
+            (policy.includes(name), policy.mode(name, namespace) != Mode::Off)
+        });
+        let tracking = Tracking::of(workload, namespace, policy.unwrap_or(&inclusive));
+
+        let is_unlabelled = namespace.label.is_none() && policy.is_none();
+        let standing = match &tracking.selection {
+            Err(_) if policy.is_some_and(|policy| !policy.includes(name)) => {
+                Standing::Untracked("restamp's --namespaces leaves its namespace out".into())
+            }
+            Err(Untracked::NotOptedIn) if is_unlabelled => {
+                Standing::Untracked(Untracked::NamespaceOff.to_string())
+            }
+            Err(why) => Standing::Untracked(why.to_string()),
+            Ok(_) if known.is_none() => Standing::Unsure(
+                "it is tracked only if its namespace is labelled, which you may not read",
+            ),
+            Ok(_) if is_unlabelled => Standing::Unsure(
+                "its namespace has no label, so it is tracked only if restamp runs with --unlabelled opt-in",
+            ),
+            Ok(_) => Standing::Tracked,
+        };
+        (standing, tracking)
+    }
+}
+
+/// How a workload would be tracked in an enabled namespace.
+pub fn if_enabled(workload: &Workload) -> Tracking {
+    Coverage::default().judge(workload).1
+}
+
+/// Its references, whatever it or its owner has said about tracking them.
+pub fn everything_read_by(workload: &Workload) -> Option<Selection> {
+    let mut bare = workload.clone();
+    (bare.settings, bare.template_settings, bare.peer, bare.referrer) = (None, None, None, None);
+    (bare.owner, bare.health.stall) = (Owner::None, None);
+    if_enabled(&bare).selection.ok()
+}

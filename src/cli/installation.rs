@@ -1,0 +1,165 @@
+//! What can be learnt about a running restamp from outside it.
+//!
+//! Its flags cannot be read, but those that decide what is tracked also shape its webhooks.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::{Result, scope::object_name, survey};
+use crate::{
+    cluster::{
+        api::{Api, Error, JSON, with_query},
+        resource::{Resource, escaped},
+        watch,
+    },
+    rules::{Name, json::Lenient, text::listed, tracking::Policy},
+};
+
+pub const DEFAULT_NAME: &str = "restamp";
+pub const DEFAULT_NAMESPACE: &str = "restamp-system";
+const OWN_LABEL: &str = "app.kubernetes.io/managed-by=restamp";
+/// Allows for a failover, and for this machine's clock.
+const LEASE_SLACK: SignedDuration = SignedDuration::from_secs(15);
+
+pub struct Installation {
+    pub name: Name,
+    /// Its `own_namespace` is empty if the configuration does not give it away.
+    pub policy: Policy,
+    /// The MutatingWebhookConfiguration.
+    pub configuration: Value,
+}
+
+impl Installation {
+    /// The one of this name, or else all that are registered.
+    pub async fn find(api: &Api, name: Option<&str>) -> Result<Vec<Self>, Error> {
+        let mut found = Vec::new();
+        let mut take = |json: &[u8]| found.extend(survey::parse(json).and_then(Self::of));
+        match name {
+            Some(name) => {
+                let configuration = api.get_bytes(&Resource::WEBHOOKS.object(None, name)).await?;
+                configuration.inspect(|json| take(json));
+            }
+            None => _ = watch::list(api, &Resource::WEBHOOKS.collection(None), JSON, take).await?,
+        }
+        Ok(found)
+    }
+
+    /// For commands that must not guess between installations.
+    pub fn sole(mut found: Vec<Self>) -> Result<Option<Self>> {
+        if found.len() > 1 {
+            let names = listed(found.iter().map(|installation| &installation.name));
+            return Err(
+                format!("there are several installations ({names}); choose with --name").into()
+            );
+        }
+        Ok(found.pop())
+    }
+
+    fn of(configuration: Value) -> Option<Self> {
+        let name = configuration["metadata"]["name"].text().into();
+        let mut found = Self { name, policy: Policy::default(), configuration };
+        let (workloads, unlabelled) = (found.webhook("workloads")?, found.webhook("unlabelled"));
+        let spared = unlabelled.and_then(|webhook| named_namespaces(webhook, "NotIn").pop());
+        let behind_service = workloads["clientConfig"]["service"]["namespace"].as_str();
+        found.policy = Policy {
+            unlabelled_opt_in: unlabelled.is_some(),
+            own_namespace: behind_service.map(Name::from).or(spared).unwrap_or_default(),
+            namespaces: named_namespaces(workloads, "In"),
+            ..Policy::default()
+        };
+        Some(found)
+    }
+
+    pub fn webhook(&self, name: &str) -> Option<&Value> {
+        let name = format!("{name}.restamp.dev");
+        self.configuration["webhooks"].items().iter().find(|webhook| webhook["name"] == *name)
+    }
+
+    /// The groups and plurals of the workloads that it handles.
+    pub fn resources(&self) -> Vec<(&str, &str)> {
+        let rules = self.webhook("workloads").map_or(&[][..], |webhook| webhook["rules"].items());
+        let mut found = Vec::new();
+        for rule in rules {
+            let group = rule["apiGroups"][0].text();
+            found.extend(rule["resources"].items().iter().map(|plural| (group, plural.text())));
+        }
+        found
+    }
+
+    pub async fn lease(&self, api: &Api) -> Result<Option<Lease>, Error> {
+        match self.policy.own_namespace.as_str() {
+            "" => Ok(Lease::find(api, Some(&self.name)).await?.pop()),
+            namespace => Lease::get(api, namespace, &self.name).await,
+        }
+    }
+}
+
+fn named_namespaces(webhook: &Value, operator: &str) -> Vec<Name> {
+    let expressions = webhook["namespaceSelector"]["matchExpressions"].items().iter();
+    let by_name = expressions.filter(|rule| {
+        rule["key"] == "kubernetes.io/metadata.name" && rule["operator"] == operator
+    });
+    by_name.flat_map(|rule| rule["values"].items()).map(|name| name.text().into()).collect()
+}
+
+pub struct Lease {
+    pub namespace: Name,
+    pub name: Name,
+    pub holder: String,
+    pub renewed: Option<Timestamp>,
+    pub duration: SignedDuration,
+}
+
+impl Lease {
+    pub async fn get(api: &Api, namespace: &str, name: &str) -> Result<Option<Self>, Error> {
+        Ok(api.get(&Resource::LEASES.object(Some(namespace), name)).await?.as_ref().map(Self::of))
+    }
+
+    /// restamp's, in any namespace, the most recently renewed last.
+    pub async fn find(api: &Api, name: Option<&str>) -> Result<Vec<Self>, Error> {
+        let query = format!("labelSelector={}", escaped(OWN_LABEL));
+        let (path, mut found) =
+            (with_query(&Resource::LEASES.collection(None), &query), Vec::new());
+        watch::list(api, &path, JSON, |json| {
+            found.extend(survey::parse(json).as_ref().map(Self::of))
+        })
+        .await?;
+        found.retain(|lease| name.is_none_or(|name| lease.name == name));
+        found.sort_by_key(|lease| lease.renewed);
+        Ok(found)
+    }
+
+    fn of(lease: &Value) -> Self {
+        let spec = &lease["spec"];
+        let seconds = spec["leaseDurationSeconds"].as_i64().unwrap_or_default();
+        Self {
+            namespace: lease["metadata"]["namespace"].text().into(),
+            name: lease["metadata"]["name"].text().into(),
+            holder: spec["holderIdentity"].text().into(),
+            renewed: spec["renewTime"].text().parse().ok(),
+            duration: SignedDuration::from_secs(seconds),
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.holder.is_empty() && self.was_renewed_within(self.duration)
+    }
+
+    /// Not merely between two leaders.
+    pub fn is_abandoned(&self) -> bool {
+        !self.was_renewed_within(self.duration + LEASE_SLACK)
+    }
+
+    fn was_renewed_within(&self, limit: SignedDuration) -> bool {
+        self.renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) <= limit)
+    }
+}
+
+/// Where an installation keeps its own objects.
+#[derive(clap::Args)]
+pub struct Home {
+    /// restamp's own namespace [default: found from its webhook or Lease, else restamp-system]
+    #[arg(long, env = "RESTAMP_NAMESPACE", value_name = "NAME", value_parser = object_name,
+        help_heading = "Cluster")]
+    pub restamp_namespace: Option<Name>,
+}

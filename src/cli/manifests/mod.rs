@@ -1,0 +1,223 @@
+//! Manifests as people keep them, read into the objects that restamp cares about.
+
+mod files;
+mod shape;
+mod syntax;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+
+use self::shape::{Checked, Misfit};
+use super::{Result, target::Subject};
+use crate::rules::{
+    json::Lenient,
+    kinds::{Kind, Kinds},
+    source::SourceKind,
+    text::{clipped, quoted},
+};
+
+/// Something wrong in a file.
+struct Flaw {
+    line: usize,
+    cause: String,
+}
+
+#[derive(Clone)]
+pub enum Role {
+    Namespace,
+    Source(SourceKind),
+    Workload(Arc<Kind>),
+}
+
+pub struct Manifest {
+    pub role: Role,
+    /// With its namespace filled in, and a Secret's `stringData` folded into `data`.
+    pub object: Value,
+    /// Its place in the order of applying.
+    pub position: usize,
+    /// `FILE:LINE`.
+    pub origin: String,
+}
+
+#[derive(Default)]
+pub struct Manifests {
+    /// By API group too, since two groups can have a kind of one name.
+    pub objects: BTreeMap<(Subject, String), Manifest>,
+    /// Every object read, of whatever kind.
+    pub count: usize,
+    pub warnings: Vec<String>,
+}
+
+/// How to read a set of manifests.
+pub struct Reader<'a> {
+    pub kinds: &'a Kinds,
+    /// For objects that name none.
+    pub namespace: &'a str,
+    pub is_recursive: bool,
+}
+
+pub fn is_stdin(path: &Path) -> bool {
+    path == Path::new(files::STDIN)
+}
+
+impl Reader<'_> {
+    pub fn read(&self, paths: &[PathBuf]) -> Result<Manifests> {
+        let (mut found, mut allowance) = (Manifests::default(), files::MAX_BYTES);
+        for path in paths {
+            for file in files::expand(path, self.is_recursive, &mut found.warnings)? {
+                let (name, bytes) = (files::name_of(&file), files::read(&file, &mut allowance)?);
+                self.read_file(&name, &bytes, &mut found)
+                    .map_err(|Flaw { line, cause }| format!("{name}:{line}: {cause}"))?;
+            }
+        }
+        Ok(found)
+    }
+
+    /// A pipe from a failed `helm template` is empty, and must not pass for "nothing changes".
+    pub fn read_some(&self, paths: &[PathBuf]) -> Result<Manifests> {
+        let found = self.read(paths)?;
+        if found.count > 0 {
+            return Ok(found);
+        }
+        let names: Vec<String> = paths.iter().map(|path| files::name_of(path)).collect();
+        let why: String = found.warnings.iter().map(|warning| format!("; {warning}")).collect();
+        Err(format!("there are no objects in {}{why}", names.join(", ")).into())
+    }
+
+    fn read_file(&self, name: &str, bytes: &[u8], found: &mut Manifests) -> Result<(), Flaw> {
+        let text = files::decode(bytes)?;
+        let with_hint = |mut flaw: Flaw| {
+            if text.lines().nth(flaw.line.saturating_sub(1)).is_some_and(|line| line.contains("{{"))
+            {
+                flaw.cause += "; if this is a template, render it first";
+            }
+            flaw
+        };
+        for (index, document) in
+            syntax::documents(&text).map_err(with_hint)?.into_iter().enumerate()
+        {
+            let origin = format!("{name}:{}", document.line);
+            self.take(document.value, &origin, found).map_err(|Misfit { path, cause }| {
+                let line = syntax::locate(&text, index, &path).unwrap_or(document.line);
+                let field = if path.is_empty() { "this document".into() } else { path.join(".") };
+                with_hint(Flaw { line, cause: format!("{} {cause}", clipped(&field, 200)) })
+            })?;
+        }
+        Ok(())
+    }
+
+    fn take(&self, mut object: Value, origin: &str, found: &mut Manifests) -> Checked {
+        match &mut object {
+            Value::Null => return Ok(()),
+            Value::Object(fields) if fields.is_empty() => return Ok(()),
+            Value::Object(_) => {}
+            Value::Array(items) => return self.take_each(std::mem::take(items), origin, found),
+            _ => return Err(Misfit::at::<&str>(&[], "is not a Kubernetes object")),
+        }
+        for field in ["kind", "apiVersion"] {
+            if object[field].text().is_empty() {
+                return Err(Misfit::at(&[field], "is missing, so this is not a Kubernetes object"));
+            }
+        }
+        let (kind, version) = (object["kind"].text().to_owned(), object["apiVersion"].clone());
+        if let Some(item_kind) = kind.strip_suffix("List")
+            && let Some(Value::Array(items)) = object.get_mut("items")
+        {
+            // The API server's own lists name the kind once.
+            for item in items.iter_mut().filter(|item| item.is_object() && item["kind"].is_null()) {
+                (item["kind"], item["apiVersion"]) = (json!(item_kind), version.clone());
+            }
+            let taken = self.take_each(std::mem::take(items), origin, found);
+            return taken.map_err(|misfit| misfit.under(&["items"]));
+        }
+
+        found.count += 1;
+        let group = version.text().rsplit_once('/').map_or("", |(group, _)| group);
+        match self.role(group, &kind)? {
+            Some(role) => self.keep(role, group, object, origin, found),
+            None => {
+                if kind == "Template" && object["objects"].is_array() {
+                    found.warnings.push(format!(
+                        "{origin}: the objects of a Template are not read; pipe `oc process` into -f -"
+                    ));
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn take_each(&self, items: Vec<Value>, origin: &str, found: &mut Manifests) -> Checked {
+        items.into_iter().enumerate().try_for_each(|(n, item)| {
+            self.take(item, origin, found).map_err(|misfit| misfit.under(&[n.to_string()]))
+        })
+    }
+
+    /// `None` for an unrelated kind. A near miss is an error: skipping it would hide a rollout.
+    fn role(&self, group: &str, kind: &str) -> Result<Option<Role>, Misfit> {
+        let core = [
+            ("", "Namespace", Role::Namespace),
+            ("", "ConfigMap", Role::Source(SourceKind::ConfigMap)),
+            ("", "Secret", Role::Source(SourceKind::Secret)),
+        ];
+        let workloads = self.kinds.iter();
+        let known = core.into_iter().chain(
+            workloads
+                .map(|row| (row.group.as_str(), row.kind.as_str(), Role::Workload(row.clone()))),
+        );
+        let mut namesakes: Vec<_> =
+            known.filter(|(_, name, _)| name.eq_ignore_ascii_case(kind.trim())).collect();
+        namesakes.sort_by_key(|(known, ..)| *known != group);
+        // Custom groups have a dot, and may reuse any name.
+        let is_built_in = |group: &str| !group.contains('.');
+        match namesakes.into_iter().next() {
+            Some((known, name, role)) if known == group && name == kind => Ok(Some(role)),
+            Some((known, name, _)) if known == group => {
+                Err(Misfit::at(&["kind"], format!("is {}; write {name}", quoted(kind))))
+            }
+            Some((known, name, _)) if is_built_in(known) && is_built_in(group) => {
+                let version = format!("{known}/v1");
+                let cause = format!("of a {name} must be {}", version.trim_start_matches('/'));
+                Err(Misfit::at(&["apiVersion"], cause))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn keep(
+        &self,
+        role: Role,
+        group: &str,
+        mut object: Value,
+        origin: &str,
+        found: &mut Manifests,
+    ) -> Checked {
+        shape::metadata(&object)?;
+        match &role {
+            Role::Namespace => object["metadata"]["namespace"] = object["metadata"]["name"].clone(),
+            Role::Source(kind) => shape::source(&mut object, *kind)?,
+            Role::Workload(kind) => shape::workload(&object, &kind.template)?,
+        }
+        if object["metadata"]["namespace"].text().is_empty() {
+            object["metadata"]["namespace"] = json!(self.namespace);
+        }
+        let subject = Subject::of(object["kind"].text(), &object);
+        if object["sops"].is_object() {
+            found.warnings.push(format!(
+                "{origin}: {subject} is encrypted, so its ciphertext is compared; decrypt it first"
+            ));
+        }
+        let manifest = Manifest { role, object, position: found.count, origin: origin.into() };
+        if let Some(first) = found.objects.insert((subject.clone(), group.into()), manifest) {
+            let first = first.origin;
+            found
+                .warnings
+                .push(format!("{origin}: {subject} is also at {first}; the later counts"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! The flags that say where a command looks.
+
+use std::path::PathBuf;
+
+use super::{Result, connection::Connection, survey::Survey};
+use crate::rules::{Name, kinds::Kinds, settings::values, text::quoted};
+
+/// A cluster, and the restamp in it.
+#[derive(clap::Args)]
+pub struct Cluster {
+    #[command(flatten)]
+    pub connection: Connection,
+    /// The installation, as in `serve --name` [default: whichever is registered]
+    #[arg(long, env = "RESTAMP_NAME", value_parser = object_name, help_heading = "Cluster")]
+    pub name: Option<Name>,
+    /// More kinds of workload, as in `serve --kinds-file`
+    #[arg(long, env = "RESTAMP_KINDS_FILE", value_name = "FILE", help_heading = "Cluster")]
+    kinds_file: Option<PathBuf>,
+}
+
+impl Cluster {
+    pub fn kinds(&self) -> Result<Kinds> {
+        let Some(path) = &self.kinds_file else { return Ok(Kinds::built_in()) };
+        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+        let kinds = text.and_then(|text| Kinds::load(&text));
+        Ok(kinds.map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))?)
+    }
+
+    /// With no namespace, of the whole cluster.
+    pub async fn survey(&self, namespace: Option<Name>) -> Result<Survey> {
+        Ok(Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None))
+    }
+}
+
+/// One namespace.
+#[derive(clap::Args)]
+pub struct Within {
+    /// The namespace [default: that of the kubeconfig's context]
+    #[arg(short, long, value_parser = object_name)]
+    pub namespace: Option<Name>,
+}
+
+impl Within {
+    /// Also returns the namespace.
+    pub async fn survey(&self, cluster: &Cluster) -> Result<(Survey, Name)> {
+        let mut survey = cluster.survey(None).await?;
+        let namespace = self.namespace.clone().unwrap_or(survey.api.default_namespace().into());
+        survey.namespace = Some(namespace.clone());
+        Ok((survey, namespace))
+    }
+}
+
+/// The workloads of one namespace or of all.
+#[derive(clap::Args)]
+pub struct Scope {
+    #[command(flatten)]
+    pub within: Within,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Only workloads with these labels, such as app=web,tier!=cache
+    #[arg(short = 'l', long)]
+    selector: Option<String>,
+}
+
+impl Scope {
+    pub async fn survey(&self, cluster: &Cluster) -> Result<Survey> {
+        let (mut survey, _) = self.within.survey(cluster).await?;
+        survey.namespace.take_if(|_| self.all_namespaces);
+        survey.selector = self.selector.clone();
+        Ok(survey)
+    }
+}
+
+pub fn object_name(text: &str) -> Result<Name, String> {
+    let name = values::trimmed(text).to_ascii_lowercase();
+    let is_valid = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'));
+    is_valid
+        .then(|| name.into())
+        .ok_or_else(|| format!("{} is not a Kubernetes name", quoted(text)))
+}

@@ -1,0 +1,134 @@
+//! Which sources exist and when they were written, from lists that carry no data.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{Found, Survey};
+use crate::{
+    cli::Result,
+    cluster::{api::METADATA_LIST, resource::Resource},
+    rules::{
+        Name,
+        references::Keys,
+        settings::SourceSettings,
+        source::{SourceId, SourceKind},
+    },
+};
+
+#[derive(Default)]
+pub struct Catalog {
+    sources: HashMap<Name, BTreeMap<SourceId, Entry>>,
+    listed: Vec<SourceKind>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Presence<'a> {
+    Exists(&'a Entry),
+    Missing,
+    Unknown,
+}
+
+pub struct Entry {
+    pub settings: SourceSettings,
+    created: Timestamp,
+    /// For each key, the last write by a manager that owns it: it changed then, or earlier.
+    written: BTreeMap<Name, Timestamp>,
+}
+
+impl Entry {
+    /// The latest time at which one of `keys` that `counts` can have changed, as far as is recorded.
+    pub fn last_change(&self, keys: &Keys, counts: impl Fn(&Name) -> bool) -> Timestamp {
+        let read = self.written.iter().filter(|(key, _)| keys.contains(key) && counts(key));
+        read.map(|(_, time)| *time).fold(self.created, Timestamp::max)
+    }
+}
+
+impl Catalog {
+    pub async fn read(survey: &Survey) -> Result<Self> {
+        let of_kind = async |kind| -> Result<_> {
+            let (resource, mut entries) = (Resource::of_source(kind), Vec::new());
+            let take = |json: &[u8]| entries.extend(reduce(kind, json));
+            let found =
+                survey.list(&resource, survey.namespace.as_deref(), None, METADATA_LIST, take);
+            Ok((found.await? == Found::Present(())).then_some((kind, entries)))
+        };
+        let lists = try_join_all(SourceKind::STORED.map(of_kind)).await?;
+        let mut catalog = Self::default();
+        for (kind, entries) in lists.into_iter().flatten() {
+            catalog.listed.push(kind);
+            for (namespace, id, entry) in entries {
+                catalog.sources.entry(namespace).or_default().insert(id, entry);
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub fn find(&self, namespace: &str, id: &SourceId) -> Presence<'_> {
+        match self.sources.get(namespace).and_then(|sources| sources.get(id)) {
+            Some(entry) => Presence::Exists(entry),
+            None if self.listed.contains(&id.kind) => Presence::Missing,
+            None => Presence::Unknown,
+        }
+    }
+
+    pub fn within(&self, namespace: &str) -> impl Iterator<Item = &SourceId> {
+        self.sources.get(namespace).into_iter().flat_map(BTreeMap::keys)
+    }
+}
+
+fn reduce(kind: SourceKind, json: &[u8]) -> Option<(Name, SourceId, Entry)> {
+    let Wire { metadata } = serde_json::from_slice(json).ok()?;
+    let mut written = BTreeMap::new();
+    for manager in metadata.managed_fields {
+        let (Some(time), fields) = (manager.time, manager.fields_v1) else { continue };
+        let owned = [fields.data, fields.binary_data, fields.string_data].into_iter().flatten();
+        for key in owned.filter_map(|(field, _)| field.strip_prefix("f:").map(Name::from)) {
+            // Several own a key when they applied one value, so the earliest already had it.
+            written
+                .entry(key)
+                .and_modify(|known: &mut Timestamp| *known = time.min(*known))
+                .or_insert(time);
+        }
+    }
+    let annotations =
+        metadata.annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    let settings = SourceSettings::parse(annotations).0;
+    let entry = Entry { settings, created: metadata.creation_timestamp, written };
+    Some((metadata.namespace, SourceId { kind, name: metadata.name }, entry))
+}
+
+#[derive(Deserialize)]
+struct Wire {
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    namespace: Name,
+    name: Name,
+    creation_timestamp: Timestamp,
+    annotations: BTreeMap<Name, Name>,
+    managed_fields: Vec<Manager>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager {
+    time: Option<Timestamp>,
+    fields_v1: Fields,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    #[serde(rename = "f:data")]
+    data: BTreeMap<Name, IgnoredAny>,
+    #[serde(rename = "f:binaryData")]
+    binary_data: BTreeMap<Name, IgnoredAny>,
+    #[serde(rename = "f:stringData")]
+    string_data: BTreeMap<Name, IgnoredAny>,
+}
