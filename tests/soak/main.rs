@@ -37,6 +37,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     let options = Restamp::builder(BINARY, &plane)
         .without("--max-rollouts")
         .without("--canaries")
+        .flag("--canary-soak", "500ms")
         .flag("--lease-duration", "3s")
         .flag("--watch-timeout", "3s")
         .flag("--log-level", "trace");

@@ -1,0 +1,74 @@
+//! The promise at its stated size.
+
+use std::time::Duration;
+
+use restamp_testkit::{ControlPlane, Restamp, STATUS, Value, deployment, wait_for_eq, wait_within};
+
+use crate::{
+    BINARY,
+    nodes::{CRASH, Nodes},
+    pair::Pair,
+    scene::{is_healthy, paced},
+};
+
+const SIZE: usize = 100;
+/// For a step in which every Deployment starts a pod.
+const LONG_PATIENCE: Duration = Duration::from_secs(600);
+
+/// As Kubernetes counts them.
+fn rollouts(deployment: &Value) -> u64 {
+    let revision = &deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
+    revision.as_str().map_or(0, |text| text.parse::<u64>().unwrap() - 1)
+}
+
+fn is_halted(deployment: &Value) -> bool {
+    let status = deployment["metadata"]["annotations"][STATUS].as_str().unwrap_or("null");
+    serde_json::from_str::<Value>(status).unwrap()["waiting"]["reason"] == "halted"
+}
+
+#[test]
+fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_all() {
+    let ns = ControlPlane::shared().namespace();
+    let options = Restamp::builder(BINARY, ns.plane()).only(&[&ns]);
+    let options = paced(options);
+    let (pair, nodes) = (Pair::start(ns.plane(), |_| options.clone()), Nodes::start(&[&ns]));
+    let config = ns.config_map("app", &[("level", "info")]);
+    let create = |at| ns.create(deployment(&format!("web-{at}")).env_from("configmap/app"));
+    let fleet: Vec<_> = (0..SIZE).map(create).collect();
+    let count = |holds: fn(&Value) -> bool| {
+        ns.list("apps/v1", "Deployment").iter().filter(|one| holds(one)).count()
+    };
+    let wait_for_count = |what, goal, holds| {
+        wait_within(LONG_PATIENCE, what, || match count(holds) {
+            seen if seen == goal => Ok(()),
+            seen => {
+                // A list of a hundred is dear.
+                std::thread::sleep(Duration::from_millis(500));
+                Err(seen.to_string())
+            }
+        });
+    };
+    wait_for_count("all to be healthy", SIZE, is_healthy);
+
+    // The leader dies with its canaries in flight and their outcome unknown.
+    nodes.stall(&fleet);
+    let (leader, follower) = pair.roles();
+    config.set("level", CRASH);
+    wait_within(LONG_PATIENCE, "a canary", || {
+        let started =
+            leader.restamp.metrics().sum("restamp_actions_total", &[("action", "rollout")]);
+        if started > 0.0 { Ok(()) } else { Err(String::new()) }
+    });
+    leader.restamp.kill();
+    wait_for_eq("the other's leadership", true, || follower.leads());
+    nodes.resume(&fleet);
+
+    wait_for_count("the rest to be halted", SIZE - 2, is_halted);
+    assert_eq!((count(|one| rollouts(one) > 0), count(|one| !is_healthy(one))), (2, 2));
+
+    config.set("level", "fixed");
+    wait_for_count("the fix to reach all", SIZE, |one| {
+        rollouts(one) > 0 && is_healthy(one) && !is_halted(one)
+    });
+    assert_eq!((count(|one| rollouts(one) == 1), count(|one| rollouts(one) == 2)), (SIZE - 2, 2));
+}

@@ -1,0 +1,105 @@
+//! `--notify-url`, with a receiver on loopback.
+
+use std::sync::Arc;
+
+use axum::{Json, Router, routing::post};
+use http::StatusCode;
+use parking_lot::Mutex;
+use restamp_testkit::{Value, block_on, json, runtime, wait_for, wait_for_eq};
+use tokio::net::TcpListener;
+
+use crate::{
+    nodes::CRASH,
+    scene::{Scene, split},
+};
+
+/// Such a URL is a credential.
+const TOKEN: &str = "T0-planted-token";
+
+struct Receiver {
+    url: String,
+    /// Every attempt, accepted or not.
+    posts: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Receiver {
+    /// Gives these answers in turn, and the last from then on.
+    fn start(answers: &'static [u16]) -> Self {
+        let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}/{TOKEN}", listener.local_addr().unwrap());
+        let posts = Arc::<Mutex<Vec<Value>>>::default();
+        let received = posts.clone();
+        let receive = async move |Json(body): Json<Value>| {
+            let mut posts = received.lock();
+            posts.push(body);
+            StatusCode::from_u16(answers[posts.len().min(answers.len()) - 1]).unwrap()
+        };
+        let routes = Router::new().route(&format!("/{TOKEN}"), post(receive));
+        runtime().spawn(axum::serve(listener, routes).into_future());
+        Self { url, posts }
+    }
+
+    fn posts(&self) -> Vec<Value> {
+        self.posts.lock().clone()
+    }
+
+    /// The workloads that posts of this event have named.
+    fn named_in(&self, event: &str) -> Vec<String> {
+        let posts = self.posts().into_iter().filter(|post| post["event"] == event);
+        let names = posts.flat_map(|post| post["workloads"].as_array().unwrap().clone());
+        let mut names: Vec<_> = names.map(|name| name.as_str().unwrap().to_owned()).collect();
+        names.sort();
+        names
+    }
+}
+
+#[test]
+fn rollouts_failures_and_halts_are_posted_as_json() {
+    let receiver = Receiver::start(&[200]);
+    let scene = Scene::start(&[("--notify-url", &receiver.url)]);
+    let fleet = scene.fleet(4);
+
+    scene.change(CRASH);
+
+    let (canaries, spared) = split(&fleet, "halted");
+    for (event, workloads) in
+        [("RolledOut", &canaries), ("RolloutFailed", &canaries), ("Halted", &spared)]
+    {
+        let names =
+            workloads.iter().map(|one| format!("{}/deployment/{}", scene.ns.name(), one.name()));
+        wait_for_eq(event, names.collect::<Vec<_>>(), || receiver.named_in(event));
+    }
+    assert!(receiver.posts().iter().all(|post| post["change"] == "configmap/app (key level)"));
+}
+
+#[test]
+fn one_change_is_one_slack_message_which_is_retried_until_it_is_taken() {
+    let receiver = Receiver::start(&[503, 429, 200]);
+    let scene = Scene::start(&[("--notify-url", &receiver.url), ("--notify-format", "slack")]);
+    let names = ["api", "cron", "web"];
+    names.iter().for_each(|name| _ = scene.idle(name, &[]));
+
+    scene.change("debug");
+
+    let posts = wait_for("three attempts", || Some(receiver.posts()).filter(|all| all.len() == 3));
+    let text = posts[2]["text"].as_str().unwrap();
+    assert!(names.iter().all(|name| text.contains(&format!("/deployment/{name}"))), "{text}");
+    assert_eq!(json!(posts), json!([posts[2], posts[2], posts[2]]));
+}
+
+#[test]
+fn a_receiver_that_is_down_delays_no_rollout_and_is_given_up_on_without_logging_its_url() {
+    let receiver = Receiver::start(&[500, 500, 404]);
+    let scene = Scene::start(&[("--notify-url", &receiver.url), ("--log-level", "trace")]);
+    let web = scene.idle("web", &[]);
+
+    scene.change("debug");
+    web.wait_for_rollouts(1);
+    wait_for("an attempt", || receiver.posts().pop());
+    scene.change("trace");
+    web.wait_for_rollouts(2);
+
+    scene.wait_for_metric("failures_total", &[("reason", "notification")], 2);
+    assert_eq!(receiver.posts().len(), 4);
+    assert!(!scene.restamp.logs().contains(TOKEN));
+}

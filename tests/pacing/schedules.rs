@@ -1,0 +1,161 @@
+//! `quiet-period`, `min-interval`, `window`, `hold` and `on-change: notify`.
+
+use jiff::{SignedDuration, Timestamp, ToSpan};
+use restamp_testkit::{deployment, wait_until};
+
+use crate::scene::{Scene, time, waits};
+
+/// A daily window of an hour, in a zone far from UTC, and when it opens.
+pub fn window_in(seconds: i64) -> (String, Timestamp) {
+    let opens = Timestamp::from_second(Timestamp::now().as_second() + seconds).unwrap();
+    let local = opens.in_tz("Asia/Kathmandu").unwrap();
+    let [start, end] = [&local, &(&local + 1.hour())].map(|time| time.strftime("%T").to_string());
+    (format!("{start}-{end} Asia/Kathmandu"), opens)
+}
+
+#[test]
+fn a_user_name_and_a_password_within_the_quiet_period_are_never_seen_apart() {
+    let scene = Scene::start(&[("--quiet-period", "5s")]);
+    let login = scene.ns.secret("login", &[("user", "old"), ("password", "old")]);
+    let web = scene.ns.create(deployment("web").replicas(0).env_from("secret/login"));
+
+    login.set("user", "new");
+    scene.wait_for_metric("stale_workloads", &[("reason", "quiet-period")], 1);
+    let completed = Timestamp::now();
+    login.set("password", "new");
+
+    web.wait_for_rollouts(1);
+    let last = web.status()["last"].take();
+    assert!(time(&last["at"]) >= completed + 4900.milliseconds(), "{last}");
+    assert!(
+        ["user", "password"].iter().all(|key| last["cause"].to_string().contains(key)),
+        "{last}"
+    );
+}
+
+#[test]
+fn ten_changes_inside_min_interval_cost_one_rollout_now_and_one_at_its_end() {
+    let scene = Scene::start(&[]);
+    let web = scene.idle("web", &[("min-interval", "1h"), ("max-wait", "1s")]);
+    scene.change("0");
+    web.wait_for_rollouts(1);
+    let first = time(&web.status()["last"]["at"]);
+
+    scene.change("1");
+    assert_eq!(time(&waits(&web, "min-interval")["until"]), first + 1.hour());
+    let writes = scene.writes_to(&web);
+    (2..10).for_each(|level| scene.change(&level.to_string()));
+    scene.ns.settle();
+    assert_eq!((web.rollouts(), scene.writes_to(&web)), (1, writes));
+
+    let interval = Timestamp::now().duration_since(first).as_secs() + 3;
+    web.annotate("restamp.dev/min-interval", format!("{interval}s").as_str());
+    web.wait_for_rollouts(2);
+    assert!(time(&web.status()["last"]["at"]) >= first + SignedDuration::from_secs(interval));
+    scene.ns.settle();
+    assert_eq!(web.rollouts(), 2);
+}
+
+#[test]
+fn a_change_outside_the_window_survives_a_restart_and_rolls_once_when_it_opens() {
+    let scene = Scene::start(&[]);
+    let (window, opens) = window_in(7200);
+    let web = scene.idle("web", &[("window", &window), ("max-wait", "1s")]);
+    scene.change("debug");
+    let waiting = waits(&web, "window");
+    assert_eq!(time(&waiting["until"]), opens);
+
+    let writes = scene.writes_to(&web);
+    scene.restamp.restart();
+    scene.ns.settle();
+    assert_eq!((web.status()["waiting"].take(), scene.writes_to(&web)), (waiting, writes));
+
+    let (window, opens) = window_in(4);
+    web.annotate("restamp.dev/window", window.as_str());
+    scene.restamp.restart();
+    web.wait_for_rollouts(1);
+    assert!(time(&web.status()["last"]["at"]) >= opens);
+    assert!(web.status()["waiting"].is_null());
+}
+
+#[test]
+fn a_hold_anywhere_holds_until_it_is_lifted_or_its_time_has_come() {
+    let scene = Scene::start(&[]);
+    let own = scene.idle("own", &[("hold", "true")]);
+    let template =
+        deployment("template").replicas(0).template_annotation("restamp.dev/hold", "true");
+    let template = scene.add(template.annotation("restamp.dev/hold", "false"));
+    let inherited = scene.idle("inherited", &[("hold", "false")]);
+    scene.ns.object().annotate("restamp.dev/hold", "true");
+    scene.change("debug");
+    for workload in [&own, &template, &inherited] {
+        assert!(waits(workload, "hold")["until"].is_null());
+    }
+
+    scene.ns.object().annotate("restamp.dev/hold", None);
+    inherited.wait_for_rollouts(1);
+    let until = window_in(3).1;
+    own.annotate("restamp.dev/hold", until.to_string().as_str());
+    own.wait_for_rollouts(1);
+    assert!(time(&own.status()["last"]["at"]) >= until);
+    assert_eq!(template.rollouts(), 0);
+}
+
+#[test]
+fn no_setting_delays_a_users_own_rollout_which_then_ends_the_wait() {
+    let scene = Scene::start(&[]);
+    let closed = window_in(7200).0;
+    let held = [("hold", "true"), ("window", &closed), ("on-change", "notify")]
+        .map(|setting| scene.idle(setting.0, &[setting]));
+    scene.change("debug");
+
+    for (workload, reason) in held.iter().zip(["hold", "window", "notify"]) {
+        waits(workload, reason);
+        workload.set_image("app:2");
+        workload.wait_for_rollouts(1);
+        wait_until("the wait to end", || workload.status()["waiting"].is_null());
+        workload.annotate(&format!("restamp.dev/{}", workload.name()), None);
+    }
+    scene.ns.settle();
+    assert!(held.iter().all(|workload| workload.rollouts() == 1));
+}
+
+#[test]
+fn notify_announces_each_new_value_once_and_restarts_nothing() {
+    let scene = Scene::start(&[]);
+    let web = scene.idle("web", &[("on-change", "notify")]);
+    let announcements = || -> u64 {
+        web.events().iter().filter(|event| event.reason == "ConfigChanged").map(|e| e.count).sum()
+    };
+
+    scene.change("debug");
+    assert!(web.wait_for_event("ConfigChanged").message.contains("configmap/app"));
+    scene.restamp.restart();
+    scene.ns.settle();
+    assert_eq!(announcements(), 1);
+
+    scene.change("trace");
+    wait_until("a second announcement", || announcements() == 2);
+    assert_eq!(web.rollouts(), 0);
+}
+
+#[test]
+fn a_bad_window_or_duration_holds_that_one_workload_and_says_why() {
+    let scene = Scene::start(&[]);
+    let mistakes =
+        [("window", "Mon 22:00-04:00 Europe/Berln"), ("min-interval", "10"), ("hold", "soon")];
+    let held = mistakes.map(|setting| scene.idle(setting.0, &[setting]));
+    let bystander = scene.idle("bystander", &[]);
+
+    scene.change("debug");
+    bystander.wait_for_rollouts(1);
+
+    for workload in &held {
+        let key = format!("restamp.dev/{}", workload.name());
+        assert!(waits(workload, "bad-setting")["message"].to_string().contains(&key));
+        assert!(workload.wait_for_event("BadSetting").message.contains(&key));
+        assert_eq!(workload.rollouts(), 0);
+        workload.annotate(&key, None);
+        workload.wait_for_rollouts(1);
+    }
+}
