@@ -1,0 +1,6 @@
+//! Untrusted text: settings, ledgers, statuses and reviews. docs/testing.md says how to fuzz it.
+
+mod mutations;
+mod seeds;
+mod targets;
+mod world;

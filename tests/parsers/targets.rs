@@ -1,0 +1,108 @@
+//! What must hold for any input. Each function is a fuzz target: it panics on a fault.
+
+use restamp::{
+    rules::{
+        kinds::Kinds,
+        ledger::{self, Stored},
+        pattern::Pattern,
+        reload::Actions,
+        settings::SourceSettings,
+        status::Status,
+        workload::{Records, Workload},
+    },
+    webhook::review::{self, Review, Subject},
+};
+use serde_json::{Value, json};
+
+use crate::world;
+
+pub type Target = fn(&[u8]);
+
+/// Annotations, as `key=value` with a NUL between each two.
+pub fn settings(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    // Kubernetes refuses longer keys, but puts no limit on a value.
+    let pairs = || {
+        text.split('\0').filter_map(|pair| pair.split_once('=')).filter(|(key, _)| key.len() < 318)
+    };
+    SourceSettings::parse(pairs());
+    _ = Actions::parse(pairs());
+    for pattern in pairs().filter_map(|(_, value)| Pattern::parse(value).ok()) {
+        let shown = pattern.to_string();
+        assert_eq!(Pattern::parse(&shown).map(|again| again.to_string()), Ok(shown));
+    }
+
+    let annotations = Value::from_iter(pairs().map(|(key, value)| (key.to_owned(), json!(value))));
+    let workload = world::reduce(&world::deployment(&annotations, &annotations));
+    let settings = world::tracking(&workload).settings;
+    assert!(settings.problems.iter().all(|problem| problem.message.len() < 4096));
+    let opening = settings.window.around(world::now());
+    assert!(!opening.is_empty() && world::now() < opening.end, "{opening:?}");
+    world::control(
+        &workload,
+        Records { ledger: world::old_ledger(&workload), ..Records::default() },
+    );
+}
+
+pub fn ledger(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    if let Stored::Ledger(ledger) = Stored::parse(Some(&text)) {
+        let encoded = ledger.encode();
+        let Stored::Ledger(again) = Stored::parse(Some(&encoded)) else { panic!("lost {encoded}") };
+        assert!(encoded.len() <= ledger::MAX_BYTES);
+        assert_eq!(again.encode(), encoded);
+    }
+    world::control(&plain(), Records { ledger: Some(text.into()), ..Records::default() });
+}
+
+pub fn status(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let status = Status::parse(Some(&text));
+    assert_eq!(Status::parse(status.encode().as_deref()), status);
+
+    let paced = json!({"restamp.dev/min-interval": "1h", "restamp.dev/window": "Sun 02:00-04:00 Europe/Berlin"});
+    let in_place = json!({"restamp.dev/on-change": "evict"});
+    for annotations in [json!({}), paced, in_place] {
+        let workload = world::reduce(&world::deployment(&annotations, &json!({})));
+        let ledger = world::old_ledger(&workload);
+        world::control(
+            &workload,
+            Records { stamp: None, ledger, status: Some(text.as_ref().into()) },
+        );
+    }
+}
+
+/// A patch that does not apply would fail the user's write.
+pub fn review(input: &[u8]) {
+    let Ok(Review { uid, subject }) = Review::parse(input, &Kinds::built_in()) else { return };
+    let write = match subject {
+        Subject::Workload(write) => write,
+        Subject::Other(warnings) => return check_answer(&uid, &warnings),
+        _ => return,
+    };
+    check_answer(&uid, &write.advice);
+    world::control(&write.sent, write.sent.records.clone());
+
+    // Serde also takes an array in place of a struct, which no API server sends.
+    let sent = &serde_json::from_slice::<Value>(input).unwrap_or_default()["request"]["object"];
+    let text = |text: &str| Some(text.into());
+    let full = Records { stamp: text("stamp"), ledger: text("ledger"), status: text("status") };
+    for wanted in [full, Records::default()].into_iter().filter(|_| sent.is_object()) {
+        let mut object = sent.clone();
+        json_patch::patch(&mut object, &write.shape.set_records(&write.sent.records, &wanted))
+            .unwrap();
+        json_patch::patch(&mut object, &write.shape.drop_own_manager()).unwrap();
+        assert_eq!(Workload::reduce(&write.sent.id.kind, &object).unwrap().records, wanted);
+    }
+}
+
+fn check_answer(uid: &str, warnings: &[String]) {
+    let answer: Value = serde_json::from_str(&review::response(uid, &[], warnings)).unwrap();
+    assert!(answer["response"]["allowed"] == true && answer["response"]["uid"] == uid);
+    let mut warnings = answer["response"]["warnings"].as_array().into_iter().flatten();
+    assert!(warnings.all(|warning| !warning.as_str().unwrap().contains(char::is_control)));
+}
+
+pub fn plain() -> Workload {
+    world::reduce(&world::deployment(&json!({}), &json!({})))
+}

@@ -1,0 +1,135 @@
+//! One Deployment and its sources, to take parsed text on through the rules that act on it.
+
+use jiff::Timestamp;
+use restamp::rules::{
+    config::Config,
+    digest::Key,
+    kinds::Kinds,
+    ledger::{self, Ledger},
+    names::{LEDGER, STAMP, STATUS},
+    namespace::Namespace,
+    pacing::Limits,
+    reconcile::{self, Facts, Notes},
+    source::{Source, SourceKind, Sources},
+    tracking::{Policy, Tracking},
+    workload::{Records, Workload},
+};
+use serde_json::{Value, json};
+
+pub const NAMESPACE: &str = "shop";
+/// Enough to wait for quiet, to act, and to see the action through.
+const STEPS: usize = 5;
+
+pub fn now() -> Timestamp {
+    "2026-03-28T12:00:00Z".parse().unwrap()
+}
+
+fn key() -> Key {
+    Key::new(&[7; 32])
+}
+
+/// In the middle of a rollout, which is when the most rules apply.
+pub fn deployment(own: &Value, of_template: &Value) -> Value {
+    let container = json!({
+        "name": "app",
+        "envFrom": [{"configMapRef": {"name": "app"}}],
+        "volumeMounts": [{"name": "db", "mountPath": "/db"}],
+    });
+    let volume = json!({"name": "db", "secret": {"secretName": "db"}});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment",
+        "metadata": {"namespace": NAMESPACE, "name": "web", "uid": "u", "generation": 1, "annotations": own},
+        "spec": {"template": {
+            "metadata": {"annotations": of_template},
+            "spec": {"containers": [container], "volumes": [volume]},
+        }},
+        "status": {"observedGeneration": 1, "replicas": 2, "updatedReplicas": 1},
+    })
+}
+
+pub fn reduce(object: &Value) -> Workload {
+    Workload::reduce(Kinds::built_in().find("apps", "Deployment").unwrap(), object).unwrap()
+}
+
+pub fn tracking(workload: &Workload) -> Tracking {
+    let namespace = json!({"metadata": {"labels": {"restamp.dev/enabled": "true"}}});
+    Tracking::of(workload, &Namespace::reduce(&namespace), &policy())
+}
+
+/// With no cap, so that no decision waits for a turn, but following each rollout to its outcome.
+fn policy() -> Policy {
+    let pacing =
+        Limits { max_rollouts: 0, canaries: 0, reports_outcomes: true, ..Limits::default() };
+    Policy { pacing, allow_reload: true, ..Policy::default() }
+}
+
+/// The config of a workload whose Secret holds `password`, in base64. `None` if it is untracked.
+pub fn config(workload: &Workload, password: &str) -> Option<Config> {
+    let source = |kind, name, data| {
+        let object = json!({"metadata": {"namespace": NAMESPACE, "name": name}, "data": data});
+        let (_, id, source) = Source::decode(kind, object.to_string().as_bytes(), &key()).unwrap();
+        (id, source.into())
+    };
+    let sources = Sources::from_iter([
+        source(SourceKind::ConfigMap, "app", json!({"level": "info"})),
+        source(SourceKind::Secret, "db", json!({"password": password})),
+    ]);
+    Some(Config::observe(&key(), NAMESPACE, &tracking(workload).selection.ok()?, &sources))
+}
+
+pub fn old_ledger(workload: &Workload) -> Option<Box<str>> {
+    config(workload, "b2xk").map(|config| Ledger::new(&config, None).encode())
+}
+
+pub fn with_records(mut object: Value, records: &Records) -> Value {
+    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(records.stamp);
+    object["metadata"]["annotations"][LEDGER] = json!(records.ledger);
+    object["metadata"]["annotations"][STATUS] = json!(records.status);
+    object
+}
+
+/// Runs the controller's rules after a change of password, and returns the records that they leave.
+pub fn control(workload: &Workload, mut records: Records) -> Records {
+    let (tracking, config) = (tracking(workload), config(workload, "bmV3"));
+    let (mut notes, mut now, mut rollouts) = (Notes::default(), now(), 0);
+    for _ in 0..STEPS {
+        let decision = reconcile::decide(&Facts {
+            workload,
+            records: &records,
+            tracking: &tracking,
+            config: tracking
+                .selection
+                .as_ref()
+                .map(|_| config.as_ref().unwrap())
+                .map_err(|why| *why),
+            policy: &policy(),
+            brakes: &Default::default(),
+            notes: &notes,
+            progress: None,
+            now,
+        });
+        notes.timer = decision.timer;
+        match (decision.write, decision.wake) {
+            (Some(write), _) => {
+                let written = [&write.records.ledger, &write.records.status];
+                for (text, before) in written.into_iter().zip([&records.ledger, &records.status]) {
+                    let length = text.as_ref().map_or(0, |text| text.len());
+                    assert!(
+                        text == before || length <= ledger::MAX_BYTES,
+                        "it wrote {length} bytes"
+                    );
+                }
+                rollouts += usize::from(write.records.stamp != records.stamp);
+                records = write.records;
+            }
+            (None, Some(wake)) => {
+                assert!(wake > now, "it would spin, waking at {wake}");
+                // No clock gets near the end of time, though a setting may name it.
+                now = wake.min(now + jiff::SignedDuration::from_hours(400 * 24));
+            }
+            (None, None) => break,
+        }
+    }
+    assert!(rollouts <= 1, "one change cost {rollouts} rollouts");
+    records
+}
