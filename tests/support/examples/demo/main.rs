@@ -3,6 +3,7 @@
 //! Every figure printed is read back from the API server, and one that breaks restamp's promise
 //! fails the run. The kit removes the servers and their files however this process ends.
 
+mod fleet;
 mod narrator;
 mod playground;
 mod shop;
@@ -52,6 +53,7 @@ fn main() {
         playground::keep_open(&restamp, &shop);
     } else {
         shop.tour(&restamp, &mut narrator);
+        fleet::survive_a_bad_change(&restamp, &mut narrator);
         println!("\nDone in {:.0?}. To try it by hand: make playground", started.elapsed());
     }
 }

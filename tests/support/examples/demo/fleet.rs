@@ -1,0 +1,106 @@
+//! A change that crashes pods, in a ConfigMap that a hundred Deployments share.
+
+use std::{
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use restamp_testkit::{
+    FakeKubelet, Namespace, PATIENCE, PodState, Restamp, Value, deployment, wait_for, wait_for_eq,
+    wait_until, wait_within,
+};
+
+use crate::narrator::Narrator;
+
+const SIZE: usize = 100;
+/// restamp's default.
+const CANARIES: usize = 2;
+const BAD_PORT: &str = "eighty";
+/// Listing the fleet more often would slow the rollouts that it watches.
+const POLL: Duration = Duration::from_millis(500);
+
+pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
+    narrator.scene("A change that crashes pods stops at the canaries, even if the leader dies");
+    let ns = leader.plane().namespace_named("fleet", Some("true"));
+    let config = ns.config_map("shared", &[("port", "80")]);
+    let read_by_pods = config.clone();
+    let _kubelet = FakeKubelet::start(ns.plane(), ns.name(), move |_| {
+        let crashes = read_by_pods.get()["data"]["port"] == BAD_PORT;
+        if crashes { PodState::CrashLoop } else { PodState::Ready }
+    });
+    let standby = leader.replica().start();
+    narrator.did(format!(
+        "start a second restamp, and create {SIZE} Deployments that read configmap/shared"
+    ));
+    for number in 0..SIZE {
+        ns.create(deployment(&format!("service-{number:02}")).env_from("configmap/shared"));
+    }
+    wait_for_eq("the healthy Deployments", SIZE, || count(&ns, is_healthy));
+    narrator.saw(format!("{} are healthy", count(&ns, is_healthy)));
+
+    config.set("port", BAD_PORT);
+    narrator.did(format!("set port={BAD_PORT}, which crashes any pod that starts with it"));
+    wait_until("the first canary", || count(&ns, has_rolled) > 0);
+    leader.kill();
+    narrator.did("kill -9 the leader as soon as the first Deployment rolls");
+    wait_until("the standby to lead", || standby.metrics().sum("restamp_leader", &[]) == 1.0);
+    narrator.saw("the second restamp has taken over");
+    let halt =
+        wait_for("a halt", || ns.events().into_iter().find(|event| event.reason == "Halted"));
+    narrator.saw(format!("{}: Event {}: {}", halt.object, halt.reason, halt.message));
+    ns.settle();
+    let reached = count(&ns, has_rolled);
+    let untouched = count(&ns, |d| !has_rolled(d) && d["status"]["availableReplicas"] == 1);
+    narrator.saw(format!(
+        "the change reached {reached} of {SIZE}; {untouched} are untouched and available"
+    ));
+    assert!(reached <= CANARIES, "restamp let a bad change past its canaries");
+
+    narrator.scene("Its fix reaches them all, a few at a time");
+    config.set("port", "8080");
+    narrator.did("set port=8080");
+    let (started, mut reported) = (Instant::now(), 0);
+    wait_within(4 * PATIENCE, "the fix to reach every Deployment", || {
+        sleep(POLL);
+        let fixed = count(&ns, |deployment| has_rolled(deployment) && is_healthy(deployment));
+        if fixed >= reported + SIZE / 4 || fixed == SIZE {
+            narrator.saw(format!(
+                "{fixed} of {SIZE} have rolled and are healthy after {:.0?}",
+                started.elapsed()
+            ));
+            reported = fixed;
+        }
+        if fixed == SIZE { Ok(()) } else { Err(fixed.to_string()) }
+    });
+    let rollouts: u64 = fleet(&ns).iter().map(|deployment| revision(deployment) - 1).sum();
+    narrator.saw(format!("{rollouts} rollouts in all, for the bad change and its fix"));
+    assert_eq!(rollouts as usize, SIZE + reached, "restamp broke its promise");
+}
+
+fn fleet(ns: &Namespace) -> Vec<Value> {
+    let mut all = ns.list("apps/v1", "Deployment");
+    all.retain(|deployment| deployment["metadata"]["name"] != "sentinel");
+    all
+}
+
+fn count(ns: &Namespace, holds: impl Fn(&Value) -> bool) -> usize {
+    fleet(ns).iter().filter(|deployment| holds(deployment)).count()
+}
+
+fn revision(deployment: &Value) -> u64 {
+    let annotation = &deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
+    annotation.as_str().and_then(|text| text.parse().ok()).unwrap_or(1)
+}
+
+fn has_rolled(deployment: &Value) -> bool {
+    revision(deployment) > 1
+}
+
+/// As `kubectl rollout status` judges it.
+fn is_healthy(deployment: &Value) -> bool {
+    let (status, desired) = (&deployment["status"], &deployment["spec"]["replicas"]);
+    status["observedGeneration"] == deployment["metadata"]["generation"]
+        && ["replicas", "updatedReplicas", "availableReplicas"]
+            .iter()
+            .all(|field| status[field] == *desired)
+}
