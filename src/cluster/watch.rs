@@ -177,11 +177,14 @@ impl Watcher {
         // Staleness counts from the start, so that a feed that never syncs raises the alert too.
         touch();
 
-        let (mut version, mut backoff) = (None, Backoff::default());
+        let (mut version, mut backoff, mut may_lag) = (None, Backoff::default(), feed.may_lag);
         loop {
             let started = Instant::now();
             let (verb, result) = match &mut version {
-                None => ("list", self.list(feed, sink).await.map(|listed| version = Some(listed))),
+                None => (
+                    "list",
+                    self.list(feed, may_lag, sink).await.map(|listed| version = Some(listed)),
+                ),
                 Some(version) => ("watch", self.watch(feed, version, sink, &touch).await),
             };
             // A list alone proves little: its watch may fail at once, again and again.
@@ -203,6 +206,8 @@ impl Watcher {
                     errors.inc();
                     if verb == "list" {
                         sink.list_failed(&error);
+                        // The cache sends no pages, and the server cuts off an answer that takes over a minute.
+                        may_lag &= started.elapsed() < LIST_PATIENCE / 4;
                     }
                     let resource = feed.resource.plural.as_str();
                     match error.is(410) {
@@ -221,7 +226,7 @@ impl Watcher {
         }
     }
 
-    async fn list(&self, feed: &Feed, sink: &mut dyn Sink) -> Result<Name, Error> {
+    async fn list(&self, feed: &Feed, may_lag: bool, sink: &mut dyn Sink) -> Result<Name, Error> {
         sink.begin_list();
         let version = match feed.own_namespace() {
             Some(name) => {
@@ -231,7 +236,7 @@ impl Watcher {
                 "0".into()
             }
             None => {
-                let path = if feed.may_lag {
+                let path = if may_lag {
                     with_query(&feed.path(), "resourceVersion=0")
                 } else {
                     feed.path()
