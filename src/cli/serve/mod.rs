@@ -1,6 +1,7 @@
 //! `restamp serve`: starts the parts in order, and stops them in order.
 
 mod args;
+mod parse;
 mod setup;
 
 use std::{

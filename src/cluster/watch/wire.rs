@@ -1,0 +1,156 @@
+//! Lists and watch events as the API server sends them.
+
+use std::{fmt, time::Duration};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::Sink;
+use crate::{
+    cluster::{
+        api::{Api, Error, decode, with_query},
+        frames::{ListSplitter, TooLarge},
+        resource::escaped,
+    },
+    rules::Name,
+};
+
+/// Bounds the API server's memory. restamp's own does not depend on it.
+const PAGE_SIZE: usize = 500;
+/// The API server's own limit for a list.
+pub const LIST_PATIENCE: Duration = Duration::from_secs(60);
+
+impl From<TooLarge> for Error {
+    fn from(_: TooLarge) -> Self {
+        Self::Malformed
+    }
+}
+
+/// Streams every object of a collection to `emit`, and returns the list's resource version.
+pub async fn list(
+    api: &Api,
+    path: &str,
+    accept: &str,
+    mut emit: impl FnMut(&[u8]),
+) -> Result<Name, Error> {
+    let first_page = with_query(path, &format!("limit={PAGE_SIZE}"));
+    let mut page = first_page.clone();
+    loop {
+        let mut chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
+        let mut splitter = ListSplitter::default();
+        while let Some(chunk) = chunks.next().await? {
+            splitter.feed(&chunk, &mut emit)?;
+        }
+        // Only a list that arrived whole leaves a well-formed envelope.
+        decode::<IgnoredAny>(splitter.envelope())?;
+        let metadata = Metadata::of(splitter.envelope())?;
+        if metadata.next_page.is_empty() {
+            return Ok(metadata.resource_version);
+        }
+        page = with_query(&first_page, &format!("continue={}", escaped(&metadata.next_page)));
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: Name,
+    pub name: Name,
+    resource_version: Name,
+    #[serde(rename = "continue")]
+    next_page: String,
+}
+
+impl Metadata {
+    /// Reads no further than the metadata, which comes before the bulk of an object.
+    pub fn of(json: &[u8]) -> Result<Self, Error> {
+        struct Finder<'a>(&'a mut Option<Metadata>);
+
+        impl<'de> Visitor<'de> for Finder<'_> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+                while fields.next_key::<Name>()?.is_some_and(|name| name != "metadata") {
+                    fields.next_value::<IgnoredAny>()?;
+                }
+                fields.next_value().map(|metadata| *self.0 = Some(metadata))
+            }
+        }
+
+        let mut found = None;
+        // The parser complains of the fields that were left unread.
+        _ = serde_json::Deserializer::from_slice(json).deserialize_map(Finder(&mut found));
+        found.ok_or(Error::Malformed)
+    }
+}
+
+/// Hands one event to the sink, and returns its resource version.
+pub fn apply(line: &[u8], sink: &mut dyn Sink) -> Result<Name, Error> {
+    #[derive(Deserialize)]
+    struct Failure {
+        code: u16,
+    }
+    let (kind, object) = split_event(line)?;
+    if kind == b"ERROR" {
+        return Err(Error::from_status(decode::<Failure>(object)?.code, object));
+    }
+    let metadata = Metadata::of(object)?;
+    match kind {
+        b"ADDED" | b"MODIFIED" => sink.put(object),
+        b"DELETED" => sink.remove(&metadata.namespace, &metadata.name),
+        _ => {}
+    }
+    Ok(metadata.resource_version)
+}
+
+/// An event's type and object. In the API server's own layout that takes no pass over the object.
+fn split_event(line: &[u8]) -> Result<(&[u8], &[u8]), Error> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    let usual = || {
+        let rest = line.strip_prefix(br#"{"type":""#)?;
+        let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
+        Some((kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?))
+    };
+    usual().map_or_else(
+        || {
+            decode::<Event>(line)
+                .map(|event| (event.r#type.as_bytes(), event.object.get().as_bytes()))
+        },
+        Ok,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_is_split_the_same_in_any_layout() {
+        for line in
+            [r#"{"type":"ADDED","object":{"a":1}}"#, r#"{ "object": {"a":1}, "type": "ADDED" }"#]
+        {
+            assert_eq!(split_event(line.as_bytes()).unwrap(), (&b"ADDED"[..], &br#"{"a":1}"#[..]));
+        }
+    }
+
+    #[test]
+    fn metadata_is_found_wherever_it_comes_and_its_absence_is_an_error() {
+        assert_eq!(
+            Metadata::of(br#"{"a":{"metadata":1},"metadata":{"name":"n"},"z":2}"#).unwrap().name,
+            "n"
+        );
+        assert!([&b"{}"[..], b"[]", br#"{"a":1}"#].iter().all(|json| Metadata::of(json).is_err()));
+    }
+}
