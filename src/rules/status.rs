@@ -4,12 +4,14 @@
 
 use std::ops::Not;
 
-use jiff::{Timestamp, TimestampRound, Unit};
+use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize};
 
 use super::{digest::Tag, reload::Run};
 
 const VERSION: u64 = 1;
+/// Between one leader and the next.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 /// Far above anything that restamp writes.
 const MAX_BYTES: usize = 16 * 1024;
 
@@ -132,6 +134,14 @@ impl Status {
         let text = text.filter(|text| text.len() <= MAX_BYTES);
         let wire = text.and_then(|text| serde_json::from_str::<Wire<Self>>(text).ok());
         wire.map(|wire| wire.status).unwrap_or_default()
+    }
+
+    /// Without what is dated later than any clock could be. Such a time would hold a slot, or overflow.
+    pub fn believable_at(mut self, now: Timestamp) -> Self {
+        let latest = now + CLOCK_SKEW;
+        self.last.take_if(|last| last.at > latest);
+        self.run.take_if(|run| run.began.max(run.since) > latest);
+        self
     }
 
     /// `None` if there is nothing to say.

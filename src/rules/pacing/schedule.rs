@@ -41,7 +41,7 @@ pub fn schedule<'a, K>(
         fleet.start(member, candidate);
         verdicts.push((key, Verdict::Go { canary: true }));
     }
-    fleet.judge(others.iter().map(|(.., candidate)| *candidate), is_released);
+    fleet.judge(others.iter().map(|(_, member, candidate)| (*member, *candidate)), is_released);
 
     let mut queues: HashMap<&str, VecDeque<_>> = HashMap::new();
     for entry in others {
@@ -69,16 +69,19 @@ pub fn schedule<'a, K>(
 /// How many a namespace has in flight, and when it last started one.
 type Share = (usize, Timestamp);
 
+/// With its namespace, so that a forged status can say nothing about another tenant's change.
+type Change<'a> = (&'a str, Tag);
+
 #[derive(Default)]
 struct Fleet<'a> {
     limits: Limits,
     in_flight: usize,
     shares: HashMap<&'a str, Share>,
     busy_budgets: HashSet<(&'a str, &'a str)>,
-    evidence: HashMap<Tag, Evidence>,
-    halted: HashSet<Tag>,
+    evidence: HashMap<Change<'a>, Evidence>,
+    halted: HashSet<Change<'a>>,
     /// Changes that have, or will have, canaries to wait for.
-    unproven: HashSet<Tag>,
+    unproven: HashSet<Change<'a>>,
 }
 
 impl<'a> Fleet<'a> {
@@ -86,10 +89,14 @@ impl<'a> Fleet<'a> {
         if let Some(attempt) = &member.attempt {
             let (_, last_start) = self.shares.entry(&member.namespace).or_default();
             *last_start = attempt.at.max(*last_start);
-            self.add_evidence(&attempt.changes, attempt.proves, attempt.outcome);
+            self.add_evidence(scoped(member, &attempt.changes), attempt.proves, attempt.outcome);
         }
         if let Some(candidate) = member.candidate.as_ref().filter(|_| member.is_starting) {
-            self.add_evidence(&candidate.changes, candidate.proves, Outcome::Running);
+            self.add_evidence(
+                scoped(member, &candidate.changes),
+                candidate.proves,
+                Outcome::Running,
+            );
         }
         if member.holds_slot() {
             self.take_slot(member);
@@ -97,7 +104,7 @@ impl<'a> Fleet<'a> {
     }
 
     fn start(&mut self, member: &'a Member, candidate: &Candidate) {
-        self.add_evidence(&candidate.changes, candidate.proves, Outcome::Running);
+        self.add_evidence(scoped(member, &candidate.changes), candidate.proves, Outcome::Running);
         if candidate.moves && !member.holds_slot() {
             self.take_slot(member);
         }
@@ -111,36 +118,38 @@ impl<'a> Fleet<'a> {
         );
     }
 
-    fn add_evidence(&mut self, changes: &[Tag], proves: bool, outcome: Outcome) {
+    fn add_evidence(
+        &mut self,
+        changes: impl Iterator<Item = Change<'a>>,
+        proves: bool,
+        outcome: Outcome,
+    ) {
         changes
-            .iter()
             .filter(|_| proves)
-            .for_each(|change| self.evidence.entry(*change).or_default().add(outcome));
+            .for_each(|change| self.evidence.entry(change).or_default().add(outcome));
     }
 
     fn share(&self, namespace: &str) -> Share {
         self.shares.get(namespace).copied().unwrap_or_default()
     }
 
-    fn evidence(&self, change: Tag) -> Evidence {
+    fn evidence(&self, change: Change<'a>) -> Evidence {
         self.evidence.get(&change).copied().unwrap_or_default()
     }
 
     /// Settles which changes are halted and which unproven, before this pass starts anything for them.
-    fn judge<'c>(
+    fn judge(
         &mut self,
-        candidates: impl Iterator<Item = &'c Candidate>,
+        waiting: impl Iterator<Item = (&'a Member, &'a Candidate)>,
         is_released: impl Fn(Tag) -> bool,
     ) {
-        let mut has_untried: HashMap<Tag, bool> = HashMap::new();
-        for candidate in candidates.filter(|_| self.limits.canaries > 0) {
-            candidate
-                .changes
-                .iter()
-                .for_each(|change| *has_untried.entry(*change).or_default() |= candidate.proves);
+        let mut has_untried: HashMap<Change, bool> = HashMap::new();
+        for (member, candidate) in waiting.filter(|_| self.limits.canaries > 0) {
+            scoped(member, &candidate.changes)
+                .for_each(|change| *has_untried.entry(change).or_default() |= candidate.proves);
         }
         for (change, has_untried) in
-            has_untried.into_iter().filter(|(change, _)| !is_released(*change))
+            has_untried.into_iter().filter(|((_, id), _)| !is_released(*id))
         {
             let evidence = self.evidence(change);
             if evidence.is_halted(self.limits.canaries, has_untried) {
@@ -152,15 +161,15 @@ impl<'a> Fleet<'a> {
     }
 
     fn verdict(&self, member: &'a Member, candidate: &Candidate) -> Verdict {
-        let changes = || candidate.changes.iter().copied();
+        let changes = || scoped(member, &candidate.changes);
         if let Some(change) = changes().find(|change| self.halted.contains(change)) {
-            return Verdict::Wait(WaitReason::Halted, Some(change));
+            return Verdict::Wait(WaitReason::Halted, Some(change.1));
         }
         let unproven = || changes().filter(|change| self.unproven.contains(change));
         if let Some(change) = unproven().find(|change| {
             !candidate.proves || self.evidence(*change).tried() >= self.limits.canaries
         }) {
-            return Verdict::Wait(WaitReason::Canary, Some(change));
+            return Verdict::Wait(WaitReason::Canary, Some(change.1));
         }
         if candidate.moves && !member.holds_slot() {
             if member
@@ -176,4 +185,8 @@ impl<'a> Fleet<'a> {
         }
         Verdict::Go { canary: unproven().next().is_some() }
     }
+}
+
+fn scoped<'a>(member: &'a Member, ids: &[Tag]) -> impl Iterator<Item = Change<'a>> {
+    ids.iter().map(|id| (member.namespace.as_str(), *id))
 }

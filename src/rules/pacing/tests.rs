@@ -119,3 +119,9 @@ fn those_under_one_budget_go_one_after_another() {
         [GO, Verdict::Wait(WaitReason::DisruptionBudget, None), GO]
     );
 }
+
+#[test]
+fn what_another_namespace_claims_of_a_change_counts_for_nothing() {
+    let forged = Member { namespace: "other".into(), ..tried(Outcome::Failed) };
+    assert_eq!(verdicts(10, 2, &[forged.clone(), forged, healthy()]), [GO_FIRST]);
+}

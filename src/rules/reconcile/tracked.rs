@@ -56,7 +56,7 @@ impl<'a> Tracked<'a> {
             config,
             ledger,
             changes: ledger.changes(config),
-            status: Status::parse(facts.records.status.as_deref()),
+            status: Status::parse(facts.records.status.as_deref()).believable_at(facts.now),
             decision: Decision::default(),
             notices: Vec::new(),
             purpose: Purpose::Record,
