@@ -1,6 +1,6 @@
 //! Users' own kinds, from the YAML of `--kinds-file`.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::Deserialize;
 
@@ -37,9 +37,12 @@ impl Kinds {
                     "{cause}; write a list of group, version, kind, plural, template and rollout"
                 )
             })?;
-        let Self(mut rows) = Self::built_in();
+        let (Self(mut rows), mut given) = (Self::built_in(), BTreeSet::new());
         for row in documents.into_iter().flatten().flatten() {
             let mut kind = row.into_kind()?;
+            if !given.insert((kind.group.clone(), kind.kind.clone())) {
+                return Err(format!("kind {}: it has two rows; keep one", quoted(&kind.kind)));
+            }
             match rows.iter_mut().find(|known| ***known == kind) {
                 Some(known) => {
                     (kind.stalls, kind.is_ordered) = (known.stalls, known.is_ordered);
@@ -113,6 +116,7 @@ mod tests {
     fn a_bad_row_is_named_with_its_fix() {
         for (yaml, expected) in [
             (format!("{WIDGET}, templte: x}}"), "templte"),
+            (format!("{WIDGET}}}\n{WIDGET}}}"), "two rows"),
             (format!("{WIDGET}, template: 'spec.pods[0]'}}"), "\"Widget\": its template"),
             ("- {group: a/v1, version: v1, kind: A, plural: as}".into(), "each on its own"),
             ("- {group: batch, version: v1, kind: Job, plural: jobs}".into(), "cannot be rolled"),
