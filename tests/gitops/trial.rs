@@ -108,7 +108,7 @@ impl<T: Tool> Trial<T> {
     pub fn change_config_under_a_hold(&mut self) {
         let before = self.rollouts();
         self.release.level += 1;
-        self.ns.object().annotate("restamp.dev/max-wait", "junk");
+        self.ns.object().annotate("restamp.dev/hold", "true");
         self.apply();
         let all_wait = || self.workloads().iter().all(|web| web.status()["waiting"].is_object());
         wait_until("the change to be held", all_wait);
@@ -118,7 +118,7 @@ impl<T: Tool> Trial<T> {
         assert!(all_wait(), "applying again lost the change that waits");
         assert_eq!(self.rollouts(), before, "applying again while a change waits");
         self.assert_cost("lifting the hold", 1, |_| {
-            self.ns.object().annotate("restamp.dev/max-wait", None);
+            self.ns.object().annotate("restamp.dev/hold", None);
         });
     }
 
@@ -129,8 +129,11 @@ impl<T: Tool> Trial<T> {
         self.ns.object().annotate("restamp.dev/quiet-period", "1h");
         action(self);
         self.ns.object().annotate("restamp.dev/quiet-period", None);
-        self.ns.settle();
-        assert_eq!(self.rollouts(), before.map(|count| count + rollouts), "{what}");
+
+        eprintln!("{what} should cost {rollouts}");
+        let [adopted, created] = &self.workloads();
+        self.ns
+            .expect_rollouts(&[(adopted, before[0] + rollouts), (created, before[1] + rollouts)]);
     }
 
     #[track_caller]

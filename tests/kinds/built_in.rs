@@ -1,6 +1,6 @@
 //! What holds for a Deployment holds for each built-in kind.
 
-use restamp_testkit::{json, wait_until};
+use restamp_testkit::json;
 
 use crate::{
     cluster::{prepare, start, template_changes, wait_for_template_changes},
@@ -35,7 +35,7 @@ fn each_kind_is_adopted_and_then_replaced_without_a_new_template() {
     let workloads = samples::built_in().map(|sample| ns.create(sample));
     let _restamp = restamp.start();
     for workload in &workloads {
-        wait_until(workload.path(), || workload.ledger().is_some());
+        workload.wait_for_ledger();
         assert_eq!(template_changes(workload), 0, "{}", workload.path());
     }
 

@@ -1,8 +1,6 @@
 //! Where a kind, or the controller behind it, does not behave as a Deployment does.
 
-use restamp_testkit::{
-    ENABLED, Manifest, Namespace, STAMP, Value, Workload, deployment, json, wait_until,
-};
+use restamp_testkit::{ENABLED, Manifest, Namespace, STAMP, Value, Workload, deployment, json};
 
 use crate::{
     cluster::{prepare, start, template_changes, wait_for_template_changes},
@@ -37,6 +35,7 @@ fn a_rollout_with_a_workload_ref_is_left_alone_and_its_deployment_is_stamped() {
     let (ns, _restamp) = start();
     let config = ns.config_map("app", &[("level", "info")]);
     let referenced = ns.create(deployment("web").replicas(0).env_from("configmap/app"));
+    referenced.wait_for_rollouts(0);
     // Clients written in Go send the empty template.
     let templates = [("absent", Value::Null), ("empty", json!({"metadata": {}}))];
     let created = templates.map(|(name, template)| {
@@ -64,10 +63,11 @@ fn an_opt_in_on_a_rollout_counts_for_the_deployment_that_it_refers_to() {
     let _restamp = restamp.start();
     let config = ns.config_map("app", &[("level", "info")]);
     let referenced = ns.create(deployment("web").replicas(0).env_from("configmap/app"));
+    referenced.wait_for_rollouts(0);
     let reference = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
     let spec = json!({"spec": {"workloadRef": reference, "template": null}});
     ns.create(samples::rollout().merge(spec).annotation(ENABLED, "true"));
-    wait_until("the Deployment to be adopted", || referenced.ledger().is_some());
+    referenced.wait_for_ledger();
 
     config.set("level", "debug");
     referenced.wait_for_rollouts(1);
@@ -152,9 +152,8 @@ fn an_opt_in_on_the_template_is_enough_for_flaggers_primary() {
     };
     let opted_in = ns.create(primary("web-primary").template_annotation(ENABLED, "true"));
     let other = ns.create(primary("api-primary"));
+    opted_in.wait_for_rollouts(0);
 
     config.set("level", "debug");
-    opted_in.wait_for_rollouts(1);
-    ns.settle();
-    assert_eq!((opted_in.rollouts(), other.rollouts()), (1, 0));
+    ns.expect_rollouts(&[(&opted_in, 1), (&other, 0)]);
 }
