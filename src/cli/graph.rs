@@ -73,8 +73,7 @@ struct Edge {
     workload: Subject,
     /// Known not to be tracked.
     untracked: bool,
-    /// Such as `env: host, port`.
-    reads: BTreeSet<String>,
+    reads: Vec<Read>,
 }
 
 pub async fn run(args: Args) -> Result {
@@ -151,11 +150,11 @@ impl Graph {
                     node.readers.push(Edge {
                         workload: subject.clone(),
                         untracked,
-                        reads: BTreeSet::new(),
+                        reads: Vec::new(),
                     });
                 }
                 let edge = node.readers.last_mut().expect("there is one now");
-                edge.reads.insert(format!("{}: {}", read.via, read.key_names()));
+                edge.reads.push(read);
             }
         }
         let namespaces: BTreeSet<_> = nodes.keys().map(|(namespace, _)| *namespace).collect();
@@ -218,7 +217,8 @@ impl Edge {
     }
 
     fn how(&self) -> String {
-        self.reads.iter().map(String::as_str).collect::<Vec<_>>().join("; ")
+        let ways = self.reads.iter().map(|read| format!("{}: {}", read.via, read.key_names(false)));
+        Vec::from_iter(BTreeSet::from_iter(ways)).join("; ")
     }
 }
 

@@ -11,7 +11,6 @@ use crate::rules::{
     references::{Access, Keys},
     settings::SourceSettings,
     source::SourceId,
-    text::listed,
     tracking::{Selection, Tracking},
     workload::Workload,
 };
@@ -75,11 +74,16 @@ impl Read {
         }
     }
 
-    pub fn key_names(&self) -> String {
+    /// Unless `is_wide`, many keys are only counted: some programs read a hundred.
+    pub fn key_names(&self, is_wide: bool) -> String {
+        const MAX_WIDTH: usize = 48;
         match self.keys.as_deref() {
             None => "all keys".into(),
             Some([]) => "no keys".into(),
-            Some(keys) => listed(keys),
+            Some(keys) if is_wide || keys.len() == 1 || keys.join(", ").len() <= MAX_WIDTH => {
+                keys.join(", ")
+            }
+            Some(keys) => format!("{} keys", keys.len()),
         }
     }
 }

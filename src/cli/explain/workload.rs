@@ -162,7 +162,7 @@ impl Report for Explanation {
             let tone = if is_missing && read.required { Tone::Bad } else { Tone::Faint };
             reads.row([
                 read.source.as_str().into(),
-                read.key_names().into(),
+                read.key_names(is_wide).into(),
                 read.via.into(),
                 read.container.as_deref().unwrap_or("-").into(),
                 tone.cell(notes.into_iter().flatten().collect::<Vec<_>>().join(", ")),

@@ -125,9 +125,9 @@ impl Reader<'_> {
             }
         }
         let (kind, version) = (object["kind"].text().to_owned(), object["apiVersion"].clone());
-        if let Some(item_kind) = kind.strip_suffix("List")
-            && let Some(Value::Array(items)) = object.get_mut("items")
-        {
+        // As in kubectl, whatever has items is a list.
+        if let Some(Value::Array(items)) = object.get_mut("items") {
+            let item_kind = kind.strip_suffix("List");
             // The API server's own lists name the kind once.
             for item in items.iter_mut().filter(|item| item.is_object() && item["kind"].is_null()) {
                 (item["kind"], item["apiVersion"]) = (json!(item_kind), version.clone());
@@ -200,7 +200,7 @@ impl Reader<'_> {
         match &role {
             Role::Namespace => object["metadata"]["namespace"] = object["metadata"]["name"].clone(),
             Role::Source(kind) => shape::source(&mut object, *kind)?,
-            Role::Workload(kind) => shape::workload(&object, &kind.template)?,
+            Role::Workload(kind) => shape::workload(&mut object, &kind.template)?,
         }
         if object["metadata"]["namespace"].text().is_empty() {
             object["metadata"]["namespace"] = json!(self.namespace);

@@ -6,7 +6,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::rules::{Name, json::Lenient, source::SourceKind};
+use crate::rules::{
+    Name, json::Lenient, pattern::is_source_name, source::SourceKind, text::quoted,
+};
 
 pub struct Misfit {
     pub path: Vec<String>,
@@ -30,12 +32,13 @@ pub type Checked = Result<(), Misfit>;
 enum Shape {
     Text,
     Flag,
+    Count,
     List(&'static Shape),
     Map(&'static Shape),
     Fields(&'static [(&'static str, Shape)]),
 }
 
-use Shape::{Fields, Flag, List, Map, Text};
+use Shape::{Count, Fields, Flag, List, Map, Text};
 
 const METADATA: Shape = Fields(&[
     ("name", Text),
@@ -86,6 +89,7 @@ impl Shape {
         let wrong = |cause| Err(Misfit::at::<&str>(&[], cause));
         match (self, value) {
             (_, Value::Null) | (Text, Value::String(_)) | (Flag, Value::Bool(_)) => Ok(()),
+            (Count, _) if value.is_u64() => Ok(()),
             (List(shape), Value::Array(items)) => (0..)
                 .zip(items)
                 .try_for_each(|(n, item): (u32, _)| within(&n.to_string(), shape, item)),
@@ -97,6 +101,7 @@ impl Shape {
             }
             (Text, _) => wrong("must be a string; put it in quotes"),
             (Flag, _) => wrong("must be true or false, with no quotes"),
+            (Count, _) => wrong("must be a whole number, with no quotes"),
             (List(_), _) => wrong("must be a list"),
             (Map(_) | Fields(_), _) => wrong("must be a mapping"),
         }
@@ -105,14 +110,40 @@ impl Shape {
 
 pub fn metadata(object: &Value) -> Checked {
     METADATA.check(&object["metadata"]).map_err(|misfit| misfit.under(&["metadata"]))?;
-    match object["metadata"]["name"].text() {
-        "" => Err(Misfit::at(&["metadata", "name"], "is missing")),
-        _ => Ok(()),
+    for field in ["name", "namespace"] {
+        let name = object["metadata"][field].text();
+        let is_valid = is_source_name(name)
+            && !name.ends_with(['.', '-'])
+            && !name.contains(char::is_uppercase);
+        let cause = match name {
+            "" if field == "name" => "is missing".into(),
+            _ if is_valid || name.is_empty() => continue,
+            _ => format!(
+                "is {}; write lower-case letters and digits, with - or . between",
+                quoted(name)
+            ),
+        };
+        return Err(Misfit::at(&["metadata", field], cause));
     }
+    Ok(())
 }
 
-pub fn workload(object: &Value, template: &[Name]) -> Checked {
+pub fn workload(object: &mut Value, template: &[Name]) -> Checked {
+    drop_decimal_points(object);
+    Fields(&[("spec", Fields(&[("replicas", Count)]))]).check(object)?;
     TEMPLATE.check(object.at(template)).map_err(|misfit| misfit.under(template))
+}
+
+/// kubectl sends `3.0` as `3`.
+fn drop_decimal_points(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_decimal_points),
+        Value::Object(fields) => fields.values_mut().for_each(drop_decimal_points),
+        _ => {
+            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0);
+            whole.into_iter().for_each(|number| *value = json!(number as i64));
+        }
+    }
 }
 
 /// Checks a source, and puts its data in the form that the API server would store.

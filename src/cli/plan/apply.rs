@@ -63,8 +63,10 @@ fn as_object(fields: &Value) -> Value {
         match step.split_once(':') {
             Some(("f", name)) => _ = object.insert(name.into(), as_object(inner)),
             Some((_, key)) => {
-                let key = serde_json::from_str(key).unwrap_or_default();
-                items.push(merged(&as_object(inner), &key, &Value::Null));
+                // A port's key also has its protocol, which the server defaults.
+                let mut key: Map<String, Value> = serde_json::from_str(key).unwrap_or_default();
+                key.retain(|name, _| MERGE_KEYS.contains(&name.as_str()));
+                items.push(merged(&as_object(inner), &key.into(), &Value::Null));
             }
             None => {}
         }
@@ -82,7 +84,7 @@ fn overlap(record: &Value, manifest: &Value) -> usize {
 }
 
 fn merged(live: &Value, new: &Value, applied: &Value) -> Value {
-    let is_map = new.is_object() || (new.is_null() && live.is_object() && applied.is_object());
+    let is_map = new.is_object() || (new.is_null() && live.is_object());
     if !is_map {
         return if new.is_null() && applied.is_null() { live.clone() } else { new.clone() };
     }

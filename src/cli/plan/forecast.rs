@@ -82,7 +82,9 @@ impl Forecaster<'_> {
         let workload = &step.after;
         let (standing, tracking) = self.coverage.judge(workload);
         let selection = match &tracking.selection {
-            Err(Untracked::Deleting | Untracked::OwnedByWorkload) => return None,
+            Err(Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload) => {
+                return None;
+            }
             Ok(selection) => Some(selection.clone()),
             Err(_) => coverage::everything_read_by(workload),
         };

@@ -22,6 +22,7 @@ use crate::{
         namespace::{Mode, Namespace},
         source::{Source, SourceId, Sources},
         template,
+        text::listed,
         workload::{Workload, WorkloadId},
     },
 };
@@ -115,6 +116,10 @@ impl Transition {
         }
         before.extend(uncompared.iter().map(|id| (id.clone(), after[id].clone())));
 
+        if !is_live {
+            warnings.extend(unread_changes(&before, &after, &workloads));
+        }
+
         let mut namespace = namespace.as_ref().map(Namespace::reduce);
         if !is_live {
             // The label is often put on by other means than these files.
@@ -130,4 +135,26 @@ impl Transition {
             with_referrers(workloads.into_values().collect()).into_iter().map(step).collect();
         Self { is_live, namespace, before, after, uncompared, positions, workloads, warnings }
     }
+}
+
+/// With no cluster, a reader that is kept in other files would pass for no reader.
+fn unread_changes(
+    before: &Sources,
+    after: &Sources,
+    workloads: &BTreeMap<WorkloadId, Workload>,
+) -> Option<String> {
+    let is_read = |id: &SourceId| {
+        workloads.values().any(|workload| {
+            workload.watches(id) || workload.references.iter().any(|r| r.source == *id)
+        })
+    };
+    let changed =
+        before.iter().filter(|(id, old)| after.get(id).is_none_or(|new| new.keys != old.keys));
+    let unread: Vec<&SourceId> = changed.map(|(id, _)| id).filter(|id| !is_read(id)).collect();
+    (!unread.is_empty()).then(|| {
+        format!(
+            "no workload in these files reads {}; one that is kept elsewhere may roll",
+            listed(unread)
+        )
+    })
 }

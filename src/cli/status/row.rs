@@ -113,7 +113,9 @@ impl Row {
 /// Of a workload that restamp has nothing left to do for.
 fn progress(workload: &Workload, status: &Status) -> (State, Option<String>) {
     let last = status.last.as_ref().filter(|last| last.stamp == workload.records.stamp);
-    let outcome = last.and_then(|last| last.outcome).filter(|_| !workload.health.is_complete);
+    let outcome = last
+        .and_then(|last| last.outcome)
+        .filter(|_| !(workload.health.is_observed && workload.health.is_complete));
     let (state, why) = match (outcome, workload.health.stall) {
         (_, Some(stall))
             if stall.is_silent() && last.is_some_and(|last| last.action == Action::Rollout) =>

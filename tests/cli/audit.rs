@@ -1,0 +1,87 @@
+//! `audit`, in namespaces that no restamp serves.
+
+use restamp_testkit::{
+    ControlPlane, FakeKubelet, Workload, deployment, json, stateful_set, wait_until,
+};
+
+use crate::support::*;
+
+fn wait_until_running(workload: &Workload, count: usize) {
+    wait_until("its pods to run", || {
+        workload.pods().iter().filter(|pod| pod["status"]["phase"] == "Running").count() == count
+    });
+}
+
+#[test]
+fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_stale() {
+    let ns = ControlPlane::shared().namespace_named("audit", None);
+    let _kubelet = FakeKubelet::ready(&ns);
+    let config = ns.config_map("settings", &[("level", "info"), ("region", "eu")]);
+    let secret = ns.secret("db", &[("password", PASSWORD)]);
+    let old = [
+        (
+            deployment("web")
+                .replicas(2)
+                .env_key("configmap/settings", "level")
+                .label("app", "web"),
+            2,
+        ),
+        (stateful_set("queue").volume("secret/db"), 1),
+        (deployment("other-key").env_key("configmap/settings", "region"), 1),
+        (
+            deployment("ignoring")
+                .env_from("secret/db")
+                .annotation("restamp.dev/ignore", "secret/db"),
+            1,
+        ),
+        (deployment("broken").env_from("secret/absent").env_from("configmap/optional?"), 1),
+    ];
+    old.map(|(manifest, pods)| (ns.create(manifest), pods))
+        .iter()
+        .for_each(|(w, pods)| wait_until_running(w, *pods));
+
+    // Kubernetes keeps these times to the second.
+    let started = jiff::Timestamp::now().as_second();
+    wait_until("the next second", || jiff::Timestamp::now().as_second() > started);
+    ns.api().manager("editor").patch(config.path(), &json!({"data": {"level": "debug"}})).ok();
+    ns.api()
+        .manager("labeller")
+        .patch(config.path(), &json!({"metadata": {"labels": {"a": "b"}}}))
+        .ok();
+    secret.set("password", "hunter2-rotated");
+    wait_until_running(&ns.create(deployment("fresh").env_from("configmap/settings")), 1);
+
+    let admin = Cli::admin(ns.plane());
+    assert_transcript!("stale", admin.run("audit -n audit"));
+    assert_eq!(admin.json("audit -n audit -l app=web")["pods"], 2);
+    let partial = Cli::viewer(ns.plane(), "auditor", Some("audit")).json("audit -n audit");
+    assert_eq!(
+        (partial["possiblyStale"].as_array().unwrap().len(), &partial["missing"]),
+        (1, &json!([]))
+    );
+    assert_eq!(
+        partial["warnings"],
+        json!(["you may not list secrets in namespace audit, so the answer is partial"])
+    );
+}
+
+#[test]
+fn what_would_differ_from_reloader_and_wave_is_listed() {
+    let ns = ControlPlane::shared().namespace_named("peers", None);
+    ns.config_map("a", &[("k", "1")]);
+    let auto = |name| deployment(name).replicas(0).annotation("reloader.stakater.com/auto", "true");
+    ns.create(auto("same").env_from("configmap/a"));
+    ns.create(auto("one-key").env_key("configmap/a", "k"));
+    ns.create(
+        auto("pausing")
+            .env_from("configmap/a")
+            .annotation("deployment.reloader.stakater.com/pause-period", "5m"),
+    );
+    let wave = deployment("wave")
+        .replicas(0)
+        .annotation("wave.pusher.com/update-on-config-change", "true");
+    ns.create(wave.annotation("wave.pusher.com/extra-secrets", "other/db"));
+    ns.kubectl(&["create", "cronjob", "nightly", "--image=job", "--schedule=0 0 29 2 *"]).ok();
+    ns.kubectl(&["annotate", "cronjob", "nightly", "reloader.stakater.com/auto=true"]).ok();
+    assert_transcript!("peers", Cli::admin(ns.plane()).run("audit -n peers"));
+}

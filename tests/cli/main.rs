@@ -1,0 +1,14 @@
+//! The command line, run as a user would run it. `INSTA_UPDATE=always` rewrites the snapshots.
+
+mod audit;
+mod brake;
+mod doctor;
+mod explain;
+mod graph;
+mod habits;
+mod manifests;
+mod plan_cluster;
+mod plan_files;
+mod status;
+mod support;
+mod uninstall;
