@@ -134,6 +134,7 @@ fn a_bad_value_is_refused_by_name() {
         ("tls: {source: cert-manager, issuerRef: {kind: ClusterIssuer}}", "name"),
         ("{namespaces: [a], reload: {namespaces: [b]}}", "reload.namespaces has b"),
         (&format!("kinds: [{{{kind}}}]"), "plural"),
+        (&format!("kinds: [{{{kind}, plural: a}}, {{{kind}, plural: b}}]"), "two rows for Worker"),
         (&format!("kinds: [{{{kind}, plural: '*'}}]"), "plural"),
         (&format!("kinds: [{{{kind}, plural: workers, template: \"it's\"}}]"), "template"),
     ] {
