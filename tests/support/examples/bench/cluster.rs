@@ -4,12 +4,21 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
+    time::{Duration, Instant},
 };
 
 use restamp_testkit::{ControlPlane, Identity, Scratch, run};
 use serde_json::json;
+use tokio::time::sleep;
 
-use crate::{Bench, Result, api::Api, audit::Audit, objects, process::blocking, tools::Kind};
+use crate::{
+    Bench, Result,
+    api::{Api, collection},
+    audit::Audit,
+    objects,
+    process::{DEADLINE, blocking},
+    tools::Kind,
+};
 
 /// The baselines' requests are authorised and audited like any tool's.
 pub const BARE_USER: &str = "bare";
@@ -93,7 +102,24 @@ impl Cluster {
         let plane = plane.await??;
         let api = Api::connect(plane.kubeconfig())?;
         let audit = Audit::follow(&plane.scratch().path().join("audit.log"))?;
-        Ok(Self { plane, api, audit, logs: bench.logs.clone(), files })
+        let cluster = Self { plane, api, audit, logs: bench.logs.clone(), files };
+        cluster.until_cached().await?;
+        Ok(cluster)
+    }
+
+    /// The server is ready before it has filled its caches, and until then it refuses to read them.
+    async fn until_cached(&self) -> Result<()> {
+        let started = Instant::now();
+        for kind in ["ConfigMap", "Secret", "Deployment", "Pod"] {
+            let nothing = collection(kind, "default") + "?resourceVersion=0&labelSelector=none";
+            while let Err(error) = self.api.read(&nothing).await {
+                if started.elapsed() > DEADLINE {
+                    return Err(error);
+                }
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(())
     }
 
     /// Restarts the API server, which then knows no resource version that any client holds.
@@ -102,6 +128,7 @@ impl Cluster {
         self.api.create("", &newer).await?;
         let plane = self.plane.clone();
         blocking(move || plane.restart_api_server()).await?;
+        self.until_cached().await?;
         self.audit.reset()
     }
 

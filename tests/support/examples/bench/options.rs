@@ -31,11 +31,11 @@ pub struct Options {
     /// How often each figure is measured
     #[arg(long, default_value = "3", value_name = "N")]
     repeats: NonZeroUsize,
-    /// The most repeats of a peer in `tenfold` and `large`
+    /// The most repeats of a peer, and of the paged download, in `tenfold` and `large`
     #[arg(long, default_value_t = 1, value_name = "N")]
     pub peer_repeats: usize,
     /// How long a peer may take over a fan-out before it is reported as unfinished
-    #[arg(long, default_value_t = 20, value_name = "SECONDS")]
+    #[arg(long, default_value_t = 30, value_name = "SECONDS")]
     patience: u64,
     /// Divide sizes and sample counts by this, to try the benchmark itself
     #[arg(long, default_value = "1", value_name = "N")]

@@ -3,7 +3,7 @@
 use super::{table, with_range};
 use crate::{
     results::{
-        BARE, CACHED_DOWNLOAD, DOWNLOAD, DUTIFUL, NO_OP_WEBHOOK, NO_WEBHOOK, RELOADER, RESTAMP,
+        BARE, DOWNLOAD, DUTIFUL, NO_OP_WEBHOOK, NO_WEBHOOK, PAGED_DOWNLOAD, RELOADER, RESTAMP,
         Series, WAVE,
     },
     sections::Section,
@@ -32,7 +32,7 @@ pub const ALL: [Table; 6] = [
     Table {
         marker: "start-up",
         sections: &[Section::Usual, Section::Large],
-        subjects: &[RESTAMP, RELOADER, WAVE, DOWNLOAD, CACHED_DOWNLOAD],
+        subjects: &[RESTAMP, RELOADER, WAVE, DOWNLOAD, PAGED_DOWNLOAD],
         rows: &[
             ("usual.start", "usual size (s)"),
             ("large.start", "large size (s)"),

@@ -18,6 +18,7 @@ enum Limit {
     TimesUsual(f64, &'static str),
 }
 
+/// The section that measures it, its title, its measure, its unit and its limit.
 struct Target(Section, &'static str, &'static str, &'static str, Limit);
 
 #[rustfmt::skip]
@@ -69,22 +70,23 @@ impl Target {
             Limit::TimesBetterPeer(times) => format!("{times} × the better peer"),
             Limit::TimesUsual(times, _) => format!("{times} × usual size"),
         };
-        let (figure, verdict) = match self.judge(series) {
-            Some((figure, is_met)) => (figure, if is_met { "met" } else { "**missed**" }),
-            None => ("–".into(), "not measured"),
-        };
+        let (figure, verdict) = self.judge(series).unwrap_or(("–".into(), "not measured"));
         vec![title.into(), wording, figure, verdict.into()]
     }
 
-    fn judge(&self, series: &Series) -> Option<(String, bool)> {
+    fn judge(&self, series: &Series) -> Option<(String, &'static str)> {
         let &Self(_, _, measure, unit, limit) = self;
         let own = series.get(measure, RESTAMP)?;
+        let verdict = |is_met| if is_met { "met" } else { "**missed**" };
         let of = |subject| Some((series.median(measure, subject)?, subject));
         let (times, (other, subject)) = match limit {
             Limit::Absolute(most) => {
-                return Some((format!("{} {unit}", number(own.median)), own.median <= most));
+                return Some((
+                    format!("{} {unit}", number(own.median)),
+                    verdict(own.median <= most),
+                ));
             }
-            Limit::Zero => return Some((number(own.max), own.max == 0.0)),
+            Limit::Zero => return Some((number(own.max), verdict(own.max == 0.0))),
             Limit::Times(times, subject) => (times, of(subject)?),
             // With one peer unmeasured, the better one is not known.
             Limit::TimesBetterPeer(times) => {
@@ -94,10 +96,15 @@ impl Target {
             Limit::TimesUsual(times, usual) => (times, (series.median(usual, RESTAMP)?, RESTAMP)),
         };
         let ratio = own.median / other;
-        let bound = if series.unfinished(measure, subject).is_some() { "under " } else { "" };
         let peer = if matches!(limit, Limit::TimesBetterPeer(_)) { subject } else { "" };
-        let is_met = ratio <= times && series.unfinished(measure, RESTAMP).is_none();
-        Some((format!("{bound}{} × {peer}", number(ratio)).trim_end().into(), is_met))
+        let figure = format!("{} × {peer}", number(ratio)).trim_end().to_owned();
+        let [own_left, other_left] = [RESTAMP, subject].map(|who| series.unfinished(measure, who));
+        Some(match (own_left, other_left) {
+            (Some(_), _) => ("unfinished".into(), verdict(false)),
+            (None, Some(_)) if ratio <= times => (format!("under {figure}"), verdict(true)),
+            (None, Some(_)) => (format!("under {figure}"), "undecided: raise `--patience`"),
+            (None, None) => (figure, verdict(ratio <= times)),
+        })
     }
 }
 
@@ -117,6 +124,19 @@ mod tests {
     fn restamp_is_held_against_the_better_peer() {
         let judged = verdicts(&[(RESTAMP, 60.0), (RELOADER, 900.0), (WAVE, 500.0)]);
         assert_eq!(judged, ["60 MiB: met", "0.120 × Wave: **missed**"]);
+    }
+
+    #[test]
+    fn a_peer_that_was_stopped_early_cannot_win() {
+        let fan_out = TARGETS.iter().find(|target| target.0 == Section::FanOut).unwrap();
+        let mut series = Series::default();
+        for (subject, seconds, left) in
+            [(RESTAMP, 40.0, 0.0), (RELOADER, 30.0, 9.0), (WAVE, 30.0, 1.0)]
+        {
+            series.push("fan-out.seconds", subject, seconds);
+            series.push("fan-out.seconds.left", subject, left);
+        }
+        assert!(fan_out.row(&series)[3].starts_with("undecided"));
     }
 
     #[test]

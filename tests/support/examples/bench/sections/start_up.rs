@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 use crate::{
     Bench, Result,
     api::{Api, JSON, collection},
-    cluster::BARE_USER,
+    cluster::{BARE_USER, Cluster},
     population::Size,
     progress,
-    results::{CACHED_DOWNLOAD, DOWNLOAD, Series},
+    results::{DOWNLOAD, PAGED_DOWNLOAD, Series},
     tools::{Kind, Running},
 };
 
@@ -25,17 +25,14 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
 
     for repeat in 0..bench.options.repeats() {
         cluster.audit.reset()?;
-        let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;
+        let is_full_repeat = size == Size::Usual || repeat < bench.options.peer_repeats;
         // Values ten times larger are here for their memory alone.
         if size != Size::Tenfold {
-            for (subject, query) in
-                [(CACHED_DOWNLOAD, "resourceVersion=0"), (DOWNLOAD, "limit=500")]
-            {
+            let paged = (PAGED_DOWNLOAD, "limit=500");
+            let ways = [Some((DOWNLOAD, "resourceVersion=0")), is_full_repeat.then_some(paged)];
+            for (subject, query) in ways.into_iter().flatten() {
                 let started = Instant::now();
-                let download = async |kind| {
-                    bare.download(&format!("{}?{query}", collection(kind, "")), JSON).await
-                };
-                let bytes: usize = try_join_all(LISTS.map(download)).await?.iter().sum();
+                let bytes = download(&cluster, query).await?;
                 series.push(&measure("start"), subject, started.elapsed().as_secs_f64());
                 series.push(&measure("megabytes"), subject, bytes as f64 / 1e6);
             }
@@ -43,13 +40,7 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
 
         // Each is frozen while the others work, so that all can share one restart of the server.
         let mut frozen = Vec::new();
-        for tool in &bench.tools {
-            if tool.kind != Kind::Restamp
-                && size != Size::Usual
-                && repeat >= bench.options.peer_repeats
-            {
-                continue;
-            }
+        for tool in bench.tools.iter().filter(|tool| is_full_repeat || tool.kind == Kind::Restamp) {
             let (mut running, name) = (tool.start(&cluster).await?, tool.kind.name());
             series.push(&measure("start"), name, running.start_up.as_secs_f64());
             series.push(&measure("cpu"), name, running.process.cpu()?.running.as_secs_f64());
@@ -71,6 +62,14 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
         }
     }
     Ok(series)
+}
+
+/// All the lists at once. Returns their size in bytes.
+async fn download(cluster: &Cluster, query: &str) -> Result<usize> {
+    let api = Api::connect(&cluster.kubeconfig(BARE_USER))?;
+    let download =
+        async |kind| api.download(&format!("{}?{query}", collection(kind, "")), JSON).await;
+    Ok(try_join_all(LISTS.map(download)).await?.iter().sum())
 }
 
 /// A restarted API server has no history, so it answers each old watch with 410 Gone.
