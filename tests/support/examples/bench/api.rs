@@ -159,10 +159,8 @@ impl Api {
                 head.extend(chunk.iter().take(HEAD - head.len()));
                 size += chunk.len();
             }
-            let head = String::from_utf8_lossy(&head);
-            let token = head.split(r#""continue":""#).nth(1).and_then(|rest| rest.split_once('"'));
-            match token {
-                Some((token, _)) => page = format!("{first_page}&continue={token}"),
+            match first_string(&head, "continue") {
+                Some(token) => page = format!("{first_page}&continue={token}"),
                 None => return Ok(size),
             }
         }
@@ -173,14 +171,22 @@ impl Api {
         let path = collection(kind, namespace);
         // The cache's own version: a newer one would hold the watch until the cache got there.
         let list = self.get(&format!("{path}?resourceVersion=0")).await?;
-        let version = text(&list["metadata"]["resourceVersion"]);
+        let version = text(&list["metadata"]["resourceVersion"]).to_owned();
+        let body = self.open_watch(&path, &version).await?;
+        Ok(Watch { api: self.clone(), path, version, body, pending: Vec::new(), list })
+    }
+
+    async fn open_watch(&self, path: &str, version: &str) -> Result<Incoming> {
         let path = format!("{path}?watch=true&resourceVersion={version}");
-        let body = self.open(Method::GET, &path, JSON, Vec::new()).await?;
-        Ok(Watch { body, pending: Vec::new(), list })
+        self.open(Method::GET, &path, JSON, Vec::new()).await
     }
 }
 
 pub struct Watch {
+    api: Api,
+    path: String,
+    /// Of the last event.
+    version: String,
     body: Incoming,
     pending: Vec<u8>,
     /// The list that the changes follow.
@@ -192,10 +198,25 @@ impl Watch {
     pub async fn next(&mut self) -> Result<Vec<u8>> {
         loop {
             if let Some(end) = self.pending.iter().position(|byte| *byte == b'\n') {
-                return Ok(self.pending.drain(..=end).collect());
+                let line: Vec<u8> = self.pending.drain(..=end).collect();
+                let failed = || format!("a watch failed: {}", String::from_utf8_lossy(&line));
+                self.version = first_string(&line, "resourceVersion").ok_or_else(failed)?;
+                return Ok(line);
             }
-            let frame = self.body.frame().await.ok_or("the API server ended a watch")??;
-            self.pending.extend_from_slice(&frame.into_data().unwrap_or_default());
+            match self.body.frame().await {
+                Some(frame) => self.pending.extend(&frame?.into_data().unwrap_or_default()[..]),
+                // The server drops a watcher that falls behind in a burst.
+                None => {
+                    self.pending.clear();
+                    self.body = self.api.open_watch(&self.path, &self.version).await?;
+                }
+            }
         }
     }
+}
+
+/// The first value of a field, from JSON that may be cut short.
+fn first_string(json: &[u8], field: &str) -> Option<String> {
+    let json = String::from_utf8_lossy(json);
+    Some(json.split_once(&format!(r#""{field}":""#))?.1.split_once('"')?.0.to_owned())
 }

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use http::Method;
+use serde_json::json;
 
 use super::millis;
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
     objects::{self, Read},
     population::SMALL_SOURCE_BYTES,
     results::{NO_OP_WEBHOOK, NO_WEBHOOK, Series},
+    tools::Kind,
     webhooks::{self, NoOp},
 };
 
@@ -100,8 +102,10 @@ impl Subject {
             Read::Secret("own"),
             Read::ConfigMapKey("common", objects::KEY),
         ];
-        let opted_in = (self.id == "wave").to_string();
-        let annotations = serde_json::json!({"wave.pusher.com/update-on-config-change": opted_in});
+        let annotations = match self.id == Kind::Wave.id() {
+            true => json!({"wave.pusher.com/update-on-config-change": "true"}),
+            false => json!({}),
+        };
         let mut workload = objects::deployment("app", &reads, &annotations);
         if !self.live.is_empty() {
             workload["metadata"]["name"] = format!("app-{:016x}", fastrand::u64(..)).into();
