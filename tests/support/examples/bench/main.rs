@@ -82,11 +82,13 @@ fn run(options: Options) -> Result<()> {
 /// A section that fails costs only its own figures.
 fn measure(bench: &Bench, results: &mut Results, out: &Path) -> Result<()> {
     _ = fs::remove_dir_all(&bench.logs);
-    if !bench.options.reuse {
-        _ = fs::remove_dir_all(&bench.fills);
-    }
     fs::create_dir_all(&bench.logs)?;
     fs::create_dir_all(&bench.fills)?;
+    if !bench.options.reuse {
+        for size in bench.options.sections().iter().filter_map(|section| section.size()) {
+            size.discard_fills(&bench.fills)?;
+        }
+    }
     results.setting.extend(machine::describe(bench)?);
 
     let mut failed = Vec::new();

@@ -1,5 +1,7 @@
 //! The clusters that are measured. Each is filled once, and every section starts from a copy.
 
+use std::{fs, path::Path};
+
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
@@ -38,6 +40,15 @@ impl Size {
             Self::Large => "large",
             Self::Crowd => "crowd",
         }
+    }
+
+    pub fn discard_fills(self, fills: &Path) -> Result<()> {
+        for fill in fs::read_dir(fills)?.flatten() {
+            if fill.file_name().to_string_lossy().starts_with(self.id()) {
+                fs::remove_dir_all(fill.path())?;
+            }
+        }
+        Ok(())
     }
 
     pub fn population(self, shrink: usize) -> Population {

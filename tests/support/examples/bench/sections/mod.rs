@@ -38,6 +38,17 @@ impl Section {
         clap::ValueEnum::to_possible_value(&self).expect("none is hidden").get_name().into()
     }
 
+    /// The filled cluster that it starts from, if any.
+    pub fn size(self) -> Option<Size> {
+        match self {
+            Self::Usual | Self::Unrelated => Some(Size::Usual),
+            Self::Tenfold => Some(Size::Tenfold),
+            Self::Large | Self::Commands => Some(Size::Large),
+            Self::Reaction | Self::FanOut => Some(Size::Crowd),
+            Self::Admission | Self::Scenarios => None,
+        }
+    }
+
     pub async fn run(self, bench: &Bench) -> Result<Series> {
         match self {
             Self::Usual => start_up::run(bench, Size::Usual).await,
