@@ -163,3 +163,20 @@ pub struct Home {
         help_heading = "Cluster")]
     pub restamp_namespace: Option<Name>,
 }
+
+impl Home {
+    /// As given, else as its webhook or its Lease shows.
+    pub async fn find(
+        &self,
+        api: &Api,
+        name: &str,
+        registered: Option<&Installation>,
+    ) -> Option<Name> {
+        let shown =
+            registered.map(|found| &found.policy.own_namespace).filter(|own| !own.is_empty());
+        match self.restamp_namespace.as_ref().or(shown) {
+            Some(namespace) => Some(namespace.clone()),
+            None => Some(Lease::find(api, Some(name)).await.ok()?.pop()?.namespace),
+        }
+    }
+}

@@ -27,7 +27,7 @@ use crate::{
         namespace::{Mode, Namespace},
         template,
         tracking::Policy,
-        workload::Workload,
+        workload::{Owner, Workload},
     },
 };
 
@@ -88,7 +88,9 @@ pub async fn run(args: Args) -> Result {
     }
     let warnings = survey.finish();
 
-    let stamped = workloads.iter().filter(|workload| workload.records.stamp.is_some());
+    let stamped = workloads
+        .iter()
+        .filter(|workload| is_its_own(workload) && workload.records.stamp.is_some());
     let stamped = stamped.map(|workload| (&workload.id).into()).collect();
     let mut outcome =
         Outcome { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped };
@@ -128,8 +130,13 @@ pub async fn run(args: Args) -> Result {
     }
 }
 
+/// Knative copies a Service's annotations down to its Deployments, and would put them back.
+fn is_its_own(workload: &Workload) -> bool {
+    workload.owner != Owner::StampedWorkload
+}
+
 fn has_records(workload: &Workload) -> bool {
-    workload.records.ledger.is_some() || workload.records.status.is_some()
+    is_its_own(workload) && (workload.records.ledger.is_some() || workload.records.status.is_some())
 }
 
 /// Why the records would come back. What cannot be read here is caught after the writes.

@@ -66,4 +66,7 @@ fn each_fault_fails_its_own_check() {
 fn with_nothing_installed_it_says_so() {
     let failed = checks(&Cli::admin(ControlPlane::shared()), "absent", "failed");
     assert_eq!(failed, ["registered", "leader"]);
+    // The lines before and after these depend on the port, and on other tests' namespaces.
+    let text = Cli::admin(ControlPlane::shared()).run("doctor --name absent").stdout;
+    insta::assert_snapshot!("absent", text.lines().skip(1).take(5).collect::<Vec<_>>().join("\n"));
 }

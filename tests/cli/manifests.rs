@@ -96,8 +96,11 @@ fn standard_input_is_read_once_and_must_not_be_empty() {
 #[test]
 fn a_mistake_gets_its_file_line_and_cause_and_no_value() {
     let password = &format!("password: {PASSWORD}");
-    let edits: [(&str, &str); 19] = [
+    let edits: [(&str, &str); 22] = [
         ("level: info", "level: 3"),
+        ("kind: Deployment", "kind: Deploymnet"),
+        ("kind: Secret", "kind: Ｓecret"),
+        ("apiVersion: v1", "apiVersion:\u{a0}v1"),
         ("name: settings", "name: Settings"),
         ("replicas: 3", "replicas: \"3\""),
         ("kind: ConfigMap", "kind: configmap"),

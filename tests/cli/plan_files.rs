@@ -154,3 +154,21 @@ fn a_change_with_no_reader_in_the_files_is_not_passed_over_in_silence() {
     let [old, new] = ["1", "2"].map(|value| config_map("a", &[("k", value)]).to_string());
     assert!(plan(&old, &new, "").stderr.contains("no workload in these files reads configmap/a"));
 }
+
+#[test]
+fn a_kind_of_the_users_own_counts_once_its_kinds_file_is_given() {
+    let spec = json!({"pod": deployment("web").env_from("configmap/a")["spec"]["template"]});
+    let app = json!({"apiVersion": "example.com/v1", "kind": "App", "metadata": {"name": "web"}, "spec": spec});
+    let side = |value| format!("{}\n{app}", *config_map("a", &[("k", value)]));
+    let desk = Desk::default();
+    desk.write("old.json", side("1")).write("new.json", side("2"));
+    desk.write(
+        "kinds.yaml",
+        "- {group: example.com, version: v1, kind: App, plural: apps, template: spec.pod}",
+    );
+    let plan = |flags| {
+        effects(&document(&desk.run(&format!("plan -f new.json --from old.json -o json {flags}"))))
+    };
+    assert_eq!(plan(""), [""; 0]);
+    assert_eq!(plan("--kinds-file kinds.yaml"), ["web roll"]);
+}

@@ -105,10 +105,9 @@ pub async fn run(args: Args) -> Result {
 }
 
 async fn running_pods(survey: &Survey) -> Result<Vec<Pod>> {
-    let (query, mut pods) = ("fieldSelector=status.phase%3DRunning".into(), Vec::new());
-    let take = |json: &[u8]| pods.extend(survey::parse(json).and_then(Pod::reduce));
-    survey.list(&Resource::PODS, survey.namespace.as_deref(), Some(query), JSON, take).await?;
-    Ok(pods)
+    let query = Some("fieldSelector=status.phase%3DRunning".into());
+    let reduce = |json: &[u8]| survey::parse(json).and_then(Pod::reduce);
+    Ok(survey.reduced(&Resource::PODS, survey.namespace.as_deref(), query, reduce).await?.1)
 }
 
 async fn launched_by_reloader(

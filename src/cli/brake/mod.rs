@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Result,
-    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
+    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation},
     scope::Cluster,
     survey::{Survey, failure},
 };
@@ -50,18 +50,9 @@ impl Brake {
         };
         let installation = registered.as_ref().and_then(Option::as_ref);
         let name = name.or(installation.map(|found| found.name.as_str())).unwrap_or(DEFAULT_NAME);
-        let own = installation
-            .map(|found| found.policy.own_namespace.clone())
-            .filter(|own| !own.is_empty());
-        if let Some(namespace) = home.restamp_namespace.clone().or(own) {
-            return Self::read(api, &namespace, name).await;
-        }
         let fix = "say where it is with --restamp-namespace and --name";
-        match (
-            Lease::find(api, Some(name)).await.ok().and_then(|mut found| found.pop()),
-            &registered,
-        ) {
-            (Some(lease), _) => Self::read(api, &lease.namespace, name).await,
+        match (home.find(api, name, installation).await, &registered) {
+            (Some(namespace), _) => Self::read(api, &namespace, name).await,
             (None, Some(None)) => Err(format!("found no restamp in this cluster; {fix}").into()),
             (None, _) => {
                 survey.warn(format!(

@@ -114,17 +114,8 @@ pub async fn run(args: Args) -> Result {
     };
     let name = args.cluster.name.clone().or(installation.as_ref().map(|found| found.name.clone()));
     let name = name.unwrap_or(DEFAULT_NAME.into());
-    let own = installation
-        .as_ref()
-        .map(|found| found.policy.own_namespace.clone())
-        .filter(|own| !own.is_empty());
-    let namespace = match args.home.restamp_namespace.or(own) {
-        Some(namespace) => namespace,
-        None => {
-            let lease = Lease::find(api, Some(&name)).await.ok().and_then(|mut found| found.pop());
-            lease.map_or(DEFAULT_NAMESPACE.into(), |lease| lease.namespace)
-        }
-    };
+    let namespace =
+        args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
     let patient = Patient { api, name, namespace, installation };
 
     let (webhook, leader, rights, namespaces, pauses) = tokio::join!(

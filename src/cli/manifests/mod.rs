@@ -27,6 +27,19 @@ struct Flaw {
     cause: String,
 }
 
+impl Flaw {
+    /// For the two causes that a parser's words would not suggest.
+    fn with_hint(mut self, text: &str) -> Self {
+        let line = |back| text.lines().nth(self.line.saturating_sub(back)).unwrap_or_default();
+        if line(1).contains("{{") {
+            self.cause += "; if this is a template, render it first";
+        } else if [1, 2].into_iter().any(|back| line(back).contains('\u{a0}')) {
+            self.cause += "; replace the no-break space on this line or the one above";
+        }
+        self
+    }
+}
+
 #[derive(Clone)]
 pub enum Role {
     Namespace,
@@ -91,13 +104,7 @@ impl Reader<'_> {
 
     fn read_file(&self, name: &str, bytes: &[u8], found: &mut Manifests) -> Result<(), Flaw> {
         let text = files::decode(bytes)?;
-        let with_hint = |mut flaw: Flaw| {
-            if text.lines().nth(flaw.line.saturating_sub(1)).is_some_and(|line| line.contains("{{"))
-            {
-                flaw.cause += "; if this is a template, render it first";
-            }
-            flaw
-        };
+        let with_hint = |flaw: Flaw| flaw.with_hint(&text);
         for (index, document) in
             syntax::documents(&text).map_err(with_hint)?.into_iter().enumerate()
         {
@@ -120,8 +127,14 @@ impl Reader<'_> {
             _ => return Err(Misfit::at::<&str>(&[], "is not a Kubernetes object")),
         }
         for field in ["kind", "apiVersion"] {
-            if object[field].text().is_empty() {
+            let text = object[field].text();
+            let is_plain = |c: char| {
+                c.is_ascii_alphanumeric() || c == '-' || (field != "kind" && "./".contains(c))
+            };
+            if text.is_empty() {
                 return Err(Misfit::at(&[field], "is missing, so this is not a Kubernetes object"));
+            } else if let Some(odd) = text.chars().find(|c| !is_plain(*c)) {
+                return Err(Misfit::at(&[field], format!("cannot hold the character {odd:?}")));
             }
         }
         let (kind, version) = (object["kind"].text().to_owned(), object["apiVersion"].clone());
@@ -169,11 +182,14 @@ impl Reader<'_> {
             workloads
                 .map(|row| (row.group.as_str(), row.kind.as_str(), Role::Workload(row.clone()))),
         );
-        let mut namesakes: Vec<_> =
-            known.filter(|(_, name, _)| name.eq_ignore_ascii_case(kind.trim())).collect();
-        namesakes.sort_by_key(|(known, ..)| *known != group);
         // Custom groups have a dot, and may reuse any name.
         let is_built_in = |group: &str| !group.contains('.');
+        let is_meant = |(known, name, _): &(&str, &str, Role)| {
+            let typos = if *known == group && is_built_in(group) { 2 } else { 0 };
+            strsim::levenshtein(&name.to_lowercase(), &clipped(kind, 64).to_lowercase()) <= typos
+        };
+        let mut namesakes: Vec<_> = known.filter(is_meant).collect();
+        namesakes.sort_by_key(|(known, ..)| *known != group);
         match namesakes.into_iter().next() {
             Some((known, name, role)) if known == group && name == kind => Ok(Some(role)),
             Some((known, name, _)) if known == group => {

@@ -1,6 +1,9 @@
 //! What manifests are compared with: one namespace of a cluster, or of older manifests.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -13,7 +16,9 @@ use crate::{
     },
     cluster::{api::JSON, resource::Resource},
     rules::{
+        Name,
         digest::Key,
+        json::Lenient,
         kinds::Kind,
         source::{Source, SourceId, SourceKind, Sources},
         workload::{Workload, WorkloadId},
@@ -56,23 +61,24 @@ impl Baseline {
         new: &[&Manifest],
         key: &Key,
     ) -> Result<Self> {
-        let is_applied =
-            |name: &str| new.iter().any(|manifest| manifest.object["metadata"]["name"] == name);
+        let names = new.iter().map(|manifest| manifest.object["metadata"]["name"].text().into());
+        let applied: Arc<BTreeSet<Name>> = Arc::new(names.collect());
         let of_kind = async |kind: SourceKind| -> Result<_> {
             let (resource, mut found) = (Resource::of_source(kind), Vec::new());
             let take = |json: &[u8]| {
                 let Ok((_, id, source)) = Source::decode(kind, json, key) else { return };
                 let object =
-                    is_applied(&id.name).then(|| serde_json::from_slice::<Value>(json).ok());
+                    applied.contains(&id.name).then(|| serde_json::from_slice::<Value>(json).ok());
                 found.push((id, source, object.flatten()));
             };
             let query = (kind == SourceKind::Secret).then(|| NO_HELM_RELEASES.into());
             let listed = survey.list(&resource, Some(namespace), query, JSON, take).await?;
             Ok((listed == Found::Present(())).then_some((kind, found)))
         };
-        let reduce = |kind: &Arc<Kind>, json: &[u8]| {
+        let applied = applied.clone();
+        let reduce = move |kind: &Arc<Kind>, json: &[u8]| {
             let object = survey::parse(json)?;
-            let is_applied = is_applied(object["metadata"]["name"].as_str()?);
+            let is_applied = applied.contains(object["metadata"]["name"].text());
             let object = if is_applied { serde_json::from_slice(json).ok()? } else { object };
             Some((kind.clone(), object, is_applied))
         };

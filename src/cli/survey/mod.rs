@@ -7,13 +7,14 @@ mod slim;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{Arc, mpsc},
 };
 
 use futures::future::try_join_all;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::task::spawn_blocking;
 
 pub use self::{
     catalog::{Catalog, Presence},
@@ -34,6 +35,9 @@ use crate::{
         workload::Workload,
     },
 };
+
+/// Objects that have arrived and wait to be reduced: one page.
+const BACKLOG: usize = 500;
 
 pub struct Survey {
     pub api: Api,
@@ -109,6 +113,23 @@ impl Survey {
         self.settle(listed, &format!("list {} {}", resource.plural, place(namespace)))
     }
 
+    /// Reduces a list on another thread, so that the next page is asked for without waiting on that.
+    pub async fn reduced<T: Send + 'static>(
+        &self,
+        resource: &Resource,
+        namespace: Option<&str>,
+        query: Option<String>,
+        reduce: impl Fn(&[u8]) -> Option<T> + Send + 'static,
+    ) -> Result<(Found<()>, Vec<T>)> {
+        let (sender, objects) = mpsc::sync_channel::<Vec<u8>>(BACKLOG);
+        let worker =
+            spawn_blocking(move || objects.iter().filter_map(|json| reduce(&json)).collect());
+        let found = self
+            .list(resource, namespace, query, JSON, move |json| _ = sender.send(json.into()))
+            .await?;
+        Ok((found, worker.await?))
+    }
+
     /// Rights are checked before routes, so a kind that the cluster lacks can answer 403.
     async fn lacks(&self, resource: &Resource) -> bool {
         self.api.get::<Value>(&resource.root()).await.is_ok_and(|group| {
@@ -135,16 +156,18 @@ impl Survey {
     }
 
     /// Reduces every workload with `reduce`, and says which kinds could be listed.
-    pub async fn workloads_in<T>(
+    pub async fn workloads_in<T: Send + 'static>(
         &self,
         namespace: Option<&str>,
-        reduce: impl Fn(&Arc<Kind>, &[u8]) -> Option<T>,
+        reduce: impl Fn(&Arc<Kind>, &[u8]) -> Option<T> + Clone + Send + 'static,
     ) -> Result<(Vec<T>, Vec<Arc<Kind>>)> {
         let of_kind = async |kind: &Arc<Kind>| -> Result<_> {
-            let (resource, mut items) = (Resource::of_workload(kind), Vec::new());
-            let take = |json: &[u8]| items.extend(reduce(kind, json));
-            let found = self.list(&resource, namespace, self.label_query(), JSON, take);
-            Ok(((found.await? == Found::Present(())).then(|| kind.clone()), items))
+            let (resource, row, reduce) =
+                (Resource::of_workload(kind), kind.clone(), reduce.clone());
+            let reduce = move |json: &[u8]| reduce(&row, json);
+            let (found, items) =
+                self.reduced(&resource, namespace, self.label_query(), reduce).await?;
+            Ok(((found == Found::Present(())).then(|| kind.clone()), items))
         };
         let (kinds, items): (Vec<_>, Vec<_>) =
             try_join_all(self.kinds.iter().map(of_kind)).await?.into_iter().unzip();
