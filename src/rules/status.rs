@@ -119,6 +119,9 @@ pub struct Waiting {
     /// The id of the change that is halted, unproven or only announced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Tag>,
+    /// Stands for all that was waiting when a halt began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Tag>,
 }
 
 #[derive(Serialize, Deserialize)]

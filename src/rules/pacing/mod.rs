@@ -79,6 +79,8 @@ pub struct Candidate {
     pub moves: bool,
     /// A repair, or what `restamp release` asked for: it waits for nobody.
     pub is_urgent: bool,
+    /// The change that its status says has halted it, if it has had no new content since.
+    pub halted_by: Option<Tag>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

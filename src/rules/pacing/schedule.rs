@@ -82,6 +82,8 @@ struct Fleet<'a> {
     halted: HashSet<Change<'a>>,
     /// Changes that have, or will have, canaries to wait for.
     unproven: HashSet<Change<'a>>,
+    /// Changes that nobody has proven or released.
+    doubted: HashSet<Change<'a>>,
 }
 
 impl<'a> Fleet<'a> {
@@ -89,7 +91,14 @@ impl<'a> Fleet<'a> {
         if let Some(attempt) = &member.attempt {
             let (_, last_start) = self.shares.entry(&member.namespace).or_default();
             *last_start = attempt.at.max(*last_start);
-            self.add_evidence(scoped(member, &attempt.changes), attempt.proves, attempt.outcome);
+            // Its repair may be a new key that cures the old one, and will tell.
+            let is_in_repair = attempt.outcome == Outcome::Failed
+                && member.candidate.as_ref().is_some_and(|next| next.is_urgent);
+            self.add_evidence(
+                scoped(member, &attempt.changes),
+                attempt.proves && !is_in_repair,
+                attempt.outcome,
+            );
         }
         if let Some(candidate) = member.candidate.as_ref().filter(|_| member.is_starting) {
             self.add_evidence(
@@ -157,12 +166,21 @@ impl<'a> Fleet<'a> {
             } else if !evidence.is_proven() && (has_untried || evidence.tried() > 0) {
                 self.unproven.insert(change);
             }
+            if !evidence.is_proven() {
+                self.doubted.insert(change);
+            }
         }
     }
 
     fn verdict(&self, member: &'a Member, candidate: &Candidate) -> Verdict {
         let changes = || scoped(member, &candidate.changes);
-        if let Some(change) = changes().find(|change| self.halted.contains(change)) {
+        // A halt outlasts its failed canaries, which may be deleted or roll for something else.
+        let stays_halted = |change: &Change| {
+            candidate.halted_by == Some(change.1) && self.doubted.contains(change)
+        };
+        if let Some(change) =
+            changes().find(|change| self.halted.contains(change) || stays_halted(change))
+        {
             return Verdict::Wait(WaitReason::Halted, Some(change.1));
         }
         let unproven = || changes().filter(|change| self.unproven.contains(change));

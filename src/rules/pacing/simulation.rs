@@ -36,6 +36,7 @@ impl Simulated {
             proves: self.is_healthy,
             moves: true,
             is_urgent,
+            halted_by: None,
         });
     }
 }

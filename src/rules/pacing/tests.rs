@@ -15,6 +15,7 @@ fn waiting(edit: impl FnOnce(&mut Candidate)) -> Member {
         proves: true,
         moves: true,
         is_urgent: false,
+        halted_by: None,
     };
     edit(&mut candidate);
     Member { candidate: Some(candidate), ..Member::default() }
@@ -124,4 +125,11 @@ fn those_under_one_budget_go_one_after_another() {
 fn what_another_namespace_claims_of_a_change_counts_for_nothing() {
     let forged = Member { namespace: "other".into(), ..tried(Outcome::Failed) };
     assert_eq!(verdicts(10, 2, &[forged.clone(), forged, healthy()]), [GO_FIRST]);
+}
+
+#[test]
+fn a_halt_outlasts_its_canaries_until_one_consumer_is_healthy() {
+    let halted = waiting(|candidate| candidate.halted_by = Some(CHANGE));
+    assert_eq!(verdicts(10, 2, std::slice::from_ref(&halted)), [HALTED]);
+    assert_eq!(verdicts(10, 2, &[tried(Outcome::Healthy), halted]), [GO]);
 }

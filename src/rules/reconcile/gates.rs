@@ -7,7 +7,7 @@ use super::{
     tracked::{Tracked, Wait},
 };
 use crate::rules::{
-    digest::{Hash, Tag},
+    digest::Tag,
     notice::{Notice, Reason},
     pacing::{Candidate, Verdict},
     settings::OnChange,
@@ -57,8 +57,15 @@ pub(super) fn pass(tracked: &mut Tracked, due: Timestamp) -> Option<Start> {
     let changes = tracked.change_ids();
     let turn = facts.notes.turn.as_ref().filter(|turn| turn.is_for(&changes, &facts.policy.pacing));
     let since = since.or(tracked.decision.timer.map(|timer| timer.since())).unwrap_or(due);
+    let halt = tracked
+        .status
+        .waiting
+        .as_ref()
+        .filter(|waiting| waiting.content.is_some_and(|content| content == tracked.content()));
+    let (halted_by, is_urgent) =
+        (halt.and_then(|waiting| waiting.change), is_repair || is_released);
     tracked.decision.candidate =
-        Some(Candidate { since, changes, proves, moves, is_urgent: is_repair || is_released });
+        Some(Candidate { since, changes, proves, moves, is_urgent, halted_by });
     match *turn? {
         Turn { verdict: Verdict::Go { canary }, start: at, .. } if facts.now >= at => {
             return Some(Start { canary, ..start });
@@ -98,7 +105,7 @@ pub(super) fn brake(tracked: &Tracked) -> Option<Wait> {
 fn notify_only(tracked: &Tracked) -> Option<Wait> {
     // Naming the content makes each new value a new announcement.
     (tracked.facts.tracking.settings.on_change == OnChange::Notify).then(|| Wait {
-        change: Some(Hash::of(tracked.changes.iter().flat_map(|change| &change.ids))),
+        change: Some(tracked.content()),
         ..held(
             tracked,
             WaitReason::Notify,

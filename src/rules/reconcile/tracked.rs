@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Decision, Facts, Purpose, Write, act, follow, gates};
 use crate::rules::{
     config::Config,
-    digest::Tag,
+    digest::{Hash, Tag},
     ledger::{Change, Ledger, config_digest},
     notice::{Notice, Reason},
     pacing::Attempt,
@@ -150,6 +150,10 @@ impl<'a> Tracked<'a> {
             since: before.as_ref().map_or(to_the_millisecond(first_seen), |before| before.since),
             until: wait.until,
             change: wait.change,
+            content: (wait.reason == WaitReason::Halted).then(|| {
+                let same_halt = before.as_ref().filter(|before| before.change == wait.change);
+                same_halt.and_then(|before| before.content).unwrap_or_else(|| self.content())
+            }),
         };
         let event = match wait.reason {
             WaitReason::MissingSource => Some(Reason::SourceMissing),
@@ -185,6 +189,11 @@ impl<'a> Tracked<'a> {
             Some(last) if self.changes.is_empty() => last.cause.clone(),
             _ => clipped(&listed(&self.changes), MAX_TEXT),
         }
+    }
+
+    /// Stands for every new value that waits.
+    pub fn content(&self) -> Tag {
+        Hash::of(self.changes.iter().flat_map(|change| &change.ids))
     }
 
     /// Each source's first ids come first, so that a source with many changed keys crowds out no other.

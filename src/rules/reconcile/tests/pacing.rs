@@ -8,6 +8,7 @@ use super::{
 };
 use crate::rules::{
     brake::{Brakes, Entry},
+    digest::Hash,
     fixtures::{at, reduce},
     notice::Reason,
     pacing::Verdict,
@@ -229,4 +230,17 @@ fn what_cannot_be_done_in_place_rolls_with_the_reason() {
             && rig.records.stamp.is_some()
             && rig.status().run.is_none()
     );
+}
+
+#[test]
+fn a_halt_is_remembered_until_there_is_new_content() {
+    let halted_by = |rig: &Rig| rig.last.candidate.as_ref().unwrap().halted_by;
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Wait(WaitReason::Halted, Some(Hash([1; 6])));
+    rig.set(A, "x=bad").settle(0);
+    rig.step(50);
+    assert_eq!(halted_by(&rig), Some(Hash([1; 6])));
+    rig.set(A, "x=bad cure=1").settle(100);
+    rig.step(150);
+    assert_eq!(halted_by(&rig), None);
 }
