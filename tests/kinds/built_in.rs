@@ -17,7 +17,7 @@ fn each_kind_is_stamped_at_creation_and_once_more_for_a_change() {
         created.ok();
         ns.workload(sample)
     });
-    let stamps = workloads.each_ref().map(|workload| workload.stamp().expect(workload.path()));
+    let stamps = workloads.each_ref().map(|workload| workload.stamp().expect("a stamp"));
 
     config.set("level", "debug");
     workloads.iter().for_each(|workload| drop(workload.wait_for_event("RolledOut")));

@@ -4,6 +4,8 @@ use restamp_testkit::{Manifest, Namespace, Object, Value, Workload, deployment, 
 
 use crate::cluster::{prepare, start};
 
+const RELOADER_EXCLUDE: &str = "secretproviderclasses.exclude.reloader.stakater.com/reload";
+
 /// Two replicas that mount the SecretProviderClass `class`. Pods never become ready here, so after
 /// a rollout has begun the old two stay beside the new two.
 fn mounting(name: &str, class: &str) -> Manifest {
@@ -168,15 +170,17 @@ fn only_the_workloads_that_mount_the_class_and_do_not_ignore_it_roll() {
         mounting("api", "vault"),
         mounting("other", "cloud"),
         mounting("deaf", "vault").annotation("restamp.dev/ignore", "secretproviderclass/vault"),
+        mounting("excluded", "vault").annotation(RELOADER_EXCLUDE, "vault"),
     ]
     .map(|manifest| ns.create(manifest));
-    let [web, api, _, deaf] = workloads.each_ref().map(|one| Mount::new_pods::<2>(&ns, one, "1"));
+    let [web, api, _, deaf, excluded] =
+        workloads.each_ref().map(|one| Mount::new_pods::<2>(&ns, one, "1"));
     ns.settle();
 
-    [web, api, deaf].iter().flatten().for_each(|mount| mount.rotate("2"));
+    [web, api, deaf, excluded].iter().flatten().for_each(|mount| mount.rotate("2"));
     workloads[0].wait_for_rollouts(1);
     assert_rollouts(&ns, &workloads[1], 1, "the rotation");
-    assert_eq!(workloads.map(|workload| workload.rollouts()), [1, 1, 0, 0]);
+    assert_eq!(workloads.map(|workload| workload.rollouts()), [1, 1, 0, 0, 0]);
 }
 
 #[test]
