@@ -90,6 +90,7 @@ fn a_bad_file_stops_the_start_with_its_name_and_the_fault() {
         (good.replace("desired:", "wanted:"), "wanted"),
         (good.replace("spec.worker.template", "spec.workers[0]"), "its template"),
         (good.replace("workerpools", "worker/pools"), "WorkerPool"),
+        (good.repeat(2), "WorkerPool"),
         ("- {group: batch, version: v1, kind: Job, plural: jobs}".to_owned(), "Job"),
         (good.to_owned() + &"# padding\n".repeat(30_000), "256 KiB"),
     ] {
