@@ -25,6 +25,7 @@ mod uninstall;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use tokio::runtime::Builder;
 
 use self::{invocation::program, output::Tone};
 
@@ -116,8 +117,11 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> Result {
     _ = crate::webhook::tls::provider().install_default();
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let runtime = match command {
+        // It starts one more thread itself, for the webhook.
+        Command::Serve(_) => Builder::new_current_thread().enable_all().build()?,
+        _ => Builder::new_multi_thread().worker_threads(threads).enable_all().build()?,
+    };
     runtime.block_on(async {
         match command {
             Command::Status(args) => status::run(args).await,

@@ -2,7 +2,7 @@
 //!
 //! Each notice is an Event of its own: kube's recorder would merge two and keep the first one's text.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::{Backoff, api::Api, resource::Resource};
 use crate::{
-    ops::metrics::Metrics,
+    ops::{burst::burst, metrics::Metrics},
     rules::{
         json::Lenient,
         notice::Notice,
@@ -23,7 +23,10 @@ use crate::{
 
 /// Room for one change that rolls a very large cluster.
 const QUEUE: usize = 8192;
-const POSTS_IN_FLIGHT: usize = 2;
+const POSTS_IN_FLIGHT: usize = 4;
+/// Events wait for a lull, so that they do not slow the rollouts that they are about.
+const SILENCE: Duration = Duration::from_millis(100);
+const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const ATTEMPTS: usize = 5;
 const MAX_MESSAGE: usize = 1000;
 
@@ -76,8 +79,12 @@ impl Events {
 impl Outbox {
     /// Ends once every sender is gone and the queue is empty.
     pub async fn deliver(mut self, api: Api, metrics: Arc<Metrics>) {
-        let events = stream::poll_fn(|context| self.0.poll_recv(context));
-        events.for_each_concurrent(POSTS_IN_FLIGHT, |event| deliver(&api, &metrics, event)).await;
+        while let Some(burst) = burst(&mut self.0, SILENCE, LONGEST_DELAY).await {
+            let posts = stream::iter(burst);
+            posts
+                .for_each_concurrent(POSTS_IN_FLIGHT, |event| deliver(&api, &metrics, event))
+                .await;
+        }
     }
 }
 

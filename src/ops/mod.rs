@@ -1,5 +1,6 @@
 //! What operators see: probes, metrics, logs and notifications.
 
+pub mod burst;
 pub mod logs;
 pub mod metrics;
 pub mod notify;

@@ -14,10 +14,10 @@ use rustls::crypto::CryptoProvider;
 use serde_json::{Value, json};
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{sleep, timeout},
 };
 
-use super::metrics::Metrics;
+use super::{burst::burst, metrics::Metrics};
 use crate::rules::{
     notice::{Notice, Reason},
     text::{listed, one_line},
@@ -82,20 +82,13 @@ struct Group {
 impl Courier {
     /// Ends once every notifier is gone and the queue is empty.
     pub async fn deliver(mut self) {
-        while let Some(first) = self.inbox.recv().await {
-            let (mut groups, mut next, end) =
-                (BTreeMap::new(), Some(first), Instant::now() + LONGEST_BATCH);
-            while let Some((workload, notice)) = next {
+        while let Some(burst) = burst(&mut self.inbox, SILENCE, LONGEST_BATCH).await {
+            let mut groups = BTreeMap::new();
+            for (workload, notice) in burst {
                 let key = (notice.change.clone(), notice.reason);
-                groups
-                    .entry(key)
-                    .or_insert(Group { first: notice, workloads: Vec::new() })
-                    .workloads
-                    .push(workload.to_string());
-                next = timeout_at(end.min(Instant::now() + SILENCE), self.inbox.recv())
-                    .await
-                    .ok()
-                    .flatten();
+                let group =
+                    groups.entry(key).or_insert(Group { first: notice, workloads: Vec::new() });
+                group.workloads.push(workload.to_string());
             }
             for group in groups.into_values() {
                 if let Err(error) = self.send(group.body(self.format).to_string().into()).await {

@@ -1,17 +1,11 @@
 //! `restamp serve`: starts the parts in order, and stops them in order.
 
 mod args;
+mod front;
 mod parse;
 mod setup;
 
-use std::{
-    convert::Infallible,
-    io::ErrorKind,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    process::ExitCode,
-    sync::Arc,
-    time::Duration,
-};
+use std::{convert::Infallible, net::SocketAddr, process::ExitCode, sync::Arc, time::Duration};
 
 use tokio::{
     net::TcpListener,
@@ -23,6 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::args::Args;
+use self::front::Front;
 use super::Result;
 use crate::{
     cluster::{
@@ -56,7 +51,7 @@ struct Process {
     closing: CancellationToken,
     /// They end only by panicking, which ends the process.
     background: JoinSet<Infallible>,
-    servers: JoinSet<()>,
+    front: Front,
 }
 
 pub async fn run(args: Args) -> Result {
@@ -77,7 +72,7 @@ pub async fn run(args: Args) -> Result {
         stopping: stopping.clone(),
         closing: CancellationToken::new(),
         background: JoinSet::new(),
-        servers: JoinSet::new(),
+        front: Front::start()?,
         args,
     };
     let readiness = Readiness::default();
@@ -86,7 +81,7 @@ pub async fn run(args: Args) -> Result {
         process.work(key, address, &readiness).await?;
     }
     process.closing.cancel();
-    process.servers.join_all().await;
+    process.front.closed().await;
     tracing::info!("stopped");
     Ok(ExitCode::SUCCESS)
 }
@@ -96,7 +91,7 @@ impl Process {
     async fn start(&mut self, readiness: &Readiness) -> Result<(watch::Receiver<Key>, SocketAddr)> {
         let (api, metrics) = (self.watcher.api.clone(), self.watcher.metrics.clone());
         let own_user = setup::own_user(&api).await?;
-        let ops = bind("--ops-listen", self.args.ops_listen()).await?;
+        let ops = self.front.bind("--ops-listen", self.args.ops_listen()).await?;
         let ops_address = ops.local_addr()?;
         self.serve(probes::routes(readiness.clone(), metrics.clone()), None, ops);
         if self.args.observe {
@@ -104,7 +99,7 @@ impl Process {
             return Ok((watch::channel(key::ephemeral()).1, ops_address));
         }
 
-        let listener = bind("--listen", self.args.listen()).await?;
+        let listener = self.front.bind("--listen", self.args.listen()).await?;
         let (served, address) = (Arc::default(), listener.local_addr()?);
         let mut certificates =
             setup::certificates(&self.args, &self.policy, &self.kinds, &self.watcher, &served);
@@ -128,7 +123,7 @@ impl Process {
             name: self.args.name.clone(),
             own_user,
             index: self.index.clone(),
-            reader: Reader::new(api),
+            reader: Reader::new(self.front.connect(self.args.connection.clone()).await?),
             key: key.clone(),
             kinds: self.kinds.clone(),
             policy: self.policy.clone(),
@@ -227,23 +222,8 @@ impl Process {
     ) {
         let (metrics, draining, stop) =
             (self.watcher.metrics.clone(), self.stopping.clone(), self.closing.clone());
-        self.servers.spawn(Server { routes, tls, metrics, draining, stop }.run(listener));
+        self.front.serve(Server { routes, tls, metrics, draining, stop }, listener);
     }
-}
-
-async fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
-    let bound = match TcpListener::bind(address).await {
-        // A host without IPv6 has no wildcard for both families.
-        Err(error)
-            if address.ip() == Ipv6Addr::UNSPECIFIED && error.kind() != ErrorKind::AddrInUse =>
-        {
-            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
-        }
-        bound => bound,
-    };
-    bound.map_err(|error| {
-        format!("cannot listen on {address}: {error}; choose another {flag}").into()
-    })
 }
 
 fn on_signal() -> Result<CancellationToken> {
