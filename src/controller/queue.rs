@@ -65,6 +65,8 @@ impl<'a> Queue<'a> {
                     (job, result)
                 });
             }
+            // A busy loop would keep the Lease, which shares this task, from being renewed or seen to end.
+            tokio::task::yield_now().await;
         }
         _ = timeout(DRAIN, jobs.count()).await;
     }
