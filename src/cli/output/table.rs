@@ -43,6 +43,10 @@ impl Table {
         Self { indent: 2, ..self }
     }
 
+    pub fn at_least(self, widths: &[usize]) -> Self {
+        Self { widths: widths.into(), ..self }
+    }
+
     /// Leaves out the column under this heading unless `is_shown`.
     pub fn showing(mut self, heading: &str, is_shown: bool) -> Self {
         let column = self.rows[0].iter().position(|cell| cell.text == heading);

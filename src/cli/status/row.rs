@@ -77,6 +77,13 @@ impl Row {
         Self { subject: (&workload.id).into(), state, why, status }
     }
 
+    /// A status also holds pacing's own notes, whose changes a table would not show.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        let acted = |row: &Self| row.status.last.as_ref().map(|last| last.at);
+        (self.state, &self.why, &self.status.waiting, acted(self))
+            == (other.state, &other.why, &other.status.waiting, acted(other))
+    }
+
     pub fn table(has_namespaces: bool, is_wide: bool) -> Table {
         Table::new(&[
             "NAMESPACE",

@@ -30,6 +30,8 @@ use crate::{
 };
 
 const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
+/// Room for any state and age, so that later rows do not shift the columns.
+const WIDTHS: [usize; 6] = [0, 0, 9, 8, 7, 16];
 
 enum News {
     Namespace(Value),
@@ -71,7 +73,8 @@ pub async fn run(
     }
 
     let is_wide = format == Format::Wide;
-    let mut table = Row::table(namespace.is_none(), is_wide);
+    let is_table = is_wide || format == Format::Text;
+    let mut table = Row::table(namespace.is_none(), is_wide).at_least(&WIDTHS);
     let mut shown: BTreeMap<WorkloadId, Row> = BTreeMap::new();
     let mut touched: Vec<WorkloadId> = workloads.keys().cloned().collect();
     let mut rollouts = BTreeMap::new();
@@ -101,7 +104,9 @@ pub async fn run(
             let Some(row) = row.filter(|row| filter.shows(row) || before.is_some()) else {
                 continue;
             };
-            if before.as_ref() != Some(&row) {
+            if !before.is_some_and(
+                |before| if is_table { before.looks_like(&row) } else { before == row },
+            ) {
                 match format {
                     Format::Text | Format::Wide => table.row(row.cells(is_wide)),
                     Format::Json => text += &(serde_json::to_string(&row)? + "\n"),
@@ -112,7 +117,7 @@ pub async fn run(
                 shown.insert(id, row);
             }
         }
-        if matches!(format, Format::Text | Format::Wide) {
+        if is_table {
             text = table.render();
         }
         if !output::print(&text)? {
