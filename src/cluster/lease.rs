@@ -10,7 +10,7 @@ use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
     api::{Api, Error},
@@ -40,7 +40,7 @@ impl Election {
     pub async fn win(&self) -> Term<'_> {
         let mut unchanged_since = None;
         loop {
-            let attempt = timeout(self.attempt_limit(), self.try_take(&mut unchanged_since)).await;
+            let attempt = timeout(self.tenure(), self.try_take(&mut unchanged_since)).await;
             match attempt.unwrap_or(Err(Error::Timeout)) {
                 Ok(Some(term)) => return term,
                 Ok(None) => {}
@@ -89,7 +89,7 @@ impl Election {
         spec.holder_identity = Some(self.identity.clone());
         spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
         spec.renew_time = Some(MicroTime(Timestamp::now()));
-        let deadline = Instant::now() + self.duration * 2 / 3;
+        let deadline = Instant::now() + self.tenure();
         let lease = match lease.metadata.resource_version {
             Some(_) => self.api.replace(&self.path(), &lease).await?,
             None => {
@@ -111,8 +111,13 @@ impl Election {
         self.duration / 8
     }
 
-    /// Leaves time for a second attempt before the deadline.
-    fn attempt_limit(&self) -> Duration {
+    /// How long one claim lets this process lead.
+    fn tenure(&self) -> Duration {
+        self.duration * 2 / 3
+    }
+
+    /// After this long, a request may have been lost.
+    fn patience(&self) -> Duration {
         self.duration / 4
     }
 }
@@ -121,17 +126,27 @@ impl Term<'_> {
     /// Renews the Lease, and returns as soon as this process may no longer act as the leader.
     pub async fn hold(&mut self) {
         loop {
+            let due = self.deadline - self.election.tenure() + self.election.interval();
+            // The first attempt is not given up: on a slow API server the second is no faster.
             let renewal = async {
-                sleep(self.election.interval()).await;
-                timeout(self.election.attempt_limit(), self.renew())
-                    .await
-                    .unwrap_or(Err(Error::Timeout))
+                tokio::select! {
+                    term = self.renew_from(due) => term,
+                    term = self.renew_from(due.max(Instant::now()) + self.election.patience()) => term,
+                }
             };
-            match timeout_at(self.deadline, renewal).await {
-                Ok(Ok(Some(term))) => (self.lease, self.deadline) = (term.lease, term.deadline),
-                Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease"),
-                Ok(Ok(None)) | Err(_) => return,
+            let Ok(Some(term)) = timeout_at(self.deadline, renewal).await else { return };
+            (self.lease, self.deadline) = (term.lease, term.deadline);
+        }
+    }
+
+    async fn renew_from(&self, start: Instant) -> Option<Term<'_>> {
+        sleep_until(start).await;
+        loop {
+            match self.renew().await {
+                Ok(term) => return term,
+                Err(error) => tracing::warn!(%error, "cannot renew the Lease"),
             }
+            sleep(self.election.interval()).await;
         }
     }
 
@@ -168,7 +183,7 @@ impl Term<'_> {
             Ok(())
         };
         if let Err(error) =
-            timeout(self.election.attempt_limit(), release).await.unwrap_or(Err(Error::Timeout))
+            timeout(self.election.patience(), release).await.unwrap_or(Err(Error::Timeout))
         {
             tracing::warn!(%error, "cannot release the Lease");
         }

@@ -1,12 +1,14 @@
 //! Every replica admits, and one writes.
 
+use std::time::Duration;
+
 use restamp_testkit::{
     ApiRequest, Fault, LEDGER, Object, Proxy, STAMP, deployment, json, path, wait_until,
 };
 
 use crate::{
     pair::Replica,
-    scene::{app, namespace, pair, wait_until_back, writes_to},
+    scene::{app, behind_proxy, namespace, pair, wait_until_back, writes_to},
     traffic::Traffic,
 };
 
@@ -102,6 +104,26 @@ fn a_leader_that_was_frozen_past_its_deadline_writes_nothing_when_it_wakes() {
     web.wait_for_rollouts(1);
     ns.settle();
     assert_eq!((old.leads(), old.proxy.count(is_rollout)), (false, 0));
+}
+
+#[test]
+fn the_lease_is_won_and_kept_through_slow_answers_and_a_lost_request() {
+    let (_ns, options) = namespace();
+    let (restamp, proxy) = behind_proxy(options.flag("--lease-duration", "6s"));
+    let renewals = || proxy.count(|request| request.is("update", "leases"));
+
+    restamp.kill();
+    let terms = restamp.logged("leading").len();
+    let slow = proxy.inject(Fault::Delay(Duration::from_millis(800)), |r| r.resource == "leases");
+    restamp.respawn();
+    wait_until("it to lead", || restamp.logged("leading").len() > terms);
+    slow.lift();
+
+    let lost = proxy.inject_times(1, Fault::Hold, |request| request.is("update", "leases"));
+    lost.wait_for_hits(1);
+    let before = renewals();
+    wait_until("more renewals", || renewals() >= before + 4);
+    assert!(!restamp.logs().contains("lost the Lease"));
 }
 
 #[test]
