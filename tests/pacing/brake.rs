@@ -1,12 +1,22 @@
 //! The pause ConfigMap, and the commands that edit it.
 
-use restamp_testkit::{Source, config_map};
+use restamp_testkit::{Source, config_map, run};
 
-use crate::scene::{Scene, waits};
+use crate::{
+    BINARY,
+    nodes::CRASH,
+    scene::{Scene, ends, split, waits},
+};
 
 fn pause_by_hand(scene: &Scene, key: &str) -> Source {
     let own = scene.ns.plane().namespace_named(&scene.restamp.namespace(), None);
     own.create_source(config_map(&format!("{}-pause", scene.restamp.name()), &[(key, "sale")]))
+}
+
+fn command(scene: &Scene, words: &[&str]) {
+    let mut command = scene.ns.plane().command(BINARY);
+    command.args(words).args(["--name", scene.restamp.name(), "--namespace", scene.ns.name()]);
+    run(&mut command, "").ok();
 }
 
 #[test]
@@ -25,4 +35,25 @@ fn a_pause_outlasts_a_restart_delays_no_users_write_and_ends_with_its_config_map
     brake.delete();
     scene.ns.settle();
     assert_eq!((web.rollouts(), api.rollouts()), (1, 1));
+}
+
+#[test]
+fn a_release_takes_one_workload_past_a_halt_and_a_pause_holds_even_the_repair() {
+    let scene = Scene::start(&[("--canaries", "1")]);
+    let fleet = scene.fleet(3);
+    scene.change(CRASH);
+    let (canary, spared) = split(&fleet, "halted");
+
+    command(&scene, &["release", "deployment", spared[0].name()]);
+    spared[0].wait_for_rollouts(1);
+    ends(spared[0], "failed");
+    assert_eq!(spared[1].rollouts(), 0);
+
+    command(&scene, &["pause"]);
+    scene.change("fixed");
+    fleet.iter().for_each(|workload| _ = waits(workload, "paused"));
+    assert_eq!(canary[0].rollouts(), 1);
+
+    command(&scene, &["resume"]);
+    fleet.iter().for_each(|workload| _ = ends(workload, "healthy"));
 }

@@ -64,7 +64,8 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
     nodes.resume(&fleet);
 
     wait_for_count("the rest to be halted", SIZE - 2, is_halted);
-    assert_eq!((count(|one| rollouts(one) > 0), count(|one| !is_healthy(one))), (2, 2));
+    wait_for_count("the rest to be seen healthy", SIZE - 2, is_healthy);
+    assert_eq!(count(|one| rollouts(one) > 0), 2);
 
     config.set("level", "fixed");
     wait_for_count("the fix to reach all", SIZE, |one| {

@@ -6,7 +6,7 @@ use restamp::rules::{
 };
 use serde_json::{Value, json};
 
-use crate::{targets::plain, world};
+use crate::world::{self, PLAIN};
 
 const SETTINGS: &[&str] = &[
     "restamp.dev/enabled=true\0restamp.dev/quiet-period=1m 30s\0restamp.dev/max-wait=2h",
@@ -29,8 +29,7 @@ pub fn settings() -> Vec<String> {
 }
 
 fn before_and_after() -> [Records; 2] {
-    let before = Records { ledger: world::old_ledger(&plain()), ..Records::default() };
-    [before.clone(), world::control(&plain(), before)]
+    [PLAIN.old_records.clone(), PLAIN.control(PLAIN.old_records.clone())]
 }
 
 pub fn ledger() -> Vec<String> {

@@ -1,8 +1,9 @@
 //! What must hold for any input. Each function is a fuzz target: it panics on a fault.
 
+use std::sync::LazyLock;
+
 use restamp::{
     rules::{
-        kinds::Kinds,
         ledger::{self, Stored},
         pattern::Pattern,
         reload::Actions,
@@ -14,7 +15,7 @@ use restamp::{
 };
 use serde_json::{Value, json};
 
-use crate::world;
+use crate::world::{self, KINDS, PLAIN, World};
 
 pub type Target = fn(&[u8]);
 
@@ -33,15 +34,12 @@ pub fn settings(input: &[u8]) {
     }
 
     let annotations = Value::from_iter(pairs().map(|(key, value)| (key.to_owned(), json!(value))));
-    let workload = world::reduce(&world::deployment(&annotations, &annotations));
-    let settings = world::tracking(&workload).settings;
+    let world = World::annotated(&annotations);
+    let settings = &world.tracking.settings;
     assert!(settings.problems.iter().all(|problem| problem.message.len() < 4096));
     let opening = settings.window.around(world::now());
     assert!(!opening.is_empty() && world::now() < opening.end, "{opening:?}");
-    world::control(
-        &workload,
-        Records { ledger: world::old_ledger(&workload), ..Records::default() },
-    );
+    world.control(world.old_records.clone());
 }
 
 pub fn ledger(input: &[u8]) {
@@ -52,7 +50,7 @@ pub fn ledger(input: &[u8]) {
         assert!(encoded.len() <= ledger::MAX_BYTES);
         assert_eq!(again.encode(), encoded);
     }
-    world::control(&plain(), Records { ledger: Some(text.into()), ..Records::default() });
+    PLAIN.control(Records { ledger: Some(text.into()), ..Records::default() });
 }
 
 pub fn status(input: &[u8]) {
@@ -60,28 +58,26 @@ pub fn status(input: &[u8]) {
     let status = Status::parse(Some(&text));
     assert_eq!(Status::parse(status.encode().as_deref()), status);
 
-    let paced = json!({"restamp.dev/min-interval": "1h", "restamp.dev/window": "Sun 02:00-04:00 Europe/Berlin"});
-    let in_place = json!({"restamp.dev/on-change": "evict"});
-    for annotations in [json!({}), paced, in_place] {
-        let workload = world::reduce(&world::deployment(&annotations, &json!({})));
-        let ledger = world::old_ledger(&workload);
-        world::control(
-            &workload,
-            Records { stamp: None, ledger, status: Some(text.as_ref().into()) },
-        );
+    static OTHERS: LazyLock<[World; 2]> = LazyLock::new(|| {
+        let window = "Sun 02:00-04:00 Europe/Berlin";
+        let paced = json!({"restamp.dev/min-interval": "1h", "restamp.dev/window": window});
+        [paced, json!({"restamp.dev/on-change": "evict"})].each_ref().map(World::annotated)
+    });
+    for world in OTHERS.iter().chain([&*PLAIN]) {
+        world.control(Records { status: Some(text.as_ref().into()), ..world.old_records.clone() });
     }
 }
 
 /// A patch that does not apply would fail the user's write.
 pub fn review(input: &[u8]) {
-    let Ok(Review { uid, subject }) = Review::parse(input, &Kinds::built_in()) else { return };
+    let Ok(Review { uid, subject }) = Review::parse(input, &KINDS) else { return };
     let write = match subject {
         Subject::Workload(write) => write,
         Subject::Other(warnings) => return check_answer(&uid, &warnings),
         _ => return,
     };
     check_answer(&uid, &write.advice);
-    world::control(&write.sent, write.sent.records.clone());
+    World::of(write.sent.clone()).control(write.sent.records.clone());
 
     // Serde also takes an array in place of a struct, which no API server sends.
     let sent = &serde_json::from_slice::<Value>(input).unwrap_or_default()["request"]["object"];
@@ -101,8 +97,4 @@ fn check_answer(uid: &str, warnings: &[String]) {
     assert!(answer["response"]["allowed"] == true && answer["response"]["uid"] == uid);
     let mut warnings = answer["response"]["warnings"].as_array().into_iter().flatten();
     assert!(warnings.all(|warning| !warning.as_str().unwrap().contains(char::is_control)));
-}
-
-pub fn plain() -> Workload {
-    world::reduce(&world::deployment(&json!({}), &json!({})))
 }

@@ -1,5 +1,7 @@
 //! One Deployment and its sources, to take parsed text on through the rules that act on it.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use restamp::rules::{
     config::Config,
@@ -11,7 +13,7 @@ use restamp::rules::{
     pacing::Limits,
     reconcile::{self, Facts, Notes},
     source::{Source, SourceKind, Sources},
-    tracking::{Policy, Tracking},
+    tracking::{Policy, Tracking, Untracked},
     workload::{Records, Workload},
 };
 use serde_json::{Value, json};
@@ -20,12 +22,22 @@ pub const NAMESPACE: &str = "shop";
 /// Enough to wait for quiet, to act, and to see the action through.
 const STEPS: usize = 5;
 
-pub fn now() -> Timestamp {
-    "2026-03-28T12:00:00Z".parse().unwrap()
+static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(&[7; 32]));
+pub static KINDS: LazyLock<Kinds> = LazyLock::new(Kinds::built_in);
+static OLD_AND_NEW: LazyLock<[Sources; 2]> = LazyLock::new(|| ["b2xk", "bmV3"].map(sources));
+pub static PLAIN: LazyLock<World> = LazyLock::new(|| World::annotated(&json!({})));
+
+/// A workload whose Secret has just changed.
+pub struct World {
+    workload: Workload,
+    pub tracking: Tracking,
+    config: Result<Config, Untracked>,
+    /// As they were before the change.
+    pub old_records: Records,
 }
 
-fn key() -> Key {
-    Key::new(&[7; 32])
+pub fn now() -> Timestamp {
+    "2026-03-28T12:00:00Z".parse().unwrap()
 }
 
 /// In the middle of a rollout, which is when the most rules apply.
@@ -47,15 +59,6 @@ pub fn deployment(own: &Value, of_template: &Value) -> Value {
     })
 }
 
-pub fn reduce(object: &Value) -> Workload {
-    Workload::reduce(Kinds::built_in().find("apps", "Deployment").unwrap(), object).unwrap()
-}
-
-pub fn tracking(workload: &Workload) -> Tracking {
-    let namespace = json!({"metadata": {"labels": {"restamp.dev/enabled": "true"}}});
-    Tracking::of(workload, &Namespace::reduce(&namespace), &policy())
-}
-
 /// With no cap, so that no decision waits for a turn, but following each rollout to its outcome.
 fn policy() -> Policy {
     let pacing =
@@ -63,22 +66,17 @@ fn policy() -> Policy {
     Policy { pacing, allow_reload: true, ..Policy::default() }
 }
 
-/// The config of a workload whose Secret holds `password`, in base64. `None` if it is untracked.
-pub fn config(workload: &Workload, password: &str) -> Option<Config> {
+/// With this password, in base64.
+fn sources(password: &str) -> Sources {
     let source = |kind, name, data| {
         let object = json!({"metadata": {"namespace": NAMESPACE, "name": name}, "data": data});
-        let (_, id, source) = Source::decode(kind, object.to_string().as_bytes(), &key()).unwrap();
+        let (_, id, source) = Source::decode(kind, object.to_string().as_bytes(), &KEY).unwrap();
         (id, source.into())
     };
-    let sources = Sources::from_iter([
+    Sources::from_iter([
         source(SourceKind::ConfigMap, "app", json!({"level": "info"})),
         source(SourceKind::Secret, "db", json!({"password": password})),
-    ]);
-    Some(Config::observe(&key(), NAMESPACE, &tracking(workload).selection.ok()?, &sources))
-}
-
-pub fn old_ledger(workload: &Workload) -> Option<Box<str>> {
-    config(workload, "b2xk").map(|config| Ledger::new(&config, None).encode())
+    ])
 }
 
 pub fn with_records(mut object: Value, records: &Records) -> Value {
@@ -88,48 +86,63 @@ pub fn with_records(mut object: Value, records: &Records) -> Value {
     object
 }
 
-/// Runs the controller's rules after a change of password, and returns the records that they leave.
-pub fn control(workload: &Workload, mut records: Records) -> Records {
-    let (tracking, config) = (tracking(workload), config(workload, "bmV3"));
-    let (mut notes, mut now, mut rollouts) = (Notes::default(), now(), 0);
-    for _ in 0..STEPS {
-        let decision = reconcile::decide(&Facts {
-            workload,
-            records: &records,
-            tracking: &tracking,
-            config: tracking
-                .selection
-                .as_ref()
-                .map(|_| config.as_ref().unwrap())
-                .map_err(|why| *why),
-            policy: &policy(),
-            brakes: &Default::default(),
-            notes: &notes,
-            progress: None,
-            now,
-        });
-        notes.timer = decision.timer;
-        match (decision.write, decision.wake) {
-            (Some(write), _) => {
-                let written = [&write.records.ledger, &write.records.status];
-                for (text, before) in written.into_iter().zip([&records.ledger, &records.status]) {
-                    let length = text.as_ref().map_or(0, |text| text.len());
-                    assert!(
-                        text == before || length <= ledger::MAX_BYTES,
-                        "it wrote {length} bytes"
-                    );
-                }
-                rollouts += usize::from(write.records.stamp != records.stamp);
-                records = write.records;
-            }
-            (None, Some(wake)) => {
-                assert!(wake > now, "it would spin, waking at {wake}");
-                // No clock gets near the end of time, though a setting may name it.
-                now = wake.min(now + jiff::SignedDuration::from_hours(400 * 24));
-            }
-            (None, None) => break,
-        }
+impl World {
+    pub fn annotated(annotations: &Value) -> Self {
+        let kind = KINDS.find("apps", "Deployment").unwrap();
+        Self::of(Workload::reduce(kind, &deployment(annotations, annotations)).unwrap())
     }
-    assert!(rollouts <= 1, "one change cost {rollouts} rollouts");
-    records
+
+    pub fn of(workload: Workload) -> Self {
+        let namespace = json!({"metadata": {"labels": {"restamp.dev/enabled": "true"}}});
+        let tracking = Tracking::of(&workload, &Namespace::reduce(&namespace), &policy());
+        let [old, config] = OLD_AND_NEW.each_ref().map(|sources| {
+            let selection = tracking.selection.as_ref().map_err(|why| *why)?;
+            Ok(Config::observe(&KEY, NAMESPACE, selection, sources))
+        });
+        let ledger = old.ok().map(|old| Ledger::new(&old, None).encode());
+        Self { workload, tracking, config, old_records: Records { ledger, ..Records::default() } }
+    }
+
+    /// Runs the controller's rules, and returns the records that they leave.
+    pub fn control(&self, mut records: Records) -> Records {
+        let (mut notes, mut now, mut rollouts) = (Notes::default(), now(), 0);
+        for _ in 0..STEPS {
+            let decision = reconcile::decide(&Facts {
+                workload: &self.workload,
+                records: &records,
+                tracking: &self.tracking,
+                config: self.config.as_ref().map_err(|why| *why),
+                policy: &policy(),
+                brakes: &Default::default(),
+                notes: &notes,
+                progress: None,
+                now,
+            });
+            notes.timer = decision.timer;
+            match (decision.write, decision.wake) {
+                (Some(write), _) => {
+                    let written = [&write.records.ledger, &write.records.status];
+                    for (text, before) in
+                        written.into_iter().zip([&records.ledger, &records.status])
+                    {
+                        let length = text.as_ref().map_or(0, |text| text.len());
+                        assert!(
+                            text == before || length <= ledger::MAX_BYTES,
+                            "it wrote {length} bytes"
+                        );
+                    }
+                    rollouts += usize::from(write.records.stamp != records.stamp);
+                    records = write.records;
+                }
+                (None, Some(wake)) => {
+                    assert!(wake > now, "it would spin, waking at {wake}");
+                    // No clock gets near the end of time, though a setting may name it.
+                    now = wake.min(now + jiff::SignedDuration::from_hours(400 * 24));
+                }
+                (None, None) => break,
+            }
+        }
+        assert!(rollouts <= 1, "one change cost {rollouts} rollouts");
+        records
+    }
 }

@@ -1,0 +1,15 @@
+//! Inputs that once broke a target.
+
+use jiff::Timestamp;
+
+use crate::{seeds, targets, world};
+
+#[test]
+fn a_status_with_times_at_either_end_of_time_overflows_nothing() {
+    for seed in seeds::status() {
+        for edge in [Timestamp::MIN, Timestamp::MAX] {
+            targets::status(seed.replace("2026-03-28T12:00:10Z", &edge.to_string()).as_bytes());
+            targets::status(seed.replace(&world::now().to_string(), &edge.to_string()).as_bytes());
+        }
+    }
+}
