@@ -1,6 +1,6 @@
 //! Canaries, halts and repairs.
 
-use restamp_testkit::{PodState, Workload, deployment, json, wait_until};
+use restamp_testkit::{PodState, Workload, deployment, json, secret, wait_until};
 
 use crate::{
     nodes::CRASH,
@@ -66,6 +66,28 @@ fn a_halt_outlasts_a_restart_and_the_undo_of_a_canary() {
     scene.wait_for_metric("halted_changes", &[], 1);
     scene.ns.settle();
     assert!(spared.iter().all(|workload| workload.rollouts() == 0));
+}
+
+#[test]
+fn a_halt_outlasts_what_happens_to_its_canaries() {
+    let scene = Scene::start(&[]);
+    let reader = |name: &str| {
+        scene.ns.secret(name, &[]);
+        scene.add(deployment(name).env_from(&format!("secret/{name}")))
+    };
+    let fleet = ["a", "b", "c", "d"].map(reader);
+    scene.wait_until_healthy(&fleet);
+    scene.change(CRASH);
+    let (canaries, spared) = split(&fleet, "halted");
+
+    canaries[0].delete();
+    scene.ns.source(secret(canaries[1].name(), &[])).set("token", "rotated");
+    canaries[1].wait_for_rollouts(2);
+    ends(canaries[1], "failed");
+
+    scene.ns.settle();
+    assert!(spared.iter().all(|workload| workload.rollouts() == 0));
+    scene.wait_for_metric("stale_workloads", &[("reason", "halted")], 2);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{ControlPlane, Restamp, STATUS, Value, deployment, wait_for_eq, wait_within};
+use restamp_testkit::{ControlPlane, Restamp, STATUS, Value, deployment, wait_until, wait_within};
 
 use crate::{
     BINARY,
@@ -30,7 +30,7 @@ fn is_halted(deployment: &Value) -> bool {
 fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_all() {
     let ns = ControlPlane::shared().namespace();
     let options = Restamp::builder(BINARY, ns.plane()).only(&[&ns]);
-    let options = paced(options);
+    let options = paced(options).flag("--lease-duration", "8s");
     let (pair, nodes) = (Pair::start(ns.plane(), |_| options.clone()), Nodes::start(&[&ns]));
     let config = ns.config_map("app", &[("level", "info")]);
     let create = |at| ns.create(deployment(&format!("web-{at}")).env_from("configmap/app"));
@@ -52,15 +52,11 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
 
     // The leader dies with its canaries in flight and their outcome unknown.
     nodes.stall(&fleet);
-    let (leader, follower) = pair.roles();
     config.set("level", CRASH);
-    wait_within(LONG_PATIENCE, "a canary", || {
-        let started =
-            leader.restamp.metrics().sum("restamp_actions_total", &[("action", "rollout")]);
-        if started > 0.0 { Ok(()) } else { Err(String::new()) }
-    });
+    wait_until("a canary", || count(|one| rollouts(one) > 0) > 0);
+    let (leader, follower) = pair.roles();
     leader.restamp.kill();
-    wait_for_eq("the other's leadership", true, || follower.leads());
+    wait_until("the other to lead", || follower.leads());
     nodes.resume(&fleet);
 
     wait_for_count("the rest to be halted", SIZE - 2, is_halted);

@@ -113,13 +113,18 @@ fn a_review_past_the_size_limit_is_refused_before_it_is_read() {
 fn slow_large_reviews_do_not_keep_usual_ones_waiting() {
     let (ns, options) = namespace();
     let (restamp, refused) = (options.start(), [("outcome", "refused")]);
-    let (webhook, mut slow) = (restamp.webhook(), Vec::new());
+    let (webhook, head) = (restamp.webhook(), announcing(MAX_REVIEW));
+    let refusals = || restamp.metrics().sum("restamp_admissions_total", &refused);
     // On a busy machine the slow ones may time out first, which shows nothing.
     let overtook = (0..5).any(|_| {
-        let before = restamp.metrics().sum("restamp_admissions_total", &refused);
-        slow.extend((0..6).map(|_| begin(&restamp, &announcing(MAX_REVIEW))));
-        webhook.post("/mutate", &review(&ns)).is_ok()
-            && restamp.metrics().sum("restamp_admissions_total", &refused) == before
+        let mut slow: Vec<_> = (0..5).map(|_| begin(&restamp, &head[..1])).collect();
+        let before = refusals();
+        slow.iter_mut().for_each(|stream| _ = stream.write_all(&head.as_bytes()[1..]));
+        let overtook = webhook.post("/mutate", &review(&ns)).is_ok() && refusals() == before;
+        if !overtook {
+            slow.into_iter().for_each(|stream| _ = last_words(stream));
+        }
+        overtook
     });
     assert!(overtook);
 }

@@ -38,7 +38,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         .without("--max-rollouts")
         .without("--canaries")
         .flag("--canary-soak", "500ms")
-        .flag("--lease-duration", "3s")
+        .flag("--lease-duration", "5s")
         .flag("--watch-timeout", "3s")
         .flag("--log-level", "trace");
     let pair = Pair::start(&plane, |_| options.clone());
