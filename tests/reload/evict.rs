@@ -1,0 +1,52 @@
+//! `on-change: evict`, against the real Eviction API and disruption controller.
+
+use restamp_testkit::{FakeKubelet, PodState, json, stateful_set, wait_for_eq, wait_until};
+
+use crate::stage::{ON_CHANGE, Stage, name, shared};
+
+#[test]
+fn an_eviction_waits_for_the_budget_and_leaves_the_template_alone() {
+    let stage = Stage::shared(|web| web.replicas(2).annotation(ON_CHANGE, "evict"));
+    let budget = stage.ns.create(json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": "web"},
+        "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}},
+    }));
+    let (before, spec) = (stage.uids(), stage.web.get()["spec"].take());
+
+    stage.config.set("level", "debug");
+    stage.wait_for_status("the budget", |status| status["waiting"].to_string().contains("budget"));
+    assert_eq!(stage.uids(), before);
+
+    budget.patch(json!({"spec": {"minAvailable": 1}}));
+    stage.wait_until_done("evict");
+    assert!(stage.uids().iter().all(|uid| !before.contains(uid)));
+    assert_eq!((stage.web.get()["spec"].take(), stage.web.rollouts()), (spec, 0));
+}
+
+#[test]
+fn an_on_delete_stateful_set_is_replaced_from_the_top_each_pod_once() {
+    let ns = shared().plane().namespace();
+    let (sender, started) = std::sync::mpsc::channel();
+    let _kubelet = FakeKubelet::start(ns.plane(), ns.name(), move |pod| {
+        let _ = sender.send((pod["metadata"]["uid"].clone(), name(pod).to_owned()));
+        PodState::Ready
+    });
+    let config = ns.config_map("app", &[("level", "info")]);
+    let db =
+        stateful_set("db").replicas(3).env_from("configmap/app").annotation(ON_CHANGE, "evict");
+    let db = ns.create(db.merge(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}})));
+    wait_for_eq("ready pods", 3, || db.get()["status"]["readyReplicas"].take());
+
+    config.set("level", "debug");
+    wait_until("the eviction to end", || {
+        let status = db.status();
+        status["last"]["action"] == "evict" && status["waiting"].is_null()
+    });
+    let mut started: Vec<_> = started.try_iter().collect();
+    started.dedup();
+    let names: Vec<&str> = started.iter().map(|(_, name)| name.as_str()).collect();
+    assert_eq!(names, ["db-0", "db-1", "db-2", "db-2", "db-1", "db-0"]);
+    assert_eq!(db.rollouts(), 0);
+}

@@ -1,0 +1,10 @@
+//! Reloading and evicting, as far as they can be shown with no kubelet. tests/e2e has the rest.
+
+mod delivery;
+mod evict;
+mod fallback;
+mod http;
+mod sidecar;
+mod stage;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
