@@ -116,7 +116,7 @@ fn survey<'a>(
     let mut touched_anywhere = Targets::new();
     pods.iter().for_each(|pod| merge(&mut touched_anywhere, &Record::touched_in(pod, job.run)));
     let entry = |pod: &'a Pod| {
-        let (name, record) = (pod.name(), Record::of(pod, job.run));
+        let (name, record) = (pod.name(), Record::of(pod, job.run, now));
         if pod.is_unscheduled() || pod.created() >= job.run.fresh_from() {
             return Ok(Entry {
                 pod,

@@ -67,7 +67,8 @@ impl Run {
 
     /// Pods created from this time on start with the config. Creation times are whole seconds.
     pub fn fresh_from(&self) -> Timestamp {
-        whole_second(self.since) + SignedDuration::from_secs(1)
+        let next = whole_second(self.since).checked_add(SignedDuration::from_secs(1));
+        next.unwrap_or(Timestamp::MAX)
     }
 
     /// Whether a pod created then may have started with a config that the run has since left.

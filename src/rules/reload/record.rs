@@ -24,6 +24,8 @@ const SETTLE: SignedDuration = SignedDuration::from_secs(2);
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
 /// On top of the grace period: the kubelet delays a restart that follows another.
 const RESTART_SLACK: SignedDuration = SignedDuration::from_secs(30);
+/// Between the replica that wrote a record and the one that reads it.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -64,9 +66,13 @@ impl Record {
         serde_json::from_str(text).ok().filter(|record: &Self| record.run.began == run.began)
     }
 
-    /// The pod's progress towards the run's present config.
-    pub fn of(pod: &Pod, run: &Run) -> Option<Self> {
-        Self::any_of(pod, run).filter(|record| record.run == *run)
+    /// The pod's progress towards the run's present config. One dated in the future would never be due.
+    pub fn of(pod: &Pod, run: &Run, now: Timestamp) -> Option<Self> {
+        let is_past = |record: &Self| {
+            let latest = record.at.max(record.asked).max(record.looked.unwrap_or_default());
+            latest.duration_since(now) <= CLOCK_SKEW
+        };
+        Self::any_of(pod, run).filter(|record| record.run == *run && is_past(record))
     }
 
     pub fn touched_in(pod: &Pod, run: &Run) -> Targets {

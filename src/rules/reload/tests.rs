@@ -236,6 +236,26 @@ fn a_terminated_container_has_to_come_back() {
 }
 
 #[test]
+fn a_record_that_is_unreadable_another_runs_or_from_the_future_is_none() {
+    let read = |record: Value| {
+        let annotations = json!({"annotations": {record::PROGRESS: record.to_string()}});
+        Record::of(&Pod(json!({"metadata": annotations})), &run(), at(5))
+    };
+    let good = json!(Record::new(&Pod(pod("")), &run(), at(1)));
+    assert!(read(good.clone()).is_some());
+    let end = Timestamp::MAX;
+    for damage in [
+        json!({"at": 7}),
+        json!({"run": {"since": at(3)}}),
+        json!({"at": end}),
+        json!({"looked": end}),
+    ] {
+        assert_eq!(read(patched(good.clone(), damage)), None);
+    }
+    assert_eq!(Run { since: end, ..run() }.fresh_from(), end);
+}
+
+#[test]
 fn max_unavailable_is_read_and_rounded_as_each_kind_does() {
     let rolling = |limit| json!({"rollingUpdate": {"maxUnavailable": limit}});
     let daemons = json!({"desiredNumberScheduled": 11});
