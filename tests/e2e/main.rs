@@ -1,0 +1,14 @@
+//! restamp, installed from its chart, on a real kubelet: `make e2e`.
+//!
+//! | variable | meaning |
+//! | --- | --- |
+//! | `RESTAMP_BIN` | the binary for the image; by default the one that Cargo built |
+//! | `RESTAMP_E2E_KUBECONFIG` | use this cluster rather than a virtual machine |
+//! | `RESTAMP_E2E_LOAD` | with it, the command that loads an image archive: `kind load image-archive` |
+
+mod apps;
+mod cluster;
+mod node;
+mod scenes;
+mod stage;
+mod timing;
