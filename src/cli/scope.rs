@@ -1,6 +1,6 @@
 //! The flags that say where a command looks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Result, connection::Connection, survey::Survey};
 use crate::rules::{Name, kinds::Kinds, settings::values, text::quoted};
@@ -20,16 +20,20 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn kinds(&self) -> Result<Kinds> {
-        let Some(path) = &self.kinds_file else { return Ok(Kinds::built_in()) };
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
-        let kinds = text.and_then(|text| Kinds::load(&text));
-        Ok(kinds.map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))?)
+        load_kinds(self.kinds_file.as_deref())
     }
 
     /// With no namespace, of the whole cluster.
     pub async fn survey(&self, namespace: Option<Name>) -> Result<Survey> {
         Ok(Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None))
     }
+}
+
+pub fn load_kinds(file: Option<&Path>) -> Result<Kinds> {
+    let Some(path) = file else { return Ok(Kinds::built_in()) };
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+    let kinds = text.and_then(|text| Kinds::load(&text));
+    Ok(kinds.map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))?)
 }
 
 /// One namespace.

@@ -16,7 +16,6 @@ use crate::{
     ops::{logs, notify},
     rules::{
         Name,
-        kinds::Kinds,
         pacing::Limits,
         settings::{Defaults, values},
         tracking::Policy,
@@ -77,7 +76,7 @@ pub struct Args {
 
     /// More kinds of workload, as a YAML list; see docs/kinds.md
     #[arg(long, env = "RESTAMP_KINDS_FILE", value_name = "FILE", help_heading = "Tracking")]
-    kinds_file: Option<PathBuf>,
+    pub kinds_file: Option<PathBuf>,
 
     #[command(flatten)]
     pub pacing: Pacing,
@@ -216,13 +215,6 @@ impl Args {
             own_namespace: own_namespace.unwrap_or("restamp-system".into()),
             namespaces,
         }
-    }
-
-    pub fn kinds(&self) -> Result<Kinds, String> {
-        let Some(path) = &self.kinds_file else { return Ok(Kinds::built_in()) };
-        let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
-        text.and_then(|text| Kinds::load(&text))
-            .map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))
     }
 
     /// Parsed here rather than by clap, whose error would quote it.

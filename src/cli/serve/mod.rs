@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::args::Args;
 use self::front::Front;
-use super::Result;
+use super::{Result, scope::load_kinds};
 use crate::{
     cluster::{
         events, feeds::Feeds, index::Index, key, lease::Election, reader::Reader, watch::Watcher,
@@ -57,7 +57,7 @@ struct Process {
 pub async fn run(args: Args) -> Result {
     let stopping = on_signal()?;
     logs::init(args.tuning.log_level, args.tuning.log_format);
-    let kinds = args.kinds()?;
+    let kinds = load_kinds(args.kinds_file.as_deref())?;
     args.notify_url()?;
     let api = args.connection.connect().await?;
     let mut process = Process {
