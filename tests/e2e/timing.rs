@@ -69,7 +69,7 @@ fn across_the_cycle(scene: &Scene) -> Vec<f64> {
 
 /// Past the test harness, which would swallow it.
 fn report(line: String) {
-    writeln!(std::io::stderr(), "{line}").unwrap();
+    std::io::stderr().write_all((line + "\n").as_bytes()).unwrap();
 }
 
 /// A scene each, so that no way runs beside another's pods.
