@@ -5,14 +5,19 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Result, scope::object_name, survey};
+use super::{Result, scope::object_name};
 use crate::{
     cluster::{
         api::{Api, Error, JSON, with_query},
         resource::{Resource, escaped},
         watch,
     },
-    rules::{Name, json::Lenient, text::listed, tracking::Policy},
+    rules::{
+        Name,
+        json::{Lenient, parse_object},
+        text::listed,
+        tracking::Policy,
+    },
 };
 
 pub const DEFAULT_NAME: &str = "restamp";
@@ -33,7 +38,7 @@ impl Installation {
     /// The one of this name, or else all that are registered.
     pub async fn find(api: &Api, name: Option<&str>) -> Result<Vec<Self>, Error> {
         let mut found = Vec::new();
-        let mut take = |json: &[u8]| found.extend(survey::parse(json).and_then(Self::of));
+        let mut take = |json: &[u8]| found.extend(parse_object(json).and_then(Self::of));
         match name {
             Some(name) => {
                 let configuration = api.get_bytes(&Resource::WEBHOOKS.object(None, name)).await?;
@@ -121,7 +126,7 @@ impl Lease {
         let (path, mut found) =
             (with_query(&Resource::LEASES.collection(None), &query), Vec::new());
         watch::list(api, &path, JSON, |json| {
-            found.extend(survey::parse(json).as_ref().map(Self::of))
+            found.extend(parse_object(json).as_ref().map(Self::of))
         })
         .await?;
         found.retain(|lease| name.is_none_or(|name| lease.name == name));

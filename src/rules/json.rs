@@ -1,8 +1,12 @@
 //! Lenient reading of Kubernetes JSON: a field that is absent or of the wrong type is empty.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
-use serde_json::{Value, value::RawValue};
+use serde::{
+    Deserialize, Deserializer,
+    de::{IgnoredAny, MapAccess, Visitor},
+};
+use serde_json::{Map, Value};
 
 /// Accessors that never fail, so that one odd field cannot hide the rest of an object.
 pub trait Lenient {
@@ -42,18 +46,51 @@ impl Lenient for Value {
     }
 }
 
-/// Parses an object but for its `managedFields`, which no rule reads and which would be half the work.
+/// Parses an object but for its `managedFields`, which are often half of its bytes.
 pub fn parse_object(json: &[u8]) -> Option<Value> {
-    type Fields<'a> = BTreeMap<String, &'a RawValue>;
-    let build = |fields: Fields, skipped: &str| -> Option<Value> {
-        let kept = fields.into_iter().filter(|(name, _)| name != skipped);
-        kept.map(|(name, raw)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?)))
-            .collect()
-    };
-    let fields: Fields = serde_json::from_slice(json).ok()?;
-    let metadata =
-        build(serde_json::from_str(fields.get("metadata")?.get()).ok()?, "managedFields")?;
-    let mut object = build(fields, "metadata")?;
-    object["metadata"] = metadata;
-    Some(object)
+    serde_json::from_slice::<Slim>(json).ok().map(|slim| Value::Object(slim.0))
+}
+
+#[derive(Default)]
+struct Slim(Map<String, Value>);
+
+impl<'de> Deserialize<'de> for Slim {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Slim {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some(name) = fields.next_key::<String>()? {
+            match name.as_str() {
+                "managedFields" => _ = fields.next_value::<IgnoredAny>()?,
+                "metadata" => _ = self.0.insert(name, fields.next_value::<Self>()?.0.into()),
+                _ => _ = self.0.insert(name, fields.next_value()?),
+            }
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_object_loses_its_managed_fields_and_nothing_else() {
+        let kept = json!({"metadata": {"name": "a"}, "spec": {"managedFields": 1}});
+        let mut whole = kept.clone();
+        whole["metadata"]["managedFields"] = json!([{"manager": "b"}]);
+        assert_eq!(parse_object(whole.to_string().as_bytes()), Some(kept));
+        assert_eq!(parse_object(br#"{"metadata": 7}"#), None);
+    }
 }

@@ -17,12 +17,16 @@ use super::{
     Result,
     output::{Cell, Output, Report, Table, Tone, counted, when},
     scope::{Cluster, Scope},
-    survey::{self, Catalog, Survey},
+    survey::{Catalog, Survey},
     target::Subject,
 };
 use crate::{
     cluster::{api::JSON, resource::Resource},
-    rules::{json::Lenient, names::ENABLED, text::listed},
+    rules::{
+        json::{Lenient, parse_object},
+        names::ENABLED,
+        text::listed,
+    },
 };
 
 const JOBS: Resource = Resource::known("batch/v1", "jobs");
@@ -106,7 +110,7 @@ pub async fn run(args: Args) -> Result {
 
 async fn running_pods(survey: &Survey) -> Result<Vec<Pod>> {
     let query = Some("fieldSelector=status.phase%3DRunning".into());
-    let reduce = |json: &[u8]| survey::parse(json).and_then(Pod::reduce);
+    let reduce = |json: &[u8]| parse_object(json).and_then(Pod::reduce);
     Ok(survey.reduced(&Resource::PODS, survey.namespace.as_deref(), query, reduce).await?.1)
 }
 
@@ -117,7 +121,7 @@ async fn launched_by_reloader(
 ) -> Result<Vec<Difference>> {
     let mut found = Vec::new();
     let take =
-        |json: &[u8]| found.extend(survey::parse(json).and_then(|job| peers::of_job(kind, &job)));
+        |json: &[u8]| found.extend(parse_object(json).and_then(|job| peers::of_job(kind, &job)));
     survey.list(&resource, survey.namespace.as_deref(), survey.label_query(), JSON, take).await?;
     Ok(found)
 }

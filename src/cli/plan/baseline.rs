@@ -12,13 +12,13 @@ use crate::{
     cli::{
         Result,
         manifests::{Manifest, Role},
-        survey::{self, Found, Survey},
+        survey::{Found, Survey},
     },
     cluster::{api::JSON, resource::Resource},
     rules::{
         Name,
         digest::Key,
-        json::Lenient,
+        json::{Lenient, parse_object},
         kinds::Kind,
         source::{Source, SourceId, SourceKind, Sources},
         workload::{Workload, WorkloadId},
@@ -77,7 +77,7 @@ impl Baseline {
         };
         let applied = applied.clone();
         let reduce = move |kind: &Arc<Kind>, json: &[u8]| {
-            let object = survey::parse(json)?;
+            let object = parse_object(json)?;
             let is_applied = applied.contains(object["metadata"]["name"].text());
             let object = if is_applied { serde_json::from_slice(json).ok()? } else { object };
             Some((kind.clone(), object, is_applied))

@@ -24,6 +24,7 @@ use crate::{
     },
     ops::logs,
     rules::{
+        json::parse_object,
         kinds::Kind,
         workload::{Workload, WorkloadId},
     },
@@ -170,7 +171,7 @@ impl Sink for Relay {
     }
 
     fn put(&mut self, json: &[u8]) {
-        let Some(object) = survey::parse(json) else { return };
+        let Some(object) = parse_object(json) else { return };
         let Some(kind) = &self.kind else {
             _ = self.sender.send(News::Namespace(object));
             return;

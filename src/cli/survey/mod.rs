@@ -3,7 +3,6 @@
 //! Lists are reduced as they stream. One that is refused leaves a warning, and the rest go on.
 
 mod catalog;
-mod slim;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,10 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
-pub use self::{
-    catalog::{Catalog, Presence},
-    slim::parse,
-};
+pub use self::catalog::{Catalog, Presence};
 use super::{Result, output, target::Target};
 use crate::{
     cluster::{
@@ -29,7 +25,7 @@ use crate::{
     },
     rules::{
         Name,
-        json::Lenient,
+        json::{Lenient, parse_object},
         kinds::{Kind, Kinds},
         text::quoted,
         workload::Workload,
@@ -202,8 +198,10 @@ impl Survey {
     pub async fn namespaces(&self) -> Result<Vec<Value>> {
         let Some(name) = &self.namespace else {
             let mut all = Vec::new();
-            self.list(&Resource::NAMESPACES, None, None, JSON, |json| all.extend(parse(json)))
-                .await?;
+            self.list(&Resource::NAMESPACES, None, None, JSON, |json| {
+                all.extend(parse_object(json))
+            })
+            .await?;
             return Ok(all);
         };
         match self.get(&Resource::NAMESPACES, None, name).await? {
@@ -215,7 +213,7 @@ impl Survey {
 }
 
 pub fn reduce_workload(kind: &Arc<Kind>, json: &[u8]) -> Option<Workload> {
-    Workload::reduce(kind, &parse(json)?).ok()
+    Workload::reduce(kind, &parse_object(json)?).ok()
 }
 
 /// The Argo Rollouts that refer to a Deployment, by its namespace and name.
