@@ -95,7 +95,7 @@ impl Coverage {
     /// What is paused and why, if a pause that the user can see covers this workload.
     pub fn pause(&self, id: &WorkloadId) -> Option<String> {
         let mut relevant = self.brakes.iter().filter(|(policy, _)| policy.includes(&id.namespace));
-        relevant.find_map(|(_, brakes)| brakes.pause(id))
+        relevant.find_map(|(_, brakes)| brakes.pause(id)).map(|pause| pause.description)
     }
 
     pub fn put(&mut self, namespace: &Value) {

@@ -52,6 +52,13 @@ impl Entry<'_> {
     }
 }
 
+pub struct Pause {
+    /// What is paused, and why.
+    pub description: String,
+    /// The command that lifts it.
+    pub cure: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Brakes(BTreeMap<String, String>);
 
@@ -65,20 +72,22 @@ impl Brakes {
         )
     }
 
-    /// What is paused and why, if a pause covers this workload.
-    pub fn pause(&self, id: &WorkloadId) -> Option<String> {
-        let scopes = [
-            (Entry::Cluster, "the cluster"),
-            (Entry::Namespace(&id.namespace), "its namespace"),
-            (Entry::Workload(id), "it"),
-        ];
-        scopes.into_iter().find_map(|(entry, scope)| {
+    /// The widest pause that covers this workload.
+    pub fn pause(&self, id: &WorkloadId) -> Option<Pause> {
+        let scopes = [Entry::Cluster, Entry::Namespace(&id.namespace), Entry::Workload(id)];
+        scopes.into_iter().find_map(|entry| {
             let reason = self.get(entry)?;
-            match values::boolean(reason) {
-                Ok(false) => None,
-                Err(_) if !reason.is_empty() => Some(format!("{scope} is paused ({reason})")),
-                _ => Some(format!("{scope} is paused")),
-            }
+            let (scope, arguments) = match entry {
+                Entry::Cluster => ("the cluster", "-A".into()),
+                Entry::Namespace(name) => ("its namespace", format!("-n {name}")),
+                _ => ("it", id.as_arguments()),
+            };
+            let description = match values::boolean(reason) {
+                Ok(false) => return None,
+                Err(_) if !reason.is_empty() => format!("{scope} is paused ({reason})"),
+                _ => format!("{scope} is paused"),
+            };
+            Some(Pause { description, cure: format!("restamp resume {arguments}") })
         })
     }
 
@@ -110,18 +119,24 @@ mod tests {
     fn a_pause_covers_its_scope_and_no_more() {
         let id = reduce(&deployment(&[])).id;
         for (key, value, expected) in [
-            ("Cluster", "", Some("the cluster is paused")),
-            ("namespace.shop", "sale\r\n", Some("its namespace is paused (sale)")),
-            ("workload.shop.deployment.web", "true", Some("it is paused")),
+            ("Cluster", "", Some("the cluster is paused: restamp resume -A")),
+            (
+                "namespace.shop",
+                "sale\r\n",
+                Some("its namespace is paused (sale): restamp resume -n shop"),
+            ),
+            (
+                "workload.shop.deployment.web",
+                "true",
+                Some("it is paused: restamp resume -n shop deployment/web"),
+            ),
             ("cluster", "False", None),
             ("namespace.other", "true", None),
             ("workload.shop.statefulset.web", "true", None),
         ] {
-            assert_eq!(
-                Brakes::parse([(key, value)].into_iter()).pause(&id).as_deref(),
-                expected,
-                "{key}"
-            );
+            let pause = Brakes::parse([(key, value)].into_iter()).pause(&id);
+            let told = pause.map(|Pause { description, cure }| format!("{description}: {cure}"));
+            assert_eq!(told.as_deref(), expected, "{key}");
         }
     }
 

@@ -189,6 +189,11 @@ impl Workload {
 }
 
 impl WorkloadId {
+    /// As a command line names it.
+    pub fn as_arguments(&self) -> String {
+        format!("-n {} {}/{}", self.namespace, self.kind.kind.to_lowercase(), self.name)
+    }
+
     pub fn is_deployment(&self) -> bool {
         self.kind.group == "apps" && self.kind.kind == "Deployment"
     }

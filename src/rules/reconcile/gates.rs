@@ -7,6 +7,7 @@ use super::{
     tracked::{Tracked, Wait},
 };
 use crate::rules::{
+    brake::Pause,
     digest::Tag,
     notice::{Notice, Reason},
     pacing::{Candidate, Verdict},
@@ -93,8 +94,8 @@ pub(super) fn brake(tracked: &Tracked) -> Option<Wait> {
             &format!("the rollout is held: {}", problem.message),
         ));
     }
-    if let Some(pause) = facts.brakes.pause(&facts.workload.id) {
-        return Some(held(tracked, WaitReason::Paused, &format!("{pause}; run restamp resume")));
+    if let Some(Pause { description, cure }) = facts.brakes.pause(&facts.workload.id) {
+        return Some(held(tracked, WaitReason::Paused, &format!("{description}; run {cure}")));
     }
     (facts.now < settings.held_until).then(|| Wait {
         until: Some(settings.held_until).filter(|until| *until < Timestamp::MAX),
@@ -109,7 +110,10 @@ fn notify_only(tracked: &Tracked) -> Option<Wait> {
         ..held(
             tracked,
             WaitReason::Notify,
-            "restamp.dev/on-change is notify; restart it yourself, or run restamp release",
+            &format!(
+                "restamp.dev/on-change is notify; restart it yourself, or run restamp release {}",
+                tracked.facts.workload.id.as_arguments()
+            ),
         )
     })
 }
@@ -135,9 +139,10 @@ fn schedule(tracked: &mut Tracked) -> Option<Wait> {
 
 fn for_turn(tracked: &Tracked, reason: WaitReason, change: Option<Tag>) -> Wait {
     let why = match reason {
-        WaitReason::Halted => {
-            "the change is halted, because it broke other workloads; fix or revert it, or run restamp release"
-        }
+        WaitReason::Halted => &format!(
+            "the change is halted, because it broke other workloads; fix or revert it, or run restamp release -n {} --halted",
+            tracked.facts.workload.id.namespace
+        ),
         WaitReason::Canary => "no consumer of the change has rolled out healthy yet",
         WaitReason::DisruptionBudget => {
             "another workload under its PodDisruptionBudget is rolling out"
