@@ -53,6 +53,11 @@ impl Error {
         matches!(self, Self::Status { code, .. } if *code == status)
     }
 
+    /// Whether the API server is there, and may do better in a moment.
+    pub fn is_busy(&self) -> bool {
+        matches!(self, Self::Status { code: 429 | 500.., .. })
+    }
+
     pub fn from_status(code: u16, body: &[u8]) -> Self {
         let status = serde_json::from_slice::<Status>(body).ok();
         let message =

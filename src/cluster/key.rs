@@ -27,7 +27,7 @@ pub enum Error {
     #[error(
         "cannot read or create Secret {0}: {1}; check that its namespace exists and that the RBAC in manifests/ is applied"
     )]
-    Api(String, api::Error),
+    Api(String, #[source] api::Error),
     #[error(
         "Secret {0} needs {KEY_BYTES} or more random bytes under \"{FIELD}\"; fix it, or delete it to have one made"
     )]

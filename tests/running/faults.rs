@@ -1,7 +1,7 @@
 //! One replica, and an API server that misbehaves.
 
 use restamp_testkit::{
-    ApiRequest, ControlPlane, Fault, Restamp, deployment, wait_for_eq, wait_until,
+    ApiRequest, ControlPlane, Fault, Proxy, Restamp, deployment, wait_for_eq, wait_until,
 };
 
 use crate::{
@@ -48,12 +48,12 @@ fn a_watch_that_silently_stalls_is_noticed_and_caught_up() {
 
 #[test]
 fn a_watch_that_cannot_recover_shows_in_the_metrics() {
-    let (_ns, options) = namespace();
+    let (ns, options) = namespace();
     let (restamp, proxy) = behind_proxy(options.flag("--watch-timeout", "1s"));
     let _broken = proxy.inject(Fault::Status(500), |request| request.resource == "configmaps");
     wait_until("one watch to fall behind another", || {
         let (metrics, name) = (restamp.metrics(), "restamp_watch_last_contact_timestamp_seconds");
-        let contact = |resource| metrics.sum(name, &[("resource", resource)]);
+        let contact = |resource| metrics.sum(name, &[("resource", resource), ("scope", ns.name())]);
         contact("deployments") - contact("configmaps") >= 3.0
     });
 }
@@ -132,6 +132,30 @@ fn a_failing_list_is_retried_with_backoff_and_takes_nothing_for_missing() {
     let lists: Vec<_> = proxy.requests().into_iter().filter(is_list).skip(before).collect();
     assert!((lists[5].at - lists[4].at).as_secs() >= 1, "the fifth retry did not wait");
     assert_eq!((writes_to(&restamp, &web), web.events().len()), (0, 0));
+}
+
+#[test]
+fn a_busy_api_server_at_start_up_is_waited_for() {
+    let (ns, options) = namespace();
+    let proxy = Proxy::start(ControlPlane::shared());
+    let faults = [
+        ("selfsubjectreviews", "", 429),
+        ("namespaces", "-system", 503),
+        ("secrets", "-key", 500),
+        ("secrets", "-tls", 429),
+        ("mutatingwebhookconfigurations", "", 500),
+    ]
+    .map(|(resource, suffix, code)| {
+        let is_it = move |r: &ApiRequest| r.resource == resource && r.name.ends_with(suffix);
+        proxy.inject_times(1, Fault::Status(code), is_it)
+    });
+
+    let _restamp = options.via(proxy.url()).start();
+
+    assert_eq!(faults.each_ref().map(|fault| fault.hits()), [1; 5]);
+    let (config, web) = app(&ns, "web");
+    config.set("level", "debug");
+    web.wait_for_rollouts(1);
 }
 
 #[test]

@@ -114,8 +114,9 @@ impl Process {
             .unwrap_or_else(|| format!("{}-key", self.args.name).into());
         let mut secret =
             key::KeySecret::new(api.clone(), self.policy.own_namespace.clone(), secret);
-        let (key_sender, key) = watch::channel(secret.ensure().await?);
-        certificates.refresh().await?;
+        let (key_sender, key) =
+            watch::channel(setup::patiently(async || secret.ensure().await).await?);
+        setup::patiently(async || certificates.refresh().await).await?;
         self.background.spawn(secret.keep(self.watcher.clone(), key_sender));
         self.background.spawn(certificates.keep(self.watcher.clone()));
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    error::Error,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,7 +13,12 @@ use tokio::time::sleep;
 use super::Args;
 use crate::{
     cli::Result,
-    cluster::{api::Api, resource::Resource, watch::Watcher},
+    cluster::{
+        Backoff,
+        api::{self, Api},
+        resource::Resource,
+        watch::Watcher,
+    },
     rules::{kinds::Kinds, tracking::Policy},
     webhook::{
         PATH, registration,
@@ -23,9 +29,34 @@ use crate::{
 /// An API server loads a new webhook within moments, so after this something is wrong.
 const REGISTRATION_PATIENCE: Duration = Duration::from_secs(3);
 
+/// For each step. After that, a crash is what draws attention.
+const BUSY_PATIENCE: Duration = Duration::from_secs(20);
+
+/// Repeats a step while the API server is busy, as it is when a whole cluster starts at once.
+pub async fn patiently<T, E: Error + 'static>(
+    mut step: impl AsyncFnMut() -> Result<T, E>,
+) -> Result<T, E> {
+    let (started, mut backoff) = (Instant::now(), Backoff::default());
+    loop {
+        let delay = backoff.delay();
+        match step().await {
+            Err(error) if is_busy(&error) && started.elapsed() + delay < BUSY_PATIENCE => {
+                tracing::warn!(%error, "the API server is busy; retrying");
+            }
+            result => return result,
+        }
+        sleep(delay).await;
+    }
+}
+
+fn is_busy(error: &(dyn Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.any(|cause| cause.downcast_ref().is_some_and(api::Error::is_busy))
+}
+
 /// Also the first contact with the cluster.
 pub async fn own_user(api: &Api) -> Result<String> {
-    api.user_name().await.map_err(|error| {
+    patiently(async || api.user_name().await).await.map_err(|error| {
         let server = &api.server;
         format!("cannot reach the cluster at {server}: {error}; check that it is up, and KUBECONFIG, --kubeconfig or --context").into()
     })
@@ -33,11 +64,14 @@ pub async fn own_user(api: &Api) -> Result<String> {
 
 pub async fn create_namespace(api: &Api, name: &str) -> Result<()> {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}});
-    let created = match api.get_bytes(&Resource::NAMESPACES.object(None, name)).await {
-        Ok(Some(_)) => return Ok(()),
-        _ => api.create::<Value>(&Resource::NAMESPACES.collection(None), &namespace).await,
+    let create = async || match api.get_bytes(&Resource::NAMESPACES.object(None, name)).await {
+        Ok(Some(_)) => Ok(()),
+        Err(error) if error.is_busy() => Err(error),
+        _ => {
+            api.create::<Value>(&Resource::NAMESPACES.collection(None), &namespace).await.map(drop)
+        }
     };
-    match created {
+    match patiently(create).await {
         Err(error) if !error.is(409) => Err(format!(
             "cannot create namespace {name}: {error}; create it, or choose another --namespace"
         )

@@ -31,7 +31,7 @@ use crate::{cluster::api, ops::metrics::Metrics, rules::certificate};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot read or write {0}: {1}; check that the RBAC in manifests/ is applied")]
-    Api(String, api::Error),
+    Api(String, #[source] api::Error),
     #[error("cannot use {0}: {1}")]
     Unusable(String, String),
 }
