@@ -1,8 +1,10 @@
 //! `on-change: evict`, against the real Eviction API and disruption controller.
 
-use restamp_testkit::{FakeKubelet, PodState, json, stateful_set, wait_for_eq, wait_until};
+use restamp_testkit::{FakeKubelet, PodState, Value, json, stateful_set, wait_for_eq, wait_until};
 
 use crate::stage::{ON_CHANGE, Stage, name, shared};
+
+const HOLD: &str = "restamp.dev/hold";
 
 #[test]
 fn an_eviction_waits_for_the_budget_and_leaves_the_template_alone() {
@@ -49,4 +51,24 @@ fn an_on_delete_stateful_set_is_replaced_from_the_top_each_pod_once() {
     let names: Vec<&str> = started.iter().map(|(_, name)| name.as_str()).collect();
     assert_eq!(names, ["db-0", "db-1", "db-2", "db-2", "db-1", "db-0"]);
     assert_eq!(db.rollouts(), 0);
+}
+
+#[test]
+fn a_change_that_comes_with_a_new_on_delete_template_is_still_evicted() {
+    let ns = shared().plane().namespace();
+    let _kubelet = FakeKubelet::start(ns.plane(), ns.name(), |_| PodState::Ready);
+    let config = ns.config_map("app", &[("level", "info")]);
+    let db = stateful_set("db").replicas(1).env_from("configmap/app");
+    let db = db.annotation(ON_CHANGE, "evict").annotation(HOLD, "true");
+    let db = ns.create(db.merge(json!({"spec": {"updateStrategy": {"type": "OnDelete"}}})));
+    wait_for_eq("ready pods", 1, || db.get()["status"]["readyReplicas"].take());
+
+    config.set("level", "debug");
+    db.set_image("app:2");
+    db.annotate(HOLD, None);
+
+    wait_for_eq("the last action", "evict", || db.status()["last"]["action"].take());
+    wait_for_eq("the pods' images", json!(["app:2"]), || {
+        db.pods().iter().map(|pod| pod["spec"]["containers"][0]["image"].clone()).collect::<Value>()
+    });
 }

@@ -7,6 +7,7 @@ use std::{
     thread,
 };
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use restamp_testkit::{
     ControlPlane, FakeKubelet, Manifest, Namespace, Restamp, RestampBuilder, Source, Value,
@@ -110,6 +111,9 @@ impl Stage {
         for (host, pod) in (2..).zip(stage.wait_for_pods()) {
             stage.give_address(&pod, host);
         }
+        // Creation times are whole seconds, and a pod from a run's first second may hold its config.
+        let created = Timestamp::now().as_second();
+        wait_until("the next second", || Timestamp::now().as_second() > created);
         stage
     }
 
