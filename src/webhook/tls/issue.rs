@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::SystemTime};
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
@@ -40,14 +40,14 @@ impl Generation {
             dated(CertificateParams::default(), format!("restamp CA {}", now.as_millisecond()));
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
         let mut leaf =
             dated(CertificateParams::new(Vec::from_iter(hosts.iter().cloned()))?, "restamp".into());
         leaf.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = leaf.signed_by(&key, &ca)?.pem() + &ca.pem();
         let pair = Pair { certificate: certificate.into(), key: key.serialize_pem().into() };
         Self::read(pair).ok_or(rcgen::Error::CouldNotParseCertificate)
@@ -73,6 +73,11 @@ impl Generation {
     pub fn lifetime(&self) -> SignedDuration {
         self.issued.duration_until(self.expires)
     }
+}
+
+/// With rcgen's default of P-384, each handshake would cost milliseconds.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 fn host(name: &GeneralName) -> Option<String> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
+    PKCS_ECDSA_P256_SHA256,
 };
 use rustls::crypto::CryptoProvider;
 
@@ -40,7 +41,7 @@ impl Authority {
 }
 
 pub(crate) fn new_key() -> KeyPair {
-    KeyPair::generate().expect("a key")
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).expect("a key")
 }
 
 #[allow(deprecated, reason = "loopback connections need no post-quantum key exchange")]
