@@ -1,6 +1,7 @@
 //! The admission webhook, which every replica serves. It never denies and has no side effects.
 
 mod admit;
+mod managers;
 mod patch;
 pub mod registration;
 pub mod review;

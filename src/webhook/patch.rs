@@ -3,10 +3,11 @@
 use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::PointerBuf};
 use serde_json::{Value, json};
 
+use super::managers::Managers;
 use crate::rules::{
     json::Lenient,
     kinds::Kind,
-    names::{FIELD_MANAGER, LEDGER, STAMP, STATUS},
+    names::{LEDGER, STAMP, STATUS},
     workload::Records,
 };
 
@@ -25,14 +26,12 @@ struct Annotations {
 }
 
 impl Shape {
-    pub fn of(kind: &Kind, object: &Value) -> Self {
-        let entries = object["metadata"]["managedFields"].items();
-        let own = (0..entries.len()).filter(|at| entries[*at]["manager"] == FIELD_MANAGER);
+    pub fn of(kind: &Kind, object: &Value, managers: &Managers) -> Self {
         let template = PointerBuf::from_tokens(kind.template.iter().map(|step| step.as_str()));
         Self {
             own: Annotations::of(PointerBuf::new(), object),
             template: Annotations::of(template, object.at(&kind.template)),
-            managers: (own.collect(), entries.len()),
+            managers: managers.own(),
         }
     }
 
@@ -113,8 +112,8 @@ mod tests {
                     let mut object =
                         json!({"metadata": own, "spec": {"template": {"metadata": template}}});
                     let sent = reduce(&object);
-                    let patch =
-                        Shape::of(&sent.id.kind, &object).set_records(&sent.records, &wanted);
+                    let patch = Shape::of(&sent.id.kind, &object, &Managers::default())
+                        .set_records(&sent.records, &wanted);
                     json_patch::patch(&mut object, &patch).unwrap();
                     assert_eq!(reduce(&object).records, wanted);
                     assert_eq!(

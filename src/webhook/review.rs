@@ -3,16 +3,16 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use json_patch::PatchOperation;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
-use super::patch::Shape;
+use super::{managers::Managers, patch::Shape};
 use crate::{
     cluster::frames::Punctuation,
     rules::{
         Name, advice,
-        json::Lenient,
-        kinds::{Kind, Kinds},
-        names::{PROBE, STAMP},
+        json::{Lenient, parse_object},
+        kinds::Kinds,
+        names::PROBE,
         template,
         text::{clipped, one_line},
         workload::Workload,
@@ -70,14 +70,38 @@ pub struct Write {
 impl Review {
     pub fn parse(body: &[u8], kinds: &Kinds) -> Result<Self, Refusal> {
         #[derive(Deserialize)]
-        struct Envelope {
-            request: Value,
+        struct Envelope<'a> {
+            #[serde(borrow)]
+            request: Request<'a>,
         }
         check_complexity(body)?;
         let Envelope { request } = serde_json::from_slice(body).map_err(|_| Refusal::Malformed)?;
-        let uid = request["uid"].as_str().ok_or(Refusal::Malformed)?.to_owned();
-        Ok(Self { uid, subject: subject(&request, kinds).unwrap_or(Subject::Other(Vec::new())) })
+        let subject = subject(&request, kinds).unwrap_or(Subject::Other(Vec::new()));
+        Ok(Self { uid: request.uid, subject })
     }
+}
+
+/// Only the `uid` has to make sense. The objects are left as text, since little of them is needed.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request<'a> {
+    uid: String,
+    #[serde(borrow)]
+    object: Option<&'a RawValue>,
+    #[serde(borrow)]
+    old_object: Option<&'a RawValue>,
+    #[serde(default)]
+    operation: Value,
+    #[serde(default)]
+    sub_resource: Value,
+    #[serde(default)]
+    kind: Value,
+    #[serde(default)]
+    namespace: Value,
+    #[serde(default)]
+    user_info: Value,
+    #[serde(default)]
+    options: Value,
 }
 
 fn check_complexity(body: &[u8]) -> Result<(), Refusal> {
@@ -96,47 +120,39 @@ fn check_complexity(body: &[u8]) -> Result<(), Refusal> {
 }
 
 /// `None` if the request makes no sense.
-fn subject(request: &Value, kinds: &Kinds) -> Option<Subject> {
-    let object = &request["object"];
-    let old = match (request["operation"].text(), request["subResource"].text()) {
-        ("CREATE", "") => None,
-        ("UPDATE", "") => Some(&request["oldObject"]),
+fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
+    let parse = |raw: Option<&RawValue>| parse_object(raw?.get().as_bytes());
+    let is_update = match (request.operation.text(), request.sub_resource.text()) {
+        ("CREATE", "") => false,
+        ("UPDATE", "") => true,
         _ => return None,
     };
-    let kind_name = request["kind"]["kind"].text();
-    let Some(kind) = kinds.find(request["kind"]["group"].text(), kind_name) else {
+    let (object, kind_name) = (&parse(request.object)?, request.kind["kind"].text());
+    let Some(kind) = kinds.find(request.kind["group"].text(), kind_name) else {
         return Some(match object["metadata"]["annotations"][PROBE].as_str() {
             Some(name) => Subject::Probe(name.into()),
             None => Subject::Other(advice::on_other_kind(kind_name, object)),
         });
     };
+    let old = if is_update { Some(&parse(request.old_object)?) } else { None };
+    let managers = Managers::of(request.object?);
     let mut sent = Workload::reduce(kind, object).ok()?;
     // The request's namespace is the one that the API server authorised.
-    sent.id.namespace = request["namespace"].as_str().filter(|name| !name.is_empty())?.into();
+    sent.id.namespace = request.namespace.as_str().filter(|name| !name.is_empty())?.into();
     Some(Subject::Workload(Box::new(Write {
-        user: request["userInfo"]["username"].text().to_owned(),
-        field_manager: request["options"]["fieldManager"]
+        user: request.user_info["username"].text().to_owned(),
+        field_manager: request.options["fieldManager"]
             .as_str()
             .filter(|name| !name.is_empty())
             .map(String::from),
-        stamp_manager: stamp_manager(kind, object),
+        stamp_manager: managers.of_stamp(kind),
         sent,
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
         template_changes: old
             .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
-        shape: Shape::of(kind, object),
+        shape: Shape::of(kind, object, &managers),
         advice: advice::on_labels(object).collect(),
     })))
-}
-
-fn stamp_manager(kind: &Kind, object: &Value) -> Option<String> {
-    let steps = kind.template.iter().map(Name::as_str).chain(["metadata", "annotations", STAMP]);
-    let path: Vec<String> = steps.map(|step| format!("f:{step}")).collect();
-    let entry = object["metadata"]["managedFields"]
-        .items()
-        .iter()
-        .find(|entry| entry["fieldsV1"].at(&path).is_object())?;
-    Some(entry["manager"].text().into())
 }
 
 pub fn response(uid: &str, patch: &[PatchOperation], warnings: &[String]) -> String {

@@ -1,0 +1,56 @@
+//! An object's `managedFields`, left as text: built into values, they would be most of a review's cost.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use crate::rules::{
+    Name,
+    json::Lenient,
+    kinds::Kind,
+    names::{FIELD_MANAGER, STAMP},
+};
+
+#[derive(Default, Deserialize)]
+pub struct Managers<'a> {
+    #[serde(borrow, rename = "managedFields")]
+    entries: Vec<Entry<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Entry<'a> {
+    manager: Option<Name>,
+    #[serde(borrow, rename = "fieldsV1")]
+    fields: Option<&'a RawValue>,
+}
+
+impl<'a> Managers<'a> {
+    /// There are none if they make no sense.
+    pub fn of(object: &'a RawValue) -> Self {
+        #[derive(Deserialize)]
+        struct Object<'a> {
+            #[serde(borrow)]
+            metadata: Managers<'a>,
+        }
+        serde_json::from_str::<Object>(object.get()).map(|o| o.metadata).unwrap_or_default()
+    }
+
+    /// The positions of restamp's entries, and how many entries there are in all.
+    pub fn own(&self) -> (Vec<usize>, usize) {
+        let is_own = |at: &usize| self.entries[*at].manager.as_deref() == Some(FIELD_MANAGER);
+        ((0..self.entries.len()).filter(is_own).collect(), self.entries.len())
+    }
+
+    /// Who is said to have written the stamp.
+    pub fn of_stamp(&self, kind: &Kind) -> Option<String> {
+        let has_stamp = |fields: &RawValue| {
+            let steps = kind.template.iter().map(Name::as_str);
+            let steps = steps.chain(["metadata", "annotations", STAMP]);
+            let path: Vec<String> = steps.map(|step| format!("f:{step}")).collect();
+            serde_json::from_str::<Value>(fields.get()).is_ok_and(|set| set.at(&path).is_object())
+        };
+        let mut naming_it = self.entries.iter().filter(|entry| {
+            entry.fields.is_some_and(|fields| fields.get().contains(STAMP) && has_stamp(fields))
+        });
+        Some(naming_it.next()?.manager.as_deref()?.into())
+    }
+}
