@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::{
     HeaderValue, Method, Request, Response,
     header::{ACCEPT, CONTENT_TYPE, USER_AGENT, WARNING},
+    request::Builder,
 };
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
@@ -21,9 +22,9 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::resource::Resource;
+use super::{protobuf, resource::Resource};
 use crate::rules::{
-    json::Lenient,
+    json::{Lenient, parse_object},
     names::FIELD_MANAGER,
     text::{clipped, one_line},
 };
@@ -33,6 +34,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub const JSON: &str = "application/json";
+/// Some proxies in front of an API server speak only JSON.
+pub const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -58,11 +61,21 @@ impl Error {
         matches!(self, Self::Status { code: 429 | 500.., .. })
     }
 
-    pub fn from_status(code: u16, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Status>(body).ok();
-        let message =
-            status.and_then(|status| status.message).unwrap_or_else(|| "the request failed".into());
-        Self::Status { code, message: one_line(&clipped(&message, 500)) }
+    /// From a `Status` in either encoding. One that ends a watch has no HTTP code beside it.
+    pub fn from_status(http_code: Option<u16>, status: &[u8]) -> Self {
+        let (own_code, message) = match serde_json::from_slice::<Status>(status) {
+            Ok(status) => {
+                (status.code.unwrap_or_default().into(), status.message.unwrap_or_default())
+            }
+            Err(_) => protobuf::decode(status)
+                .map(|protobuf::Status { code, message }| (i64::from(code), message))
+                .unwrap_or_default(),
+        };
+        let message = if message.is_empty() { "the request failed" } else { &message };
+        Self::Status {
+            code: http_code.or(own_code.try_into().ok()).unwrap_or_default(),
+            message: one_line(&clipped(message, 500)),
+        }
     }
 
     fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
@@ -138,9 +151,14 @@ impl Api {
 
     /// `None` if it does not exist.
     pub async fn get_bytes(&self, path: &str) -> Result<Option<Bytes>, Error> {
-        match self.exchange(Method::GET, path, JSON, Vec::new()).await {
+        self.get_as(path, JSON).await
+    }
+
+    /// Protobuf comes without its envelope, as the items of a list do.
+    pub async fn get_as(&self, path: &str, accept: &str) -> Result<Option<Bytes>, Error> {
+        match self.exchange(Request::get(path).header(ACCEPT, accept), Vec::new()).await {
             Err(error) if error.is(404) => Ok(None),
-            other => other.map(|response| Some(response.into_body())),
+            other => unwrapped(other?.into_body()).map(Some),
         }
     }
 
@@ -164,13 +182,15 @@ impl Api {
         decode(self.write(Method::PUT, path, JSON, object).await?.body())
     }
 
+    /// Returns the object without its `managedFields`.
     pub async fn patch(&self, path: &str, style: Patch, patch: &Value) -> Result<Value, Error> {
         let (path, content_type) = match style {
             Patch::Merge => (path.to_owned(), "application/merge-patch+json"),
             Patch::Json => (path.to_owned(), "application/json-patch+json"),
             Patch::Apply => (with_query(path, "force=true"), "application/apply-patch+yaml"),
         };
-        decode(self.write(Method::PATCH, &path, content_type, patch).await?.body())
+        let answer = self.write(Method::PATCH, &path, content_type, patch).await?;
+        parse_object(answer.body()).ok_or(Error::Malformed)
     }
 
     /// The object as a merge patch would leave it.
@@ -196,7 +216,10 @@ impl Api {
         let request = Request::get(path).header(ACCEPT, accept).body(Body::empty());
         let response =
             timeout(patience, self.send(request)).await.map_err(|_| Error::Timeout)??;
-        Ok(Chunks { body: response.into_body(), patience })
+        let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
+        let is_protobuf =
+            media_type.is_some_and(|name| name.starts_with(protobuf::MEDIA_TYPE.as_bytes()));
+        Ok(Chunks { body: response.into_body(), patience, is_protobuf })
     }
 
     async fn write(
@@ -208,20 +231,13 @@ impl Api {
     ) -> Result<Response<Bytes>, Error> {
         let body = serde_json::to_vec(object).map_err(|_| Error::Malformed)?;
         let path = with_query(path, &format!("fieldManager={FIELD_MANAGER}"));
-        self.exchange(method, &path, content_type, body).await
+        let head = Request::builder().method(method).uri(path).header(ACCEPT, JSON);
+        self.exchange(head.header(CONTENT_TYPE, content_type), body).await
     }
 
-    async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        content_type: &str,
-        body: Vec<u8>,
-    ) -> Result<Response<Bytes>, Error> {
-        let request = Request::builder().method(method).uri(path).header(ACCEPT, JSON);
-        let request = request.header(CONTENT_TYPE, content_type).body(body.into());
+    async fn exchange(&self, head: Builder, body: Vec<u8>) -> Result<Response<Bytes>, Error> {
         let exchange = async {
-            let (head, body) = self.send(request).await?.into_parts();
+            let (head, body) = self.send(head.body(body.into())).await?.into_parts();
             let body = body.collect_bytes().await.map_err(|error| Error::transport(&error))?;
             Ok(Response::from_parts(head, body))
         };
@@ -236,16 +252,15 @@ impl Api {
             return Ok(response);
         }
         let code = response.status().as_u16();
-        Err(Error::from_status(
-            code,
-            &response.into_body().collect_bytes().await.unwrap_or_default(),
-        ))
+        let body = response.into_body().collect_bytes().await.unwrap_or_default();
+        Err(Error::from_status(Some(code), &unwrapped(body).unwrap_or_default()))
     }
 }
 
 pub struct Chunks {
     body: Body,
     patience: Duration,
+    pub is_protobuf: bool,
 }
 
 impl Chunks {
@@ -256,6 +271,10 @@ impl Chunks {
             None => Ok(None),
         }
     }
+}
+
+fn unwrapped(body: Bytes) -> Result<Bytes, Error> {
+    if protobuf::is_wrapped(&body) { protobuf::unwrap(&body) } else { Ok(body) }
 }
 
 pub fn with_query(path: &str, parameter: &str) -> String {

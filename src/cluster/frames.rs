@@ -3,9 +3,9 @@
 //! A page of a list can hold 500 MiB, and serde cannot pause in the middle of a document.
 
 /// Several times what etcd will store.
-const MAX_OBJECT: usize = 32 << 20;
+pub const MAX_OBJECT: usize = 32 << 20;
 /// A buffer that one large object grew is not kept.
-const KEPT_CAPACITY: usize = 64 << 10;
+pub const KEPT_CAPACITY: usize = 64 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct TooLarge;

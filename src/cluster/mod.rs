@@ -7,6 +7,7 @@ pub mod frames;
 pub mod index;
 pub mod key;
 pub mod lease;
+mod protobuf;
 pub mod reader;
 pub mod resource;
 pub mod watch;

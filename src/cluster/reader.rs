@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
 use super::{
-    api::{Api, Error, JSON, METADATA_LIST},
+    api::{Api, Error, JSON, METADATA_LIST, PROTOBUF_OR_JSON},
     feeds::source_feed,
     resource::Resource,
     watch::{Metadata, list},
@@ -137,12 +137,9 @@ impl Reader {
         namespace: &str,
         id: &SourceId,
     ) -> Result<Option<Source>, Error> {
-        let json = self
-            .api
-            .get_bytes(&Resource::of_source(id.kind).object(Some(namespace), &id.name))
-            .await?;
-        json.map(|json| Ok(Source::decode(id.kind, &json, key).map_err(|_| Error::Malformed)?.2))
-            .transpose()
+        let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
+        let Some(object) = self.api.get_as(&path, PROTOBUF_OR_JSON).await? else { return Ok(None) };
+        Ok(Some(Source::decode(id.kind, &object, key).map_err(|_| Error::Malformed)?.2))
     }
 
     async fn class(

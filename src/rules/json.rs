@@ -46,6 +46,11 @@ impl Lenient for Value {
     }
 }
 
+/// Tells JSON from protobuf. Space is not skipped: protobuf starts with a newline's byte, and a length.
+pub fn is_json(object: &[u8]) -> bool {
+    object.starts_with(b"{")
+}
+
 /// Parses an object but for its `managedFields`, which are often half of its bytes.
 pub fn parse_object(json: &[u8]) -> Option<Value> {
     serde_json::from_slice::<Slim>(json).ok().map(|slim| Value::Object(slim.0))

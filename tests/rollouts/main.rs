@@ -2,6 +2,7 @@
 
 mod adoption;
 mod changes;
+mod encodings;
 mod missing;
 mod neighbours;
 mod process;

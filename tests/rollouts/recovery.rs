@@ -164,6 +164,7 @@ fn a_source_that_cannot_be_decoded_stops_no_other_and_is_not_taken_for_changed()
     let reader = ns.create(deployment("reader").env_from("configmap/odd?"));
     restamp.terminate();
 
+    proxy.speak_only_json();
     let garbling = proxy.inject(Fault::Rewrite(r#""poison":"1""#, r#""poison":[]"#), |_| true);
     restamp.restart();
     secret.set("key", "2");

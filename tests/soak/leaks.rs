@@ -58,6 +58,7 @@ const DAMAGE: [(&str, &str); 4] = [
 fn a_secret_that_cannot_be_decoded_is_not_quoted() {
     let plane = ControlPlane::builder().without_controller_manager().start();
     let (ns, proxy) = (plane.namespace(), Proxy::start(&plane));
+    proxy.speak_only_json();
     let options = Restamp::builder(BINARY, &plane).via(proxy.url()).flag("--log-level", "trace");
     let restamp = options.start();
     let db = ns.secret("db", &[("password", PLANTED)]);

@@ -9,7 +9,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use self::tables::{Address, Budgets, Mounts, Namespaces, SourceTable, Table, Workloads};
 use super::{
-    api::Error,
+    api::{Error, JSON, PROTOBUF_OR_JSON},
     index::{Index, Listed, Listing},
     resource::Resource,
     watch::{Feed, Metadata, Sink, Watcher},
@@ -74,7 +74,8 @@ impl Feeds<'_> {
 pub fn source_feed(kind: SourceKind, namespace: Option<&Name>) -> Feed {
     let unwatched = UNWATCHED_SECRET_TYPES.map(|name| format!("type!={name}")).join(",");
     let field_selector = (kind == SourceKind::Secret).then_some(unwatched);
-    Feed { field_selector, ..Feed::new(Resource::of_source(kind), namespace) }
+    let accept = if SourceKind::STORED.contains(&kind) { PROTOBUF_OR_JSON } else { JSON };
+    Feed { field_selector, accept, ..Feed::new(Resource::of_source(kind), namespace) }
 }
 
 struct Target {
@@ -137,9 +138,9 @@ impl Sink for Filler<'_> {
             spaces.flat_map(|(name, space)| self.table.addresses(name, space)).collect();
     }
 
-    fn put(&mut self, json: &[u8]) {
-        let address = self.table.put(&self.target.index, json).unwrap_or_else(|| {
-            let Metadata { namespace, name, .. } = Metadata::of(json).unwrap_or_default();
+    fn put(&mut self, object: &[u8]) {
+        let address = self.table.put(&self.target.index, object).unwrap_or_else(|| {
+            let Metadata { namespace, name, .. } = Metadata::of(object).unwrap_or_default();
             let resource = self.target.feed.resource.plural.as_str();
             tracing::warn!(
                 resource,

@@ -27,7 +27,7 @@ pub type Address = (Name, Name);
 
 pub trait Table: Send {
     /// `None` if the object cannot be decoded.
-    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address>;
+    fn put(&mut self, index: &Index, object: &[u8]) -> Option<Address>;
     fn put_undecodable(&mut self, index: &Index, namespace: &str, name: &str) {
         self.remove(index, namespace, name);
     }
@@ -60,8 +60,8 @@ pub struct SourceTable {
 }
 
 impl Table for SourceTable {
-    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
-        let (namespace, id, source) = Source::decode(self.kind, json, &self.key).ok()?;
+    fn put(&mut self, index: &Index, object: &[u8]) -> Option<Address> {
+        let (namespace, id, source) = Source::decode(self.kind, object, &self.key).ok()?;
         let name = id.name.clone();
         index.set_source(&namespace, id, Some(source));
         Some((namespace, name))

@@ -13,12 +13,11 @@ use std::{
 
 use jiff::Timestamp;
 
-use self::wire::{LIST_PATIENCE, apply};
+use self::wire::{LIST_PATIENCE, follow};
 pub use self::wire::{Metadata, list};
 use super::{
     Backoff,
     api::{Api, Error, JSON, with_query},
-    frames::LineSplitter,
     resource::{Resource, escaped},
 };
 use crate::{ops::metrics::Metrics, rules::Name};
@@ -26,10 +25,10 @@ use crate::{ops::metrics::Metrics, rules::Name};
 /// A watch that ends sooner than this is not trusted to be healthy.
 const SHORT_WATCH: Duration = Duration::from_secs(1);
 
-/// Where a feed's objects go, one at a time, as JSON.
+/// Where a feed's objects go, one at a time. They are JSON unless the feed accepts more.
 pub trait Sink: Send {
     fn begin_list(&mut self) {}
-    fn put(&mut self, json: &[u8]);
+    fn put(&mut self, object: &[u8]);
     fn remove(&mut self, namespace: &str, name: &str);
     /// Whatever was not put since `begin_list` is gone.
     fn end_list(&mut self);
@@ -47,6 +46,7 @@ pub struct Feed {
     pub label_selector: Option<String>,
     /// List from the API server's cache, which is twice as fast and may lag. The watch makes up for that.
     pub may_lag: bool,
+    pub accept: &'static str,
 }
 
 impl Feed {
@@ -57,6 +57,7 @@ impl Feed {
             field_selector: None,
             label_selector: None,
             may_lag: false,
+            accept: JSON,
         }
     }
 
@@ -167,7 +168,7 @@ impl Watcher {
                 } else {
                     feed.path()
                 };
-                list(&self.api, &path, JSON, |json| sink.put(json)).await?
+                list(&self.api, &path, feed.accept, |object| sink.put(object)).await?
             }
         };
         sink.end_list();
@@ -191,13 +192,7 @@ impl Watcher {
         let seconds = self.timeout.as_secs().max(1);
         let path = with_query(&path, &format!("allowWatchBookmarks=true&timeoutSeconds={seconds}"));
         let patience = Duration::from_secs(seconds + seconds / 4 + 1);
-        let mut chunks = self.api.stream(&path, JSON, patience).await?;
-        let mut lines = LineSplitter::default();
-        while let Some(chunk) = chunks.next().await? {
-            lines.feed(&chunk, |line| apply(line, sink).map(|seen| *version = seen))?;
-            touch();
-        }
-        Ok(())
+        follow(self.api.stream(&path, feed.accept, patience).await?, version, sink, touch).await
     }
 }
 

@@ -11,11 +11,12 @@ use serde_json::value::RawValue;
 use super::Sink;
 use crate::{
     cluster::{
-        api::{Api, Error, decode, with_query},
-        frames::{ListSplitter, TooLarge},
+        api::{Api, Chunks, Error, decode, with_query},
+        frames::{LineSplitter, ListSplitter, TooLarge},
+        protobuf,
         resource::escaped,
     },
-    rules::Name,
+    rules::{Name, json::is_json},
 };
 
 /// Bounds the API server's memory. restamp's own does not depend on it.
@@ -39,19 +40,35 @@ pub async fn list(
     let first_page = with_query(path, &format!("limit={PAGE_SIZE}"));
     let mut page = first_page.clone();
     loop {
-        let mut chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
-        let mut splitter = ListSplitter::default();
-        while let Some(chunk) = chunks.next().await? {
-            splitter.feed(&chunk, &mut emit)?;
-        }
-        // Only a list that arrived whole leaves a well-formed envelope.
-        decode::<IgnoredAny>(splitter.envelope())?;
-        let metadata = Metadata::of(splitter.envelope())?;
+        let chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
+        let metadata = match chunks.is_protobuf {
+            true => protobuf_page(chunks, &mut emit).await?,
+            false => json_page(chunks, &mut emit).await?,
+        };
         if metadata.next_page.is_empty() {
             return Ok(metadata.resource_version);
         }
         page = with_query(&first_page, &format!("continue={}", escaped(&metadata.next_page)));
     }
+}
+
+async fn json_page(mut chunks: Chunks, mut emit: impl FnMut(&[u8])) -> Result<Metadata, Error> {
+    let mut splitter = ListSplitter::default();
+    while let Some(chunk) = chunks.next().await? {
+        splitter.feed(&chunk, &mut emit)?;
+    }
+    // Only a list that arrived whole leaves a well-formed envelope.
+    decode::<IgnoredAny>(splitter.envelope())?;
+    Metadata::of_json(splitter.envelope())
+}
+
+async fn protobuf_page(mut chunks: Chunks, mut emit: impl FnMut(&[u8])) -> Result<Metadata, Error> {
+    let mut splitter = protobuf::ListSplitter::default();
+    while let Some(chunk) = chunks.next().await? {
+        splitter.feed(&chunk, &mut emit)?;
+    }
+    let protobuf::ListMeta { resource_version, next_page } = splitter.finish()?;
+    Ok(Metadata { resource_version: resource_version.into(), next_page, ..Metadata::default() })
 }
 
 #[derive(Default, Deserialize)]
@@ -65,8 +82,21 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub fn of(object: &[u8]) -> Result<Self, Error> {
+        if is_json(object) {
+            return Self::of_json(object);
+        }
+        let protobuf::Object { metadata } = protobuf::decode(object)?;
+        Ok(Self {
+            namespace: metadata.namespace.into(),
+            name: metadata.name.into(),
+            resource_version: metadata.resource_version.into(),
+            next_page: String::new(),
+        })
+    }
+
     /// Reads no further than the metadata, which comes before the bulk of an object.
-    pub fn of(json: &[u8]) -> Result<Self, Error> {
+    fn of_json(json: &[u8]) -> Result<Self, Error> {
         struct Finder<'a>(&'a mut Option<Metadata>);
 
         impl<'de> Visitor<'de> for Finder<'_> {
@@ -91,15 +121,32 @@ impl Metadata {
     }
 }
 
-/// Hands one event to the sink, and returns its resource version.
-pub fn apply(line: &[u8], sink: &mut dyn Sink) -> Result<Name, Error> {
-    #[derive(Deserialize)]
-    struct Failure {
-        code: u16,
+/// Hands a watch's events to the sink until it ends, keeping `version` at the last one's.
+pub async fn follow(
+    mut chunks: Chunks,
+    version: &mut Name,
+    sink: &mut dyn Sink,
+    on_contact: &(impl Fn() + Sync),
+) -> Result<(), Error> {
+    let (mut lines, mut frames) = (LineSplitter::default(), protobuf::EventSplitter::default());
+    let mut take =
+        |kind: &[u8], object: &[u8]| apply(kind, object, sink).map(|seen| *version = seen);
+    while let Some(chunk) = chunks.next().await? {
+        match chunks.is_protobuf {
+            true => frames.feed(&chunk, &mut take)?,
+            false => lines.feed(&chunk, |line| {
+                split_event(line).and_then(|(kind, object)| take(kind, object))
+            })?,
+        }
+        on_contact();
     }
-    let (kind, object) = split_event(line)?;
+    Ok(())
+}
+
+/// Returns the event's resource version.
+fn apply(kind: &[u8], object: &[u8], sink: &mut dyn Sink) -> Result<Name, Error> {
     if kind == b"ERROR" {
-        return Err(Error::from_status(decode::<Failure>(object)?.code, object));
+        return Err(Error::from_status(None, object));
     }
     let metadata = Metadata::of(object)?;
     match kind {

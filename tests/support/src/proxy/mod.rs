@@ -4,11 +4,12 @@
 
 mod relay;
 mod request;
+mod wire;
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
@@ -37,6 +38,7 @@ pub enum Fault {
     /// [`Fault::Hold`] and [`Fault::HoldEvents`] together: a network that delivers nothing.
     Partition,
     /// The first text is replaced by the second in its answer, and in watches that are open.
+    /// It needs [`Proxy::speak_only_json`].
     Rewrite(&'static str, &'static str),
 }
 
@@ -60,6 +62,7 @@ struct Shared {
     rules: watch::Sender<Vec<Arc<Rule>>>,
     mishaps: broadcast::Sender<Mishap>,
     requests: Mutex<Vec<ApiRequest>>,
+    only_json: AtomicBool,
 }
 
 pub struct Proxy {
@@ -81,6 +84,7 @@ impl Proxy {
             rules: watch::Sender::default(),
             mishaps: broadcast::Sender::new(16),
             requests: Mutex::default(),
+            only_json: AtomicBool::new(false),
         });
         let state = shared.clone();
         let server = Server::start(plane.authority(), move |request| state.clone().relay(request));
@@ -89,6 +93,11 @@ impl Proxy {
 
     pub fn url(&self) -> &str {
         &self.server.url
+    }
+
+    /// From now on, it ignores a client's wish for protobuf.
+    pub fn speak_only_json(&self) {
+        self.shared.only_json.store(true, Ordering::Relaxed);
     }
 
     /// Every request so far, faulted or not.

@@ -7,13 +7,16 @@ use std::{
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::{Request, Response, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use serde_json::{Value, json};
+
 use tokio::sync::broadcast::Receiver;
 
-use super::{ApiRequest, Fault, Mishap, Rule, Shared};
+use super::{
+    ApiRequest, Fault, Mishap, Rule, Shared,
+    wire::{Encoding, status},
+};
 use crate::server::HangUp;
 
 impl Shared {
@@ -40,6 +43,9 @@ impl Shared {
 
         head.uri = format!("{}{}", self.upstream.url, head.uri).parse()?;
         head.headers.remove(header::HOST);
+        if self.only_json.load(Ordering::Relaxed) && is_protobuf(head.headers.get(header::ACCEPT)) {
+            head.headers.remove(header::ACCEPT);
+        }
         let answer = self.upstream.http.request(Request::from_parts(head, Full::new(body))).await?;
         match rule.map(|rule| rule.fault) {
             Some(Fault::LoseAnswer) => return Err("injected".into()),
@@ -54,8 +60,13 @@ impl Shared {
         if seen.verb != "watch" || !answer.status().is_success() {
             return Ok(answer.map(Body::new));
         }
+        let encoding = match is_protobuf(answer.headers().get(header::CONTENT_TYPE)) {
+            true => Encoding::Protobuf,
+            false => Encoding::Json,
+        };
         Ok(answer.map(|upstream| {
-            let watch = OpenWatch { shared: self, seen, upstream, mishaps, partial: Vec::new() };
+            let watch =
+                OpenWatch { shared: self, seen, upstream, encoding, mishaps, partial: Vec::new() };
             Body::from_stream(futures::stream::unfold(Some(watch), OpenWatch::step))
         }))
     }
@@ -79,50 +90,57 @@ struct OpenWatch {
     shared: Arc<Shared>,
     seen: ApiRequest,
     upstream: Incoming,
+    encoding: Encoding,
     mishaps: Receiver<Mishap>,
-    /// Only whole lines are passed on, so that an injected one never lands inside another.
+    /// Only whole events are passed on, so that an injected one never lands inside another.
     partial: Vec<u8>,
 }
 
 impl OpenWatch {
     async fn step(state: Option<Self>) -> Option<(Result<Bytes, HangUp>, Option<Self>)> {
         let mut watch = state?;
-        let Self { shared, seen, upstream, mishaps, partial } = &mut watch;
-        let lines = async {
-            let lines = whole_lines(upstream, partial).await;
+        let Self { shared, seen, upstream, encoding, mishaps, partial } = &mut watch;
+        let events = async {
+            let events = whole_events(upstream, *encoding, partial).await;
             let holds = |fault| matches!(fault, Fault::HoldEvents | Fault::Partition);
             shared.while_any(|rule| holds(rule.fault) && (rule.matches)(seen)).await;
             let rules = shared.rules.borrow().clone();
             let faults = rules.iter().filter(|rule| (rule.matches)(seen)).map(|rule| rule.fault);
-            Some(lines?.map(|lines| faults.fold(lines, rewritten)))
+            Some(events?.map(|events| faults.fold(events, rewritten)))
         };
         let mishap = tokio::select! {
             biased;
             Ok(mishap) = mishaps.recv() => mishap,
-            lines = lines => return Some((lines?, Some(watch))),
+            events = events => return Some((events?, Some(watch))),
         };
         match mishap {
             Mishap::Stall => pending().await,
             Mishap::Drop => Some((Err("injected".into()), None)),
-            Mishap::Expire => {
-                let event = json!({"type": "ERROR", "object": status(410)});
-                Some((Ok(format!("{event}\n").into()), None))
-            }
+            Mishap::Expire => Some((Ok(watch.encoding.expiry()), None)),
         }
     }
 }
 
-async fn whole_lines(body: &mut Incoming, partial: &mut Vec<u8>) -> Option<Result<Bytes, HangUp>> {
+async fn whole_events(
+    body: &mut Incoming,
+    encoding: Encoding,
+    partial: &mut Vec<u8>,
+) -> Option<Result<Bytes, HangUp>> {
     loop {
         match body.frame().await? {
             Ok(frame) => partial.extend_from_slice(&frame.into_data().unwrap_or_default()),
             Err(error) => return Some(Err(error.into())),
         }
-        if let Some(end) = partial.iter().rposition(|&byte| byte == b'\n') {
-            let rest = partial.split_off(end + 1);
+        if let end @ 1.. = encoding.end_of_last_event(partial) {
+            let rest = partial.split_off(end);
             return Some(Ok(std::mem::replace(partial, rest).into()));
         }
     }
+}
+
+fn is_protobuf(media_type: Option<&HeaderValue>) -> bool {
+    media_type
+        .is_some_and(|name| name.as_bytes().starts_with(b"application/vnd.kubernetes.protobuf"))
 }
 
 fn rewritten(body: Bytes, fault: Fault) -> Bytes {
@@ -139,19 +157,4 @@ fn refusal(code: u16) -> Result<Response<Body>, HangUp> {
     }
     let response = response.header(header::CONTENT_TYPE, "application/json");
     Ok(response.body(status(code).to_string().into())?)
-}
-
-fn status(code: u16) -> Value {
-    let reason = match code {
-        403 => "Forbidden",
-        404 => "NotFound",
-        409 => "Conflict",
-        410 => "Expired",
-        429 => "TooManyRequests",
-        _ => "InternalError",
-    };
-    json!({
-        "apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure",
-        "code": code, "reason": reason, "message": "injected by the test's proxy",
-    })
 }

@@ -1,11 +1,12 @@
-//! A ConfigMap or Secret, reduced to one digest a key. Values never get past this file.
+//! A ConfigMap or Secret, reduced to one digest a key. Values never get past this module.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt, sync::Arc};
+mod wire;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
 use jiff::Timestamp;
-use serde::Deserialize;
 
+use self::wire::Object;
 use super::{
     Name, certificate,
     csi::Sighting,
@@ -106,78 +107,35 @@ impl Source {
         self.opaque || self.keys.binary_search_by(|(name, _)| name.as_str().cmp(key)).is_ok()
     }
 
-    /// Reduces a source straight from the API server's JSON, without building the object.
+    /// Takes JSON, or protobuf without its envelope.
     pub fn decode(
         kind: SourceKind,
-        json: &[u8],
+        bytes: &[u8],
         key: &Key,
     ) -> Result<(Name, SourceId, Self), Undecodable> {
-        let wire: Wire = serde_json::from_slice(json).map_err(|_| Undecodable)?;
-        let Metadata { namespace, name, annotations } = wire.metadata;
+        let Object { namespace, name, secret_type, immutable, annotations, values } =
+            Object::decode(kind, bytes).ok_or(Undecodable)?;
         let id = SourceId { kind, name };
-        if wire.secret_type.is_some_and(|Text(name)| UNWATCHED_SECRET_TYPES.contains(&&*name)) {
+        if UNWATCHED_SECRET_TYPES.contains(&&*secret_type) {
             return Ok((namespace, id, Self::opaque()));
         }
 
-        let (plain, encoded) = match kind {
-            SourceKind::ConfigMap => (wire.data, wire.binary_data),
-            SourceKind::Secret => (None, wire.data),
-            SourceKind::ProviderClass => return Err(Undecodable),
-        };
-        let (mut keys, mut expires) = (Vec::new(), None);
-        let mut take = |name: &str, value: &[u8]| {
-            keys.push((Name::from(name), key.digest(&namespace, &id, name, value)));
-            if name == CERTIFICATE_KEY {
-                expires = certificate::expiry(value);
-            }
-        };
-        entries(&plain).for_each(|(name, value)| take(name, value.as_bytes()));
-        for (name, value) in entries(&encoded) {
-            take(name, &BASE64_STANDARD.decode(value).map_err(|_| Undecodable)?);
-        }
+        let digests = values
+            .iter()
+            .map(|(name, value)| (name.clone(), key.digest(&namespace, &id, name, value)));
+        let mut keys: Box<[_]> = digests.collect();
         keys.sort();
-
+        let certificate = values.iter().find(|(name, _)| name == CERTIFICATE_KEY);
+        let annotations = annotations.iter().map(|(key, value)| (&**key, &**value));
         let source = Self {
-            keys: keys.into(),
-            settings: SourceSettings::parse(entries(&annotations)).0,
-            immutable: wire.immutable == Some(true),
-            expires,
+            keys,
+            settings: SourceSettings::parse(annotations).0,
+            immutable,
+            expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
             ..Self::default()
         };
         Ok((namespace, id, source))
     }
-}
-
-/// A string that borrows from the input unless it has escapes.
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-type TextMap<'a> = Option<BTreeMap<Text<'a>, Option<Text<'a>>>>;
-
-fn entries<'a>(map: &'a TextMap<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
-    map.iter().flatten().map(|(key, value)| (&*key.0, value.as_ref().map_or("", |text| &*text.0)))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Wire<'a> {
-    #[serde(borrow)]
-    metadata: Metadata<'a>,
-    #[serde(borrow)]
-    data: TextMap<'a>,
-    #[serde(borrow)]
-    binary_data: TextMap<'a>,
-    #[serde(borrow, rename = "type")]
-    secret_type: Option<Text<'a>>,
-    immutable: Option<bool>,
-}
-
-#[derive(Deserialize)]
-struct Metadata<'a> {
-    namespace: Name,
-    name: Name,
-    #[serde(borrow)]
-    annotations: TextMap<'a>,
 }
 
 #[cfg(test)]
