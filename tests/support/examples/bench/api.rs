@@ -26,7 +26,7 @@ use serde_json::Value;
 use crate::Result;
 
 pub const JSON: &str = "application/json";
-const CHEAPEST_ANSWER: &str = "application/vnd.kubernetes.protobuf";
+pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 /// Enough to keep the API server of a small machine busy.
 pub const IN_FLIGHT: usize = 32;
 
@@ -117,6 +117,21 @@ impl Api {
         self.send(Method::GET, path, Vec::new()).await
     }
 
+    /// In the encoding that restamp asks for.
+    pub async fn read_source(&self, path: &str) -> Result<()> {
+        self.open(Method::GET, path, PROTOBUF, Vec::new()).await?.collect().await?;
+        Ok(())
+    }
+
+    /// The changes to a kind of source from now on, as restamp is sent them.
+    pub async fn watch_sources(&self, kind: &str) -> Result<Incoming> {
+        let path = collection(kind, "");
+        let nothing = self.get(&format!("{path}?resourceVersion=0&labelSelector=none")).await?;
+        let version = text(&nothing["metadata"]["resourceVersion"]);
+        let path = format!("{path}?watch=true&resourceVersion={version}");
+        self.open(Method::GET, &path, PROTOBUF, Vec::new()).await
+    }
+
     pub async fn get(&self, path: &str) -> Result<Value> {
         Ok(serde_json::from_slice(&self.read(path).await?)?)
     }
@@ -128,7 +143,7 @@ impl Api {
     pub async fn create(&self, namespace: &str, object: &Value) -> Result<()> {
         let (path, body) =
             (collection(text(&object["kind"]), namespace), serde_json::to_vec(object)?);
-        self.open(Method::POST, &path, CHEAPEST_ANSWER, body).await?.collect().await?;
+        self.open(Method::POST, &path, PROTOBUF, body).await?.collect().await?;
         Ok(())
     }
 

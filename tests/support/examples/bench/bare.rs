@@ -1,8 +1,8 @@
 //! The baseline for reacting to a change: a client that knows the answer and only makes requests.
 //!
 //! The bare one reads the changed source and patches its readers. The dutiful one also makes the
-//! other requests that restamp's design calls for: it reads all of a workload's sources, and posts
-//! an Event. The caller puts a webhook in the way of its patches.
+//! other requests that restamp's design calls for: it reads all of a workload's sources. The caller
+//! puts the dutiful webhook in the way of its patches.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -12,6 +12,7 @@ use crate::{
     api::{Api, IN_FLIGHT, Watch, path, text},
     cluster::{BARE_USER, Cluster},
     population::{SHARED, namespace, source_name, workload_name},
+    stand_in::DUTIFUL,
 };
 
 pub struct Bare {
@@ -60,24 +61,14 @@ impl Bare {
     }
 
     async fn read(&self, kind: &str, name: &str) -> Result<()> {
-        self.api.read(&path(kind, &namespace(0), name)).await.map(drop)
+        self.api.read_source(&path(kind, &namespace(0), name)).await
     }
 
     async fn roll(&self, reader: usize, stamp: &str) -> Result<()> {
         let (namespace, name) = (namespace(0), workload_name(reader));
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {"stamp": stamp}}}}});
-        self.api.patch(&path("Deployment", &namespace, &name), &patch).await?;
-        if self.is_dutiful {
-            let event = json!({
-                "apiVersion": "v1",
-                "kind": "Event",
-                "metadata": {"generateName": format!("{name}.")},
-                "involvedObject": {"kind": "Deployment", "namespace": namespace, "name": name},
-                "reason": "RolledOut",
-                "type": "Normal",
-            });
-            self.api.create(&namespace, &event).await?;
-        }
-        Ok(())
+        let manager = if self.is_dutiful { DUTIFUL } else { "bare" };
+        let path = format!("{}?fieldManager={manager}", path("Deployment", &namespace, &name));
+        self.api.patch(&path, &patch).await
     }
 }

@@ -15,6 +15,7 @@ mod process;
 mod report;
 mod results;
 mod sections;
+mod stand_in;
 mod tools;
 mod webhooks;
 

@@ -23,6 +23,15 @@ pub struct Cpu {
     pub queued: Duration,
 }
 
+impl Cpu {
+    /// From the scheduler, in nanoseconds: `stat` counts in ticks of 10 ms.
+    pub fn of_thread(task: &Path) -> Option<Self> {
+        let line = fs::read_to_string(task.join("schedstat")).ok()?;
+        let mut times = line.split(' ').flat_map(str::parse).map(Duration::from_nanos);
+        Some(Self { running: times.next()?, queued: times.next()? })
+    }
+}
+
 pub struct Process {
     child: restamp_testkit::Process,
     log: PathBuf,
@@ -69,14 +78,9 @@ impl Process {
         }
     }
 
-    /// From the scheduler, in nanoseconds: `stat` counts in ticks of 10 ms.
     pub fn cpu(&mut self) -> Result<Cpu> {
         for task in fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten() {
-            let line = fs::read_to_string(task.path().join("schedstat")).unwrap_or_default();
-            let mut times = line.split(' ').flat_map(str::parse).map(Duration::from_nanos);
-            if let Some((running, queued)) = times.next().zip(times.next()) {
-                self.threads.insert(task.path(), Cpu { running, queued });
-            }
+            self.threads.extend(Cpu::of_thread(&task.path()).map(|cpu| (task.path(), cpu)));
         }
         if self.threads.is_empty() {
             return Err("this kernel has no /proc/PID/schedstat (CONFIG_SCHED_INFO)".into());

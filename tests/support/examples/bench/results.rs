@@ -9,9 +9,11 @@ pub const RELOADER: &str = crate::tools::Kind::Reloader.name();
 pub const WAVE: &str = crate::tools::Kind::Wave.name();
 pub const RELOADER_EAGER: &str = "Reloader, eager";
 pub const DOWNLOAD: &str = "download";
-pub const PAGED_DOWNLOAD: &str = "paged download";
+pub const JSON_DOWNLOAD: &str = "JSON download";
 pub const NO_WEBHOOK: &str = "no webhook";
 pub const NO_OP_WEBHOOK: &str = "no-op webhook";
+pub const DUTIFUL_WEBHOOK: &str = "dutiful webhook";
+pub const BARE_WATCH: &str = "bare watch";
 pub const BARE: &str = "bare client";
 pub const DUTIFUL: &str = "dutiful client";
 

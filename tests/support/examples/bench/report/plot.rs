@@ -1,7 +1,7 @@
 //! One SVG of small bar charts. A bar is a median, and its whisker the range of the repeats.
 
 use super::number;
-use crate::results::{BARE, DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE};
+use crate::results::{BARE, BARE_WATCH, DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE};
 
 /// A measure, its title, and its baseline.
 const PANELS: [(&str, &str, &str); 6] = [
@@ -10,7 +10,7 @@ const PANELS: [(&str, &str, &str); 6] = [
     ("reaction.p50", "Source write to workload write, p50 (ms)", BARE),
     ("fan-out.seconds", "One change that every workload reads (s)", BARE),
     ("update.p50", "No-op UPDATE, p50 (ms)", NO_OP_WEBHOOK),
-    ("unrelated.cpu", "CPU per unrelated update (µs)", ""),
+    ("unrelated.cpu", "CPU per unrelated update (µs)", BARE_WATCH),
 ];
 const PANEL: (usize, usize) = (430, 140);
 const MARGIN: usize = 16;

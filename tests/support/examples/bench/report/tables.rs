@@ -3,8 +3,8 @@
 use super::{table, with_range};
 use crate::{
     results::{
-        BARE, DOWNLOAD, DUTIFUL, NO_OP_WEBHOOK, NO_WEBHOOK, PAGED_DOWNLOAD, RELOADER, RESTAMP,
-        Series, WAVE,
+        BARE, BARE_WATCH, DOWNLOAD, DUTIFUL, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK,
+        NO_WEBHOOK, RELOADER, RESTAMP, Series, WAVE,
     },
     sections::Section,
 };
@@ -32,20 +32,20 @@ pub const ALL: [Table; 6] = [
     Table {
         marker: "start-up",
         sections: &[Section::Usual, Section::Large],
-        subjects: &[RESTAMP, RELOADER, WAVE, DOWNLOAD, PAGED_DOWNLOAD],
+        subjects: &[RESTAMP, RELOADER, WAVE, DOWNLOAD, JSON_DOWNLOAD],
         rows: &[
             ("usual.start", "usual size (s)"),
             ("large.start", "large size (s)"),
             ("usual.cpu", "usual size, own CPU (s)"),
             ("large.cpu", "large size, own CPU (s)"),
             ("large.writes", "large size, writes"),
-            ("large.megabytes", "large size, JSON (MB)"),
+            ("large.megabytes", "large size, received (MB)"),
         ],
     },
     Table {
         marker: "admission",
         sections: &[Section::Admission],
-        subjects: &[RESTAMP, WAVE, NO_OP_WEBHOOK, NO_WEBHOOK],
+        subjects: &[RESTAMP, WAVE, DUTIFUL_WEBHOOK, NO_OP_WEBHOOK, NO_WEBHOOK],
         rows: &[
             ("update.p50", "no-op UPDATE, p50 (ms)"),
             ("update.p99", "no-op UPDATE, p99 (ms)"),
@@ -67,7 +67,7 @@ pub const ALL: [Table; 6] = [
     Table {
         marker: "unrelated",
         sections: &[Section::Unrelated],
-        subjects: &[RESTAMP, RELOADER, WAVE],
+        subjects: &[RESTAMP, RELOADER, WAVE, BARE_WATCH],
         rows: &[
             ("unrelated.cpu", "CPU per update (µs)"),
             ("unrelated.requests", "requests per update"),

@@ -16,9 +16,10 @@ use crate::{
     cluster::Cluster,
     objects::{self, Read},
     population::SMALL_SOURCE_BYTES,
-    results::{NO_OP_WEBHOOK, NO_WEBHOOK, Series},
+    results::{DUTIFUL_WEBHOOK, NO_OP_WEBHOOK, NO_WEBHOOK, Series},
+    stand_in::{DUTIFUL, NO_OP, SOURCES, StandIn},
     tools::Kind,
-    webhooks::{self, NoOp},
+    webhooks,
 };
 
 const UPDATES: usize = 1000;
@@ -45,19 +46,24 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let cluster = Cluster::empty(bench).await?;
     let api = &cluster.api;
     let tools: Vec<_> = bench.tools.iter().filter(|tool| tool.kind.stamp().is_some()).collect();
-    let baselines = [(NO_WEBHOOK, "none", ""), (NO_OP_WEBHOOK, "no-op", "")];
+    let baselines = [
+        (NO_WEBHOOK, "none", ""),
+        (NO_OP_WEBHOOK, NO_OP, ""),
+        (DUTIFUL_WEBHOOK, DUTIFUL, r#""dutiful":"x"#),
+    ];
     let measured = tools.iter().map(|tool| tool.kind);
     let measured = measured.filter_map(|kind| Some((kind.name(), kind.id(), kind.stamp()?)));
     let mut subjects = Vec::new();
     for (name, id, stamp) in baselines.into_iter().chain(measured) {
         api.create("", &objects::namespace(id, &webhooks::labels(&[id]))).await?;
-        for (kind, name) in [("ConfigMap", "own"), ("ConfigMap", "common"), ("Secret", "own")] {
+        for (kind, name) in SOURCES {
             api.create(id, &objects::source(kind, name, SMALL_SOURCE_BYTES, 0)).await?;
         }
         subjects.push(Subject { name, id, stamp, live: Bytes::new() });
     }
 
-    let _no_op = NoOp::start(&cluster, "no-op").await?;
+    let _no_op = StandIn::start(&cluster, NO_OP, NO_OP).await?;
+    let _dutiful = StandIn::start(&cluster, DUTIFUL, DUTIFUL).await?;
     let mut running = Vec::new();
     for tool in tools {
         let started = tool.start(&cluster).await?;

@@ -22,15 +22,16 @@ use crate::{
     process::DEADLINE,
     progress,
     results::{BARE, DUTIFUL, Series},
+    stand_in::{self, StandIn},
     tools::Kind,
-    webhooks::{self, NoOp},
+    webhooks,
 };
 
 /// Each is changed and changed back, which makes two samples.
 const SOURCES_EACH_REPEAT: usize = 100;
 /// A slow subject gets fewer samples and not more time.
 const TIME_EACH_REPEAT: Duration = Duration::from_secs(6);
-/// Lets a subject finish with one change, its Event included, before the next.
+/// Lets a subject finish with one change before the next.
 const GAP: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Copy)]
@@ -75,14 +76,17 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
     }
     for (subject, is_dutiful) in [(BARE, false), (DUTIFUL, true)] {
         restore().await?;
-        let no_op = if is_dutiful { Some(NoOp::start(&cluster, &namespace).await?) } else { None };
+        let webhook = match is_dutiful {
+            true => Some(StandIn::start(&cluster, stand_in::DUTIFUL, &namespace).await?),
+            false => None,
+        };
         let bare = Bare::start(&cluster, workloads, is_dutiful).await?;
         tokio::select! {
             result = bare.run() => result?,
             result = measure(subject, DEADLINE) => result?,
         }
-        if let Some(no_op) = no_op {
-            no_op.stop(&cluster).await?;
+        if let Some(webhook) = webhook {
+            webhook.stop(&cluster).await?;
         }
     }
     Ok(series)

@@ -6,11 +6,11 @@ use futures::future::try_join_all;
 
 use crate::{
     Bench, Result,
-    api::{Api, JSON, collection},
+    api::{Api, JSON, PROTOBUF, collection},
     cluster::{BARE_USER, Cluster},
     population::Size,
     progress,
-    results::{DOWNLOAD, PAGED_DOWNLOAD, Series},
+    results::{DOWNLOAD, JSON_DOWNLOAD, Series},
     tools::{Kind, Running},
 };
 
@@ -28,11 +28,9 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
         let is_full_repeat = size == Size::Usual || repeat < bench.options.peer_repeats;
         // Values ten times larger are here for their memory alone.
         if size != Size::Tenfold {
-            let paged = (PAGED_DOWNLOAD, "limit=500");
-            let ways = [Some((DOWNLOAD, "resourceVersion=0")), is_full_repeat.then_some(paged)];
-            for (subject, query) in ways.into_iter().flatten() {
+            for (subject, encoding) in [(DOWNLOAD, PROTOBUF), (JSON_DOWNLOAD, JSON)] {
                 let started = Instant::now();
-                let bytes = download(&cluster, query).await?;
+                let bytes = download(&cluster, encoding).await?;
                 series.push(&measure("start"), subject, started.elapsed().as_secs_f64());
                 series.push(&measure("megabytes"), subject, bytes as f64 / 1e6);
             }
@@ -64,11 +62,13 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
     Ok(series)
 }
 
-/// All the lists at once. Returns their size in bytes.
-async fn download(cluster: &Cluster, query: &str) -> Result<usize> {
+/// All the lists at once, with the sources in `encoding`. Returns their size in bytes.
+async fn download(cluster: &Cluster, encoding: &str) -> Result<usize> {
     let api = Api::connect(&cluster.kubeconfig(BARE_USER))?;
-    let download =
-        async |kind| api.download(&format!("{}?{query}", collection(kind, "")), JSON).await;
+    let download = async |kind| {
+        let accept = if matches!(kind, "ConfigMap" | "Secret") { encoding } else { JSON };
+        api.download(&format!("{}?resourceVersion=0", collection(kind, "")), accept).await
+    };
     Ok(try_join_all(LISTS.map(download)).await?.iter().sum())
 }
 
