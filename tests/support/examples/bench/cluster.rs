@@ -132,6 +132,11 @@ impl Cluster {
         self.audit.reset()
     }
 
+    /// Otherwise a collection, which takes as long as a large list, falls on whoever is measured next.
+    pub async fn collect_garbage(&self) -> Result<()> {
+        self.api.read("/debug/pprof/heap?gc=1").await.map(drop)
+    }
+
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
         self.files.path().join(user)
     }

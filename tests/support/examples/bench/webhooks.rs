@@ -13,6 +13,7 @@ use crate::{
     cluster::Cluster,
     objects::{self, Read},
     process::DEADLINE,
+    stand_in::DUTIFUL,
 };
 
 const KIND: &str = "MutatingWebhookConfiguration";
@@ -40,6 +41,7 @@ pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
             // A webhook that is skipped would look fast.
             "failurePolicy": "Fail",
             "sideEffects": "NoneOnDryRun",
+            "reinvocationPolicy": if name == DUTIFUL { "IfNeeded" } else { "Never" },
             "namespaceSelector": {"matchLabels": {label(name): "true"}},
             "rules": [{
                 "apiGroups": ["apps"],

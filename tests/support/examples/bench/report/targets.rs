@@ -2,7 +2,7 @@
 
 use super::number;
 use crate::{
-    results::{BARE, DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE},
+    results::{BARE, DOWNLOAD, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE},
     sections::Section,
 };
 
@@ -40,6 +40,8 @@ const TARGETS: &[Target] = {
         Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", Times(1.25, BARE)),
         Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, DOWNLOAD)),
         Target(Large, "start to caught up, large size", "large.start", "s", Times(1.5, DOWNLOAD)),
+        Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, JSON_DOWNLOAD)),
+        Target(Large, "start to caught up, large size", "large.start", "s", Times(1.5, JSON_DOWNLOAD)),
         Target(Large, "writes at start and relist, large size", "large.writes", "", Zero),
         Target(Unrelated, "CPU per unrelated update", "unrelated.cpu", "µs", TimesBetterPeer(0.2)),
         Target(Unrelated, "requests per unrelated update", "unrelated.requests", "", Zero),

@@ -38,12 +38,14 @@ pub async fn run(bench: &Bench) -> Result<Series> {
             let download = async |(kind, accept): &List| {
                 bare.download(&format!("{}?limit=500", collection(kind, "")), accept).await
             };
+            cluster.collect_garbage().await?;
             let started = Instant::now();
             try_join_all(WORKLOADS.iter().chain(more).map(download)).await?;
             series.push(&format!("{name}.seconds"), DOWNLOAD, started.elapsed().as_secs_f64());
 
             let mut command = restamp.command(&cluster);
             command.args([name, "-A"]);
+            cluster.collect_garbage().await?;
             let started = Instant::now();
             let printed = blocking(move || run_command(&mut command, "").ok()).await?;
             series.push(&format!("{name}.seconds"), RESTAMP, started.elapsed().as_secs_f64());

@@ -28,7 +28,10 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
         let is_full_repeat = size == Size::Usual || repeat < bench.options.peer_repeats;
         // Values ten times larger are here for their memory alone.
         if size != Size::Tenfold {
+            // A fresh server's first lists pay for growing its heap.
+            download(&cluster, JSON).await?;
             for (subject, encoding) in [(DOWNLOAD, PROTOBUF), (JSON_DOWNLOAD, JSON)] {
+                cluster.collect_garbage().await?;
                 let started = Instant::now();
                 let bytes = download(&cluster, encoding).await?;
                 series.push(&measure("start"), subject, started.elapsed().as_secs_f64());
@@ -39,6 +42,7 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
         // Each is frozen while the others work, so that all can share one restart of the server.
         let mut frozen = Vec::new();
         for tool in bench.tools.iter().filter(|tool| is_full_repeat || tool.kind == Kind::Restamp) {
+            cluster.collect_garbage().await?;
             let (mut running, name) = (tool.start(&cluster).await?, tool.kind.name());
             series.push(&measure("start"), name, running.start_up.as_secs_f64());
             series.push(&measure("cpu"), name, running.process.cpu()?.running.as_secs_f64());
