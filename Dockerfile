@@ -15,7 +15,7 @@ RUN if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
 WORKDIR /source
 COPY . .
 
-# Static glibc rather than musl: the benchmarks measure glibc's allocator.
+# Static glibc rather than musl, whose cross-compilers Debian lacks.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,id=restamp-$TARGETARCH \
     case "$TARGETARCH" in \

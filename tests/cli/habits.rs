@@ -1,6 +1,13 @@
 //! What people expect of anything that sits beside kubectl.
 
-use std::{os::unix::fs::symlink, process::Stdio};
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    os::unix::fs::symlink,
+    process::Stdio,
+    sync::mpsc,
+    thread,
+};
 
 use restamp_testkit::{deployment, free_port, json, tool};
 
@@ -116,4 +123,43 @@ fn a_cluster_that_is_absent_down_or_unwilling_gets_one_line() {
         lines.map(|line| error(Cli::admin(plane).run(line))).join("\n")
     );
     assert!(error(Cli::admin(plane).run("status -n errors -l ==")).contains("HTTP 400"));
+}
+
+/// An HTTP proxy to `server` alone. Returns its URL, and the request lines that it gets.
+fn tunnel_to(server: String) -> (String, mpsc::Receiver<String>) {
+    let (listener, (sender, requests)) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+            _ = sender.send(head.first().cloned().unwrap_or_default());
+            _ = client.write_all(b"HTTP/1.1 200 OK\r\n\r\n");
+            let server = TcpStream::connect(&server).unwrap();
+            for ends in [[&client, &server], [&server, &client]] {
+                let [mut from, mut to] = ends.map(|end| end.try_clone().unwrap());
+                thread::spawn(move || io::copy(&mut from, &mut to));
+            }
+        }
+    });
+    (url, requests)
+}
+
+#[test]
+fn https_proxy_and_no_proxy_are_honoured() {
+    let ns = namespace("proxied");
+    ns.create(deployment("web").env_from("configmap/a?"));
+    let server = ns.plane().url().trim_start_matches("https://").to_owned();
+    let (proxy, requests) = tunnel_to(server.clone());
+    let status = |exempt: &str| {
+        let mut command = Cli::admin(ns.plane()).command();
+        command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", exempt);
+        execute(&mut command, "status -n proxied", "").ok()
+    };
+
+    assert!(status("127.0.0.1").contains("deployment/web"));
+    assert_eq!(requests.try_recv().ok(), None);
+    assert!(status("other.example").contains("deployment/web"));
+    assert_eq!(requests.try_recv().ok(), Some(format!("CONNECT {server} HTTP/1.1")));
 }
