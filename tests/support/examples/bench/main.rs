@@ -5,7 +5,7 @@
 
 mod api;
 mod audit;
-mod bare;
+mod baselines;
 mod cluster;
 mod machine;
 mod objects;
@@ -15,7 +15,7 @@ mod process;
 mod report;
 mod results;
 mod sections;
-mod stand_in;
+
 mod tools;
 mod webhooks;
 
@@ -30,6 +30,7 @@ use std::{
 use clap::Parser;
 
 use self::{
+    baselines::Brief,
     machine::Ticks,
     options::Options,
     results::{Results, Run},
@@ -47,7 +48,7 @@ struct Bench {
 }
 
 fn main() -> ExitCode {
-    match run(Options::parse()) {
+    match Brief::given().map_or_else(|| run(Options::parse()), Brief::follow) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("bench: {error}");

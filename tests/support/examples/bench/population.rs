@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use crate::{
     Bench, Result,
     api::{Api, IN_FLIGHT, path, text},
+    baselines::webhook::DUTIFUL,
     cluster::Cluster,
     objects::{self, MEGABYTE, Read},
-    progress, stand_in, webhooks,
+    progress, webhooks,
 };
 
 const TEAM_WORKLOADS: usize = 50;
@@ -143,7 +144,7 @@ impl Population {
     /// The workloads come last and pass through the webhooks, which is the quickest adoption.
     async fn fill(&self, bench: &Bench, cluster: &Cluster) -> Result<()> {
         let (api, all) = (&cluster.api, 0..self.namespaces);
-        let labels = webhooks::labels(&["restamp", "wave", stand_in::DUTIFUL]);
+        let labels = webhooks::labels(&["restamp", "wave", DUTIFUL]);
         let namespaces = all.clone().map(|index| objects::namespace(&namespace(index), &labels));
         api.create_all(namespaces.map(|object| (String::new(), object))).await?;
         let place = |index| move |object| (namespace(index), object);

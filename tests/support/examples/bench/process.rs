@@ -23,15 +23,6 @@ pub struct Cpu {
     pub queued: Duration,
 }
 
-impl Cpu {
-    /// From the scheduler, in nanoseconds: `stat` counts in ticks of 10 ms.
-    pub fn of_thread(task: &Path) -> Option<Self> {
-        let line = fs::read_to_string(task.join("schedstat")).ok()?;
-        let mut times = line.split(' ').flat_map(str::parse).map(Duration::from_nanos);
-        Some(Self { running: times.next()?, queued: times.next()? })
-    }
-}
-
 pub struct Process {
     child: restamp_testkit::Process,
     log: PathBuf,
@@ -66,6 +57,14 @@ impl Process {
         }
     }
 
+    /// For a process that should not end. It looks seldom, to stay out of the timings.
+    pub async fn failure(&mut self) -> String {
+        while self.child.exited().is_none() {
+            sleep(Duration::from_secs(1)).await;
+        }
+        format!("a process ended early; see {}", self.log.display())
+    }
+
     pub fn signal(&mut self, name: &str) {
         self.child.signal(name);
     }
@@ -78,9 +77,14 @@ impl Process {
         }
     }
 
+    /// From the scheduler, in nanoseconds: `stat` counts in ticks of 10 ms.
     pub fn cpu(&mut self) -> Result<Cpu> {
         for task in fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten() {
-            self.threads.extend(Cpu::of_thread(&task.path()).map(|cpu| (task.path(), cpu)));
+            let line = fs::read_to_string(task.path().join("schedstat")).unwrap_or_default();
+            let mut times = line.split(' ').flat_map(str::parse).map(Duration::from_nanos);
+            if let Some((running, queued)) = times.next().zip(times.next()) {
+                self.threads.insert(task.path(), Cpu { running, queued });
+            }
         }
         if self.threads.is_empty() {
             return Err("this kernel has no /proc/PID/schedstat (CONFIG_SCHED_INFO)".into());

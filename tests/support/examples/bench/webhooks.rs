@@ -10,10 +10,10 @@ use tokio::time::sleep;
 use crate::{
     Result,
     api::collection,
+    baselines::webhook::DUTIFUL,
     cluster::Cluster,
     objects::{self, Read},
     process::DEADLINE,
-    stand_in::DUTIFUL,
 };
 
 const KIND: &str = "MutatingWebhookConfiguration";
@@ -23,7 +23,7 @@ fn label(name: &str) -> String {
     format!("bench.restamp.dev/{name}")
 }
 
-/// Namespace labels that turn on the named webhooks: `restamp`, `wave` or a stand-in.
+/// Namespace labels that turn on the named webhooks: `restamp`, `wave` or a baseline's.
 pub fn labels(names: &[&str]) -> Value {
     let key = |name| if name == "restamp" { "restamp.dev/enabled".into() } else { label(name) };
     names.iter().map(|name| (key(*name), "true")).collect()

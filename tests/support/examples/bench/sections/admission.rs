@@ -13,11 +13,11 @@ use super::millis;
 use crate::{
     Bench, Result,
     api::{Api, collection, path},
+    baselines::webhook::{self, DUTIFUL, NO_OP, SOURCES},
     cluster::Cluster,
     objects::{self, Read},
     population::SMALL_SOURCE_BYTES,
     results::{DUTIFUL_WEBHOOK, NO_OP_WEBHOOK, NO_WEBHOOK, Series},
-    stand_in::{DUTIFUL, NO_OP, SOURCES, StandIn},
     tools::Kind,
     webhooks,
 };
@@ -62,8 +62,8 @@ pub async fn run(bench: &Bench) -> Result<Series> {
         subjects.push(Subject { name, id, stamp, live: Bytes::new() });
     }
 
-    let _no_op = StandIn::start(&cluster, NO_OP, NO_OP).await?;
-    let _dutiful = StandIn::start(&cluster, DUTIFUL, DUTIFUL).await?;
+    let _no_op = webhook::start(&cluster, NO_OP, NO_OP).await?;
+    let _dutiful = webhook::start(&cluster, DUTIFUL, DUTIFUL).await?;
     let mut running = Vec::new();
     for tool in tools {
         let started = tool.start(&cluster).await?;

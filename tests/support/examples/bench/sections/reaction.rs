@@ -16,13 +16,12 @@ use super::millis;
 use crate::{
     Bench, Result,
     api::{Api, Watch, path, text},
-    bare::Bare,
+    baselines::{Role, webhook},
     objects::{self, ORIGINAL},
     population::{SHARED, Size, namespace, source_name, workload_name},
     process::DEADLINE,
     progress,
     results::{BARE, DUTIFUL, Series},
-    stand_in::{self, StandIn},
     tools::Kind,
     webhooks,
 };
@@ -76,17 +75,14 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
     }
     for (subject, is_dutiful) in [(BARE, false), (DUTIFUL, true)] {
         restore().await?;
-        let webhook = match is_dutiful {
-            true => Some(StandIn::start(&cluster, stand_in::DUTIFUL, &namespace).await?),
+        let _webhook = match is_dutiful {
+            true => Some(webhook::start(&cluster, webhook::DUTIFUL, &namespace).await?),
             false => None,
         };
-        let bare = Bare::start(&cluster, workloads, is_dutiful).await?;
+        let mut client = Role::Client { workloads, is_dutiful }.start(&cluster).await?;
         tokio::select! {
-            result = bare.run() => result?,
+            error = client.failure() => return Err(error.into()),
             result = measure(subject, DEADLINE) => result?,
-        }
-        if let Some(webhook) = webhook {
-            webhook.stop(&cluster).await?;
         }
     }
     Ok(series)

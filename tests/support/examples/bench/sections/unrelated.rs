@@ -1,18 +1,15 @@
 //! What it costs a tool when a source that nothing reads is changed.
 
-use std::{path::Path, time::Duration};
+use std::time::Duration;
 
-use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use tokio::{runtime, sync::oneshot, task::spawn_blocking, time::sleep};
+use tokio::time::sleep;
 
 use crate::{
     Bench, Result,
-    api::{Api, path},
-    cluster::{BARE_USER, Cluster},
+    api::path,
+    baselines::Role,
     objects,
     population::{Size, UNREAD, namespace, source_name},
-    process::Cpu,
     results::{BARE_WATCH, Series},
 };
 
@@ -50,41 +47,12 @@ pub async fn run(bench: &Bench) -> Result<Series> {
         }
         running.stop().await?;
     }
+    let mut watch = Role::Watch.start(&cluster).await?;
     for repeat in 0..bench.options.repeats() {
-        let cpu = discard_during(&cluster, update_all(format!("bare-{repeat}"))).await?;
-        series.push("unrelated.cpu", BARE_WATCH, micros_each(cpu));
+        let cpu = watch.cpu()?.running;
+        update_all(format!("bare-{repeat}")).await?;
+        series.push("unrelated.cpu", BARE_WATCH, micros_each(watch.cpu()?.running - cpu));
     }
+    watch.until("the bare watch to be still running", async |_| Ok(true)).await?;
     Ok(series)
-}
-
-/// The CPU of a thread that only receives the sources' watches, and throws the bytes away.
-async fn discard_during(
-    cluster: &Cluster,
-    work: impl Future<Output = Result<()>>,
-) -> Result<Duration> {
-    let api = Api::connect(&cluster.kubeconfig(BARE_USER))?;
-    let ((open, opened), (stop, stopped)) = (oneshot::channel(), oneshot::channel::<()>());
-    let watch = async move {
-        let (config_maps, secrets) =
-            (api.watch_sources("ConfigMap").await?, api.watch_sources("Secret").await?);
-        let cpu = || Cpu::of_thread(Path::new("/proc/thread-self")).ok_or("no schedstat");
-        let before = cpu()?;
-        _ = open.send(());
-        tokio::select! {
-            _ = stopped => Ok(cpu()?.running - before.running),
-            () = discard(config_maps) => Err("the watch of ConfigMaps ended".into()),
-            () = discard(secrets) => Err("the watch of Secrets ended".into()),
-        }
-    };
-    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let thread = spawn_blocking(move || runtime.block_on(watch));
-    if opened.await.is_ok() {
-        work.await?;
-    }
-    drop(stop);
-    thread.await?
-}
-
-async fn discard(mut watch: Incoming) {
-    while let Some(Ok(_)) = watch.frame().await {}
 }

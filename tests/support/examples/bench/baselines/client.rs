@@ -7,24 +7,22 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
+use super::webhook::DUTIFUL;
 use crate::{
     Result,
     api::{Api, IN_FLIGHT, Watch, path, text},
-    cluster::{BARE_USER, Cluster},
     population::{SHARED, namespace, source_name, workload_name},
-    stand_in::DUTIFUL,
 };
 
-pub struct Bare {
+pub struct Client {
     api: Api,
     sources: Watch,
     workloads: usize,
     is_dutiful: bool,
 }
 
-impl Bare {
-    pub async fn start(cluster: &Cluster, workloads: usize, is_dutiful: bool) -> Result<Self> {
-        let api = Api::connect(&cluster.kubeconfig(BARE_USER))?;
+impl Client {
+    pub async fn start(api: Api, workloads: usize, is_dutiful: bool) -> Result<Self> {
         let sources = api.watch("ConfigMap", &namespace(0)).await?;
         Ok(Self { api, sources, workloads, is_dutiful })
     }
