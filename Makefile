@@ -52,9 +52,9 @@ test-flux-argo: control-plane ## Test against the apply and diff code of Flux an
 	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
 	$(CARGO) test --locked --test gitops -- --ignored $(ARGS)
 
-bench: control-plane ## Measure a release build
+bench: control-plane ## Measure a release build, or the binary that RESTAMP_BIN names
 	$(CARGO) build --locked --release --workspace --bin restamp --example bench
-	RESTAMP_BIN="$(TARGET_DIR)/release/restamp" "$(TARGET_DIR)/release/examples/bench" $(ARGS)
+	RESTAMP_BIN="$${RESTAMP_BIN:-$(TARGET_DIR)/release/restamp}" "$(TARGET_DIR)/release/examples/bench" $(ARGS)
 
 image: ## Build the container image; IMAGE and CONTAINER_TOOL choose its name and builder
 	$(CONTAINER_TOOL) build --tag $(IMAGE) .
