@@ -138,7 +138,7 @@ impl Survey {
         let why = match result {
             Ok(found) => return Ok(found.map_or(Found::Absent, Found::Present)),
             Err(error) if error.is(403) => format!("you may not {what}"),
-            Err(error @ Error::Status { code: 410 | 429 | 500.., .. }) => {
+            Err(error) if error.is(410) || error.is_busy() => {
                 format!("cannot {what}: {error}")
             }
             Err(error) => return Err(failure(&self.api, what, &error).into()),
