@@ -1,6 +1,6 @@
 //! restamp reads sources as protobuf, or as JSON where a proxy insists.
 
-use restamp_testkit::{LEDGER, config_map, deployment, json, path, secret};
+use restamp_testkit::{LEDGER, config_map, deployment, json, path, protobuf::field, secret};
 
 use crate::proxied_namespace;
 
@@ -33,7 +33,6 @@ fn both_encodings_give_the_same_ledger_and_the_same_rollouts() {
 fn a_value_that_is_not_utf_8_counts_by_its_bytes() {
     let (ns, _proxy, _restamp) = proxied_namespace();
     ns.config_map("app", &[]);
-    let field = |number: u8, short: &[u8]| [&[number << 3 | 2, short.len() as u8], short].concat();
     let set = |value: u8| {
         let kind = [field(1, b"v1"), field(2, b"ConfigMap")].concat();
         let entry = [field(1, b"file"), field(2, &[value])].concat();

@@ -36,6 +36,7 @@ mod object;
 mod pki;
 mod plane;
 mod process;
+pub mod protobuf;
 mod proxy;
 mod restamp;
 mod runtime;

@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use crate::protobuf::field;
+
 #[derive(Clone, Copy)]
 pub enum Encoding {
     Json,
@@ -25,8 +27,7 @@ impl Encoding {
     pub fn expiry(self) -> Bytes {
         /// Field 6 of a `Status`, set to 410.
         const GONE: &[u8] = &[6 << 3, 0x9a, 0x03];
-        let field =
-            |number: u8, short: &[u8]| [&[number << 3 | 2, short.len() as u8], short].concat();
+
         match self {
             Self::Json => format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into(),
             Self::Protobuf => {
