@@ -5,10 +5,13 @@
 //!
 //! The product is the binary. This library exists for its tests and is not a stable API.
 
+pub mod agent;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
+pub mod model;
 pub mod ops;
 pub mod reload;
 pub mod rules;
+mod serve;
 pub mod webhook;

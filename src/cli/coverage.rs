@@ -4,15 +4,18 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Result, brake::Brake, installation::Installation, program, survey::Survey};
-use crate::rules::{
-    Name,
-    brake::Brakes,
-    json::Lenient,
-    namespace::{Mode, Namespace},
-    text::listed,
-    tracking::{Policy, Selection, Tracking, Untracked},
-    workload::{Owner, Workload, WorkloadId},
+use super::{commands::brake::Brake, installation::Installation, program, survey::Survey};
+use crate::{
+    model::{
+        Name,
+        brake::Brakes,
+        json::Lenient,
+        namespace::{Mode, Namespace},
+        text::listed,
+        tracking::{Policy, Selection, Tracking, Untracked},
+        workload::{Owner, Workload, WorkloadId},
+    },
+    ops::Result,
 };
 
 #[derive(Clone, Debug, PartialEq)]

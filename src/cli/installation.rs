@@ -5,19 +5,20 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Result, scope::object_name};
+use super::scope::object_name;
 use crate::{
     cluster::{
         api::{Api, Error, JSON, with_query},
         resource::{Resource, escaped},
         watch,
     },
-    rules::{
+    model::{
         Name,
         json::{Lenient, parse_object},
         text::listed,
         tracking::Policy,
     },
+    ops::Result,
 };
 
 pub const DEFAULT_NAME: &str = "restamp";

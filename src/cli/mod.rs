@@ -1,37 +1,31 @@
-//! The command line: one module a command.
+//! The command line: parses the arguments, and runs one command.
 
-mod audit;
-mod brake;
-pub mod connection;
+mod commands;
 mod coverage;
-mod doctor;
-mod explain;
-mod graph;
-mod in_pod;
 mod installation;
 mod invocation;
 mod manifests;
 mod output;
-mod plan;
 mod reads;
 mod scope;
-mod serve;
-mod sidecar;
-mod status;
 mod survey;
 mod target;
-mod uninstall;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use tokio::runtime::Builder;
 
-use self::{invocation::program, output::Tone};
-
-/// Errors are one line for people, so their types do not matter past here.
-pub type Result<T = ExitCode, E = Box<dyn std::error::Error + Send + Sync>> =
-    std::result::Result<T, E>;
+use self::{
+    commands::{audit, brake, doctor, explain, graph, plan, status, uninstall},
+    invocation::program,
+    output::Tone,
+};
+use crate::{
+    agent::{helper, sidecar},
+    ops::Result,
+    serve,
+};
 
 /// As with `kubectl diff`, 1 is kept for "there is a difference".
 const FAILURE: u8 = 2;
@@ -92,7 +86,7 @@ enum Command {
     /// Reload a program when its files change, from inside its pod
     Sidecar(sidecar::Args),
     #[command(hide = true)]
-    InPod(in_pod::Args),
+    InPod(helper::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -137,7 +131,7 @@ fn run(command: Command) -> Result {
             Command::Completion { shell } => complete(shell),
             Command::Serve(args) => serve::run(*args).await,
             Command::Sidecar(args) => sidecar::run(args).await,
-            Command::InPod(args) => in_pod::run(args).await,
+            Command::InPod(args) => helper::run(args).await,
         }
     })
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::rules::{
+use crate::model::{
     Name,
     pattern::Pattern,
     peers::Follow,
     references::{Access, Keys},
-    settings::SourceSettings,
-    source::SourceId,
+    source::SourceSettings,
+    source_id::SourceId,
     tracking::{Selection, Tracking},
     workload::Workload,
 };

@@ -1,9 +1,14 @@
 //! The flags that say where a command looks.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{Result, connection::Connection, survey::Survey};
-use crate::rules::{Name, kinds::Kinds, settings::values, text::quoted};
+use super::survey::Survey;
+use crate::{
+    cluster::connection::Connection,
+    model::{Name, kinds::Kinds, settings::values, text::quoted},
+    ops::Result,
+    serve::load_kinds,
+};
 
 /// A cluster, and the restamp in it.
 #[derive(clap::Args)]
@@ -27,13 +32,6 @@ impl Cluster {
     pub async fn survey(&self, namespace: Option<Name>) -> Result<Survey> {
         Ok(Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None))
     }
-}
-
-pub fn load_kinds(file: Option<&Path>) -> Result<Kinds> {
-    let Some(path) = file else { return Ok(Kinds::built_in()) };
-    let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
-    let kinds = text.and_then(|text| Kinds::load(&text));
-    Ok(kinds.map_err(|why| format!("cannot use --kinds-file {}: {why}", path.display()))?)
 }
 
 /// One namespace.

@@ -5,14 +5,16 @@ use std::{fmt, sync::Arc};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Result;
-use crate::rules::{
-    Name,
-    json::Lenient,
-    kinds::{Kind, Kinds},
-    source::{SourceId, SourceKind},
-    text::{listed, quoted},
-    workload::WorkloadId,
+use crate::{
+    model::{
+        Name,
+        json::Lenient,
+        kinds::{Kind, Kinds},
+        source_id::{SourceId, SourceKind},
+        text::{listed, quoted},
+        workload::WorkloadId,
+    },
+    ops::Result,
 };
 
 /// kubectl's short names, by plural.

@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{protobuf, resource::Resource};
-use crate::rules::{
+use crate::model::{
     json::{Lenient, parse_object},
     names::FIELD_MANAGER,
     text::{clipped, one_line},

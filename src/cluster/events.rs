@@ -12,13 +12,13 @@ use tokio::sync::mpsc;
 
 use super::{Backoff, api::Api, resource::Resource};
 use crate::{
-    ops::{burst::burst, metrics::Metrics},
-    rules::{
+    model::{
         json::Lenient,
         notice::Notice,
         text::{clipped, one_line},
         workload::Workload,
     },
+    ops::{burst::burst, metrics::Metrics},
 };
 
 /// Room for one change that rolls a very large cluster.

@@ -15,7 +15,7 @@ use super::{
     resource::Resource,
     watch::{Bell, Feed, Watcher},
 };
-use crate::rules::{Name, digest::Key};
+use crate::model::{Name, digest::Key};
 
 const FIELD: &str = "key";
 const KEY_BYTES: usize = 32;

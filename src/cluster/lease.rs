@@ -17,7 +17,7 @@ use super::{
     key::own_metadata,
     resource::Resource,
 };
-use crate::rules::Name;
+use crate::model::Name;
 
 #[derive(Clone)]
 pub struct Election {

@@ -1,6 +1,7 @@
 //! Everything that talks to the API server, and the index that the watches keep.
 
 pub mod api;
+pub mod connection;
 pub mod events;
 pub mod feeds;
 pub mod frames;

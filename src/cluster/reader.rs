@@ -17,14 +17,15 @@ use super::{
     resource::Resource,
     watch::{Metadata, list},
 };
-use crate::rules::{
+use crate::model::{
     Name,
     config::Config,
     csi::{self, Mount},
     digest::{Key, Tag},
     namespace::Namespace,
     pattern::is_source_name,
-    source::{Source, SourceId, SourceKind, Sources},
+    source::{Source, Sources},
+    source_id::{SourceId, SourceKind},
     tracking::Selection,
 };
 

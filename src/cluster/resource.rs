@@ -1,6 +1,6 @@
 //! The paths of the API server's resources.
 
-use crate::rules::{Name, kinds::Kind, source::SourceKind};
+use crate::model::{Name, kinds::Kind, source_id::SourceKind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {

@@ -7,11 +7,12 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::rules::{
-    brake::Brakes,
-    pacing::{Limits, Member, Verdict, schedule},
-    reconcile::Turn,
-    workload::WorkloadId,
+use crate::{
+    model::{brake::Brakes, tracking::Limits, workload::WorkloadId},
+    rules::{
+        pacing::{Member, Verdict, schedule},
+        reconcile::Turn,
+    },
 };
 
 /// Those that are let go together start spread over this long.

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::memory::Memory;
 use crate::{
+    model::{notice::Reason, status::WaitReason},
     ops::metrics::Metrics,
-    rules::{notice::Reason, status::WaitReason},
 };
 
 /// Waits that the status annotation does not record.

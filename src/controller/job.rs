@@ -19,19 +19,21 @@ use crate::{
         resource::{Resource, escaped},
         watch::list,
     },
-    reload,
-    rules::{
+    model::{
         brake::Brakes,
         config::Config,
         ledger::Stored,
         notice::{Notice, Reason},
+        status::Status,
+        tracking::Tracking,
+        workload::Workload,
+    },
+    reload,
+    rules::{
         pacing::pods,
         quiet::Timer,
         reconcile::{self, Decision, Facts, Notes, Purpose},
         reload::{Mode, Progress},
-        status::Status,
-        tracking::Tracking,
-        workload::Workload,
     },
 };
 

@@ -9,13 +9,18 @@ use super::{
     memory::{self, Lane, Memory},
     queue::Queue,
 };
-use crate::rules::{
-    config::Config,
-    pacing::{Member, Verdict, budget},
-    reconcile::{self, Decision, Facts, Purpose},
-    status::Status,
-    tracking::Tracking,
-    workload::{Workload, WorkloadId},
+use crate::{
+    model::{
+        config::Config,
+        disruption_budget,
+        status::Status,
+        tracking::Tracking,
+        workload::{Workload, WorkloadId},
+    },
+    rules::{
+        pacing::{Member, Verdict},
+        reconcile::{self, Decision, Facts, Purpose},
+    },
 };
 
 impl Queue<'_> {
@@ -139,7 +144,7 @@ impl Queue<'_> {
                 .map(|space| &space.budgets)
                 .filter(|budgets| !budgets.is_empty());
             member.budgets = budgets
-                .map(|budgets| budget::covering(budgets, &workload.pod_labels))
+                .map(|budgets| disruption_budget::covering(budgets, &workload.pod_labels))
                 .unwrap_or_default();
         }
         self.fleet.set(id, member);

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 
 use crate::{
     cluster::Backoff,
-    rules::{
+    model::{
         Name,
         digest::{Digest, Tag},
         notice::Notice,
-        reconcile::Notes,
         status::WaitReason,
         workload::{Records, Workload},
     },
+    rules::reconcile::Notes,
 };
 
 /// A write that timed out may yet appear, so its slot is not given away at the first failure.

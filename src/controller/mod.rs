@@ -21,9 +21,9 @@ use tokio_util::sync::CancellationToken;
 use self::queue::Queue;
 use crate::{
     cluster::{api::Api, events::Events, index::Index, lease::Election, reader::Reader},
+    model::{digest::Key, notice::Notice, tracking::Policy, workload::Workload},
     ops::{metrics::Metrics, notify::Notifier},
     reload,
-    rules::{digest::Key, notice::Notice, tracking::Policy, workload::Workload},
 };
 
 /// A process that leads this soon after its start has only just listed the workloads.

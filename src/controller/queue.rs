@@ -17,7 +17,7 @@ use super::{
     job::{Done, Failure, Job, Outcome},
     memory::{Lane, Memory, Phase},
 };
-use crate::{cluster::index::Suspects, rules::workload::WorkloadId};
+use crate::{cluster::index::Suspects, model::workload::WorkloadId};
 
 const JOBS_IN_FLIGHT: usize = 16;
 const SLOW_JOBS_IN_FLIGHT: usize = 32;

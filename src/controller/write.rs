@@ -8,13 +8,13 @@ use crate::{
         api::{self, Patch},
         resource::Resource,
     },
-    rules::{
+    model::{
         names::{LEDGER, STAMP, STATUS},
         notice::{Notice, Reason},
-        reconcile::Write,
         status::Outcome,
         workload::{Records, Workload},
     },
+    rules::reconcile::Write,
 };
 
 /// How the shipped ValidatingAdmissionPolicy refuses a write that another webhook has added to.

@@ -6,7 +6,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::rules::{reconcile::Purpose, status::Outcome};
+use crate::{model::status::Outcome, rules::reconcile::Purpose};
 
 type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 type ByWatch<M> = Family<[(&'static str, String); 2], M>;

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use super::{burst::burst, metrics::Metrics};
-use crate::rules::{
+use crate::model::{
     notice::{Notice, Reason},
     text::{listed, one_line},
     workload::WorkloadId,

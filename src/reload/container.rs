@@ -12,11 +12,13 @@ use super::{
 };
 use crate::{
     cluster::api::Patch,
+    model::{
+        pod::Pod,
+        reload_action::{Action, Signal},
+    },
     rules::reload::{
-        Action, Signal,
         files::{END, Sums, Volume, parse_listing},
         helper::{self, Helper},
-        pod::Pod,
     },
 };
 

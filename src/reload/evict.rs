@@ -8,10 +8,8 @@ use serde_json::{Value, json};
 use super::{Context, Job, Progress, paced, pods};
 use crate::{
     cluster::api::{Api, Error},
-    rules::reload::{
-        batch::{Budget, Member, Standing},
-        pod::Pod,
-    },
+    model::pod::Pod,
+    rules::reload::batch::{Budget, Member, Standing},
 };
 
 const MAX_EVICTIONS_A_STEP: usize = 16;

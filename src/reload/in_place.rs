@@ -11,16 +11,12 @@ use super::{
 };
 use crate::{
     cluster::api::Error,
-    rules::{
-        reload::{
-            Plan, Targets,
-            batch::{Budget, Member, Standing},
-            files::{Sums, Volume},
-            pod::Pod,
-            record::{Record, merge},
-        },
-        source::SourceId,
-        status::to_the_millisecond,
+    model::{pod::Pod, source_id::SourceId, status::to_the_millisecond},
+    rules::reload::{
+        Plan, Targets,
+        batch::{Budget, Member, Standing},
+        files::{Sums, Volume},
+        record::{Record, merge},
     },
 };
 

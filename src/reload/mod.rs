@@ -8,10 +8,8 @@ mod evict;
 pub mod exec;
 pub mod http;
 mod in_place;
-pub mod local;
 mod pods;
 mod visit;
-pub mod watcher;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,8 +20,8 @@ use self::exec::Exec;
 pub use crate::rules::reload::{Mode, Progress};
 use crate::{
     cluster::api::{self, Api},
+    model::{ledger::Change, status::Run},
     ops::metrics::Metrics,
-    rules::{ledger::Change, reload::Run},
 };
 
 /// For one signal, command or request.

@@ -9,7 +9,7 @@ use crate::{
         api::{Api, Error},
         resource::{Resource, escaped},
     },
-    rules::{json::Lenient, reload::pod::Pod},
+    model::{json::Lenient, pod::Pod},
 };
 
 const PODS: Resource = Resource::known("v1", "pods");

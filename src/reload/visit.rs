@@ -6,23 +6,24 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Context, container::Container, local::sum, pods};
+use super::{Context, container::Container, pods};
 use crate::{
     cluster::{
         api::{Api, Error, Patch},
         resource::Resource,
     },
-    rules::{
+    model::{
         Name,
         json::Lenient,
-        reload::{
-            Action, Plan,
-            files::{Sums, Volume},
-            pod::Pod,
-            record::{MAX_ATTEMPTS, PROGRESS, Record},
-        },
-        source::{SourceId, SourceKind},
+        pod::Pod,
+        reload_action::Action,
+        source_id::{SourceId, SourceKind},
         status::to_the_millisecond,
+    },
+    rules::reload::{
+        Plan,
+        files::{Sums, Volume, sum},
+        record::{MAX_ATTEMPTS, PROGRESS, Record},
     },
 };
 

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::{
+use crate::model::{
     json::Lenient,
     names::ENABLED,
     namespace::{self, Namespace},
     peers::RELOADER,
-    settings::{Defaults, Settings, SourceSettings, addressed_to_restamp},
+    settings::{Defaults, Settings, addressed_to_restamp},
+    source::SourceSettings,
     text::quoted,
 };
 

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::digest::Digest;
+use crate::model::digest::Digest;
 
 /// It lives in memory alone. Losing it costs a longer wait and nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +42,7 @@ impl Timer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::fixtures::at;
+    use crate::model::fixtures::at;
 
     fn due(seen: &[(&str, i64)]) -> Timestamp {
         let observe = |timer, &(config, second)| {

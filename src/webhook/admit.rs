@@ -15,11 +15,8 @@ use super::{
 };
 use crate::{
     cluster::api::Error,
-    rules::{
-        admission::{self, Answer, Present, Request, Row},
-        namespace::Mode,
-        tracking::Tracking,
-    },
+    model::{namespace::Mode, tracking::Tracking},
+    rules::admission::{self, Answer, Present, Request, Row},
 };
 
 /// Leaves a second of the webhook's timeout for answering without the config.

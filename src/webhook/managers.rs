@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::rules::{
+use crate::model::{
     Name,
     json::Lenient,
     kinds::Kind,

@@ -5,7 +5,6 @@ mod managers;
 mod patch;
 pub mod registration;
 pub mod review;
-pub mod server;
 pub mod tls;
 
 use std::{
@@ -29,8 +28,8 @@ use tokio::{
 use self::review::{MAX_BYTES, Refusal, Review};
 use crate::{
     cluster::{index::Index, reader::Reader},
+    model::{Name, digest::Key, kinds::Kinds, tracking::Policy},
     ops::metrics::Metrics,
-    rules::{Name, digest::Key, kinds::Kinds, tracking::Policy},
 };
 
 pub const PATH: &str = "/mutate";

@@ -4,7 +4,7 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::Pointer
 use serde_json::{Value, json};
 
 use super::managers::Managers;
-use crate::rules::{
+use crate::model::{
     json::Lenient,
     kinds::Kind,
     names::{LEDGER, STAMP, STATUS},
@@ -96,7 +96,7 @@ fn remove(path: PointerBuf) -> PatchOperation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::fixtures::reduce;
+    use crate::model::fixtures::reduce;
 
     #[test]
     fn the_patch_applies_and_gives_the_records_whichever_maps_exist() {

@@ -7,7 +7,7 @@ use crate::{
         api::{Api, Error},
         resource::Resource,
     },
-    rules::{
+    model::{
         kinds::Kinds,
         names::{ENABLED, PROBE},
         tracking::Policy,

@@ -8,8 +8,8 @@ use serde_json::{Value, json, value::RawValue};
 use super::{managers::Managers, patch::Shape};
 use crate::{
     cluster::frames::Punctuation,
-    rules::{
-        Name, advice,
+    model::{
+        Name,
         json::{Lenient, parse_object},
         kinds::Kinds,
         names::PROBE,
@@ -17,6 +17,7 @@ use crate::{
         text::{clipped, one_line},
         workload::Workload,
     },
+    rules::advice,
 };
 
 /// The API server takes objects of 3 MiB, and a review holds two.

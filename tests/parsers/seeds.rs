@@ -1,6 +1,6 @@
 //! Good inputs for each target, from which mutations start.
 
-use restamp::rules::{
+use restamp::model::{
     status::{Outcome, WaitReason},
     workload::Records,
 };

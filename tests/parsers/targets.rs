@@ -3,11 +3,11 @@
 use std::sync::LazyLock;
 
 use restamp::{
-    rules::{
+    model::{
         ledger::{self, Stored},
         pattern::Pattern,
-        reload::Actions,
-        settings::SourceSettings,
+        reload_action::Actions,
+        source::SourceSettings,
         status::Status,
         workload::{Records, Workload},
     },

@@ -3,18 +3,20 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use restamp::rules::{
-    config::Config,
-    digest::Key,
-    kinds::Kinds,
-    ledger::{self, Ledger},
-    names::{LEDGER, STAMP, STATUS},
-    namespace::Namespace,
-    pacing::Limits,
-    reconcile::{self, Facts, Notes},
-    source::{Source, SourceKind, Sources},
-    tracking::{Policy, Tracking, Untracked},
-    workload::{Records, Workload},
+use restamp::{
+    model::{
+        config::Config,
+        digest::Key,
+        kinds::Kinds,
+        ledger::{self, Ledger},
+        names::{LEDGER, STAMP, STATUS},
+        namespace::Namespace,
+        source::{Source, Sources},
+        source_id::SourceKind,
+        tracking::{Limits, Policy, Tracking, Untracked},
+        workload::{Records, Workload},
+    },
+    rules::reconcile::{self, Facts, Notes},
 };
 use serde_json::{Value, json};
 

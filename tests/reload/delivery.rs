@@ -13,15 +13,11 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use restamp::{
     cluster::api::Api,
+    model::{digest::Digest, ledger::Change, pod::Pod, status::Run},
     reload::{
         Context, Job, Mode, Options, Progress,
         exec::{Error, Exec, Exit},
         step,
-    },
-    rules::{
-        digest::Digest,
-        ledger::Change,
-        reload::{Run, pod::Pod},
     },
 };
 use restamp_testkit::{ControlPlane, Manifest, Scratch, block_on, json, run, wait_for};
@@ -140,7 +136,7 @@ fn a_secret_is_confirmed_without_its_value_or_digest_going_in_or_being_recorded(
     publish(volume.path(), &[(path, "correct horse")]);
     assert_eq!(driver.finish("secret/db"), Progress::Done { pods: 1, unverified: 0 });
     let seen = format!("{:?} {:?}", driver.lister.commands.lock(), driver.stage.web.pods());
-    for private in ["correct horse", &restamp::reload::local::sum(b"correct horse")[..8]] {
+    for private in ["correct horse", &restamp::rules::reload::files::sum(b"correct horse")[..8]] {
         assert!(!seen.contains(private), "{seen}");
     }
 }

@@ -104,7 +104,7 @@ fn a_swap_to_the_same_content_is_no_change() {
     let volume = Scratch::new();
     publish(volume.path(), &[("level", "info")]);
     let (roots, debounce) = (vec![volume.path().to_owned()], std::time::Duration::ZERO);
-    let mut watcher = restamp::reload::watcher::Watcher::new(roots, debounce).unwrap();
+    let mut watcher = restamp::agent::watcher::Watcher::new(roots, debounce).unwrap();
     let mut changes_with = |level| {
         publish(volume.path(), &[("level", level)]);
         restamp_testkit::block_on(watcher.changed_within(std::time::Duration::from_millis(100)))

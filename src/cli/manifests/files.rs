@@ -10,7 +10,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use walkdir::WalkDir;
 
 use super::Flaw;
-use crate::cli::Result;
+use crate::ops::Result;
 
 /// Of all the files of one flag together.
 pub const MAX_BYTES: usize = 64 << 20;

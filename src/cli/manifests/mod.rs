@@ -13,12 +13,15 @@ use std::{
 use serde_json::{Value, json};
 
 use self::shape::{Checked, Misfit};
-use super::{Result, target::Subject};
-use crate::rules::{
-    json::Lenient,
-    kinds::{Kind, Kinds},
-    source::SourceKind,
-    text::{clipped, quoted},
+use super::target::Subject;
+use crate::{
+    model::{
+        json::Lenient,
+        kinds::{Kind, Kinds},
+        source_id::SourceKind,
+        text::{clipped, quoted},
+    },
+    ops::Result,
 };
 
 /// Something wrong in a file.

@@ -6,8 +6,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::rules::{
-    Name, json::Lenient, pattern::is_source_name, source::SourceKind, text::quoted,
+use crate::model::{
+    Name, json::Lenient, pattern::is_source_name, source_id::SourceKind, text::quoted,
 };
 
 pub struct Misfit {

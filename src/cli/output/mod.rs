@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::table::{Cell, Table};
-use super::Result;
+use crate::ops::Result;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {

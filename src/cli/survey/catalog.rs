@@ -8,14 +8,14 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{Found, Survey};
 use crate::{
-    cli::Result,
     cluster::{api::METADATA_LIST, resource::Resource},
-    rules::{
+    model::{
         Name,
         references::Keys,
-        settings::SourceSettings,
-        source::{SourceId, SourceKind},
+        source::SourceSettings,
+        source_id::{SourceId, SourceKind},
     },
+    ops::Result,
 };
 
 #[derive(Default)]

@@ -16,20 +16,21 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 pub use self::catalog::{Catalog, Presence};
-use super::{Result, output, target::Target};
+use super::{output, target::Target};
 use crate::{
     cluster::{
         api::{Api, Error, JSON, with_query},
         resource::{Resource, escaped},
         watch,
     },
-    rules::{
+    model::{
         Name,
         json::{Lenient, parse_object},
         kinds::{Kind, Kinds},
         text::quoted,
         workload::Workload,
     },
+    ops::Result,
 };
 
 /// Objects that have arrived and wait to be reduced: one page.

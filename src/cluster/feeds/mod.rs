@@ -14,13 +14,14 @@ use super::{
     resource::Resource,
     watch::{Feed, Metadata, Sink, Watcher},
 };
-use crate::rules::{
+use crate::model::{
     Name,
     brake::{self, Brakes},
     digest::Key,
     json::Lenient,
     kinds::Kinds,
-    source::{SourceKind, UNWATCHED_SECRET_TYPES},
+    source::UNWATCHED_SECRET_TYPES,
+    source_id::SourceKind,
     tracking::Policy,
 };
 

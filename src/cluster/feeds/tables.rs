@@ -9,15 +9,16 @@ use serde_json::Value;
 
 use crate::{
     cluster::index::{Index, Space},
-    rules::{
+    model::{
         Name,
         csi::{self, Mount},
         digest::Key,
+        disruption_budget::Budget,
         json::{Lenient, parse_object},
         kinds::Kind,
         namespace::Namespace,
-        pacing::budget::Budget,
-        source::{Source, SourceId, SourceKind},
+        source::Source,
+        source_id::{SourceId, SourceKind},
         workload::{Workload, WorkloadId},
     },
 };

@@ -11,13 +11,14 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
 pub use self::space::Space;
-use crate::rules::{
+use crate::model::{
     Name,
     brake::Brakes,
+    disruption_budget::Budget,
     kinds::Kind,
     namespace::Namespace,
-    pacing::budget::Budget,
-    source::{Source, SourceId, SourceKind},
+    source::Source,
+    source_id::{SourceId, SourceKind},
     workload::{Workload, WorkloadId},
 };
 

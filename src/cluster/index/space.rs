@@ -6,12 +6,13 @@ use std::{
     time::Instant,
 };
 
-use crate::rules::{
+use crate::model::{
     Name,
+    disruption_budget::Budget,
     namespace::Namespace,
-    pacing::budget::Budget,
     settings::Layer,
-    source::{SourceId, Sources},
+    source::Sources,
+    source_id::SourceId,
     workload::{Workload, WorkloadId},
 };
 

@@ -20,7 +20,7 @@ use super::{
     api::{Api, Error, JSON, with_query},
     resource::{Resource, escaped},
 };
-use crate::{ops::metrics::Metrics, rules::Name};
+use crate::{model::Name, ops::metrics::Metrics};
 
 /// A watch that ends sooner than this is not trusted to be healthy.
 const SHORT_WATCH: Duration = Duration::from_secs(1);

@@ -16,7 +16,7 @@ use crate::{
         protobuf,
         resource::escaped,
     },
-    rules::{Name, json::is_json},
+    model::{Name, json::is_json},
 };
 
 /// Bounds the API server's memory. restamp's own does not depend on it.

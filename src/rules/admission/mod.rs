@@ -2,7 +2,7 @@
 //!
 //! It comes in two steps, so that the caller reads the present config only for the rows that need it.
 
-use super::{
+use crate::model::{
     config::Config,
     kinds::Stall,
     ledger::{Ledger, Stored, stamp_of},

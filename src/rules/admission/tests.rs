@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use super::*;
-use crate::rules::fixtures::{config, deployment, reduce, with_records};
+use crate::model::fixtures::{config, deployment, reduce, with_records};
 
 const A: &str = "configmap/a";
 

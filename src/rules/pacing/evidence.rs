@@ -1,6 +1,6 @@
 //! What the rollouts so far say about one change.
 
-use crate::rules::status::Outcome;
+use crate::model::status::Outcome;
 
 /// Counts only workloads that were healthy before.
 #[derive(Clone, Copy, Debug, Default)]

@@ -2,50 +2,18 @@
 //!
 //! Every input comes from status annotations and the cluster, so a new leader decides the same.
 
-pub mod budget;
 mod evidence;
 pub mod pods;
 mod schedule;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 pub use self::schedule::schedule;
-use super::{
+use crate::model::{
     Name,
     digest::Tag,
     status::{Outcome, WaitReason},
 };
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// 0 for no limit.
-    pub max_rollouts: usize,
-    /// 0 for no limit and no halts.
-    pub canaries: usize,
-    /// When a rollout that neither finishes nor fails gives up its slot.
-    pub timeout: SignedDuration,
-    /// How long a canary must stay healthy. Without a readiness probe, a pod is ready until it crashes.
-    pub soak: SignedDuration,
-    /// Somebody wants to hear of failures, even if nothing waits on them.
-    pub reports_outcomes: bool,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        let (timeout, soak) = (SignedDuration::from_mins(10), SignedDuration::from_secs(5));
-        Self { max_rollouts: 10, canaries: 2, timeout, soak, reports_outcomes: false }
-    }
-}
-
-impl Limits {
-    pub fn is_on(&self) -> bool {
-        self.max_rollouts > 0 || self.canaries > 0
-    }
-
-    pub fn follows_rollouts(&self) -> bool {
-        self.is_on() || self.reports_outcomes
-    }
-}
 
 /// What pacing knows of one workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

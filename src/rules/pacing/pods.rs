@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::rules::{json::Lenient, names::STAMP, workload::Workload};
+use crate::model::{json::Lenient, names::STAMP, workload::Workload};
 
 /// A container that waits for one of these will not get better by waiting.
 const BROKEN: [&str; 6] = [
@@ -59,7 +59,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::fixtures::{deployment, reduce};
+    use crate::model::fixtures::{deployment, reduce};
 
     #[test]
     fn only_its_own_broken_pods_count_and_the_stamp_tells_new_from_old() {

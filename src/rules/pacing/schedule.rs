@@ -7,10 +7,11 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Candidate, Limits, Member, Verdict, evidence::Evidence};
-use crate::rules::{
+use super::{Candidate, Member, Verdict, evidence::Evidence};
+use crate::model::{
     digest::Tag,
     status::{Outcome, WaitReason},
+    tracking::Limits,
 };
 
 /// Ties are broken by the order of `members`. `is_released` says which changes a person has let through.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::*;
-use crate::rules::{digest::Hash, fixtures::at};
+use crate::model::{digest::Hash, fixtures::at, tracking::Limits};
 
 const WORKLOADS: usize = 10_000;
 const CAP: usize = 400;

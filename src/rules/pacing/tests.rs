@@ -1,5 +1,5 @@
 use super::*;
-use crate::rules::{digest::Hash, fixtures::at};
+use crate::model::{digest::Hash, fixtures::at, tracking::Limits};
 
 const CHANGE: Tag = Hash([1; 6]);
 const GO: Verdict = Verdict::Go { canary: false };

@@ -5,16 +5,18 @@ use super::{
     gates::Start,
     tracked::{Tracked, Wait},
 };
-use crate::rules::{
-    kinds::Stall,
-    ledger::{Change, config_digest},
-    notice::{Notice, Reason},
-    reload::{self, Mode, Progress, Run},
-    settings::OnChange,
-    source::SourceKind,
-    status::{Action, Last, Outcome, WaitReason, to_the_millisecond},
-    text::listed,
-    workload::Workload,
+use crate::{
+    model::{
+        kinds::Stall,
+        ledger::{Change, config_digest},
+        notice::{Notice, Reason},
+        settings::OnChange,
+        source_id::SourceKind,
+        status::{Action, Last, Outcome, Run, WaitReason, to_the_millisecond},
+        text::listed,
+        workload::Workload,
+    },
+    rules::reload::{self, Mode, Progress},
 };
 
 #[derive(Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::tracked::Tracked;
-use crate::rules::{
+use crate::model::{
     kinds::Stall,
     notice::{Notice, Reason},
     status::{Action, Last, Outcome},

@@ -6,13 +6,15 @@ use super::{
     Turn, act,
     tracked::{Tracked, Wait},
 };
-use crate::rules::{
-    brake::Pause,
-    digest::Tag,
-    notice::{Notice, Reason},
-    pacing::{Candidate, Verdict},
-    settings::OnChange,
-    status::{Action, Outcome, WaitReason},
+use crate::{
+    model::{
+        brake::Pause,
+        digest::Tag,
+        notice::{Notice, Reason},
+        settings::OnChange,
+        status::{Action, Outcome, WaitReason},
+    },
+    rules::pacing::{Candidate, Verdict},
 };
 
 /// With less than this left on a certificate, windows and intervals give way.

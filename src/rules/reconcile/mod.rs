@@ -12,16 +12,18 @@ use jiff::Timestamp;
 pub use self::act::{Choice, choose};
 use self::tracked::Tracked;
 use super::{
+    pacing::{Attempt, Candidate, Verdict, pods},
+    quiet::Timer,
+    reload::{Mode, Progress},
+};
+use crate::model::{
     brake::Brakes,
     config::{Config, Reading},
     digest::Tag,
     ledger::{Ledger, Stored},
     notice::Notice,
-    pacing::{Attempt, Candidate, Limits, Verdict, pods},
-    quiet::Timer,
-    reload::{Mode, Progress},
     status::{Action, Outcome, WaitReason},
-    tracking::{Policy, Tracking, Untracked},
+    tracking::{Limits, Policy, Tracking, Untracked},
     workload::{Records, Workload},
 };
 

@@ -3,16 +3,17 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Decision, Facts, Purpose, Write, act, follow, gates};
-use crate::rules::{
-    config::Config,
-    digest::{Hash, Tag},
-    ledger::{Change, Ledger, config_digest},
-    notice::{Notice, Reason},
-    pacing::Attempt,
-    quiet::Timer,
-    status::{Outcome, Status, WaitReason, Waiting, to_the_millisecond},
-    text::{clipped, listed},
-    workload::Records,
+use crate::{
+    model::{
+        config::Config,
+        digest::{Hash, Tag},
+        ledger::{Change, Ledger, config_digest},
+        notice::{Notice, Reason},
+        status::{Outcome, Status, WaitReason, Waiting, to_the_millisecond},
+        text::{clipped, listed},
+        workload::Records,
+    },
+    rules::{pacing::Attempt, quiet::Timer},
 };
 
 /// Tools delete and create a source within moments; a warning about that would be noise.

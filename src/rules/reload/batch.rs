@@ -3,8 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Run, pod::Pod};
-use crate::rules::json::Lenient;
+use crate::model::{json::Lenient, pod::Pod, status::Run};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {

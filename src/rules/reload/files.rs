@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{plan::named, pod::Pod};
-use crate::rules::{
+use sha2::{Digest, Sha256};
+
+use crate::model::{
+    digest::Hash,
     json::Lenient,
-    source::{SourceId, SourceKind},
+    pod::{Pod, named},
+    source_id::{SourceId, SourceKind},
 };
 
 /// Ends a complete listing, so that one cut short is not taken for files that are missing.
@@ -89,6 +92,11 @@ impl<'a> Volume<'a> {
         }
         seen == expected
     }
+}
+
+/// As `sha256sum` prints it.
+pub fn sum(bytes: &[u8]) -> String {
+    Hash::<32>(Sha256::digest(bytes).into()).hex()
 }
 
 /// Reads `sha256sum`'s lines up to [`END`]. `None` if they are anything else.

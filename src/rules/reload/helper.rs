@@ -4,8 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::{files::Volume, pod::Pod};
-use crate::rules::json::Lenient;
+use super::files::Volume;
+use crate::model::{json::Lenient, pod::Pod};
 
 /// Where restamp's image has its binary.
 pub const PROGRAM: &str = "/restamp";

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::action::{Action, Actions, Endpoint, Port};
-use crate::rules::{
+use crate::model::{
     Name,
     json::Lenient,
     ledger::Change,
+    pod::{container, containers, named},
     references::{Access, Reference, references},
+    reload_action::{Action, Actions, Endpoint, Port},
 };
 
 /// By container, the volumes through which a change reaches it.
@@ -145,16 +146,4 @@ fn fitted(action: &Action, spec: &Value, name: &str) -> Result<Action, WhyRoll> 
         }
         _ => Ok(action.clone()),
     }
-}
-
-fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
-    [&spec["initContainers"], &spec["containers"]].into_iter().flat_map(Value::items)
-}
-
-pub(super) fn container<'a>(spec: &'a Value, name: &str) -> Option<&'a Value> {
-    containers(spec).find(|container| container["name"] == name)
-}
-
-pub(super) fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
-    list.items().iter().find(|item| item["name"] == name)
 }

@@ -6,12 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Run,
     batch::Standing,
     plan::{Plan, Targets},
-    pod::Pod,
 };
-use crate::rules::{Name, json::Lenient};
+use crate::model::{Name, json::Lenient, pod::Pod, status::Run};
 
 /// Writing it also makes the kubelet refresh the pod's volumes at once.
 pub const PROGRESS: &str = "restamp.dev/progress";

@@ -2,19 +2,23 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 use proptest::prelude::*;
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::*;
 use super::{
     batch::{Budget, Member, Standing},
     files::{Sums, Volume, parse_listing},
     helper::Helper,
-    pod::Pod,
     record::Record,
-    *,
 };
-use crate::rules::{
+use crate::model::{
+    digest::Digest,
     fixtures::{at, id},
     ledger::Change,
+    pod::Pod,
+    reload_action::{Action, Actions},
+    status::Run,
 };
 
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);

@@ -9,7 +9,7 @@ use crate::{
         api::{self, Api, Patch},
         resource::Resource,
     },
-    rules::{Name, json::Lenient},
+    model::{Name, json::Lenient},
 };
 
 pub struct Registrar {

@@ -11,7 +11,7 @@ use k8s_openapi::{ByteString, api::core::v1::Secret};
 use super::{Error, Pair, issue::Generation};
 use crate::{
     cluster::{api::Api, key::own_metadata, resource::Resource},
-    rules::Name,
+    model::Name,
 };
 
 const MAX_SETTLING: SignedDuration = SignedDuration::from_mins(10);

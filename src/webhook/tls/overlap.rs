@@ -41,7 +41,7 @@ fn split(bundle: &[u8]) -> BTreeSet<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::fixtures::at;
+    use crate::model::fixtures::at;
 
     fn ca(content: &str) -> Vec<u8> {
         to_pem(&content.as_bytes().into()).into()

@@ -9,11 +9,15 @@ use proptest::{
 use serde_json::json;
 
 use super::rig::{A, Rig};
-use crate::rules::{
-    admission::{self, Present, Request, Row},
-    fixtures::{reduce, with_records},
-    reconcile::Notes,
-    workload::Records,
+use crate::{
+    model::{
+        fixtures::{reduce, with_records},
+        workload::Records,
+    },
+    rules::{
+        admission::{self, Present, Request, Row},
+        reconcile::Notes,
+    },
 };
 
 /// All of `a`, one key of `b`, and all of the optional `c`.

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use self::rig::{A, Rig};
 use super::*;
-use crate::rules::{
+use crate::model::{
     digest::Key,
     fixtures::{NAMESPACE, at, config, deployment},
     notice::Reason,

@@ -6,15 +6,19 @@ use super::{
     ROLLOUT,
     rig::{A, Rig},
 };
-use crate::rules::{
-    brake::{Brakes, Entry},
-    digest::Hash,
-    fixtures::{at, reduce},
-    notice::Reason,
-    pacing::Verdict,
-    reconcile::{Motive, Purpose},
-    reload::{Mode, Progress},
-    status::{Action, Outcome, WaitReason},
+use crate::{
+    model::{
+        brake::{Brakes, Entry},
+        digest::Hash,
+        fixtures::{at, reduce},
+        notice::Reason,
+        status::{Action, Outcome, WaitReason},
+    },
+    rules::{
+        pacing::Verdict,
+        reconcile::{Motive, Purpose},
+        reload::{Mode, Progress},
+    },
 };
 
 const HOUR: i64 = 3600;

@@ -5,19 +5,23 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::rules::{
-    brake::Brakes,
-    config::Config,
-    fixtures::{
-        NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
+use crate::{
+    model::{
+        brake::Brakes,
+        config::Config,
+        fixtures::{
+            NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
+        },
+        notice::{Notice, Reason},
+        status::Status,
+        tracking::{Limits, Policy},
+        workload::Records,
     },
-    notice::{Notice, Reason},
-    pacing::{Limits, Verdict},
-    reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
-    reload::Progress,
-    status::Status,
-    tracking::Policy,
-    workload::Records,
+    rules::{
+        pacing::Verdict,
+        reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
+        reload::Progress,
+    },
 };
 
 pub const A: &str = "configmap/a";

@@ -1,0 +1,192 @@
+//! `restamp audit`: what is stale or broken now. It needs no restamp in the cluster.
+
+mod findings;
+mod peers;
+mod pods;
+
+use std::{collections::BTreeSet, process::ExitCode};
+
+use serde::Serialize;
+
+use self::{
+    findings::{MissingSource, Stale},
+    peers::Difference,
+    pods::Pod,
+};
+use crate::{
+    cli::{
+        output::{Cell, Output, Report, Table, Tone, counted, when},
+        scope::{Cluster, Scope},
+        survey::{Catalog, Survey},
+        target::Subject,
+    },
+    cluster::{api::JSON, resource::Resource},
+    model::{
+        json::{Lenient, parse_object},
+        names::ENABLED,
+        text::listed,
+    },
+    ops::Result,
+};
+
+const JOBS: Resource = Resource::known("batch/v1", "jobs");
+const CRON_JOBS: Resource = Resource::known("batch/v1", "cronjobs");
+
+#[derive(clap::Args)]
+#[command(after_help = "Timestamps are only evidence: a write that changed nothing that a pod \
+reads can look like one that did, and a removed key can leave no trace.
+
+Examples:
+  restamp audit -A          before installing: what is stale, missing, or set up for another tool
+  restamp audit -o json     for a script")]
+pub struct Args {
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Audit {
+    workloads: usize,
+    pods: usize,
+    possibly_stale: Vec<Stale>,
+    missing: Vec<MissingSource>,
+    differences: Vec<Difference>,
+    #[serde(skip)]
+    has_namespaces: bool,
+}
+
+pub async fn run(args: Args) -> Result {
+    let survey = args.scope.survey(&args.cluster).await?;
+    let (workloads, mut pods, catalog, namespaces, jobs, cron_jobs) = tokio::try_join!(
+        survey.workloads(),
+        running_pods(&survey),
+        Catalog::read(&survey),
+        survey.namespaces(),
+        launched_by_reloader(&survey, JOBS, "Job"),
+        launched_by_reloader(&survey, CRON_JOBS, "CronJob"),
+    )?;
+    let mut differences: Vec<_> =
+        workloads.iter().flat_map(peers::of_workload).chain(jobs).chain(cron_jobs).collect();
+    differences.sort();
+    let of_peers: BTreeSet<&str> = workloads
+        .iter()
+        .filter(|w| peers::is_opted_in(w))
+        .map(|w| w.id.namespace.as_str())
+        .collect();
+    let unlabelled = namespaces
+        .iter()
+        .map(|namespace| &namespace["metadata"])
+        .filter(|own| own["labels"][ENABLED].is_null());
+    let unlabelled: Vec<&str> =
+        unlabelled.map(|own| own["name"].text()).filter(|name| of_peers.contains(name)).collect();
+    if !unlabelled.is_empty() {
+        survey.warn(format!(
+            "restamp honours Reloader's and Wave's annotations in {} only under the label {ENABLED}=opt-in, or --unlabelled opt-in",
+            listed(unlabelled)
+        ));
+    }
+
+    let workloads: findings::Workloads =
+        workloads.into_iter().map(|w| (Subject::from(&w.id), w)).collect();
+    if survey.selector.is_some() {
+        pods.retain(|pod| workloads.contains_key(&pod.owner));
+    }
+    let audit = Audit {
+        workloads: workloads.len(),
+        pods: pods.len(),
+        possibly_stale: findings::stale(&pods, &workloads, &catalog),
+        missing: findings::missing(&workloads, &catalog),
+        differences,
+        has_namespaces: survey.namespace.is_none(),
+    };
+    args.output.format.emit(&audit, &survey.finish())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn running_pods(survey: &Survey) -> Result<Vec<Pod>> {
+    let query = Some("fieldSelector=status.phase%3DRunning".into());
+    let reduce = |json: &[u8]| parse_object(json).and_then(Pod::reduce);
+    Ok(survey.reduced(&Resource::PODS, survey.namespace.as_deref(), query, reduce).await?.1)
+}
+
+async fn launched_by_reloader(
+    survey: &Survey,
+    resource: Resource,
+    kind: &str,
+) -> Result<Vec<Difference>> {
+    let mut found = Vec::new();
+    let take =
+        |json: &[u8]| found.extend(parse_object(json).and_then(|job| peers::of_job(kind, &job)));
+    survey.list(&resource, survey.namespace.as_deref(), survey.label_query(), JSON, take).await?;
+    Ok(found)
+}
+
+impl Audit {
+    fn section<'a, const N: usize>(
+        &self,
+        title: &str,
+        headings: [&str; N],
+        rows: impl Iterator<Item = (&'a Subject, [Cell; N])>,
+    ) -> String {
+        let table = Table::new(&[&["NAMESPACE", "WORKLOAD"], &headings[..]].concat());
+        let (mut table, mut is_empty) =
+            (table.showing("NAMESPACE", self.has_namespaces).indented(), true);
+        for (subject, cells) in rows {
+            table.row(
+                [subject.namespace.as_str().into(), subject.to_string().into()]
+                    .into_iter()
+                    .chain(cells),
+            );
+            is_empty = false;
+        }
+        if is_empty { String::new() } else { Tone::Warning.line(title) + &table.render() + "\n" }
+    }
+}
+
+impl Report for Audit {
+    fn text(&self, is_wide: bool) -> String {
+        let stale = self.possibly_stale.iter().map(|stale| {
+            let cells = [
+                format!("{}/{}", stale.stale_pods, stale.pods),
+                stale.source.clone(),
+                stale.read_as.iter().copied().collect::<Vec<_>>().join(", "),
+                when(stale.written, is_wide),
+                when(stale.oldest_start, is_wide),
+            ];
+            (&stale.subject, cells.map(Cell::from))
+        });
+        let missing =
+            self.missing.iter().map(|found| (&found.subject, [found.source.as_str().into()]));
+        let differences = self
+            .differences
+            .iter()
+            .map(|found| (&found.subject, [found.difference.as_str().into()]));
+        [
+            self.section(
+                "Possibly stale: these pods started before the last write to config that they read",
+                ["PODS", "SOURCE", "READ AS", "WRITTEN", "STARTED"],
+                stale,
+            ),
+            self.section("Missing: new pods cannot start without these", ["SOURCE"], missing),
+            self.section(
+                "Set up for Reloader or Wave, and restamp would differ",
+                ["HOW"],
+                differences,
+            ),
+            Tone::Plain.line(format!(
+                "Read {} and {}: {} possibly stale, {} missing, {}.",
+                counted(self.workloads, "workload"),
+                counted(self.pods, "running pod"),
+                self.possibly_stale.len(),
+                self.missing.len(),
+                counted(self.differences.len(), "difference"),
+            )),
+        ]
+        .concat()
+    }
+}

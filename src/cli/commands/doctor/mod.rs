@@ -1,0 +1,250 @@
+//! `restamp doctor`: whether an installation works, and the fix for each way in which it does not.
+
+mod rights;
+mod webhook;
+
+use std::{process::ExitCode, time::Duration};
+
+use serde::Serialize;
+
+use super::brake::Brake;
+use crate::{
+    cli::{
+        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
+        output::{Cell, Output, Report, Table, Tone, when, word},
+        program,
+        scope::Cluster,
+        survey::{Survey, failure},
+    },
+    cluster::api::{Api, Error},
+    model::{
+        Name,
+        json::Lenient,
+        names::ENABLED,
+        namespace::{Mode, Namespace},
+        text::listed,
+        tracking::Policy,
+    },
+    ops::Result,
+    rules::advice,
+};
+
+/// Longer than a leader with the default Lease leaves between renewals.
+const RENEWAL_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "It writes nothing. Exit status: 0, or 1 if a check fails, or 2 on an error.
+
+Examples:
+  restamp doctor
+  restamp doctor --name team-a -o json"
+)]
+pub struct Args {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    cluster: Cluster,
+    #[command(flatten)]
+    home: Home,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Verdict {
+    Ok,
+    Warning,
+    Failed,
+    /// It could not be checked, which says nothing about restamp.
+    Unknown,
+}
+
+#[derive(Serialize)]
+struct Check {
+    check: &'static str,
+    result: Verdict,
+    detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+}
+
+impl Verdict {
+    fn on(self, check: &'static str, detail: impl Into<String>) -> Check {
+        Check { check, result: self, detail: detail.into(), fix: None }
+    }
+}
+
+impl Check {
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    fn unknown(check: &'static str, right: &str, error: &Error) -> Self {
+        match error.is(403) {
+            true => Verdict::Unknown
+                .on(check, format!("you may not {right}"))
+                .fix("run this as a cluster administrator"),
+            false => Verdict::Unknown.on(check, format!("cannot {right}: {error}")),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Diagnosis {
+    checks: Vec<Check>,
+}
+
+/// The installation under examination, as found or else as it would be by default.
+struct Patient<'a> {
+    api: &'a Api,
+    name: Name,
+    namespace: Name,
+    installation: Option<Installation>,
+}
+
+pub async fn run(args: Args) -> Result {
+    let survey = args.cluster.survey(None).await?;
+    let api = &survey.api;
+    let user = api.user_name().await.map_err(|error| failure(api, "ask who you are", &error))?;
+    let mut checks = vec![Verdict::Ok.on("cluster", format!("{}, as {user}", api.server))];
+
+    let (installation, refusal) = match Installation::find(api, args.cluster.name.as_deref()).await
+    {
+        Ok(found) => (Installation::sole(found)?, None),
+        Err(error) => (None, Some(error)),
+    };
+    let name = args.cluster.name.clone().or(installation.as_ref().map(|found| found.name.clone()));
+    let name = name.unwrap_or(DEFAULT_NAME.into());
+    let namespace =
+        args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
+    let patient = Patient { api, name, namespace, installation };
+
+    let (webhook, leader, rights, namespaces, pauses) = tokio::join!(
+        webhook::check(&patient, refusal.as_ref()),
+        leader(&patient),
+        rights::check(&patient, &survey.kinds),
+        namespaces(&patient, &survey),
+        pauses(&patient),
+    );
+    checks.extend(webhook.into_iter().chain([leader, rights]).chain(namespaces?).chain(pauses));
+    let has_failed = checks.iter().any(|check| check.result == Verdict::Failed);
+    args.output.format.emit(&Diagnosis { checks }, &survey.finish())?;
+    Ok(ExitCode::from(u8::from(has_failed)))
+}
+
+impl Patient<'_> {
+    fn logs(&self) -> String {
+        format!("kubectl logs -n {} deploy/{}", self.namespace, self.name)
+    }
+}
+
+async fn leader(patient: &Patient<'_>) -> Check {
+    let read = || Lease::get(patient.api, &patient.namespace, &patient.name);
+    let fix = format!("start restamp, or see why it does not lead: {}", patient.logs());
+    let first = match read().await {
+        Ok(Some(lease)) => lease,
+        Ok(None) => {
+            return Verdict::Failed
+                .on(
+                    "leader",
+                    format!("there is no Lease {} in {}", patient.name, patient.namespace),
+                )
+                .fix(fix);
+        }
+        Err(error) => {
+            return Check::unknown(
+                "leader",
+                &format!("get leases in {}", patient.namespace),
+                &error,
+            );
+        }
+    };
+    if first.is_held() {
+        return Verdict::Ok.on("leader", first.holder);
+    }
+    // This machine's clock may be wrong, but a renewal is proof whatever it says.
+    tokio::time::sleep(RENEWAL_WAIT).await;
+    match read().await {
+        Ok(Some(lease)) if lease.renewed != first.renewed && !lease.holder.is_empty() => {
+            Verdict::Ok.on("leader", lease.holder)
+        }
+        _ => {
+            let renewed = first.renewed.map(|time| format!(", last renewed {}", when(time, false)));
+            Verdict::Failed
+                .on("leader", format!("nobody holds the Lease{}", renewed.unwrap_or_default()))
+                .fix(fix)
+        }
+    }
+}
+
+async fn namespaces(patient: &Patient<'_>, survey: &Survey) -> Result<Vec<Check>> {
+    let all = survey.namespaces().await?;
+    if all.is_empty() {
+        return Ok(vec![Verdict::Unknown.on("namespaces", "you may not list them")]);
+    }
+    let unrestricted = Policy::default();
+    let policy = patient.installation.as_ref().map_or(&unrestricted, |found| &found.policy);
+    let (mut checks, mut enabled, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+    for object in &all {
+        let name = object["metadata"]["name"].text();
+        match Namespace::reduce(object).label {
+            Some(Mode::All | Mode::OptIn) if !policy.includes(name) => left_out.push(name),
+            Some(Mode::All) => enabled.push(name.to_owned()),
+            Some(Mode::OptIn) => enabled.push(format!("{name} (opt-in)")),
+            Some(Mode::Off) | None => {}
+        }
+        let problems = advice::on_other_kind("Namespace", object)
+            .into_iter()
+            .filter(|_| policy.includes(name));
+        checks.extend(
+            problems.map(|problem| Verdict::Warning.on("namespaces", format!("{name}: {problem}"))),
+        );
+    }
+    enabled.extend(policy.unlabelled_opt_in.then(|| "all that have no label (opt-in)".into()));
+    checks.insert(
+        0,
+        match enabled.is_empty() {
+            true => Verdict::Warning
+                .on("namespaces", "none is enabled")
+                .fix(format!("kubectl label namespace NAME {ENABLED}=true")),
+            false => Verdict::Ok.on("namespaces", listed(enabled)),
+        },
+    );
+    if !left_out.is_empty() {
+        let detail =
+            format!("labelled, but outside this installation's --namespaces: {}", listed(left_out));
+        checks.push(
+            Verdict::Warning
+                .on("namespaces", detail)
+                .fix("add them, unless another installation has them"),
+        );
+    }
+    Ok(checks)
+}
+
+async fn pauses(patient: &Patient<'_>) -> Option<Check> {
+    let brake = Brake::read(patient.api, &patient.namespace, &patient.name).await.ok()?;
+    let pauses = brake.pauses();
+    (!pauses.is_empty()).then(|| {
+        Verdict::Warning
+            .on("pauses", listed(pauses))
+            .fix(format!("{} resume, when they have served", program()))
+    })
+}
+
+impl Report for Diagnosis {
+    fn text(&self, _: bool) -> String {
+        let mut table = Table::default();
+        for Check { check, result, detail, fix } in &self.checks {
+            let tone = match result {
+                Verdict::Ok => Tone::Good,
+                Verdict::Warning => Tone::Warning,
+                Verdict::Failed => Tone::Bad,
+                Verdict::Unknown => Tone::Faint,
+            };
+            table.row([tone.cell(word(result)), check.into(), detail.into()]);
+            fix.iter().for_each(|fix| table.row(["", "", &format!("fix: {fix}")].map(Cell::from)));
+        }
+        table.render()
+    }
+}

@@ -1,0 +1,141 @@
+//! Whether restamp's ServiceAccount may do what restamp needs.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use super::{Check, Patient, Verdict};
+use crate::{
+    cluster::{api::Error, resource::Resource},
+    model::{Name, brake::config_map_name, kinds::Kinds, text::listed},
+};
+
+const ACCESS_REVIEWS: Resource = Resource::known("authorization.k8s.io/v1", "subjectaccessreviews");
+const ACCOUNTS: Resource = Resource::known("v1", "serviceaccounts");
+const DEPLOYMENTS: Resource = Resource::known("apps/v1", "deployments");
+const REVIEWS_AT_ONCE: usize = 8;
+const READ: &[&str] = &["get", "list", "watch"];
+
+struct Right {
+    verb: &'static str,
+    resource: Resource,
+    namespace: Option<Name>,
+    name: Option<String>,
+}
+
+pub async fn check(patient: &Patient<'_>, kinds: &Kinds) -> Check {
+    let account = match account(patient).await {
+        Ok(Some(account)) => account,
+        Ok(None) => {
+            let detail = format!(
+                "found no ServiceAccount of restamp's in {}; outside a cluster it has its kubeconfig's",
+                patient.namespace
+            );
+            return Verdict::Unknown.on("rights", detail);
+        }
+        Err(error) => {
+            return Check::unknown(
+                "rights",
+                &format!("look for its ServiceAccount in {}", patient.namespace),
+                &error,
+            );
+        }
+    };
+    let rights = needed(patient, kinds).await;
+    let refusal = async |right: &Right| {
+        Ok((!allows(patient, &account, right).await?).then(|| right.describe()))
+    };
+    let refused: Result<Vec<Option<String>>, Error> =
+        stream::iter(&rights).map(refusal).buffered(REVIEWS_AT_ONCE).try_collect().await;
+    match refused.map(|refused| refused.into_iter().flatten().collect::<Vec<_>>()) {
+        Err(error) => Check::unknown("rights", "create subjectaccessreviews", &error),
+        Ok(refused) if refused.is_empty() => Verdict::Ok
+            .on("rights", format!("serviceaccount/{account} has what tracking and rolling need")),
+        Ok(refused) => Verdict::Failed
+            .on("rights", format!("serviceaccount/{account} may not {}", listed(refused)))
+            .fix("apply restamp's manifests or chart again, which restores its roles and bindings"),
+    }
+}
+
+async fn account(patient: &Patient<'_>) -> Result<Option<String>, Error> {
+    let own = async |resource: &Resource| {
+        patient.api.get::<Value>(&resource.object(Some(&patient.namespace), &patient.name)).await
+    };
+    Ok(match own(&DEPLOYMENTS).await? {
+        Some(deployment) => Some(
+            deployment["spec"]["template"]["spec"]["serviceAccountName"]
+                .as_str()
+                .unwrap_or("default")
+                .into(),
+        ),
+        None => own(&ACCOUNTS).await?.map(|_| patient.name.to_string()),
+    })
+}
+
+async fn needed(patient: &Patient<'_>, kinds: &Kinds) -> Vec<Right> {
+    let mut workloads = Vec::new();
+    for resource in kinds.iter().map(|kind| Resource::of_workload(kind)) {
+        let is_absent = matches!(patient.api.get_bytes(&resource.root()).await, Ok(None));
+        workloads.extend((!is_absent).then_some(resource));
+    }
+    let mut rights = Vec::new();
+    let mut need = |verbs: &[&'static str],
+                    resource: &Resource,
+                    namespace: Option<&Name>,
+                    name: Option<&str>| {
+        rights.extend(verbs.iter().map(|verb| Right {
+            verb,
+            resource: resource.clone(),
+            namespace: namespace.cloned(),
+            name: name.map(String::from),
+        }))
+    };
+    for scope in patient.installation.as_ref().map_or(vec![None], |found| found.policy.scopes()) {
+        let scope = scope.as_ref();
+        need(
+            if scope.is_some() { &["get", "watch"] } else { READ },
+            &Resource::NAMESPACES,
+            scope,
+            scope.map(Name::as_str),
+        );
+        need(READ, &Resource::CONFIG_MAPS, scope, None);
+        need(READ, &Resource::SECRETS, scope, None);
+        workloads
+            .iter()
+            .for_each(|resource| need(&["get", "list", "watch", "patch"], resource, scope, None));
+        need(&["list", "watch"], &Resource::BUDGETS, scope, None);
+        need(&["list"], &Resource::PODS, scope, None);
+        need(&["create"], &Resource::EVENTS, scope, None);
+    }
+    let own = Some(&patient.namespace);
+    need(&["get", "update"], &Resource::LEASES, own, Some(&patient.name));
+    need(&["list", "watch"], &Resource::CONFIG_MAPS, own, Some(&config_map_name(&patient.name)));
+    rights
+}
+
+async fn allows(patient: &Patient<'_>, account: &str, right: &Right) -> Result<bool, Error> {
+    let namespace = &patient.namespace;
+    let review = json!({
+        "apiVersion": ACCESS_REVIEWS.api_version,
+        "kind": "SubjectAccessReview",
+        "spec": {
+            "user": format!("system:serviceaccount:{namespace}:{account}"),
+            "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{namespace}")],
+            "resourceAttributes": {
+                "verb": right.verb,
+                "group": right.resource.api_version.rsplit_once('/').map_or("", |(group, _)| group),
+                "resource": right.resource.plural,
+                "namespace": right.namespace,
+                "name": right.name,
+            },
+        },
+    });
+    let answer: Value = patient.api.create(&ACCESS_REVIEWS.collection(None), &review).await?;
+    Ok(answer["status"]["allowed"] == true)
+}
+
+impl Right {
+    fn describe(&self) -> String {
+        let place = self.namespace.as_ref().map(|namespace| format!(" in {namespace}"));
+        format!("{} {}{}", self.verb, self.resource.plural, place.unwrap_or_default())
+    }
+}

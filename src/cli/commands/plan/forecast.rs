@@ -1,0 +1,228 @@
+//! What a transition means for one workload, by the controller's own rules.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::transition::{Step, Transition};
+use crate::{
+    cli::{
+        coverage::{self, Coverage, Standing},
+        target::Subject,
+    },
+    model::{
+        Name,
+        config::{Config, Reading},
+        digest::Key,
+        kinds::Stall,
+        ledger::{Change, Ledger},
+        settings::{OnChange, Settings},
+        source_id::SourceId,
+        status::{Action, Status},
+        text::listed,
+        tracking::{Selection, Untracked},
+        workload::Workload,
+    },
+    rules::reconcile::choose,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    Roll,
+    Reload,
+    Evict,
+    MayRoll,
+    /// Until a person lifts a hold or a pause, or supplies what is missing.
+    Wait,
+    Notify,
+    /// It is not tracked, so its pods keep the old config.
+    Stale,
+    Create,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub effect: Effect,
+    pub pods: Option<u64>,
+    pub template_changes: bool,
+    pub changes: Vec<Changed>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Changed {
+    pub source: Name,
+    /// Empty for a glob.
+    pub keys: Vec<Name>,
+}
+
+pub struct Forecaster<'a> {
+    pub transition: &'a Transition,
+    pub coverage: &'a Coverage,
+    pub key: &'a Key,
+}
+
+/// How what a workload reads differs afterwards.
+#[derive(Default)]
+struct Difference {
+    changes: Vec<Change>,
+    missing: Option<String>,
+    is_newly_missing: bool,
+    doubts: Vec<String>,
+}
+
+impl Forecaster<'_> {
+    /// `None` if nothing happens to it.
+    pub fn of(&self, step: &Step) -> Option<Forecast> {
+        let workload = &step.after;
+        let (standing, tracking) = self.coverage.judge(workload);
+        let selection = match &tracking.selection {
+            Err(Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload) => {
+                return None;
+            }
+            Ok(selection) => Some(selection.clone()),
+            Err(_) => coverage::everything_read_by(workload),
+        };
+        let difference =
+            selection.map(|selection| self.difference(step, &selection)).unwrap_or_default();
+        let Difference { changes, missing, doubts, .. } = &difference;
+
+        let mut notes = Vec::from_iter(missing.clone());
+        let effect = match &standing {
+            _ if step.before.is_none() => Effect::Create,
+            _ if step.rewritten_at.is_some() => {
+                let is_later = |change: &&Change| {
+                    self.transition.positions.get(change.source.as_str()).copied()
+                        > step.rewritten_at
+                };
+                let late = changes.iter().find(is_later).filter(|_| tracking.selection.is_ok());
+                notes.extend(late.map(|change| {
+                    format!("it rolls twice if applied in this order; put {} first", change.source)
+                }));
+                Effect::Roll
+            }
+            _ if changes.is_empty() && doubts.is_empty() && !difference.is_newly_missing => {
+                return None;
+            }
+            Standing::Untracked(why) => {
+                notes.push(format!("not tracked: {why}"));
+                Effect::Stale
+            }
+            _ if missing.is_some() => Effect::Wait,
+            _ => {
+                let effect = self.reaction(workload, &tracking.settings, changes, &mut notes);
+                let mut doubts = doubts.clone();
+                doubts.retain(|_| changes.is_empty());
+                if let Standing::Unsure(why) = standing {
+                    doubts.push(why.into());
+                }
+                let is_sure = doubts.is_empty() || matches!(effect, Effect::Wait | Effect::Notify);
+                notes.extend(doubts);
+                if is_sure { effect } else { Effect::MayRoll }
+            }
+        };
+
+        // Only a cluster knows how many nodes there are.
+        let is_uncounted = workload.id.kind.kind == "DaemonSet"
+            && !(self.transition.is_live && step.before.is_some());
+        let stall = workload
+            .health
+            .stall
+            .filter(|stall| effect == Effect::Roll && *stall != Stall::NoReplicas);
+        notes.extend(stall.map(|stall| format!("no pod restarts yet, because {stall}")));
+        let shown = changes.iter().filter(|_| effect != Effect::Create);
+        Some(Forecast {
+            subject: (&workload.id).into(),
+            effect,
+            pods: workload.health.desired.filter(|_| !is_uncounted),
+            template_changes: step.rewritten_at.is_some(),
+            changes: shown
+                .map(|change| Changed { source: change.source.clone(), keys: change.keys.clone() })
+                .collect(),
+            notes,
+        })
+    }
+
+    fn difference(&self, step: &Step, selection: &Selection) -> Difference {
+        let Transition { before, after, uncompared, is_live, .. } = self.transition;
+        let observe =
+            |sources| Config::observe(self.key, &step.after.id.namespace, selection, sources);
+        let (before, after) = (observe(before), observe(after));
+        let mut changes = Ledger::new(&before, None).changes(&after);
+        // A ledger cannot name a key that is gone, but from the other side it has arrived.
+        for undone in Ledger::new(&after, None).changes(&before) {
+            if let Some(change) = changes.iter_mut().find(|change| change.source == undone.source) {
+                let keys: BTreeSet<Name> = change.keys.drain(..).chain(undone.keys).collect();
+                change.keys.extend(keys);
+            }
+        }
+
+        let has_data = |source: &str| matches!(after.readings.get(source), Some(Reading::Data(_)));
+        let is_read = |id: &&SourceId| {
+            has_data(&format!("{id}")) || selection.globs.iter().any(|glob| glob.matches(id))
+        };
+        let unread = uncompared
+            .iter()
+            .filter(is_read)
+            .map(|id| format!("you may not read {id} to compare it"));
+        let returning =
+            before.missing.iter().filter(|gone| *is_live && has_data(&gone.source.to_string()));
+        let returning = returning.map(|gone| {
+            format!("{gone} arrives, and counts only if running pods hold other content")
+        });
+        Difference {
+            changes,
+            doubts: unread.chain(returning).collect(),
+            is_newly_missing: after.missing.iter().any(|gone| !before.missing.contains(gone)),
+            missing: (!after.missing.is_empty())
+                .then(|| format!("new pods cannot start without {}", listed(&after.missing))),
+        }
+    }
+
+    fn reaction(
+        &self,
+        workload: &Workload,
+        settings: &Settings,
+        changes: &[Change],
+        notes: &mut Vec<String>,
+    ) -> Effect {
+        let now = Timestamp::now();
+        let problem = settings
+            .problems
+            .iter()
+            .find(|problem| problem.holds)
+            .map(|problem| problem.message.clone());
+        let hold = (now < settings.held_until).then(|| "restamp.dev/hold is set".to_owned());
+        if let Some(brake) = problem.or(self.coverage.pause(&workload.id)).or(hold) {
+            notes.push(brake);
+            return Effect::Wait;
+        }
+        if settings.on_change == OnChange::Notify {
+            return Effect::Notify;
+        }
+
+        let status = Status::parse(workload.records.status.as_deref());
+        let rested = status.last.and_then(|last| last.at.checked_add(settings.min_interval).ok());
+        let start = settings.window.around(rested.map_or(now, |rested| rested.max(now))).start;
+        let start = rested.map_or(start, |rested| rested.max(start));
+        notes.extend(
+            (start > now).then(|| format!("its window or min-interval delays it until {start:.0}")),
+        );
+
+        // Whether the server allows reloading cannot be seen from here.
+        let choice = choose(workload, settings.on_change, true, changes);
+        notes.extend(choice.fallback.map(|why| format!("it cannot be done in place: {why}")));
+        let effect = match choice.action {
+            Action::Rollout => return Effect::Roll,
+            Action::Reload => Effect::Reload,
+            Action::Evict => Effect::Evict,
+        };
+        notes.push("it rolls instead if restamp runs without --allow-reload".into());
+        effect
+    }
+}

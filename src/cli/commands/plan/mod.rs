@@ -1,0 +1,166 @@
+//! `restamp plan`: what applying some manifests would restart.
+//!
+//! Both sides are digested under a key that exists for this run alone, and compared by the
+//! controller's rules.
+
+mod apply;
+mod baseline;
+mod forecast;
+mod report;
+mod transition;
+
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
+
+use clap::ValueEnum;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use self::{baseline::Baseline, forecast::Forecaster, report::Plan, transition::Transition};
+use crate::{
+    cli::{
+        coverage::Coverage,
+        manifests::{self, Manifest, Manifests, Reader},
+        output::{self, Format},
+        scope::{Cluster, Within},
+    },
+    cluster::key,
+    model::{digest::Key, text::listed},
+    ops::Result,
+};
+
+/// Each takes about ten requests.
+const NAMESPACES_AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if no workload is affected, 1 if any is, 2 on an error.
+
+Examples:
+  restamp plan -f deploy/                          against the cluster
+  restamp plan -f new/ --from old/ -o markdown     for a pull request, with no cluster
+  restamp plan -n shop -f <(helm template shop .)  what a chart would do")]
+pub struct Args {
+    /// The manifests: a file, a directory, or - for standard input; may be repeated
+    #[arg(short, long, value_name = "PATH", required = true)]
+    filename: Vec<PathBuf>,
+    /// Compare with these manifests, and contact no cluster; may be repeated
+    #[arg(long, value_name = "PATH")]
+    from: Vec<PathBuf>,
+    /// Take what only --from has as deleted
+    #[arg(long, requires = "from")]
+    prune: bool,
+    /// Read the directories within directories
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    #[command(flatten)]
+    within: Within,
+    /// The form of the answer
+    #[arg(short, long, default_value = "text", ignore_case = true)]
+    output: PlanFormat,
+    #[command(flatten)]
+    cluster: Cluster,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PlanFormat {
+    Text,
+    Wide,
+    Json,
+    Yaml,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Default)]
+struct Comparison {
+    transitions: Vec<(String, Transition)>,
+    coverage: Coverage,
+    warnings: Vec<String>,
+}
+
+pub async fn run(args: Args) -> Result {
+    if args.filename.iter().chain(&args.from).filter(|path| manifests::is_stdin(path)).count() > 1 {
+        return Err("standard input can be read only once; give the other side as a file".into());
+    }
+    let key = key::ephemeral();
+    let Comparison { transitions, mut coverage, mut warnings } = match args.from.is_empty() {
+        true => with_cluster(&args, &key).await?,
+        false => with_files(&args, &key)?,
+    };
+
+    let mut plan = Plan { workloads: Vec::new(), has_namespaces: transitions.len() > 1 };
+    for (name, transition) in &transitions {
+        if let Some(namespace) = &transition.namespace {
+            coverage.insert(name, namespace.clone());
+        }
+        let forecaster = Forecaster { transition, coverage: &coverage, key: &key };
+        plan.workloads.extend(transition.workloads.iter().filter_map(|step| forecaster.of(step)));
+        warnings.extend(transition.warnings.iter().cloned());
+    }
+    match args.output {
+        PlanFormat::Text => Format::Text.emit(&plan, &warnings)?,
+        PlanFormat::Wide => Format::Wide.emit(&plan, &warnings)?,
+        PlanFormat::Json => Format::Json.emit(&plan, &warnings)?,
+        PlanFormat::Yaml => Format::Yaml.emit(&plan, &warnings)?,
+        PlanFormat::Markdown => output::print_with(&plan.markdown(&warnings), &warnings)?,
+    }
+    Ok(ExitCode::from(u8::from(!plan.workloads.is_empty())))
+}
+
+async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
+    let (api, kinds) = (args.cluster.connection.connect().await?, args.cluster.kinds()?);
+    let namespace = args.within.namespace.as_deref().unwrap_or(api.default_namespace());
+    let new = Reader { kinds: &kinds, namespace, is_recursive: args.recursive }
+        .read_some(&args.filename)?;
+
+    let spaces = by_namespace(&new);
+    let only = spaces.keys().next().filter(|_| spaces.len() == 1).map(|name| (*name).into());
+    let survey = crate::cli::survey::Survey::new(api, kinds, only, None);
+    let transition = async |(name, manifests): (&&str, &Vec<&Manifest>)| -> Result<_> {
+        let baseline = Baseline::of_cluster(&survey, name, manifests, key).await?;
+        Ok((name.to_string(), Transition::new(baseline, manifests, false, key)))
+    };
+    let transitions =
+        stream::iter(&spaces).map(transition).buffered(NAMESPACES_AT_ONCE).try_collect();
+    let (transitions, coverage) = tokio::join!(
+        transitions,
+        Coverage::of_installations(&survey, args.cluster.name.as_deref())
+    );
+    Ok(Comparison {
+        transitions: transitions?,
+        coverage,
+        warnings: [new.warnings.clone(), survey.finish()].concat(),
+    })
+}
+
+fn with_files(args: &Args, key: &Key) -> Result<Comparison> {
+    let namespace = args.within.namespace.as_deref().unwrap_or("default");
+    let reader = Reader { kinds: &args.cluster.kinds()?, namespace, is_recursive: args.recursive };
+    let (new, old) = (reader.read_some(&args.filename)?, reader.read(&args.from)?);
+    let mut warnings = [new.warnings.clone(), old.warnings.clone()].concat();
+    let gone: Vec<_> = old.objects.keys().filter(|id| !new.objects.contains_key(id)).collect();
+    if !(args.prune || gone.is_empty()) {
+        let gone = listed(gone.iter().map(|(subject, _)| subject));
+        warnings.push(format!(
+            "only --from has {gone}; add --prune if applying deletes what is left out"
+        ));
+    }
+
+    let (mut new, old) = (by_namespace(&new), by_namespace(&old));
+    old.keys().for_each(|name| _ = new.entry(name).or_default());
+    let transition = |(name, manifests): (&str, Vec<&Manifest>)| {
+        let baseline = Baseline::of_manifests(old.get(name).map_or(&[], Vec::as_slice), key);
+        (name.to_owned(), Transition::new(baseline, &manifests, args.prune, key))
+    };
+    Ok(Comparison {
+        transitions: new.into_iter().map(transition).collect(),
+        warnings,
+        ..Comparison::default()
+    })
+}
+
+fn by_namespace(manifests: &Manifests) -> BTreeMap<&str, Vec<&Manifest>> {
+    let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for ((subject, _), manifest) in &manifests.objects {
+        found.entry(subject.namespace.as_str()).or_default().push(manifest);
+    }
+    found
+}

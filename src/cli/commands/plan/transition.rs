@@ -1,0 +1,161 @@
+//! One namespace, before and after its manifests are applied.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{
+    apply::applied_over,
+    baseline::{Baseline, reduce_source},
+};
+use crate::{
+    cli::{
+        manifests::{Manifest, Role},
+        survey::with_referrers,
+    },
+    model::{
+        digest::Key,
+        json::Lenient,
+        namespace::{Mode, Namespace},
+        source::{Source, Sources},
+        source_id::SourceId,
+        template,
+        text::listed,
+        workload::{Workload, WorkloadId},
+    },
+};
+
+pub struct Transition {
+    pub is_live: bool,
+    /// Afterwards. `None` if it cannot be read.
+    pub namespace: Option<Namespace>,
+    pub before: Sources,
+    pub after: Sources,
+    /// In the manifests, with a present content that cannot be read.
+    pub uncompared: BTreeSet<SourceId>,
+    /// Where each source of the manifests comes in their order.
+    pub positions: BTreeMap<String, usize>,
+    pub workloads: Vec<Step>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Step {
+    /// `None` if it is new.
+    pub before: Option<Workload>,
+    pub after: Workload,
+    /// Where it comes in the manifests, if they change its pod template.
+    pub rewritten_at: Option<usize>,
+}
+
+impl Transition {
+    /// With `prunes`, what the baseline has and the manifests lack is deleted.
+    pub fn new(baseline: Baseline, manifests: &[&Manifest], prunes: bool, key: &Key) -> Self {
+        let Baseline { is_live, mut namespace, sources: mut before, complete, .. } = baseline;
+        let mut after = if prunes { Sources::new() } else { before.clone() };
+        let mut workloads = if prunes { BTreeMap::new() } else { baseline.workloads.clone() };
+        let (mut uncompared, mut positions, mut warnings) =
+            (BTreeSet::new(), BTreeMap::new(), Vec::new());
+        let mut rewritten: BTreeMap<WorkloadId, usize> = BTreeMap::new();
+        let over = |old: Option<&Value>, new: &Value| match old.filter(|_| is_live) {
+            Some(live) => applied_over(live, new, None).0,
+            None => new.clone(),
+        };
+
+        for Manifest { role, object, position, origin } in manifests {
+            match role {
+                Role::Namespace => namespace = Some(over(namespace.as_ref(), object)),
+                Role::Source(kind) => {
+                    let id = SourceId::new(*kind, object["metadata"]["name"].text());
+                    let object = over(baseline.source_objects.get(&id), object);
+                    let Some((_, source)) = reduce_source(*kind, &object, key) else { continue };
+                    if before.get(&id).is_some_and(|old| old.immutable && old.keys != source.keys) {
+                        warnings.push(format!(
+                            "{origin}: {id} is immutable, so it changes only if it is deleted first"
+                        ));
+                    }
+                    if is_live && !complete.contains(kind) {
+                        uncompared.insert(id.clone());
+                    }
+                    positions.insert(id.to_string(), *position);
+                    after.insert(id, source);
+                }
+                Role::Workload(kind) => {
+                    let name = object["metadata"]["name"].text().into();
+                    let id = WorkloadId {
+                        namespace: object["metadata"]["namespace"].text().into(),
+                        name,
+                        kind: kind.clone(),
+                    };
+                    let (object, changes) = match baseline.workload_objects.get(&id) {
+                        Some(live) if is_live => applied_over(live, object, Some(&kind.template)),
+                        Some(old) => (
+                            object.clone(),
+                            !template::same(old.at(&kind.template), object.at(&kind.template)),
+                        ),
+                        None => (object.clone(), false),
+                    };
+                    match Workload::reduce(kind, &object) {
+                        Ok(workload) => _ = workloads.insert(id.clone(), workload),
+                        Err(why) => warnings.push(format!("{origin}: {id} is left out: {why}")),
+                    }
+                    rewritten.extend(changes.then_some((id, *position)));
+                }
+            }
+        }
+
+        // What nobody could look for is not missing.
+        let referred =
+            workloads.values().flat_map(|workload| &workload.references).map(|r| &r.source);
+        for id in referred.filter(|id| !complete.contains(&id.kind)) {
+            if !(before.contains_key(id) || after.contains_key(id)) {
+                before.insert(id.clone(), Arc::new(Source::opaque()));
+                after.insert(id.clone(), Arc::new(Source::opaque()));
+            }
+        }
+        before.extend(uncompared.iter().map(|id| (id.clone(), after[id].clone())));
+
+        if !is_live {
+            warnings.extend(unread_changes(&before, &after, &workloads));
+        }
+
+        let mut namespace = namespace.as_ref().map(Namespace::reduce);
+        if !is_live {
+            // The label is often put on by other means than these files.
+            namespace.get_or_insert_default().label.get_or_insert(Mode::All);
+        }
+        let mut earlier = baseline.workloads;
+        let step = |after: Workload| Step {
+            before: earlier.remove(&after.id),
+            rewritten_at: rewritten.get(&after.id).copied(),
+            after,
+        };
+        let workloads =
+            with_referrers(workloads.into_values().collect()).into_iter().map(step).collect();
+        Self { is_live, namespace, before, after, uncompared, positions, workloads, warnings }
+    }
+}
+
+/// With no cluster, a reader that is kept in other files would pass for no reader.
+fn unread_changes(
+    before: &Sources,
+    after: &Sources,
+    workloads: &BTreeMap<WorkloadId, Workload>,
+) -> Option<String> {
+    let is_read = |id: &SourceId| {
+        workloads.values().any(|workload| {
+            workload.watches(id) || workload.references.iter().any(|r| r.source == *id)
+        })
+    };
+    let changed =
+        before.iter().filter(|(id, old)| after.get(id).is_none_or(|new| new.keys != old.keys));
+    let unread: Vec<&SourceId> = changed.map(|(id, _)| id).filter(|id| !is_read(id)).collect();
+    (!unread.is_empty()).then(|| {
+        format!(
+            "no workload in these files reads {}; one that is kept elsewhere may roll",
+            listed(unread)
+        )
+    })
+}

@@ -1,0 +1,197 @@
+//! `status --watch`: the table, then a row whenever one changes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{Filter, Row, State};
+use crate::{
+    cli::{
+        coverage::Coverage,
+        output::{self, Format},
+        survey::{self, Survey},
+    },
+    cluster::{
+        resource::Resource,
+        watch::{Feed, Sink, Watcher},
+    },
+    model::{
+        json::parse_object,
+        kinds::Kind,
+        workload::{Workload, WorkloadId},
+    },
+    ops::{Result, logs},
+};
+
+const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
+/// Room for any state and age, so that later rows do not shift the columns.
+const WIDTHS: [usize; 6] = [0, 0, 9, 8, 7, 16];
+
+enum News {
+    Namespace(Value),
+    Workload(Box<Workload>),
+    Gone(WorkloadId),
+}
+
+pub async fn run(
+    survey: &Survey,
+    mut coverage: Coverage,
+    filter: &Filter,
+    format: Format,
+) -> Result {
+    let (listed, kinds) =
+        survey.workloads_in(survey.namespace.as_deref(), survey::reduce_workload).await?;
+    output::warn(&survey.finish());
+    // From here on, a watch that breaks says so itself, and is retried.
+    logs::init(tracing::Level::WARN, logs::Format::Text);
+
+    let mut workloads: BTreeMap<_, _> = listed.into_iter().map(|w| (w.id.clone(), w)).collect();
+    let (sender, mut news) = mpsc::unbounded_channel();
+    let watcher =
+        Watcher { api: survey.api.clone(), metrics: Arc::default(), timeout: WATCH_TIMEOUT };
+    let (namespace, mut watches) = (survey.namespace.as_ref(), JoinSet::new());
+    let namespaces = coverage.knows_namespaces().then_some(None);
+    for kind in kinds.into_iter().map(Some).chain(namespaces) {
+        let feed = match &kind {
+            Some(kind) => Feed {
+                label_selector: survey.selector.clone(),
+                ..Feed::new(Resource::of_workload(kind), namespace)
+            },
+            None => Feed::new(Resource::NAMESPACES, namespace),
+        };
+        let present =
+            workloads.keys().filter(|id| Some(&id.kind) == kind.as_ref()).cloned().collect();
+        let mut relay = Relay { kind, sender: sender.clone(), present, unlisted: BTreeSet::new() };
+        let watcher = watcher.clone();
+        watches.spawn(async move { watcher.run(&feed, &mut relay).await });
+    }
+
+    let is_wide = format == Format::Wide;
+    let is_table = is_wide || format == Format::Text;
+    let mut table = Row::table(namespace.is_none(), is_wide).at_least(&WIDTHS);
+    let mut shown: BTreeMap<WorkloadId, Row> = BTreeMap::new();
+    let mut touched: Vec<WorkloadId> = workloads.keys().cloned().collect();
+    let mut rollouts = BTreeMap::new();
+    loop {
+        let mut text = String::new();
+        if touched.iter().any(|id| id.kind.kind == "Rollout") {
+            let before = std::mem::replace(&mut rollouts, survey::referrers(workloads.values()));
+            let is_target = |id: &&WorkloadId| {
+                let key = (id.namespace.clone(), id.name.clone());
+                id.is_deployment() && (rollouts.contains_key(&key) || before.contains_key(&key))
+            };
+            touched.extend(workloads.keys().filter(is_target).cloned());
+        }
+        for id in touched.drain(..) {
+            let before = shown.remove(&id);
+            let row = match workloads.get(&id) {
+                Some(workload) => match rollouts
+                    .get(&(id.namespace.clone(), id.name.clone()))
+                    .filter(|_| id.is_deployment())
+                {
+                    Some(rollout) => filter.row(&workload.referred_to_by(rollout), &coverage),
+                    None => filter.row(workload, &coverage),
+                },
+                None => before.as_ref().map(Row::gone),
+            };
+            // One that stops being tracked is shown once more, to say so.
+            let Some(row) = row.filter(|row| filter.shows(row) || before.is_some()) else {
+                continue;
+            };
+            if !before.is_some_and(
+                |before| if is_table { before.looks_like(&row) } else { before == row },
+            ) {
+                match format {
+                    Format::Text | Format::Wide => table.row(row.cells(is_wide)),
+                    Format::Json => text += &(serde_json::to_string(&row)? + "\n"),
+                    Format::Yaml => text += &format!("---\n{}", serde_saphyr::to_string(&row)?),
+                }
+            }
+            if workloads.contains_key(&id) {
+                shown.insert(id, row);
+            }
+        }
+        if is_table {
+            text = table.render();
+        }
+        if !output::print(&text)? {
+            return Ok(ExitCode::SUCCESS);
+        }
+
+        match news.recv().await.expect("this function holds a sender") {
+            News::Namespace(object) => {
+                coverage.put(&object);
+                let name = &object["metadata"]["name"];
+                touched
+                    .extend(workloads.keys().filter(|id| name == id.namespace.as_str()).cloned());
+            }
+            News::Workload(workload) => {
+                touched.push(workload.id.clone());
+                workloads.insert(workload.id.clone(), *workload);
+            }
+            News::Gone(id) => {
+                workloads.remove(&id);
+                touched.push(id);
+            }
+        }
+    }
+}
+
+impl Row {
+    fn gone(&self) -> Self {
+        let why = Some("it was deleted, or no longer matches the selector".into());
+        Self {
+            subject: self.subject.clone(),
+            state: State::Untracked,
+            why,
+            status: Default::default(),
+        }
+    }
+}
+
+/// Passes one feed on: workloads of one kind, or with `None` namespaces.
+struct Relay {
+    kind: Option<Arc<Kind>>,
+    sender: mpsc::UnboundedSender<News>,
+    present: BTreeSet<WorkloadId>,
+    /// Present before the list in progress, and not in it so far.
+    unlisted: BTreeSet<WorkloadId>,
+}
+
+impl Sink for Relay {
+    fn begin_list(&mut self) {
+        self.unlisted = self.present.clone();
+    }
+
+    fn put(&mut self, json: &[u8]) {
+        let Some(object) = parse_object(json) else { return };
+        let Some(kind) = &self.kind else {
+            _ = self.sender.send(News::Namespace(object));
+            return;
+        };
+        if let Ok(workload) = Workload::reduce(kind, &object) {
+            self.unlisted.remove(&workload.id);
+            self.present.insert(workload.id.clone());
+            _ = self.sender.send(News::Workload(Box::new(workload)));
+        }
+    }
+
+    fn remove(&mut self, namespace: &str, name: &str) {
+        let Some(kind) = self.kind.clone() else { return };
+        let id = WorkloadId { namespace: namespace.into(), name: name.into(), kind };
+        self.present.remove(&id);
+        _ = self.sender.send(News::Gone(id));
+    }
+
+    fn end_list(&mut self) {
+        for id in std::mem::take(&mut self.unlisted) {
+            self.remove(&id.namespace, &id.name);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The nouns: sources, workloads, pods, settings and restamp's records, each reduced to what the
+//! rules need.
+//!
+//! Nothing here has a client or a clock, and nothing here imports from the rest of the crate.
+
+pub mod brake;
+pub mod certificate;
+pub mod config;
+pub mod csi;
+pub mod digest;
+pub mod disruption_budget;
+pub mod json;
+pub mod kinds;
+pub mod ledger;
+pub mod names;
+pub mod namespace;
+pub mod notice;
+pub mod pattern;
+pub mod peers;
+pub mod pod;
+pub mod references;
+pub mod reload_action;
+pub mod settings;
+pub mod source;
+pub mod source_id;
+pub mod status;
+pub mod template;
+pub mod text;
+pub mod tracking;
+pub mod workload;
+
+#[cfg(test)]
+pub(crate) mod fixtures;
+
+/// A Kubernetes name or key. Most fit inline, which keeps the index small.
+pub type Name = compact_str::CompactString;

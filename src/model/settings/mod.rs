@@ -1,0 +1,154 @@
+//! Settings: parsed once a place, then resolved across places.
+
+mod keys;
+mod layer;
+pub mod values;
+mod window;
+
+use jiff::{SignedDuration, Timestamp};
+
+pub use self::{
+    keys::{Place, Setting, addressed_to_restamp, identify},
+    layer::{Layer, MAX_PROBLEMS},
+    window::Window,
+};
+use super::{pattern::Pattern, text::quoted};
+
+/// Something wrong with an annotation, with its fix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub message: String,
+    /// The value decides whether or when to restart, so a guess could restart what was protected.
+    pub holds: bool,
+}
+
+impl Problem {
+    pub fn harmless(message: String) -> Self {
+        Self { message, holds: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnChange {
+    #[default]
+    Rollout,
+    Notify,
+    Reload,
+    Evict,
+}
+
+impl OnChange {
+    fn parse(text: &str) -> Result<Self, String> {
+        match values::trimmed(text).to_ascii_lowercase().as_str() {
+            "rollout" => Ok(Self::Rollout),
+            "notify" => Ok(Self::Notify),
+            "reload" => Ok(Self::Reload),
+            "evict" => Ok(Self::Evict),
+            _ => Err(format!("{} is none of rollout, notify, reload and evict", quoted(text))),
+        }
+    }
+}
+
+/// The settings that flags give.
+#[derive(Clone, Debug)]
+pub struct Defaults {
+    pub quiet_period: SignedDuration,
+    pub max_wait: SignedDuration,
+}
+
+impl Default for Defaults {
+    fn default() -> Self {
+        Self { quiet_period: SignedDuration::from_secs(10), max_wait: SignedDuration::from_mins(2) }
+    }
+}
+
+/// The settings in force for one workload.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// As annotated. The namespace's label gives the default.
+    pub enabled: Option<bool>,
+    pub watch: Vec<Pattern>,
+    pub ignore: Vec<Pattern>,
+    pub quiet_period: SignedDuration,
+    pub max_wait: SignedDuration,
+    pub min_interval: SignedDuration,
+    pub window: Window,
+    /// The latest of all holds, which may have passed.
+    pub held_until: Timestamp,
+    pub on_change: OnChange,
+    pub problems: Vec<Problem>,
+}
+
+impl Settings {
+    /// `layers` come most specific first, and the first to give a setting wins.
+    pub fn resolve(layers: &[&Layer], defaults: &Defaults) -> Self {
+        let mut resolver = Resolver { layers, problems: Vec::new() };
+        let enabled = resolver.first(|layer| &layer.enabled);
+        let quiet_period = resolver.first(|layer| &layer.quiet_period);
+        let max_wait = resolver.first(|layer| &layer.max_wait);
+        let min_interval = resolver.first(|layer| &layer.min_interval).unwrap_or_default().1;
+        let window = resolver.first(|layer| &layer.window).unwrap_or_default().1;
+        let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
+
+        let level = |found: Option<(usize, _)>| found.map_or(layers.len(), |(level, _)| level);
+        let quiet_is_more_specific = level(quiet_period) < level(max_wait);
+        let quiet_period = quiet_period.map_or(defaults.quiet_period, |(_, value)| value);
+        let mut max_wait = max_wait.map_or(defaults.max_wait, |(_, value)| value);
+        if quiet_is_more_specific {
+            // Whoever asks for five quiet minutes does not mean an inherited two to cut them short.
+            max_wait = max_wait.max(quiet_period);
+        }
+
+        let mut problems = resolver.problems;
+        let holds = layers
+            .iter()
+            .filter_map(|layer| layer.hold.clone()?.map_err(|problem| problems.push(problem)).ok());
+        let held_until = holds.max().unwrap_or(Timestamp::MIN);
+        problems.extend(layers.iter().flat_map(|layer| layer.problems.iter().cloned()));
+        Self {
+            enabled: enabled.map(|(_, value)| value),
+            watch: layers
+                .iter()
+                .find_map(|layer| layer.watch.as_deref())
+                .unwrap_or_default()
+                .into(),
+            ignore: layers
+                .iter()
+                .find_map(|layer| layer.ignore.as_deref())
+                .unwrap_or_default()
+                .into(),
+            quiet_period,
+            max_wait,
+            min_interval,
+            window,
+            held_until,
+            on_change,
+            problems,
+        }
+    }
+}
+
+struct Resolver<'a> {
+    layers: &'a [&'a Layer],
+    problems: Vec<Problem>,
+}
+
+impl Resolver<'_> {
+    /// The first good value and its layer's position. Bad values before it are noted.
+    fn first<T: Clone>(
+        &mut self,
+        field: impl Fn(&Layer) -> &Option<Result<T, Problem>>,
+    ) -> Option<(usize, T)> {
+        for (level, layer) in self.layers.iter().enumerate() {
+            match field(layer) {
+                Some(Ok(value)) => return Some((level, value.clone())),
+                Some(Err(problem)) => self.problems.push(problem.clone()),
+                None => {}
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests;

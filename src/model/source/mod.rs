@@ -1,0 +1,135 @@
+//! A ConfigMap or Secret, reduced to one digest a key. Values never get past this module.
+
+mod settings;
+mod wire;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+
+pub use self::settings::SourceSettings;
+use self::wire::Object;
+use super::{
+    Name, certificate,
+    digest::{Digest, Key},
+    source_id::{SourceId, SourceKind},
+};
+
+/// Secret types that are never watched: they are large or many, and no config.
+pub const UNWATCHED_SECRET_TYPES: [&str; 2] =
+    ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
+
+/// Where a TLS Secret keeps its certificate.
+pub const CERTIFICATE_KEY: &str = "tls.crt";
+
+/// Sources of one namespace. One that is not here does not exist.
+pub type Sources = BTreeMap<SourceId, Arc<Source>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    /// Sorted by key.
+    pub keys: Box<[(Name, Digest)]>,
+    pub settings: SourceSettings,
+    pub immutable: bool,
+    /// Of the certificate under [`CERTIFICATE_KEY`].
+    pub expires: Option<Timestamp>,
+    /// Only a SecretProviderClass has one.
+    pub sighting: Option<Sighting>,
+    /// It exists, but what it holds is not known and counts for nothing.
+    pub opaque: bool,
+}
+
+/// The evidence behind a SecretProviderClass's versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sighting {
+    /// A resource version. It tells a pod that lags behind from a new rotation.
+    pub as_of: u64,
+    /// Some pod's files changed after it started. Otherwise every pod started with these versions.
+    pub is_rotated: bool,
+}
+
+/// The object is not shaped like a source. It holds no detail, because a parser's would quote values.
+#[derive(Debug, thiserror::Error)]
+#[error("it is not a well-formed ConfigMap or Secret")]
+pub struct Undecodable;
+
+impl Source {
+    pub fn opaque() -> Self {
+        Self { opaque: true, ..Self::default() }
+    }
+
+    pub fn is_ignored(&self) -> bool {
+        self.opaque || self.settings.ignored
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.opaque || self.keys.binary_search_by(|(name, _)| name.as_str().cmp(key)).is_ok()
+    }
+
+    /// Takes JSON, or protobuf without its envelope.
+    pub fn decode(
+        kind: SourceKind,
+        bytes: &[u8],
+        key: &Key,
+    ) -> Result<(Name, SourceId, Self), Undecodable> {
+        let Object { namespace, name, secret_type, immutable, annotations, values } =
+            Object::decode(kind, bytes).ok_or(Undecodable)?;
+        let id = SourceId { kind, name };
+        if UNWATCHED_SECRET_TYPES.contains(&&*secret_type) {
+            return Ok((namespace, id, Self::opaque()));
+        }
+
+        let digests = values
+            .iter()
+            .map(|(name, value)| (name.clone(), key.digest(&namespace, &id, name, value)));
+        let mut keys: Box<[_]> = digests.collect();
+        keys.sort();
+        let certificate = values.iter().find(|(name, _)| name == CERTIFICATE_KEY);
+        let annotations = annotations.iter().map(|(key, value)| (&**key, &**value));
+        let source = Self {
+            keys,
+            settings: SourceSettings::parse(annotations).0,
+            immutable,
+            expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
+            ..Self::default()
+        };
+        Ok((namespace, id, source))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::fixtures::key;
+
+    fn decode(kind: SourceKind, mut object: Value) -> Result<Source, Undecodable> {
+        object["metadata"]["namespace"] = json!("shop");
+        object["metadata"]["name"] = json!("a");
+        Source::decode(kind, object.to_string().as_bytes(), &key()).map(|(.., source)| source)
+    }
+
+    #[test]
+    fn the_same_bytes_digest_alike_as_data_and_as_binary_data() {
+        let plain = decode(SourceKind::ConfigMap, json!({"data": {"k": "a\n\"b"}})).unwrap();
+        let binary = decode(SourceKind::ConfigMap, json!({"binaryData": {"k": "YQoiYg=="}}));
+        assert_eq!(plain, binary.unwrap());
+    }
+
+    #[test]
+    fn labels_and_foreign_annotations_count_for_nothing() {
+        let bare = json!({"data": {"k": "dg=="}});
+        let dressed = json!({"metadata": {"labels": {"a": "b"}, "annotations": {"c": "d"}}, "data": {"k": "dg=="}});
+        let [bare, dressed] = [bare, dressed].map(|o| decode(SourceKind::Secret, o).unwrap());
+        assert_eq!(bare, dressed);
+    }
+
+    #[test]
+    fn a_decode_error_quotes_no_value() {
+        for object in [json!({"data": "hunter2"}), json!({"data": {"k": "hunter2!"}})] {
+            let error = decode(SourceKind::Secret, object).unwrap_err();
+            assert!(!format!("{error} {error:?}").contains("hunter2"));
+        }
+    }
+}

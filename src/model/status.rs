@@ -1,0 +1,199 @@
+//! The status annotation: the controller's last action, and what waits, why and since when.
+//!
+//! Pacing is derived from these, so it survives a crash or a change of leader.
+
+use std::ops::Not;
+
+use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
+use serde::{Deserialize, Serialize};
+
+use super::digest::{Digest, Tag};
+
+const VERSION: u64 = 1;
+/// Between one leader and the next.
+const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
+/// Far above anything that restamp writes.
+const MAX_BYTES: usize = 16 * 1024;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last: Option<Last>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Run>,
+}
+
+/// An enum whose names are the same in the status, in metrics and on the command line.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $word),* }
+            }
+        }
+    };
+}
+
+words! {
+    /// What restamp does about a change.
+    Action {
+        Rollout = "rollout",
+        Reload = "reload",
+        Evict = "evict",
+    }
+}
+
+words! {
+    /// How an action went.
+    Outcome {
+        Running = "running",
+        Healthy = "healthy",
+        Failed = "failed",
+        /// It gave up its slot, and may still finish.
+        TimedOut = "timed-out",
+        /// The stamp is written, and the workload's own settings keep its pods from being replaced.
+        Blocked = "blocked",
+        /// A pod that was already broken keeps the rollout from starting.
+        Stuck = "stuck",
+        /// It is no longer followed, and showed nothing about the change.
+        Unproven = "unproven",
+    }
+}
+
+words! {
+    WaitReason {
+        MissingSource = "missing-source",
+        BadSetting = "bad-setting",
+        Paused = "paused",
+        Hold = "hold",
+        Notify = "notify",
+        MinInterval = "min-interval",
+        Window = "window",
+        Halted = "halted",
+        Canary = "canary",
+        DisruptionBudget = "disruption-budget",
+        MaxRollouts = "max-rollouts",
+        CannotMove = "cannot-move",
+        Reloading = "reloading",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Last {
+    pub action: Action,
+    pub at: Timestamp,
+    /// The sources that changed, with their keys where known.
+    pub cause: String,
+    /// The stamp that the action left. Under any other, it is over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Box<str>>,
+    /// Absent if pacing was off, and so nobody looked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// The ids of the changes that it delivered.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Tag>,
+    /// The workload was healthy before, so the outcome says something about those changes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub proves: bool,
+    /// Others waited for the outcome.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub canary: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub reason: WaitReason,
+    pub message: String,
+    pub since: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+    /// The id of the change that is halted, unproven or only announced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change: Option<Tag>,
+    /// Stands for all that was waiting when a halt began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<Tag>,
+}
+
+/// One unfinished reload or eviction. It lives in the workload's status until the ledger advances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// When the first pod may have been taken past the ledger.
+    pub began: Timestamp,
+    /// The config that pods are being brought to. It can change again on the way.
+    pub config: Digest,
+    /// When `config` became the aim.
+    pub since: Timestamp,
+}
+
+impl Run {
+    /// The run that aims at `config`, carrying on from an unfinished one if there is any.
+    pub fn continued(unfinished: Option<Self>, config: Digest, now: Timestamp) -> Self {
+        let now = to_the_millisecond(now);
+        match unfinished {
+            Some(run) if run.config == config => run,
+            Some(run) => Self { config, since: now, ..run },
+            None => Self { began: now, config, since: now },
+        }
+    }
+
+    /// Pods created from this time on start with the config. Creation times are whole seconds.
+    pub fn fresh_from(&self) -> Timestamp {
+        let next = whole_second(self.since).checked_add(SignedDuration::from_secs(1));
+        next.unwrap_or(Timestamp::MAX)
+    }
+
+    /// Whether a pod created then may have started with a config that the run has since left.
+    pub fn was_under_way_at(&self, created: Timestamp) -> bool {
+        self.began != self.since && created >= whole_second(self.began)
+    }
+}
+
+fn whole_second(time: Timestamp) -> Timestamp {
+    Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Wire<S> {
+    v: u64,
+    #[serde(flatten)]
+    status: S,
+}
+
+impl Status {
+    /// A status that cannot be read is an empty one: the next action overwrites it.
+    pub fn parse(text: Option<&str>) -> Self {
+        let text = text.filter(|text| text.len() <= MAX_BYTES);
+        let wire = text.and_then(|text| serde_json::from_str::<Wire<Self>>(text).ok());
+        wire.map(|wire| wire.status).unwrap_or_default()
+    }
+
+    /// Without what is dated later than any clock could be. Such a time would hold a slot, or overflow.
+    pub fn believable_at(mut self, now: Timestamp) -> Self {
+        let latest = now + CLOCK_SKEW;
+        self.last.take_if(|last| last.at > latest);
+        self.run.take_if(|run| run.began.max(run.since) > latest);
+        self
+    }
+
+    /// `None` if there is nothing to say.
+    pub fn encode(&self) -> Option<Box<str>> {
+        let text = || serde_json::to_string(&Wire { v: VERSION, status: self });
+        (*self != Self::default()).then(|| text().expect("a status has only string keys").into())
+    }
+}
+
+/// Finer times would only make the annotation harder to read.
+pub fn to_the_millisecond(time: Timestamp) -> Timestamp {
+    let rounding = TimestampRound::new().smallest(Unit::Millisecond).mode(jiff::RoundMode::Trunc);
+    time.round(rounding).unwrap_or(time)
+}

@@ -1,0 +1,221 @@
+//! A workload, reduced to what the rules need.
+
+use std::{fmt, sync::Arc};
+
+use serde_json::Value;
+
+use super::{
+    Name,
+    digest::Digest,
+    json::Lenient,
+    kinds::{Health, Kind},
+    names::{LEDGER, STAMP, STATUS},
+    pattern::Pattern,
+    peers::Peer,
+    references::{Reference, references},
+    reload_action::{Actions, is_action_key},
+    settings::{Layer, Place, addressed_to_restamp},
+    source_id::SourceId,
+    template,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    pub namespace: Name,
+    pub name: Name,
+    pub kind: Arc<Kind>,
+}
+
+impl fmt::Display for WorkloadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace, self.kind.kind.to_lowercase(), self.name)
+    }
+}
+
+/// The three annotations that restamp writes, as text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Records {
+    pub stamp: Option<Box<str>>,
+    pub ledger: Option<Box<str>>,
+    pub status: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub id: WorkloadId,
+    pub uid: Name,
+    pub resource_version: Name,
+    pub generation: u64,
+    pub deleting: bool,
+    pub owner: Owner,
+    pub settings: Option<Box<Layer>>,
+    pub template_settings: Option<Box<Layer>>,
+    pub peer: Option<Box<Peer>>,
+    pub references: Box<[Reference]>,
+    pub records: Records,
+    pub template: Digest,
+    pub pod_labels: Box<[(Name, Name)]>,
+    pub health: Health,
+    /// Its pod template as JSON, kept only if it has reload actions.
+    pub reloadable: Option<Box<str>>,
+    pub bad_action: Option<Box<str>>,
+    /// On an Argo Rollout that has no template of its own.
+    pub workload_ref: Option<Box<WorkloadRef>>,
+    /// The Rollout that takes its template from this one. See [`Self::referred_to_by`].
+    pub referrer: Option<Arc<Workload>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    None,
+    Controller,
+    /// One that copies down the stamp and settings of a workload above, and undoes any other change.
+    StampedWorkload,
+}
+
+#[derive(Clone, Debug)]
+pub struct WorkloadRef {
+    pub kind: Name,
+    pub name: Name,
+    /// The generation of that object which the Rollout has acted on.
+    observed_generation: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it has no pod template")]
+pub struct NoTemplate;
+
+impl Workload {
+    pub fn reduce(kind: &Arc<Kind>, object: &Value) -> Result<Self, NoTemplate> {
+        let (metadata, template) = (&object["metadata"], object.at(&kind.template));
+        let target = &object["spec"]["workloadRef"];
+        let workload_ref =
+            target["name"].as_str().filter(|_| kind.group == "argoproj.io").map(|name| {
+                let observed_generation =
+                    object["status"]["workloadObservedGeneration"].count().unwrap_or_default();
+                Box::new(WorkloadRef {
+                    kind: target["kind"].text().into(),
+                    name: name.into(),
+                    observed_generation,
+                })
+            });
+        if !(is_annotatable(object)
+            && metadata.is_object()
+            && (is_annotatable(template) || workload_ref.is_some()))
+        {
+            return Err(NoTemplate);
+        }
+        let (own, of_template) = (&metadata["annotations"], &template["metadata"]["annotations"]);
+        let is_action = |key| addressed_to_restamp(key).is_some_and(is_action_key);
+        let text = |value: &Value| value.as_str().map(Box::from);
+        Ok(Self {
+            id: WorkloadId {
+                namespace: metadata["namespace"].text().into(),
+                name: metadata["name"].text().into(),
+                kind: kind.clone(),
+            },
+            uid: metadata["uid"].text().into(),
+            resource_version: metadata["resourceVersion"].text().into(),
+            deleting: metadata["deletionTimestamp"].is_string(),
+            generation: metadata["generation"].count().unwrap_or_default(),
+            owner: Owner::of(metadata),
+            peer: Peer::read(metadata["namespace"].text(), &kind.kind, own, of_template),
+            settings: Layer::parse(own.pairs(), Place::Workload),
+            template_settings: Layer::parse(of_template.pairs(), Place::Template),
+            references: references(&template["spec"]),
+            records: Records {
+                stamp: text(&of_template[STAMP]),
+                ledger: text(&own[LEDGER]),
+                status: text(&own[STATUS]),
+            },
+            template: template::fingerprint(template),
+            pod_labels: template["metadata"]["labels"]
+                .pairs()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            health: Health::of(kind, object),
+            reloadable: of_template
+                .pairs()
+                .any(|(key, _)| is_action(key))
+                .then(|| template.to_string().into()),
+            bad_action: Actions::parse(of_template.pairs()).err().map(Box::from),
+            workload_ref,
+            referrer: None,
+        })
+    }
+
+    /// Versions of one resource are ordered integers. Where they are not, this is never true.
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        let [own, other] =
+            [self, other].map(|workload| workload.resource_version.parse::<u128>().ok());
+        own.zip(other).is_some_and(|(own, other)| own > other)
+    }
+
+    /// The name of the Deployment that holds this Rollout's template.
+    pub fn refers_to(&self) -> Option<&Name> {
+        self.workload_ref
+            .as_ref()
+            .filter(|target| target.kind == "Deployment")
+            .map(|target| &target.name)
+    }
+
+    /// This workload under the settings of a Rollout that refers to it, whose pods are the ones that roll.
+    pub fn referred_to_by(&self, rollout: &Arc<Self>) -> Self {
+        let has_seen = rollout
+            .workload_ref
+            .as_ref()
+            .is_some_and(|target| target.observed_generation >= self.generation);
+        let health =
+            Health { is_observed: rollout.health.is_observed && has_seen, ..rollout.health };
+        let peer = self.peer.clone().or_else(|| rollout.peer.clone());
+        Self { health, peer, referrer: Some(rollout.clone()), ..self.clone() }
+    }
+
+    /// Whether it tracks sources that it has no reference to.
+    pub fn has_watch(&self) -> bool {
+        self.watched().next().is_some()
+    }
+
+    pub fn watches(&self, source: &SourceId) -> bool {
+        self.watched().any(|pattern| pattern.matches(source))
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &Pattern> {
+        let layers = [&self.settings, &self.template_settings].into_iter().flatten();
+        layers
+            .flat_map(|layer| layer.watch.iter().flatten())
+            .chain(self.peer.iter().flat_map(|peer| &peer.watch))
+    }
+}
+
+impl WorkloadId {
+    /// As a command line names it.
+    pub fn as_arguments(&self) -> String {
+        format!("-n {} {}/{}", self.namespace, self.kind.kind.to_lowercase(), self.name)
+    }
+
+    pub fn is_deployment(&self) -> bool {
+        self.kind.group == "apps" && self.kind.kind == "Deployment"
+    }
+}
+
+impl Owner {
+    fn of(metadata: &Value) -> Self {
+        match metadata["ownerReferences"].items().iter().find(|owner| owner["controller"].is_true())
+        {
+            Some(owner) if owner["apiVersion"].text().starts_with("serving.knative.dev/") => {
+                Self::StampedWorkload
+            }
+            Some(_) => Self::Controller,
+            None => Self::None,
+        }
+    }
+}
+
+/// Whether a patch could put an annotation there, creating maps where they are absent.
+fn is_annotatable(object: &Value) -> bool {
+    let is_map_or_absent = |value: &Value| value.is_object() || value.is_null();
+    object.is_object()
+        && is_map_or_absent(&object["metadata"])
+        && is_map_or_absent(&object["metadata"]["annotations"])
+}
