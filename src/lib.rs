@@ -9,6 +9,8 @@ pub mod agent;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
+#[cfg(test)]
+mod fuzz;
 pub mod model;
 pub mod ops;
 pub mod reload;

@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use jiff::Timestamp;
-use restamp::{
+use crate::{
     model::{
         config::Config,
         digest::Key,
@@ -18,6 +17,7 @@ use restamp::{
     },
     rules::reconcile::{self, Facts, Notes},
 };
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub const NAMESPACE: &str = "shop";

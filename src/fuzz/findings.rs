@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{seeds, targets, world};
+use super::{seeds, targets, world};
 
 #[test]
 fn a_status_with_times_at_either_end_of_time_overflows_nothing() {

@@ -1,12 +1,12 @@
 //! Good inputs for each target, from which mutations start.
 
-use restamp::model::{
+use crate::model::{
     status::{Outcome, WaitReason},
     workload::Records,
 };
 use serde_json::{Value, json};
 
-use crate::world::{self, PLAIN};
+use super::world::{self, PLAIN};
 
 const SETTINGS: &[&str] = &[
     "restamp.dev/enabled=true\0restamp.dev/quiet-period=1m 30s\0restamp.dev/max-wait=2h",

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use restamp::{
+use crate::{
     model::{
         ledger::{self, Stored},
         pattern::Pattern,
@@ -15,7 +15,7 @@ use restamp::{
 };
 use serde_json::{Value, json};
 
-use crate::world::{self, KINDS, PLAIN, World};
+use super::world::{self, KINDS, PLAIN, World};
 
 pub type Target = fn(&[u8]);
 

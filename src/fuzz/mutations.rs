@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 
 use fastrand::Rng;
 
-use crate::{
+use super::{
     seeds,
     targets::{self, Target},
 };
