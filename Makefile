@@ -1,10 +1,10 @@
-# Needs Rust and a C compiler. Test tools install themselves: see tests/support/tools.sh.
+# Needs Rust and a C compiler. Test tools install themselves: see tests/kit/tools.sh.
 
 CARGO ?= cargo
 CONTAINER_TOOL ?= docker
 IMAGE ?= restamp
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
-TOOLS := tests/support/tools.sh
+TOOLS := tests/kit/tools.sh
 
 # Tests mostly wait, so more can run at once than there are cores.
 export RUST_TEST_THREADS ?= 4

@@ -28,7 +28,7 @@ jobs:
             ~/.cache/restamp
             ~/.cargo/registry
             target
-          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'Cargo.toml', 'tests/support/tools.sh') }}
+          key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'Cargo.toml', 'tests/kit/tools.sh') }}
       - run: bash .ci/run
 
   image:

@@ -80,7 +80,7 @@ jobs:
 
       - name: Publish and sign the chart
         run: |
-          helm=$(tests/support/tools.sh helm)
+          helm=$(tests/kit/tools.sh helm)
           sed -i "s|^  repository: restamp$|  repository: $IMAGE|" manifests/chart/values.yaml
           "$helm" package manifests/chart --destination dist
           digest=$("$helm" push "dist/restamp-$VERSION.tgz" "oci://$CHARTS" 2>&1 | tee /dev/stderr | sed -n 's/^Digest: //p')
@@ -91,7 +91,7 @@ jobs:
           DIGEST: ${{ steps.image.outputs.digest }}
           GH_TOKEN: ${{ github.token }}
         run: |
-          kustomize=$(tests/support/tools.sh kustomize)
+          kustomize=$(tests/kit/tools.sh kustomize)
           (cd manifests/base && "$kustomize" edit set image "restamp=$IMAGE:$VERSION@$DIGEST")
           "$kustomize" build manifests/base >dist/restamp.yaml
           gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes

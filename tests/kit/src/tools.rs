@@ -12,16 +12,16 @@ use crate::run;
 
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in tests/support")
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in tests/kit")
 }
 
-/// The path of a tool in the table of `tests/support/tools.sh`, such as `helm` or `kubectl`.
+/// The path of a tool in the table of `tests/kit/tools.sh`, such as `helm` or `kubectl`.
 pub fn tool(name: &str) -> PathBuf {
     static FOUND: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     if let Some(path) = FOUND.lock().get(name) {
         return path.clone();
     }
-    let script = repository().join("tests/support/tools.sh");
+    let script = repository().join("tests/kit/tools.sh");
     let path = PathBuf::from(run(Command::new(script).arg(name), "").ok().trim_end());
     FOUND.lock().insert(name.to_owned(), path.clone());
     path

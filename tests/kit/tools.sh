@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the path of each named tool, first installing it from conda-forge if it is absent.
 #
-#   tests/support/tools.sh etcd kube-apiserver
+#   tests/kit/tools.sh etcd kube-apiserver
 #
 # etcd, kubectl and the Kubernetes servers are taken from KUBEBUILDER_ASSETS or PATH if they are there.
 # The cache is RESTAMP_TOOLS, or ~/.cache/restamp/tools. Nothing needs root; callers may run at once.
