@@ -27,6 +27,7 @@ const OWN_LABEL: &str = "app.kubernetes.io/managed-by=restamp";
 /// Allows for a failover, and for this machine's clock.
 const LEASE_SLACK: SignedDuration = SignedDuration::from_secs(15);
 
+/// A restamp that has registered its webhook.
 pub struct Installation {
     pub name: Name,
     /// Its `own_namespace` is empty if the configuration does not give it away.
@@ -108,6 +109,7 @@ fn named_namespaces(webhook: &Value, operator: &str) -> Vec<Name> {
     by_name.flat_map(|rule| rule["values"].items()).map(|name| name.text().into()).collect()
 }
 
+/// An installation's Lease, which shows whether it has a leader.
 pub struct Lease {
     pub namespace: Name,
     pub name: Name,

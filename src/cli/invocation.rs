@@ -17,9 +17,10 @@ const LEADING_FLAGS: [(&str, bool); 6] = [
 /// What the user typed to get here, for help and hints.
 pub fn program() -> &'static str {
     let path = env::args_os().next().unwrap_or_default();
-    match Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-restamp") {
-        true => "kubectl restamp",
-        false => "restamp",
+    if Path::new(&path).file_stem().is_some_and(|name| name == "kubectl-restamp") {
+        "kubectl restamp"
+    } else {
+        "restamp"
     }
 }
 

@@ -1,7 +1,6 @@
 //! The command line: parses the arguments, and runs one command.
 
 mod commands;
-mod coverage;
 mod installation;
 mod invocation;
 mod manifests;
@@ -10,6 +9,7 @@ mod reads;
 mod scope;
 mod survey;
 mod target;
+mod tracking;
 
 use std::process::ExitCode;
 

@@ -15,6 +15,7 @@ use crate::model::{
     workload::Workload,
 };
 
+/// One source that a workload reads or watches.
 #[derive(Clone, Serialize)]
 pub struct Read {
     /// `kind/name`, or a glob.
@@ -51,11 +52,10 @@ impl Read {
                 Some(id) => vec![id],
                 None => existing().filter(|id| pattern.matches(id)).cloned().collect(),
             };
-            match matching.is_empty() {
-                true => reads.push(Self::watched(pattern, None)),
-                false => {
-                    reads.extend(matching.into_iter().map(|id| Self::watched(pattern, Some(id))))
-                }
+            if matching.is_empty() {
+                reads.push(Self::watched(pattern, None))
+            } else {
+                reads.extend(matching.into_iter().map(|id| Self::watched(pattern, Some(id))))
             }
         }
         reads.sort_by(|a, b| a.source.cmp(&b.source));

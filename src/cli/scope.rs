@@ -68,7 +68,9 @@ pub struct Scope {
 impl Scope {
     pub async fn survey(&self, cluster: &Cluster) -> Result<Survey> {
         let (mut survey, _) = self.within.survey(cluster).await?;
-        survey.namespace.take_if(|_| self.all_namespaces);
+        if self.all_namespaces {
+            survey.namespace = None;
+        }
         survey.selector = self.selector.clone();
         Ok(survey)
     }

@@ -28,6 +28,7 @@ const SHORT_NAMES: [(&str, &str); 7] = [
     ("ksvc", "services"),
 ];
 
+/// The object that a command was asked about.
 #[derive(Debug, PartialEq)]
 pub enum Target {
     Workload(Arc<Kind>, Name),

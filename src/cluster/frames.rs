@@ -87,7 +87,10 @@ impl ListSplitter {
                 }
                 (b'{', 3, true) => start = at,
                 (b'}', 2, true) => self.item.finish(&chunk[start..from], &mut emit),
-                (b']', 1, true) => (self.in_items, start) = (false, at),
+                (b']', 1, true) => {
+                    self.in_items = false;
+                    start = at;
+                }
                 _ => {}
             }
         }

@@ -151,8 +151,10 @@ impl ListSplitter {
 
     /// Fails unless the whole list arrived.
     pub fn finish(self) -> Result<ListMeta, Error> {
-        let is_whole = matches!(self.place, Place::List { bytes_left: 0 });
-        self.metadata.filter(|_| is_whole).ok_or(Error::Malformed)
+        if !matches!(self.place, Place::List { bytes_left: 0 }) {
+            return Err(Error::Malformed);
+        }
+        self.metadata.ok_or(Error::Malformed)
     }
 }
 

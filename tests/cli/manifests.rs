@@ -51,7 +51,6 @@ fn every_way_of_saving_the_same_objects_gives_the_same_plan() {
         ),
         ("UTF-16 LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16 with no mark", utf16(&text, u16::to_le_bytes)),
         ("joined Windows files", windows.replace("---\r\n", "---\r\n\u{feff}").into()),
         ("BOM and CRLF", windows.into()),
     ];
@@ -62,6 +61,18 @@ fn every_way_of_saving_the_same_objects_gives_the_same_plan() {
     for (name, bytes) in variants {
         desk.write("new", bytes);
         assert_eq!(plan(), expected, "{name}");
+    }
+}
+
+#[test]
+fn utf_16_without_a_byte_order_mark_is_refused_with_the_fix() {
+    for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let desk = Desk::default();
+        desk.write("a.yaml", utf16(SHOP, to_bytes));
+        assert_eq!(
+            error(desk.run("plan -f a.yaml --from a.yaml")),
+            "a.yaml:1: this is not UTF-8 text; save the file as UTF-8"
+        );
     }
 }
 

@@ -144,9 +144,10 @@ pub fn wait_for_reason(workload: &Workload, reason: &str) {
 pub fn timeless(text: &str) -> String {
     let (age, gap) =
         (Regex::new(r"[0-9]+[smhd] ago|in [0-9]+d").unwrap(), Regex::new(" {3,}").unwrap());
-    match age.is_match(text) {
-        true => gap.replace_all(&age.replace_all(text, "[time]"), "   ").into(),
-        false => text.into(),
+    if age.is_match(text) {
+        gap.replace_all(&age.replace_all(text, "[time]"), "   ").into()
+    } else {
+        text.into()
     }
 }
 

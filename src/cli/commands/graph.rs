@@ -11,13 +11,13 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        coverage::{Coverage, Standing},
         manifests::{Reader, Role},
         output::{self, Format, Report, Tone, escape},
         reads::Read,
         scope::{Cluster, Scope},
         survey::{Catalog, Presence},
         target::Subject,
+        tracking::{TrackingState, TrackingView},
     },
     model::{Name, source_id::SourceId, workload::Workload},
     ops::Result,
@@ -53,6 +53,7 @@ enum Drawing {
     Yaml,
 }
 
+/// The sources, and the workloads that read each.
 #[derive(Serialize)]
 struct Graph {
     sources: Vec<Node>,
@@ -79,10 +80,8 @@ struct Edge {
 }
 
 pub async fn run(args: Args) -> Result {
-    let (graph, warnings) = match args.filename.is_empty() {
-        true => of_cluster(&args).await?,
-        false => of_files(&args)?,
-    };
+    let (graph, warnings) =
+        if args.filename.is_empty() { of_cluster(&args).await? } else { of_files(&args)? };
     match args.output {
         Drawing::Tree => Format::Text.emit(&graph, &warnings)?,
         Drawing::Json => Format::Json.emit(&graph, &warnings)?,
@@ -95,12 +94,12 @@ pub async fn run(args: Args) -> Result {
 
 async fn of_cluster(args: &Args) -> Result<(Graph, Vec<String>)> {
     let survey = args.scope.survey(&args.cluster).await?;
-    let coverage = Coverage::read(&survey, args.cluster.name.as_deref());
-    let (workloads, coverage, catalog) =
-        tokio::try_join!(survey.workloads(), coverage, Catalog::read(&survey))?;
+    let view = TrackingView::read(&survey, args.cluster.name.as_deref());
+    let (workloads, view, catalog) =
+        tokio::try_join!(survey.workloads(), view, Catalog::read(&survey))?;
     let mut graph = Graph::new(
         &workloads,
-        &coverage,
+        &view,
         |namespace| catalog.within(namespace).collect(),
         |namespace, id| matches!(catalog.find(namespace, id), Presence::Missing),
     );
@@ -125,20 +124,20 @@ fn of_files(args: &Args) -> Result<(Graph, Vec<String>)> {
     }
     // What the files lack may well be in the cluster.
     let existing = |namespace: &str| sources.get(namespace).into_iter().flatten().collect();
-    let graph = Graph::new(&workloads, &Coverage::default(), existing, |_, _| false);
+    let graph = Graph::new(&workloads, &TrackingView::default(), existing, |_, _| false);
     Ok((graph, manifests.warnings.clone()))
 }
 
 impl Graph {
     fn new<'a>(
         workloads: &[Workload],
-        coverage: &Coverage,
+        view: &TrackingView,
         existing: impl Fn(&str) -> Vec<&'a SourceId>,
         is_missing: impl Fn(&str, &SourceId) -> bool,
     ) -> Self {
         let mut nodes = BTreeMap::new();
         for workload in workloads {
-            let (standing, tracking) = coverage.judge(workload);
+            let (tracking_state, tracking) = view.judge(workload);
             let (namespace, subject) = (&workload.id.namespace, Subject::from(&workload.id));
             for read in Read::all(workload, &tracking, || existing(namespace).into_iter()) {
                 let node = nodes.entry((namespace, read.source.clone())).or_insert_with(|| Node {
@@ -148,7 +147,7 @@ impl Graph {
                     readers: Vec::new(),
                 });
                 if node.readers.last().is_none_or(|edge| edge.workload != subject) {
-                    let untracked = matches!(standing, Standing::Untracked(_));
+                    let untracked = matches!(tracking_state, TrackingState::Untracked(_));
                     node.readers.push(Edge {
                         workload: subject.clone(),
                         untracked,
@@ -165,9 +164,10 @@ impl Graph {
 
     fn label(&self, node: &Node) -> String {
         let missing = if node.missing { " (missing)" } else { "" };
-        match self.has_namespaces {
-            true => format!("{}/{}{missing}", node.namespace, node.source),
-            false => format!("{}{missing}", node.source),
+        if self.has_namespaces {
+            format!("{}/{}{missing}", node.namespace, node.source)
+        } else {
+            format!("{}{missing}", node.source)
         }
     }
 

@@ -59,9 +59,10 @@ pub struct Args {
     cluster: Cluster,
 }
 
+/// The report that `uninstall` prints.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Outcome {
+struct Summary {
     is_plan: bool,
     cleaned: Vec<Subject>,
     failed: Vec<Failure>,
@@ -92,8 +93,8 @@ pub async fn run(args: Args) -> Result {
         .iter()
         .filter(|workload| is_its_own(workload) && workload.records.stamp.is_some());
     let stamped = stamped.map(|workload| (&workload.id).into()).collect();
-    let mut outcome =
-        Outcome { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped };
+    let mut summary =
+        Summary { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped };
     let progress = output::progress("{bar:30} {pos}/{len} workloads");
     progress.set_length(marked.len() as u64);
     let cleaning = async |workload: &&Workload| {
@@ -106,21 +107,21 @@ pub async fn run(args: Args) -> Result {
     while let Some((subject, result)) = results.next().await {
         progress.inc(1);
         match result {
-            Ok(()) => outcome.cleaned.push(subject),
-            Err(why) => outcome.failed.push(Failure { subject, why }),
+            Ok(()) => summary.cleaned.push(subject),
+            Err(why) => summary.failed.push(Failure { subject, why }),
         }
     }
     drop(progress);
 
     // A controller that this user cannot see would adopt them again.
-    if !args.plan && outcome.failed.is_empty() && survey.workloads().await?.iter().any(has_records)
+    if !args.plan && summary.failed.is_empty() && survey.workloads().await?.iter().any(has_records)
     {
         return Err(
             "the records came back, so a restamp still runs; remove it, and run this again".into(),
         );
     }
-    args.output.format.emit(&outcome, &warnings)?;
-    match outcome.failed.len() {
+    args.output.format.emit(&summary, &warnings)?;
+    match summary.failed.len() {
         0 => Ok(ExitCode::SUCCESS),
         count => Err(format!(
             "{} could not be cleaned; fix the cause, and run this again",
@@ -169,7 +170,10 @@ async fn obstacle(
     let mut leases = Lease::find(&survey.api, name).await.unwrap_or_default();
     leases
         .retain(|lease| lease.is_held() && registered.iter().all(|found| found.name != lease.name));
-    let Lease { namespace, name, .. } = leases.pop().filter(|_| covers(&Policy::default()))?;
+    if !covers(&Policy::default()) {
+        return None;
+    }
+    let Lease { namespace, name, .. } = leases.pop()?;
     Some(format!(
         "{name} in namespace {namespace} still has a leader, which would put the records back; stop it, {again}"
     ))
@@ -212,7 +216,7 @@ async fn try_clean(
     api.patch(path, Patch::Merge, &patch).await.map(|_| Ok(()))
 }
 
-impl Report for Outcome {
+impl Report for Summary {
     fn text(&self, _: bool) -> String {
         let verb = if self.is_plan { "Would remove" } else { "Removed" };
         let cleaned = counted(self.cleaned.len(), "workload");

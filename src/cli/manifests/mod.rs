@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::shape::{Checked, Misfit};
+use self::shape::{Checked, FieldError};
 use super::target::Subject;
 use crate::{
     model::{
@@ -24,14 +24,14 @@ use crate::{
     ops::Result,
 };
 
-/// Something wrong in a file.
-struct Flaw {
+/// A mistake in a file, and its line.
+struct LineError {
     line: usize,
     cause: String,
 }
 
-impl Flaw {
-    /// For the two causes that a parser's words would not suggest.
+impl LineError {
+    /// Adds a hint for two causes that the parser's message hides: templates and no-break spaces.
     fn with_hint(mut self, text: &str) -> Self {
         let line = |back| text.lines().nth(self.line.saturating_sub(back)).unwrap_or_default();
         if line(1).contains("{{") {
@@ -43,6 +43,7 @@ impl Flaw {
     }
 }
 
+/// What an object is to restamp.
 #[derive(Clone)]
 pub enum Role {
     Namespace,
@@ -50,6 +51,7 @@ pub enum Role {
     Workload(Arc<Kind>),
 }
 
+/// One object read from a file.
 pub struct Manifest {
     pub role: Role,
     /// With its namespace filled in, and a Secret's `stringData` folded into `data`.
@@ -60,6 +62,7 @@ pub struct Manifest {
     pub origin: String,
 }
 
+/// The namespaces, sources and workloads found in a set of files.
 #[derive(Default)]
 pub struct Manifests {
     /// By API group too, since two groups can have a kind of one name.
@@ -88,7 +91,7 @@ impl Reader<'_> {
             for file in files::expand(path, self.is_recursive, &mut found.warnings)? {
                 let (name, bytes) = (files::name_of(&file), files::read(&file, &mut allowance)?);
                 self.read_file(&name, &bytes, &mut found)
-                    .map_err(|Flaw { line, cause }| format!("{name}:{line}: {cause}"))?;
+                    .map_err(|LineError { line, cause }| format!("{name}:{line}: {cause}"))?;
             }
         }
         Ok(found)
@@ -105,17 +108,17 @@ impl Reader<'_> {
         Err(format!("there are no objects in {}{why}", names.join(", ")).into())
     }
 
-    fn read_file(&self, name: &str, bytes: &[u8], found: &mut Manifests) -> Result<(), Flaw> {
+    fn read_file(&self, name: &str, bytes: &[u8], found: &mut Manifests) -> Result<(), LineError> {
         let text = files::decode(bytes)?;
-        let with_hint = |flaw: Flaw| flaw.with_hint(&text);
+        let with_hint = |error: LineError| error.with_hint(&text);
         for (index, document) in
             syntax::documents(&text).map_err(with_hint)?.into_iter().enumerate()
         {
             let origin = format!("{name}:{}", document.line);
-            self.take(document.value, &origin, found).map_err(|Misfit { path, cause }| {
+            self.take(document.value, &origin, found).map_err(|FieldError { path, cause }| {
                 let line = syntax::locate(&text, index, &path).unwrap_or(document.line);
                 let field = if path.is_empty() { "this document".into() } else { path.join(".") };
-                with_hint(Flaw { line, cause: format!("{} {cause}", clipped(&field, 200)) })
+                with_hint(LineError { line, cause: format!("{} {cause}", clipped(&field, 200)) })
             })?;
         }
         Ok(())
@@ -127,7 +130,7 @@ impl Reader<'_> {
             Value::Object(fields) if fields.is_empty() => return Ok(()),
             Value::Object(_) => {}
             Value::Array(items) => return self.take_each(std::mem::take(items), origin, found),
-            _ => return Err(Misfit::at::<&str>(&[], "is not a Kubernetes object")),
+            _ => return Err(FieldError::at::<&str>(&[], "is not a Kubernetes object")),
         }
         for field in ["kind", "apiVersion"] {
             let text = object[field].text();
@@ -135,9 +138,12 @@ impl Reader<'_> {
                 c.is_ascii_alphanumeric() || c == '-' || (field != "kind" && "./".contains(c))
             };
             if text.is_empty() {
-                return Err(Misfit::at(&[field], "is missing, so this is not a Kubernetes object"));
+                return Err(FieldError::at(
+                    &[field],
+                    "is missing, so this is not a Kubernetes object",
+                ));
             } else if let Some(odd) = text.chars().find(|c| !is_plain(*c)) {
-                return Err(Misfit::at(&[field], format!("cannot hold the character {odd:?}")));
+                return Err(FieldError::at(&[field], format!("cannot hold the character {odd:?}")));
             }
         }
         let (kind, version) = (object["kind"].text().to_owned(), object["apiVersion"].clone());
@@ -146,10 +152,11 @@ impl Reader<'_> {
             let item_kind = kind.strip_suffix("List");
             // The API server's own lists name the kind once.
             for item in items.iter_mut().filter(|item| item.is_object() && item["kind"].is_null()) {
-                (item["kind"], item["apiVersion"]) = (json!(item_kind), version.clone());
+                item["kind"] = json!(item_kind);
+                item["apiVersion"] = version.clone();
             }
             let taken = self.take_each(std::mem::take(items), origin, found);
-            return taken.map_err(|misfit| misfit.under(&["items"]));
+            return taken.map_err(|error| error.under(&["items"]));
         }
 
         found.count += 1;
@@ -168,13 +175,14 @@ impl Reader<'_> {
     }
 
     fn take_each(&self, items: Vec<Value>, origin: &str, found: &mut Manifests) -> Checked {
-        items.into_iter().enumerate().try_for_each(|(n, item)| {
-            self.take(item, origin, found).map_err(|misfit| misfit.under(&[n.to_string()]))
-        })
+        for (n, item) in items.into_iter().enumerate() {
+            self.take(item, origin, found).map_err(|error| error.under(&[n.to_string()]))?;
+        }
+        Ok(())
     }
 
     /// `None` for an unrelated kind. A near miss is an error: skipping it would hide a rollout.
-    fn role(&self, group: &str, kind: &str) -> Result<Option<Role>, Misfit> {
+    fn role(&self, group: &str, kind: &str) -> Result<Option<Role>, FieldError> {
         let core = [
             ("", "Namespace", Role::Namespace),
             ("", "ConfigMap", Role::Source(SourceKind::ConfigMap)),
@@ -196,12 +204,12 @@ impl Reader<'_> {
         match namesakes.into_iter().next() {
             Some((known, name, role)) if known == group && name == kind => Ok(Some(role)),
             Some((known, name, _)) if known == group => {
-                Err(Misfit::at(&["kind"], format!("is {}; write {name}", quoted(kind))))
+                Err(FieldError::at(&["kind"], format!("is {}; write {name}", quoted(kind))))
             }
             Some((known, name, _)) if is_built_in(known) && is_built_in(group) => {
                 let version = format!("{known}/v1");
                 let cause = format!("of a {name} must be {}", version.trim_start_matches('/'));
-                Err(Misfit::at(&["apiVersion"], cause))
+                Err(FieldError::at(&["apiVersion"], cause))
             }
             _ => Ok(None),
         }

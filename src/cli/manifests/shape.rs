@@ -10,12 +10,13 @@ use crate::model::{
     Name, json::Lenient, pattern::is_source_name, source_id::SourceKind, text::quoted,
 };
 
-pub struct Misfit {
+/// A mistake in an object, and the path to its field.
+pub struct FieldError {
     pub path: Vec<String>,
     pub cause: String,
 }
 
-impl Misfit {
+impl FieldError {
     pub fn at<S: AsRef<str>>(path: &[S], cause: impl Into<String>) -> Self {
         Self { path: path.iter().map(|step| step.as_ref().into()).collect(), cause: cause.into() }
     }
@@ -26,9 +27,9 @@ impl Misfit {
     }
 }
 
-pub type Checked = Result<(), Misfit>;
+pub type Checked = Result<(), FieldError>;
 
-/// Any field may be absent or null.
+/// The type that a field must have. Any field may be absent or null.
 enum Shape {
     Text,
     Flag,
@@ -84,9 +85,9 @@ const TEMPLATE: Shape = Fields(&[("metadata", METADATA), ("spec", POD)]);
 impl Shape {
     fn check(&self, value: &Value) -> Checked {
         let within = |step: &str, shape: &Self, value| {
-            shape.check(value).map_err(|misfit| misfit.under(&[step]))
+            shape.check(value).map_err(|error| error.under(&[step]))
         };
-        let wrong = |cause| Err(Misfit::at::<&str>(&[], cause));
+        let wrong = |cause| Err(FieldError::at::<&str>(&[], cause));
         match (self, value) {
             (_, Value::Null) | (Text, Value::String(_)) | (Flag, Value::Bool(_)) => Ok(()),
             (Count, _) if value.is_u64() => Ok(()),
@@ -109,7 +110,7 @@ impl Shape {
 }
 
 pub fn metadata(object: &Value) -> Checked {
-    METADATA.check(&object["metadata"]).map_err(|misfit| misfit.under(&["metadata"]))?;
+    METADATA.check(&object["metadata"]).map_err(|error| error.under(&["metadata"]))?;
     for field in ["name", "namespace"] {
         let name = object["metadata"][field].text();
         let is_valid = is_source_name(name)
@@ -123,7 +124,7 @@ pub fn metadata(object: &Value) -> Checked {
                 quoted(name)
             ),
         };
-        return Err(Misfit::at(&["metadata", field], cause));
+        return Err(FieldError::at(&["metadata", field], cause));
     }
     Ok(())
 }
@@ -131,7 +132,7 @@ pub fn metadata(object: &Value) -> Checked {
 pub fn workload(object: &mut Value, template: &[Name]) -> Checked {
     drop_decimal_points(object);
     Fields(&[("spec", Fields(&[("replicas", Count)]))]).check(object)?;
-    TEMPLATE.check(object.at(template)).map_err(|misfit| misfit.under(template))
+    TEMPLATE.check(object.at(template)).map_err(|error| error.under(template))
 }
 
 /// kubectl sends `3.0` as `3`.
@@ -140,8 +141,12 @@ fn drop_decimal_points(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(drop_decimal_points),
         Value::Object(fields) => fields.values_mut().for_each(drop_decimal_points),
         _ => {
-            let whole = value.as_f64().filter(|number| value.is_f64() && number.fract() == 0.0);
-            whole.into_iter().for_each(|number| *value = json!(number as i64));
+            if let Some(number) = value.as_f64()
+                && value.is_f64()
+                && number.fract() == 0.0
+            {
+                *value = json!(number as i64);
+            }
         }
     }
 }
@@ -153,7 +158,7 @@ pub fn source(object: &mut Value, kind: SourceKind) -> Checked {
     let (encoded, foreign) =
         if is_secret { ("data", "binaryData") } else { ("binaryData", "stringData") };
     if !object[foreign].is_null() {
-        return Err(Misfit::at(&[foreign], "is not a field of this kind; use data"));
+        return Err(FieldError::at(&[foreign], "is not a field of this kind; use data"));
     }
     let entries = object.get_mut(encoded).and_then(Value::as_object_mut);
     for (key, value) in entries.into_iter().flatten() {
@@ -162,7 +167,7 @@ pub fn source(object: &mut Value, kind: SourceKind) -> Checked {
         if BASE64_STANDARD.decode(&text).is_err() {
             let plain = if is_secret { "stringData" } else { "data" };
             let cause = format!("is not base64; encode it, or move it to {plain}");
-            return Err(Misfit::at(&[encoded, key], cause));
+            return Err(FieldError::at(&[encoded, key], cause));
         }
         *value = json!(text);
     }

@@ -12,7 +12,7 @@ use serde_saphyr::{
     budget::BudgetBreach, granit_parser::ErrorKind,
 };
 
-use super::{Flaw, files::MAX_BYTES};
+use super::{LineError, files::MAX_BYTES};
 
 /// serde_json's own limit, so that both syntaxes have the same.
 const MAX_DEPTH: usize = 127;
@@ -26,21 +26,21 @@ pub struct Document {
 }
 
 /// Every document that is not empty.
-pub fn documents(text: &str) -> Result<Vec<Document>, Flaw> {
+pub fn documents(text: &str) -> Result<Vec<Document>, LineError> {
     // A stream of JSON objects is not YAML, and flow-style YAML is not JSON.
-    let json_flaw = match text.trim_start().starts_with(['{', '[']).then(|| json(text)) {
+    let json_error = match text.trim_start().starts_with(['{', '[']).then(|| json(text)) {
         Some(Ok(documents)) => return Ok(documents),
-        Some(Err(flaw)) => Some(flaw),
+        Some(Err(error)) => Some(error),
         None => None,
     };
     let document = |found: Spanned<Value>| Document { line: line(&found), value: found.value };
     match yaml(text) {
         Ok(found) => Ok(found.into_iter().map(document).collect()),
-        Err(flaw) => Err(json_flaw.filter(|json| json.line > flaw.line).unwrap_or(flaw)),
+        Err(error) => Err(json_error.filter(|json| json.line > error.line).unwrap_or(error)),
     }
 }
 
-fn json(text: &str) -> Result<Vec<Document>, Flaw> {
+fn json(text: &str) -> Result<Vec<Document>, LineError> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter();
     let (mut documents, mut line, mut counted) = (Vec::new(), 1, 0);
     loop {
@@ -52,13 +52,13 @@ fn json(text: &str) -> Result<Vec<Document>, Flaw> {
             Some(Ok(value)) => documents.push(Document { line, value }),
             // Any JSON fits a `Value`, so the error is one of syntax, and those quote nothing.
             Some(Err(error)) => {
-                return Err(Flaw { line: error.line(), cause: format!("bad JSON: {error}") });
+                return Err(LineError { line: error.line(), cause: format!("bad JSON: {error}") });
             }
         }
     }
 }
 
-fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<Spanned<T>>, Flaw> {
+fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<Spanned<T>>, LineError> {
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -79,7 +79,7 @@ fn yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<Spanned<T>>, Flaw> {
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| Flaw {
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| LineError {
         line: error.location().map_or(1, |location| location.line().max(1) as usize),
         cause: cause(&error),
     })

@@ -37,9 +37,10 @@ pub fn dot(text: &str) -> String {
 pub fn mermaid(text: &str) -> String {
     let mut label = String::from('"');
     for c in terminal(text).chars() {
-        match c.is_alphanumeric() || " -./,()".contains(c) {
-            true => label.push(c),
-            false => _ = write!(label, "#{};", u32::from(c)),
+        if c.is_alphanumeric() || " -./,()".contains(c) {
+            label.push(c)
+        } else {
+            _ = write!(label, "#{};", u32::from(c));
         }
     }
     label + "\""

@@ -34,6 +34,7 @@ pub struct Output {
     pub format: Format,
 }
 
+/// A command's result, which can be printed as text, JSON or YAML.
 pub trait Report: Serialize {
     fn text(&self, is_wide: bool) -> String;
 }
@@ -57,6 +58,7 @@ impl Format {
     }
 }
 
+/// The meaning of a piece of text, which sets its colour.
 #[derive(Clone, Copy)]
 pub enum Tone {
     Plain,
@@ -108,7 +110,9 @@ pub fn print_with(text: &str, warnings: &[String]) -> Result<()> {
 }
 
 pub fn warn(warnings: &[String]) {
-    warnings.iter().for_each(|warning| complain(Tone::Warning, "warning:", warning));
+    for warning in warnings {
+        complain(Tone::Warning, "warning:", warning);
+    }
 }
 
 pub fn complain(tone: Tone, label: &str, message: &str) {

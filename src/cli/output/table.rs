@@ -6,6 +6,7 @@ use super::{Tone, escape};
 
 const GAP: usize = 3;
 
+/// The text and colour of one place in a table.
 pub struct Cell {
     text: String,
     tone: Tone,
@@ -23,6 +24,7 @@ impl<T: AsRef<str>> From<T> for Cell {
     }
 }
 
+/// Rows of text, printed in aligned columns.
 #[derive(Default)]
 pub struct Table {
     rows: Vec<Vec<Cell>>,
@@ -50,7 +52,9 @@ impl Table {
     /// Leaves out the column under this heading unless `is_shown`.
     pub fn showing(mut self, heading: &str, is_shown: bool) -> Self {
         let column = self.rows[0].iter().position(|cell| cell.text == heading);
-        self.hidden.extend(column.filter(|_| !is_shown));
+        if !is_shown {
+            self.hidden.extend(column);
+        }
         self
     }
 

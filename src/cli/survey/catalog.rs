@@ -18,12 +18,14 @@ use crate::{
     ops::Result,
 };
 
+/// The metadata of the sources that the user may list.
 #[derive(Default)]
 pub struct Catalog {
     sources: HashMap<Name, BTreeMap<SourceId, Entry>>,
     listed: Vec<SourceKind>,
 }
 
+/// Whether a source exists, as far as the user can tell.
 #[derive(Clone, Copy)]
 pub enum Presence<'a> {
     Exists(&'a Entry),

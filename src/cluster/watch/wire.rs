@@ -41,9 +41,10 @@ pub async fn list(
     let mut page = first_page.clone();
     loop {
         let chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
-        let metadata = match chunks.is_protobuf {
-            true => protobuf_page(chunks, &mut emit).await?,
-            false => json_page(chunks, &mut emit).await?,
+        let metadata = if chunks.is_protobuf {
+            protobuf_page(chunks, &mut emit).await?
+        } else {
+            json_page(chunks, &mut emit).await?
         };
         if metadata.next_page.is_empty() {
             return Ok(metadata.resource_version);
@@ -132,11 +133,12 @@ pub async fn follow(
     let mut take =
         |kind: &[u8], object: &[u8]| apply(kind, object, sink).map(|seen| *version = seen);
     while let Some(chunk) = chunks.next().await? {
-        match chunks.is_protobuf {
-            true => frames.feed(&chunk, &mut take)?,
-            false => lines.feed(&chunk, |line| {
+        if chunks.is_protobuf {
+            frames.feed(&chunk, &mut take)?
+        } else {
+            lines.feed(&chunk, |line| {
                 split_event(line).and_then(|(kind, object)| take(kind, object))
-            })?,
+            })?
         }
         on_contact();
     }

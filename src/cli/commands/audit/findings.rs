@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::pods::Pod;
 use crate::{
     cli::{
-        coverage,
         reads::access_name,
         survey::{Catalog, Presence},
         target::Subject,
+        tracking,
     },
     model::{
         Name, references::Reference, source_id::SourceId, tracking::Selection, workload::Workload,
@@ -44,7 +44,7 @@ pub fn stale(pods: &[Pod], workloads: &Workloads, catalog: &Catalog) -> Vec<Stal
     let mut by_owner: BTreeMap<&Subject, Vec<&Pod>> = BTreeMap::new();
     pods.iter().for_each(|pod| by_owner.entry(&pod.owner).or_default().push(pod));
     let of_owner = |(owner, pods): (&Subject, Vec<&Pod>)| {
-        let selection = workloads.get(owner).and_then(|w| coverage::if_enabled(w).selection.ok());
+        let selection = workloads.get(owner).and_then(|w| tracking::if_enabled(w).selection.ok());
         let mut found: BTreeMap<SourceId, Stale> = BTreeMap::new();
         for pod in &pods {
             let mut counted = BTreeSet::new();

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cli::{coverage, target::Subject},
+    cli::{target::Subject, tracking},
     model::{
         peers::{Follow, RELOADER},
         references::Keys,
@@ -35,7 +35,7 @@ pub fn of_workload(workload: &Workload) -> Vec<Difference> {
     let Some(peer) = &workload.peer else { return Vec::new() };
     let mut found: Vec<String> =
         peer.layer.problems.iter().map(|problem| problem.message.clone()).collect();
-    match (coverage::if_enabled(workload).selection, is_opted_in(workload)) {
+    match (tracking::if_enabled(workload).selection, is_opted_in(workload)) {
         (Ok(_), false) => found
             .push("they leave it alone; in a namespace labelled true, restamp tracks it".into()),
         (Err(Untracked::NoReferences | Untracked::Deleting | Untracked::RefersToWorkload), _)

@@ -156,12 +156,11 @@ pub async fn resume(Resume { reach }: Resume) -> Result {
     };
     let scope =
         scope.ok_or_else(|| format!("say what to resume: {SCOPES}. {}", in_force(&brake)))?;
-    let done = match brake.entries.keys().any(|key| key.eq_ignore_ascii_case(&scope.key())) {
-        true => {
-            brake.write([(scope.key(), None)].into()).await?;
-            format!("Resumed {}.", scope.name())
-        }
-        false => format!("There was no pause on {}.", scope.name()),
+    let done = if brake.entries.keys().any(|key| key.eq_ignore_ascii_case(&scope.key())) {
+        brake.write([(scope.key(), None)].into()).await?;
+        format!("Resumed {}.", scope.name())
+    } else {
+        format!("There was no pause on {}.", scope.name())
     };
     output::print_with(
         &Tone::Plain.line(format!("{done} {}", in_force(&brake))),

@@ -49,6 +49,7 @@ pub struct Args {
     home: Home,
 }
 
+/// The result of one check.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 enum Verdict {
@@ -59,6 +60,7 @@ enum Verdict {
     Unknown,
 }
 
+/// One line of the report.
 #[derive(Serialize)]
 struct Check {
     check: &'static str,
@@ -80,22 +82,24 @@ impl Check {
     }
 
     fn unknown(check: &'static str, right: &str, error: &Error) -> Self {
-        match error.is(403) {
-            true => Verdict::Unknown
+        if error.is(403) {
+            Verdict::Unknown
                 .on(check, format!("you may not {right}"))
-                .fix("run this as a cluster administrator"),
-            false => Verdict::Unknown.on(check, format!("cannot {right}: {error}")),
+                .fix("run this as a cluster administrator")
+        } else {
+            Verdict::Unknown.on(check, format!("cannot {right}: {error}"))
         }
     }
 }
 
+/// The report that `doctor` prints.
 #[derive(Serialize)]
 struct Diagnosis {
     checks: Vec<Check>,
 }
 
-/// The installation under examination, as found or else as it would be by default.
-struct Patient<'a> {
+/// The installation that is being checked. If none is registered, it has the default names.
+struct Examined<'a> {
     api: &'a Api,
     name: Name,
     namespace: Name,
@@ -117,14 +121,14 @@ pub async fn run(args: Args) -> Result {
     let name = name.unwrap_or(DEFAULT_NAME.into());
     let namespace =
         args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
-    let patient = Patient { api, name, namespace, installation };
+    let examined = Examined { api, name, namespace, installation };
 
     let (webhook, leader, rights, namespaces, pauses) = tokio::join!(
-        webhook::check(&patient, refusal.as_ref()),
-        leader(&patient),
-        rights::check(&patient, &survey.kinds),
-        namespaces(&patient, &survey),
-        pauses(&patient),
+        webhook::check(&examined, refusal.as_ref()),
+        leader(&examined),
+        rights::check(&examined, &survey.kinds),
+        namespaces(&examined, &survey),
+        pauses(&examined),
     );
     checks.extend(webhook.into_iter().chain([leader, rights]).chain(namespaces?).chain(pauses));
     let has_failed = checks.iter().any(|check| check.result == Verdict::Failed);
@@ -132,29 +136,29 @@ pub async fn run(args: Args) -> Result {
     Ok(ExitCode::from(u8::from(has_failed)))
 }
 
-impl Patient<'_> {
+impl Examined<'_> {
     fn logs(&self) -> String {
         format!("kubectl logs -n {} deploy/{}", self.namespace, self.name)
     }
 }
 
-async fn leader(patient: &Patient<'_>) -> Check {
-    let read = || Lease::get(patient.api, &patient.namespace, &patient.name);
-    let fix = format!("start restamp, or see why it does not lead: {}", patient.logs());
+async fn leader(examined: &Examined<'_>) -> Check {
+    let read = || Lease::get(examined.api, &examined.namespace, &examined.name);
+    let fix = format!("start restamp, or see why it does not lead: {}", examined.logs());
     let first = match read().await {
         Ok(Some(lease)) => lease,
         Ok(None) => {
             return Verdict::Failed
                 .on(
                     "leader",
-                    format!("there is no Lease {} in {}", patient.name, patient.namespace),
+                    format!("there is no Lease {} in {}", examined.name, examined.namespace),
                 )
                 .fix(fix);
         }
         Err(error) => {
             return Check::unknown(
                 "leader",
-                &format!("get leases in {}", patient.namespace),
+                &format!("get leases in {}", examined.namespace),
                 &error,
             );
         }
@@ -177,13 +181,13 @@ async fn leader(patient: &Patient<'_>) -> Check {
     }
 }
 
-async fn namespaces(patient: &Patient<'_>, survey: &Survey) -> Result<Vec<Check>> {
+async fn namespaces(examined: &Examined<'_>, survey: &Survey) -> Result<Vec<Check>> {
     let all = survey.namespaces().await?;
     if all.is_empty() {
         return Ok(vec![Verdict::Unknown.on("namespaces", "you may not list them")]);
     }
     let unrestricted = Policy::default();
-    let policy = patient.installation.as_ref().map_or(&unrestricted, |found| &found.policy);
+    let policy = examined.installation.as_ref().map_or(&unrestricted, |found| &found.policy);
     let (mut checks, mut enabled, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
     for object in &all {
         let name = object["metadata"]["name"].text();
@@ -193,21 +197,21 @@ async fn namespaces(patient: &Patient<'_>, survey: &Survey) -> Result<Vec<Check>
             Some(Mode::OptIn) => enabled.push(format!("{name} (opt-in)")),
             Some(Mode::Off) | None => {}
         }
-        let problems = advice::on_other_kind("Namespace", object)
-            .into_iter()
-            .filter(|_| policy.includes(name));
-        checks.extend(
-            problems.map(|problem| Verdict::Warning.on("namespaces", format!("{name}: {problem}"))),
-        );
+        if policy.includes(name) {
+            for problem in advice::on_other_kind("Namespace", object) {
+                checks.push(Verdict::Warning.on("namespaces", format!("{name}: {problem}")));
+            }
+        }
     }
     enabled.extend(policy.unlabelled_opt_in.then(|| "all that have no label (opt-in)".into()));
     checks.insert(
         0,
-        match enabled.is_empty() {
-            true => Verdict::Warning
+        if enabled.is_empty() {
+            Verdict::Warning
                 .on("namespaces", "none is enabled")
-                .fix(format!("kubectl label namespace NAME {ENABLED}=true")),
-            false => Verdict::Ok.on("namespaces", listed(enabled)),
+                .fix(format!("kubectl label namespace NAME {ENABLED}=true"))
+        } else {
+            Verdict::Ok.on("namespaces", listed(enabled))
         },
     );
     if !left_out.is_empty() {
@@ -222,8 +226,8 @@ async fn namespaces(patient: &Patient<'_>, survey: &Survey) -> Result<Vec<Check>
     Ok(checks)
 }
 
-async fn pauses(patient: &Patient<'_>) -> Option<Check> {
-    let brake = Brake::read(patient.api, &patient.namespace, &patient.name).await.ok()?;
+async fn pauses(examined: &Examined<'_>) -> Option<Check> {
+    let brake = Brake::read(examined.api, &examined.namespace, &examined.name).await.ok()?;
     let pauses = brake.pauses();
     (!pauses.is_empty()).then(|| {
         Verdict::Warning
@@ -243,7 +247,9 @@ impl Report for Diagnosis {
                 Verdict::Unknown => Tone::Faint,
             };
             table.row([tone.cell(word(result)), check.into(), detail.into()]);
-            fix.iter().for_each(|fix| table.row(["", "", &format!("fix: {fix}")].map(Cell::from)));
+            if let Some(fix) = fix {
+                table.row(["", "", &format!("fix: {fix}")].map(Cell::from));
+            }
         }
         table.render()
     }

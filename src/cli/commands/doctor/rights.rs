@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::{Check, Patient, Verdict};
+use super::{Check, Examined, Verdict};
 use crate::{
     cluster::{api::Error, resource::Resource},
     model::{Name, brake::config_map_name, kinds::Kinds, text::listed},
@@ -15,6 +15,7 @@ const DEPLOYMENTS: Resource = Resource::known("apps/v1", "deployments");
 const REVIEWS_AT_ONCE: usize = 8;
 const READ: &[&str] = &["get", "list", "watch"];
 
+/// One verb on one resource, which restamp needs.
 struct Right {
     verb: &'static str,
     resource: Resource,
@@ -22,27 +23,27 @@ struct Right {
     name: Option<String>,
 }
 
-pub async fn check(patient: &Patient<'_>, kinds: &Kinds) -> Check {
-    let account = match account(patient).await {
+pub async fn check(examined: &Examined<'_>, kinds: &Kinds) -> Check {
+    let account = match account(examined).await {
         Ok(Some(account)) => account,
         Ok(None) => {
             let detail = format!(
                 "found no ServiceAccount of restamp's in {}; outside a cluster it has its kubeconfig's",
-                patient.namespace
+                examined.namespace
             );
             return Verdict::Unknown.on("rights", detail);
         }
         Err(error) => {
             return Check::unknown(
                 "rights",
-                &format!("look for its ServiceAccount in {}", patient.namespace),
+                &format!("look for its ServiceAccount in {}", examined.namespace),
                 &error,
             );
         }
     };
-    let rights = needed(patient, kinds).await;
+    let rights = needed(examined, kinds).await;
     let refusal = async |right: &Right| {
-        Ok((!allows(patient, &account, right).await?).then(|| right.describe()))
+        Ok((!allows(examined, &account, right).await?).then(|| right.describe()))
     };
     let refused: Result<Vec<Option<String>>, Error> =
         stream::iter(&rights).map(refusal).buffered(REVIEWS_AT_ONCE).try_collect().await;
@@ -56,9 +57,9 @@ pub async fn check(patient: &Patient<'_>, kinds: &Kinds) -> Check {
     }
 }
 
-async fn account(patient: &Patient<'_>) -> Result<Option<String>, Error> {
+async fn account(examined: &Examined<'_>) -> Result<Option<String>, Error> {
     let own = async |resource: &Resource| {
-        patient.api.get::<Value>(&resource.object(Some(&patient.namespace), &patient.name)).await
+        examined.api.get::<Value>(&resource.object(Some(&examined.namespace), &examined.name)).await
     };
     Ok(match own(&DEPLOYMENTS).await? {
         Some(deployment) => Some(
@@ -67,15 +68,17 @@ async fn account(patient: &Patient<'_>) -> Result<Option<String>, Error> {
                 .unwrap_or("default")
                 .into(),
         ),
-        None => own(&ACCOUNTS).await?.map(|_| patient.name.to_string()),
+        None => own(&ACCOUNTS).await?.map(|_| examined.name.to_string()),
     })
 }
 
-async fn needed(patient: &Patient<'_>, kinds: &Kinds) -> Vec<Right> {
+async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
     let mut workloads = Vec::new();
     for resource in kinds.iter().map(|kind| Resource::of_workload(kind)) {
-        let is_absent = matches!(patient.api.get_bytes(&resource.root()).await, Ok(None));
-        workloads.extend((!is_absent).then_some(resource));
+        let is_absent = matches!(examined.api.get_bytes(&resource.root()).await, Ok(None));
+        if !is_absent {
+            workloads.push(resource);
+        }
     }
     let mut rights = Vec::new();
     let mut need = |verbs: &[&'static str],
@@ -89,7 +92,7 @@ async fn needed(patient: &Patient<'_>, kinds: &Kinds) -> Vec<Right> {
             name: name.map(String::from),
         }))
     };
-    for scope in patient.installation.as_ref().map_or(vec![None], |found| found.policy.scopes()) {
+    for scope in examined.installation.as_ref().map_or(vec![None], |found| found.policy.scopes()) {
         let scope = scope.as_ref();
         need(
             if scope.is_some() { &["get", "watch"] } else { READ },
@@ -99,21 +102,21 @@ async fn needed(patient: &Patient<'_>, kinds: &Kinds) -> Vec<Right> {
         );
         need(READ, &Resource::CONFIG_MAPS, scope, None);
         need(READ, &Resource::SECRETS, scope, None);
-        workloads
-            .iter()
-            .for_each(|resource| need(&["get", "list", "watch", "patch"], resource, scope, None));
+        for resource in &workloads {
+            need(&["get", "list", "watch", "patch"], resource, scope, None);
+        }
         need(&["list", "watch"], &Resource::BUDGETS, scope, None);
         need(&["list"], &Resource::PODS, scope, None);
         need(&["create"], &Resource::EVENTS, scope, None);
     }
-    let own = Some(&patient.namespace);
-    need(&["get", "update"], &Resource::LEASES, own, Some(&patient.name));
-    need(&["list", "watch"], &Resource::CONFIG_MAPS, own, Some(&config_map_name(&patient.name)));
+    let own = Some(&examined.namespace);
+    need(&["get", "update"], &Resource::LEASES, own, Some(&examined.name));
+    need(&["list", "watch"], &Resource::CONFIG_MAPS, own, Some(&config_map_name(&examined.name)));
     rights
 }
 
-async fn allows(patient: &Patient<'_>, account: &str, right: &Right) -> Result<bool, Error> {
-    let namespace = &patient.namespace;
+async fn allows(examined: &Examined<'_>, account: &str, right: &Right) -> Result<bool, Error> {
+    let namespace = &examined.namespace;
     let review = json!({
         "apiVersion": ACCESS_REVIEWS.api_version,
         "kind": "SubjectAccessReview",
@@ -129,7 +132,7 @@ async fn allows(patient: &Patient<'_>, account: &str, right: &Right) -> Result<b
             },
         },
     });
-    let answer: Value = patient.api.create(&ACCESS_REVIEWS.collection(None), &review).await?;
+    let answer: Value = examined.api.create(&ACCESS_REVIEWS.collection(None), &review).await?;
     Ok(answer["status"]["allowed"] == true)
 }
 

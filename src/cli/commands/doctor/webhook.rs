@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Check, Patient, Verdict};
+use super::{Check, Examined, Verdict};
 use crate::{
     cli::output::when,
     cluster::{
@@ -18,10 +18,10 @@ use crate::{
 const ENDPOINT_SLICES: Resource = Resource::known("discovery.k8s.io/v1", "endpointslices");
 
 /// `refusal` is why the webhook configurations could not be read.
-pub async fn check(patient: &Patient<'_>, refusal: Option<&Error>) -> Vec<Check> {
-    let webhook = patient.installation.as_ref().and_then(|found| found.webhook("workloads"));
+pub async fn check(examined: &Examined<'_>, refusal: Option<&Error>) -> Vec<Check> {
+    let webhook = examined.installation.as_ref().and_then(|found| found.webhook("workloads"));
     let (client, name) =
-        (webhook.map_or(&Value::Null, |webhook| &webhook["clientConfig"]), &patient.name);
+        (webhook.map_or(&Value::Null, |webhook| &webhook["clientConfig"]), &examined.name);
     let registered = match (webhook, refusal) {
         (_, Some(error)) => {
             Check::unknown("registered", "read mutatingwebhookconfigurations", error)
@@ -38,15 +38,15 @@ pub async fn check(patient: &Patient<'_>, refusal: Option<&Error>) -> Vec<Check>
             ];
         }
     };
-    let answer = probe(patient.api, name).await;
+    let answer = probe(examined.api, name).await;
     let trusted = match (&answer, webhook) {
         (Ok(true), _) => Some(Verdict::Ok.on("trusted", "the API server accepts its certificate")),
-        (_, Some(_)) => Some(trust(patient, client).await),
+        (_, Some(_)) => Some(trust(examined, client).await),
         (_, None) => None,
     };
     let is_distrusted = trusted.as_ref().is_some_and(|check| check.result == Verdict::Failed);
     let can_be_probed =
-        patient.installation.as_ref().is_none_or(|found| found.webhook("namespaces").is_some());
+        examined.installation.as_ref().is_none_or(|found| found.webhook("namespaces").is_some());
     let reachable = match answer {
         Ok(true) => Verdict::Ok.on("reachable", "it answered a dry run"),
         Err(error) => Check::unknown("reachable", "create a namespace as a dry run", &error),
@@ -59,7 +59,7 @@ pub async fn check(patient: &Patient<'_>, refusal: Option<&Error>) -> Vec<Check>
         }
         Ok(false) => Verdict::Failed
             .on("reachable", "it did not answer a dry run, so writes pass unstamped")
-            .fix(why_unreachable(patient, client).await),
+            .fix(why_unreachable(examined, client).await),
     };
     [Some(registered), trusted, Some(reachable)].into_iter().flatten().collect()
 }
@@ -72,7 +72,7 @@ fn address(client: &Value) -> String {
 }
 
 /// What can be told without an answer from it.
-async fn trust(patient: &Patient<'_>, client: &Value) -> Check {
+async fn trust(examined: &Examined<'_>, client: &Value) -> Check {
     let certificates = |encoded: &Value| {
         pem::parse_many(BASE64_STANDARD.decode(encoded.text()).unwrap_or_default())
             .unwrap_or_default()
@@ -80,7 +80,7 @@ async fn trust(patient: &Patient<'_>, client: &Value) -> Check {
     let bundle = certificates(&client["caBundle"]);
     let failed = |detail: String| {
         let fix = "restamp, or your CA injector, keeps caBundle up to date: check that it runs, and that no tool reverts the field";
-        Verdict::Failed.on("trusted", detail).fix(format!("{fix}; see {}", patient.logs()))
+        Verdict::Failed.on("trusted", detail).fix(format!("{fix}; see {}", examined.logs()))
     };
     let Some(expires) =
         bundle.iter().filter_map(|ca| certificate::expiry(pem::encode(ca).as_bytes())).max()
@@ -90,21 +90,23 @@ async fn trust(patient: &Patient<'_>, client: &Value) -> Check {
     if expires < Timestamp::now() {
         return failed(format!("its caBundle expired {}", when(expires, false)));
     }
-    let secret = format!("{}-tls", patient.name);
-    let found = patient
+    let secret = format!("{}-tls", examined.name);
+    let found = examined
         .api
-        .get::<Value>(&Resource::SECRETS.object(Some(&patient.namespace), &secret))
+        .get::<Value>(&Resource::SECRETS.object(Some(&examined.namespace), &secret))
         .await;
     let own = certificates(&found.ok().flatten().unwrap_or_default()["data"]["ca.crt"]);
-    match own.iter().any(|ca| bundle.iter().any(|trusted| trusted.contents() == ca.contents())) {
-        true => Verdict::Ok.on("trusted", format!("its caBundle holds the CA of secret/{secret}")),
-        false if own.is_empty() => Verdict::Unknown
-            .on("trusted", "its caBundle is in date, and its own CA could not be read to compare"),
-        false => failed(format!("its caBundle lacks the CA of secret/{secret}")),
+    if own.is_empty() {
+        let detail = "its caBundle is in date, and its own CA could not be read to compare";
+        return Verdict::Unknown.on("trusted", detail);
     }
+    if own.iter().any(|ca| bundle.iter().any(|trusted| trusted.contents() == ca.contents())) {
+        return Verdict::Ok.on("trusted", format!("its caBundle holds the CA of secret/{secret}"));
+    }
+    failed(format!("its caBundle lacks the CA of secret/{secret}"))
 }
 
-async fn why_unreachable(patient: &Patient<'_>, client: &Value) -> String {
+async fn why_unreachable(examined: &Examined<'_>, client: &Value) -> String {
     let Some(service) = client["service"]["name"].as_str() else {
         return format!(
             "start restamp, and let the API server reach {}",
@@ -114,7 +116,7 @@ async fn why_unreachable(patient: &Patient<'_>, client: &Value) -> String {
     let namespace = client["service"]["namespace"].text();
     let selector =
         format!("labelSelector={}", escaped(&format!("kubernetes.io/service-name={service}")));
-    let slices = patient
+    let slices = examined
         .api
         .get::<Value>(&with_query(&ENDPOINT_SLICES.collection(Some(namespace)), &selector))
         .await;
@@ -124,7 +126,7 @@ async fn why_unreachable(patient: &Patient<'_>, client: &Value) -> String {
         endpoints.any(|endpoint| endpoint["conditions"]["ready"] != false)
     };
     match slices.ok().flatten().as_ref().map(has_ready_pod) {
-        Some(false) => format!("service/{service} has no ready pod; see kubectl get pods -n {namespace}, and {}", patient.logs()),
+        Some(false) => format!("service/{service} has no ready pod; see kubectl get pods -n {namespace}, and {}", examined.logs()),
         _ => "let the API server reach restamp's pods on their webhook port: check firewalls and NetworkPolicies".into(),
     }
 }

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use crate::{
     cli::{
-        coverage::Coverage,
         output::Output,
         scope::{Cluster, Within},
         survey::Catalog,
         target::Target,
+        tracking::TrackingView,
     },
     ops::Result,
 };
@@ -35,12 +35,11 @@ pub struct Args {
 pub async fn run(args: Args) -> Result {
     let target = Target::parse(&args.object, &args.cluster.kinds()?)?;
     let (survey, namespace) = args.within.survey(&args.cluster).await?;
-    let coverage = Coverage::read(&survey, args.cluster.name.as_deref());
-    let (workloads, coverage) = tokio::try_join!(survey.workloads(), coverage)?;
+    let view = TrackingView::read(&survey, args.cluster.name.as_deref());
+    let (workloads, view) = tokio::try_join!(survey.workloads(), view)?;
     match &target {
         Target::Source(id) => {
-            let explanation =
-                source::explain(&survey, &namespace, id, &workloads, &coverage).await?;
+            let explanation = source::explain(&survey, &namespace, id, &workloads, &view).await?;
             args.output.format.emit(&explanation, &survey.finish())?;
         }
         Target::Workload(..) => {
@@ -48,7 +47,7 @@ pub async fn run(args: Args) -> Result {
             let catalog = Catalog::read(&survey).await?;
             args.output
                 .format
-                .emit(&workload::explain(workload, &coverage, &catalog), &survey.finish())?;
+                .emit(&workload::explain(workload, &view, &catalog), &survey.finish())?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        coverage::{Coverage, Standing},
         output::{Cell, Report, Table, Tone},
         reads::{self, Read},
         survey::{Found, Survey},
         target::Subject,
+        tracking::{TrackingState, TrackingView},
     },
     cluster::{key, resource::Resource},
     model::{
@@ -60,7 +60,7 @@ pub async fn explain(
     namespace: &Name,
     id: &SourceId,
     workloads: &[Workload],
-    coverage: &Coverage,
+    view: &TrackingView,
 ) -> Result<Explanation> {
     let found = match SourceKind::STORED.contains(&id.kind) {
         true => survey.get(&Resource::of_source(id.kind), Some(namespace), &id.name).await?,
@@ -78,10 +78,15 @@ pub async fn explain(
 
     let mut consumers = Vec::new();
     for workload in workloads {
-        let (standing, tracking) = coverage.judge(workload);
+        let (tracking_state, tracking) = view.judge(workload);
         let mut reads = Read::all(workload, &tracking, || iter::once(id));
         reads.retain(|read| read.id.as_ref() == Some(id));
-        consumers.extend((!reads.is_empty()).then_some((workload, standing, tracking, reads)));
+        consumers.extend((!reads.is_empty()).then_some((
+            workload,
+            tracking_state,
+            tracking,
+            reads,
+        )));
     }
     if exists == Some(false) && consumers.is_empty() {
         return Err(
@@ -98,7 +103,7 @@ pub async fn explain(
 
     let key = |name: Name| {
         let mut readers = Vec::new();
-        for (workload, standing, tracking, reads) in &consumers {
+        for (workload, tracking_state, tracking, reads) in &consumers {
             let sees = |read: &&Read| read.keys.as_ref().is_none_or(|keys| keys.contains(&name));
             let via: BTreeSet<_> = reads.iter().filter(sees).map(|read| read.via).collect();
             let settings = exists.map(|_| &source.settings);
@@ -115,11 +120,11 @@ pub async fn explain(
                 Action::Rollout => Action::Rollout.as_str().into(),
                 in_place => format!("{}, if restamp runs with --allow-reload", in_place.as_str()),
             };
-            let on_change = match standing {
-                Standing::Untracked(why) => format!("nothing: {why}"),
+            let on_change = match tracking_state {
+                TrackingState::Untracked(why) => format!("nothing: {why}"),
                 _ if is_ignored => "nothing: it is ignored".into(),
-                Standing::Unsure(why) => format!("{action}, but {why}"),
-                Standing::Tracked => action,
+                TrackingState::Unsure(why) => format!("{action}, but {why}"),
+                TrackingState::Tracked => action,
             };
             readers.extend((!via.is_empty()).then(|| Reader {
                 workload: (&workload.id).into(),

@@ -5,10 +5,10 @@ use serde::Serialize;
 use crate::{
     cli::{
         commands::status::{Row, last_action},
-        coverage::Coverage,
         output::{Cell, Report, Table, Tone, when, word},
         reads::{self, Read},
         survey::{Catalog, Presence},
+        tracking::TrackingView,
     },
     model::{
         namespace::{Mode, Namespace},
@@ -47,8 +47,8 @@ struct Setting {
     from: String,
 }
 
-pub fn explain(workload: &Workload, coverage: &Coverage, catalog: &Catalog) -> Explanation {
-    let (standing, tracking) = coverage.judge(workload);
+pub fn explain(workload: &Workload, view: &TrackingView, catalog: &Catalog) -> Explanation {
+    let (tracking_state, tracking) = view.judge(workload);
     let namespace = &workload.id.namespace;
     let reading = |read: Read| {
         let presence = read.id.as_ref().map_or(Presence::Unknown, |id| catalog.find(namespace, id));
@@ -69,14 +69,11 @@ pub fn explain(workload: &Workload, coverage: &Coverage, catalog: &Catalog) -> E
     };
     let reads = Read::all(workload, &tracking, || catalog.within(namespace));
     Explanation {
-        row: Row::new(workload, standing),
+        row: Row::new(workload, tracking_state),
         stamp: workload.records.stamp.clone(),
-        pause: coverage.pause(&workload.id),
+        pause: view.pause(&workload.id),
         reads: reads.into_iter().map(reading).collect(),
-        settings: settings(
-            workload,
-            coverage.namespace(namespace).unwrap_or(&Namespace::default()),
-        ),
+        settings: settings(workload, view.namespace(namespace).unwrap_or(&Namespace::default())),
         problems: tracking.warnings.iter().map(|notice| notice.message.clone()).collect(),
     }
 }

@@ -1,6 +1,8 @@
-//! What applying a manifest would make of a live object, worked out with no right to write.
+//! Works out locally what applying a manifest would do to a live object.
 //!
-//! As in kubectl it takes three sides: a field goes only if it was applied before and is not now.
+//! The API server's dry run would be exact, but it needs the right to patch, and `plan` must work
+//! for a user who can only read. Like kubectl, this is a three-way merge: a field is removed only
+//! if it was applied before and the manifest no longer has it.
 
 use serde_json::{Map, Value, json};
 
@@ -25,7 +27,9 @@ const ZERO_IS_ABSENT: [&str; 9] = [
 ];
 const QUANTITIES: [&str; 4] = ["resources", "sizeLimit", "divisor", "overhead"];
 
-/// The object afterwards. `template` is the path to its pod template, if it has one.
+/// Returns the object afterwards, and whether its pod template changes.
+///
+/// `template` is the path to its pod template, if it has one.
 pub fn applied_over(live: &Value, manifest: &Value, template: Option<&[Name]>) -> (Value, bool) {
     let applied = last_applied(live, manifest);
     let mut after = merged(live, manifest, &applied);
@@ -33,8 +37,7 @@ pub fn applied_over(live: &Value, manifest: &Value, template: Option<&[Name]>) -
     let (live, new, applied) = (live.at(path), manifest.at(path), applied.at(path));
     let fit = Fit { has_record: !applied.is_null(), is_quantity: false };
     let changes = !fit.holds(new, live) || drops(applied, new, live);
-    if let Some(template) = after.pointer_mut(&format!("/{}", path.join("/"))).filter(|_| !changes)
-    {
+    if !changes && let Some(template) = after.pointer_mut(&format!("/{}", path.join("/"))) {
         *template = live.clone();
     }
     (after, changes)
@@ -98,7 +101,7 @@ fn merged(live: &Value, new: &Value, applied: &Value) -> Value {
     result.into()
 }
 
-/// The stamp is restamp's to carry over, whatever a manifest says of it.
+/// An object's fields without the stamp, which the webhook carries over whatever the manifest says.
 fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value.as_object().into_iter().flatten().filter(|(name, _)| *name != STAMP)
 }
@@ -127,7 +130,8 @@ fn drops(applied: &Value, new: &Value, live: &Value) -> bool {
 /// Whether a live value already is what a manifest asks for, allowing for what the server added.
 #[derive(Clone, Copy)]
 struct Fit {
-    /// Without one, a list item that the manifest lacks is taken as removed, not as injected.
+    /// Whether the last apply is on record. If not, a list item that the manifest lacks counts as
+    /// removed, since it cannot be told from one that a webhook injected.
     has_record: bool,
     is_quantity: bool,
 }

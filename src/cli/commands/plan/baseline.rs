@@ -29,6 +29,7 @@ use crate::{
 /// Large, many, and read by no pod.
 const NO_HELM_RELEASES: &str = "fieldSelector=type%21%3Dhelm.sh%2Frelease.v1";
 
+/// One namespace before the manifests are applied.
 #[derive(Default)]
 pub struct Baseline {
     pub is_live: bool,

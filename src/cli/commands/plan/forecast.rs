@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::transition::{Step, Transition};
 use crate::{
     cli::{
-        coverage::{self, Coverage, Standing},
         target::Subject,
+        tracking::{self, TrackingState, TrackingView},
     },
     model::{
         Name,
@@ -63,7 +63,7 @@ pub struct Changed {
 
 pub struct Forecaster<'a> {
     pub transition: &'a Transition,
-    pub coverage: &'a Coverage,
+    pub view: &'a TrackingView,
     pub key: &'a Key,
 }
 
@@ -80,20 +80,20 @@ impl Forecaster<'_> {
     /// `None` if nothing happens to it.
     pub fn of(&self, step: &Step) -> Option<Forecast> {
         let workload = &step.after;
-        let (standing, tracking) = self.coverage.judge(workload);
+        let (tracking_state, tracking) = self.view.judge(workload);
         let selection = match &tracking.selection {
             Err(Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload) => {
                 return None;
             }
             Ok(selection) => Some(selection.clone()),
-            Err(_) => coverage::everything_read_by(workload),
+            Err(_) => tracking::everything_read_by(workload),
         };
         let difference =
             selection.map(|selection| self.difference(step, &selection)).unwrap_or_default();
         let Difference { changes, missing, doubts, .. } = &difference;
 
         let mut notes = Vec::from_iter(missing.clone());
-        let effect = match &standing {
+        let effect = match &tracking_state {
             _ if step.before.is_none() => Effect::Create,
             _ if step.rewritten_at.is_some() => {
                 let is_later = |change: &&Change| {
@@ -109,7 +109,7 @@ impl Forecaster<'_> {
             _ if changes.is_empty() && doubts.is_empty() && !difference.is_newly_missing => {
                 return None;
             }
-            Standing::Untracked(why) => {
+            TrackingState::Untracked(why) => {
                 notes.push(format!("not tracked: {why}"));
                 Effect::Stale
             }
@@ -118,7 +118,7 @@ impl Forecaster<'_> {
                 let effect = self.reaction(workload, &tracking.settings, changes, &mut notes);
                 let mut doubts = doubts.clone();
                 doubts.retain(|_| changes.is_empty());
-                if let Standing::Unsure(why) = standing {
+                if let TrackingState::Unsure(why) = tracking_state {
                     doubts.push(why.into());
                 }
                 let is_sure = doubts.is_empty() || matches!(effect, Effect::Wait | Effect::Notify);
@@ -198,7 +198,7 @@ impl Forecaster<'_> {
             .find(|problem| problem.holds)
             .map(|problem| problem.message.clone());
         let hold = (now < settings.held_until).then(|| "restamp.dev/hold is set".to_owned());
-        if let Some(brake) = problem.or(self.coverage.pause(&workload.id)).or(hold) {
+        if let Some(brake) = problem.or(self.view.pause(&workload.id)).or(hold) {
             notes.push(brake);
             return Effect::Wait;
         }

@@ -17,10 +17,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use self::{baseline::Baseline, forecast::Forecaster, report::Plan, transition::Transition};
 use crate::{
     cli::{
-        coverage::Coverage,
         manifests::{self, Manifest, Manifests, Reader},
         output::{self, Format},
         scope::{Cluster, Within},
+        tracking::TrackingView,
     },
     cluster::key,
     model::{digest::Key, text::listed},
@@ -72,7 +72,7 @@ enum PlanFormat {
 #[derive(Default)]
 struct Comparison {
     transitions: Vec<(String, Transition)>,
-    coverage: Coverage,
+    view: TrackingView,
     warnings: Vec<String>,
 }
 
@@ -81,17 +81,18 @@ pub async fn run(args: Args) -> Result {
         return Err("standard input can be read only once; give the other side as a file".into());
     }
     let key = key::ephemeral();
-    let Comparison { transitions, mut coverage, mut warnings } = match args.from.is_empty() {
-        true => with_cluster(&args, &key).await?,
-        false => with_files(&args, &key)?,
+    let Comparison { transitions, mut view, mut warnings } = if args.from.is_empty() {
+        with_cluster(&args, &key).await?
+    } else {
+        with_files(&args, &key)?
     };
 
     let mut plan = Plan { workloads: Vec::new(), has_namespaces: transitions.len() > 1 };
     for (name, transition) in &transitions {
         if let Some(namespace) = &transition.namespace {
-            coverage.insert(name, namespace.clone());
+            view.insert(name, namespace.clone());
         }
-        let forecaster = Forecaster { transition, coverage: &coverage, key: &key };
+        let forecaster = Forecaster { transition, view: &view, key: &key };
         plan.workloads.extend(transition.workloads.iter().filter_map(|step| forecaster.of(step)));
         warnings.extend(transition.warnings.iter().cloned());
     }
@@ -112,7 +113,8 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
         .read_some(&args.filename)?;
 
     let spaces = by_namespace(&new);
-    let only = spaces.keys().next().filter(|_| spaces.len() == 1).map(|name| (*name).into());
+    let only =
+        if spaces.len() == 1 { spaces.keys().next().map(|name| (*name).into()) } else { None };
     let survey = crate::cli::survey::Survey::new(api, kinds, only, None);
     let transition = async |(name, manifests): (&&str, &Vec<&Manifest>)| -> Result<_> {
         let baseline = Baseline::of_cluster(&survey, name, manifests, key).await?;
@@ -120,13 +122,13 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
     };
     let transitions =
         stream::iter(&spaces).map(transition).buffered(NAMESPACES_AT_ONCE).try_collect();
-    let (transitions, coverage) = tokio::join!(
+    let (transitions, view) = tokio::join!(
         transitions,
-        Coverage::of_installations(&survey, args.cluster.name.as_deref())
+        TrackingView::of_installations(&survey, args.cluster.name.as_deref())
     );
     Ok(Comparison {
         transitions: transitions?,
-        coverage,
+        view,
         warnings: [new.warnings.clone(), survey.finish()].concat(),
     })
 }
@@ -145,7 +147,9 @@ fn with_files(args: &Args, key: &Key) -> Result<Comparison> {
     }
 
     let (mut new, old) = (by_namespace(&new), by_namespace(&old));
-    old.keys().for_each(|name| _ = new.entry(name).or_default());
+    for name in old.keys() {
+        new.entry(name).or_default();
+    }
     let transition = |(name, manifests): (&str, Vec<&Manifest>)| {
         let baseline = Baseline::of_manifests(old.get(name).map_or(&[], Vec::as_slice), key);
         (name.to_owned(), Transition::new(baseline, &manifests, args.prune, key))

@@ -14,6 +14,7 @@ use crate::{
 const MAX_MARKDOWN_TABLE: usize = 50_000;
 const MAX_MARKDOWN_WARNINGS: usize = 10;
 
+/// The report that `plan` prints.
 #[derive(Serialize)]
 pub struct Plan {
     pub workloads: Vec<Forecast>,
@@ -66,9 +67,9 @@ impl Forecast {
 impl Plan {
     fn summary(&self) -> String {
         let mut groups: BTreeMap<Effect, Vec<Option<u64>>> = BTreeMap::new();
-        self.workloads
-            .iter()
-            .for_each(|found| groups.entry(found.effect).or_default().push(found.pods));
+        for found in &self.workloads {
+            groups.entry(found.effect).or_default().push(found.pods);
+        }
         let clause = |(effect, pods): (Effect, Vec<Option<u64>>)| {
             let known = counted(
                 pods.iter().flatten().fold(0_u64, |sum, n| sum.saturating_add(*n)) as usize,
@@ -81,9 +82,10 @@ impl Plan {
             };
             format!("{}{total} {}", counted(pods.len(), "workload"), effect.phrase())
         };
-        match groups.is_empty() {
-            true => "Nothing would restart.".into(),
-            false => groups.into_iter().map(clause).collect::<Vec<_>>().join("; ") + ".",
+        if groups.is_empty() {
+            "Nothing would restart.".into()
+        } else {
+            groups.into_iter().map(clause).collect::<Vec<_>>().join("; ") + "."
         }
     }
 
@@ -137,7 +139,9 @@ impl Report for Plan {
                 found.pod_count().into(),
                 lines.next().unwrap_or(Tone::Faint.cell("-")),
             ]);
-            lines.for_each(|line| table.row([""; 4].map(Cell::from).into_iter().chain([line])));
+            for line in lines {
+                table.row([""; 4].map(Cell::from).into_iter().chain([line]));
+            }
         }
         format!("{}\n{}", table.render(), Tone::Strong.line(self.summary()))
     }

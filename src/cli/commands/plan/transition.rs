@@ -28,6 +28,7 @@ use crate::{
     },
 };
 
+/// One namespace before and after the manifests are applied.
 pub struct Transition {
     pub is_live: bool,
     /// Afterwards. `None` if it cannot be read.
@@ -42,6 +43,7 @@ pub struct Transition {
     pub warnings: Vec<String>,
 }
 
+/// One workload before and after the manifests are applied.
 pub struct Step {
     /// `None` if it is new.
     pub before: Option<Workload>,
@@ -59,9 +61,9 @@ impl Transition {
         let (mut uncompared, mut positions, mut warnings) =
             (BTreeSet::new(), BTreeMap::new(), Vec::new());
         let mut rewritten: BTreeMap<WorkloadId, usize> = BTreeMap::new();
-        let over = |old: Option<&Value>, new: &Value| match old.filter(|_| is_live) {
-            Some(live) => applied_over(live, new, None).0,
-            None => new.clone(),
+        let over = |old: Option<&Value>, new: &Value| match old {
+            Some(live) if is_live => applied_over(live, new, None).0,
+            _ => new.clone(),
         };
 
         for Manifest { role, object, position, origin } in manifests {
@@ -106,7 +108,7 @@ impl Transition {
             }
         }
 
-        // What nobody could look for is not missing.
+        // A source that the user may not read is not reported as missing.
         let referred =
             workloads.values().flat_map(|workload| &workload.references).map(|r| &r.source);
         for id in referred.filter(|id| !complete.contains(&id.kind)) {

@@ -10,11 +10,11 @@ use serde::Serialize;
 pub use self::row::{Row, State, last_action};
 use crate::{
     cli::{
-        coverage::Coverage,
         output::{Output, Report, Tone, counted},
         program,
         scope::{Cluster, Scope},
         target::Target,
+        tracking::TrackingView,
     },
     model::workload::Workload,
     ops::Result,
@@ -50,9 +50,9 @@ struct Filter {
 }
 
 impl Filter {
-    fn row(&self, workload: &Workload, coverage: &Coverage) -> Option<Row> {
+    fn row(&self, workload: &Workload, view: &TrackingView) -> Option<Row> {
         let is_it = |only: &Target| only.is(&workload.id);
-        self.only.as_ref().is_none_or(is_it).then(|| Row::new(workload, coverage.judge(workload).0))
+        self.only.as_ref().is_none_or(is_it).then(|| Row::new(workload, view.judge(workload).0))
     }
 
     fn shows(&self, row: &Row) -> bool {
@@ -77,17 +77,17 @@ pub async fn run(args: Args) -> Result {
     if let Some(Target::Source(id)) = &filter.only {
         return Err(format!("{id} is not a workload; try `{} explain {id}`", program()).into());
     }
-    let coverage = Coverage::read(&survey, args.cluster.name.as_deref());
+    let view = TrackingView::read(&survey, args.cluster.name.as_deref());
     if args.watch {
-        let coverage = coverage.await?;
-        return watch::run(&survey, coverage, &filter, args.output.format).await;
+        let view = view.await?;
+        return watch::run(&survey, view, &filter, args.output.format).await;
     }
 
-    let (workloads, coverage) = tokio::try_join!(survey.workloads(), coverage)?;
+    let (workloads, view) = tokio::try_join!(survey.workloads(), view)?;
     if let Some(target) = &filter.only {
         survey.pick(&workloads, target)?;
     }
-    let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &coverage)).collect();
+    let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &view)).collect();
     let untracked = rows.iter().filter(|row| row.state == State::Untracked).count();
     rows.retain(|row| filter.shows(row));
     let (warnings, place) = (survey.finish(), survey.place());

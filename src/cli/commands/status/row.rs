@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        coverage::Standing,
         output::{Cell, Table, Tone, when, word},
         target::Subject,
+        tracking::TrackingState,
     },
     model::{
         ledger::Stored,
@@ -57,11 +57,11 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(workload: &Workload, standing: Standing) -> Self {
+    pub fn new(workload: &Workload, tracking_state: TrackingState) -> Self {
         let records = &workload.records;
         let mut status = Status::parse(records.status.as_deref());
-        let (state, why) = match (standing, Stored::parse(records.ledger.as_deref())) {
-            (Standing::Untracked(why), _) => {
+        let (state, why) = match (tracking_state, Stored::parse(records.ledger.as_deref())) {
+            (TrackingState::Untracked(why), _) => {
                 // It is left over from when the namespace was enabled.
                 status.waiting = None;
                 (State::Untracked, Some(why))
@@ -70,9 +70,11 @@ impl Row {
                 (State::Unknown, Some(Notice::newer_ledger(version).message))
             }
             (_, Stored::Ledger(_)) if status.waiting.is_some() => (State::Waiting, None),
-            (Standing::Unsure(why), _) => (State::Unknown, Some(why.into())),
-            (Standing::Tracked, Stored::Nothing) => (State::Unadopted, Some(NOT_ADOPTED.into())),
-            (Standing::Tracked, Stored::Ledger(_)) => progress(workload, &status),
+            (TrackingState::Unsure(why), _) => (State::Unknown, Some(why.into())),
+            (TrackingState::Tracked, Stored::Nothing) => {
+                (State::Unadopted, Some(NOT_ADOPTED.into()))
+            }
+            (TrackingState::Tracked, Stored::Ledger(_)) => progress(workload, &status),
         };
         Self { subject: (&workload.id).into(), state, why, status }
     }

@@ -13,9 +13,9 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{Filter, Row, State};
 use crate::{
     cli::{
-        coverage::Coverage,
         output::{self, Format},
         survey::{self, Survey},
+        tracking::TrackingView,
     },
     cluster::{
         resource::Resource,
@@ -41,7 +41,7 @@ enum News {
 
 pub async fn run(
     survey: &Survey,
-    mut coverage: Coverage,
+    mut view: TrackingView,
     filter: &Filter,
     format: Format,
 ) -> Result {
@@ -56,7 +56,7 @@ pub async fn run(
     let watcher =
         Watcher { api: survey.api.clone(), metrics: Arc::default(), timeout: WATCH_TIMEOUT };
     let (namespace, mut watches) = (survey.namespace.as_ref(), JoinSet::new());
-    let namespaces = coverage.knows_namespaces().then_some(None);
+    let namespaces = view.knows_namespaces().then_some(None);
     for kind in kinds.into_iter().map(Some).chain(namespaces) {
         let feed = match &kind {
             Some(kind) => Feed {
@@ -95,8 +95,8 @@ pub async fn run(
                     .get(&(id.namespace.clone(), id.name.clone()))
                     .filter(|_| id.is_deployment())
                 {
-                    Some(rollout) => filter.row(&workload.referred_to_by(rollout), &coverage),
-                    None => filter.row(workload, &coverage),
+                    Some(rollout) => filter.row(&workload.referred_to_by(rollout), &view),
+                    None => filter.row(workload, &view),
                 },
                 None => before.as_ref().map(Row::gone),
             };
@@ -126,7 +126,7 @@ pub async fn run(
 
         match news.recv().await.expect("this function holds a sender") {
             News::Namespace(object) => {
-                coverage.put(&object);
+                view.put(&object);
                 let name = &object["metadata"]["name"];
                 touched
                     .extend(workloads.keys().filter(|id| name == id.namespace.as_str()).cloned());

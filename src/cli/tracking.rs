@@ -18,16 +18,18 @@ use crate::{
     ops::Result,
 };
 
+/// Whether a workload is tracked.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum TrackingState {
     Tracked,
     /// It depends on something that the user cannot see.
     Unsure(&'static str),
     Untracked(String),
 }
 
+/// What the user can see of the namespaces and installations that decide what is tracked.
 #[derive(Default)]
-pub struct Coverage {
+pub struct TrackingView {
     /// One that is not here could not be read.
     namespaces: HashMap<Name, Namespace>,
     /// Of each installation; empty if none is to be seen.
@@ -36,16 +38,18 @@ pub struct Coverage {
     brakes: Vec<(Policy, Brakes)>,
 }
 
-impl Coverage {
-    /// For the survey's scope.
+impl TrackingView {
+    /// Reads the installations, and the namespaces in the survey's scope.
     pub async fn read(survey: &Survey, name: Option<&str>) -> Result<Self> {
-        let (namespaces, mut coverage) =
+        let (namespaces, mut view) =
             tokio::join!(survey.namespaces(), Self::of_installations(survey, name));
-        namespaces?.iter().for_each(|namespace| coverage.put(namespace));
-        Ok(coverage)
+        for namespace in &namespaces? {
+            view.put(namespace);
+        }
+        Ok(view)
     }
 
-    /// With no namespace known yet. Few may read webhooks, so failing to is no cause for a warning.
+    /// Reads only the installations. Most users may not, so a failure gives no warning.
     pub async fn of_installations(survey: &Survey, name: Option<&str>) -> Self {
         let Ok(found) = Installation::find(&survey.api, name).await else { return Self::default() };
         let doctor = format!("run `{} doctor`", program());
@@ -109,7 +113,7 @@ impl Coverage {
         self.namespaces.insert(name.into(), namespace);
     }
 
-    pub fn judge(&self, workload: &Workload) -> (Standing, Tracking) {
+    pub fn judge(&self, workload: &Workload) -> (TrackingState, Tracking) {
         let name = &workload.id.namespace;
         // What cannot be seen is taken in its most inclusive form, so "untracked" is always true.
         let enabled = Namespace { label: Some(Mode::All), ..Namespace::default() };
@@ -122,35 +126,39 @@ impl Coverage {
         let tracking = Tracking::of(workload, namespace, policy.unwrap_or(&inclusive));
 
         let is_unlabelled = namespace.label.is_none() && policy.is_none();
-        let standing = match &tracking.selection {
+        let tracking_state = match &tracking.selection {
             Err(_) if policy.is_some_and(|policy| !policy.includes(name)) => {
-                Standing::Untracked("restamp's --namespaces leaves its namespace out".into())
+                TrackingState::Untracked("restamp's --namespaces leaves its namespace out".into())
             }
             Err(Untracked::NotOptedIn) if is_unlabelled => {
-                Standing::Untracked(Untracked::NamespaceOff.to_string())
+                TrackingState::Untracked(Untracked::NamespaceOff.to_string())
             }
-            Err(why) => Standing::Untracked(why.to_string()),
-            Ok(_) if known.is_none() => Standing::Unsure(
+            Err(why) => TrackingState::Untracked(why.to_string()),
+            Ok(_) if known.is_none() => TrackingState::Unsure(
                 "it is tracked only if its namespace is labelled, which you may not read",
             ),
-            Ok(_) if is_unlabelled => Standing::Unsure(
+            Ok(_) if is_unlabelled => TrackingState::Unsure(
                 "its namespace has no label, so it is tracked only if restamp runs with --unlabelled opt-in",
             ),
-            Ok(_) => Standing::Tracked,
+            Ok(_) => TrackingState::Tracked,
         };
-        (standing, tracking)
+        (tracking_state, tracking)
     }
 }
 
 /// How a workload would be tracked in an enabled namespace.
 pub fn if_enabled(workload: &Workload) -> Tracking {
-    Coverage::default().judge(workload).1
+    TrackingView::default().judge(workload).1
 }
 
 /// Its references, whatever it or its owner has said about tracking them.
 pub fn everything_read_by(workload: &Workload) -> Option<Selection> {
     let mut bare = workload.clone();
-    (bare.settings, bare.template_settings, bare.peer, bare.referrer) = (None, None, None, None);
-    (bare.owner, bare.health.stall) = (Owner::None, None);
+    bare.settings = None;
+    bare.template_settings = None;
+    bare.peer = None;
+    bare.referrer = None;
+    bare.owner = Owner::None;
+    bare.health.stall = None;
     if_enabled(&bare).selection.ok()
 }
