@@ -18,7 +18,9 @@
 //! | kill, restart or configure a restamp | [`ControlPlane::shared`], then [`Restamp::builder`] with [`RestampBuilder::only`] |
 //! | restart the API server, or run a restamp over a whole cluster | [`ControlPlane::builder`] |
 //! | send any request | [`Api`], [`ControlPlane::kubectl`] |
-//! | let rollouts finish or fail | [`FakeKubelet`] |
+//! | restore etcd from a backup | [`ControlPlane::snapshot`], [`ControlPlane::restore`] |
+//! | let rollouts finish or fail, or restart a container | [`FakeKubelet`] |
+//! | see what running pods were given | [`Workload::held`], [`Workload::wait_until_holding`] |
 //! | delay, fail or count restamp's requests | [`Proxy`] |
 //! | add a second mutating webhook | [`Mutator`] |
 //! | run helm, kustomize and others | [`tool`], [`Process`] |
@@ -46,13 +48,13 @@ mod wait;
 
 pub use api::{Api, Response, Watch, collection_of, path, path_of};
 pub use audit::AuditEntry;
-pub use kubelet::{FakeKubelet, PodState};
+pub use kubelet::{FakeKubelet, PodState, Values};
 pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secret, stateful_set};
 pub use mutator::{Mutator, Order};
 pub use namespace::Namespace;
-pub use object::{Event, Object, Source, Workload};
+pub use object::{Event, Object, Source, Workload, is_healthy};
 pub use pki::{Authority, Identity};
-pub use plane::{ControlPlane, ControlPlaneBuilder};
+pub use plane::{ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use process::{Output, Process, Scratch, free_port, run};
 pub use proxy::{ApiRequest, Fault, Injected, Proxy};
 pub use restamp::{Metrics, Restamp, RestampBuilder};

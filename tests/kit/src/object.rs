@@ -5,7 +5,10 @@ use std::ops::Deref;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde_json::{Value, json};
 
-use crate::{Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, path, wait_for, wait_within};
+use crate::{
+    Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, Values, path, wait_for, wait_for_eq,
+    wait_until, wait_within,
+};
 
 #[derive(Clone)]
 pub struct Object {
@@ -206,12 +209,74 @@ impl Workload {
         self.selected(&self.get(), "v1", "Pod")
     }
 
+    /// Its pods that have started, even if they crash, and are not being deleted.
+    pub fn running_pods(&self) -> Vec<Value> {
+        let mut pods = self.pods();
+        pods.retain(|pod| {
+            pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null()
+        });
+        pods
+    }
+
+    /// What a fake kubelet gave each container of its running pods, by the container's name.
+    #[track_caller]
+    pub fn container_values(&self) -> Vec<Vec<(String, Values)>> {
+        let pods = self.running_pods();
+        let given = self.plane.given().lock();
+        let of = |pod: &Value| given.get(&text(&pod["metadata"]["uid"])).cloned();
+        pods.iter().map(|pod| of(pod).expect("a fake kubelet started the pod")).collect()
+    }
+
+    /// What a fake kubelet gave each of its running pods.
+    #[track_caller]
+    pub fn values(&self) -> Vec<Values> {
+        let pods = self.container_values();
+        pods.iter().map(|pod| Values::of_all(pod.iter().map(|(_, values)| values))).collect()
+    }
+
+    /// One value for each running pod, sorted; empty where a pod lacks it. See [`Values::get`].
+    #[track_caller]
+    pub fn held(&self, name: &str) -> Vec<String> {
+        let value = |values: &Values| values.get(name).unwrap_or_default().to_owned();
+        let mut held: Vec<_> = self.values().iter().map(value).collect();
+        held.sort();
+        held
+    }
+
+    /// Waits until [`Self::held`] is `expected`, which has one value for each pod.
+    #[track_caller]
+    pub fn wait_until_holding(&self, name: &str, expected: &[&str]) {
+        let mut expected = expected.to_vec();
+        expected.sort();
+        wait_for_eq(&format!("{name} in the pods of {}", self.path), expected, || self.held(name));
+    }
+
+    #[track_caller]
+    pub fn wait_until_healthy(&self) {
+        wait_until(&format!("{} to be healthy", self.path), || is_healthy(&self.get()));
+    }
+
     fn selected(&self, live: &Value, api_version: &str, kind: &str) -> Vec<Value> {
         let labels = live["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
         let terms: Vec<_> = labels.map(|(key, value)| format!("{key}={}", text(value))).collect();
         let collection = path(api_version, kind, self.namespace(), "");
         self.api().list(&format!("{collection}?labelSelector={}", terms.join(",")))
     }
+}
+
+/// Whether all of a workload's pods are up to date and available, as Kubernetes reports it.
+pub fn is_healthy(workload: &Value) -> bool {
+    let status = &workload["status"];
+    let (wanted, counts) = match workload["kind"].as_str() {
+        Some("DaemonSet") => (
+            &status["desiredNumberScheduled"],
+            ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
+        ),
+        _ => (&workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]),
+    };
+    // A count of 0 is left out.
+    status["observedGeneration"] == workload["metadata"]["generation"]
+        && counts.iter().all(|count| *wanted == status[count].as_u64().unwrap_or(0))
 }
 
 fn revision_number(revision: &Value) -> u64 {

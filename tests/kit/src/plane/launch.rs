@@ -13,6 +13,18 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,replicati
     cronjob,disruption,garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
     root-ca-cert-publisher";
 
+pub(super) struct EtcdUrls {
+    pub clients: String,
+    pub peers: String,
+}
+
+impl EtcdUrls {
+    pub fn free() -> Self {
+        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        Self { clients, peers }
+    }
+}
+
 pub struct ControlPlaneBuilder {
     pub(super) address: IpAddr,
     pub(super) controllers: Option<String>,
@@ -75,9 +87,8 @@ impl ControlPlaneBuilder {
         if self.address.is_loopback() { "127.96" } else { "10.96" }
     }
 
-    /// Starts etcd, and gives its URL.
-    pub(super) fn etcd(&self, scratch: &Scratch) -> (Process, String) {
-        let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    pub(super) fn etcd(&self, scratch: &Scratch, urls: &EtcdUrls) -> Process {
+        let EtcdUrls { clients, peers } = urls;
         let mut command = server("etcd", scratch);
         command
             .env("ETCD_UNSUPPORTED_ARCH", "arm64") // Read only on Arm, where 3.4 asks for it.
@@ -88,7 +99,7 @@ impl ControlPlaneBuilder {
             .arg(format!("--initial-advertise-peer-urls={peers}"))
             .arg(format!("--initial-cluster=default={peers}"))
             .args(&self.etcd_flags);
-        (Process::spawn(&mut command, &scratch.path().join("etcd.log")), clients)
+        Process::spawn(&mut command, &scratch.path().join("etcd.log"))
     }
 
     pub(super) fn write_credentials(&self, scratch: &Scratch, authority: &Authority, token: &str) {

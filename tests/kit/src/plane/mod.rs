@@ -1,8 +1,10 @@
 //! etcd, kube-apiserver and kube-controller-manager. There is no node, so pods stay Pending.
 
 mod launch;
+mod restore;
 
 use std::{
+    collections::HashMap,
     net::SocketAddr,
     path::{Path, PathBuf},
     process::Command,
@@ -11,12 +13,14 @@ use std::{
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use launch::ControlPlaneBuilder;
+use launch::EtcdUrls;
 use parking_lot::Mutex;
+pub use restore::Snapshot;
 use serde_json::{Value, json};
 
 use crate::{
-    Api, AuditEntry, Authority, Namespace, Output, PATIENCE, Process, Scratch, audit, free_port,
-    path, run, tool, wait_until, wait_within,
+    Api, AuditEntry, Authority, Namespace, Output, PATIENCE, Process, Scratch, Values, audit,
+    free_port, path, run, tool, wait_until, wait_within,
 };
 
 /// A handle on a running control plane, which stops when the last handle is dropped.
@@ -26,8 +30,8 @@ pub struct ControlPlane(Arc<Inner>);
 struct Inner {
     controller_manager: Mutex<Option<Process>>,
     api_server: Mutex<Process>,
-    _etcd: Process,
-    etcd_url: String,
+    etcd: Mutex<Process>,
+    etcd_urls: EtcdUrls,
     address: SocketAddr,
     options: ControlPlaneBuilder,
     authority: Authority,
@@ -35,8 +39,12 @@ struct Inner {
     kubeconfig: PathBuf,
     /// Of every restamp that was started here.
     logs: Mutex<Vec<PathBuf>>,
+    given: Mutex<Given>,
     scratch: Scratch,
 }
+
+/// What fake kubelets gave to containers, by the pod's uid and then the container's name.
+type Given = HashMap<String, Vec<(String, Values)>>;
 
 impl ControlPlane {
     pub fn builder() -> ControlPlaneBuilder {
@@ -58,18 +66,24 @@ impl ControlPlane {
         let (scratch, authority) = (Scratch::new(), Authority::generate());
         let token = BASE64.encode(crate::pki::new_key().public_key_raw());
         options.write_credentials(&scratch, &authority, &token);
-        let (etcd, etcd_url) = options.etcd(&scratch);
+        let etcd_urls = EtcdUrls::free();
+        let etcd = options.etcd(&scratch, &etcd_urls);
         let address = SocketAddr::new(options.address, free_port());
         let url = format!("https://{address}");
         let admin = kubeconfig(&url, &authority, &json!({"token": token}));
         let plane = Self(Arc::new(Inner {
             controller_manager: Mutex::new(None),
-            api_server: Mutex::new(options.api_server(&scratch, &etcd_url, address.port())),
-            _etcd: etcd,
+            api_server: Mutex::new(options.api_server(
+                &scratch,
+                &etcd_urls.clients,
+                address.port(),
+            )),
+            etcd: Mutex::new(etcd),
             api: Api::new(&url, &authority.pem()).with_token(&token),
             kubeconfig: scratch.write("admin.kubeconfig", admin),
             logs: Mutex::default(),
-            etcd_url,
+            given: Mutex::default(),
+            etcd_urls,
             address,
             options,
             authority,
@@ -104,8 +118,8 @@ impl ControlPlane {
     /// Starts it again on the same port and data, and waits until it is ready.
     pub fn restart_api_server(&self) {
         self.stop_api_server();
-        let Inner { options, scratch, etcd_url, address, .. } = &*self.0;
-        *self.0.api_server.lock() = options.api_server(scratch, etcd_url, address.port());
+        let Inner { options, scratch, etcd_urls, address, .. } = &*self.0;
+        *self.0.api_server.lock() = options.api_server(scratch, &etcd_urls.clients, address.port());
         self.wait_ready();
         // A new one is at work sooner than the old one would stop backing off.
         self.start_controller_manager();
@@ -125,7 +139,7 @@ impl ControlPlane {
     }
 
     pub fn etcd_url(&self) -> &str {
-        &self.0.etcd_url
+        &self.0.etcd_urls.clients
     }
 
     /// Signs the API server's certificate, and is trusted for clients'.
@@ -219,6 +233,10 @@ impl ControlPlane {
 
     pub(crate) fn restamp_logs(&self) -> &Mutex<Vec<PathBuf>> {
         &self.0.logs
+    }
+
+    pub(crate) fn given(&self) -> &Mutex<Given> {
+        &self.0.given
     }
 
     pub(crate) fn has_controller_manager(&self) -> bool {
