@@ -38,6 +38,7 @@ pub const JSON: &str = "application/json";
 pub const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
+/// Why a request failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -89,6 +90,7 @@ impl Error {
 #[error("no usable cluster configuration: {0}; set KUBECONFIG or --kubeconfig, or run in a pod")]
 pub struct ConfigError(String);
 
+/// The format of a patch.
 #[derive(Clone, Copy)]
 pub enum Patch {
     Merge,
@@ -96,6 +98,7 @@ pub enum Patch {
     Apply,
 }
 
+/// A client of the API server.
 #[derive(Clone)]
 pub struct Api {
     client: Client,
@@ -118,9 +121,8 @@ impl Api {
             Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
             Err(error) => Err(error),
         }
-        .or_else(|error| {
-            Config::incluster().ok().filter(|_| is_implicit).ok_or_else(|| failed(&error))
-        })?;
+        .or_else(|error| if is_implicit { Config::incluster().or(Err(error)) } else { Err(error) })
+        .map_err(|error| failed(&error))?;
 
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -206,20 +208,20 @@ impl Api {
         Ok(warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).collect())
     }
 
-    /// A GET whose body is read as it arrives. It fails once nothing has come for `patience`.
+    /// A GET whose body is read as it arrives. It fails once nothing has come for `idle_timeout`.
     pub async fn stream(
         &self,
         path: &str,
         accept: &str,
-        patience: Duration,
+        idle_timeout: Duration,
     ) -> Result<Chunks, Error> {
         let request = Request::get(path).header(ACCEPT, accept).body(Body::empty());
         let response =
-            timeout(patience, self.send(request)).await.map_err(|_| Error::Timeout)??;
+            timeout(idle_timeout, self.send(request)).await.map_err(|_| Error::Timeout)??;
         let media_type = response.headers().get(CONTENT_TYPE).map(HeaderValue::as_bytes);
         let is_protobuf =
             media_type.is_some_and(|name| name.starts_with(protobuf::MEDIA_TYPE.as_bytes()));
-        Ok(Chunks { body: response.into_body(), patience, is_protobuf })
+        Ok(Chunks { body: response.into_body(), idle_timeout, is_protobuf })
     }
 
     async fn write(
@@ -257,15 +259,16 @@ impl Api {
     }
 }
 
+/// The body of a response, read as it arrives.
 pub struct Chunks {
     body: Body,
-    patience: Duration,
+    idle_timeout: Duration,
     pub is_protobuf: bool,
 }
 
 impl Chunks {
     pub async fn next(&mut self) -> Result<Option<Bytes>, Error> {
-        match timeout(self.patience, self.body.frame()).await.map_err(|_| Error::Timeout)? {
+        match timeout(self.idle_timeout, self.body.frame()).await.map_err(|_| Error::Timeout)? {
             Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
             Some(Err(error)) => Err(Error::transport(&error)),
             None => Ok(None),

@@ -4,13 +4,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use backon::Retryable;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Backoff, api::Api, resource::Resource};
+use super::{api::Api, resource::Resource, retry};
 use crate::{
     model::{
         json::Lenient,
@@ -27,12 +28,14 @@ const POSTS_IN_FLIGHT: usize = 4;
 /// Events wait for a lull, so that they do not slow the rollouts that they are about.
 const SILENCE: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
-const ATTEMPTS: usize = 5;
+const RETRIES: usize = 4;
 const MAX_MESSAGE: usize = 1000;
 
+/// The sending end of the queue of Events.
 #[derive(Clone)]
 pub struct Events(mpsc::Sender<Box<str>>);
 
+/// The receiving end of the queue, which posts the Events to the API server.
 pub struct Outbox(mpsc::Receiver<Box<str>>);
 
 pub fn channel() -> (Events, Outbox) {
@@ -91,16 +94,16 @@ impl Outbox {
 async fn deliver(api: &Api, metrics: &Metrics, event: Box<str>) {
     let event: Value = serde_json::from_str(&event).expect("the queue holds JSON");
     let path = Resource::EVENTS.collection(Some(event["metadata"]["namespace"].text()));
-    let mut backoff = Backoff::default();
-    for attempt in 1..=ATTEMPTS {
-        match api.create::<IgnoredAny>(&path, &event).await {
-            Ok(_) => return,
-            Err(error) if error.is(409) => return,
-            Err(error) if attempt == ATTEMPTS || error.is(403) || error.is(404) => {
-                metrics.count_failure("event");
-                return tracing::warn!(%error, "dropped an Event");
-            }
-            Err(_) => backoff.wait().await,
-        }
+    let post = || api.create::<IgnoredAny>(&path, &event);
+    let result = post
+        .retry(retry::backoff().with_max_times(RETRIES))
+        .when(|error| !(error.is(403) || error.is(404) || error.is(409)))
+        .await;
+    // A conflict means that an earlier attempt got through.
+    if let Err(error) = result
+        && !error.is(409)
+    {
+        metrics.count_failure("event");
+        tracing::warn!(%error, "dropped an Event");
     }
 }

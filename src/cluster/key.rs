@@ -1,25 +1,27 @@
 //! The installation's key, kept in an immutable Secret that all replicas share.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, time::Duration};
 
+use backon::RetryableWithContext;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::api::ObjectMeta;
-use tokio::{
-    sync::{Notify, watch},
-    time::timeout,
-};
+use tokio::{sync::watch, time::timeout};
 
 use super::{
-    Backoff,
     api::{self, Api},
     resource::Resource,
-    watch::{Bell, Feed, Watcher},
+    retry,
+    watch::{ChangeSignal, Feed, Watcher},
 };
-use crate::model::{Name, digest::Key};
+use crate::{
+    model::{Name, digest::Key},
+    ops::metrics::Metrics,
+};
 
 const FIELD: &str = "key";
 const KEY_BYTES: usize = 32;
-/// An immutable Secret is replaced by a delete and a create, and the create must find it absent.
+/// How long a deleted Secret stays absent. An immutable Secret is replaced by a delete and a
+/// create, and that create would fail if restamp had put the old one back.
 const REPLACEMENT_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +57,7 @@ pub fn own_metadata(namespace: &str, name: &str) -> ObjectMeta {
     }
 }
 
+/// The Secret that holds the key.
 pub struct KeySecret {
     api: Api,
     namespace: Name,
@@ -109,24 +112,19 @@ impl KeySecret {
 
     /// Puts a deleted Secret back, and follows one that was replaced.
     pub async fn keep(mut self, watcher: Watcher, key: watch::Sender<Key>) -> Infallible {
-        let bell = Arc::new(Notify::new());
+        let signal = ChangeSignal::default();
+        let mut sink = signal.clone();
         let feed = Feed::named(Resource::SECRETS, Some(&self.namespace), &self.name);
         let follow = async {
             loop {
-                bell.notified().await;
+                signal.changed().await;
                 if let Ok(None) = self.api.get_bytes(&self.path()).await {
-                    _ = timeout(REPLACEMENT_GRACE, bell.notified()).await;
+                    _ = timeout(REPLACEMENT_GRACE, signal.changed()).await;
                 }
-                let mut backoff = Backoff::default();
-                let found = loop {
-                    match self.ensure().await {
-                        Ok(found) => break found,
-                        Err(error) => tracing::warn!(%error, "keeping the key in use"),
-                    }
-                    watcher.metrics.count_failure("key");
-                    _ = timeout(backoff.delay(), bell.notified()).await;
-                };
-                if found != *key.borrow() {
+                let found = self.ensure_with_retries(&signal, &watcher.metrics).await;
+                if let Ok(found) = found
+                    && found != *key.borrow()
+                {
                     tracing::warn!(
                         "the key was replaced; adopting every workload again, with no rollout"
                     );
@@ -134,10 +132,25 @@ impl KeySecret {
                 }
             }
         };
-        let mut sink = Bell(bell.clone());
         tokio::select! {
             never = watcher.run(&feed, &mut sink) => never,
             never = follow => never,
         }
+    }
+
+    async fn ensure_with_retries<'a>(
+        &'a mut self,
+        signal: &ChangeSignal,
+        metrics: &Metrics,
+    ) -> Result<Key, Error> {
+        let attempt = |secret: &'a mut Self| async move {
+            let result = secret.ensure().await;
+            (secret, result)
+        };
+        let report = |error: &Error, _| {
+            tracing::warn!(%error, "keeping the key in use");
+            metrics.count_failure("key");
+        };
+        attempt.retry(retry::backoff()).sleep(signal.clone()).context(self).notify(report).await.1
     }
 }

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::model::Name;
 
+/// One replica's part in the election of the leader.
 #[derive(Clone)]
 pub struct Election {
     pub api: Api,
@@ -29,6 +30,7 @@ pub struct Election {
     pub duration: Duration,
 }
 
+/// A period of leadership, which ends at `deadline` unless the Lease is renewed.
 pub struct Term<'a> {
     election: &'a Election,
     lease: Lease,
@@ -117,7 +119,7 @@ impl Election {
     }
 
     /// After this long, a request may have been lost.
-    fn patience(&self) -> Duration {
+    fn attempt_timeout(&self) -> Duration {
         self.duration / 4
     }
 }
@@ -127,15 +129,20 @@ impl Term<'_> {
     pub async fn hold(&mut self) {
         loop {
             let due = self.deadline - self.election.tenure() + self.election.interval();
-            // The first attempt is not given up: on a slow API server the second is no faster.
+            // A second attempt starts in case the first was lost. The first keeps running, since on a
+            // slow API server it will finish sooner.
             let renewal = async {
                 tokio::select! {
                     term = self.renew_from(due) => term,
-                    term = self.renew_from(due.max(Instant::now()) + self.election.patience()) => term,
+                    term = self.renew_from(due.max(Instant::now()) + self.election.attempt_timeout()) => term,
                 }
             };
-            let Ok(Some(term)) = timeout_at(self.deadline, renewal).await else { return };
-            (self.lease, self.deadline) = (term.lease, term.deadline);
+            let Ok(Some(Term { lease, deadline, .. })) = timeout_at(self.deadline, renewal).await
+            else {
+                return;
+            };
+            self.lease = lease;
+            self.deadline = deadline;
         }
     }
 
@@ -183,7 +190,7 @@ impl Term<'_> {
             Ok(())
         };
         if let Err(error) =
-            timeout(self.election.patience(), release).await.unwrap_or(Err(Error::Timeout))
+            timeout(self.election.attempt_timeout(), release).await.unwrap_or(Err(Error::Timeout))
         {
             tracing::warn!(%error, "cannot release the Lease");
         }

@@ -11,35 +11,25 @@ pub mod lease;
 mod protobuf;
 pub mod reader;
 pub mod resource;
+pub mod retry;
 pub mod watch;
 
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use backon::{BackoffBuilder, ExponentialBackoff};
 
-/// Waits between attempts: growing, with jitter, and endless.
+/// The delays of [`retry::backoff`], for a loop that does its own waiting.
 #[derive(Debug)]
 pub struct Backoff(ExponentialBackoff);
 
 impl Default for Backoff {
     fn default() -> Self {
-        let delays = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(100))
-            .with_max_delay(Self::MAX)
-            .with_jitter();
-        Self(delays.without_max_times().build())
+        Self(retry::backoff().build())
     }
 }
 
 impl Backoff {
-    /// Before jitter, which can double it.
-    const MAX: Duration = Duration::from_secs(15);
-
     pub fn delay(&mut self) -> Duration {
-        self.0.next().unwrap_or(Self::MAX)
-    }
-
-    pub async fn wait(&mut self) {
-        tokio::time::sleep(self.delay()).await;
+        self.0.next().unwrap_or(retry::MAX_DELAY)
     }
 }

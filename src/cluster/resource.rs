@@ -2,6 +2,7 @@
 
 use crate::model::{Name, kinds::Kind, source_id::SourceKind};
 
+/// A type of object, as the API server names it in URLs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
     /// `v1`, or `group/version`.

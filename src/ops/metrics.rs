@@ -28,6 +28,7 @@ const FAILURES: [&str; 10] = [
     "certificate",
 ];
 
+/// Every metric of the process. docs/operate.md describes them.
 pub struct Metrics {
     pub admissions: By<1, Counter>,
     pub admission_seconds: By<1, Histogram>,
@@ -118,7 +119,7 @@ impl Metrics {
         page
     }
 
-    /// `increase()` misses a series that is born at 1.
+    /// Creates each series at 0, since Prometheus' `increase()` misses one that first appears at 1.
     fn start_at_zero(&self) {
         let results = [Outcome::Healthy, Outcome::Failed, Outcome::TimedOut].map(Outcome::as_str);
         let families: [(_, _, &[&str]); 4] = [
@@ -132,7 +133,9 @@ impl Metrics {
             (&self.rollout_results, "result", &results),
         ];
         for (family, label, values) in families {
-            values.iter().for_each(|value| _ = family.get_or_create(&[(label, value)]).get());
+            for value in values {
+                family.get_or_create(&[(label, value)]).get();
+            }
         }
         for (action, reason) in Purpose::all().map(Purpose::labels) {
             self.actions.get_or_create(&[("action", action), ("reason", reason)]).get();

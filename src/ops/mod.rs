@@ -6,6 +6,6 @@ pub mod metrics;
 pub mod notify;
 pub mod probes;
 
-/// What a command ends with. Its error is one line for people, so the type does not matter.
+/// The result of a command. Its error is only ever printed, so it can be of any type.
 pub type Result<T = std::process::ExitCode, E = Box<dyn std::error::Error + Send + Sync>> =
     std::result::Result<T, E>;

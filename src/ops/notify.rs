@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
 use http::{Request, StatusCode, Uri, header::CONTENT_TYPE};
 use http_body_util::Full;
@@ -12,10 +13,7 @@ use hyper_util::{
 };
 use rustls::crypto::CryptoProvider;
 use serde_json::{Value, json};
-use tokio::{
-    sync::mpsc,
-    time::{sleep, timeout},
-};
+use tokio::{sync::mpsc, time::timeout};
 
 use super::{burst::burst, metrics::Metrics};
 use crate::model::{
@@ -29,8 +27,8 @@ const QUEUE: usize = 8192;
 const SILENCE: Duration = Duration::from_secs(3);
 const LONGEST_BATCH: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// The waits before the second and later attempts, in seconds.
-const RETRIES: [u64; 4] = [1, 2, 4, 8];
+/// Waits of 1, 2, 4 and 8 seconds.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
 const MAX_WORKLOADS: usize = 100;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -39,11 +37,13 @@ pub enum Format {
     Slack,
 }
 
+/// The sending end of the queue of notifications.
 #[derive(Clone)]
 pub struct Notifier(mpsc::Sender<(WorkloadId, Notice)>);
 
-pub struct Courier {
-    inbox: mpsc::Receiver<(WorkloadId, Notice)>,
+/// The receiving end of the queue, which posts the notifications to the URL.
+pub struct Outbox {
+    queue: mpsc::Receiver<(WorkloadId, Notice)>,
     client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
     /// A secret: whoever has it can post. It is never logged.
     url: Uri,
@@ -51,7 +51,7 @@ pub struct Courier {
     metrics: Arc<Metrics>,
 }
 
-pub fn channel(url: Uri, format: Format, metrics: Arc<Metrics>) -> (Notifier, Courier) {
+pub fn channel(url: Uri, format: Format, metrics: Arc<Metrics>) -> (Notifier, Outbox) {
     // The image has no root certificates of its own; SSL_CERT_FILE can name a private CA.
     let provider = CryptoProvider::get_default().expect("main installs a provider");
     let roots = HttpsConnectorBuilder::new()
@@ -60,8 +60,8 @@ pub fn channel(url: Uri, format: Format, metrics: Arc<Metrics>) -> (Notifier, Co
         .expect("the provider supports the default versions");
     let client =
         Client::builder(TokioExecutor::new()).build(roots.https_or_http().enable_http1().build());
-    let (sender, inbox) = mpsc::channel(QUEUE);
-    (Notifier(sender), Courier { inbox, client, url, format, metrics })
+    let (sender, queue) = mpsc::channel(QUEUE);
+    (Notifier(sender), Outbox { queue, client, url, format, metrics })
 }
 
 impl Notifier {
@@ -79,10 +79,10 @@ struct Group {
     workloads: Vec<String>,
 }
 
-impl Courier {
+impl Outbox {
     /// Ends once every notifier is gone and the queue is empty.
     pub async fn deliver(mut self) {
-        while let Some(burst) = burst(&mut self.inbox, SILENCE, LONGEST_BATCH).await {
+        while let Some(burst) = burst(&mut self.queue, SILENCE, LONGEST_BATCH).await {
             let mut groups = BTreeMap::new();
             for (workload, notice) in burst {
                 let key = (notice.change.clone(), notice.reason);
@@ -91,37 +91,46 @@ impl Courier {
                 group.workloads.push(workload.to_string());
             }
             for group in groups.into_values() {
-                if let Err(error) = self.send(group.body(self.format).to_string().into()).await {
-                    tracing::warn!(error, "dropped a notification; check --notify-url");
+                let body = Bytes::from(group.body(self.format).to_string());
+                let send = || self.send(body.clone());
+                if let Err(error) = send.retry(RETRIES).when(SendError::is_transient).await {
+                    tracing::warn!(%error, "dropped a notification; check --notify-url");
                     self.metrics.count_failure("notification");
                 }
             }
         }
     }
 
-    async fn send(&self, body: Bytes) -> Result<(), String> {
-        let mut retries = RETRIES.into_iter();
-        loop {
-            let request = Request::post(&self.url)
-                .header(CONTENT_TYPE, "application/json")
-                .body(Full::new(body.clone()));
-            let request = request.map_err(|error| error.to_string())?;
-            let error = match timeout(REQUEST_TIMEOUT, self.client.request(request))
-                .await
-                .map(|sent| sent.map(|r| r.status()))
-            {
-                Ok(Ok(status)) if status.is_success() => return Ok(()),
-                Ok(Ok(status))
-                    if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS =>
-                {
-                    status.to_string()
-                }
-                // That includes redirects, which would take the message somewhere that nobody chose.
-                Ok(Ok(status)) => return Err(status.to_string()),
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "no answer in time".into(),
-            };
-            sleep(Duration::from_secs(retries.next().ok_or(error)?)).await;
+    async fn send(&self, body: Bytes) -> Result<(), SendError> {
+        let request = Request::post(&self.url)
+            .header(CONTENT_TYPE, "application/json")
+            .body(Full::new(body))
+            .expect("the URL has been parsed, and the header is constant");
+        let sent = timeout(REQUEST_TIMEOUT, self.client.request(request)).await;
+        let status = sent.map_err(|_| SendError::Timeout)??.status();
+        // A redirect is an error too: following it would send the message to another address.
+        if status.is_success() { Ok(()) } else { Err(SendError::Status(status)) }
+    }
+}
+
+/// Why a post failed. No message holds the URL.
+#[derive(Debug, thiserror::Error)]
+enum SendError {
+    #[error("{0}")]
+    Status(StatusCode),
+    #[error("{0}")]
+    Connection(#[from] hyper_util::client::legacy::Error),
+    #[error("no answer in time")]
+    Timeout,
+}
+
+impl SendError {
+    fn is_transient(&self) -> bool {
+        match self {
+            Self::Status(status) => {
+                status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
+            }
+            Self::Connection(_) | Self::Timeout => true,
         }
     }
 }

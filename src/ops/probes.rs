@@ -10,6 +10,7 @@ use http::{StatusCode, header::CONTENT_TYPE};
 
 use super::metrics::Metrics;
 
+/// Whether this replica should be sent admissions.
 #[derive(Clone, Default)]
 pub struct Readiness(Arc<AtomicBool>);
 
@@ -21,9 +22,10 @@ impl Readiness {
 
 pub fn routes(readiness: Readiness, metrics: Arc<Metrics>) -> Router {
     let ready = move || async move {
-        match readiness.0.load(Ordering::Relaxed) {
-            true => (StatusCode::OK, "ok\n"),
-            false => (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n"),
+        if readiness.0.load(Ordering::Relaxed) {
+            (StatusCode::OK, "ok\n")
+        } else {
+            (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n")
         }
     };
     let scrape = move || async move {
@@ -34,7 +36,7 @@ pub fn routes(readiness: Readiness, metrics: Arc<Metrics>) -> Router {
     };
     Router::new()
         .route("/readyz", get(ready))
-        // Watches heal themselves and a restart cures no API server, so answering is being alive.
+        // Always 200: watches reconnect by themselves, and a restart would not fix the API server.
         .route("/livez", get(|| async { "ok\n" }))
         .route("/metrics", get(scrape))
 }

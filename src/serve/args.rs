@@ -193,9 +193,11 @@ enum Unlabelled {
 
 impl Args {
     pub fn policy(&self) -> Policy {
-        let pod_namespace =
-            || std::fs::read_to_string(POD_NAMESPACE_FILE).ok().filter(|_| self.url.is_none());
-        let own_namespace = self.namespace.clone().or_else(|| dns_label(&pod_namespace()?).ok());
+        let mut own_namespace = self.namespace.clone();
+        if own_namespace.is_none() && self.url.is_none() {
+            let of_pod = std::fs::read_to_string(POD_NAMESPACE_FILE).unwrap_or_default();
+            own_namespace = dns_label(&of_pod).ok();
+        }
         let mut namespaces: Vec<Name> = self.namespaces.concat();
         namespaces.sort();
         namespaces.dedup();
@@ -242,7 +244,7 @@ impl Args {
         self.ops_listen.unwrap_or(SocketAddr::new(self.default_ip(), 8080))
     }
 
-    /// A webhook that is registered on loopback is opened to nobody else.
+    /// Loopback if `--url` is on loopback, so that other hosts cannot connect. Otherwise any address.
     fn default_ip(&self) -> IpAddr {
         match self.url.as_ref().map(|url| (url.host.as_str(), url.host.parse::<IpAddr>())) {
             Some(("localhost", _)) => Ipv4Addr::LOCALHOST.into(),

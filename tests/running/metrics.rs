@@ -12,8 +12,8 @@ fn metrics_follow_what_restamp_does_and_name_no_object() {
         restamp.metrics().sum(&format!("restamp_{name}"), labels)
     };
     let (config, web) = app(&ns, "checkout");
-    let patient = deployment("patient").replicas(0).env_from("configmap/checkout");
-    let patient = ns.create(patient.annotation("restamp.dev/quiet-period", "1h"));
+    let delayed = deployment("delayed").replicas(0).env_from("configmap/checkout");
+    let delayed = ns.create(delayed.annotation("restamp.dev/quiet-period", "1h"));
 
     config.set("level", "debug");
     web.wait_for_rollouts(1);
@@ -27,9 +27,9 @@ fn metrics_follow_what_restamp_does_and_name_no_object() {
     let page = restamp.metrics();
     let timed = page.sum("restamp_admission_duration_seconds_count", &[]);
     assert_eq!(timed, page.sum("restamp_admissions_total", &[]));
-    assert!(!page.0.contains("checkout") && !page.0.contains("patient"), "{}", page.0);
+    assert!(!page.0.contains("checkout") && !page.0.contains("delayed"), "{}", page.0);
 
-    patient.delete();
+    delayed.delete();
     wait_for_eq("the oldest wait", 0.0, || metric("oldest_wait_seconds", &[]));
     assert_eq!((metric("stale_workloads", &[]), metric("tracked_workloads", &[])), (0.0, 1.0));
 }

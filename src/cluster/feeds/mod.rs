@@ -25,6 +25,7 @@ use crate::model::{
     tracking::Policy,
 };
 
+/// What is needed to start the watches that fill the index.
 pub struct Feeds<'a> {
     pub watcher: &'a Watcher,
     pub index: &'a Arc<Index>,
@@ -46,7 +47,8 @@ impl Feeds<'_> {
                 target(Feed::new(Resource::NAMESPACES, None), Listed::Namespaces).fill(Namespaces),
             );
             for kind in SourceKind::ALL {
-                // The index only raises suspicion, so old sources cost nothing. Old workloads could hide rollouts.
+                // Sources may be listed from a cache that lags, since an uncached read confirms each
+                // change. Workloads may not: an old list could hide a rollout in flight.
                 let feed = Feed { may_lag: true, ..source_feed(kind, None) };
                 tasks.spawn(
                     target(feed, Listed::Sources(kind)).fill_sources(kind, self.key.clone()),
@@ -79,6 +81,7 @@ pub fn source_feed(kind: SourceKind, namespace: Option<&Name>) -> Feed {
     Feed { field_selector, accept, ..Feed::new(Resource::of_source(kind), namespace) }
 }
 
+/// One feed, and the part of the index that it fills.
 struct Target {
     watcher: Watcher,
     index: Arc<Index>,
@@ -123,7 +126,7 @@ impl Target {
     }
 }
 
-/// Updates the index in place, so that a relist needs no second copy of it.
+/// The sink of a [`Target`]. It updates the index in place, so that a relist needs no second copy.
 struct Filler<'a> {
     target: &'a Target,
     table: &'a mut dyn Table,
@@ -175,6 +178,7 @@ impl Sink for Filler<'_> {
     }
 }
 
+/// The sink of the ConfigMap that holds the pauses.
 struct BrakeSink {
     index: Arc<Index>,
     is_present: bool,

@@ -26,6 +26,7 @@ use crate::{
 /// A namespace and a name.
 pub type Address = (Name, Name);
 
+/// Stores the objects of one resource in the index.
 pub trait Table: Send {
     /// `None` if the object cannot be decoded.
     fn put(&mut self, index: &Index, object: &[u8]) -> Option<Address>;
@@ -68,7 +69,8 @@ impl Table for SourceTable {
         Some((namespace, name))
     }
 
-    /// It exists, so it must not look missing. Its readers get confirmed by an uncached read.
+    /// Stores a placeholder, so that the source is not taken for missing. An uncached read then
+    /// decides for the workloads that use it.
     fn put_undecodable(&mut self, index: &Index, namespace: &str, name: &str) {
         index.set_source(namespace, SourceId::new(self.kind, name), Some(Source::opaque()));
     }

@@ -3,6 +3,8 @@
 //! kube's watcher does not fit: it buffers whole pages, fails a page for one bad object, reports
 //! nothing that vanished during a relist, and takes five minutes to notice a dead connection.
 
+mod feed;
+mod signal;
 mod wire;
 
 use std::{
@@ -11,18 +13,25 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backon::{BackoffBuilder, ExponentialBackoff};
 use jiff::Timestamp;
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
+use tokio::time::sleep;
 
-use self::wire::{LIST_PATIENCE, follow};
-pub use self::wire::{Metadata, list};
+use self::wire::{LIST_TIMEOUT, follow};
+pub use self::{
+    feed::Feed,
+    signal::ChangeSignal,
+    wire::{Metadata, list},
+};
 use super::{
-    Backoff,
-    api::{Api, Error, JSON, with_query},
-    resource::{Resource, escaped},
+    api::{Api, Error, with_query},
+    resource::escaped,
+    retry,
 };
 use crate::{model::Name, ops::metrics::Metrics};
 
-/// A watch that ends sooner than this is not trusted to be healthy.
+/// A watch that ends sooner than this counts as a failure, and the next one is delayed.
 const SHORT_WATCH: Duration = Duration::from_secs(1);
 
 /// Where a feed's objects go, one at a time. They are JSON unless the feed accepts more.
@@ -36,56 +45,7 @@ pub trait Sink: Send {
     fn list_failed(&mut self, _: &Error) {}
 }
 
-/// What to watch.
-#[derive(Clone, Debug)]
-pub struct Feed {
-    pub resource: Resource,
-    /// `None` for the whole cluster.
-    pub namespace: Option<Name>,
-    pub field_selector: Option<String>,
-    pub label_selector: Option<String>,
-    /// List from the API server's cache, which is twice as fast and may lag. The watch makes up for that.
-    pub may_lag: bool,
-    pub accept: &'static str,
-}
-
-impl Feed {
-    pub fn new(resource: Resource, namespace: Option<&Name>) -> Self {
-        Self {
-            resource,
-            namespace: namespace.cloned(),
-            field_selector: None,
-            label_selector: None,
-            may_lag: false,
-            accept: JSON,
-        }
-    }
-
-    /// One object, in the form that RBAC's `resourceNames` can allow.
-    pub fn named(resource: Resource, namespace: Option<&Name>, name: &str) -> Self {
-        Self {
-            field_selector: Some(format!("metadata.name={name}")),
-            ..Self::new(resource, namespace)
-        }
-    }
-
-    /// A Role cannot allow listing namespaces, but it can allow getting and watching its own.
-    fn own_namespace(&self) -> Option<&str> {
-        self.namespace.as_deref().filter(|_| self.resource == Resource::NAMESPACES)
-    }
-
-    pub fn path(&self) -> String {
-        let path = self.resource.collection(self.namespace.as_deref());
-        let selectors =
-            [("fieldSelector", &self.field_selector), ("labelSelector", &self.label_selector)];
-        let given =
-            selectors.into_iter().filter_map(|(name, selector)| Some((name, selector.as_ref()?)));
-        given.fold(path, |path, (name, selector)| {
-            with_query(&path, &format!("{name}={}", escaped(selector)))
-        })
-    }
-}
-
+/// Runs watches, all with the same client and settings.
 #[derive(Clone)]
 pub struct Watcher {
     pub api: Api,
@@ -95,120 +55,156 @@ pub struct Watcher {
 }
 
 impl Watcher {
+    /// Keeps `sink` up to date with `feed`.
     pub async fn run(&self, feed: &Feed, sink: &mut dyn Sink) -> Infallible {
-        let scope = feed.namespace.as_deref().unwrap_or("cluster");
-        let labels = [("resource", feed.resource.plural.to_string()), ("scope", scope.to_owned())];
-        let contact = self.metrics.watch_contact.get_or_create_owned(&labels);
-        let errors = self.metrics.watch_errors.get_or_create_owned(&labels);
-        let touch = || _ = contact.set(Timestamp::now().as_second());
-        // Staleness counts from the start, so that a feed that never syncs raises the alert too.
-        touch();
-
-        let (mut version, mut backoff, mut may_lag) = (None, Backoff::default(), feed.may_lag);
+        let mut watch = Watch::new(self, feed, sink);
+        let mut state = State::Listing;
         loop {
-            let started = Instant::now();
-            let (verb, result) = match &mut version {
-                None => (
-                    "list",
-                    self.list(feed, may_lag, sink).await.map(|listed| version = Some(listed)),
-                ),
-                Some(version) => ("watch", self.watch(feed, version, sink, &touch).await),
-            };
-            // A list alone proves little: its watch may fail at once, again and again.
-            let was_brief = verb == "watch" && started.elapsed() < SHORT_WATCH;
-            if verb == "watch" && !was_brief {
-                backoff = Backoff::default();
-            }
-            match result {
-                Ok(()) if was_brief => backoff.wait().await,
-                Ok(()) => touch(),
-                // The cluster lacks the kind, and may get it later.
-                Err(error) if error.is(404) && verb == "list" => {
-                    sink.end_list();
-                    touch();
-                    tokio::time::sleep(self.timeout).await;
-                }
-                Err(error) if error.is(404) => version = None,
+            state = watch.step(state).await;
+        }
+    }
+}
+
+/// What a watch does next.
+enum State {
+    /// Read every object. The sink is empty, or may have missed changes.
+    Listing,
+    /// Follow the changes after this resource version. The sink has all those up to it.
+    Watching(Name),
+    /// Wait, and then list again. The cluster lacks the resource, and may get it later.
+    Absent,
+}
+
+/// One feed being watched.
+struct Watch<'a> {
+    watcher: &'a Watcher,
+    feed: &'a Feed,
+    sink: &'a mut dyn Sink,
+    delays: ExponentialBackoff,
+    may_lag: bool,
+    contact: Gauge,
+    errors: Counter,
+}
+
+impl<'a> Watch<'a> {
+    fn new(watcher: &'a Watcher, feed: &'a Feed, sink: &'a mut dyn Sink) -> Self {
+        let labels =
+            [("resource", feed.resource.plural.to_string()), ("scope", feed.scope().into())];
+        let contact = watcher.metrics.watch_contact.get_or_create_owned(&labels);
+        // Counted from the start, so that a feed that never syncs raises the alert too.
+        contact.set(Timestamp::now().as_second());
+        let errors = watcher.metrics.watch_errors.get_or_create_owned(&labels);
+        let delays = retry::backoff().build();
+        Self { watcher, feed, sink, delays, may_lag: feed.may_lag, contact, errors }
+    }
+
+    /// Does the work of one state, and returns the next.
+    async fn step(&mut self, state: State) -> State {
+        let started = Instant::now();
+        match state {
+            State::Listing => match self.list().await {
+                Ok(version) => State::Watching(version),
+                Err(error) if error.is(404) => State::Absent,
                 Err(error) => {
-                    errors.inc();
-                    if verb == "list" {
-                        sink.list_failed(&error);
-                        // The cache sends no pages, and the server cuts off an answer that takes over a minute.
-                        may_lag &= started.elapsed() < LIST_PATIENCE / 4;
-                    }
-                    let resource = feed.resource.plural.as_str();
-                    match error.is(410) {
-                        true => {
-                            tracing::info!(resource, scope, "the watch is too old; listing again")
-                        }
-                        false => tracing::warn!(resource, scope, %error, "cannot {verb}; retrying"),
-                    }
-                    // After an outage the version still holds. After anything else, it may not.
-                    if !(matches!(error, Error::Unreachable(_) | Error::Timeout) || error.is(429)) {
-                        version = None;
-                    }
-                    backoff.wait().await;
+                    self.sink.list_failed(&error);
+                    // The cache sends no pages, and the server cuts off an answer after a minute.
+                    self.may_lag &= started.elapsed() < LIST_TIMEOUT / 4;
+                    self.fail("list", &error).await;
+                    State::Listing
                 }
+            },
+            State::Watching(mut version) => {
+                let result = self.watch(&mut version).await;
+                // A list does not reset the delays, since its watch may fail at once every time.
+                let was_short = started.elapsed() < SHORT_WATCH;
+                if !was_short {
+                    self.delays = retry::backoff().build();
+                }
+                match result {
+                    Ok(()) if was_short => self.back_off().await,
+                    Ok(()) => self.touch(),
+                    Err(error) if error.is(404) => return State::Listing,
+                    Err(error) => {
+                        self.fail("watch", &error).await;
+                        // After an outage the version still holds. After anything else, it may not.
+                        if !(matches!(error, Error::Unreachable(_) | Error::Timeout)
+                            || error.is(429))
+                        {
+                            return State::Listing;
+                        }
+                    }
+                }
+                State::Watching(version)
+            }
+            State::Absent => {
+                self.sink.end_list();
+                self.touch();
+                sleep(self.watcher.timeout).await;
+                State::Listing
             }
         }
     }
 
-    async fn list(&self, feed: &Feed, may_lag: bool, sink: &mut dyn Sink) -> Result<Name, Error> {
+    /// Hands every object to the sink, and returns the list's resource version.
+    async fn list(&mut self) -> Result<Name, Error> {
+        let Self { watcher: Watcher { api, .. }, feed, sink, .. } = self;
         sink.begin_list();
-        let version = match feed.own_namespace() {
+        let version = match feed.single_namespace() {
             Some(name) => {
-                let namespace = self.api.get_bytes(&feed.resource.object(None, name)).await?;
-                namespace.inspect(|json| sink.put(json));
+                if let Some(json) = api.get_bytes(&feed.resource.object(None, name)).await? {
+                    sink.put(&json);
+                }
                 // The object's own version may be long compacted, and 0 starts with its present state.
                 "0".into()
             }
             None => {
-                let path = if may_lag {
-                    with_query(&feed.path(), "resourceVersion=0")
-                } else {
-                    feed.path()
-                };
-                list(&self.api, &path, feed.accept, |object| sink.put(object)).await?
+                let mut path = feed.path();
+                if self.may_lag {
+                    path = with_query(&path, "resourceVersion=0");
+                }
+                list(api, &path, feed.accept, |object| sink.put(object)).await?
             }
         };
         sink.end_list();
+        self.touch();
         Ok(version)
     }
 
-    async fn watch(
-        &self,
-        feed: &Feed,
-        version: &mut Name,
-        sink: &mut dyn Sink,
-        touch: &(impl Fn() + Sync),
-    ) -> Result<(), Error> {
-        let path = match feed.own_namespace() {
+    /// Hands changes to the sink until the watch ends, keeping `version` at the last one's.
+    async fn watch(&mut self, version: &mut Name) -> Result<(), Error> {
+        let path = match self.feed.single_namespace() {
             Some(name) => format!("/api/v1/watch/namespaces/{}?resourceVersion=0", escaped(name)),
             None => with_query(
-                &feed.path(),
+                &self.feed.path(),
                 &format!("watch=true&resourceVersion={}", escaped(version)),
             ),
         };
-        let seconds = self.timeout.as_secs().max(1);
+        let seconds = self.watcher.timeout.as_secs().max(1);
         let path = with_query(&path, &format!("allowWatchBookmarks=true&timeoutSeconds={seconds}"));
-        let patience = Duration::from_secs(seconds + seconds / 4 + 1);
-        follow(self.api.stream(&path, feed.accept, patience).await?, version, sink, touch).await
-    }
-}
-
-/// A sink that only says that something happened, for objects that are then read uncached.
-pub struct Bell(pub Arc<tokio::sync::Notify>);
-
-impl Sink for Bell {
-    fn put(&mut self, _: &[u8]) {
-        self.0.notify_one();
+        let idle_timeout = Duration::from_secs(seconds + seconds / 4 + 1);
+        let chunks = self.watcher.api.stream(&path, self.feed.accept, idle_timeout).await?;
+        follow(chunks, version, self.sink, &|| _ = self.contact.set(Timestamp::now().as_second()))
+            .await
     }
 
-    fn remove(&mut self, _: &str, _: &str) {
-        self.0.notify_one();
+    fn touch(&self) {
+        self.contact.set(Timestamp::now().as_second());
     }
 
-    fn end_list(&mut self) {
-        self.0.notify_one();
+    /// Counts and logs a failure, and waits before the next attempt.
+    async fn fail(&mut self, verb: &str, error: &Error) {
+        self.errors.inc();
+        let resource = self.feed.resource.plural.as_str();
+        let scope = self.feed.scope();
+        if error.is(410) {
+            tracing::info!(resource, scope, "the watch is too old; listing again");
+        } else {
+            tracing::warn!(resource, scope, %error, "cannot {verb}; retrying");
+        }
+        self.back_off().await;
+    }
+
+    async fn back_off(&mut self) {
+        sleep(self.delays.next().unwrap_or(retry::MAX_DELAY)).await;
     }
 }

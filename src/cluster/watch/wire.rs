@@ -22,7 +22,7 @@ use crate::{
 /// Bounds the API server's memory. restamp's own does not depend on it.
 const PAGE_SIZE: usize = 500;
 /// The API server's own limit for a list.
-pub const LIST_PATIENCE: Duration = Duration::from_secs(60);
+pub const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl From<TooLarge> for Error {
     fn from(_: TooLarge) -> Self {
@@ -40,7 +40,7 @@ pub async fn list(
     let first_page = with_query(path, &format!("limit={PAGE_SIZE}"));
     let mut page = first_page.clone();
     loop {
-        let chunks = api.stream(&page, accept, LIST_PATIENCE).await?;
+        let chunks = api.stream(&page, accept, LIST_TIMEOUT).await?;
         let metadata = if chunks.is_protobuf {
             protobuf_page(chunks, &mut emit).await?
         } else {

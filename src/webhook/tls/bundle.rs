@@ -12,6 +12,7 @@ use crate::{
     model::{Name, json::Lenient},
 };
 
+/// Writes this installation's MutatingWebhookConfiguration.
 pub struct Registrar {
     pub api: Api,
     pub name: Name,
@@ -27,7 +28,8 @@ pub(super) fn published(configuration: &Value) -> Option<Vec<u8>> {
 }
 
 impl Registrar {
-    /// Read before the bundle, so that a replica with an old bundle loses the compare-and-swap.
+    /// Reads the configuration. Call it before reading the bundle, so that a replica with an old
+    /// bundle loses the compare-and-swap.
     pub(super) async fn read(&self) -> Result<Option<Value>, Error> {
         self.api.get(&self.path()).await.map_err(|error| self.failed(error))
     }
@@ -55,8 +57,10 @@ impl Registrar {
         mut webhooks: Vec<Value>,
         bundle: Option<Value>,
     ) -> Result<(), api::Error> {
-        for webhook in &mut webhooks {
-            bundle.iter().for_each(|bundle| webhook["clientConfig"]["caBundle"] = bundle.clone());
+        if let Some(bundle) = bundle {
+            for webhook in &mut webhooks {
+                webhook["clientConfig"]["caBundle"] = bundle.clone();
+            }
         }
         let configuration = json!({
             "apiVersion": Resource::WEBHOOKS.api_version,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Error, Pair, certificates, without_bom};
 
+/// The paths of a certificate, its key and its CA.
 pub struct Files {
     pub certificate: PathBuf,
     pub key: PathBuf,

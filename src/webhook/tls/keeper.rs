@@ -2,32 +2,33 @@
 
 use std::{convert::Infallible, future::pending, sync::Arc, time::Duration};
 
+use backon::RetryableWithContext;
 use jiff::Timestamp;
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 
 use super::{Error, Files, Managed, Pair, Registrar, Served, bundle::published, overlap::Overlap};
 use crate::{
     cluster::{
-        Backoff,
         resource::Resource,
-        watch::{Bell, Feed, Watcher},
+        retry,
+        watch::{ChangeSignal, Feed, Watcher},
     },
     ops::metrics::Metrics,
 };
 
-/// Also how often the clock is read: a long sleep would miss the time that a host spent suspended.
+/// How often the files and the clock are read. One long sleep would not count the time that a host
+/// spent suspended.
 const POLL: Duration = Duration::from_secs(1);
 /// How long API servers get to load a new CA from a file before its leaf is served.
 const FILE_SETTLING: Duration = Duration::from_secs(2);
 
+/// Where the certificate comes from.
 pub enum Origin {
     Managed(Box<Managed>),
     Files(Files),
 }
 
+/// Renews or reloads the certificate, and publishes its CA.
 pub struct Keeper {
     origin: Origin,
     registrar: Registrar,
@@ -83,7 +84,7 @@ impl Keeper {
                 (pair, ca.map(|ca| self.overlap.bundle(&ca, &live, Timestamp::now())))
             }
         };
-        let outcome = match live {
+        let is_in_force = match live {
             Ok(live) => self.registrar.publish(live, bundle.as_deref()).await,
             Err(error) => Err(error),
         };
@@ -94,12 +95,11 @@ impl Keeper {
         self.served
             .set(&pair, &self.metrics)
             .map_err(|why| Error::Unusable("the certificate".into(), why.into()))?;
-        let (is_in_force, before) = (outcome?, self.trusted.take());
-        self.trusted = bundle.filter(|_| is_in_force).map(|bundle| {
-            before
-                .filter(|(before, _)| *before == bundle)
-                .unwrap_or_else(|| (bundle, Timestamp::now()))
-        });
+        if !is_in_force? {
+            self.trusted = None;
+        } else if self.trusted.as_ref().map(|(before, _)| before) != bundle.as_ref() {
+            self.trusted = bundle.map(|bundle| (bundle, Timestamp::now()));
+        }
         Ok(())
     }
 
@@ -108,7 +108,7 @@ impl Keeper {
     }
 
     pub async fn keep(mut self, watcher: Watcher) -> Infallible {
-        let bell = Arc::new(Notify::new());
+        let signal = ChangeSignal::default();
         let configuration =
             self.publishes().then(|| Feed::named(Resource::WEBHOOKS, None, &self.registrar.name));
         let secret = match &self.origin {
@@ -118,30 +118,43 @@ impl Keeper {
             Origin::Files(_) => None,
         };
         let watch = async |feed: Option<Feed>| match feed {
-            Some(feed) => watcher.run(&feed, &mut Bell(bell.clone())).await,
+            Some(feed) => watcher.run(&feed, &mut signal.clone()).await,
             None => pending().await,
         };
         tokio::select! {
             never = watch(configuration) => never,
             never = watch(secret) => never,
-            never = self.follow(&bell) => never,
+            never = self.follow(&signal) => never,
         }
     }
 
-    async fn follow(&mut self, bell: &Notify) -> Infallible {
+    async fn follow(&mut self, signal: &ChangeSignal) -> Infallible {
         loop {
-            self.change(bell).await;
-            let mut backoff = Backoff::default();
-            while let Err(error) = self.refresh().await {
-                tracing::warn!(%error, "keeping the certificate in use");
-                self.metrics.count_failure("certificate");
-                _ = timeout(backoff.delay(), bell.notified()).await;
-            }
+            self.wait_for_work(signal).await;
+            self.refresh_with_retries(signal).await;
         }
     }
 
-    /// Returns when there may be something to do.
-    async fn change(&self, bell: &Notify) {
+    async fn refresh_with_retries<'a>(&'a mut self, signal: &ChangeSignal) {
+        let metrics = self.metrics.clone();
+        let attempt = |keeper: &'a mut Self| async move {
+            let result = keeper.refresh().await;
+            (keeper, result)
+        };
+        let report = |error: &Error, _| {
+            tracing::warn!(%error, "keeping the certificate in use");
+            metrics.count_failure("certificate");
+        };
+        _ = attempt
+            .retry(retry::backoff())
+            .sleep(signal.clone())
+            .context(self)
+            .notify(report)
+            .await;
+    }
+
+    /// Returns when a watched object or a file has changed, or a renewal is due.
+    async fn wait_for_work(&self, signal: &ChangeSignal) {
         let due = match &self.origin {
             Origin::Managed(managed) => managed.due(self.trusted.as_ref()),
             Origin::Files(_) => self.overlap.due(),
@@ -150,10 +163,12 @@ impl Keeper {
             Some(due) => Timestamp::now().duration_until(due).try_into().unwrap_or_default(),
             None => Duration::MAX,
         };
-        while timeout(until_due().min(POLL), bell.notified()).await.is_err()
-            && !until_due().is_zero()
-            && !self.have_files_changed()
-        {}
+        loop {
+            let has_changed = timeout(until_due().min(POLL), signal.changed()).await.is_ok();
+            if has_changed || until_due().is_zero() || self.have_files_changed() {
+                return;
+            }
+        }
     }
 
     fn have_files_changed(&self) -> bool {

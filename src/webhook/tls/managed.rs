@@ -16,6 +16,7 @@ use crate::{
 
 const MAX_SETTLING: SignedDuration = SignedDuration::from_mins(10);
 
+/// A certificate that restamp issues and renews itself.
 pub struct Managed {
     api: Api,
     pub(super) namespace: Name,
@@ -26,6 +27,7 @@ pub struct Managed {
     last: Option<Store>,
 }
 
+/// The contents of the Secret.
 #[derive(Clone, PartialEq, Eq)]
 struct Store {
     /// The CAs of `current`, and of `next` or else of the one before.
@@ -68,10 +70,10 @@ impl Managed {
                     result => result.map_err(|error| Error::Api(address, error))?,
                 };
             }
-            let covering =
-                store.next.iter().find(|_| !store.current.hosts.is_superset(&self.hosts));
-            let served =
-                (covering.unwrap_or(&store.current).pair.clone(), store.bundle.clone().into());
+            // A replica under a new host name cannot wait for the next certificate to settle.
+            let is_covered = store.current.hosts.is_superset(&self.hosts);
+            let generation = if is_covered { &store.current } else { store.newest() };
+            let served = (generation.pair.clone(), store.bundle.clone().into());
             self.last = Some(store);
             return Ok(served);
         }

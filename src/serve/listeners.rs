@@ -1,34 +1,40 @@
-//! The thread that answers admissions and probes.
+//! The two ports, and the thread that serves them.
 //!
-//! It shares no thread and no connection with the watches and the controller, so a large list or a
-//! burst of work there delays nobody's write. One thread a side also spares every request the cost
-//! of waking another.
+//! Admissions and probes share no thread and no connection with the watches and the controller, so
+//! a large list or a burst of work there does not delay a user's write. There is only one thread,
+//! so that a request never waits for another to wake.
 
 use std::{
     io::{self, ErrorKind},
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
 };
 
+use axum::Router;
 use tokio::{
     net::TcpListener,
     runtime::{Builder, Handle, Runtime},
     task::JoinSet,
 };
+use tokio_rustls::TlsAcceptor;
 
-use super::server::Server;
+use super::{connections::Server, shutdown::Shutdown};
 use crate::{
     cluster::{api::Api, connection::Connection},
-    ops::Result,
+    ops::{Result, metrics::Metrics},
 };
 
-pub struct Front {
+/// The servers of the webhook and of the probes, on a runtime of their own.
+pub struct Listeners {
     handle: Handle,
     runtime: Option<Runtime>,
     servers: JoinSet<()>,
+    metrics: Arc<Metrics>,
+    shutdown: Shutdown,
 }
 
-impl Front {
-    pub fn start() -> io::Result<Self> {
+impl Listeners {
+    pub fn new(metrics: Arc<Metrics>, shutdown: Shutdown) -> io::Result<Self> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("webhook")
@@ -38,10 +44,12 @@ impl Front {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             servers: JoinSet::new(),
+            metrics,
+            shutdown,
         })
     }
 
-    /// A client or a socket belongs to the thread that made it.
+    /// Makes the webhook's API client. A client's tasks run on the runtime that made it.
     pub async fn connect(&self, connection: Connection) -> Result<Api> {
         self.handle.spawn(async move { connection.connect().await }).await?
     }
@@ -64,19 +72,24 @@ impl Front {
         })
     }
 
-    pub fn serve(&mut self, server: Server, listener: TcpListener) {
+    pub fn serve(&mut self, listener: TcpListener, routes: Router, tls: Option<TlsAcceptor>) {
+        let server =
+            Server { routes, tls, metrics: self.metrics.clone(), shutdown: self.shutdown.clone() };
         self.servers.spawn_on(server.run(listener), &self.handle);
     }
 
-    /// Returns when every server has stopped.
-    pub async fn closed(&mut self) {
+    /// Closes the ports, and returns when the requests in flight have been answered.
+    pub async fn close(&mut self) {
+        self.shutdown.closing.cancel();
         while self.servers.join_next().await.is_some() {}
     }
 }
 
-impl Drop for Front {
+impl Drop for Listeners {
     /// Dropping a runtime waits for it, which is not allowed inside another.
     fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

@@ -1,6 +1,6 @@
-//! The accept loop of both ports. It bounds connections and cuts off clients that dawdle.
+//! The accept loop of both ports. It bounds connections and closes those that are too slow.
 //!
-//! At the bound, the connection that has been quiet longest makes way. Refusing the newcomer would
+//! At the bound, the connection that has been quiet longest is closed. Refusing the new one would
 //! let any pod lock out the API server and the kubelet's probes by holding connections open.
 
 use std::{
@@ -28,6 +28,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::shutdown::Shutdown;
 use crate::ops::metrics::Metrics;
 
 /// Each API server keeps up to 25 idle, and opens one more for each write in flight.
@@ -37,45 +38,49 @@ const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Above the API server's 90 s, so that it never sends a review into a connection being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const READ_BUFFER: usize = 64 << 10;
-/// Lets a client finish sending a refused body. Closing on unread data would reset the answer away.
+/// Lets a client finish sending a refused body. Closing with unread data would reset the
+/// connection, and the client would lose the answer.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// An HTTP server for one port.
 #[derive(Clone)]
 pub struct Server {
     pub routes: Router,
     /// `None` for plain HTTP.
     pub tls: Option<TlsAcceptor>,
     pub metrics: Arc<Metrics>,
-    /// Keep answering, but ask each client to reconnect, which takes it to another replica.
-    pub draining: CancellationToken,
-    pub stop: CancellationToken,
+    pub shutdown: Shutdown,
 }
 
 /// What the accept loop knows of an open connection.
 struct Caller {
     /// When it connected, or last finished the head of a request.
-    heard: Mutex<Instant>,
-    has_asked: AtomicBool,
+    last_active: Mutex<Instant>,
+    has_sent_request: AtomicBool,
     evicted: CancellationToken,
 }
 
 impl Caller {
     fn new() -> Self {
-        let heard = Mutex::new(Instant::now());
-        Self { heard, has_asked: AtomicBool::new(false), evicted: CancellationToken::new() }
+        let last_active = Mutex::new(Instant::now());
+        Self {
+            last_active,
+            has_sent_request: AtomicBool::new(false),
+            evicted: CancellationToken::new(),
+        }
     }
 
-    fn asks(&self) {
-        *self.heard.lock() = Instant::now();
-        self.has_asked.store(true, Ordering::Relaxed);
+    fn note_request(&self) {
+        *self.last_active.lock() = Instant::now();
+        self.has_sent_request.store(true, Ordering::Relaxed);
     }
 
     /// Returns when the next request is overdue, whether the caller is slow to write or to read.
-    async fn falls_silent(&self) {
+    async fn timed_out(&self) {
         loop {
-            let has_asked = self.has_asked.load(Ordering::Relaxed);
-            let patience = if has_asked { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
-            let deadline = *self.heard.lock() + patience;
+            let has_sent_request = self.has_sent_request.load(Ordering::Relaxed);
+            let limit = if has_sent_request { IDLE_TIMEOUT } else { FIRST_REQUEST_TIMEOUT };
+            let deadline = *self.last_active.lock() + limit;
             if deadline <= Instant::now() {
                 return;
             }
@@ -88,7 +93,9 @@ impl Server {
     /// Returns once told to stop, when the requests in flight have been answered.
     pub async fn run(self, listener: TcpListener) {
         let (connections, mut callers) = (TaskTracker::new(), Vec::new());
-        while let Some(accepted) = self.stop.run_until_cancelled(listener.accept()).await {
+        while let Some(accepted) =
+            self.shutdown.closing.run_until_cancelled(listener.accept()).await
+        {
             match accepted {
                 Ok((stream, _)) => {
                     self.make_room(&mut callers);
@@ -114,7 +121,7 @@ impl Server {
         callers.retain(|caller| caller.upgrade().is_some_and(|open| !open.evicted.is_cancelled()));
         if callers.len() >= MAX_CONNECTIONS
             && let Some(quietest) =
-                callers.iter().filter_map(Weak::upgrade).min_by_key(|open| *open.heard.lock())
+                callers.iter().filter_map(Weak::upgrade).min_by_key(|open| *open.last_active.lock())
         {
             quietest.evicted.cancel();
             self.count_dropped("too-many");
@@ -137,10 +144,11 @@ impl Server {
     async fn serve(&self, mut stream: impl AsyncRead + AsyncWrite + Unpin, caller: &Caller) {
         let routes = TowerToHyperService::new(self.routes.clone());
         let service = service_fn(|request| {
-            caller.asks();
-            let (response, draining) = (routes.call(request), self.draining.clone());
+            caller.note_request();
+            let (response, draining) = (routes.call(request), self.shutdown.requested.clone());
             async move {
                 response.await.map(|mut response| {
+                    // The client reconnects, which takes it to another replica.
                     if draining.is_cancelled() {
                         response
                             .headers_mut()
@@ -156,12 +164,12 @@ impl Server {
             let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
             tokio::select! {
                 _ = connection.as_mut() => {}
-                () = caller.falls_silent() => {
-                    if !caller.has_asked.load(Ordering::Relaxed) {
+                () = caller.timed_out() => {
+                    if !caller.has_sent_request.load(Ordering::Relaxed) {
                         return self.count_dropped("too-slow");
                     }
                 }
-                () = self.stop.cancelled() => {
+                () = self.shutdown.closing.cancelled() => {
                     connection.as_mut().graceful_shutdown();
                     _ = timeout(HANDSHAKE_TIMEOUT, connection).await;
                     return;

@@ -1,0 +1,93 @@
+//! Runs the watches and the controller, from the end of start-up until shutdown.
+
+use std::time::Duration;
+
+use tokio::{task::JoinSet, time::timeout};
+
+use super::{
+    Process,
+    startup::{Started, await_registration},
+};
+use crate::{
+    cluster::{events, feeds::Feeds, lease::Election, reader::Reader, watch::Watcher},
+    controller::Controller,
+    ops::{Result, notify},
+    reload,
+};
+
+/// How long shutdown waits for the last Events and notifications to be sent.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+impl Process {
+    /// Returns when the ports may close.
+    pub(super) async fn control(&mut self, Started { key, address }: Started) -> Result<()> {
+        let Self { args, policy, watcher, readiness, shutdown, .. } = self;
+        let Watcher { api, metrics, .. } = watcher.clone();
+        Feeds {
+            watcher,
+            index: &self.index,
+            kinds: &self.kinds,
+            policy,
+            key: &key,
+            installation: &args.name,
+        }
+        .spawn(&mut self.background);
+
+        let (events, outbox) = events::channel();
+        let mut deliveries = JoinSet::new();
+        deliveries.spawn(outbox.deliver(api.clone(), metrics.clone()));
+        let notifier = args.notify_url()?.map(|url| {
+            let (notifier, outbox) =
+                notify::channel(url, args.pacing.notify_format, metrics.clone());
+            deliveries.spawn(outbox.deliver());
+            notifier
+        });
+        let options = reload::Options {
+            helper_image: args.reload.helper_image.clone().filter(|image| !image.is_empty()),
+            kubelet_period: args.reload.kubelet_period,
+            patience: args.pacing.rollout_timeout,
+        };
+        let controller = Controller {
+            api: api.clone(),
+            index: self.index.clone(),
+            reader: Reader::new(api.clone()),
+            key,
+            policy: policy.clone(),
+            reload: reload::Context::new(api.clone(), metrics.clone(), options),
+            metrics,
+            events,
+            notifier,
+            observe: args.observe,
+        };
+        let election = Election {
+            api: api.clone(),
+            namespace: policy.own_namespace.clone(),
+            name: args.name.clone(),
+            identity: format!("{}_{address}", gethostname::gethostname().to_string_lossy()),
+            duration: args.tuning.lease_duration,
+        };
+
+        let stop = &shutdown.requested;
+        let control = async {
+            // The controller's own writes have to pass through the webhook.
+            if !args.observe
+                && let Some(url) = &args.url
+            {
+                stop.run_until_cancelled(await_registration(&api, &args.name, &url.origin)).await;
+            }
+            readiness.set(!stop.is_cancelled());
+            if args.observe {
+                controller.run(stop).await;
+            } else {
+                controller.run_elected(&election, stop).await;
+            }
+            drop(controller);
+            _ = timeout(FLUSH_TIMEOUT, deliveries.join_all()).await;
+        };
+        let drain = shutdown.drain(readiness, args.shutdown_delay());
+        tokio::select! {
+            _ = async { tokio::join!(control, drain) } => Ok(()),
+            Some(Err(error)) = self.background.join_next() => Err(format!("a watch crashed: {error}").into()),
+        }
+    }
+}
