@@ -9,11 +9,12 @@ use jiff::Timestamp;
 
 use super::{
     Name,
+    delivery::{Delivery, deliveries},
     digest::{Digest, Hash, Key, Tag},
     pattern::Pattern,
     peers::Follow,
     references::Keys,
-    source::{CERTIFICATE_KEY, Sighting, Source, Sources},
+    source::{CERTIFICATE_KEY, Sighting, Source, Sources, is_helm_release},
     source_id::{SourceId, SourceKind},
     text::listed,
     tracking::{Selection, Want},
@@ -32,6 +33,16 @@ impl Coverage {
         match self {
             Self::Only(tags) => tags.contains(&key),
             Self::Except(tags) => !tags.contains(&key),
+        }
+    }
+
+    /// This coverage with `keys` covered, or with them left out.
+    pub fn with(&self, keys: &BTreeSet<Tag>, covered: bool) -> Self {
+        match self {
+            Self::Only(tags) if covered => Self::Only(tags | keys),
+            Self::Only(tags) => Self::Only(tags - keys),
+            Self::Except(tags) if covered => Self::Except(tags - keys),
+            Self::Except(tags) => Self::Except(tags | keys),
         }
     }
 
@@ -59,16 +70,41 @@ pub enum Reading {
     Ignored,
 }
 
+/// The keys of one source, or of all that match a glob, and which of them count.
 #[derive(Clone, Debug)]
 pub struct Data {
     pub items: Vec<Item>,
     pub coverage: Coverage,
+    /// Keys that are selected but that no container gets. `coverage` leaves them out.
+    pub unread: BTreeSet<Tag>,
+    /// For a ConfigMap in which a move to or from `binaryData` changes the pods' variables.
+    pub variables: Option<Box<Variables>>,
+    /// For a glob.
+    pub matches: Option<Box<Matches>>,
     /// The names behind tags, for Events. `None` for a glob, which is one digest and no more.
     pub names: Option<BTreeMap<Tag, Name>>,
     pub immutable: bool,
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
     pub sighting: Option<Sighting>,
+}
+
+/// The keys of a ConfigMap that are selected as variables.
+#[derive(Clone, Debug)]
+pub struct Variables {
+    pub set: BTreeSet<Tag>,
+    /// These are in `binaryData`, and so set nothing.
+    pub binary: BTreeSet<Tag>,
+}
+
+/// The sources that a glob matches, by tag.
+#[derive(Clone, Debug, Default)]
+pub struct Matches {
+    pub present: BTreeSet<Tag>,
+    /// Those that the pods refer to and cannot start without, present or not.
+    pub required: BTreeSet<Tag>,
+    /// Those that the pods refer to and can start without, present or not.
+    pub optional: BTreeSet<Tag>,
 }
 
 impl Data {
@@ -91,6 +127,8 @@ pub struct Missing {
     pub source: SourceId,
     /// Empty if the whole source is absent.
     pub keys: Vec<Name>,
+    /// One of the keys is needed as a variable, and is in `binaryData`.
+    pub is_binary: bool,
 }
 
 impl fmt::Display for Missing {
@@ -99,10 +137,15 @@ impl fmt::Display for Missing {
             0 => write!(f, "{}", self.source),
             1 => write!(f, "key {} of {}", self.keys[0], self.source),
             _ => write!(f, "keys {} of {}", listed(&self.keys), self.source),
+        }?;
+        if self.is_binary {
+            f.write_str(" (env does not read binaryData)")?;
         }
+        Ok(())
     }
 }
 
+/// What a pod of one workload would be given if it started now.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub key_id: Tag,
@@ -116,28 +159,38 @@ impl Config {
         let observer = Observer { key, namespace, selection };
         let mut config =
             Self { key_id: key.id(namespace), readings: BTreeMap::new(), missing: Vec::new() };
+        let deliveries = deliveries(&selection.references, sources, |id, key| {
+            let source = &sources[id];
+            is_followed(selection, id, Some(source))
+                && !observer.ignored_keys(id, source).any(|ignored| ignored == key)
+        });
+        let (opaque, nothing) = (Source::opaque(), Delivery::default());
         for (id, want) in &selection.named {
-            let source = sources.get(id).map(|source| &**source);
-            let missing = missing(id, want, source);
-            let is_followed = match want.follow {
-                Follow::All => true,
-                // One that is gone for now may come back with its mark.
-                Follow::Matching => {
-                    source.map_or(missing.is_some(), |source| source.settings.matched)
+            // The cache has no Helm releases, and must come to the same result as an uncached read.
+            let source = match sources.get(id) {
+                None if is_helm_release(id) => Some(&opaque),
+                Some(source)
+                    if source.unwatched && !is_helm_release(id) && want.needs.is_none() =>
+                {
+                    None
                 }
-                Follow::None => false,
+                source => source.map(|source| &**source),
             };
-            let reading = if !is_followed
-                || selection.ignores(id)
-                || source.is_some_and(Source::is_ignored)
-            {
+            let missing = missing(id, want, source);
+            let reading = if !is_followed(selection, id, source) {
                 Reading::Ignored
             } else if missing.is_some()
                 || (source.is_none() && id.kind == SourceKind::ProviderClass)
             {
                 Reading::Missing
             } else {
-                Reading::Data(observer.named(id, &want.keys, source.unwrap_or(&Source::default())))
+                let delivery = deliveries.get(id).unwrap_or(&nothing);
+                Reading::Data(observer.named(
+                    id,
+                    want,
+                    source.unwrap_or(&Source::default()),
+                    delivery,
+                ))
             };
             // Ignored or not, new pods cannot start without it.
             config.missing.extend(missing);
@@ -152,13 +205,27 @@ impl Config {
     }
 }
 
+fn is_followed(selection: &Selection, id: &SourceId, source: Option<&Source>) -> bool {
+    let want = &selection.named[id];
+    let is_chosen = match want.follow {
+        Follow::All => true,
+        // One that is gone for now may come back with its mark.
+        Follow::Matching => source.map_or(want.needs.is_some(), |source| source.settings.matched),
+        Follow::None => false,
+    };
+    is_chosen && !selection.ignores(id) && !source.is_some_and(Source::is_ignored)
+}
+
 fn missing(id: &SourceId, want: &Want, source: Option<&Source>) -> Option<Missing> {
     let needed = want.needs.as_ref()?.named();
     let Some(source) = source else {
-        return Some(Missing { source: id.clone(), keys: Vec::new() });
+        return Some(Missing { source: id.clone(), keys: Vec::new(), is_binary: false });
     };
-    let keys: Vec<Name> = needed.iter().filter(|key| !source.has(key)).cloned().collect();
-    (!keys.is_empty()).then(|| Missing { source: id.clone(), keys })
+    let is_withheld = |key: &Name| want.needs_as_env.contains(key) && source.is_binary(key);
+    let keys: Vec<Name> =
+        needed.iter().filter(|key| !source.has(key) || is_withheld(key)).cloned().collect();
+    let is_binary = keys.iter().any(is_withheld);
+    (!keys.is_empty()).then(|| Missing { source: id.clone(), keys, is_binary })
 }
 
 struct Observer<'a> {
@@ -168,17 +235,32 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    fn named(&self, id: &SourceId, keys: &Keys, source: &Source) -> Data {
+    fn named(&self, id: &SourceId, want: &Want, source: &Source, delivery: &Delivery) -> Data {
+        let keys = &want.keys;
         let items: Vec<Item> = source.keys.iter().map(|entry| self.item(id, entry, None)).collect();
         let spelled: BTreeMap<Tag, Name> =
             keys.named().iter().map(|name| (self.tag(id, name), name.clone())).collect();
         let ignored = self.ignored(id, source);
-        let coverage = match keys {
+        let selected = match keys {
             Keys::All => Coverage::Except(ignored),
             Keys::Only(_) => Coverage::Only(
                 spelled.keys().filter(|tag| !ignored.contains(tag)).copied().collect(),
             ),
         };
+        let tags_where = |holds: &dyn Fn(&str) -> bool| -> BTreeSet<Tag> {
+            let found = items.iter().zip(&source.keys).filter(|(_, (name, _))| holds(name));
+            found.map(|(item, _)| item.tag).filter(|tag| selected.has(*tag)).collect()
+        };
+        let unread = tags_where(&|key| {
+            !(want.watched.contains(key)
+                || delivery.files.contains(key)
+                || delivery.variables.contains(key))
+        });
+        let variables = (id.kind == SourceKind::ConfigMap && want.has_optional_env).then(|| {
+            let set = tags_where(&|key| delivery.variables.contains(key));
+            Box::new(Variables { set, binary: tags_where(&|key| delivery.binary.contains(key)) })
+        });
+        let coverage = selected.with(&unread, false);
         let mut names = spelled;
         names.extend(
             items.iter().zip(&source.keys).map(|(item, (name, _))| (item.tag, name.clone())),
@@ -187,6 +269,9 @@ impl Observer<'_> {
         Data {
             items,
             coverage,
+            unread,
+            variables,
+            matches: None,
             names: Some(names),
             immutable: source.immutable,
             expires,
@@ -197,12 +282,22 @@ impl Observer<'_> {
     fn glob(&self, glob: &Pattern, sources: &Sources) -> Data {
         let (keys, mut items, mut ignored) = (glob.keys(), Vec::new(), BTreeSet::new());
         let mut expires = Vec::new();
+        let mut matches = Matches::default();
+        for id in self.selection.references.iter().map(|r| &r.source).filter(|id| glob.matches(id))
+        {
+            let tag = self.key.source_tag(self.namespace, id);
+            match self.selection.named[id].needs {
+                Some(_) => matches.required.insert(tag),
+                None => matches.optional.insert(tag),
+            };
+        }
         // A class comes and goes with its pods, so it counts only where it is named or mounted.
         let is_stored = |source: &Source| !source.opaque && source.sighting.is_none();
         for (id, source) in
             sources.iter().filter(|(id, source)| glob.matches(id) && is_stored(source))
         {
             let tag = self.key.source_tag(self.namespace, id);
+            matches.present.insert(tag);
             let chosen = source.keys.iter().filter(|(name, _)| keys.contains(name));
             items.extend(chosen.map(|entry| self.item(id, entry, Some(tag))));
             if source.is_ignored() || self.selection.ignores(id) {
@@ -216,6 +311,9 @@ impl Observer<'_> {
         Data {
             items,
             coverage: Coverage::Except(ignored),
+            unread: BTreeSet::new(),
+            variables: None,
+            matches: Some(Box::new(matches)),
             names: None,
             immutable: false,
             expires,
@@ -224,8 +322,15 @@ impl Observer<'_> {
     }
 
     fn ignored(&self, id: &SourceId, source: &Source) -> BTreeSet<Tag> {
-        let names = self.selection.ignored_keys(id).chain(&source.settings.ignored_keys);
-        names.map(|name| self.tag(id, name)).collect()
+        self.ignored_keys(id, source).map(|name| self.tag(id, name)).collect()
+    }
+
+    fn ignored_keys<'a>(
+        &'a self,
+        id: &'a SourceId,
+        source: &'a Source,
+    ) -> impl Iterator<Item = &'a Name> {
+        self.selection.ignored_keys(id).chain(&source.settings.ignored_keys)
     }
 
     fn item(&self, id: &SourceId, (name, digest): &(Name, Digest), source: Option<Tag>) -> Item {

@@ -72,15 +72,25 @@ pub fn with_records(mut object: Value, records: &Records) -> Value {
     object
 }
 
-/// From `("configmap/a", "x=1 y=2")`.
+/// From `("configmap/a", "x=1 y=2")`. A key written `!z` is in `binaryData`.
 pub fn sources(contents: &[(&str, &str)]) -> Sources {
     let source = |&(name, data): &(&str, &str)| {
         let id = id(name);
         let pairs = data.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+        let binary: std::collections::BTreeSet<_> =
+            pairs.clone().filter_map(|(k, _)| Some(k.strip_prefix('!')?.into())).collect();
+        let pairs = pairs.map(|(k, v)| (k.trim_start_matches('!'), v));
         let mut keys: Vec<_> =
             pairs.map(|(k, v)| (k.into(), key().digest(NAMESPACE, &id, k, v.as_bytes()))).collect();
         keys.sort();
-        (id, Arc::new(Source { keys: keys.into(), ..Source::default() }))
+        (
+            id,
+            Arc::new(Source {
+                keys: keys.into(),
+                binary: binary.into_iter().collect(),
+                ..Source::default()
+            }),
+        )
     };
     contents.iter().map(source).collect()
 }

@@ -7,6 +7,7 @@ pub mod brake;
 pub mod certificate;
 pub mod config;
 pub mod csi;
+mod delivery;
 pub mod digest;
 pub mod disruption_budget;
 pub mod json;

@@ -1,6 +1,9 @@
 //! The ways in which a pod reads sources, taken from its spec.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 
@@ -70,6 +73,35 @@ pub struct Reference {
     pub sees: Keys,
     /// `None` if optional. Otherwise the pod cannot start without the source and these keys.
     pub needs: Option<Box<[Name]>>,
+    /// `None` if nothing can replace its keys.
+    pub placement: Option<Box<Placement>>,
+}
+
+/// The variables or files that a reference's keys become, where others can have the same names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Placement {
+    /// Shared by the references that fill one environment or one volume. The last one wins.
+    pub scope: usize,
+    prefix: Name,
+    /// Keys with their paths, sorted. Empty if each key is its own name.
+    items: Box<[(Name, Name)]>,
+    /// The names that the pod spec itself fills afterwards, sorted.
+    replaced: Arc<[Name]>,
+}
+
+impl Placement {
+    /// The names under which `key` arrives, unless another source replaces it.
+    pub fn names_of(&self, key: &str) -> Vec<Name> {
+        let mut names: Vec<Name> = if self.items.is_empty() {
+            vec![format!("{}{key}", self.prefix).into()]
+        } else {
+            let first = self.items.partition_point(|(item, _)| item.as_str() < key);
+            let items = self.items[first..].iter().take_while(|(item, _)| item == key);
+            items.map(|(_, path)| path.clone()).collect()
+        };
+        names.retain(|name| self.replaced.binary_search(name).is_err());
+        names
+    }
 }
 
 /// Every reference of a pod spec, in a stable order.
@@ -80,8 +112,9 @@ pub fn references(pod: &Value) -> Box<[Reference]> {
     for container in [&pod["initContainers"], &pod["containers"]].into_iter().flat_map(Value::items)
     {
         let name = container["name"].text();
-        from_env(container, name, &mut found);
-        from_env_from(container, name, &mut found);
+        let env = Env::of(container);
+        from_env(container, name, &env, &mut found);
+        from_env_from(container, name, &env, &mut found);
         for mount in container["volumeMounts"].items() {
             if let Some(volume) = volumes.get(mount["name"].text()) {
                 from_mount(volume, mount, name, &mut found);
@@ -93,10 +126,40 @@ pub fn references(pod: &Value) -> Box<[Reference]> {
     found.into()
 }
 
+/// Which values a container's `env` replaces before anything has read them.
+struct Env<'a> {
+    /// The entries, by position, that a later one replaces.
+    replaced: BTreeSet<usize>,
+    /// The variables whose value from `envFrom` is replaced.
+    overrides: BTreeSet<&'a str>,
+}
+
+impl<'a> Env<'a> {
+    fn of(container: &'a Value) -> Self {
+        let mut env = Self { replaced: BTreeSet::new(), overrides: BTreeSet::new() };
+        // Backwards, so that `overrides` holds what is set later and not expanded until then.
+        for (position, variable) in container["env"].items().iter().enumerate().rev() {
+            let name = variable["name"].text();
+            if env.overrides.contains(name) {
+                env.replaced.insert(position);
+            }
+            // The kubelet skips an optional entry whose key is absent.
+            let mut selectors = variable["valueFrom"].as_object().into_iter().flatten();
+            if !name.is_empty() && !selectors.any(|(_, selector)| selector["optional"].is_true()) {
+                env.overrides.insert(name);
+            }
+            for rest in variable["value"].text().split("$(").skip(1) {
+                env.overrides.remove(rest.split_once(')').map_or(rest, |(expanded, _)| expanded));
+            }
+        }
+        env
+    }
+}
+
 /// One reference for all the variables that a container takes from one source.
-fn from_env(container: &Value, name: &str, found: &mut Vec<Reference>) {
-    let mut keys: BTreeMap<(SourceId, bool), Vec<&str>> = BTreeMap::new();
-    for variable in container["env"].items() {
+fn from_env(container: &Value, name: &str, env: &Env, found: &mut Vec<Reference>) {
+    let mut keys: BTreeMap<(SourceId, bool), Vec<(usize, &str)>> = BTreeMap::new();
+    for (position, variable) in container["env"].items().iter().enumerate() {
         for (field, kind) in
             [("configMapKeyRef", SourceKind::ConfigMap), ("secretKeyRef", SourceKind::Secret)]
         {
@@ -104,19 +167,29 @@ fn from_env(container: &Value, name: &str, found: &mut Vec<Reference>) {
             if selector.is_object() {
                 let source = SourceId::new(kind, selector["name"].text());
                 let optional = selector["optional"].is_true();
-                keys.entry((source, optional)).or_default().push(selector["key"].text());
+                let key = selector["key"].text();
+                keys.entry((source, optional)).or_default().push((position, key));
             }
         }
     }
-    found.extend(keys.into_iter().map(|((source, optional), keys)| {
-        let sees = Keys::only(keys);
-        let needs = (!optional).then(|| sees.named().into());
-        Reference { source, container: name.into(), access: Access::Env, sees, needs }
-    }));
+    for ((source, optional), keys) in keys {
+        let kept = keys.iter().filter(|(position, _)| !env.replaced.contains(position));
+        found.push(Reference {
+            source,
+            container: name.into(),
+            access: Access::Env,
+            sees: Keys::only(kept.map(|(_, key)| *key)),
+            needs: (!optional).then(|| Keys::only(keys.iter().map(|(_, key)| *key)).named().into()),
+            placement: None,
+        });
+    }
 }
 
-fn from_env_from(container: &Value, name: &str, found: &mut Vec<Reference>) {
-    for entry in container["envFrom"].items() {
+fn from_env_from(container: &Value, name: &str, env: &Env, found: &mut Vec<Reference>) {
+    let (entries, scope) = (container["envFrom"].items(), found.len());
+    let replaced: Arc<[Name]> = env.overrides.iter().copied().map(Name::from).collect();
+    let is_contested = entries.len() > 1 || !replaced.is_empty();
+    for entry in entries {
         for (field, kind) in
             [("configMapRef", SourceKind::ConfigMap), ("secretRef", SourceKind::Secret)]
         {
@@ -127,23 +200,40 @@ fn from_env_from(container: &Value, name: &str, found: &mut Vec<Reference>) {
                     access: Access::Env,
                     sees: Keys::All,
                     needs: (!entry[field]["optional"].is_true()).then(Box::default),
+                    placement: is_contested.then(|| {
+                        let (prefix, replaced) = (entry["prefix"].text().into(), replaced.clone());
+                        Box::new(Placement { scope, prefix, items: Box::default(), replaced })
+                    }),
                 });
             }
         }
     }
 }
 
+/// The paths of tokens and downward API files, each with the position of its projection.
+fn generated_paths(projections: &[Value]) -> BTreeMap<&str, usize> {
+    let mut paths = BTreeMap::new();
+    for (position, part) in projections.iter().enumerate() {
+        let files =
+            part["downwardAPI"]["items"].items().iter().chain([&part["serviceAccountToken"]]);
+        paths.extend(files.filter_map(|file| Some((file["path"].as_str()?, position))));
+    }
+    paths
+}
+
 fn from_mount(volume: &Value, mount: &Value, container: &str, found: &mut Vec<Reference>) {
     let direct = [
-        (SourceKind::ConfigMap, &volume["configMap"], "name"),
-        (SourceKind::Secret, &volume["secret"], "secretName"),
+        (0, SourceKind::ConfigMap, &volume["configMap"], "name"),
+        (0, SourceKind::Secret, &volume["secret"], "secretName"),
     ];
-    let projected = volume["projected"]["sources"].items().iter().flat_map(|part| {
+    let projections = volume["projected"]["sources"].items();
+    let projected = projections.iter().enumerate().flat_map(|(position, part)| {
         [
-            (SourceKind::ConfigMap, &part["configMap"], "name"),
-            (SourceKind::Secret, &part["secret"], "name"),
+            (position, SourceKind::ConfigMap, &part["configMap"], "name"),
+            (position, SourceKind::Secret, &part["secret"], "name"),
         ]
     });
+    let (generated, scope) = (generated_paths(projections), found.len());
     let is_partial =
         !(mount["subPath"].text().is_empty() && mount["subPathExpr"].text().is_empty());
     // The kubelet's `..data` link leads to the same files as the volume's root.
@@ -161,9 +251,10 @@ fn from_mount(volume: &Value, mount: &Value, container: &str, found: &mut Vec<Re
             access,
             sees: Keys::All,
             needs: None,
+            placement: None,
         });
     }
-    for (kind, part, name_field) in direct.into_iter().chain(projected) {
+    for (position, kind, part, name_field) in direct.into_iter().chain(projected) {
         if !part.is_object() {
             continue;
         }
@@ -180,7 +271,16 @@ fn from_mount(volume: &Value, mount: &Value, container: &str, found: &mut Vec<Re
                     .map(|item| item["key"].text()),
             ),
         };
+        let placement = (projections.len() > 1).then(|| {
+            let file = |item: &Value| (item["key"].text().into(), item["path"].text().into());
+            let mut items: Box<[(Name, Name)]> = items.iter().map(file).collect();
+            items.sort();
+            let later = generated.iter().filter(|(_, writer)| **writer > position);
+            let replaced = later.map(|(path, _)| Name::from(*path)).collect();
+            Box::new(Placement { scope, prefix: Name::default(), items, replaced })
+        });
         found.push(Reference {
+            placement,
             source: SourceId::new(kind, part[name_field].text()),
             container: container.into(),
             access,

@@ -149,7 +149,7 @@ fn the_event_and_the_status_name_the_source_and_the_key_and_nothing_shows_the_va
 fn every_rollout_gets_an_event_of_its_own() {
     let ns = namespace();
     let sources = ["a", "b"].map(|name| ns.config_map(name, &[("key", "1")]));
-    let web = ns.create(deployment("web").env_from("configmap/a").env_from("configmap/b"));
+    let web = ns.create(deployment("web").env_from("configmap/a").volume("configmap/b"));
 
     for (count, source) in (1..).zip(&sources) {
         source.set("key", "2");

@@ -125,7 +125,7 @@ fn an_immutable_source_made_again_with_other_data_rolls_once_with_a_warning() {
 }
 
 #[test]
-fn a_mounted_token_secret_is_not_watched_and_not_taken_for_missing() {
+fn a_mounted_token_secret_is_not_config_and_not_taken_for_missing() {
     let ns = namespace();
     let token = secret("token", &[("token", "1")])
         .annotation("kubernetes.io/service-account.name", "default");
@@ -139,6 +139,6 @@ fn a_mounted_token_secret_is_not_watched_and_not_taken_for_missing() {
     assert!(web.events().iter().all(|event| !event.is_warning), "{:?}", web.events());
     let mut feeds = Restamp::shared(RESTAMP).requests();
     feeds.retain(|request| request.resource == "secrets" && request.namespace.is_empty());
-    let filters = |uri: &str| uri.contains("service-account-token") && uri.contains("release.v1");
+    let filters = |uri: &str| uri.contains("release.v1");
     assert!(!feeds.is_empty() && feeds.iter().all(|feed| filters(&feed.uri)), "{feeds:?}");
 }

@@ -1,6 +1,6 @@
 //! Which ways of reading a source count, and for which keys.
 
-use restamp_testkit::{Manifest, Workload, daemon_set, deployment, json, stateful_set};
+use restamp_testkit::{Manifest, Workload, daemon_set, deployment, json, secret, stateful_set};
 
 use crate::namespace;
 
@@ -143,4 +143,78 @@ fn a_workload_with_hundreds_of_sources_keeps_a_small_ledger_and_still_rolls_once
     config.set("key", "2");
 
     ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn keys_that_no_container_gets_roll_nothing() {
+    let ns = namespace();
+    let base = ns.config_map("base", &[("fixed", "1"), ("shared", "1"), ("moves", "hi")]);
+    ns.config_map("overlay", &[("shared", "9")]);
+    let web = deployment("web").env_from("configmap/base").env_from("configmap/overlay");
+    let web = ns.create(web.container(json!({"env": [{"name": "fixed", "value": "x"}]})));
+
+    base.patch(json!({"data": {"fixed": "2", "shared": "2"}, "binaryData": {"logo": "/w=="}}));
+    ns.expect_rollouts(&[(&web, 0)]);
+
+    base.patch(json!({"data": {"moves": null}, "binaryData": {"moves": "aGk="}}));
+    ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn a_needed_variable_that_moves_to_binary_data_is_held_as_missing() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("key", "1")]);
+    let web = ns.create(deployment("web").env_key("configmap/app", "key"));
+
+    config.patch(json!({"data": null, "binaryData": {"key": "aGk="}}));
+
+    assert!(web.wait_for_event("SourceMissing").message.contains("binaryData"));
+    ns.expect_rollouts(&[(&web, 0)]);
+}
+
+#[test]
+fn a_new_hashed_name_under_a_pattern_costs_one_rollout_with_its_prune() {
+    for (setting, pattern) in [
+        ("restamp.dev/watch", "configmap/cfg-*"),
+        ("configmap.reloader.stakater.com/reload", "cfg-.*"),
+    ] {
+        let ns = namespace();
+        let old = ns.config_map("cfg-1", &[("key", "1")]);
+        let web = deployment("web").env_from("configmap/cfg-1").annotation(setting, pattern);
+        let web = ns.create(web);
+
+        let new = ns.config_map("cfg-2", &[("key", "2")]);
+        ns.expect_rollouts(&[(&web, 0)]);
+        let release = deployment("web").env_from("configmap/cfg-2");
+        web.patch(json!({"spec": release["spec"]}));
+        old.delete();
+        ns.expect_rollouts(&[(&web, 1)]);
+
+        new.set("key", "3");
+        ns.expect_rollouts(&[(&web, 2)]);
+    }
+}
+
+#[test]
+fn a_token_or_helm_secret_keeps_no_other_change_from_rolling() {
+    let ns = namespace();
+    let config = ns.config_map("app", &[("key", "1")]);
+    let mut readers = Vec::new();
+    for (name, secret_type) in [
+        ("token", "kubernetes.io/service-account-token"),
+        ("sh.helm.release.v1.web.v1", "helm.sh/release.v1"),
+        ("renamed-release", "helm.sh/release.v1"),
+    ] {
+        let source = secret(name, &[("k", "1")]).merge(json!({"type": secret_type}));
+        ns.create_source(source.annotation("kubernetes.io/service-account.name", "default"));
+        let source = format!("secret/{name}");
+        let reader = |how| deployment(&format!("{how}-{}", &name[..2])).env_from("configmap/app");
+        readers.push(ns.create(reader("optional").env_from(&format!("{source}?"))));
+        readers.push(ns.create(reader("required").env_from(&source)));
+        readers.push(ns.create(reader("watching").annotation("restamp.dev/watch", &source)));
+    }
+
+    config.set("key", "2");
+
+    ns.expect_rollouts(&readers.iter().map(|reader| (reader, 1)).collect::<Vec<_>>());
 }

@@ -46,7 +46,7 @@ fn assert_rolls_for(ns: &Namespace, cases: &[(Manifest, &[&str])]) {
 
     let mut counts = vec![0; cases.len()];
     for source in &sources {
-        source.set("value", "changed");
+        source.set(source.name(), "changed");
         for (count, (_, causes)) in counts.iter_mut().zip(cases) {
             *count += u64::from(causes.contains(&source.name()));
         }

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::Change;
+use super::{
+    Change,
+    members::{self, Members},
+};
 use crate::model::{
     Name,
     config::{Coverage, Data, Item, Reading},
@@ -26,6 +29,12 @@ pub enum Entry {
 pub struct Given {
     pub digest: Digest,
     pub coverage: Coverage,
+    /// Keys that were selected but that no container got. `coverage` leaves them out.
+    pub unread: BTreeSet<Tag>,
+    /// Keys that would have been variables but for `binaryData`. `None` if that was not recorded.
+    pub binary: Option<BTreeSet<Tag>>,
+    /// For a glob, unless the ledger had no room.
+    pub members: Option<Members>,
     /// One for each covered key, unless the ledger had no room.
     pub marks: Option<BTreeMap<Tag, Mark>>,
     pub immutable: bool,
@@ -43,6 +52,12 @@ impl Entry {
             Reading::Data(data) => Self::Given(Given {
                 digest: data.digest(),
                 coverage: data.coverage.clone(),
+                unread: data.unread.clone(),
+                binary: data.variables.as_ref().map(|variables| variables.binary.clone()),
+                members: data
+                    .matches
+                    .as_ref()
+                    .map(|matches| members::of(data, matches, &data.coverage, |_| true)),
                 marks: data.names.is_some().then(|| marks(data.covered())),
                 immutable: data.immutable,
                 expires: data.expires,
@@ -64,6 +79,30 @@ impl Given {
         })
     }
 
+    /// The keys that became or ceased to be variables by a move between `data` and `binaryData`.
+    fn moved(&self, now: &Data) -> BTreeSet<Tag> {
+        let (Some(before), Some(variables)) = (&self.binary, &now.variables) else {
+            return BTreeSet::new();
+        };
+        let mut lost = &variables.binary - before;
+        // A key that is new in `binaryData` never was a variable.
+        match &self.marks {
+            Some(marks) => lost.retain(|tag| marks.contains_key(tag)),
+            None if self.is_digest_of(now, |item| !lost.contains(&item.tag)) => lost.clear(),
+            None => lost.retain(|tag| self.coverage.has(*tag)),
+        }
+        &lost | &(before & &variables.set)
+    }
+
+    /// Whether the recorded digest is that of the present keys which `count`.
+    fn is_digest_of(&self, now: &Data, count: impl Fn(&Item) -> bool) -> bool {
+        let was_covered = |item: &Item| self.coverage.covers(item) && count(item);
+        // The second test passes when a new key or source arrives already ignored.
+        self.digest == now.digest_where(was_covered)
+            || self.digest
+                == now.digest_where(|item| was_covered(item) && now.coverage.covers(item))
+    }
+
     /// `None` if the data is as given.
     ///
     /// The present is read through the recorded coverage, so a change of selection is no change.
@@ -74,12 +113,8 @@ impl Given {
         {
             return None;
         }
-        let was_covered = |item: &Item| self.coverage.covers(item);
-        // The second test passes when a new key or source arrives already ignored.
-        if self.digest == now.digest_where(was_covered)
-            || self.digest
-                == now.digest_where(|item| was_covered(item) && now.coverage.covers(item))
-        {
+        let moved = self.moved(now);
+        if moved.is_empty() && self.is_digest_of(now, |_| true) {
             return None;
         }
         let mut change = Change {
@@ -89,24 +124,31 @@ impl Given {
             was_immutable: self.immutable,
             ..Change::default()
         };
+        if let (Some(before), Some(matches)) = (&self.members, &now.matches) {
+            change.ids = members::changed(before, &self.coverage, now, matches);
+            return (!change.ids.is_empty()).then_some(change);
+        }
         let (Some(before), Some(names)) = (&self.marks, &now.names) else { return Some(change) };
-        let after = marks(now.items.iter().filter(|item| was_covered(item)));
+        let after = marks(now.items.iter().filter(|item| self.coverage.covers(item)));
         let differing: BTreeSet<Tag> = before
             .keys()
             .chain(after.keys())
             .filter(|tag| before.get(tag) != after.get(tag))
+            .chain(&moved)
             .copied()
             .collect();
         // Marks are short, so two values can share one.
         if differing.is_empty() {
             return Some(change);
         }
-        let counted: Vec<&Tag> = differing.iter().filter(|tag| now.coverage.has(**tag)).collect();
+        let counted: Vec<&Tag> =
+            differing.iter().filter(|tag| now.coverage.has(**tag) || moved.contains(tag)).collect();
         change.keys = counted.iter().filter_map(|tag| names.get(tag).cloned()).collect();
         change.keys.sort();
         change.has_all_keys = change.keys.len() == counted.len();
+        let present = marks(now.covered());
         let id =
-            |tag: &&Tag| Hash::of([&tag.0[..], after.get(tag).map_or(&[][..], |mark| &mark.0)]);
+            |tag: &&Tag| Hash::of([&tag.0[..], present.get(tag).map_or(&[][..], |mark| &mark.0)]);
         change.ids = counted.iter().map(id).collect();
         (!counted.is_empty()).then_some(change)
     }

@@ -1,6 +1,6 @@
 //! The ledger as text, version 1. docs/formats.md describes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use jiff::Timestamp;
@@ -78,6 +78,10 @@ impl Ledger {
             text = wire.text();
         }
         if text.len() > MAX_BYTES {
+            wire.shed_members();
+            text = wire.text();
+        }
+        if text.len() > MAX_BYTES {
             text = Wire { sources: None, folded: Some(self.folded()), ..wire }.text();
         }
         text.into()
@@ -100,7 +104,7 @@ struct Wire {
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum WireEntry {
-    Given(WireGiven),
+    Given(Box<WireGiven>),
     Word(Word),
 }
 
@@ -120,6 +124,12 @@ struct WireGiven {
     except: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     marks: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    unread: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    binary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    members: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     immutable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,6 +175,14 @@ impl Wire {
         }
     }
 
+    fn shed_members(&mut self) {
+        for entry in self.sources.iter_mut().flat_map(BTreeMap::values_mut) {
+            if let WireEntry::Given(given) = entry {
+                given.members = None;
+            }
+        }
+    }
+
     fn into_ledger(self) -> Option<Ledger> {
         let contents = match (self.sources, self.folded) {
             (Some(sources), None) => Contents::Entries(
@@ -197,21 +215,26 @@ impl WireEntry {
             Entry::Given(given) => given,
         };
         let (only, except) = match &given.coverage {
-            Coverage::Only(tags) => (Some(pack(tags.iter().flat_map(|tag| tag.0))), String::new()),
-            Coverage::Except(tags) => (None, pack(tags.iter().flat_map(|tag| tag.0))),
+            Coverage::Only(tags) => (Some(pack_tags(tags)), String::new()),
+            Coverage::Except(tags) => (None, pack_tags(tags)),
         };
         let marks = given.marks.as_ref().map(|marks| {
             pack(marks.iter().flat_map(|(tag, mark)| tag.0.into_iter().chain(mark.0)))
         });
-        Self::Given(WireGiven {
+        Self::Given(Box::new(WireGiven {
             digest: given.digest,
             only,
             except,
             marks,
+            unread: pack_tags(&given.unread),
+            binary: given.binary.as_ref().map(pack_tags),
+            members: given.members.as_ref().map(|members| {
+                pack(members.iter().flat_map(|(tag, digest)| tag.0.into_iter().chain(digest.0)))
+            }),
             immutable: given.immutable,
             expires: given.expires,
             as_of: given.as_of,
-        })
+        }))
     }
 
     fn into_entry(self) -> Option<Entry> {
@@ -229,7 +252,19 @@ impl WireEntry {
             Some(marks) => Some(unpack(marks, split)?),
             None => None,
         };
+        let binary = match &given.binary {
+            Some(binary) => Some(unpack(binary, Hash)?),
+            None => None,
+        };
+        let halve = |[tag @ .., a, b, c, d, e, f]: [u8; 12]| (Hash(tag), Hash([a, b, c, d, e, f]));
+        let members = match &given.members {
+            Some(members) => Some(unpack(members, halve)?),
+            None => None,
+        };
         Some(Entry::Given(Given {
+            unread: unpack(&given.unread, Hash)?,
+            binary,
+            members,
             digest: given.digest,
             coverage,
             marks,
@@ -238,6 +273,10 @@ impl WireEntry {
             as_of: given.as_of,
         }))
     }
+}
+
+fn pack_tags(tags: &BTreeSet<Tag>) -> String {
+    pack(tags.iter().flat_map(|tag| tag.0))
 }
 
 fn pack(bytes: impl Iterator<Item = u8>) -> String {

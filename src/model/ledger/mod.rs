@@ -2,6 +2,7 @@
 
 mod entry;
 mod format;
+mod members;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -46,6 +47,9 @@ enum Contents {
 struct Folded {
     selection: Digest,
     config: Digest,
+    /// `config` leaves out the keys that no container gets. The first release counted them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    exact: bool,
 }
 
 /// One source, or one glob, whose data is not what the pods were given.
@@ -117,9 +121,13 @@ impl Ledger {
                 entries.iter().filter_map(change).collect()
             }
             Contents::Folded(before) => {
-                let now = fold(&entries(config));
+                let entries = entries(config);
+                let now = fold(&entries);
+                let has_unread = |entry: &Entry| matches!(entry, Entry::Given(given) if !given.unread.is_empty());
+                let is_comparable = before.selection == now.selection
+                    && (before.exact || !entries.values().any(has_unread));
                 let source = "one of its many sources".into();
-                let differs = before.selection == now.selection && before.config != now.config;
+                let differs = is_comparable && before.config != now.config;
                 Vec::from_iter(differs.then(|| Change {
                     source,
                     ids: vec![Hash::of([now.config])],
@@ -163,10 +171,18 @@ impl Ledger {
             (Contents::Entries(before), Contents::Entries(now)) => {
                 for (source, entry) in now {
                     let is_changed = changes.iter().any(|change| change.source == *source);
-                    if let Some(given @ Entry::Given(_)) = before.get(source)
-                        && (is_changed || *entry == Entry::Awaited)
+                    let Some(Entry::Given(given)) = before.get(source) else { continue };
+                    // A key that only a waiting change overrides is still what the pods hold.
+                    let is_overridden = !changes.is_empty()
+                        && matches!(entry, Entry::Given(now) if !now.unread.is_subset(&given.unread));
+                    if is_changed || is_overridden || *entry == Entry::Awaited {
+                        *entry = Entry::Given(given.clone());
+                    } else if let (Entry::Given(now), Reading::Data(data)) =
+                        (entry, &config.readings[source])
+                        && let (Some(now), Some(before), Some(matches)) =
+                            (&mut now.members, &given.members, &data.matches)
                     {
-                        *entry = given.clone();
+                        members::remember(now, before, matches);
                     }
                 }
             }
@@ -227,14 +243,16 @@ fn fold(entries: &BTreeMap<Name, Entry>) -> Folded {
     let (mut selection, mut config) = (Vec::new(), Vec::new());
     for (source, entry) in entries {
         let Entry::Given(given) = entry else { continue };
-        let (sense, tags) = match &given.coverage {
+        // Which keys are unread depends on the data, so it is no part of the selection.
+        let selected = given.coverage.with(&given.unread, true);
+        let (sense, tags) = match &selected {
             Coverage::Only(tags) => ("only", tags),
             Coverage::Except(tags) => ("except", tags),
         };
         selection.push(Digest::of([source.as_bytes(), sense.as_bytes(), &Digest::of(tags).0]));
         config.push(Digest::of([source.as_bytes(), &given.digest.0]));
     }
-    Folded { selection: Hash::of(selection), config: Hash::of(config) }
+    Folded { selection: Hash::of(selection), config: Hash::of(config), exact: true }
 }
 
 #[cfg(test)]

@@ -38,8 +38,67 @@ fn the_format_matches_the_fixed_vector() {
     };
     let now = config(&object, &data("x=2 y=1"));
     let (_, ledger) = Ledger::new(&config(&object, &data("x=1 y=1")), None).rolled(&now, None);
-    assert_eq!(&*ledger.encode(), VERSION_1);
-    assert_eq!(Stored::parse(Some(VERSION_1)), Stored::Ledger(ledger));
+    let Stored::Ledger(released) = Stored::parse(Some(VERSION_1)) else { panic!("no ledger") };
+    assert_eq!(&*released.encode(), VERSION_1);
+    assert_eq!(released.changes(&now), []);
+    // Later fields are only added, so the first release reads the same from both.
+    let extended = VERSION_1
+        .replace(r#"UlVlx""#, r#"UlVlx","binary":"""#)
+        .replace(r#"7TCQ""#, r#"7TCQ","members":"kzmtgP1jZS4zK2ck""#);
+    assert_eq!(&*ledger.encode(), extended);
+    assert_eq!(reopened(&ledger), ledger);
+}
+
+#[test]
+fn a_released_ledger_that_counted_unread_keys_shows_no_change() {
+    const B: &str = "configmap/b";
+    let many: Vec<String> = (0..400).map(|n| format!("configmap/some-config-{n}?")).collect();
+    for more in [&many[..0], &many] {
+        let reads: Vec<&str> = [A, B].into_iter().chain(more.iter().map(String::as_str)).collect();
+        let object = deployment(&reads);
+        // Watching a source counts all of its keys, as the first release did.
+        let all = config(&annotated(object.clone(), "watch", A), &[(A, "x=1 k=1"), (B, "x=1")]);
+        let text = Ledger::new(&all, None).encode();
+        let text = text.replace(r#","binary":"""#, "").replace(r#","exact":true"#, "");
+        let Stored::Ledger(released) = Stored::parse(Some(&text)) else { panic!("no ledger") };
+
+        let now = config(&object, &[(A, "x=1 !k=1"), (B, "x=1")]);
+        assert_eq!(released.changes(&now), []);
+        let settled = reopened(&released.settled(&now, None));
+        assert_eq!(settled.changes(&config(&object, &[(A, "x=2 !k=2"), (B, "x=1")])), []);
+        assert_eq!(settled.changes(&config(&object, &[(A, "x=1 k=1"), (B, "x=1")])).len(), 1);
+    }
+}
+
+#[test]
+fn a_match_of_a_pattern_that_comes_or_goes_counts_only_if_the_pods_may_read_it() {
+    let (one, two) = ("configmap/cfg-1", "configmap/cfg-2");
+    let readers = [&[one][..], &[], &[one, "configmap/cfg-2?"]]
+        .map(|reads| annotated(deployment(reads), "watch", "configmap/cfg-*"));
+    let alone: &[_] = &[(one, "x=1")];
+    let both: &[_] = &[(one, "x=1"), (two, "x=1")];
+    for (before, after, expected) in [
+        (alone, both, [false, true, true]),
+        (both, alone, [false, false, true]),
+        (both, &[(one, "x=1"), (two, "x=2")], [true; 3]),
+        (both, &[(one, "x=1"), (two, "")], [true; 3]),
+        (&[(one, "x=1"), (two, "")], both, [true; 3]),
+    ] {
+        let changed = readers.each_ref().map(|reader| {
+            changes((reader, before), (reader, after)).contains(&"configmap/cfg-*".to_owned())
+        });
+        assert_eq!(changed, expected, "{before:?} -> {after:?}");
+    }
+}
+
+#[test]
+fn a_match_of_a_pattern_that_comes_back_is_compared_with_what_it_held() {
+    let object = annotated(deployment(&[]), "watch", "configmap/*");
+    let ledger = Ledger::new(&config(&object, &[(A, "x=1")]), None);
+    let ledger = reopened(&ledger.settled(&config(&object, &[]), None));
+    assert_eq!(ledger.changes(&config(&object, &[])), []);
+    assert_eq!(ledger.changes(&config(&object, &[(A, "x=1")])), []);
+    assert_eq!(ledger.changes(&config(&object, &[(A, "x=2")])).len(), 1);
 }
 
 #[test]

@@ -15,9 +15,18 @@ use super::{
     source_id::{SourceId, SourceKind},
 };
 
-/// Secret types that are never watched: they are large or many, and no config.
-pub const UNWATCHED_SECRET_TYPES: [&str; 2] =
-    ["helm.sh/release.v1", "kubernetes.io/service-account-token"];
+const HELM_RELEASE_TYPE: &str = "helm.sh/release.v1";
+const HELM_RELEASE_PREFIX: &str = "sh.helm.release.v1.";
+/// A credential that Kubernetes fills in, not config. It is watched only to know that it exists.
+const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
+
+/// Secret types that are never watched: they are large, many, and no config.
+pub const UNWATCHED_SECRET_TYPES: [&str; 1] = [HELM_RELEASE_TYPE];
+
+/// Whether Helm keeps a release under this name. The cache cannot know whether it exists.
+pub fn is_helm_release(id: &SourceId) -> bool {
+    id.kind == SourceKind::Secret && id.name.starts_with(HELM_RELEASE_PREFIX)
+}
 
 /// Where a TLS Secret keeps its certificate.
 pub const CERTIFICATE_KEY: &str = "tls.crt";
@@ -29,6 +38,8 @@ pub type Sources = BTreeMap<SourceId, Arc<Source>>;
 pub struct Source {
     /// Sorted by key.
     pub keys: Box<[(Name, Digest)]>,
+    /// Those of the keys that are in `binaryData`, sorted.
+    pub binary: Box<[Name]>,
     pub settings: SourceSettings,
     pub immutable: bool,
     /// Of the certificate under [`CERTIFICATE_KEY`].
@@ -37,6 +48,8 @@ pub struct Source {
     pub sighting: Option<Sighting>,
     /// It exists, but what it holds is not known and counts for nothing.
     pub opaque: bool,
+    /// Of a type that the watch leaves out, so only an uncached read finds it.
+    pub unwatched: bool,
 }
 
 /// The evidence behind a SecretProviderClass's versions.
@@ -66,17 +79,22 @@ impl Source {
         self.opaque || self.keys.binary_search_by(|(name, _)| name.as_str().cmp(key)).is_ok()
     }
 
+    pub fn is_binary(&self, key: &str) -> bool {
+        self.binary.binary_search_by(|name| name.as_str().cmp(key)).is_ok()
+    }
+
     /// Takes JSON, or protobuf without its envelope.
     pub fn decode(
         kind: SourceKind,
         bytes: &[u8],
         key: &Key,
     ) -> Result<(Name, SourceId, Self), Undecodable> {
-        let Object { namespace, name, secret_type, immutable, annotations, values } =
+        let Object { namespace, name, secret_type, immutable, annotations, values, binary } =
             Object::decode(kind, bytes).ok_or(Undecodable)?;
         let id = SourceId { kind, name };
-        if UNWATCHED_SECRET_TYPES.contains(&&*secret_type) {
-            return Ok((namespace, id, Self::opaque()));
+        let unwatched = UNWATCHED_SECRET_TYPES.contains(&&*secret_type);
+        if unwatched || secret_type == TOKEN_TYPE {
+            return Ok((namespace, id, Self { unwatched, ..Self::opaque() }));
         }
 
         let digests = values
@@ -88,6 +106,7 @@ impl Source {
         let annotations = annotations.iter().map(|(key, value)| (&**key, &**value));
         let source = Self {
             keys,
+            binary,
             settings: SourceSettings::parse(annotations).0,
             immutable,
             expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
@@ -114,7 +133,9 @@ mod tests {
     fn the_same_bytes_digest_alike_as_data_and_as_binary_data() {
         let plain = decode(SourceKind::ConfigMap, json!({"data": {"k": "a\n\"b"}})).unwrap();
         let binary = decode(SourceKind::ConfigMap, json!({"binaryData": {"k": "YQoiYg=="}}));
-        assert_eq!(plain, binary.unwrap());
+        let binary = binary.unwrap();
+        assert_eq!(plain.keys, binary.keys);
+        assert_eq!([plain.is_binary("k"), binary.is_binary("k")], [false, true]);
     }
 
     #[test]

@@ -17,6 +17,8 @@ pub struct Object<'a> {
     pub annotations: Vec<(Name, Cow<'a, str>)>,
     /// As a pod would read them.
     pub values: Vec<(Name, Cow<'a, [u8]>)>,
+    /// The keys of a ConfigMap's `binaryData`, sorted.
+    pub binary: Box<[Name]>,
 }
 
 impl<'a> Object<'a> {
@@ -28,12 +30,9 @@ impl<'a> Object<'a> {
             SourceKind::ConfigMap => {
                 let ConfigMap { metadata, data, binary_data, immutable } =
                     Message::decode(bytes).ok()?;
-                Some(Self::of_protobuf(
-                    metadata?,
-                    "",
-                    immutable,
-                    data.into_iter().chain(binary_data),
-                ))
+                let binary = binary_data.keys().map(|key| key.as_str().into()).collect();
+                let values = data.into_iter().chain(binary_data);
+                Some(Self { binary, ..Self::of_protobuf(metadata?, "", immutable, values) })
             }
             SourceKind::Secret => {
                 let Secret { metadata, data, secret_type, immutable } =
@@ -44,6 +43,7 @@ impl<'a> Object<'a> {
     }
 
     fn of_json(kind: SourceKind, json: Json<'a>) -> Option<Self> {
+        let binary = json.binary_data.iter().flat_map(BTreeMap::keys).cloned().collect();
         let (plain, encoded) = match kind {
             SourceKind::ConfigMap => (json.data, json.binary_data),
             _ => (None, json.data),
@@ -61,6 +61,7 @@ impl<'a> Object<'a> {
             immutable: json.immutable == Some(true),
             annotations: entries(json.metadata.annotations).collect(),
             values: plain.chain(encoded).collect::<Option<_>>()?,
+            binary,
         })
     }
 
@@ -79,6 +80,7 @@ impl<'a> Object<'a> {
             immutable,
             annotations: annotations.map(|(key, value)| (key.into(), text(value))).collect(),
             values: values.map(|(name, value)| (name.into(), value.into())).collect(),
+            binary: Box::default(),
         }
     }
 }

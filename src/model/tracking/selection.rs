@@ -6,7 +6,7 @@ use crate::model::{
     Name,
     pattern::Pattern,
     peers::{Follow, Peer},
-    references::{Keys, Reference},
+    references::{Access, Keys, Reference},
     settings::Settings,
     source_id::{SourceId, SourceKind},
 };
@@ -18,10 +18,29 @@ pub struct Want {
     /// `None` if optional. Otherwise pods cannot start without the source and these keys.
     pub needs: Option<Keys>,
     pub follow: Follow,
+    /// The keys that `watch` asks for, which count whether or not a container gets them.
+    pub watched: Keys,
+    /// The keys that pods need as variables, for which `binaryData` will not do.
+    pub needs_as_env: Keys,
+    /// Pods start whether or not some of its variables are there.
+    pub has_optional_env: bool,
 }
 
+/// The parts of a [`Want`], reference by reference.
+#[derive(Default)]
+struct Gathered {
+    keys: Vec<Keys>,
+    needs: Option<Vec<Name>>,
+    follow: Follow,
+    watched: Vec<Keys>,
+    needs_as_env: Vec<Name>,
+    has_optional_env: bool,
+}
+
+/// The sources that a workload follows: by reference, by `watch`, and less what it ignores.
 #[derive(Clone, Debug)]
 pub struct Selection {
+    pub references: Box<[Reference]>,
     pub named: BTreeMap<SourceId, Want>,
     pub globs: Vec<Pattern>,
     pub ignore: Box<[Pattern]>,
@@ -29,35 +48,48 @@ pub struct Selection {
 
 impl Selection {
     pub(super) fn new(references: &[Reference], settings: &Settings, peer: Option<&Peer>) -> Self {
-        /// The keys that each reference sees, and those that pods need if they need the source.
-        type Gathered = (Vec<Keys>, Option<Vec<Name>>, Follow);
         let mut wants: BTreeMap<SourceId, Gathered> = BTreeMap::new();
         for reference in references {
-            let (keys, needs, follow) = wants.entry(reference.source.clone()).or_default();
-            keys.push(reference.sees.clone());
+            let want = wants.entry(reference.source.clone()).or_default();
+            want.keys.push(reference.sees.clone());
             if let Some(needed) = &reference.needs {
-                needs.get_or_insert_default().extend_from_slice(needed);
+                want.needs.get_or_insert_default().extend_from_slice(needed);
             }
-            *follow = peer.map_or(Follow::All, |peer| peer.follows(reference.source.kind));
+            if reference.access == Access::Env {
+                want.needs_as_env.extend(reference.needs.iter().flatten().cloned());
+                want.has_optional_env |= reference.needs.is_none() || reference.sees == Keys::All;
+            }
+            want.follow = peer.map_or(Follow::All, |peer| peer.follows(reference.source.kind));
         }
         let mut globs = Vec::new();
         for pattern in &settings.watch {
-            let Some(source) = pattern.exact() else {
-                let classes = wants
-                    .iter_mut()
-                    .filter(|(id, _)| id.kind == SourceKind::ProviderClass && pattern.matches(id));
-                classes.for_each(|(_, (.., follow))| *follow = Follow::All);
-                globs.extend((pattern.kind != SourceKind::ProviderClass).then(|| pattern.clone()));
-                continue;
-            };
-            let (keys, _, follow) = wants.entry(source).or_default();
-            keys.push(pattern.keys());
-            *follow = Follow::All;
+            if let Some(source) = pattern.exact() {
+                let want = wants.entry(source).or_default();
+                want.keys.push(pattern.keys());
+                want.watched.push(pattern.keys());
+                want.follow = Follow::All;
+            } else if pattern.kind == SourceKind::ProviderClass {
+                for (_, want) in wants.iter_mut().filter(|(id, _)| pattern.matches(id)) {
+                    want.follow = Follow::All;
+                }
+            } else {
+                globs.push(pattern.clone());
+            }
         }
-        let named = wants.into_iter().map(|(source, (keys, needs, follow))| {
-            (source, Want { keys: Keys::union(&keys), needs: needs.map(Keys::only), follow })
-        });
-        Self { named: named.collect(), globs, ignore: settings.ignore.as_slice().into() }
+        let want = |gathered: Gathered| Want {
+            keys: Keys::union(&gathered.keys),
+            needs: gathered.needs.map(Keys::only),
+            follow: gathered.follow,
+            watched: Keys::union(&gathered.watched),
+            needs_as_env: Keys::only(gathered.needs_as_env),
+            has_optional_env: gathered.has_optional_env,
+        };
+        Self {
+            references: references.into(),
+            named: wants.into_iter().map(|(source, gathered)| (source, want(gathered))).collect(),
+            globs,
+            ignore: settings.ignore.as_slice().into(),
+        }
     }
 
     pub fn ignores(&self, source: &SourceId) -> bool {

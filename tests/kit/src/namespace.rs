@@ -126,7 +126,7 @@ impl Namespace {
         let (sentinel, sources) = self.sentinel.get_or_init(|| {
             let sources = [self.secret("sentinel", &[]), self.config_map("sentinel", &[])];
             let manifest = deployment("sentinel").replicas(0).annotation(ENABLED, "true");
-            let manifest = manifest.env_from("secret/sentinel").env_from("configmap/sentinel");
+            let manifest = manifest.env_from("secret/sentinel").volume("configmap/sentinel");
             (self.create(manifest), sources)
         });
         sentinel.wait_for_ledger();

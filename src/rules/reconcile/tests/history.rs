@@ -63,7 +63,10 @@ fn event() -> impl Strategy<Value = Event> {
 /// What a pod that starts now would see, worked out without the rules. `None` if it could not start.
 fn visible(data: &Data) -> Option<[String; 3]> {
     let x_of_b = data.get("secret/b")?.split(' ').next()?.to_owned();
-    Some([data.get(A)?.clone(), x_of_b, data.get("configmap/c").cloned().unwrap_or_default()])
+    let c = data.get("configmap/c").cloned().unwrap_or_default();
+    // `c` comes later in `envFrom`, so its keys replace those of `a`.
+    let of_a = data.get(A)?.split(' ').filter(|pair| !c.contains(&pair[..2]));
+    Some([of_a.collect::<Vec<_>>().join(" "), x_of_b, c])
 }
 
 struct World {
