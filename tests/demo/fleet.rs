@@ -6,8 +6,8 @@ use std::{
 };
 
 use restamp_testkit::{
-    FakeKubelet, Namespace, PATIENCE, PodState, Restamp, Value, deployment, wait_for, wait_for_eq,
-    wait_until, wait_within,
+    FakeKubelet, Namespace, PATIENCE, PodState, Restamp, Value, deployment, is_healthy,
+    rollouts_of, wait_for, wait_for_eq, wait_until, wait_within,
 };
 
 use crate::narrator::Narrator;
@@ -23,10 +23,8 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
     narrator.scene("A change that crashes pods stops at the canaries, even if the leader dies");
     let ns = leader.plane().namespace_named("fleet", Some("true"));
     let config = ns.config_map("shared", &[("port", "80")]);
-    let read_by_pods = config.clone();
-    let _kubelet = FakeKubelet::start(ns.plane(), ns.name(), move |_| {
-        let crashes = read_by_pods.get()["data"]["port"] == BAD_PORT;
-        if crashes { PodState::CrashLoop } else { PodState::Ready }
+    let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {
+        if values.get("port") == Some(BAD_PORT) { PodState::CrashLoop } else { PodState::Ready }
     });
     let standby = leader.replica().start();
     narrator.did(format!(
@@ -72,7 +70,7 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
         }
         if fixed == SIZE { Ok(()) } else { Err(fixed.to_string()) }
     });
-    let rollouts: u64 = fleet(&ns).iter().map(|deployment| revision(deployment) - 1).sum();
+    let rollouts: u64 = fleet(&ns).iter().map(rollouts_of).sum();
     narrator.saw(format!("{rollouts} rollouts in all, for the bad change and its fix"));
     assert_eq!(rollouts as usize, SIZE + reached, "restamp broke its promise");
 }
@@ -87,20 +85,6 @@ fn count(ns: &Namespace, holds: impl Fn(&Value) -> bool) -> usize {
     fleet(ns).iter().filter(|deployment| holds(deployment)).count()
 }
 
-fn revision(deployment: &Value) -> u64 {
-    let annotation = &deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
-    annotation.as_str().and_then(|text| text.parse().ok()).unwrap_or(1)
-}
-
 fn has_rolled(deployment: &Value) -> bool {
-    revision(deployment) > 1
-}
-
-/// As `kubectl rollout status` judges it.
-fn is_healthy(deployment: &Value) -> bool {
-    let (status, desired) = (&deployment["status"], &deployment["spec"]["replicas"]);
-    status["observedGeneration"] == deployment["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "availableReplicas"]
-            .iter()
-            .all(|field| status[field] == *desired)
+    rollouts_of(deployment) > 0
 }

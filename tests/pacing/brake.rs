@@ -1,9 +1,8 @@
 //! The pause ConfigMap, and the commands that edit it.
 
-use restamp_testkit::{Source, config_map, run};
+use restamp_testkit::{Source, config_map};
 
 use crate::{
-    BINARY,
     nodes::CRASH,
     scene::{Scene, ends, split, waits},
 };
@@ -14,9 +13,7 @@ fn pause_by_hand(scene: &Scene, key: &str) -> Source {
 }
 
 fn command(scene: &Scene, words: &[&str]) {
-    let mut command = scene.ns.plane().command(BINARY);
-    command.args(words).args(["--name", scene.restamp.name(), "--namespace", scene.ns.name()]);
-    run(&mut command, "").ok();
+    scene.restamp.run(&[words, &["--namespace", scene.ns.name()]].concat()).ok();
 }
 
 #[test]

@@ -2,24 +2,18 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{ControlPlane, Restamp, STATUS, Value, deployment, wait_until, wait_within};
+use restamp_testkit::{
+    Pair, Restamp, STATUS, Value, deployment, is_healthy, rollouts_of, wait_until, wait_within,
+};
 
 use crate::{
     BINARY,
     nodes::{CRASH, Nodes},
-    pair::Pair,
-    scene::{is_healthy, paced},
 };
 
 const SIZE: usize = 100;
 /// For a step in which every Deployment starts a pod.
 const LONG_PATIENCE: Duration = Duration::from_secs(600);
-
-/// As Kubernetes counts them.
-fn rollouts(deployment: &Value) -> u64 {
-    let revision = &deployment["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
-    revision.as_str().map_or(0, |text| text.parse::<u64>().unwrap() - 1)
-}
 
 fn is_halted(deployment: &Value) -> bool {
     let status = deployment["metadata"]["annotations"][STATUS].as_str().unwrap_or("null");
@@ -28,9 +22,8 @@ fn is_halted(deployment: &Value) -> bool {
 
 #[test]
 fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_all() {
-    let ns = ControlPlane::shared().namespace();
-    let options = Restamp::builder(BINARY, ns.plane()).only(&[&ns]);
-    let options = paced(options).flag("--lease-duration", "8s");
+    let (ns, options) = Restamp::private(BINARY);
+    let options = options.paced().flag("--lease-duration", "8s");
     let (pair, nodes) = (Pair::start(ns.plane(), |_| options.clone()), Nodes::start(&[&ns]));
     let config = ns.config_map("app", &[("level", "info")]);
     let create = |at| ns.create(deployment(&format!("web-{at}")).env_from("configmap/app"));
@@ -53,7 +46,7 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
     // The leader dies with its canaries in flight and their outcome unknown.
     nodes.stall(&fleet);
     config.set("level", CRASH);
-    wait_until("a canary", || count(|one| rollouts(one) > 0) > 0);
+    wait_until("a canary", || count(|one| rollouts_of(one) > 0) > 0);
     let (leader, follower) = pair.roles();
     leader.restamp.kill();
     wait_until("the other to lead", || follower.leads());
@@ -61,11 +54,14 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
 
     wait_for_count("the rest to be halted", SIZE - 2, is_halted);
     wait_for_count("the rest to be seen healthy", SIZE - 2, is_healthy);
-    assert_eq!(count(|one| rollouts(one) > 0), 2);
+    assert_eq!(count(|one| rollouts_of(one) > 0), 2);
 
     config.set("level", "fixed");
     wait_for_count("the fix to reach all", SIZE, |one| {
-        rollouts(one) > 0 && is_healthy(one) && !is_halted(one)
+        rollouts_of(one) > 0 && is_healthy(one) && !is_halted(one)
     });
-    assert_eq!((count(|one| rollouts(one) == 1), count(|one| rollouts(one) == 2)), (SIZE - 2, 2));
+    assert_eq!(
+        (count(|one| rollouts_of(one) == 1), count(|one| rollouts_of(one) == 2)),
+        (SIZE - 2, 2)
+    );
 }

@@ -1,9 +1,9 @@
-//! Pods that read the ConfigMap `app` as they start, and crash if its `level` says so.
+//! Pods that crash if the `level` that they were given says so, or do as a test tells them.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use restamp_testkit::{FakeKubelet, Namespace, PodState, Value, Workload, path};
+use restamp_testkit::{FakeKubelet, Namespace, PodState, Value, Workload};
 
 pub const CRASH: &str = "crash";
 
@@ -12,7 +12,7 @@ type Overrides = Arc<Mutex<HashMap<[String; 2], PodState>>>;
 
 pub struct Nodes {
     overrides: Overrides,
-    _kubelets: Vec<FakeKubelet>,
+    _kubelet: FakeKubelet,
 }
 
 fn address(object: &Value, name: &Value) -> [String; 2] {
@@ -22,19 +22,17 @@ fn address(object: &Value, name: &Value) -> [String; 2] {
 impl Nodes {
     pub fn start(namespaces: &[&Namespace]) -> Self {
         let overrides = Overrides::default();
-        let kubelet = |ns: &&Namespace| {
-            let (overrides, api) = (overrides.clone(), ns.api().clone());
-            let config = path("v1", "ConfigMap", ns.name(), "app");
-            FakeKubelet::start(ns.plane(), ns.name(), move |pod| {
-                let given =
-                    overrides.lock().get(&address(pod, &pod["metadata"]["labels"]["app"])).copied();
-                given.unwrap_or_else(|| match api.get(&config).body["data"]["level"] == CRASH {
-                    true => PodState::CrashLoop,
-                    false => PodState::Ready,
-                })
-            })
-        };
-        Self { _kubelets: namespaces.iter().map(kubelet).collect(), overrides }
+        let given = overrides.clone();
+        let kubelet = FakeKubelet::serving(namespaces, move |pod, values| {
+            let workload = address(pod, &pod["metadata"]["labels"]["app"]);
+            let by_config = if values.get("level") == Some(CRASH) {
+                PodState::CrashLoop
+            } else {
+                PodState::Ready
+            };
+            given.lock().get(&workload).copied().unwrap_or(by_config)
+        });
+        Self { overrides, _kubelet: kubelet }
     }
 
     /// What their new pods do from now on; with `None`, what the config says.

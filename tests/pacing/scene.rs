@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use restamp_testkit::{
-    ControlPlane, Manifest, Namespace, PATIENCE, Restamp, RestampBuilder, Source, Value, Workload,
-    deployment, wait_for_eq, wait_until, wait_within,
+    Manifest, Namespace, PATIENCE, Restamp, Source, Value, Workload, deployment, wait_for_eq,
+    wait_within,
 };
 
 use crate::{BINARY, nodes::Nodes};
@@ -15,18 +15,11 @@ pub struct Scene {
     pub ns: Namespace,
 }
 
-/// Pacing at the product's defaults, except that canaries are trusted sooner.
-pub fn paced(options: RestampBuilder) -> RestampBuilder {
-    options.without("--max-rollouts").without("--canaries").flag("--canary-soak", "500ms")
-}
-
 impl Scene {
     pub fn start(flags: &[(&str, &str)]) -> Self {
-        let ns = ControlPlane::shared().namespace();
-        let options = Restamp::builder(BINARY, ns.plane()).only(&[&ns]);
-        let options = paced(options);
+        let (ns, options) = Restamp::private(BINARY);
         let options =
-            flags.iter().fold(options, |options, (flag, value)| options.flag(flag, value));
+            flags.iter().fold(options.paced(), |options, (flag, value)| options.flag(flag, value));
         let config = ns.config_map("app", &[("level", "info")]);
         Self { restamp: options.start(), nodes: Nodes::start(&[&ns]), config, ns }
     }
@@ -57,7 +50,7 @@ impl Scene {
     }
 
     pub fn wait_until_healthy<'a>(&self, workloads: impl IntoIterator<Item = &'a Workload>) {
-        workloads.into_iter().for_each(wait_until_healthy);
+        workloads.into_iter().for_each(Workload::wait_until_healthy);
     }
 
     #[track_caller]
@@ -75,18 +68,6 @@ impl Scene {
             .filter(|r| r.is_write() && r.status == 200 && r.uri.starts_with(&path))
             .count()
     }
-}
-
-/// Whether all its pods are up to date and available, as Kubernetes reports it.
-pub fn is_healthy(workload: &Value) -> bool {
-    let (status, wanted) = (&workload["status"], &workload["spec"]["replicas"]);
-    status["observedGeneration"] == workload["metadata"]["generation"]
-        && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|n| status[n] == *wanted)
-}
-
-#[track_caller]
-pub fn wait_until_healthy(workload: &Workload) {
-    wait_until(&format!("{} to be healthy", workload.path()), || is_healthy(&workload.get()));
 }
 
 /// Waits until its status has `value` at `pointer`, and returns the status.

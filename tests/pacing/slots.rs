@@ -8,7 +8,7 @@ use restamp_testkit::{
 use crate::{
     BINARY,
     nodes::Nodes,
-    scene::{Scene, ends, split, time, wait_until_healthy, waits},
+    scene::{Scene, ends, split, time, waits},
 };
 
 /// `count` healthy readers of the Secret `tls` in each namespace, whose next pods will stall.
@@ -20,7 +20,7 @@ fn stalled_readers(nodes: &Nodes, namespaces: &[(&Namespace, usize)]) -> Vec<Wor
             (0..*count).map(|at| ns.create(deployment(&format!("web-{at}")).volume("secret/tls"))),
         );
     }
-    fleet.iter().for_each(wait_until_healthy);
+    fleet.iter().for_each(Workload::wait_until_healthy);
     nodes.stall(&fleet);
     fleet
 }
@@ -127,7 +127,7 @@ fn a_new_leader_starts_nothing_until_it_knows_what_is_in_flight() {
         [("db", stateful_set("db")), ("web", deployment("web"))].map(|(name, manifest)| {
             (ns.config_map(name, &[]), ns.create(manifest.env_from(&format!("configmap/{name}"))))
         });
-    [&db, &web].into_iter().for_each(wait_until_healthy);
+    [&db, &web].into_iter().for_each(Workload::wait_until_healthy);
     nodes.stall([&db]);
     db_config.set("level", "debug");
     db.wait_for_rollouts(1);

@@ -11,7 +11,7 @@ mod references;
 mod scope;
 mod settings;
 
-use restamp_testkit::{ControlPlane, Namespace, Proxy, Restamp, RestampBuilder};
+use restamp_testkit::{Namespace, Proxy, Restamp, RestampBuilder};
 
 const RESTAMP: &str = env!("CARGO_BIN_EXE_restamp");
 
@@ -22,10 +22,7 @@ fn namespace() -> Namespace {
 
 /// A namespace that no restamp serves yet, and the options of one that serves it alone.
 fn private_namespace() -> (Namespace, RestampBuilder) {
-    let plane = ControlPlane::shared();
-    let ns = plane.namespace();
-    let options = Restamp::builder(RESTAMP, plane).only(&[&ns]);
-    (ns, options)
+    Restamp::private(RESTAMP)
 }
 
 /// A namespace whose own restamp reaches the API server through a proxy.

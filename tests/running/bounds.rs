@@ -15,7 +15,6 @@ use rustls::{
 
 use crate::{
     BINARY,
-    balancer::address_of,
     scene::{app, namespace, own_secret, wait_for_metric},
 };
 
@@ -24,7 +23,7 @@ const MAX_REVIEW: usize = 7 << 20;
 const DROPPED: &str = "restamp_connections_dropped_total";
 
 fn connect(restamp: &Restamp) -> TcpStream {
-    let stream = TcpStream::connect(address_of(restamp)).unwrap();
+    let stream = TcpStream::connect(restamp.address()).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream
 }
@@ -35,6 +34,7 @@ fn begin(restamp: &Restamp, text: &str) -> StreamOwned<ClientConnection, TcpStre
     let ca = BASE64_STANDARD.decode(secret["data"]["ca.crt"].as_str().unwrap()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(&ca).unwrap()).unwrap();
+    #[allow(deprecated, reason = "loopback connections need no post-quantum key exchange")]
     let config =
         ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()

@@ -3,13 +3,12 @@
 use std::{fs, path::PathBuf};
 
 use restamp_testkit::{
-    Api, Authority, ControlPlane, Restamp, RestampBuilder, Scratch, json, wait_until,
+    Api, Authority, ControlPlane, Pair, Restamp, RestampBuilder, Scratch, json, wait_until,
 };
 
 use crate::{
     BINARY,
     certificates::is_trusted,
-    pair::Pair,
     scene::{app, namespace, own_secret, wait_for_metric},
     traffic::Traffic,
 };

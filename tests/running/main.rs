@@ -1,6 +1,5 @@
 //! restamp in operation: a failing API server, two replicas, certificates, limits and least rights.
 
-mod balancer;
 mod bounds;
 mod certificate_files;
 mod certificates;
@@ -8,7 +7,6 @@ mod faults;
 mod footprint;
 mod key;
 mod metrics;
-mod pair;
 mod replicas;
 mod rights;
 mod scene;

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use restamp_testkit::{
-    ApiRequest, Fault, LEDGER, Object, Proxy, STAMP, deployment, json, path, wait_until,
+    ApiRequest, Fault, LEDGER, Object, Proxy, Replica, STAMP, deployment, json, path, wait_until,
 };
 
 use crate::{
-    pair::Replica,
     scene::{app, behind_proxy, namespace, pair, wait_until_back, writes_to},
     traffic::Traffic,
 };

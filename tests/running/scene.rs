@@ -1,11 +1,11 @@
 //! What most tests here start from.
 
 use restamp_testkit::{
-    ControlPlane, Namespace, Object, Proxy, Restamp, RestampBuilder, Source, Workload, deployment,
-    path, wait_until,
+    ControlPlane, Namespace, Object, Pair, Proxy, Restamp, RestampBuilder, Source, Workload,
+    deployment, path, wait_until,
 };
 
-use crate::{BINARY, pair::Pair};
+use crate::BINARY;
 
 /// A namespace, and how to run a restamp that is confined to it.
 pub fn namespace() -> (Namespace, RestampBuilder) {

@@ -3,12 +3,9 @@
 use std::{thread::sleep, time::Duration};
 
 use fastrand::Rng;
-use restamp_testkit::{ApiRequest, ControlPlane, Fault, path, wait_until};
+use restamp_testkit::{ApiRequest, ControlPlane, Fault, Pair, Replica, path, wait_until};
 
-use crate::{
-    course::Course,
-    pair::{Pair, Replica},
-};
+use crate::course::Course;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {

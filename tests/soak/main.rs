@@ -1,25 +1,20 @@
 //! Config changes and users' writes on two replicas under faults, judged from outside restamp.
 //! docs/testing.md gives the method.
 
-#[path = "../running/balancer.rs"]
-mod balancer;
 mod course;
 mod faults;
 mod leaks;
-#[path = "../running/pair.rs"]
-mod pair;
 mod team;
 mod witness;
 
 use std::{thread, time::Instant};
 
 use fastrand::Rng;
-use restamp_testkit::{ControlPlane, FakeKubelet, PodState, Restamp};
+use restamp_testkit::{ControlPlane, FakeKubelet, Pair, PodState, Restamp};
 
 use crate::{
     course::{Course, Size, Verdict},
     faults::Saboteur,
-    pair::Pair,
     team::{MEMBERS, Team},
     witness::Witness,
 };

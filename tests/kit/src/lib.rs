@@ -15,7 +15,8 @@
 //! | to | use |
 //! | --- | --- |
 //! | share one restamp among a binary's tests, a namespace each | [`Restamp::shared`] |
-//! | kill, restart or configure a restamp | [`ControlPlane::shared`], then [`Restamp::builder`] with [`RestampBuilder::only`] |
+//! | kill, restart or configure a restamp | [`Restamp::private`] |
+//! | run two replicas behind a balancer | [`Pair`] |
 //! | restart the API server, or run a restamp over a whole cluster | [`ControlPlane::builder`] |
 //! | send any request | [`Api`], [`ControlPlane::kubectl`] |
 //! | restore etcd from a backup | [`ControlPlane::snapshot`], [`ControlPlane::restore`] |
@@ -52,12 +53,12 @@ pub use kubelet::{FakeKubelet, PodState, Values};
 pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secret, stateful_set};
 pub use mutator::{Mutator, Order};
 pub use namespace::Namespace;
-pub use object::{Event, Object, Source, Workload, is_healthy};
+pub use object::{Event, Object, Source, Workload, is_healthy, rollouts_of};
 pub use pki::{Authority, Identity};
 pub use plane::{ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use process::{Output, Process, Scratch, free_port, run};
 pub use proxy::{ApiRequest, Fault, Injected, Proxy};
-pub use restamp::{Metrics, Restamp, RestampBuilder};
+pub use restamp::{Balancer, Metrics, Pair, Replica, Restamp, RestampBuilder};
 pub use runtime::{block_on, runtime};
 pub use serde_json::{Value, json};
 pub use tools::{repository, tool};

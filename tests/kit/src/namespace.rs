@@ -53,12 +53,16 @@ impl Namespace {
         object
     }
 
-    /// Creates a workload, or any other object.
+    /// Creates a workload and waits for its first revision, or creates any other object.
     #[track_caller]
     pub fn create(&self, manifest: impl Into<Value>) -> Workload {
         let object = self.place(manifest);
         self.api().create(&object).ok();
-        self.workload(object)
+        let created = self.workload(object.clone());
+        if self.plane.makes_revisions(&object) {
+            created.wait_until_observed();
+        }
+        created
     }
 
     /// A handle on the workload that `manifest` names, however it gets created.

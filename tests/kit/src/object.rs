@@ -157,9 +157,25 @@ impl Workload {
         self.annotation(STATUS).map(parse).unwrap_or_default()
     }
 
-    /// Changes the image of the container `app`.
+    /// Waits until Kubernetes has taken up its present template, if a controller runs for it.
+    ///
+    /// A template that is replaced sooner gets no revision, and [`Self::rollouts`] stays one short.
+    #[track_caller]
+    pub fn wait_until_observed(&self) {
+        wait_until(&format!("Kubernetes to observe {}", self.path), || {
+            let live = self.api().get(&self.path).body;
+            let conditions = live["status"]["conditions"].as_array().into_iter().flatten();
+            let mut reasons = conditions.map(|condition| &condition["reason"]);
+            !self.plane.makes_revisions(&live)
+                || live["status"]["observedGeneration"] == live["metadata"]["generation"]
+                || reasons.any(|reason| reason == "ReplicaSetCreateError")
+        });
+    }
+
+    /// Changes the image of the container `app`, once its present template has a revision.
     #[track_caller]
     pub fn set_image(&self, image: &str) {
+        self.wait_until_observed();
         let pod = json!({"containers": [{"name": "app", "image": image}]});
         let patch = json!({"spec": {"template": {"spec": pod}}});
         self.api().strategic_patch(&self.path, &patch).ok();
@@ -168,9 +184,9 @@ impl Workload {
     /// Its ReplicaSets or ControllerRevisions, oldest first, once its controller has caught up.
     #[track_caller]
     pub fn revisions(&self) -> Vec<Value> {
-        assert!(self.plane.has_controller_manager(), "only a controller manager makes revisions");
         wait_within(PATIENCE, &format!("Kubernetes to observe {}", self.path), || {
             let live = self.get();
+            assert!(self.plane.makes_revisions(&live), "no controller makes its revisions");
             if live["status"]["observedGeneration"] != live["metadata"]["generation"] {
                 return Err(live["status"].to_string());
             }
@@ -267,21 +283,30 @@ impl Workload {
 /// Whether all of a workload's pods are up to date and available, as Kubernetes reports it.
 pub fn is_healthy(workload: &Value) -> bool {
     let status = &workload["status"];
-    let (wanted, counts) = match workload["kind"].as_str() {
-        Some("DaemonSet") => (
-            &status["desiredNumberScheduled"],
-            ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"],
-        ),
-        _ => (&workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"]),
+    let (wanted, counts) = match status.get("desiredNumberScheduled") {
+        Some(daemons) => {
+            (daemons, ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"])
+        }
+        None => {
+            (&workload["spec"]["replicas"], ["replicas", "updatedReplicas", "availableReplicas"])
+        }
     };
     // A count of 0 is left out.
     status["observedGeneration"] == workload["metadata"]["generation"]
         && counts.iter().all(|count| *wanted == status[count].as_u64().unwrap_or(0))
 }
 
+/// [`Workload::rollouts`] of a Deployment in a list, which costs no request and may be behind.
+pub fn rollouts_of(deployment: &Value) -> u64 {
+    annotated_revision(deployment).map_or(0, |revision| revision - 1)
+}
+
+fn annotated_revision(object: &Value) -> Option<u64> {
+    object["metadata"]["annotations"]["deployment.kubernetes.io/revision"].as_str()?.parse().ok()
+}
+
 fn revision_number(revision: &Value) -> u64 {
-    let annotated = &revision["metadata"]["annotations"]["deployment.kubernetes.io/revision"];
-    revision["revision"].as_u64().or_else(|| annotated.as_str()?.parse().ok()).expect("a revision")
+    revision["revision"].as_u64().or_else(|| annotated_revision(revision)).expect("a revision")
 }
 
 impl Deref for Source {

@@ -239,8 +239,13 @@ impl ControlPlane {
         &self.0.given
     }
 
-    pub(crate) fn has_controller_manager(&self) -> bool {
-        self.0.options.controllers.is_some()
+    /// Whether a controller runs here that makes revisions of this workload.
+    pub(crate) fn makes_revisions(&self, workload: &Value) -> bool {
+        let kind = workload["kind"].as_str().unwrap_or_default().to_lowercase();
+        let controllers = self.0.options.controllers.as_deref().unwrap_or_default();
+        workload["apiVersion"] == "apps/v1"
+            && matches!(&*kind, "deployment" | "statefulset" | "daemonset")
+            && controllers.split(',').any(|name| name == "*" || name == kind)
     }
 }
 

@@ -48,6 +48,11 @@ impl RestampBuilder {
         self.name(&name).flag("--namespaces", &list)
     }
 
+    /// Pacing at the product's defaults, except that canaries are trusted sooner.
+    pub fn paced(self) -> Self {
+        self.without("--max-rollouts").without("--canaries").flag("--canary-soak", "500ms")
+    }
+
     /// Its `--name`, which is also its ServiceAccount's. Its own namespace is `NAME-system`.
     pub fn name(mut self, name: &str) -> Self {
         self.name = name.to_owned();

@@ -1,7 +1,9 @@
 //! A `restamp serve` process, outside the cluster (`--url`) on loopback ports.
 
+mod balancer;
 mod builder;
 mod metrics;
+mod pair;
 mod rights;
 
 use std::{
@@ -11,16 +13,19 @@ use std::{
     thread,
 };
 
+pub use balancer::Balancer;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use builder::RestampBuilder;
 pub use metrics::Metrics;
+pub use pair::{Pair, Replica};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    Api, AuditEntry, ControlPlane, ENABLED, LEDGER, PATIENCE, Process, deployment, free_port, path,
+    Api, AuditEntry, ControlPlane, ENABLED, LEDGER, Namespace, Output, PATIENCE, Process,
+    deployment, free_port, path,
     process::{read_log, tail},
-    wait_for, wait_within,
+    run, wait_for, wait_within,
 };
 
 /// Killed on drop.
@@ -36,9 +41,17 @@ pub struct Restamp {
 
 impl Restamp {
     /// A restamp named `restamp` over the whole of `plane`, with pacing off, a quiet period of
-    /// 300 ms, a lease of 5 s and debug logs.
+    /// 300 ms, a lease of 5 s and debug logs. `RESTAMP_BIN`, if it is set, replaces `binary`.
     pub fn builder(binary: impl Into<PathBuf>, plane: &ControlPlane) -> RestampBuilder {
-        RestampBuilder::new(binary.into(), plane)
+        let binary = std::env::var_os("RESTAMP_BIN").map_or(binary.into(), PathBuf::from);
+        RestampBuilder::new(binary, plane)
+    }
+
+    /// A new namespace on [`ControlPlane::shared`], and the options of a restamp for it alone.
+    pub fn private(binary: impl Into<PathBuf>) -> (Namespace, RestampBuilder) {
+        let ns = ControlPlane::shared().namespace();
+        let options = Self::builder(binary, ns.plane()).only(&[&ns]);
+        (ns, options)
     }
 
     /// One restamp as [`Restamp::builder`] makes it, on a plane of its own, for all of a binary's
@@ -191,7 +204,12 @@ impl Restamp {
 
     /// The webhook's, without a path.
     pub fn url(&self) -> String {
-        format!("https://127.0.0.1:{}", self.webhook_port)
+        format!("https://{}", self.address())
+    }
+
+    /// The webhook's host and port.
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.webhook_port)
     }
 
     /// A client of `/readyz`, `/livez` and `/metrics`.
@@ -223,6 +241,11 @@ impl Restamp {
         let mut requests = self.requests();
         requests.retain(|request| request.is_write() && request.name == name);
         requests
+    }
+
+    /// Runs another of its binary's commands against this installation, as the administrator.
+    pub fn run(&self, words: &[&str]) -> Output {
+        run(self.plane().command(self.binary()).args(words).args(["--name", self.name()]), "")
     }
 
     /// All that it has printed, over all restarts.

@@ -10,12 +10,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use restamp_testkit::{Api, Restamp, block_on, runtime, wait_until};
 use tokio::{
     io::copy_bidirectional,
     net::{TcpListener, TcpStream},
     task::JoinHandle,
 };
+
+use crate::{Api, Restamp, block_on, runtime, wait_until};
 
 const PROBE_PERIOD: Duration = Duration::from_millis(100);
 
@@ -33,11 +34,6 @@ pub struct Balancer {
     task: JoinHandle<()>,
 }
 
-/// The host and port of a replica's webhook.
-pub fn address_of(replica: &Restamp) -> String {
-    replica.url().replace("https://", "")
-}
-
 impl Balancer {
     pub fn start() -> Self {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -47,7 +43,7 @@ impl Balancer {
     }
 
     pub fn add(&self, replica: &Restamp) {
-        let endpoint = Arc::new(Endpoint { address: address_of(replica), is_ready: false.into() });
+        let endpoint = Arc::new(Endpoint { address: replica.address(), is_ready: false.into() });
         let (weak, ops) = (Arc::downgrade(&endpoint), replica.ops().clone());
         self.endpoints.lock().push(endpoint);
         thread::spawn(move || probe(&weak, &ops));
@@ -55,7 +51,7 @@ impl Balancer {
 
     /// Waits until `replica` is, or is no longer, given new connections.
     pub fn wait_for(&self, replica: &Restamp, is_ready: bool) {
-        let address = address_of(replica);
+        let address = replica.address();
         wait_until("the balancer to follow /readyz", || {
             let endpoints = self.endpoints.lock();
             let endpoint = endpoints.iter().find(|endpoint| endpoint.address == address).unwrap();

@@ -1,8 +1,6 @@
 //! Two replicas behind a balancer, each reaching the API server through a fault proxy of its own.
 
-use restamp_testkit::{ControlPlane, Proxy, Restamp, RestampBuilder, wait_for};
-
-use crate::balancer::Balancer;
+use crate::{Balancer, ControlPlane, Proxy, Restamp, RestampBuilder, wait_for};
 
 pub struct Replica {
     pub restamp: Restamp,
