@@ -45,6 +45,8 @@ pub struct Metrics {
     pub oldest_wait_seconds: By<1, Gauge>,
     pub watch_contact: ByWatch<Gauge>,
     pub watch_errors: ByWatch<Counter>,
+    pub stale_watches: Gauge,
+    pub relists: By<1, Counter>,
     pub certificate_expiry: By<0, Gauge>,
     pub leader: Gauge,
     registry: Registry,
@@ -99,6 +101,8 @@ impl Default for Metrics {
                 "When a watch last proved to be alive",
             ),
             watch_errors: add(r, "watch_errors", "Lists and watches that failed or stalled"),
+            stale_watches: add(r, "stale_watches", "Watches that may be missing changes"),
+            relists: add(r, "relists", "Lists after a watch's first"),
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",

@@ -168,6 +168,10 @@ pub struct Tuning {
     #[arg(long, env = "RESTAMP_WATCH_TIMEOUT", default_value = "60s", value_name = "DURATION",
         value_parser = at_least::<1>)]
     pub watch_timeout: Duration,
+    /// How often everything is listed again, in case a watch lost a change; 0s for never
+    #[arg(long, env = "RESTAMP_RESYNC_PERIOD", default_value = "1h", value_name = "DURATION",
+        value_parser = at_least::<0>)]
+    pub resync_period: Duration,
     /// How long to keep answering after SIGTERM [default: 5s, or none with --url or --observe]
     #[arg(long, env = "RESTAMP_SHUTDOWN_DELAY", value_name = "DURATION", value_parser = at_least::<0>)]
     shutdown_delay: Option<Duration>,

@@ -45,7 +45,12 @@ pub async fn run(args: Args) -> Result {
         policy: args.policy(),
         kinds,
         listeners: Listeners::new(metrics.clone(), shutdown.clone())?,
-        watcher: Watcher { api, metrics, timeout: args.tuning.watch_timeout },
+        watcher: Watcher {
+            api,
+            metrics,
+            timeout: args.tuning.watch_timeout,
+            resync_period: Some(args.tuning.resync_period).filter(|period| !period.is_zero()),
+        },
         index: Arc::default(),
         readiness: Readiness::default(),
         shutdown: shutdown.clone(),

@@ -72,6 +72,25 @@ tests:
               summary: restamp cannot watch secrets (shop) and misses their changes.
               runbook: docs/operate.md#restampwatchstale
 
+  - name: one installation's watches keep failing, another's keep stalling, and a third's stall once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_stale_watches{job="restamp", namespace="failing"}', values: 1x20}
+      - {series: 'restamp_relists_total{job="restamp", namespace="stalling", cause="stalled"}', values: 0+1x20}
+      - {series: 'restamp_stale_watches{job="restamp", namespace="once"}', values: 0 9 0x18}
+      - {series: 'restamp_relists_total{job="restamp", namespace="once", cause="stalled"}', values: 0 9x19}
+    alert_rule_test:
+      - alertname: RestampViewStale
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {job: restamp, namespace: failing, severity: warning}
+            exp_annotations: &view-stale
+              summary: restamp's watches keep failing or stalling, so it sees config changes late.
+              runbook: docs/operate.md#restampviewstale
+          - exp_labels: {job: restamp, namespace: stalling, severity: warning}
+            exp_annotations: *view-stale
+
   - name: the API server keeps failing open, and the certificate has six days left
     interval: 1m
     input_series:

@@ -6,11 +6,16 @@ use restamp_testkit::{
 
 use crate::{
     BINARY,
-    scene::{app, behind_proxy, namespace, wait_for_metric, writes_to},
+    scene::{app, behind_proxy, namespace, writes_to},
 };
 
 fn is_rollout(request: &ApiRequest) -> bool {
     request.is("patch", "deployments") && request.is_write()
+}
+
+/// Whether it lists all ConfigMaps, and not one by its name.
+fn is_list(request: &ApiRequest) -> bool {
+    request.is("list", "configmaps") && !request.uri.contains("metadata.name")
 }
 
 #[test]
@@ -19,7 +24,7 @@ fn a_dropped_watch_resumes_where_it_was_without_a_list() {
     let (_restamp, proxy) = behind_proxy(options);
     let (config, web) = app(&ns, "web");
     ns.settle();
-    let lists = proxy.count(|request| request.is("list", "configmaps"));
+    let lists = proxy.count(is_list);
 
     let held = proxy.hold_watches();
     config.set("level", "debug");
@@ -27,23 +32,7 @@ fn a_dropped_watch_resumes_where_it_was_without_a_list() {
     held.lift();
 
     web.wait_for_rollouts(1);
-    assert_eq!(proxy.count(|request| request.is("list", "configmaps")), lists);
-}
-
-#[test]
-fn a_watch_that_silently_stalls_is_noticed_and_caught_up() {
-    let (ns, options) = namespace();
-    let (restamp, proxy) = behind_proxy(options.flag("--watch-timeout", "2s"));
-    let (config, web) = app(&ns, "web");
-    let watches = || proxy.count(|request| request.is("watch", "configmaps"));
-    let before = watches();
-    wait_until("a fresh watch", || watches() > before);
-
-    proxy.stall_watches();
-    config.set("level", "debug");
-
-    web.wait_for_rollouts(1);
-    wait_for_metric(&restamp, "restamp_watch_errors_total", &[], 1.0);
+    assert_eq!(proxy.count(is_list), lists);
 }
 
 #[test]
@@ -65,7 +54,7 @@ fn a_relist_after_410_finds_what_changed_and_vanished_and_writes_nothing_else() 
     let [(changed, web), (deleted, api), (_, bystander)] =
         ["web", "api", "bystander"].map(|name| app(&ns, name));
     ns.settle();
-    let lists = proxy.count(|request| request.is("list", "configmaps"));
+    let lists = proxy.count(is_list);
 
     let held = proxy.hold_watches();
     changed.set("level", "debug");
@@ -76,7 +65,7 @@ fn a_relist_after_410_finds_what_changed_and_vanished_and_writes_nothing_else() 
     web.wait_for_rollouts(1);
     api.wait_for_event("SourceMissing");
     ns.settle();
-    assert!(proxy.count(|request| request.is("list", "configmaps")) > lists);
+    assert!(proxy.count(is_list) > lists);
     assert_eq!((web.rollouts(), api.rollouts(), writes_to(&restamp, &bystander)), (1, 0, 0));
 }
 
@@ -120,9 +109,6 @@ fn a_failing_list_is_retried_with_backoff_and_takes_nothing_for_missing() {
     let (restamp, proxy) = behind_proxy(options);
     let (_, web) = app(&ns, "web");
 
-    let is_list = |request: &ApiRequest| {
-        request.is("list", "configmaps") && !request.uri.contains("metadata.name")
-    };
     let refused = proxy.inject_times(5, Fault::Status(429), is_list);
     let before = proxy.count(is_list);
     restamp.respawn();

@@ -11,5 +11,6 @@ mod replicas;
 mod rights;
 mod scene;
 mod traffic;
+mod watches;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_restamp");

@@ -57,6 +57,16 @@ groups:
 
   - name: restamp.rollouts
     rules:
+      # RestampWatchStale misses a watch that fails again after each list, since a list is contact.
+      - alert: RestampViewStale
+        expr: |-
+          max by (job, namespace) (avg_over_time(restamp_stale_watches{job="restamp"}[10m])) > 0.5
+            or max by (job, namespace) (increase(restamp_relists_total{job="restamp", cause="stalled"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: restamp's watches keep failing or stalling, so it sees config changes late.
+          runbook: docs/operate.md#restampviewstale
       - alert: RestampNoLeader
         expr: max by (job, namespace) (restamp_leader{job="restamp"}) == 0
         for: 5m

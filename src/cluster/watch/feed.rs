@@ -8,6 +8,8 @@ use crate::{
     model::Name,
 };
 
+const BY_NAME: &str = "metadata.name=";
+
 /// The objects that one watch covers.
 #[derive(Clone, Debug)]
 pub struct Feed {
@@ -35,10 +37,7 @@ impl Feed {
 
     /// One object, in the form that RBAC's `resourceNames` can allow.
     pub fn named(resource: Resource, namespace: Option<&Name>, name: &str) -> Self {
-        Self {
-            field_selector: Some(format!("metadata.name={name}")),
-            ..Self::new(resource, namespace)
-        }
+        Self { field_selector: Some(format!("{BY_NAME}{name}")), ..Self::new(resource, namespace) }
     }
 
     /// The name, if this feed is of one Namespace object. That takes other requests: a Role cannot
@@ -50,6 +49,15 @@ impl Feed {
     /// The namespace or `cluster`, for logs and metrics.
     pub(super) fn scope(&self) -> &str {
         self.namespace.as_deref().unwrap_or("cluster")
+    }
+
+    /// The path of a list that has at most one object, to learn the cluster's resource version.
+    pub(super) fn version_path(&self) -> String {
+        // RBAC may allow only the name that the feed has.
+        if self.field_selector.as_ref().is_some_and(|selector| selector.starts_with(BY_NAME)) {
+            return self.path();
+        }
+        Self::named(self.resource.clone(), self.namespace.as_ref(), "restamp-version-check").path()
     }
 
     pub fn path(&self) -> String {

@@ -4,7 +4,9 @@
 //! nothing that vanished during a relist, and takes five minutes to notice a dead connection.
 
 mod feed;
+mod health;
 mod signal;
+mod state;
 mod wire;
 
 use std::{
@@ -14,18 +16,20 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff};
-use jiff::Timestamp;
-use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::time::sleep;
 
-use self::wire::{LIST_TIMEOUT, follow};
 pub use self::{
     feed::Feed,
     signal::ChangeSignal,
     wire::{Metadata, list},
 };
+use self::{
+    health::Health,
+    state::{Cause, Ending, State, is_older, stall_timeout},
+    wire::{LIST_TIMEOUT, follow},
+};
 use super::{
-    api::{Api, Error, with_query},
+    api::{Api, Error, JSON, with_query},
     resource::escaped,
     retry,
 };
@@ -52,27 +56,19 @@ pub struct Watcher {
     pub metrics: Arc<Metrics>,
     /// The server ends each watch after this long. One that outlives it in silence has stalled.
     pub timeout: Duration,
+    /// How often to list again even though the watch seems healthy.
+    pub resync_period: Option<Duration>,
 }
 
 impl Watcher {
     /// Keeps `sink` up to date with `feed`.
     pub async fn run(&self, feed: &Feed, sink: &mut dyn Sink) -> Infallible {
         let mut watch = Watch::new(self, feed, sink);
-        let mut state = State::Listing;
+        let mut state = State::Listing(Cause::Start);
         loop {
             state = watch.step(state).await;
         }
     }
-}
-
-/// What a watch does next.
-enum State {
-    /// Read every object. The sink is empty, or may have missed changes.
-    Listing,
-    /// Follow the changes after this resource version. The sink has all those up to it.
-    Watching(Name),
-    /// Wait, and then list again. The cluster lacks the resource, and may get it later.
-    Absent,
 }
 
 /// One feed being watched.
@@ -80,131 +76,189 @@ struct Watch<'a> {
     watcher: &'a Watcher,
     feed: &'a Feed,
     sink: &'a mut dyn Sink,
-    delays: ExponentialBackoff,
+    health: Health,
+    /// The resource version up to which the sink has every change.
+    version: Name,
+    /// When `version` last moved.
+    moved: Instant,
+    resync_at: Option<Instant>,
     may_lag: bool,
-    contact: Gauge,
-    errors: Counter,
+    delays: ExponentialBackoff,
+    /// Whether the last step failed, so that the next one has to wait.
+    must_wait: bool,
 }
 
 impl<'a> Watch<'a> {
     fn new(watcher: &'a Watcher, feed: &'a Feed, sink: &'a mut dyn Sink) -> Self {
-        let labels =
-            [("resource", feed.resource.plural.to_string()), ("scope", feed.scope().into())];
-        let contact = watcher.metrics.watch_contact.get_or_create_owned(&labels);
-        // Counted from the start, so that a feed that never syncs raises the alert too.
-        contact.set(Timestamp::now().as_second());
-        let errors = watcher.metrics.watch_errors.get_or_create_owned(&labels);
-        let delays = retry::backoff().build();
-        Self { watcher, feed, sink, delays, may_lag: feed.may_lag, contact, errors }
+        Self {
+            watcher,
+            feed,
+            sink,
+            health: Health::new(&watcher.metrics, feed),
+            version: Name::default(),
+            moved: Instant::now(),
+            resync_at: None,
+            may_lag: feed.may_lag,
+            delays: retry::backoff().build(),
+            must_wait: false,
+        }
     }
 
     /// Does the work of one state, and returns the next.
     async fn step(&mut self, state: State) -> State {
-        let started = Instant::now();
+        self.health.set_stale(state.is_stale());
+        if std::mem::take(&mut self.must_wait) {
+            sleep(self.delays.next().unwrap_or(retry::MAX_DELAY)).await;
+        }
         match state {
-            State::Listing => match self.list().await {
-                Ok(version) => State::Watching(version),
-                Err(error) if error.is(404) => State::Absent,
-                Err(error) => {
-                    self.sink.list_failed(&error);
-                    // The cache sends no pages, and the server cuts off an answer after a minute.
-                    self.may_lag &= started.elapsed() < LIST_TIMEOUT / 4;
-                    self.fail("list", &error).await;
-                    State::Listing
-                }
-            },
-            State::Watching(mut version) => {
-                let result = self.watch(&mut version).await;
-                // A list does not reset the delays, since its watch may fail at once every time.
-                let was_short = started.elapsed() < SHORT_WATCH;
-                if !was_short {
-                    self.delays = retry::backoff().build();
-                }
-                match result {
-                    Ok(()) if was_short => self.back_off().await,
-                    Ok(()) => self.touch(),
-                    Err(error) if error.is(404) => return State::Listing,
-                    Err(error) => {
-                        self.fail("watch", &error).await;
-                        // After an outage the version still holds. After anything else, it may not.
-                        if !(matches!(error, Error::Unreachable(_) | Error::Timeout)
-                            || error.is(429))
-                        {
-                            return State::Listing;
-                        }
-                    }
-                }
-                State::Watching(version)
-            }
+            State::Listing(cause) => self.list(cause).await,
+            State::Watching => self.watch().await,
+            State::Checking => self.check().await,
             State::Absent => {
                 self.sink.end_list();
-                self.touch();
+                self.health.note_contact();
                 sleep(self.watcher.timeout).await;
-                State::Listing
+                State::Listing(Cause::Start)
+            }
+        }
+    }
+
+    async fn list(&mut self, cause: Cause) -> State {
+        let started = Instant::now();
+        let from_cache = self.may_lag && cause.trusts_cache();
+        let version = match self.request_list(from_cache).await {
+            Ok(version) => version,
+            Err(error) if error.is(404) => return State::Absent,
+            Err(error) => {
+                self.sink.list_failed(&error);
+                // The cache sends no pages, and the server cuts off an answer after a minute.
+                self.may_lag &= started.elapsed() < LIST_TIMEOUT / 4;
+                self.note_failure("list", &error);
+                return State::Listing(if cause == Cause::Resync { Cause::Failed } else { cause });
+            }
+        };
+        let is_backwards = !from_cache && is_older(&version, &self.version);
+        self.note_list(if is_backwards { Cause::Backwards } else { cause });
+        self.version = version;
+        self.moved = Instant::now();
+        // The jitter keeps the watches from all listing at once.
+        let jitter = 1.0 + fastrand::f64() / 10.0;
+        self.resync_at =
+            self.watcher.resync_period.map(|period| self.moved + period.mul_f64(jitter));
+        State::Watching
+    }
+
+    async fn watch(&mut self) -> State {
+        let started = Instant::now();
+        let before = self.version.clone();
+        let result = self.request_watch().await;
+        let lasted = started.elapsed();
+        // The watch of a single namespace starts from its present state, and needs no version.
+        if self.version != before || self.feed.single_namespace().is_some() {
+            self.moved = Instant::now();
+        }
+        // A list does not reset the delays, since its watch may fail at once every time.
+        if lasted >= SHORT_WATCH {
+            self.delays = retry::backoff().build();
+        }
+        match &result {
+            Ok(()) if lasted < SHORT_WATCH => self.must_wait = true,
+            Ok(()) => self.health.note_contact(),
+            // The resource was removed from the cluster, as the list will confirm.
+            Err(error) if error.is(404) => {}
+            Err(error) => self.note_failure("watch", error),
+        }
+        let ending = Ending {
+            result,
+            lasted,
+            unmoved_for: self.moved.elapsed(),
+            is_resync_due: self.resync_at.is_some_and(|due| due <= Instant::now()),
+        };
+        State::after_watch(&ending, self.timeout())
+    }
+
+    async fn check(&mut self) -> State {
+        // Listing a single namespace costs no more than checking would.
+        if self.feed.single_namespace().is_some() {
+            return State::Listing(Cause::Failed);
+        }
+        match list(&self.watcher.api, &self.feed.version_path(), JSON, |_| {}).await {
+            Ok(version) if is_older(&version, &self.version) => State::Listing(Cause::Backwards),
+            Ok(_) => State::Watching,
+            Err(error) => {
+                self.note_failure("watch", &error);
+                // An API server that sheds load is up, and a list would only add to the load.
+                if error.is(429) { State::Checking } else { State::Listing(Cause::Failed) }
             }
         }
     }
 
     /// Hands every object to the sink, and returns the list's resource version.
-    async fn list(&mut self) -> Result<Name, Error> {
+    async fn request_list(&mut self, from_cache: bool) -> Result<Name, Error> {
         let Self { watcher: Watcher { api, .. }, feed, sink, .. } = self;
         sink.begin_list();
-        let version = match feed.single_namespace() {
-            Some(name) => {
-                if let Some(json) = api.get_bytes(&feed.resource.object(None, name)).await? {
-                    sink.put(&json);
-                }
-                // The object's own version may be long compacted, and 0 starts with its present state.
-                "0".into()
+        let mut version = Name::default();
+        if let Some(name) = feed.single_namespace() {
+            if let Some(json) = api.get_bytes(&feed.resource.object(None, name)).await? {
+                sink.put(&json);
             }
-            None => {
-                let mut path = feed.path();
-                if self.may_lag {
-                    path = with_query(&path, "resourceVersion=0");
-                }
-                list(api, &path, feed.accept, |object| sink.put(object)).await?
+        } else {
+            let mut path = feed.path();
+            if from_cache {
+                path = with_query(&path, "resourceVersion=0");
             }
-        };
+            version = list(api, &path, feed.accept, |object| sink.put(object)).await?;
+        }
         sink.end_list();
-        self.touch();
         Ok(version)
     }
 
     /// Hands changes to the sink until the watch ends, keeping `version` at the last one's.
-    async fn watch(&mut self, version: &mut Name) -> Result<(), Error> {
+    async fn request_watch(&mut self) -> Result<(), Error> {
         let path = match self.feed.single_namespace() {
+            // The object's own version may be long compacted, and 0 starts with its present state.
             Some(name) => format!("/api/v1/watch/namespaces/{}?resourceVersion=0", escaped(name)),
             None => with_query(
                 &self.feed.path(),
-                &format!("watch=true&resourceVersion={}", escaped(version)),
+                &format!("watch=true&resourceVersion={}", escaped(&self.version)),
             ),
         };
-        let seconds = self.watcher.timeout.as_secs().max(1);
+        let seconds = self.timeout().as_secs();
         let path = with_query(&path, &format!("allowWatchBookmarks=true&timeoutSeconds={seconds}"));
-        let idle_timeout = Duration::from_secs(seconds + seconds / 4 + 1);
+        let idle_timeout = stall_timeout(self.timeout());
         let chunks = self.watcher.api.stream(&path, self.feed.accept, idle_timeout).await?;
-        follow(chunks, version, self.sink, &|| _ = self.contact.set(Timestamp::now().as_second()))
-            .await
+        follow(chunks, &mut self.version, self.sink, &|| self.health.note_contact()).await
     }
 
-    fn touch(&self) {
-        self.contact.set(Timestamp::now().as_second());
+    /// In whole seconds, as the API server takes it.
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.watcher.timeout.as_secs().max(1))
     }
 
-    /// Counts and logs a failure, and waits before the next attempt.
-    async fn fail(&mut self, verb: &str, error: &Error) {
-        self.errors.inc();
+    fn note_list(&self, cause: Cause) {
+        self.health.note_contact();
         let resource = self.feed.resource.plural.as_str();
         let scope = self.feed.scope();
-        if error.is(410) {
-            tracing::info!(resource, scope, "the watch is too old; listing again");
-        } else {
-            tracing::warn!(resource, scope, %error, "cannot {verb}; retrying");
+        match cause {
+            Cause::Start => return,
+            Cause::Resync => tracing::debug!(resource, scope, "resynced"),
+            Cause::Backwards => tracing::warn!(
+                resource,
+                scope,
+                "the resource version went backwards, as after a restore of etcd; listed again"
+            ),
+            _ => tracing::info!(resource, scope, cause = cause.as_str(), "listed again"),
         }
-        self.back_off().await;
+        self.health.count_relist(cause);
     }
 
-    async fn back_off(&mut self) {
-        sleep(self.delays.next().unwrap_or(retry::MAX_DELAY)).await;
+    fn note_failure(&mut self, verb: &str, error: &Error) {
+        self.health.count_error();
+        self.must_wait = true;
+        // An expired version is routine, and the list that follows is logged.
+        if !error.is(410) {
+            let resource = self.feed.resource.plural.as_str();
+            tracing::warn!(resource, scope = self.feed.scope(), %error, "cannot {verb}; retrying");
+        }
     }
 }

@@ -53,8 +53,12 @@ pub async fn run(
 
     let mut workloads: BTreeMap<_, _> = listed.into_iter().map(|w| (w.id.clone(), w)).collect();
     let (sender, mut news) = mpsc::unbounded_channel();
-    let watcher =
-        Watcher { api: survey.api.clone(), metrics: Arc::default(), timeout: WATCH_TIMEOUT };
+    let watcher = Watcher {
+        api: survey.api.clone(),
+        metrics: Arc::default(),
+        timeout: WATCH_TIMEOUT,
+        resync_period: None,
+    };
     let (namespace, mut watches) = (survey.namespace.as_ref(), JoinSet::new());
     let namespaces = view.knows_namespaces().then_some(None);
     for kind in kinds.into_iter().map(Some).chain(namespaces) {
