@@ -84,6 +84,29 @@ subjects:
     name: restamp
     namespace: restamp-system
 ---
+# To see which installation is the oldest, and so acts, where several serve one namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: restamp-installations
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: restamp-installations
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: restamp-installations
+subjects:
+  - kind: ServiceAccount
+    name: restamp
+    namespace: restamp-system
+---
 # Its own objects. RBAC cannot limit a create to a name; the admission policy does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -16,7 +16,7 @@ use crate::{
         Name,
         json::{Lenient, parse_object},
         text::listed,
-        tracking::Policy,
+        tracking::{Installations, Policy, Registration, installations},
     },
     ops::Result,
 };
@@ -39,14 +39,27 @@ pub struct Installation {
 impl Installation {
     /// The one of this name, or else all that are registered.
     pub async fn find(api: &Api, name: Option<&str>) -> Result<Vec<Self>, Error> {
-        let mut found = Vec::new();
-        let mut take = |json: &[u8]| found.extend(parse_object(json).and_then(Self::of));
+        let mut configurations = Vec::new();
+        let mut take = |json: &[u8]| configurations.extend(parse_object(json));
         match name {
             Some(name) => {
-                let configuration = api.get_bytes(&Resource::WEBHOOKS.object(None, name)).await?;
-                configuration.inspect(|json| take(json));
+                if let Some(json) = api.get_bytes(&Resource::WEBHOOKS.object(None, name)).await? {
+                    take(&json);
+                }
             }
             None => _ = watch::list(api, &Resource::WEBHOOKS.collection(None), JSON, take).await?,
+        }
+        let installations = Installations::default();
+        installations.set(configurations.iter().filter_map(Registration::reduce).collect());
+        let mut found = Vec::new();
+        for configuration in configurations {
+            if let Some(Registration { name, mut policy, .. }) =
+                Registration::reduce(&configuration)
+            {
+                policy.installation = name.clone();
+                policy.installations = installations.clone();
+                found.push(Self { name, policy, configuration });
+            }
         }
         Ok(found)
     }
@@ -62,24 +75,8 @@ impl Installation {
         Ok(found.pop())
     }
 
-    fn of(configuration: Value) -> Option<Self> {
-        let name = configuration["metadata"]["name"].text().into();
-        let mut found = Self { name, policy: Policy::default(), configuration };
-        let (workloads, unlabelled) = (found.webhook("workloads")?, found.webhook("unlabelled"));
-        let spared = unlabelled.and_then(|webhook| named_namespaces(webhook, "NotIn").pop());
-        let behind_service = workloads["clientConfig"]["service"]["namespace"].as_str();
-        found.policy = Policy {
-            unlabelled_opt_in: unlabelled.is_some(),
-            own_namespace: behind_service.map(Name::from).or(spared).unwrap_or_default(),
-            namespaces: named_namespaces(workloads, "In"),
-            ..Policy::default()
-        };
-        Some(found)
-    }
-
     pub fn webhook(&self, name: &str) -> Option<&Value> {
-        let name = format!("{name}.restamp.dev");
-        self.configuration["webhooks"].items().iter().find(|webhook| webhook["name"] == *name)
+        installations::webhook(&self.configuration, name)
     }
 
     /// The groups and plurals of the workloads that it handles.
@@ -99,14 +96,6 @@ impl Installation {
             namespace => Lease::get(api, namespace, &self.name).await,
         }
     }
-}
-
-fn named_namespaces(webhook: &Value, operator: &str) -> Vec<Name> {
-    let expressions = webhook["namespaceSelector"]["matchExpressions"].items().iter();
-    let by_name = expressions.filter(|rule| {
-        rule["key"] == "kubernetes.io/metadata.name" && rule["operator"] == operator
-    });
-    by_name.flat_map(|rule| rule["values"].items()).map(|name| name.text().into()).collect()
 }
 
 /// An installation's Lease, which shows whether it has a leader.

@@ -101,7 +101,13 @@ impl TrackingView {
 
     /// What is paused and why, if a pause that the user can see covers this workload.
     pub fn pause(&self, id: &WorkloadId) -> Option<String> {
-        let mut relevant = self.brakes.iter().filter(|(policy, _)| policy.includes(&id.namespace));
+        let name = &id.namespace;
+        let acts = |policy: &Policy| {
+            let yields =
+                self.namespace(name).is_some_and(|namespace| policy.yields(name, namespace));
+            policy.includes(name) && !yields
+        };
+        let mut relevant = self.brakes.iter().filter(|(policy, _)| acts(policy));
         relevant.find_map(|(_, brakes)| brakes.pause(id)).map(|pause| pause.description)
     }
 

@@ -6,6 +6,7 @@ pub mod events;
 pub mod feeds;
 pub mod frames;
 pub mod index;
+pub mod installations;
 pub mod key;
 pub mod lease;
 mod protobuf;

@@ -16,7 +16,7 @@ use crate::{
     model::{
         Name,
         settings::{Defaults, values},
-        tracking::{Limits, Policy},
+        tracking::{Installations, Limits, Policy},
     },
     ops::{logs, notify},
 };
@@ -219,6 +219,8 @@ impl Args {
             unlabelled_opt_in: self.unlabelled == Unlabelled::OptIn,
             own_namespace: own_namespace.unwrap_or("restamp-system".into()),
             namespaces,
+            installation: self.name.clone(),
+            installations: Installations::default(),
         }
     }
 

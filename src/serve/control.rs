@@ -23,15 +23,8 @@ impl Process {
     pub(super) async fn control(&mut self, Started { key, address }: Started) -> Result<()> {
         let Self { args, policy, watcher, readiness, shutdown, .. } = self;
         let Watcher { api, metrics, .. } = watcher.clone();
-        Feeds {
-            watcher,
-            index: &self.index,
-            kinds: &self.kinds,
-            policy,
-            key: &key,
-            installation: &args.name,
-        }
-        .spawn(&mut self.background);
+        Feeds { watcher, index: &self.index, kinds: &self.kinds, policy, key: &key }
+            .spawn(&mut self.background);
 
         let (events, outbox) = events::channel();
         let mut deliveries = JoinSet::new();

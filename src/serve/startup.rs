@@ -17,6 +17,7 @@ use super::{Args, Process};
 use crate::{
     cluster::{
         api::{self, Api},
+        installations,
         key::{self, KeySecret},
         reader::Reader,
         resource::Resource,
@@ -73,6 +74,8 @@ impl Process {
         retry_if_busy(async || certificates.refresh().await).await?;
         background.spawn(secret.keep(watcher.clone(), key_sender));
         background.spawn(certificates.keep(watcher.clone()));
+        // Before the first admission, which may be for a namespace that another installation has.
+        installations::watch(watcher, policy, &self.index, background).await;
 
         let webhook = Webhook {
             name: args.name.clone(),

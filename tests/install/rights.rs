@@ -68,10 +68,11 @@ fn rights_end_at_the_listed_namespaces() {
 }
 
 #[test]
-fn with_namespaces_the_only_cluster_role_is_for_the_ca_bundle() {
-    for (source, expected) in
-        [("self-managed", vec!["restamp-ca-bundle"]), ("cert-manager", vec![])]
-    {
+fn with_namespaces_the_only_cluster_roles_are_for_webhook_configurations() {
+    for (source, expected) in [
+        ("self-managed", vec!["restamp-ca-bundle", "restamp-installations"]),
+        ("cert-manager", vec!["restamp-installations"]),
+    ] {
         let objects = render(&json!({"namespaces": ["a", "b"], "tls": {"source": source}}));
         let roles = objects.iter().filter(|object| object["kind"] == "ClusterRole");
         assert_eq!(Vec::from_iter(roles.map(|role| text(&role["metadata"]["name"]))), expected);

@@ -7,6 +7,7 @@ mod faults;
 mod footprint;
 mod key;
 mod metrics;
+mod overlap;
 mod replicas;
 mod rights;
 mod scene;

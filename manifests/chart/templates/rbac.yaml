@@ -103,6 +103,17 @@ rules:
 {{ include "restamp.binding" (list . "-ca-bundle" "") }}
 {{- end }}
 {{- if $writes }}
+---
+# To see which installation is the oldest, and so acts, where several serve one namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "restamp.metadata" (list . "-installations" "") }}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    verbs: [list, watch]
+---
+{{ include "restamp.binding" (list . "-installations" "") }}
 {{- range $namespace := .Values.reload.namespaces }}
 {{- if and $.Values.namespaces (not (has $namespace $.Values.namespaces)) }}
 {{- fail (printf "reload.namespaces has %s, which restamp does not serve: add it to namespaces too" $namespace) }}

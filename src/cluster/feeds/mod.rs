@@ -32,7 +32,6 @@ pub struct Feeds<'a> {
     pub kinds: &'a Kinds,
     pub policy: &'a Policy,
     pub key: &'a watch::Receiver<Key>,
-    pub installation: &'a str,
 }
 
 impl Feeds<'_> {
@@ -68,7 +67,7 @@ impl Feeds<'_> {
         }
         let (watcher, mut sink) =
             (self.watcher.clone(), BrakeSink { index: self.index.clone(), is_present: false });
-        let name = brake::config_map_name(self.installation);
+        let name = brake::config_map_name(&self.policy.installation);
         let feed = Feed::named(Resource::CONFIG_MAPS, Some(&self.policy.own_namespace), &name);
         tasks.spawn(async move { watcher.run(&feed, &mut sink).await });
     }

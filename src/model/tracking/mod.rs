@@ -1,10 +1,12 @@
 //! Whether a workload is tracked, and under which settings.
 
+pub mod installations;
 mod limits;
 mod policy;
 mod selection;
 
 pub use self::{
+    installations::{Installations, Registration},
     limits::Limits,
     policy::Policy,
     selection::{Selection, Want},

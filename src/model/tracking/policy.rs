@@ -1,12 +1,13 @@
 //! What flags say about tracking and acting.
 
-use super::Limits;
+use super::{Installations, Limits};
 use crate::model::{
     Name,
     namespace::{Mode, Namespace},
     settings::Defaults,
 };
 
+/// An installation's settings, which apply to all its namespaces.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub defaults: Defaults,
@@ -17,6 +18,10 @@ pub struct Policy {
     pub own_namespace: Name,
     /// The only namespaces to work in. Empty means all.
     pub namespaces: Vec<Name>,
+    /// The name of this installation.
+    pub installation: Name,
+    /// Every installation in the cluster, including this one. It is the only field that changes.
+    pub installations: Installations,
 }
 
 impl Policy {
@@ -26,14 +31,22 @@ impl Policy {
 
     /// What each watch covers: one namespace, or with `None` the cluster.
     pub fn scopes(&self) -> Vec<Option<Name>> {
-        match self.namespaces.is_empty() {
-            true => vec![None],
-            false => self.namespaces.iter().cloned().map(Some).collect(),
+        if self.namespaces.is_empty() {
+            vec![None]
+        } else {
+            self.namespaces.iter().cloned().map(Some).collect()
         }
     }
 
+    /// Whether another installation acts in this namespace.
+    pub fn yields(&self, name: &str, namespace: &Namespace) -> bool {
+        let serving = self.installations.serving(name, namespace);
+        serving.first().is_some_and(|acting| *acting != self.installation)
+    }
+
+    /// Which workloads of a namespace this installation tracks.
     pub fn mode(&self, name: &str, namespace: &Namespace) -> Mode {
-        if !self.includes(name) {
+        if !self.includes(name) || self.yields(name, namespace) {
             return Mode::Off;
         }
         let is_system = name == "kube-system" || name == self.own_namespace;

@@ -1,12 +1,15 @@
 //! `restamp doctor`: whether an installation works, and the fix for each way in which it does not.
 
+mod overlap;
 mod rights;
 mod webhook;
 
 use std::{process::ExitCode, time::Duration};
 
 use serde::Serialize;
+use serde_json::Value;
 
+use self::overlap::Overlap;
 use super::brake::Brake;
 use crate::{
     cli::{
@@ -14,7 +17,7 @@ use crate::{
         output::{Cell, Output, Report, Table, Tone, when, word},
         program,
         scope::Cluster,
-        survey::{Survey, failure},
+        survey::failure,
     },
     cluster::api::{Api, Error},
     model::{
@@ -112,9 +115,10 @@ pub async fn run(args: Args) -> Result {
     let user = api.user_name().await.map_err(|error| failure(api, "ask who you are", &error))?;
     let mut checks = vec![Verdict::Ok.on("cluster", format!("{}, as {user}", api.server))];
 
+    let all_namespaces = survey.namespaces().await?;
     let (installation, refusal) = match Installation::find(api, args.cluster.name.as_deref()).await
     {
-        Ok(found) => (Installation::sole(found)?, None),
+        Ok(found) => (sole(found, &all_namespaces)?, None),
         Err(error) => (None, Some(error)),
     };
     let name = args.cluster.name.clone().or(installation.as_ref().map(|found| found.name.clone()));
@@ -123,17 +127,31 @@ pub async fn run(args: Args) -> Result {
         args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
     let examined = Examined { api, name, namespace, installation };
 
-    let (webhook, leader, rights, namespaces, pauses) = tokio::join!(
+    let (webhook, leader, rights, overlaps, pauses) = tokio::join!(
         webhook::check(&examined, refusal.as_ref()),
         leader(&examined),
         rights::check(&examined, &survey.kinds),
-        namespaces(&examined, &survey),
+        overlap::check(&examined, &all_namespaces),
         pauses(&examined),
     );
-    checks.extend(webhook.into_iter().chain([leader, rights]).chain(namespaces?).chain(pauses));
+    checks.extend(webhook);
+    checks.extend([leader, rights]);
+    checks.extend(namespaces(&examined, &all_namespaces));
+    checks.extend(overlaps);
+    checks.extend(pauses);
     let has_failed = checks.iter().any(|check| check.result == Verdict::Failed);
     args.output.format.emit(&Diagnosis { checks }, &survey.finish())?;
     Ok(ExitCode::from(u8::from(has_failed)))
+}
+
+/// As [`Installation::sole`], with an error that also names the namespaces that several serve.
+fn sole(found: Vec<Installation>, namespaces: &[Value]) -> Result<Option<Installation>> {
+    let overlaps = Overlap::find(&found, namespaces);
+    Installation::sole(found).map_err(|error| {
+        let mut parts = vec![error.to_string()];
+        parts.extend(overlaps.iter().map(Overlap::describe));
+        parts.join("; ").into()
+    })
 }
 
 impl Examined<'_> {
@@ -181,15 +199,14 @@ async fn leader(examined: &Examined<'_>) -> Check {
     }
 }
 
-async fn namespaces(examined: &Examined<'_>, survey: &Survey) -> Result<Vec<Check>> {
-    let all = survey.namespaces().await?;
+fn namespaces(examined: &Examined<'_>, all: &[Value]) -> Vec<Check> {
     if all.is_empty() {
-        return Ok(vec![Verdict::Unknown.on("namespaces", "you may not list them")]);
+        return vec![Verdict::Unknown.on("namespaces", "you may not list them")];
     }
     let unrestricted = Policy::default();
     let policy = examined.installation.as_ref().map_or(&unrestricted, |found| &found.policy);
     let (mut checks, mut enabled, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
-    for object in &all {
+    for object in all {
         let name = object["metadata"]["name"].text();
         match Namespace::reduce(object).label {
             Some(Mode::All | Mode::OptIn) if !policy.includes(name) => left_out.push(name),
@@ -223,7 +240,7 @@ async fn namespaces(examined: &Examined<'_>, survey: &Survey) -> Result<Vec<Chec
                 .fix("add them, unless another installation has them"),
         );
     }
-    Ok(checks)
+    checks
 }
 
 async fn pauses(examined: &Examined<'_>) -> Option<Check> {

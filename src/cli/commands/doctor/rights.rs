@@ -109,6 +109,7 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
         need(&["list"], &Resource::PODS, scope, None);
         need(&["create"], &Resource::EVENTS, scope, None);
     }
+    need(&["list", "watch"], &Resource::WEBHOOKS, None, None);
     let own = Some(&examined.namespace);
     need(&["get", "update"], &Resource::LEASES, own, Some(&examined.name));
     need(&["list", "watch"], &Resource::CONFIG_MAPS, own, Some(&config_map_name(&examined.name)));
