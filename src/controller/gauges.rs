@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::memory::Memory;
+use super::queue::Memory;
 use crate::{
     model::{notice::Reason, status::WaitReason},
     ops::metrics::Metrics,

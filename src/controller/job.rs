@@ -1,4 +1,4 @@
-//! One job: confirm a suspicion against uncached reads and write, or look at pods.
+//! A job: the requests that the queue wants made for one workload, and what came of them.
 
 use std::{
     sync::Arc,
@@ -6,41 +6,51 @@ use std::{
 };
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use super::{
-    Controller,
-    memory::{self, Assumed, Lane},
-    write::path,
-};
+use super::assumed::{self, Assumed};
 use crate::{
-    cluster::{
-        api::{self, JSON},
-        resource::{Resource, escaped},
-        watch::list,
-    },
+    cluster::api,
     model::{
         brake::Brakes,
         config::Config,
-        ledger::Stored,
         notice::{Notice, Reason},
         status::Status,
-        tracking::Tracking,
-        workload::Workload,
+        tracking::{Policy, Tracking, Untracked},
+        workload::{Records, Workload},
     },
-    reload,
     rules::{
         pacing::pods,
         quiet::Timer,
         reconcile::{self, Decision, Facts, Notes, Purpose},
-        reload::{Mode, Progress},
+        reload::Progress,
     },
 };
 
-/// Pods are looked at often at first, and less as a rollout gets older.
-const POD_CHECKS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(15);
-/// After a reload broke a pod, in case it recovers.
-const RECOVERY_CHECK: Duration = Duration::from_secs(5);
+/// Pods are checked often at first, and less as a rollout gets older.
+pub const POD_CHECKS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(15);
+
+/// Why a workload is reconciled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    /// It, a source, its namespace or a brake changed.
+    Watch,
+    Timer,
+    /// The scheduler gave it a verdict.
+    Turn,
+    /// Its last job ended.
+    Job,
+}
+
+/// In order of precedence.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Actions, and checks of the pods of those in flight.
+    Urgent,
+    /// Bookkeeping, so that adopting a large cluster delays no rollout.
+    Routine,
+    /// Steps of reloads and evictions, which can take a minute each.
+    Slow,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -50,9 +60,11 @@ pub enum Task {
     CheckPods,
 }
 
+/// A workload as the cache had it, and what to do about it.
 pub struct Job {
     pub task: Task,
     pub lane: Lane,
+    pub trigger: Trigger,
     pub workload: Arc<Workload>,
     pub tracking: Tracking,
     pub brakes: Arc<Brakes>,
@@ -63,12 +75,13 @@ pub struct Job {
 }
 
 pub struct Done {
-    pub outcome: Outcome,
-    /// When to look at its pods again.
+    pub ending: Ending,
+    /// When to check its pods again.
     pub poll_in: Option<Duration>,
 }
 
-pub enum Outcome {
+/// How a job that did not fail ended.
+pub enum Ending {
     Pods(pods::Report),
     Acted(Option<Box<Assumed>>),
     Written {
@@ -110,121 +123,47 @@ impl Failure {
     }
 }
 
-impl Controller {
-    pub(super) async fn perform(&self, job: &Job) -> Result<Done, Failure> {
-        if job.task == Task::CheckPods {
-            return Ok(self.check_pods(job).await);
-        }
-        let records = memory::records(&job.workload, job.assumed.as_deref());
-        let (key, namespace) = (self.key.borrow().clone(), &job.workload.id.namespace);
-        let config = match &job.tracking.selection {
-            Ok(selection) => Ok(self
-                .reader
-                .config(&key, namespace, selection, job.not_before)
-                .await
-                .map_err(Failure::Read)?),
-            Err(why) => Err(*why),
-        };
-        let decide = |progress| {
-            let Job { workload, tracking, brakes, notes, .. } = job;
-            let (config, policy, now) =
-                (config.as_ref().map_err(|why| *why), &self.policy, Timestamp::now());
-            reconcile::decide(&Facts {
-                workload,
-                records,
-                tracking,
-                config,
-                policy,
-                brakes,
-                notes,
-                progress,
-                now,
-            })
-        };
-
-        let (mut decision, mut poll_in) = (decide(None), None);
-        let progress;
-        if let (Task::Step, Some(mode), Ok(config)) = (job.task, decision.step, &config) {
-            progress = self.step(job, mode, config).await.map_err(Failure::Pods)?;
-            poll_in = Some(match &progress {
-                Some(Progress::Working { retry_in, .. }) => *retry_in,
-                Some(Progress::Failed(_)) => RECOVERY_CHECK,
-                _ => Duration::ZERO,
-            });
-            decision = decide(progress.as_ref());
-        }
-        let Some(write) = decision.write.take() else {
-            return Ok(Done { outcome: Outcome::Unwritten(Box::new(decision)), poll_in });
-        };
-        let outcome = match self.write(&job.workload, &write).await {
-            Ok(assumed) if matches!(write.purpose, Purpose::Act(..)) => Outcome::Acted(assumed),
-            Ok(assumed) => Outcome::Written { timer: decision.timer, assumed },
-            Err(Failure::Write(error)) if error.is(409) || error.is(404) => {
-                self.reread(&job.workload).await.map_err(Failure::Read)?;
-                Outcome::Overtaken
-            }
-            Err(failure) => return Err(failure),
-        };
-        Ok(Done { outcome, poll_in })
+impl Job {
+    pub fn records(&self) -> &Records {
+        assumed::records(&self.workload, self.assumed.as_deref())
     }
 
-    /// `None` if the workload is no longer the one that was decided on.
-    async fn step(
+    /// Decides again, on config that was read from the API server.
+    pub fn decide(
         &self,
-        job: &Job,
-        mode: Mode,
-        config: &Config,
-    ) -> Result<Option<Progress>, api::Error> {
-        if self.observe {
-            return Ok(Some(Progress::Done { pods: 0, unverified: 0 }));
-        }
-        let records = memory::records(&job.workload, job.assumed.as_deref());
-        let ledger = Stored::parse(records.ledger.as_deref()).under(config.key_id);
-        let (Some(ledger), Some(run)) = (ledger, Status::parse(records.status.as_deref()).run)
-        else {
-            return Ok(None);
-        };
-        let Some((mut object, fresh)) = self.reread(&job.workload).await? else { return Ok(None) };
-        if (&fresh.uid, &fresh.records, fresh.template)
-            != (&job.workload.uid, &job.workload.records, job.workload.template)
-        {
-            return Ok(None);
-        }
-        if let Some(rollout) = &job.workload.referrer {
-            // The pods are the Rollout's, made from this workload's template.
-            let Some(mut owner) = self.api.get::<Value>(&path(rollout)).await? else {
-                return Ok(None);
-            };
-            owner["spec"]["template"] = object["spec"]["template"].take();
-            if owner["spec"]["selector"].is_null() {
-                owner["spec"]["selector"] = object["spec"]["selector"].take();
-            }
-            object = owner;
-        }
-        let step =
-            reload::Job { workload: &object, mode, changes: &ledger.changes(config), run: &run };
-        reload::step(&self.reload, &step).await.map(Some)
+        config: Result<&Config, Untracked>,
+        policy: &Policy,
+        progress: Option<&Progress>,
+        now: Timestamp,
+    ) -> Decision {
+        let (Self { workload, tracking, brakes, notes, .. }, records) = (self, self.records());
+        reconcile::decide(&Facts {
+            workload,
+            records,
+            tracking,
+            config,
+            policy,
+            brakes,
+            notes,
+            progress,
+            now,
+        })
     }
 
-    /// Without an answer, a rollout is still judged by its workload's own status.
-    async fn check_pods(&self, job: &Job) -> Done {
-        let (workload, mut report) = (&job.workload, pods::Report::default());
-        let labels: Vec<String> =
-            workload.pod_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let pods = Resource::PODS.collection(Some(&workload.id.namespace));
-        // Version 0 is served from the API server's cache.
-        let path = format!("{pods}?resourceVersion=0&labelSelector={}", escaped(&labels.join(",")));
-        let add =
-            |json: &[u8]| report.add(workload, &serde_json::from_slice(json).unwrap_or_default());
-        let last = Status::parse(workload.records.status.as_deref()).last;
-        let age = last
-            .map_or(Duration::ZERO, |last| Timestamp::now().duration_since(last.at).unsigned_abs());
-        let mut poll_in = (age / 10).clamp(POD_CHECKS.start, POD_CHECKS.end);
-        if let Err(error) = list(&self.api, &path, JSON, add).await {
-            tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
-            self.metrics.count_failure("pods");
-            poll_in = POD_CHECKS.end;
+    /// How a check of its pods ends.
+    pub fn checked(&self, report: pods::Report, now: Timestamp) -> Done {
+        let last = Status::parse(self.workload.records.status.as_deref()).last;
+        let age = last.map_or(Duration::ZERO, |last| now.duration_since(last.at).unsigned_abs());
+        let poll_in = (age / 10).clamp(POD_CHECKS.start, POD_CHECKS.end);
+        Done { ending: Ending::Pods(report), poll_in: Some(poll_in) }
+    }
+}
+
+impl Ending {
+    pub fn written(purpose: Purpose, decision: &Decision, assumed: Option<Box<Assumed>>) -> Self {
+        match purpose {
+            Purpose::Act(..) => Self::Acted(assumed),
+            _ => Self::Written { timer: decision.timer, assumed },
         }
-        Done { outcome: Outcome::Pods(report), poll_in: Some(poll_in) }
     }
 }

@@ -1,13 +1,13 @@
 //! The controller: it suspects from the cache, confirms uncached, waits for quiet, and acts.
 //!
-//! Only the leader runs it. All that it remembers can be lost: it starts by looking at everything.
+//! Only the leader runs it. All that it remembers can be lost: it starts by reconciling everything.
 
-mod fleet;
+mod assumed;
 mod gauges;
 mod job;
-mod look;
-mod memory;
+mod perform;
 mod queue;
+mod run;
 mod write;
 
 use std::{
@@ -18,7 +18,6 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use self::queue::Queue;
 use crate::{
     cluster::{api::Api, events::Events, index::Index, lease::Election, reader::Reader},
     model::{digest::Key, notice::Notice, tracking::Policy, workload::Workload},
@@ -29,6 +28,7 @@ use crate::{
 /// A process that leads this soon after its start has only just listed the workloads.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
+/// Brings workloads to their present config. It holds the clients; the queue holds the state.
 pub struct Controller {
     pub api: Api,
     pub index: Arc<Index>,
@@ -61,6 +61,7 @@ impl Controller {
                 () = self.run(stop) => true,
             };
             self.metrics.leader.set(0);
+            gauges::publish(&self.metrics, std::iter::empty(), 0);
             if stopped {
                 return term.resign().await;
             }
@@ -68,15 +69,12 @@ impl Controller {
         }
     }
 
-    pub async fn run(&self, stop: &CancellationToken) {
-        Queue::new(self).run(stop).await;
-    }
-
     fn report(&self, workload: &Workload, notice: &Notice) {
         let (id, reason, observe) = (&workload.id, notice.reason, self.observe.then_some(true));
-        match reason.is_warning() {
-            true => tracing::warn!(workload = %id, ?reason, observe, "{}", notice.message),
-            false => tracing::info!(workload = %id, ?reason, observe, "{}", notice.message),
+        if reason.is_warning() {
+            tracing::warn!(workload = %id, ?reason, observe, "{}", notice.message);
+        } else {
+            tracing::info!(workload = %id, ?reason, observe, "{}", notice.message);
         }
         if !self.observe && !self.events.post(workload, notice) {
             self.metrics.count_failure("event");

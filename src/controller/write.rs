@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Controller, job::Failure, memory::Assumed};
+use super::{Controller, assumed::Assumed, job::Failure};
 use crate::{
     cluster::{
         api::{self, Patch},

@@ -1,13 +1,29 @@
-//! A pod, as far as a reload or an eviction needs to know it.
+//! A pod: who owns it, when its containers started, and how they are doing.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::json::Lenient;
+use super::{
+    json::Lenient,
+    names::STAMP,
+    references::{Reference, references},
+    workload::Workload,
+};
 
 /// A slow probe must not make the first pod's trial endless.
 const MAX_PROBE_WINDOW: i64 = 120;
 
+/// A container that waits for one of these will not get better by waiting.
+const BROKEN: [&str; 6] = [
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "RunContainerError",
+    "ImagePullBackOff",
+    "InvalidImageName",
+];
+
+/// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
 #[derive(Clone, Debug)]
 pub struct Pod(pub Value);
 
@@ -30,6 +46,72 @@ impl Pod {
 
     pub fn created(&self) -> Timestamp {
         time(&self.0["metadata"]["creationTimestamp"])
+    }
+
+    pub fn stamp(&self) -> Option<&str> {
+        self.0["metadata"]["annotations"][STAMP].as_str()
+    }
+
+    /// The kind and name of the workload that runs it. It looks through ReplicaSets and the like
+    /// by their names, which saves reading them.
+    pub fn owner(&self) -> Option<(&str, &str)> {
+        let (metadata, owner) = (&self.0["metadata"], controller(&self.0));
+        let (kind, name) = (owner["kind"].as_str()?, owner["name"].text());
+        let behind =
+            |label: &str| name.strip_suffix(metadata["labels"][label].as_str()?)?.strip_suffix('-');
+        let above = match kind {
+            "ReplicaSet" => (behind("rollouts-pod-template-hash").map(|name| ("Rollout", name)))
+                .or(behind("pod-template-hash").map(|name| ("Deployment", name))),
+            "ReplicationController" => {
+                let name = metadata["annotations"]["openshift.io/deployment-config.name"].as_str();
+                name.map(|name| ("DeploymentConfig", name))
+            }
+            _ => None,
+        };
+        Some(above.unwrap_or((kind, name)))
+    }
+
+    pub fn belongs_to(&self, workload: &Workload) -> bool {
+        let Workload { id, uid, .. } = workload.referrer.as_deref().unwrap_or(workload);
+        controller(&self.0)["uid"] == uid.as_str()
+            || self.owner() == Some((&id.kind.kind, &id.name))
+    }
+
+    /// The ways in which it reads sources.
+    pub fn references(&self) -> Box<[Reference]> {
+        // Kubernetes adds this volume to every pod, and its clients read it afresh.
+        let mut spec = self.spec().clone();
+        if let Some(volumes) = spec.get_mut("volumes").and_then(Value::as_array_mut) {
+            volumes.retain(|volume| !volume["name"].text().starts_with("kube-api-access-"));
+        }
+        references(&spec)
+    }
+
+    /// When a container last started, and so read its config. `None` while it waits to start.
+    pub fn started(&self, container: &str) -> Option<Timestamp> {
+        let state = &self.status_of(container)["state"];
+        if state["waiting"].is_object() {
+            return None;
+        }
+        let candidates = [
+            &state["running"]["startedAt"],
+            &state["terminated"]["startedAt"],
+            &self.0["status"]["startTime"],
+            &self.0["metadata"]["creationTimestamp"],
+        ];
+        candidates.into_iter().find_map(|time| time.text().parse().ok())
+    }
+
+    /// Kubernetes' word for why one of its containers cannot run. Messages are left out, because
+    /// they can quote config.
+    pub fn trouble(&self) -> Option<&str> {
+        let mut reasons = self.statuses().map(|status| status["state"]["waiting"]["reason"].text());
+        reasons.find(|reason| BROKEN.contains(reason))
+    }
+
+    fn statuses(&self) -> impl Iterator<Item = &Value> {
+        let lists = ["initContainerStatuses", "containerStatuses"];
+        lists.into_iter().flat_map(|list| self.0["status"][list].items())
     }
 
     /// Being deleted, or finished for good.
@@ -106,4 +188,10 @@ pub fn container<'a>(spec: &'a Value, name: &str) -> Option<&'a Value> {
 
 pub fn named<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
     list.items().iter().find(|item| item["name"] == name)
+}
+
+/// The owner reference that controls an object, or null.
+pub fn controller(object: &Value) -> &Value {
+    let owners = object["metadata"]["ownerReferences"].items();
+    owners.iter().find(|owner| owner["controller"].is_true()).unwrap_or(&Value::Null)
 }

@@ -86,6 +86,15 @@ words! {
     }
 }
 
+impl WaitReason {
+    /// Whether it may last until somebody does something.
+    pub fn needs_person(self) -> bool {
+        use WaitReason::{BadSetting, Halted, Hold, MissingSource, Notify, Paused};
+        matches!(self, BadSetting | Halted | Hold | MissingSource | Notify | Paused)
+    }
+}
+
+/// The controller's last action on a workload.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Last {
     pub action: Action,
@@ -183,6 +192,19 @@ impl Status {
         self.last.take_if(|last| last.at > latest);
         self.run.take_if(|run| run.began.max(run.since) > latest);
         self
+    }
+
+    /// How the last action went.
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.last.as_ref()?.outcome
+    }
+
+    /// This status once the last action has come to `outcome`, on a workload with this stamp.
+    pub fn followed(&self, outcome: Option<Outcome>, stamp: &Option<Box<str>>) -> Self {
+        let last = self.last.clone().map(|last| Last { outcome, ..last });
+        // Under another stamp new pods get everything, so nothing is left to do in place.
+        let is_in_force = last.as_ref().is_some_and(|last| last.stamp == *stamp);
+        Self { last, waiting: self.waiting.clone(), run: if is_in_force { self.run } else { None } }
     }
 
     /// `None` if there is nothing to say.

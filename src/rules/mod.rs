@@ -4,6 +4,7 @@
 
 pub mod admission;
 pub mod advice;
+pub mod gates;
 pub mod pacing;
 pub mod quiet;
 pub mod reconcile;

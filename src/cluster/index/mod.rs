@@ -105,6 +105,7 @@ impl State {
     }
 }
 
+/// What the watches have seen, shared by the webhook and the controller.
 #[derive(Default)]
 pub struct Index {
     state: Mutex<State>,
@@ -228,6 +229,25 @@ impl Index {
         }
     }
 
+    /// Resolves when there may be new suspects. It is safe to cancel.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// A list is about to begin. What it brings replaces what is here, even with a lower resource
+    /// version, as after an etcd restore.
+    pub fn begin_list(&self, scope: Option<&Name>, what: &Listed) {
+        let Listed::Workloads(kind) = what else { return };
+        let mut state = self.lock();
+        let spaces =
+            state.spaces.iter_mut().filter(|(name, _)| scope.is_none_or(|scope| scope == *name));
+        for (id, seen) in spaces.flat_map(|(_, space)| &mut space.workloads) {
+            if id.kind == *kind {
+                seen.is_ahead = false;
+            }
+        }
+    }
+
     /// Starts collecting suspects, beginning with every workload.
     pub fn follow(self: &Arc<Self>) -> Suspects {
         let mut state = self.lock();
@@ -251,14 +271,10 @@ impl Index {
     }
 }
 
+/// The controller's subscription to the workloads that may need something.
 pub struct Suspects(Arc<Index>);
 
 impl Suspects {
-    /// Safe to cancel.
-    pub async fn changed(&self) {
-        self.0.changed.notified().await;
-    }
-
     /// The workloads that may have been affected since the last call, and whether the brakes changed.
     pub fn take(&self) -> (BTreeSet<WorkloadId>, bool) {
         let mut state = self.0.lock();

@@ -12,7 +12,7 @@ pub use self::schedule::schedule;
 use crate::model::{
     Name,
     digest::Tag,
-    status::{Outcome, WaitReason},
+    status::{Last, Outcome, WaitReason},
 };
 
 /// What pacing knows of one workload.
@@ -34,6 +34,14 @@ pub struct Attempt {
     pub changes: Vec<Tag>,
     pub outcome: Outcome,
     pub proves: bool,
+}
+
+impl Attempt {
+    /// `None` if the action is not followed.
+    pub fn of(last: &Last) -> Option<Self> {
+        let Last { at, proves, .. } = *last;
+        Some(Self { at, changes: last.changes.clone(), outcome: last.outcome?, proves })
+    }
 }
 
 /// An action that waits for nothing but its turn.

@@ -1,18 +1,6 @@
 //! What a workload's pods say about its rollout, long before its progress deadline does.
 
-use serde_json::Value;
-
-use crate::model::{json::Lenient, names::STAMP, workload::Workload};
-
-/// A container that waits for one of these will not get better by waiting.
-const BROKEN: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "RunContainerError",
-    "ImagePullBackOff",
-    "InvalidImageName",
-];
+use crate::model::{pod::Pod, workload::Workload};
 
 /// Each field names a pod and its trouble. No container's message is kept: it can quote config.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,35 +11,15 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn add(&mut self, workload: &Workload, pod: &Value) {
-        let metadata = &pod["metadata"];
-        let statuses = ["initContainerStatuses", "containerStatuses"]
-            .iter()
-            .flat_map(|field| pod["status"][field].items());
-        let trouble = statuses
-            .map(|status| status["state"]["waiting"]["reason"].text())
-            .find(|reason| BROKEN.contains(reason));
-        if let Some(trouble) = trouble
-            .filter(|_| metadata["deletionTimestamp"].is_null() && belongs(workload, metadata))
-        {
-            let is_new =
-                metadata["annotations"][STAMP].as_str() == workload.records.stamp.as_deref();
-            let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
-            slot.get_or_insert_with(|| format!("pod {} is in {trouble}", metadata["name"].text()));
+    pub fn add(&mut self, workload: &Workload, pod: &Pod) {
+        let Some(trouble) = pod.trouble() else { return };
+        if pod.is_leaving() || !pod.belongs_to(workload) {
+            return;
         }
+        let is_new = pod.stamp() == workload.records.stamp.as_deref();
+        let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
+        slot.get_or_insert_with(|| format!("pod {} is in {trouble}", pod.name()));
     }
-}
-
-/// Its controller is the workload, or a ReplicaSet or the like that is named after it.
-fn belongs(workload: &Workload, metadata: &Value) -> bool {
-    let workload = workload.referrer.as_deref().unwrap_or(workload);
-    metadata["ownerReferences"].items().iter().filter(|owner| owner["controller"].is_true()).any(
-        |owner| {
-            let stem = owner["name"].text().rsplit_once('-').map(|(stem, _)| stem);
-            owner["uid"] == workload.uid.as_str()
-                || (owner["kind"].text().starts_with("Replica") && stem == Some(&workload.id.name))
-        },
-    )
 }
 
 #[cfg(test)]
@@ -59,7 +27,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixtures::{deployment, reduce};
+    use crate::model::{
+        fixtures::{deployment, reduce},
+        names::STAMP,
+    };
 
     #[test]
     fn only_its_own_broken_pods_count_and_the_stamp_tells_new_from_old() {
@@ -73,10 +44,9 @@ mod tests {
             ("b", "web-7f9", "old", "CrashLoopBackOff"),
         ] {
             let owner = json!({"controller": true, "kind": "ReplicaSet", "name": owner});
-            let metadata =
-                json!({"name": name, "annotations": {STAMP: stamp}, "ownerReferences": [owner]});
+            let metadata = json!({"name": name, "labels": {"pod-template-hash": owner["name"].as_str().unwrap().rsplit('-').next()}, "annotations": {STAMP: stamp}, "ownerReferences": [owner]});
             let status = json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
-            report.add(&reduce(&object), &json!({"metadata": metadata, "status": status}));
+            report.add(&reduce(&object), &Pod(json!({"metadata": metadata, "status": status})));
         }
         assert_eq!(report.broken_new.unwrap(), "pod a is in CreateContainerConfigError");
         assert_eq!(report.broken_old.unwrap(), "pod b is in CrashLoopBackOff");

@@ -1,10 +1,6 @@
 //! Acting on a change: by a rollout, or in place.
 
-use super::{
-    Motive, Purpose,
-    gates::Start,
-    tracked::{Tracked, Wait},
-};
+use super::{Motive, Purpose, effect::Effect, situation::Situation, wait::Wait};
 use crate::{
     model::{
         kinds::Stall,
@@ -12,13 +8,22 @@ use crate::{
         notice::{Notice, Reason},
         settings::OnChange,
         source_id::SourceKind,
-        status::{Action, Last, Outcome, Run, WaitReason, to_the_millisecond},
+        status::{Action, Last, Outcome, Run, Status, WaitReason, to_the_millisecond},
         text::listed,
         workload::Workload,
     },
     rules::reload::{self, Mode, Progress},
 };
 
+/// The terms on which an action begins.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub is_repair: bool,
+    pub proves: bool,
+    pub canary: bool,
+}
+
+/// How a change reaches the pods.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Choice {
     pub action: Action,
@@ -59,142 +64,138 @@ pub fn choose(
     Choice { action: if obstacle.is_some() { Action::Rollout } else { action }, fallback: obstacle }
 }
 
-pub(super) fn chosen(tracked: &Tracked) -> Choice {
-    let facts = tracked.facts;
-    choose(
-        facts.workload,
-        facts.tracking.settings.on_change,
-        facts.policy.allow_reload,
-        &tracked.changes,
-    )
+pub fn chosen(situation: &Situation) -> Choice {
+    let Situation { facts, changes, .. } = situation;
+    choose(facts.workload, facts.tracking.settings.on_change, facts.policy.allow_reload, changes)
 }
 
-pub(super) fn begin(tracked: &mut Tracked, start: Start) {
-    let (facts, Choice { action, fallback }) = (tracked.facts, chosen(tracked));
+pub fn begin(situation: &Situation, start: Start) -> Effect {
+    let (facts, Choice { action, fallback }) = (situation.facts, chosen(situation));
     if action == Action::Rollout {
-        return roll(tracked, start, fallback.as_deref());
+        return roll(situation, start, fallback.as_deref());
     }
     let outcome = facts.policy.pacing.follows_rollouts().then_some(Outcome::Running);
-    record(tracked, action, start, facts.records.stamp.clone(), outcome);
-    tracked.status.run =
-        Some(Run::continued(tracked.status.run, config_digest(tracked.config), facts.now));
-    show_progress(tracked, "starting");
-    tracked.purpose =
-        Purpose::Act(action, if start.is_repair { Motive::Repair } else { Motive::Change });
+    let waiting = progress(situation, "starting").stored(situation);
+    let status = Status {
+        last: Some(record(situation, action, start, facts.records.stamp.clone(), outcome)),
+        run: Some(Run::continued(situation.status.run, config_digest(situation.config), facts.now)),
+        waiting: Some(waiting),
+    };
+    let motive = if start.is_repair { Motive::Repair } else { Motive::Change };
+    Effect { purpose: Purpose::Act(action, motive), ..Effect::of(status) }
 }
 
-fn roll(tracked: &mut Tracked, start: Start, fallback: Option<&str>) {
-    let (facts, health) = (tracked.facts, tracked.facts.workload.health);
-    let (stamp, ledger) = tracked.ledger.rolled(tracked.config, facts.records.stamp.as_deref());
+fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
+    let (facts, health) = (situation.facts, situation.facts.workload.health);
+    let (stamp, ledger) = situation.ledger.rolled(situation.config, facts.records.stamp.as_deref());
     let outcome = match health.stall {
         Some(Stall::Paused | Stall::OnDelete | Stall::Partition) => Some(Outcome::Blocked),
         _ if !facts.policy.pacing.follows_rollouts() => None,
         None if health.is_known => Some(Outcome::Running),
         _ => Some(Outcome::Unproven),
     };
-    let cause = tracked.cause();
+    let start = Start { proves: start.proves && health.stall.is_none(), ..start };
+    let last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
+    let motive = match fallback {
+        Some(_) => Motive::Fallback,
+        None if start.is_repair => Motive::Repair,
+        None => Motive::Change,
+    };
+    Effect {
+        delivered: Some((stamp, ledger)),
+        purpose: Purpose::Act(Action::Rollout, motive),
+        notices: rollout_notices(situation, fallback),
+        ..Effect::of(Status { last: Some(last), waiting: None, run: None })
+    }
+}
+
+fn rollout_notices(situation: &Situation, fallback: Option<&str>) -> Vec<Notice> {
+    let (cause, stall) = (situation.cause(), situation.facts.workload.health.stall);
     let mut message = format!("rolling out: {cause} changed");
     message.extend(fallback.map(|why| format!(", and it cannot be done in place: {why}")));
-    message.extend(health.stall.map(|stall| format!("; no pod restarts yet, because {stall}")));
-    tracked.notices.push(Notice::new(Reason::RolledOut, message).about(&cause));
+    message.extend(stall.map(|stall| format!("; no pod restarts yet, because {stall}")));
+    let mut notices = vec![Notice::new(Reason::RolledOut, message).about(&cause)];
     let immutable: Vec<_> =
-        tracked.changes.iter().filter(|c| c.was_immutable).map(|c| &c.source).collect();
+        situation.changes.iter().filter(|c| c.was_immutable).map(|c| &c.source).collect();
     if !immutable.is_empty() {
         let sources = listed(immutable);
         let message = format!(
             "{sources} was immutable, so nodes may still serve its old data to new pods; give new data a new name"
         );
-        tracked.notices.push(Notice::new(Reason::ImmutableReplaced, message));
+        notices.push(Notice::new(Reason::ImmutableReplaced, message));
     }
-    record(
-        tracked,
-        Action::Rollout,
-        Start { proves: start.proves && health.stall.is_none(), ..start },
-        stamp.clone(),
-        outcome,
-    );
-    let motive = match (fallback, start.is_repair) {
-        (Some(_), _) => Motive::Fallback,
-        (None, true) => Motive::Repair,
-        (None, false) => Motive::Change,
-    };
-    (tracked.status.run, tracked.delivered) = (None, Some((stamp, ledger)));
-    tracked.purpose = Purpose::Act(Action::Rollout, motive);
+    notices
 }
 
 fn record(
-    tracked: &mut Tracked,
+    situation: &Situation,
     action: Action,
     start: Start,
     stamp: Option<Box<str>>,
     outcome: Option<Outcome>,
-) {
+) -> Last {
     let proves = start.proves && outcome == Some(Outcome::Running);
-    tracked.status.last = Some(Last {
+    Last {
         action,
-        at: to_the_millisecond(tracked.facts.now),
-        cause: tracked.cause(),
+        at: to_the_millisecond(situation.facts.now),
+        cause: situation.cause(),
         stamp,
         outcome,
-        changes: if proves { tracked.change_ids() } else { Vec::new() },
+        changes: if proves { situation.change_ids() } else { Vec::new() },
         proves,
         canary: start.canary && proves,
-    });
-    tracked.status.waiting = None;
+    }
 }
 
 /// The pods are on their way to the present config. The ledger advances last.
-pub(super) fn continue_in_place(tracked: &mut Tracked) {
-    let (facts, choice) = (tracked.facts, chosen(tracked));
-    let Some(last) = tracked.status.last.clone() else { return };
+pub fn continue_in_place(situation: &Situation) -> Effect {
+    let (facts, choice) = (situation.facts, chosen(situation));
+    let unchanged = || Effect::of(situation.status.clone());
+    let Some(last) = &situation.status.last else { return unchanged() };
     let start = Start { is_repair: false, proves: last.proves, canary: last.canary };
-    if choice.action == Action::Rollout {
-        return roll(tracked, start, choice.fallback.as_deref());
-    }
-    let (mode, verb) = if choice.action == Action::Evict {
-        (Mode::Evict, "evicted")
-    } else {
-        (Mode::Reload, "reloaded")
+    let (mode, verb) = match choice.action {
+        Action::Rollout => return roll(situation, start, choice.fallback.as_deref()),
+        Action::Evict => (Mode::Evict, "evicted"),
+        Action::Reload => (Mode::Reload, "reloaded"),
     };
-    let outcome = match facts.progress {
-        None => return tracked.decision.step = Some(mode),
-        Some(Progress::FallBack(why)) => return roll(tracked, start, Some(why)),
+    let (mut effect, outcome) = match facts.progress {
+        None => return Effect { in_place: Some(mode), ..unchanged() },
+        Some(Progress::FallBack(why)) => return roll(situation, start, Some(why)),
         Some(Progress::Working { message, .. }) => {
-            show_progress(tracked, message);
-            last.outcome
-                .map(|outcome| if outcome == Outcome::Failed { Outcome::Running } else { outcome })
+            let has_recovered = last.outcome == Some(Outcome::Failed);
+            let outcome = if has_recovered { Some(Outcome::Running) } else { last.outcome };
+            (progress(situation, message).effect(situation), outcome)
         }
         Some(Progress::Failed(why)) => {
-            show_progress(tracked, why);
-            let message =
-                format!("stopped after {} changed: {why}; fix or revert the config", last.cause);
-            let is_news = last.outcome != Some(Outcome::Failed);
-            tracked.notices.extend(
-                is_news.then(|| Notice::new(Reason::ReloadFailed, message).about(&last.cause)),
-            );
-            Some(Outcome::Failed)
+            let mut effect = progress(situation, why).effect(situation);
+            if last.outcome != Some(Outcome::Failed) {
+                let cause = &last.cause;
+                let message =
+                    format!("stopped after {cause} changed: {why}; fix or revert the config");
+                effect.notices.push(Notice::new(Reason::ReloadFailed, message).about(cause));
+            }
+            (effect, Some(Outcome::Failed))
         }
         Some(Progress::Done { pods, unverified }) => {
-            let mut message = format!(
-                "{verb} {pods} pod{}: {} changed",
-                if *pods == 1 { "" } else { "s" },
-                last.cause
-            );
+            let plural = if *pods == 1 { "" } else { "s" };
+            let mut message = format!("{verb} {pods} pod{plural}: {} changed", last.cause);
             message.extend((*unverified > 0).then(|| {
                 format!("; {unverified} unverified, with no proof that the new files had arrived")
             }));
-            tracked.notices.push(Notice::new(Reason::Reloaded, message).about(&last.cause));
             let stamp = facts.records.stamp.clone();
-            tracked.delivered =
-                Some((stamp.clone(), tracked.ledger.renewed(tracked.config, stamp.as_deref())));
-            (tracked.status.run, tracked.status.waiting) = (None, None);
-            Some(Outcome::Healthy)
+            let ledger = situation.ledger.renewed(situation.config, stamp.as_deref());
+            let effect = Effect {
+                delivered: Some((stamp, ledger)),
+                notices: vec![Notice::new(Reason::Reloaded, message).about(&last.cause)],
+                ..Effect::of(Status::default())
+            };
+            (effect, Some(Outcome::Healthy))
         }
     };
-    tracked.status.last = Some(Last { action: choice.action, outcome, ..last });
+    effect.status.last = Some(Last { action: choice.action, outcome, ..last.clone() });
+    effect
 }
 
-fn show_progress(tracked: &mut Tracked, progress: &str) {
-    tracked
-        .wait(Wait::new(WaitReason::Reloading, format!("{} changed: {progress}", tracked.cause())));
+fn progress(situation: &Situation, progress: &str) -> Wait {
+    Wait::new(WaitReason::Reloading, format!("{} changed: {progress}", situation.cause()))
 }

@@ -3,14 +3,24 @@
 //! It is level-based. It runs on the cache to raise suspicion, and again on uncached reads to act.
 
 mod act;
+mod effect;
 mod follow;
-mod gates;
-mod tracked;
+mod next;
+mod purpose;
+mod situation;
+mod wait;
 
 use jiff::Timestamp;
 
-pub use self::act::{Choice, choose};
-use self::tracked::Tracked;
+pub use self::{
+    act::{Choice, choose},
+    purpose::{Motive, Purpose},
+};
+use self::{
+    effect::Effect,
+    next::{Next, Step},
+    situation::Situation,
+};
 use super::{
     pacing::{Attempt, Candidate, Verdict, pods},
     quiet::Timer,
@@ -22,11 +32,12 @@ use crate::model::{
     digest::Tag,
     ledger::{Ledger, Stored},
     notice::Notice,
-    status::{Action, Outcome, WaitReason},
+    status::{Outcome, Status, WaitReason},
     tracking::{Limits, Policy, Tracking, Untracked},
     workload::{Records, Workload},
 };
 
+/// All that one decision is made from.
 pub struct Facts<'a> {
     pub workload: &'a Workload,
     /// Its own, unless the controller only pretends to have written some.
@@ -63,15 +74,33 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Leave to go that rested on other content's proof does not carry over to this.
+    /// Whether this turn is still valid for `changes`. One that was granted because other
+    /// changes were proven is not.
     pub fn is_for(&self, changes: &[Tag], limits: &Limits) -> bool {
         self.changes == changes
             || matches!(self.verdict, Verdict::Go { canary } if canary || limits.canaries == 0)
     }
 }
 
+/// Why a decision is what it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Why {
+    #[default]
+    Untracked,
+    NewerLedger,
+    NoLedger,
+    Unchanged,
+    QuietPeriod,
+    AwaitingTurn,
+    Waiting(WaitReason),
+    Changed,
+    InPlace,
+}
+
+/// What to do about one workload.
 #[derive(Debug, Default)]
 pub struct Decision {
+    pub why: Why,
     pub write: Option<Write>,
     /// Decide again then, even if nothing happens.
     pub wake: Option<Timestamp>,
@@ -98,58 +127,11 @@ pub struct Write {
     pub outcome: Option<Outcome>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    /// The first ledger.
-    Adopt,
-    /// The ledger or status follows something that needs no restart.
-    Record,
-    /// The status says why a change waits.
-    Hold(WaitReason),
-    Act(Action, Motive),
-    /// The workload is no longer tracked: its ledger and status go, and its stamp stays.
-    Release,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motive {
-    Change,
-    /// The last action left it broken.
-    Repair,
-    /// It could not be done in place.
-    Fallback,
-}
-
-impl Purpose {
-    pub fn all() -> impl Iterator<Item = Self> {
-        let motives = [Motive::Change, Motive::Repair, Motive::Fallback];
-        let acts = Action::ALL
-            .iter()
-            .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
-        [Self::Adopt, Self::Record, Self::Release]
-            .into_iter()
-            .chain(WaitReason::ALL.iter().copied().map(Self::Hold))
-            .chain(acts)
-    }
-
-    /// The `action` and `reason` of `restamp_actions_total`.
-    pub fn labels(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Adopt => ("adopt", "no-ledger"),
-            Self::Record => ("record", "no-restart-needed"),
-            Self::Hold(reason) => ("hold", reason.as_str()),
-            Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
-            Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),
-            Self::Act(action, Motive::Fallback) => (action.as_str(), "fallback"),
-            Self::Release => ("release", "untracked"),
-        }
-    }
-}
-
 pub fn decide(facts: &Facts) -> Decision {
-    let only = |purpose, records| {
+    let only = |why, purpose, records| {
         let write = Write { purpose, records, notices: Vec::new(), outcome: None };
         Decision {
+            why,
             write: Some(write).filter(|write| write.records != *facts.records),
             ..Decision::default()
         }
@@ -158,20 +140,24 @@ pub fn decide(facts: &Facts) -> Decision {
         (Err(Untracked::NamespaceOff | Untracked::Deleting | Untracked::OwnedByWorkload), _) => {
             Decision::default()
         }
-        (_, Stored::Newer(version)) => {
-            Decision { warnings: vec![Notice::newer_ledger(version)], ..Decision::default() }
-        }
+        (_, Stored::Newer(version)) => Decision {
+            why: Why::NewerLedger,
+            warnings: vec![Notice::newer_ledger(version)],
+            ..Decision::default()
+        },
         // Its owner may be a stamped workload that hands its annotations down, and would put them back.
         (Err(Untracked::Owned), _) => Decision::default(),
         (Err(_), _) => only(
-            Purpose::Release,
+            Why::Untracked,
+            Purpose::Untrack,
             Records { stamp: facts.records.stamp.clone(), ..Records::default() },
         ),
         (Ok(config), stored) => match stored.under(config.key_id) {
-            Some(ledger) => Tracked::new(facts, config, &ledger).decide(),
+            Some(ledger) => tracked(facts, config, &ledger),
             None => {
                 let ledger = Ledger::new(config, facts.records.stamp.as_deref());
                 only(
+                    Why::NoLedger,
                     Purpose::Adopt,
                     Records { ledger: Some(ledger.encode()), ..facts.records.clone() },
                 )
@@ -180,6 +166,58 @@ pub fn decide(facts: &Facts) -> Decision {
     };
     decision.warnings.extend(facts.tracking.warnings.iter().cloned());
     decision
+}
+
+/// For a workload whose ledger can be compared with the present.
+fn tracked(facts: &Facts, config: &Config, ledger: &Ledger) -> Decision {
+    let live = facts.records;
+    let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
+    let followed = stored.last.as_ref().and_then(|last| follow::follow(facts, last));
+    let status = stored.followed(followed.as_ref().map(|found| found.outcome), &live.stamp);
+    let situation = Situation { facts, config, ledger, changes: ledger.changes(config), status };
+
+    let Next { step, timer, candidate, wake } = next::choose(&situation);
+    let unchanged = || Effect::of(situation.status.clone());
+    let (why, effect) = match step {
+        Step::Rest => {
+            (Why::Unchanged, Effect::of(Status { waiting: None, ..situation.status.clone() }))
+        }
+        Step::Settle => (Why::QuietPeriod, unchanged()),
+        Step::Queue => (Why::AwaitingTurn, unchanged()),
+        Step::Wait(wait) => (Why::Waiting(wait.reason), wait.effect(&situation)),
+        Step::Start(start) => (Why::Changed, act::begin(&situation, start)),
+        Step::Continue => (Why::InPlace, act::continue_in_place(&situation)),
+    };
+
+    let Effect { status, delivered, purpose, notices, warnings, in_place, .. } = effect;
+    let (stamp, ledger) = delivered
+        .unwrap_or_else(|| (live.stamp.clone(), ledger.settled(config, live.stamp.as_deref())));
+    let text = if status == stored { live.status.clone() } else { status.encode() };
+    let records = Records { stamp, ledger: Some(ledger.encode()), status: text };
+    // While a change settles, a write for the ledger alone would only race the one that follows.
+    let can_wait = timer.is_some() && status == stored && status.waiting.is_none();
+    // An action that is yet to be written holds its slot as a candidate.
+    let last = if matches!(purpose, Purpose::Act(..)) { &stored.last } else { &status.last };
+    let attempt = last.as_ref().and_then(Attempt::of);
+    let followed = followed.unwrap_or(Outcome::Unproven.into());
+    let write = (records != *live && !can_wait).then(|| Write {
+        purpose,
+        records,
+        notices: followed.notice.into_iter().chain(notices).collect(),
+        outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
+    });
+    Decision {
+        why,
+        write,
+        wake: Some(wake.min(effect.wake).min(followed.wake)).filter(|at| *at < Timestamp::MAX),
+        timer,
+        healthy_since: followed.healthy_since,
+        attempt,
+        candidate,
+        needs_pods: followed.needs_pods,
+        step: in_place,
+        warnings,
+    }
 }
 
 /// For a config from the cache, which lacks unwatched Secrets: one that was ignored is not missing.

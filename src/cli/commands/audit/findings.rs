@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::pods::Pod;
+use super::pods::PodReads;
 use crate::{
     cli::{
         reads::access_name,
@@ -40,10 +40,10 @@ pub struct MissingSource {
     pub source: String,
 }
 
-pub fn stale(pods: &[Pod], workloads: &Workloads, catalog: &Catalog) -> Vec<Stale> {
-    let mut by_owner: BTreeMap<&Subject, Vec<&Pod>> = BTreeMap::new();
+pub fn stale(pods: &[PodReads], workloads: &Workloads, catalog: &Catalog) -> Vec<Stale> {
+    let mut by_owner: BTreeMap<&Subject, Vec<&PodReads>> = BTreeMap::new();
     pods.iter().for_each(|pod| by_owner.entry(&pod.owner).or_default().push(pod));
-    let of_owner = |(owner, pods): (&Subject, Vec<&Pod>)| {
+    let of_owner = |(owner, pods): (&Subject, Vec<&PodReads>)| {
         let selection = workloads.get(owner).and_then(|w| tracking::if_enabled(w).selection.ok());
         let mut found: BTreeMap<SourceId, Stale> = BTreeMap::new();
         for pod in &pods {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use self::{
     findings::{MissingSource, Stale},
     peers::Difference,
-    pods::Pod,
+    pods::PodReads,
 };
 use crate::{
     cli::{
@@ -24,6 +24,7 @@ use crate::{
     model::{
         json::{Lenient, parse_object},
         names::ENABLED,
+        pod::Pod,
         text::listed,
     },
     ops::Result,
@@ -108,9 +109,9 @@ pub async fn run(args: Args) -> Result {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn running_pods(survey: &Survey) -> Result<Vec<Pod>> {
+async fn running_pods(survey: &Survey) -> Result<Vec<PodReads>> {
     let query = Some("fieldSelector=status.phase%3DRunning".into());
-    let reduce = |json: &[u8]| parse_object(json).and_then(Pod::reduce);
+    let reduce = |json: &[u8]| parse_object(json).and_then(|json| PodReads::of(&Pod(json)));
     Ok(survey.reduced(&Resource::PODS, survey.namespace.as_deref(), query, reduce).await?.1)
 }
 

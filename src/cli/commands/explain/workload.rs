@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        commands::status::{Row, last_action},
+        commands::status::{Row, last_action, next_change},
         output::{Cell, Report, Table, Tone, when, word},
         reads::{self, Read},
         survey::{Catalog, Presence},
@@ -25,6 +25,9 @@ pub struct Explanation {
     row: Row,
     stamp: Option<Box<str>>,
     pause: Option<String>,
+    /// What a change that settled now would wait for.
+    #[serde(rename = "nextChange", skip_serializing_if = "Option::is_none")]
+    next_change: Option<String>,
     reads: Vec<Reading>,
     settings: Vec<Setting>,
     problems: Vec<String>,
@@ -72,6 +75,8 @@ pub fn explain(workload: &Workload, view: &TrackingView, catalog: &Catalog) -> E
         row: Row::new(workload, tracking_state),
         stamp: workload.records.stamp.clone(),
         pause: view.pause(&workload.id),
+        next_change: next_change(workload, &tracking.settings, view, &[])
+            .map(|obstacle| obstacle.why),
         reads: reads.into_iter().map(reading).collect(),
         settings: settings(workload, view.namespace(namespace).unwrap_or(&Namespace::default())),
         problems: tracking.warnings.iter().map(|notice| notice.message.clone()).collect(),
@@ -142,6 +147,9 @@ impl Report for Explanation {
         fact("Since:", waiting.map(|w| when(w.since, is_wide).into()));
         fact("Until:", waiting.and_then(|w| w.until).map(|until| when(until, is_wide).into()));
         fact("Pause:", self.pause.as_ref().map(|pause| Tone::Warning.cell(pause)));
+        if waiting.is_none() && self.pause.is_none() {
+            fact("A change would wait:", self.next_change.as_ref().map(Cell::from));
+        }
         fact("Last action:", last.map(|last| last_action(last, is_wide).into()));
         fact("Cause:", last.map(|last| last.cause.as_str().into()));
         fact("Stamp:", self.stamp.as_ref().filter(|_| is_wide).map(Cell::from));

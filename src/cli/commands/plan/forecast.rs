@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
 use super::transition::{Step, Transition};
 use crate::{
     cli::{
+        commands::status::next_change,
         target::Subject,
         tracking::{self, TrackingState, TrackingView},
     },
@@ -17,14 +17,14 @@ use crate::{
         digest::Key,
         kinds::Stall,
         ledger::{Change, Ledger},
-        settings::{OnChange, Settings},
+        settings::Settings,
         source_id::SourceId,
-        status::{Action, Status},
+        status::{Action, WaitReason},
         text::listed,
         tracking::{Selection, Untracked},
         workload::Workload,
     },
-    rules::reconcile::choose,
+    rules::{gates::Obstacle, reconcile::choose},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -191,28 +191,17 @@ impl Forecaster<'_> {
         changes: &[Change],
         notes: &mut Vec<String>,
     ) -> Effect {
-        let now = Timestamp::now();
-        let problem = settings
-            .problems
-            .iter()
-            .find(|problem| problem.holds)
-            .map(|problem| problem.message.clone());
-        let hold = (now < settings.held_until).then(|| "restamp.dev/hold is set".to_owned());
-        if let Some(brake) = problem.or(self.view.pause(&workload.id)).or(hold) {
-            notes.push(brake);
-            return Effect::Wait;
+        match next_change(workload, settings, self.view, changes) {
+            None => {}
+            Some(Obstacle { reason: WaitReason::Notify, .. }) => return Effect::Notify,
+            Some(Obstacle { reason, until: Some(until), .. }) if !reason.needs_person() => {
+                notes.push(format!("its window or min-interval delays it until {until:.0}"));
+            }
+            Some(Obstacle { why, .. }) => {
+                notes.push(why);
+                return Effect::Wait;
+            }
         }
-        if settings.on_change == OnChange::Notify {
-            return Effect::Notify;
-        }
-
-        let status = Status::parse(workload.records.status.as_deref());
-        let rested = status.last.and_then(|last| last.at.checked_add(settings.min_interval).ok());
-        let start = settings.window.around(rested.map_or(now, |rested| rested.max(now))).start;
-        let start = rested.map_or(start, |rested| rested.max(start));
-        notes.extend(
-            (start > now).then(|| format!("its window or min-interval delays it until {start:.0}")),
-        );
 
         // Whether the server allows reloading cannot be seen from here.
         let choice = choose(workload, settings.on_change, true, changes);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-pub use self::row::{Row, State, last_action};
+pub use self::row::{Row, State, last_action, next_change};
 use crate::{
     cli::{
         output::{Output, Report, Tone, counted},

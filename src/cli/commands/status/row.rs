@@ -1,19 +1,22 @@
 //! One workload's state, from the records that restamp keeps on it.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
     cli::{
         output::{Cell, Table, Tone, when, word},
         target::Subject,
-        tracking::TrackingState,
+        tracking::{TrackingState, TrackingView},
     },
     model::{
-        ledger::Stored,
+        ledger::{Change, Stored},
         notice::Notice,
+        settings::Settings,
         status::{Action, Last, Outcome, Status},
         workload::Workload,
     },
+    rules::gates::{Gates, Obstacle, Passage},
 };
 
 const NOT_ADOPTED: &str = "restamp has not adopted it yet; if this lasts, restamp is down, \
@@ -150,4 +153,27 @@ fn progress(workload: &Workload, status: &Status) -> (State, Option<String>) {
 
 pub fn last_action(last: &Last, is_exact: bool) -> String {
     format!("{} {}", last.action.as_str(), when(last.at, is_exact))
+}
+
+/// What would keep these changes waiting, by the controller's own gates.
+pub fn next_change(
+    workload: &Workload,
+    settings: &Settings,
+    view: &TrackingView,
+    changes: &[Change],
+) -> Option<Obstacle> {
+    let gates = Gates {
+        id: &workload.id,
+        settings,
+        pause: view.pause(&workload.id),
+        last_action: Status::parse(workload.records.status.as_deref()).last.map(|last| last.at),
+        changes,
+        is_released: false,
+        is_repair: false,
+        now: Timestamp::now(),
+    };
+    match gates.check() {
+        Passage::Open { .. } => None,
+        Passage::Closed(obstacle) => Some(obstacle),
+    }
 }

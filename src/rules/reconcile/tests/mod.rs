@@ -10,6 +10,7 @@ use crate::model::{
     digest::Key,
     fixtures::{NAMESPACE, at, config, deployment},
     notice::Reason,
+    status::Action,
 };
 
 const ROLLOUT: Option<Purpose> = Some(Purpose::Act(Action::Rollout, Motive::Change));
@@ -55,7 +56,7 @@ fn an_optional_source_counts_when_it_comes_and_when_it_goes() {
 fn a_missing_source_holds_and_its_return_acts_only_if_it_differs() {
     for (returned, expected) in [("x=1", Some(Purpose::Record)), ("x=2", ROLLOUT)] {
         let mut rig = Rig::adopted(&[A]);
-        assert_eq!(rig.delete(A).settle(0), Some(Purpose::Hold(WaitReason::MissingSource)));
+        assert_eq!(rig.delete(A).settle(0), Some(Purpose::Wait(WaitReason::MissingSource)));
         assert_eq!((rig.step(50), rig.reasons()), (None, vec![Reason::SourceMissing]));
         assert_eq!(rig.set(A, returned).settle(100), expected);
         assert_eq!(rig.status().waiting, None);
@@ -96,7 +97,7 @@ fn opting_out_drops_the_ledger_and_keeps_the_stamp() {
     let mut rig = Rig::adopted(&[A]);
     rig.set(A, "x=2").settle(0);
     let stamp = rig.records.stamp.clone();
-    assert_eq!(rig.annotate("enabled", "false").settle(100), Some(Purpose::Release));
+    assert_eq!(rig.annotate("enabled", "false").settle(100), Some(Purpose::Untrack));
     assert_eq!(rig.records, Records { stamp, ..Records::default() });
 }
 

@@ -24,7 +24,7 @@ use crate::{
 const HOUR: i64 = 3600;
 
 fn holds(reason: WaitReason) -> Option<Purpose> {
-    Some(Purpose::Hold(reason))
+    Some(Purpose::Wait(reason))
 }
 
 fn outcome(rig: &Rig) -> Option<Outcome> {
@@ -50,7 +50,7 @@ fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
     assert_eq!(rig.annotate("min-interval", "10m").set(A, "x=2").settle(0), ROLLOUT);
     let writes: Vec<_> =
         (1..10).filter_map(|n| rig.set(A, &format!("x=v{n}")).settle(n * 50)).collect();
-    assert_eq!(writes, [Purpose::Hold(WaitReason::MinInterval)]);
+    assert_eq!(writes, [Purpose::Wait(WaitReason::MinInterval)]);
     assert_eq!(
         (rig.status().waiting.unwrap().until, rig.last.wake),
         (Some(at(620)), Some(at(620)))

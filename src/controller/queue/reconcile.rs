@@ -1,15 +1,15 @@
-//! A look at one workload in the cache. It costs no request, and says whether a job is needed.
+//! Reconciles one workload from the cache. That costs no request, and says whether a job is needed.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{
-    job::{Job, Task},
-    memory::{self, Lane, Memory},
-    queue::Queue,
-};
+use super::{Memory, Now, Queue};
 use crate::{
+    controller::{
+        assumed,
+        job::{Job, Lane, Task, Trigger},
+    },
     model::{
         config::Config,
         disruption_budget,
@@ -23,36 +23,36 @@ use crate::{
     },
 };
 
-impl Queue<'_> {
-    pub(super) fn look(
-        &mut self,
-        id: &WorkloadId,
-        now: Timestamp,
-        suspected: Instant,
-    ) -> Option<Job> {
-        let controller = self.controller;
+impl Queue {
+    pub(super) fn reconcile(&mut self, id: &WorkloadId, trigger: Trigger, now: Now) -> Option<Job> {
+        let _span = tracing::debug_span!("reconcile", workload = %id, ?trigger).entered();
+        let Now { time: now, instant: suspected } = now;
         self.set_wake(id, None);
-        let state = controller.index.lock();
+        let state = self.inputs.index.lock();
         let Some((space, (workload, seen_at))) =
             state.space(&id.namespace).and_then(|space| Some((space, space.workload(id)?)))
         else {
             self.memory.remove(id);
-            self.fleet.remove(id);
+            self.scheduler.remove(id);
             return None;
         };
         let namespace = space.namespace.clone().filter(|_| state.knows_sources(&id.namespace))?;
-        // A brake that cannot be read may be on. Looking on does no harm.
-        let brakes = state.brakes().or_else(|| controller.observe.then(Arc::default))?;
+        // A brake that cannot be read may be on. Observing does no harm.
+        let brakes = state.brakes().or_else(|| self.inputs.observe.then(Arc::default))?;
         let memory = self.memory.entry(id.clone()).or_default();
         if memory.uid != workload.uid {
             *memory = Memory { uid: workload.uid.clone(), ..Memory::default() };
         }
 
-        let tracking = Tracking::of(&workload, &namespace, &controller.policy);
-        let records = memory::records(&workload, memory.assumed.as_deref());
+        let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
+        let records = assumed::records(&workload, memory.assumed.as_deref());
         let config = tracking.selection.as_ref().map(|selection| {
-            let mut config =
-                Config::observe(&controller.key.borrow(), &id.namespace, selection, &space.sources);
+            let mut config = Config::observe(
+                &self.inputs.key.borrow(),
+                &id.namespace,
+                selection,
+                &space.sources,
+            );
             reconcile::excuse_unwatched(&mut config, records);
             config
         });
@@ -62,7 +62,7 @@ impl Queue<'_> {
             records,
             tracking: &tracking,
             config: config.as_ref().map_err(|why| **why),
-            policy: &controller.policy,
+            policy: &self.inputs.policy,
             brakes: &brakes,
             notes: &memory.notes,
             progress: None,
@@ -70,7 +70,9 @@ impl Queue<'_> {
         });
         let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since, waiting.change));
-        (memory.tracked, memory.is_dirty) = (config.is_ok(), false);
+        memory.tracked = config.is_ok();
+        memory.is_dirty = false;
+        tracing::trace!(why = ?decision.why, "decided");
 
         let wanted = match (decision.write.as_ref().map(|write| write.purpose), decision.step) {
             (Some(Purpose::Act(..)), _) => Some((Task::Confirm, Lane::Urgent, memory.confirm_at)),
@@ -94,6 +96,7 @@ impl Queue<'_> {
         Some(Job {
             task,
             lane,
+            trigger,
             workload,
             tracking,
             brakes,
@@ -104,16 +107,22 @@ impl Queue<'_> {
     }
 
     /// Takes in all of a decision but its write.
-    pub(super) fn remember(&mut self, workload: &Workload, mut decision: Decision, now: Timestamp) {
-        let (controller, id) = (self.controller, &workload.id);
+    pub(super) fn remember(
+        &mut self,
+        workload: &Arc<Workload>,
+        mut decision: Decision,
+        now: Timestamp,
+    ) {
+        let id = &workload.id;
         let Some(memory) = self.memory.get_mut(id) else { return };
         for warning in decision.warnings.iter().filter(|warning| !memory.reported.contains(warning))
         {
-            controller.report(workload, warning);
+            self.notices.push((workload.clone(), warning.clone()));
         }
         memory.reported = decision.warnings;
         let notes = &mut memory.notes;
-        (notes.timer, notes.healthy_since) = (decision.timer, decision.healthy_since);
+        notes.timer = decision.timer;
+        notes.healthy_since = decision.healthy_since;
         if !decision.needs_pods {
             notes.pods = Default::default();
         }
@@ -121,10 +130,9 @@ impl Queue<'_> {
             .candidate
             .take_if(|_| memory.failing.as_ref().is_some_and(|failing| failing.yields(now)));
         notes.turn.take_if(|turn| {
-            decision
-                .candidate
-                .as_ref()
-                .is_none_or(|candidate| !turn.is_for(&candidate.changes, &controller.policy.pacing))
+            decision.candidate.as_ref().is_none_or(|candidate| {
+                !turn.is_for(&candidate.changes, &self.inputs.policy.pacing)
+            })
         });
 
         let is_starting =
@@ -138,7 +146,7 @@ impl Queue<'_> {
             is_starting,
         };
         if member.candidate.is_some() || member.holds_slot() {
-            let state = controller.index.lock();
+            let state = self.inputs.index.lock();
             let budgets = state
                 .space(&id.namespace)
                 .map(|space| &space.budgets)
@@ -147,7 +155,7 @@ impl Queue<'_> {
                 .map(|budgets| disruption_budget::covering(budgets, &workload.pod_labels))
                 .unwrap_or_default();
         }
-        self.fleet.set(id, member);
+        self.scheduler.set(id, member);
         self.set_wake(id, wake);
     }
 }

@@ -1,0 +1,132 @@
+//! Performs a job: confirms a suspicion against uncached reads and writes, or checks pods.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{
+    Controller,
+    job::{Done, Ending, Failure, Job, POD_CHECKS, Task},
+    write::path,
+};
+use crate::{
+    cluster::{
+        api::{self, JSON},
+        resource::{Resource, escaped},
+        watch::list,
+    },
+    model::{config::Config, json::parse_object, ledger::Stored, pod::Pod, status::Status},
+    reload,
+    rules::{
+        pacing::pods,
+        reload::{Mode, Progress},
+    },
+};
+
+/// After a reload broke a pod, in case it recovers.
+const RECOVERY_CHECK: Duration = Duration::from_secs(5);
+
+impl Controller {
+    pub(super) async fn perform(&self, job: &Job) -> Result<Done, Failure> {
+        if job.task == Task::CheckPods {
+            return Ok(self.check_pods(job).await);
+        }
+        let (key, namespace) = (self.key.borrow().clone(), &job.workload.id.namespace);
+        let config = match &job.tracking.selection {
+            Ok(selection) => Ok(self
+                .reader
+                .config(&key, namespace, selection, job.not_before)
+                .await
+                .map_err(Failure::Read)?),
+            Err(why) => Err(*why),
+        };
+        let decide = |progress| {
+            job.decide(
+                config.as_ref().map_err(|why| *why),
+                &self.policy,
+                progress,
+                Timestamp::now(),
+            )
+        };
+
+        let (mut decision, mut poll_in) = (decide(None), None);
+        let progress;
+        if let (Task::Step, Some(mode), Ok(config)) = (job.task, decision.step, &config) {
+            progress = self.step(job, mode, config).await.map_err(Failure::Pods)?;
+            poll_in = Some(match &progress {
+                Some(Progress::Working { retry_in, .. }) => *retry_in,
+                Some(Progress::Failed(_)) => RECOVERY_CHECK,
+                _ => Duration::ZERO,
+            });
+            decision = decide(progress.as_ref());
+        }
+        let Some(write) = decision.write.take() else {
+            return Ok(Done { ending: Ending::Unwritten(Box::new(decision)), poll_in });
+        };
+        let ending = match self.write(&job.workload, &write).await {
+            Ok(assumed) => Ending::written(write.purpose, &decision, assumed),
+            Err(Failure::Write(error)) if error.is(409) || error.is(404) => {
+                self.reread(&job.workload).await.map_err(Failure::Read)?;
+                Ending::Overtaken
+            }
+            Err(failure) => return Err(failure),
+        };
+        Ok(Done { ending, poll_in })
+    }
+
+    /// `None` if the workload is no longer the one that was decided on.
+    async fn step(
+        &self,
+        job: &Job,
+        mode: Mode,
+        config: &Config,
+    ) -> Result<Option<Progress>, api::Error> {
+        if self.observe {
+            return Ok(Some(Progress::Done { pods: 0, unverified: 0 }));
+        }
+        let records = job.records();
+        let ledger = Stored::parse(records.ledger.as_deref()).under(config.key_id);
+        let (Some(ledger), Some(run)) = (ledger, Status::parse(records.status.as_deref()).run)
+        else {
+            return Ok(None);
+        };
+        let Some((mut object, fresh)) = self.reread(&job.workload).await? else { return Ok(None) };
+        if (&fresh.uid, &fresh.records, fresh.template)
+            != (&job.workload.uid, &job.workload.records, job.workload.template)
+        {
+            return Ok(None);
+        }
+        if let Some(rollout) = &job.workload.referrer {
+            // The pods are the Rollout's, made from this workload's template.
+            let Some(mut owner) = self.api.get::<Value>(&path(rollout)).await? else {
+                return Ok(None);
+            };
+            owner["spec"]["template"] = object["spec"]["template"].take();
+            if owner["spec"]["selector"].is_null() {
+                owner["spec"]["selector"] = object["spec"]["selector"].take();
+            }
+            object = owner;
+        }
+        let step =
+            reload::Job { workload: &object, mode, changes: &ledger.changes(config), run: &run };
+        reload::step(&self.reload, &step).await.map(Some)
+    }
+
+    /// Without an answer, a rollout is still judged by its workload's own status.
+    async fn check_pods(&self, job: &Job) -> Done {
+        let (workload, mut report) = (&job.workload, pods::Report::default());
+        let labels: Vec<String> =
+            workload.pod_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let pods = Resource::PODS.collection(Some(&workload.id.namespace));
+        // Version 0 is served from the API server's cache.
+        let path = format!("{pods}?resourceVersion=0&labelSelector={}", escaped(&labels.join(",")));
+        let add = |json: &[u8]| report.add(workload, &Pod(parse_object(json).unwrap_or_default()));
+        if let Err(error) = list(&self.api, &path, JSON, add).await {
+            tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
+            self.metrics.count_failure("pods");
+            return Done { ending: Ending::Pods(report), poll_in: Some(POD_CHECKS.end) };
+        }
+        job.checked(report, Timestamp::now())
+    }
+}

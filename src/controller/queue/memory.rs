@@ -1,0 +1,79 @@
+//! What the controller remembers of one workload between reconciles.
+
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use jiff::Timestamp;
+
+use crate::{
+    controller::{
+        assumed::Assumed,
+        job::{Lane, Trigger},
+    },
+    model::{Name, digest::Tag, notice::Notice, status::WaitReason},
+    rules::reconcile::Notes,
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+/// Before jitter, which can double it.
+const LAST_RETRY: Duration = Duration::from_secs(15);
+/// A write that timed out may yet appear, so its slot is not given away at the first failure.
+const FAILURES_BEFORE_YIELDING: u32 = 3;
+
+/// The controller's state for one workload. Losing it costs time and nothing else.
+#[derive(Default)]
+pub struct Memory {
+    pub uid: Name,
+    pub phase: Phase,
+    /// Something happened while its job ran.
+    pub is_dirty: bool,
+    pub tracked: bool,
+    pub notes: Notes,
+    /// Why the status says that it waits, since when, and for which change.
+    pub waiting: Option<(WaitReason, Timestamp, Option<Tag>)>,
+    pub wake: Option<Timestamp>,
+    /// The earliest time for the next check of its pods, or the next step of its reload.
+    pub poll_at: Timestamp,
+    /// The earliest time for the next confirmation.
+    pub confirm_at: Timestamp,
+    pub failing: Option<Box<Failing>>,
+    pub assumed: Option<Box<Assumed>>,
+    /// Standing warnings that already have their Event.
+    pub reported: Vec<Notice>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Idle,
+    /// With why, and since when, it has been suspect.
+    Queued(Lane, Trigger, Instant),
+    Running,
+}
+
+/// A run of failed jobs.
+pub struct Failing {
+    count: u32,
+    backoff: ExponentialBackoff,
+    pub retry_at: Timestamp,
+    pub reported: Option<Notice>,
+}
+
+impl Failing {
+    pub fn new(seed: u64) -> Box<Self> {
+        let delays =
+            ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LAST_RETRY);
+        let backoff = delays.with_jitter().with_jitter_seed(seed).without_max_times().build();
+        Box::new(Self { count: 0, backoff, retry_at: Timestamp::MIN, reported: None })
+    }
+
+    pub fn add(&mut self, now: Timestamp) {
+        self.count = self.count.saturating_add(1);
+        self.retry_at = now + self.backoff.next().unwrap_or(LAST_RETRY);
+    }
+
+    /// Whether it should let others have its turn for now.
+    pub fn yields(&self, now: Timestamp) -> bool {
+        self.count >= FAILURES_BEFORE_YIELDING && now < self.retry_at
+    }
+}

@@ -1,0 +1,194 @@
+//! The work queue: it takes in suspects, timers and finished jobs, and hands out jobs.
+//!
+//! It does no I/O and reads no clock, so the simulation runs it as it is.
+
+mod finish;
+mod memory;
+mod reconcile;
+mod scheduler;
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+    time::Instant,
+};
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+
+pub use self::memory::Memory;
+use self::{memory::Phase, scheduler::Scheduler};
+use super::job::{Job, Lane, Trigger};
+use crate::{
+    cluster::index::{Index, Suspects},
+    model::{
+        digest::Key,
+        notice::Notice,
+        tracking::Policy,
+        workload::{Workload, WorkloadId},
+    },
+};
+
+const JOBS_IN_FLIGHT: usize = 16;
+const SLOW_JOBS_IN_FLIGHT: usize = 32;
+
+/// One moment on both clocks. Decisions use the wall clock, and the order of reads the other.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub time: Timestamp,
+    pub instant: Instant,
+}
+
+/// What the queue decides from.
+pub struct Inputs {
+    pub index: Arc<Index>,
+    pub key: watch::Receiver<Key>,
+    pub policy: Policy,
+    pub observe: bool,
+    /// For jitter.
+    pub seed: u64,
+}
+
+/// All that one term of leadership remembers.
+pub struct Queue {
+    inputs: Inputs,
+    suspects: Suspects,
+    memory: HashMap<WorkloadId, Memory>,
+    scheduler: Scheduler,
+    wakes: BTreeSet<(Timestamp, WorkloadId)>,
+    /// By `Lane`. An entry whose workload has since moved to another lane is skipped.
+    lanes: [VecDeque<WorkloadId>; 3],
+    /// The jobs in flight, by `Lane`.
+    running: [usize; 3],
+    notices: Vec<(Arc<Workload>, Notice)>,
+}
+
+impl Queue {
+    /// It begins by suspecting every workload.
+    pub fn new(inputs: Inputs) -> Self {
+        Self {
+            suspects: inputs.index.follow(),
+            scheduler: Scheduler::new(inputs.seed),
+            inputs,
+            memory: HashMap::new(),
+            wakes: BTreeSet::new(),
+            lanes: Default::default(),
+            running: [0; 3],
+            notices: Vec::new(),
+        }
+    }
+
+    /// Reconciles the workloads that the index suspects, and those whose timers are due.
+    pub fn advance(&mut self, now: Now) {
+        let (ids, brakes_changed) = self.suspects.take();
+        self.enqueue(ids, Trigger::Watch, now);
+        if brakes_changed {
+            self.scheduler.reconsider();
+        }
+        let due = self.wakes.iter().take_while(|(wake, _)| *wake <= now.time);
+        let due: Vec<WorkloadId> = due.map(|(_, id)| id.clone()).collect();
+        for id in &due {
+            self.set_wake(id, None);
+        }
+        self.enqueue(due, Trigger::Timer, now);
+    }
+
+    pub fn next_wake(&self) -> Option<Timestamp> {
+        self.wakes.first().map(|(wake, _)| *wake)
+    }
+
+    /// Nothing is let go until every rollout that may be in flight has been seen.
+    pub fn needs_schedule(&self) -> bool {
+        self.scheduler.needs_pass() && self.inputs.index.lock().knows_fleet()
+    }
+
+    /// Gives every candidate its turn, or the reason why it has none.
+    pub fn schedule(&mut self, now: Now) {
+        self.advance(now);
+        let brakes = self.inputs.index.lock().brakes().unwrap_or_default();
+        let mut changed = Vec::new();
+        for (id, turn) in self.scheduler.pass(&self.inputs.policy.pacing, &brakes, now.time) {
+            if let Some(memory) = self.memory.get_mut(&id)
+                && memory.notes.turn.as_ref() != Some(&turn)
+            {
+                memory.notes.turn = Some(turn);
+                changed.push(id);
+            }
+        }
+        self.enqueue(changed, Trigger::Turn, now);
+    }
+
+    /// The next job to start, if there is one and room for it. Its end is told to [`Self::finish`].
+    pub fn next_job(&mut self, now: Now) -> Option<Job> {
+        let [urgent, routine, slow] = self.running;
+        let has_room = |lane: &Lane| match lane {
+            Lane::Slow => slow < SLOW_JOBS_IN_FLIGHT,
+            Lane::Urgent | Lane::Routine => urgent + routine < JOBS_IN_FLIGHT,
+        };
+        for lane in [Lane::Urgent, Lane::Routine, Lane::Slow].into_iter().filter(has_room) {
+            while let Some(id) = self.lanes[lane as usize].pop_front() {
+                let (trigger, suspected) = match self.memory.get(&id).map(|memory| memory.phase) {
+                    Some(Phase::Queued(queued_in, trigger, since)) if queued_in == lane => {
+                        (trigger, since)
+                    }
+                    _ => continue,
+                };
+                let job = self.reconcile(&id, trigger, Now { instant: suspected, ..now });
+                self.set_phase(&id, if job.is_some() { Phase::Running } else { Phase::Idle });
+                if let Some(job) = job {
+                    self.running[job.lane as usize] += 1;
+                    return Some(job);
+                }
+            }
+        }
+        None
+    }
+
+    /// What people should be told that no write stands behind.
+    pub fn take_notices(&mut self) -> Vec<(Arc<Workload>, Notice)> {
+        std::mem::take(&mut self.notices)
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = (&WorkloadId, &Memory)> {
+        self.memory.iter()
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.scheduler.in_flight()
+    }
+
+    /// One `now` for all, so that the readers of one change fall due together and share its read.
+    fn enqueue(&mut self, ids: impl IntoIterator<Item = WorkloadId>, trigger: Trigger, now: Now) {
+        for id in ids {
+            let phase = self.memory.get(&id).map_or(Phase::Idle, |memory| memory.phase);
+            if phase == Phase::Running {
+                self.memory.entry(id).and_modify(|memory| memory.is_dirty = true);
+                continue;
+            }
+            let Some(Job { lane, .. }) = self.reconcile(&id, trigger, now) else {
+                self.set_phase(&id, Phase::Idle);
+                continue;
+            };
+            self.set_phase(&id, Phase::Queued(lane, trigger, now.instant));
+            if !matches!(phase, Phase::Queued(before, ..) if before == lane) {
+                self.lanes[lane as usize].push_back(id);
+            }
+        }
+    }
+
+    fn set_phase(&mut self, id: &WorkloadId, phase: Phase) {
+        if let Some(memory) = self.memory.get_mut(id) {
+            memory.phase = phase;
+        }
+    }
+
+    fn set_wake(&mut self, id: &WorkloadId, wake: Option<Timestamp>) {
+        let Some(memory) = self.memory.get_mut(id) else { return };
+        if let Some(previous) = std::mem::replace(&mut memory.wake, wake) {
+            self.wakes.remove(&(previous, id.clone()));
+        }
+        if let Some(wake) = wake {
+            self.wakes.insert((wake, id.clone()));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The controller's loop, which gives the queue its clock and performs its jobs.
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream::FuturesUnordered};
+use jiff::Timestamp;
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    Controller, gauges,
+    job::{Done, Failure, Job},
+    queue::{Inputs, Now, Queue},
+};
+
+const TICK: Duration = Duration::from_secs(1);
+/// How long writes in flight may take to finish, with their Events, on a clean stop.
+const DRAIN: Duration = Duration::from_secs(3);
+/// After a pass, the scheduler rests this many times as long as it took, so that a huge fleet cannot hog the loop.
+const REST_FACTOR: u32 = 4;
+
+fn now() -> Now {
+    Now { time: Timestamp::now(), instant: Instant::now() }
+}
+
+impl Controller {
+    pub async fn run(&self, stop: &CancellationToken) {
+        let mut queue = Queue::new(Inputs {
+            index: self.index.clone(),
+            key: self.key.clone(),
+            policy: self.policy.clone(),
+            observe: self.observe,
+            seed: fastrand::u64(..),
+        });
+        let mut jobs = FuturesUnordered::new();
+        let mut tick = interval(TICK);
+        tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut rested = Instant::now();
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                () = self.index.changed() => queue.advance(now()),
+                () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
+                Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
+                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads().map(|(_, memory)| memory), queue.in_flight()),
+            }
+            let started = now();
+            if started.instant >= rested && queue.needs_schedule() {
+                queue.schedule(started);
+                rested = Instant::now() + (started.instant.elapsed() * REST_FACTOR).min(TICK);
+            }
+            while let Some(job) = queue.next_job(now()) {
+                let span = tracing::info_span!("reconcile", workload = %job.workload.id, trigger = ?job.trigger);
+                jobs.push(self.work(job).instrument(span));
+            }
+            for (workload, notice) in queue.take_notices() {
+                self.report(&workload, &notice);
+            }
+            // A busy loop would keep the Lease, which shares this task, from being renewed or seen to end.
+            tokio::task::yield_now().await;
+        }
+        _ = timeout(DRAIN, jobs.count()).await;
+    }
+
+    async fn work(&self, job: Job) -> (Job, Result<Done, Failure>) {
+        let result = self.perform(&job).await;
+        if let Err(failure) = &result {
+            self.metrics.count_failure(failure.label());
+            tracing::warn!(workload = %job.workload.id, error = %failure, "cannot reconcile; retrying");
+        }
+        (job, result)
+    }
+}
+
+fn idle_time(queue: &Queue, rested: Instant) -> Duration {
+    let until = |wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default();
+    let pass = queue.needs_schedule().then(|| rested.saturating_duration_since(Instant::now()));
+    queue.next_wake().map(until).into_iter().chain(pass).fold(TICK, Duration::min)
+}

@@ -1,0 +1,119 @@
+//! The gates that a settled change passes before it may take its turn: brakes, `notify` and schedules.
+//!
+//! The controller and the command line both ask here, so they cannot disagree.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::{
+    ledger::Change,
+    settings::{OnChange, Settings},
+    status::WaitReason,
+    workload::WorkloadId,
+};
+
+/// With less than this left on a certificate, windows and intervals give way.
+pub const CERTIFICATE_MARGIN: SignedDuration = SignedDuration::from_hours(24);
+
+/// What the gates look at, for one workload.
+pub struct Gates<'a> {
+    pub id: &'a WorkloadId,
+    pub settings: &'a Settings,
+    /// The pause that covers it, in words.
+    pub pause: Option<String>,
+    /// When restamp last acted on it.
+    pub last_action: Option<Timestamp>,
+    pub changes: &'a [Change],
+    /// A person has released its present wait.
+    pub is_released: bool,
+    /// The changes may cure what an earlier one broke.
+    pub is_repair: bool,
+    pub now: Timestamp,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Passage {
+    /// With the time at which its window closes.
+    Open {
+        until: Timestamp,
+    },
+    Closed(Obstacle),
+}
+
+/// What keeps a change waiting.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Obstacle {
+    pub reason: WaitReason,
+    /// It completes "the config changed, but ...".
+    pub why: String,
+    /// When it ends by itself.
+    pub until: Option<Timestamp>,
+}
+
+impl Obstacle {
+    pub fn new(reason: WaitReason, why: impl Into<String>) -> Self {
+        Self { reason, why: why.into(), until: None }
+    }
+}
+
+impl Gates<'_> {
+    pub fn check(&self) -> Passage {
+        if let Some(obstacle) = self.brake() {
+            return Passage::Closed(obstacle);
+        }
+        if self.settings.on_change == OnChange::Notify && !self.is_released {
+            let why = format!(
+                "restamp.dev/on-change is notify; restart it yourself, or run restamp release {}",
+                self.id.as_arguments()
+            );
+            return Passage::Closed(Obstacle::new(WaitReason::Notify, why));
+        }
+        if self.is_released || self.is_repair {
+            return Passage::Open { until: Timestamp::MAX };
+        }
+        self.schedule()
+    }
+
+    /// A bad setting, a pause or a hold. Neither a release nor a repair passes these.
+    pub fn brake(&self) -> Option<Obstacle> {
+        if let Some(problem) = self.settings.problems.iter().find(|problem| problem.holds) {
+            let why = format!("the rollout is held: {}", problem.message);
+            return Some(Obstacle::new(WaitReason::BadSetting, why));
+        }
+        if let Some(pause) = &self.pause {
+            return Some(Obstacle::new(WaitReason::Paused, pause));
+        }
+        let held_until = self.settings.held_until;
+        (self.now < held_until).then(|| Obstacle {
+            until: (held_until < Timestamp::MAX).then_some(held_until),
+            ..Obstacle::new(WaitReason::Hold, "restamp.dev/hold is set")
+        })
+    }
+
+    fn schedule(&self) -> Passage {
+        let Self { settings, now, .. } = *self;
+        let mut rested = now;
+        if let Some(last) = self.last_action
+            && !settings.min_interval.is_zero()
+        {
+            rested = now.max(last.saturating_add(settings.min_interval).unwrap_or(now));
+        }
+        let opening = settings.window.around(rested);
+        let latest = certificate_deadline(self.changes).unwrap_or(Timestamp::MAX);
+        let until = rested.max(opening.start).min(latest);
+        if until <= now {
+            return Passage::Open { until: opening.end };
+        }
+        let obstacle = if rested > now {
+            Obstacle::new(WaitReason::MinInterval, "restamp.dev/min-interval has not passed")
+        } else {
+            Obstacle::new(WaitReason::Window, "restamp.dev/window is closed")
+        };
+        Passage::Closed(Obstacle { until: Some(until), ..obstacle })
+    }
+}
+
+/// When the pods need the newer certificate that is among these changes.
+pub fn certificate_deadline(changes: &[Change]) -> Option<Timestamp> {
+    let expires = changes.iter().filter_map(|change| change.expires).min()?;
+    expires.checked_sub(CERTIFICATE_MARGIN).ok()
+}

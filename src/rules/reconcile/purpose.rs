@@ -1,0 +1,52 @@
+//! What each of the controller's writes is for.
+
+use crate::model::status::{Action, WaitReason};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// The first ledger.
+    Adopt,
+    /// The ledger or status follows something that needs no restart.
+    Record,
+    /// The status says why a change waits.
+    Wait(WaitReason),
+    Act(Action, Motive),
+    /// The workload is no longer tracked: its ledger and status go, and its stamp stays.
+    Untrack,
+}
+
+/// Why an action is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motive {
+    Change,
+    /// The last action left it broken.
+    Repair,
+    /// It could not be done in place.
+    Fallback,
+}
+
+impl Purpose {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let motives = [Motive::Change, Motive::Repair, Motive::Fallback];
+        let acts = Action::ALL
+            .iter()
+            .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
+        [Self::Adopt, Self::Record, Self::Untrack]
+            .into_iter()
+            .chain(WaitReason::ALL.iter().copied().map(Self::Wait))
+            .chain(acts)
+    }
+
+    /// The `action` and `reason` of `restamp_actions_total`.
+    pub fn labels(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Adopt => ("adopt", "no-ledger"),
+            Self::Record => ("record", "no-restart-needed"),
+            Self::Wait(reason) => ("hold", reason.as_str()),
+            Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
+            Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),
+            Self::Act(action, Motive::Fallback) => (action.as_str(), "fallback"),
+            Self::Untrack => ("release", "untracked"),
+        }
+    }
+}
