@@ -8,6 +8,8 @@ mod job;
 mod perform;
 mod queue;
 mod run;
+#[cfg(test)]
+mod simulation;
 mod write;
 
 use std::{

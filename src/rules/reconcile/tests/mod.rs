@@ -1,4 +1,3 @@
-mod history;
 mod pacing;
 mod rig;
 

@@ -1,0 +1,203 @@
+//! What happens to the world in one run, drawn from a seed.
+
+use std::fmt;
+
+use fastrand::Rng;
+
+/// Pods that are given this value crash at once.
+pub const BAD: u8 = 9;
+/// Pods that are given this value crash 20 s after they are ready.
+pub const SLOW_BAD: u8 = 8;
+pub const KEYS: [&str; 3] = ["x", "y", "late"];
+
+/// Which events a history is drawn from. Each adds to the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mix {
+    /// Changes, reverts, releases, holds, late watch events, write conflicts and restarts of restamp.
+    Ordinary,
+    /// Scaling, container restarts, failed releases and rollbacks.
+    Pods,
+    /// Bad values and rescues, among more workloads.
+    Incident,
+}
+
+/// A source of one namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SourceName {
+    SharedConfigMap,
+    SharedSecret,
+    /// A ConfigMap that only this workload reads.
+    Own(usize),
+}
+
+/// One reference of a pod template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Read {
+    pub source: SourceName,
+    /// `None` for all of them.
+    pub key: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub namespace: usize,
+    pub reads: Vec<Read>,
+    pub replicas: usize,
+    /// It was there before restamp, and so has no stamp.
+    pub is_adopted: bool,
+}
+
+/// What a release does to the pod template besides changing its image.
+#[derive(Clone, Copy, Debug)]
+pub enum Release {
+    Good,
+    CrashingImage,
+    /// It reads a key that may be absent.
+    Adds(Read),
+    /// It no longer reads a source. During an incident, that is a rescue.
+    Drops(SourceName),
+}
+
+/// Workloads and namespaces are numbers.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Set {
+        namespace: usize,
+        source: SourceName,
+        key: &'static str,
+        value: u8,
+    },
+    /// Undoes the last `Set`.
+    Revert,
+    Release(usize, Release),
+    /// Applies the template before the last release again, as `helm rollback` does.
+    Reapply(usize),
+    /// As `kubectl rollout undo`.
+    Undo(usize),
+    Scale(usize, usize),
+    RestartContainer(usize),
+    Hold(usize, bool),
+    /// Somebody else writes the workload just before restamp next does.
+    Conflict(usize),
+    /// Watch events are this many milliseconds late from now on.
+    Lag(i64),
+    /// restamp is killed, and is back after this many seconds.
+    Kill(i64),
+}
+
+#[derive(Clone, Debug)]
+pub struct History {
+    pub seed: u64,
+    pub workloads: Vec<Setup>,
+    /// Each after a pause, in milliseconds.
+    pub events: Vec<(i64, Event)>,
+}
+
+impl History {
+    pub fn draw(seed: u64, mix: Mix) -> Self {
+        let random = &mut Rng::with_seed(seed);
+        let count = if mix == Mix::Incident { random.usize(3..=7) } else { random.usize(1..=3) };
+        let namespaces = random.usize(1..=2);
+        let workloads: Vec<Setup> =
+            (0..count).map(|number| setup(random, number, namespaces)).collect();
+        let event = |_| {
+            let longest = [1_500, 8_000, 8_000, 25_000, 25_000, 90_000][random.usize(..6)];
+            (random.i64(10..longest), event(random, mix, &workloads))
+        };
+        let events = (0..3 + seed % 10).map(event).collect();
+        Self { seed, workloads, events }
+    }
+
+    /// Drops events and workloads for as long as it still `fails`.
+    pub fn shrink(mut self, fails: impl Fn(&Self) -> bool) -> Self {
+        while let Some(smaller) = self.smaller().into_iter().find(&fails) {
+            self = smaller;
+        }
+        self
+    }
+
+    fn smaller(&self) -> Vec<Self> {
+        let edited = |edit: &dyn Fn(&mut Self)| {
+            let mut history = self.clone();
+            edit(&mut history);
+            history
+        };
+        let mut found = Vec::new();
+        for (at, (pause, _)) in self.events.iter().enumerate() {
+            found.push(edited(&|history| _ = history.events.remove(at)));
+            if at + 1 < self.events.len() {
+                found.push(edited(&|history| {
+                    history.events.remove(at);
+                    history.events[at].0 += pause;
+                }));
+            }
+        }
+        // A workload that reads nothing is out of the story, and keeps the others' numbers.
+        for (at, workload) in self.workloads.iter().enumerate() {
+            for read in 0..workload.reads.len() {
+                found.push(edited(&|history| _ = history.workloads[at].reads.remove(read)));
+            }
+        }
+        found
+    }
+}
+
+fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
+    let mut reads = Vec::new();
+    for source in [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)] {
+        if random.u8(..4) > 0 {
+            reads.push(Read { source, key: [None, Some("x")][random.usize(..2)] });
+        }
+    }
+    let namespace = random.usize(..namespaces);
+    Setup { namespace, reads, replicas: random.usize(1..=2), is_adopted: random.u8(..4) == 0 }
+}
+
+fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
+    let workload = random.usize(..workloads.len());
+    let namespace = workloads[workload].namespace;
+    let sources =
+        [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(workload)];
+    let source = sources[random.usize(..5) / 2];
+    let key = KEYS[[0, 0, 0, 0, 1, 1, 2][random.usize(..7)]];
+    let set = |value| Event::Set { namespace, source, key, value };
+    let choices = match mix {
+        Mix::Ordinary => 14,
+        Mix::Pods => 24,
+        Mix::Incident => 32,
+    };
+    match random.u8(..choices) {
+        0..6 => set(random.u8(..4)),
+        6..8 => Event::Revert,
+        8 => Event::Release(workload, Release::Good),
+        9..11 => Event::Hold(workload, random.u8(..3) > 0),
+        11 => Event::Conflict(workload),
+        12 => Event::Lag(random.i64(0..4_000)),
+        13 => Event::Kill(random.i64(1..40)),
+        14 => Event::Revert,
+        15..17 => Event::Scale(workload, random.usize(0..=3)),
+        17 => Event::RestartContainer(workload),
+        18 => Event::Release(workload, Release::CrashingImage),
+        19 => Event::Release(workload, Release::Adds(Read { source, key: Some("late") })),
+        20 => Event::Release(workload, Release::Drops(source)),
+        21..23 => Event::Reapply(workload),
+        23 => Event::Undo(workload),
+        24..29 => set(BAD),
+        29..31 => set(SLOW_BAD),
+        _ => Event::Release(workload, Release::Drops(source)),
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (number, workload) in self.workloads.iter().enumerate() {
+            if !workload.reads.is_empty() {
+                writeln!(f, "  w{number}: {workload:?}")?;
+            }
+        }
+        for (pause, event) in &self.events {
+            writeln!(f, "  after {pause} ms: {event:?}")?;
+        }
+        Ok(())
+    }
+}

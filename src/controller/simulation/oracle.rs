@@ -1,0 +1,142 @@
+//! What must hold, judged by the values that containers were given.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use super::{
+    history::{BAD, SLOW_BAD, SourceName},
+    pods::Pod,
+    world::{Values, World},
+};
+use crate::model::{status::Status, tracking::Limits};
+
+/// Kubernetes' times are whole seconds, so a start this close to a write cannot be placed.
+const UNCLEAR: i64 = 3_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// A pod holds old config, and the status does not say so.
+    FalseCurrent,
+    /// A pod holds old config, though nothing stands in the way.
+    Missed,
+    /// A rollout replaced pods that were right.
+    Spare,
+    /// restamp took a bad value to more healthy workloads than there are canaries.
+    Spread,
+    /// restamp never came to rest.
+    Restless,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub rule: Rule,
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.rule, self.detail)
+    }
+}
+
+#[derive(Default)]
+pub struct Oracle {
+    /// The healthy workloads that restamp rolled to a bad value of each key, since it was last good.
+    victims: BTreeMap<(usize, SourceName, &'static str), BTreeSet<usize>>,
+}
+
+fn is_bad(value: u8) -> bool {
+    matches!(value, BAD | SLOW_BAD)
+}
+
+impl Oracle {
+    /// restamp is about to move a workload's stamp, having read `values`.
+    pub fn rollout(
+        &mut self,
+        world: &World,
+        number: usize,
+        values: Option<Values>,
+    ) -> Result<(), Violation> {
+        let workload = &world.workloads[number];
+        let (stored, revision) = (&workload.stored, workload.stored.revision());
+        let Some(values) = values else {
+            return Err(Violation {
+                rule: Rule::Spare,
+                detail: format!("w{number} was rolled into a missing key"),
+            });
+        };
+        let is_right = |pod: &Pod| {
+            pod.is_ready()
+                && pod.revision == revision
+                && pod.holds == values
+                && pod.created_with.as_ref() == Some(&values)
+                && !self.is_unclear(world, number, pod)
+        };
+        if !workload.pods.is_empty() && workload.pods.iter().all(is_right) {
+            return Err(Violation {
+                rule: Rule::Spare,
+                detail: format!("every pod of w{number} was created with {values:?}"),
+            });
+        }
+
+        let is_healthy = stored.replicas > 0
+            && workload.pods.len() == stored.replicas
+            && workload
+                .pods
+                .iter()
+                .all(|pod| pod.is_ready() && !pod.is_doomed() && pod.revision == revision);
+        for ((source, key), _) in values.iter().filter(|(_, value)| is_healthy && is_bad(**value)) {
+            let victims = self.victims.entry((stored.namespace, *source, key)).or_default();
+            victims.insert(number);
+            if victims.len() > Limits::default().canaries {
+                return Err(Violation {
+                    rule: Rule::Spread,
+                    detail: format!("{source:?} {key} broke {victims:?}"),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// A key got a good value, or went.
+    pub fn cured(&mut self, namespace: usize, source: SourceName, key: &'static str) {
+        self.victims.remove(&(namespace, source, key));
+    }
+
+    fn is_unclear(&self, world: &World, number: usize, pod: &Pod) -> bool {
+        let namespace = world.workloads[number].stored.namespace;
+        world.writes.iter().any(|(at, within, source)| {
+            *within == namespace
+                && pod.revision.template.reads.iter().any(|read| read.source == *source)
+                && [pod.created, pod.started].iter().any(|start| (start - at).abs() < UNCLEAR)
+        })
+    }
+
+    /// Once things are quiet. With `is_healed`, nothing is left that could excuse an old value.
+    pub fn quiet(&self, world: &World, is_healed: bool) -> Result<(), Violation> {
+        for (number, workload) in world.workloads.iter().enumerate() {
+            let stored = &workload.stored;
+            let present = |pod: &Pod| world.values(stored.namespace, &pod.revision.template.reads);
+            let mut running = workload.pods.iter().filter(|pod| pod.is_ready());
+            let Some(pod) = running.find(|pod| present(pod).as_ref() != Some(&pod.holds)) else {
+                continue;
+            };
+            let status = Status::parse(stored.records.status.as_deref());
+            let is_owned_up =
+                status.waiting.is_some() || stored.counts.updated < stored.counts.total;
+            if is_healed || !is_owned_up {
+                let rule = if is_owned_up { Rule::Missed } else { Rule::FalseCurrent };
+                let detail = format!(
+                    "pod {} of w{number} holds {:?}, not {:?}",
+                    pod.id,
+                    pod.holds,
+                    present(pod)
+                );
+                return Err(Violation { rule, detail });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! One restamp process: the real index, queue and admission rules, with the world for an API server.
+
+use std::{collections::BTreeSet, sync::Arc, time::Instant};
+
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{
+    history::SourceName,
+    objects::{namespace_name, time},
+    oracle::{Oracle, Violation},
+    world::{Deployment, Values, Watched, World},
+};
+use crate::{
+    cluster::index::{Index, Listed, Listing},
+    controller::{
+        job::{Done, Ending, Job, Task},
+        queue::{Inputs, Now, Queue},
+    },
+    model::{
+        config::Config,
+        fixtures::{key, reduce},
+        namespace::{Mode, Namespace},
+        pod::Pod,
+        source::Source,
+        source_id::{SourceId, SourceKind},
+        tracking::{Policy, Selection, Tracking},
+        workload::Records,
+    },
+    rules::{
+        admission::{self, Present, Request, Row},
+        pacing::pods::Report,
+        reconcile::{Decision, Write},
+    },
+};
+
+/// Of one request, in milliseconds.
+const LATENCY: std::ops::Range<i64> = 2..60;
+
+/// How far a job has come.
+enum Stage {
+    Reading,
+    /// With the values that the read found.
+    Writing(Box<(Decision, Write, Option<Values>)>),
+}
+
+pub struct Process {
+    index: Arc<Index>,
+    queue: Queue,
+    policy: Policy,
+    /// Each with the time at which its request is answered.
+    jobs: Vec<(i64, Job, Stage)>,
+    random: fastrand::Rng,
+    /// The workloads that somebody else is about to write.
+    pub conflicts: BTreeSet<usize>,
+}
+
+fn enabled() -> Namespace {
+    Namespace { label: Some(Mode::All), ..Namespace::default() }
+}
+
+fn decode(name: SourceName, object: &Value) -> (String, SourceId, Source) {
+    let (namespace, id, source) =
+        Source::decode(name.kind(), object.to_string().as_bytes(), &key()).unwrap();
+    (namespace.into(), id, source)
+}
+
+/// An uncached read.
+fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
+    let is_wanted =
+        |name: SourceName| selection.named.contains_key(&SourceId::new(name.kind(), &name.name()));
+    let wanted =
+        world.sources.iter().filter(|((within, name), _)| *within == namespace && is_wanted(*name));
+    let sources = wanted.map(|((_, name), source)| {
+        let (_, id, source) = decode(*name, &source.object(namespace, *name));
+        (id, Arc::new(source))
+    });
+    Config::observe(&key(), &namespace_name(namespace), selection, &sources.collect())
+}
+
+/// The records that the webhook gives a user's write.
+pub fn admit(
+    world: &World,
+    sent: &Deployment,
+    live: Option<&Deployment>,
+    field_manager: Option<&str>,
+) -> Records {
+    let (workload, live_workload) =
+        (reduce(&sent.object()), live.map(|live| reduce(&live.object())));
+    let request = Request {
+        from_own_user: false,
+        field_manager,
+        stamp_manager: None,
+        sent: &workload,
+        live: live_workload.as_ref(),
+        template_changes: live.is_some_and(|live| live.template != sent.template),
+    };
+    let (row, tracking) =
+        (Row::of(&request), Tracking::of(&workload, &enabled(), &Policy::default()));
+    match &tracking.selection {
+        Ok(selection) => {
+            admission::decide(row, &request, Present::Read(&read(world, sent.namespace, selection)))
+        }
+        Err(why) => admission::decide(row, &request, Present::Untracked(*why)),
+    }
+    .records
+}
+
+impl Process {
+    /// It lists everything, and leads at once.
+    pub fn start(world: &mut World, seed: u64) -> Self {
+        let (index, policy) = (Arc::<Index>::default(), Policy::default());
+        world.watches = Default::default();
+        for ((namespace, name), source) in &world.sources {
+            let (namespace, id, source) = decode(*name, &source.object(*namespace, *name));
+            index.set_namespace(&namespace, Some(enabled()));
+            index.set_source(&namespace, id, Some(source));
+        }
+        for kind in SourceKind::STORED {
+            index.set_listing(None, &Listed::Sources(kind), Listing::Complete);
+        }
+        for workload in &world.workloads {
+            let workload = reduce(&workload.stored.object());
+            index.set_workload(&workload.id.clone(), Some(workload));
+        }
+        index.set_brakes(Default::default());
+        let queue = Queue::new(Inputs {
+            index: index.clone(),
+            key: watch::channel(key()).1,
+            policy: policy.clone(),
+            observe: false,
+            seed,
+        });
+        let random = fastrand::Rng::with_seed(seed);
+        Self { index, queue, policy, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
+    }
+
+    /// When it next has something to do.
+    pub fn due(&self, world: &World) -> Option<i64> {
+        let watches = world.watches.iter().filter_map(|stream| Some(stream.front()?.0));
+        let wake = self.queue.next_wake().map(|wake| {
+            (wake.duration_since(time(0)).as_nanos() as u128).div_ceil(1_000_000) as i64
+        });
+        self.jobs.iter().map(|(at, ..)| *at).chain(watches).chain(wake).min()
+    }
+
+    pub fn run(&mut self, world: &mut World, oracle: &mut Oracle) -> Result<(), Violation> {
+        let now = Now { time: time(world.now), instant: Instant::now() };
+        for stream in &mut world.watches {
+            while let Some((_, event)) = stream.pop_front_if(|(at, _)| *at <= world.now) {
+                self.deliver(event);
+            }
+        }
+        self.queue.advance(now);
+        while let Some(at) = self.jobs.iter().position(|(at, ..)| *at <= world.now) {
+            let (_, job, stage) = self.jobs.remove(at);
+            match self.perform(&job, stage, world, oracle)? {
+                Ok(done) => self.queue.finish(&job, Ok(done), now),
+                Err(stage) => self.jobs.push((world.now + self.random.i64(LATENCY), job, stage)),
+            }
+        }
+        while self.queue.needs_schedule() {
+            self.queue.schedule(now);
+        }
+        while let Some(job) = self.queue.next_job(now) {
+            self.jobs.push((world.now + self.random.i64(LATENCY), job, Stage::Reading));
+        }
+        self.queue.take_notices();
+        Ok(())
+    }
+
+    fn deliver(&self, event: Watched) {
+        match event {
+            Watched::Source(name, object) => {
+                let (namespace, id, source) = decode(name, &object);
+                self.index.set_source(&namespace, id, Some(source));
+            }
+            Watched::Workload(object) => {
+                let workload = reduce(&object);
+                self.index.set_workload(&workload.id.clone(), Some(workload));
+            }
+        }
+    }
+
+    /// Answers a job's request. It is then done, or at its next stage.
+    fn perform(
+        &mut self,
+        job: &Job,
+        stage: Stage,
+        world: &mut World,
+        oracle: &mut Oracle,
+    ) -> Result<Result<Done, Stage>, Violation> {
+        let number: usize = job.workload.id.name[1..].parse().unwrap();
+        let (now, stored) = (time(world.now), world.workloads[number].stored.clone());
+        let done = |ending| Ok(Ok(Done { ending, poll_in: None }));
+        if job.task == Task::CheckPods {
+            let mut report = Report::default();
+            for pod in &world.workloads[number].pods {
+                report.add(&job.workload, &Pod(pod.object(&stored)));
+            }
+            return Ok(Ok(job.checked(report, now)));
+        }
+        let Stage::Writing(decided) = stage else {
+            let config = job
+                .tracking
+                .selection
+                .as_ref()
+                .map(|selection| read(world, stored.namespace, selection));
+            let mut decision =
+                job.decide(config.as_ref().map_err(|why| **why), &self.policy, None, now);
+            let Some(write) = decision.write.take() else {
+                return done(Ending::Unwritten(Box::new(decision)));
+            };
+            let values = world.values(stored.namespace, &stored.template.reads);
+            return Ok(Err(Stage::Writing(Box::new((decision, write, values)))));
+        };
+        let (decision, write, values) = *decided;
+        if self.conflicts.remove(&number) {
+            world.store(stored.clone());
+        }
+        let is_conflict =
+            world.workloads[number].stored.version.to_string() != job.workload.resource_version;
+        if !is_conflict {
+            let status = write.records.status.as_deref().unwrap_or_default();
+            world.note(format_args!("restamp writes w{number}: {:?} {status}", write.purpose));
+            if write.records.stamp != stored.records.stamp {
+                oracle.rollout(world, number, values)?;
+            }
+            world.store(Deployment { records: write.records, ..stored });
+        }
+        self.index.advance_workload(
+            &job.workload,
+            Some(reduce(&world.workloads[number].stored.object())),
+        );
+        done(if is_conflict {
+            Ending::Overtaken
+        } else {
+            Ending::written(write.purpose, &decision, None)
+        })
+    }
+}

@@ -1,0 +1,261 @@
+//! Plays one history, lets things go quiet, clears every obstacle, and lets them go quiet again.
+
+use super::{
+    history::{BAD, Event, History, KEYS, Release, SLOW_BAD, SourceName},
+    oracle::{Oracle, Rule, Violation},
+    process::{Process, admit},
+    world::{Data, Deployment, Source, Template, Workload, World},
+};
+use crate::model::workload::Records;
+
+/// Longer than every timeout together, in milliseconds.
+const QUIET: i64 = 3_600_000;
+/// More turns of the loop than any history needs.
+const MAX_TURNS: usize = 50_000;
+
+struct Run {
+    seed: u64,
+    world: World,
+    oracle: Oracle,
+    /// `Err` holds the time at which restamp is back.
+    process: Result<Process, i64>,
+    /// What a `Revert` would set.
+    undo: Vec<(usize, SourceName, &'static str, Option<u8>)>,
+    turns: usize,
+}
+
+/// Returns what happened, line by line. With `is_traced`, a violation tells that too.
+pub fn run(history: &History, is_traced: bool) -> Result<Vec<String>, Violation> {
+    let (world, oracle) = Default::default();
+    let mut run =
+        Run { seed: history.seed, world, oracle, process: Err(5_000), undo: Vec::new(), turns: 0 };
+    match run.play(history) {
+        Ok(()) => Ok(run.world.log),
+        Err(Violation { rule, detail }) if is_traced => {
+            let log = &run.world.log[..run.world.log.len().min(300)];
+            Err(Violation { rule, detail: format!("{detail}\n{}", log.join("\n")) })
+        }
+        Err(violation) => Err(violation),
+    }
+}
+
+impl Run {
+    fn play(&mut self, history: &History) -> Result<(), Violation> {
+        self.populate(history);
+        self.pass(30_000)?;
+        for (pause, event) in &history.events {
+            self.pass(*pause)?;
+            self.world.note(format_args!("--- {event:?}"));
+            self.apply(*event);
+        }
+        self.pass(QUIET)?;
+        self.oracle.quiet(&self.world, false)?;
+        self.world.note("--- every obstacle is cleared");
+        self.heal();
+        self.pass(QUIET)?;
+        self.oracle.quiet(&self.world, true)
+    }
+
+    fn populate(&mut self, history: &History) {
+        let world = &mut self.world;
+        world.now = 1_000;
+        for (number, setup) in history.workloads.iter().enumerate() {
+            for name in
+                [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)]
+            {
+                let source = Source {
+                    data: Data::from([("x", 0), ("y", 0)]),
+                    version: world.next_version(),
+                    written: 0,
+                };
+                world.sources.entry((setup.namespace, name)).or_insert(source);
+            }
+            let mut stored = Deployment {
+                number,
+                namespace: setup.namespace,
+                template: Template { image: 0, image_crashes: false, reads: setup.reads.clone() },
+                records: Records::default(),
+                replicas: setup.replicas,
+                is_held: false,
+                version: world.next_version(),
+                generation: 1,
+                counts: Default::default(),
+            };
+            if !setup.is_adopted {
+                stored.records = admit(world, &stored, None, Some("helm"));
+            }
+            world.workloads.push(Workload {
+                stored,
+                pods: Vec::new(),
+                previous: None,
+                last_release: None,
+            });
+        }
+        world.wake_controllers();
+    }
+
+    /// Lets this many milliseconds go by.
+    fn pass(&mut self, duration: i64) -> Result<(), Violation> {
+        let end = self.world.now + duration;
+        loop {
+            let of_restamp = self
+                .process
+                .as_ref()
+                .map_or_else(|back| Some(*back), |process| process.due(&self.world));
+            let next = of_restamp.into_iter().chain(self.world.next_tick).min().unwrap_or(end);
+            self.world.now = next.clamp(self.world.now, end);
+            if self.world.now == end {
+                return Ok(());
+            }
+            self.turns += 1;
+            if self.turns > MAX_TURNS {
+                return Err(Violation { rule: Rule::Restless, detail: "it never stops".into() });
+            }
+            if self.world.next_tick.is_some_and(|tick| tick <= self.world.now) {
+                self.world.run_controllers();
+            }
+            if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
+                self.world.note("restamp starts");
+                self.process = Ok(Process::start(&mut self.world, self.seed));
+            }
+            if let Ok(process) = &mut self.process {
+                process.run(&mut self.world, &mut self.oracle)?;
+            }
+        }
+    }
+
+    fn apply(&mut self, event: Event) {
+        match event {
+            Event::Set { namespace, source, key, value } => {
+                let before = self.set(namespace, source, key, Some(value));
+                self.undo.push((namespace, source, key, before));
+            }
+            Event::Revert => {
+                if let Some((namespace, source, key, value)) = self.undo.pop() {
+                    self.set(namespace, source, key, value);
+                }
+            }
+            Event::Release(number, release) => {
+                let mut template = self.world.workloads[number].stored.template.clone();
+                template.image = self.world.next_version() as u32;
+                template.image_crashes = matches!(release, Release::CrashingImage);
+                match release {
+                    Release::Adds(read) if !template.reads.contains(&read) => {
+                        template.reads.push(read)
+                    }
+                    Release::Drops(source)
+                        if template.reads.iter().any(|read| read.source != source) =>
+                    {
+                        template.reads.retain(|read| read.source != source);
+                    }
+                    _ => {}
+                }
+                self.release(number, template);
+            }
+            Event::Reapply(number) => {
+                if let Some(template) = self.world.workloads[number].last_release.clone() {
+                    self.release(number, template);
+                }
+            }
+            // An undo while no replica answers is a documented limit.
+            Event::Undo(_) if self.process.is_err() => {}
+            Event::Undo(number) => {
+                if let Some((template, records)) = self.world.workloads[number].previous.clone() {
+                    self.write(number, None, |sent| {
+                        *sent = Deployment { template, records, ..sent.clone() }
+                    });
+                }
+            }
+            Event::Scale(number, replicas) => {
+                self.write(number, Some("kubectl"), |sent| sent.replicas = replicas)
+            }
+            Event::Hold(number, is_held) => {
+                self.write(number, Some("kubectl"), |sent| sent.is_held = is_held)
+            }
+            Event::RestartContainer(number) => self.restart_container(number),
+            Event::Conflict(number) => {
+                if let Ok(process) = &mut self.process {
+                    process.conflicts.insert(number);
+                }
+            }
+            Event::Lag(lag) => self.world.lag = lag,
+            Event::Kill(seconds) => self.process = Err(self.world.now + seconds * 1000),
+        }
+    }
+
+    fn set(
+        &mut self,
+        namespace: usize,
+        source: SourceName,
+        key: &'static str,
+        value: Option<u8>,
+    ) -> Option<u8> {
+        if !matches!(value, Some(BAD | SLOW_BAD)) {
+            self.oracle.cured(namespace, source, key);
+        }
+        self.world.set(namespace, source, key, value)
+    }
+
+    fn release(&mut self, number: usize, template: Template) {
+        let workload = &mut self.world.workloads[number];
+        workload.last_release = Some(workload.stored.template.clone());
+        self.write(number, Some("helm"), |sent| sent.template = template);
+    }
+
+    /// A user's write, which passes through the webhook if restamp is up.
+    fn write(
+        &mut self,
+        number: usize,
+        field_manager: Option<&str>,
+        edit: impl FnOnce(&mut Deployment),
+    ) {
+        let live = &self.world.workloads[number].stored;
+        let mut sent = live.clone();
+        edit(&mut sent);
+        if self.process.is_ok() {
+            sent.records = admit(&self.world, &sent, Some(live), field_manager);
+        }
+        self.world.store(sent);
+    }
+
+    fn restart_container(&mut self, number: usize) {
+        let (version, workload) = (self.world.next_version(), &self.world.workloads[number]);
+        let Some(at) = workload.pods.iter().position(|pod| pod.is_ready()) else { return };
+        let values = self
+            .world
+            .values(workload.stored.namespace, &workload.pods[at].revision.template.reads);
+        let pod = &mut self.world.workloads[number].pods[at];
+        pod.start(values, self.world.now);
+        pod.version = version;
+        self.world.wake_controllers();
+    }
+
+    /// Lifts holds, and replaces what is bad or absent with a good value.
+    fn heal(&mut self) {
+        for ((namespace, source), Source { data, .. }) in self.world.sources.clone() {
+            for key in KEYS {
+                let is_needed = self.world.workloads.iter().any(|workload| {
+                    workload
+                        .stored
+                        .template
+                        .reads
+                        .iter()
+                        .any(|read| (read.source, read.key) == (source, Some(key)))
+                });
+                if data.get(key).map_or(is_needed, |value| matches!(*value, BAD | SLOW_BAD)) {
+                    self.set(namespace, source, key, Some(5));
+                }
+            }
+        }
+        for number in 0..self.world.workloads.len() {
+            let stored = &self.world.workloads[number].stored;
+            let (is_held, crashes) = (stored.is_held, stored.template.image_crashes);
+            if is_held {
+                self.apply(Event::Hold(number, false));
+            }
+            if crashes {
+                self.apply(Event::Release(number, Release::Good));
+            }
+        }
+    }
+}
