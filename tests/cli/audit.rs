@@ -18,6 +18,7 @@ fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_st
     let _kubelet = FakeKubelet::ready(&ns);
     let config = ns.config_map("settings", &[("level", "info"), ("region", "eu")]);
     let secret = ns.secret("db", &[("password", PASSWORD)]);
+    let absent = ns.secret("absent", &[]);
     let old = [
         (
             deployment("web")
@@ -36,9 +37,10 @@ fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_st
         ),
         (deployment("broken").env_from("secret/absent").env_from("configmap/optional?"), 1),
     ];
-    old.map(|(manifest, pods)| (ns.create(manifest), pods))
-        .iter()
-        .for_each(|(w, pods)| wait_until_running(w, *pods));
+    for (workload, pods) in old.map(|(manifest, pods)| (ns.create(manifest), pods)) {
+        wait_until_running(&workload, pods);
+    }
+    absent.delete();
 
     // Kubernetes keeps these times to the second.
     let started = jiff::Timestamp::now().as_second();
