@@ -135,6 +135,7 @@ struct Filler<'a> {
 
 impl Sink for Filler<'_> {
     fn begin_list(&mut self) {
+        self.target.index.begin_list(self.target.feed.namespace.as_ref(), &self.target.what);
         let state = self.target.index.lock();
         let spaces = state.spaces(self.target.feed.namespace.as_ref());
         self.unconfirmed =
