@@ -18,8 +18,8 @@ pub struct Size {
 /// Each list should be empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Verdict {
-    pub missed_rollouts: Vec<String>,
-    pub spurious_rollouts: Vec<String>,
+    pub missed_changes: Vec<String>,
+    pub spare_rollouts: Vec<String>,
     pub failed_writes: Vec<String>,
 }
 
@@ -29,7 +29,7 @@ struct Progress {
     faults_begun: usize,
     impairments_begun: usize,
     impairments_ended: usize,
-    has_panicked: bool,
+    is_abandoned: bool,
 }
 
 pub struct Course {
@@ -38,7 +38,7 @@ pub struct Course {
     moved: Condvar,
     counts: Mutex<BTreeMap<String, usize>>,
     verdict: Mutex<Verdict>,
-    /// Shared by each user's write, and taken whole while the API server is down.
+    /// Shared by each user's requests, and taken whole while the API server is down.
     pub api_server: RwLock<()>,
     /// Shared by each full replace, and taken whole while a kill could lose its admission.
     pub webhook: RwLock<()>,
@@ -55,7 +55,7 @@ impl Size {
         let size = Self {
             changes: number("SOAK_CHANGES", 60),
             workloads: number("SOAK_WORKLOADS", 20),
-            faults: number("SOAK_FAULTS", crate::faults::KINDS.len()),
+            faults: number("SOAK_FAULTS", crate::faults::PER_ROUND),
             seed: number("SOAK_SEED", 1) as u64,
         };
         assert!(size.workloads > 0, "SOAK_WORKLOADS must be at least 1");
@@ -72,16 +72,24 @@ impl Course {
     /// Runs one party. If it panics, the others stop instead of waiting for it.
     pub fn take_part(&self, party: impl FnOnce()) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(party)) {
-            self.progress.lock().has_panicked = true;
-            self.moved.notify_all();
+            self.abandon();
             resume_unwind(panic);
         }
+    }
+
+    fn abandon(&self) {
+        self.progress.lock().is_abandoned = true;
+        self.moved.notify_all();
+    }
+
+    pub fn is_abandoned(&self) -> bool {
+        self.progress.lock().is_abandoned
     }
 
     /// Each fault that begins releases its share of the changes. False when none is left.
     pub fn begin_change(&self) -> bool {
         let mut progress = self.progress.lock();
-        while !progress.has_panicked && progress.changes < self.size.changes {
+        while !progress.is_abandoned && progress.changes < self.size.changes {
             if progress.changes < self.released(&progress) {
                 progress.changes += 1;
                 self.moved.notify_all();
@@ -95,8 +103,8 @@ impl Course {
     /// Waits until the changes released so far have begun. False when no fault is left.
     pub fn begin_fault(&self) -> bool {
         let mut progress = self.progress.lock();
-        self.moved.wait_while(&mut progress, |p| !p.has_panicked && p.changes < self.released(p));
-        let is_left = !progress.has_panicked && progress.faults_begun < self.size.faults;
+        self.moved.wait_while(&mut progress, |p| !p.is_abandoned && p.changes < self.released(p));
+        let is_left = !progress.is_abandoned && progress.faults_begun < self.size.faults;
         progress.faults_begun += usize::from(is_left);
         self.moved.notify_all();
         is_left
@@ -129,7 +137,21 @@ impl Course {
         self.counts.lock().clone()
     }
 
-    pub fn find(&self, list: fn(&mut Verdict) -> &mut Vec<String>, finding: String) {
+    /// Ends the run, since each further miss would take as long to be sure of.
+    pub fn missed_change(&self, finding: String) {
+        self.find(|verdict| &mut verdict.missed_changes, finding);
+        self.abandon();
+    }
+
+    pub fn spare_rollout(&self, finding: String) {
+        self.find(|verdict| &mut verdict.spare_rollouts, finding);
+    }
+
+    pub fn failed_write(&self, finding: String) {
+        self.find(|verdict| &mut verdict.failed_writes, finding);
+    }
+
+    fn find(&self, list: fn(&mut Verdict) -> &mut Vec<String>, finding: String) {
         list(&mut self.verdict.lock()).push(format!("{}: {finding}", jiff::Timestamp::now()));
     }
 

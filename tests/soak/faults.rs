@@ -24,7 +24,7 @@ pub enum Kind {
     ApiServerRestart,
 }
 
-pub const KINDS: [Kind; 13] = [
+const KINDS: [Kind; 13] = [
     Kind::DroppedWatches,
     Kind::StalledWatches,
     Kind::ExpiredWatches,
@@ -40,25 +40,25 @@ pub const KINDS: [Kind; 13] = [
     Kind::ApiServerRestart,
 ];
 
-/// The API server is slow to start, so it restarts in only one of this many rounds of the kinds.
-const ROUNDS_PER_RESTART: usize = 3;
+pub const PER_ROUND: usize = KINDS.len();
+
+/// The API server is slow to start, so it goes down in only one of this many rounds.
+const ROUNDS_PER_OUTAGE: usize = 3;
 
 pub struct Saboteur<'a> {
-    plane: &'a ControlPlane,
-    pair: &'a Pair,
-    course: &'a Course,
-    random: Rng,
+    pub plane: &'a ControlPlane,
+    pub pair: &'a Pair,
+    pub course: &'a Course,
+    pub random: Rng,
 }
 
-impl<'a> Saboteur<'a> {
-    pub fn new(plane: &'a ControlPlane, pair: &'a Pair, course: &'a Course, random: Rng) -> Self {
-        Self { plane, pair, course, random }
-    }
-
+impl Saboteur<'_> {
+    /// Each round has the kinds in a new order.
     pub fn work(mut self) {
         for round in 0.. {
+            let has_outages = round % ROUNDS_PER_OUTAGE == 0;
             let mut kinds = KINDS.to_vec();
-            kinds.retain(|kind| *kind != Kind::ApiServerRestart || round % ROUNDS_PER_RESTART == 0);
+            kinds.retain(|kind| *kind != Kind::ApiServerRestart || has_outages);
             self.random.shuffle(&mut kinds);
             for kind in kinds {
                 let roles = self.pair.roles();

@@ -1,21 +1,22 @@
 //! Config changes and users' writes on two replicas under faults, judged from outside restamp.
 //! docs/testing.md gives the method.
 
+mod account;
 mod course;
 mod faults;
 mod leaks;
 mod team;
 mod witness;
 
-use std::{thread, time::Instant};
+use std::{sync::Arc, thread, time::Instant};
 
 use fastrand::Rng;
-use restamp_testkit::{ControlPlane, FakeKubelet, Pair, PodState, Restamp};
+use restamp_testkit::{ControlPlane, FakeKubelet, Namespace, Pair, PodState, Restamp};
 
 use crate::{
     course::{Course, Size, Verdict},
     faults::Saboteur,
-    team::{MEMBERS, Team},
+    team::{MEMBERS, Shared, Team},
     witness::Witness,
 };
 
@@ -28,22 +29,27 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     println!("{size:?}");
     let mut random = Rng::with_seed(size.seed);
     let plane = ControlPlane::start();
-    let _kubelet = FakeKubelet::start(&plane, "", |_| PodState::Ready);
+    let course = Arc::new(Course::new(size));
+    let witness = Witness::start(&plane, &course);
+    let told = witness.clone();
+    let _kubelet = FakeKubelet::everywhere(&plane, move |pod, _| {
+        told.container_starts(pod);
+        PodState::Ready
+    });
+    FakeKubelet::add_node(&plane, "node");
     let options = Restamp::builder(BINARY, &plane)
-        .without("--max-rollouts")
-        .without("--canaries")
-        .flag("--canary-soak", "500ms")
+        .paced()
         .flag("--lease-duration", "5s")
         .flag("--watch-timeout", "3s")
         .flag("--log-level", "trace");
     let pair = Pair::start(&plane, |_| options.clone());
     let namespaces: Vec<_> = (0..NAMESPACES).map(|_| plane.namespace()).collect();
-    let (course, witness) = (Course::new(size), Witness::start(&plane));
+    let shared = Shared { course: &course, witness: &witness };
     let mut teams: Vec<_> = (0..size.workloads.div_ceil(MEMBERS))
         .map(|number| {
             let members = MEMBERS.min(size.workloads - number * MEMBERS);
             let ns = &namespaces[number % NAMESPACES];
-            Team::create(ns, number, members, &course, &witness, random.fork())
+            Team::create(ns, number, members, shared, random.fork())
         })
         .collect();
 
@@ -52,10 +58,13 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         for team in &mut teams {
             scope.spawn(|| course.take_part(|| team.work()));
         }
-        course.take_part(|| Saboteur::new(&plane, &pair, &course, random).work());
+        let saboteur = Saboteur { plane: &plane, pair: &pair, course: &course, random };
+        course.take_part(|| saboteur.work());
     });
-    namespaces.iter().for_each(|ns| ns.settle());
-    teams.iter_mut().for_each(Team::close_the_books);
+    if !course.is_abandoned() {
+        namespaces.iter().for_each(Namespace::settle);
+        teams.iter().for_each(Team::finish);
+    }
 
     let verdict = course.verdict();
     println!("took {:.0?}\n{:#?}\n{verdict:#?}", started.elapsed(), course.counts());

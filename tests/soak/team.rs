@@ -1,31 +1,37 @@
 //! A few workloads, their sources, and the user who changes them.
 //!
-//! A team changes its config again only when the last change has rolled out. Every step thus has
-//! one right number of rollouts, however slow the machine is. The teams work side by side.
+//! A team changes its config again only when its pods hold the last change, so a change that is
+//! missed cannot hide behind the next. The teams work side by side.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use restamp_testkit::{
-    Api, Manifest, Namespace, Response, STAMP, Value, config_map, daemon_set, deployment, json,
-    path_of, secret, stateful_set,
+    Manifest, Namespace, PATIENCE, Response, Value, Workload, config_map, daemon_set, deployment,
+    is_healthy, json, path_of, secret, stateful_set, try_wait_within,
 };
 
-use crate::{course::Course, leaks::PLANTED, witness::Witness};
+use crate::{account::Pods, course::Course, leaks::PLANTED, witness::Witness};
 
 pub const MEMBERS: usize = 5;
 
 struct Member {
     manifest: Manifest,
-    path: String,
-    /// How many rollouts it should have had.
-    expected: u64,
+    live: Workload,
 }
 
-/// One key of one source.
+/// The key `read` of one source.
 struct Setting {
     source: Manifest,
     readers: Vec<usize>,
     value: usize,
     previous: Option<usize>,
+}
+
+/// What all the teams work with.
+#[derive(Clone, Copy)]
+pub struct Shared<'a> {
+    pub course: &'a Course,
+    pub witness: &'a Witness,
 }
 
 pub struct Team<'a> {
@@ -39,17 +45,36 @@ pub struct Team<'a> {
     serial: usize,
 }
 
-fn stamp(workload: &Value) -> &Value {
-    &workload["spec"]["template"]["metadata"]["annotations"][STAMP]
-}
-
 impl Setting {
+    fn is_secret(&self) -> bool {
+        self.source["kind"] == "Secret"
+    }
+
+    /// Its name among a pod's values.
+    fn origin(&self) -> String {
+        let kind = if self.is_secret() { "secret" } else { "configmap" };
+        format!("{kind}/{}/read", self.source["metadata"]["name"].as_str().unwrap())
+    }
+
+    fn text(&self, value: usize) -> String {
+        format!("{}{value}", if self.is_secret() { PLANTED } else { "" })
+    }
+
     fn manifest(&self, unread: usize) -> Value {
-        let is_secret = self.source["kind"] == "Secret";
-        let (field, stem) = if is_secret { ("stringData", PLANTED) } else { ("data", "") };
-        let data =
-            json!({"read": format!("{stem}{}", self.value), "unread": format!("{stem}{unread}")});
+        let field = if self.is_secret() { "stringData" } else { "data" };
+        let data = json!({"read": self.text(self.value), "unread": self.text(unread)});
         self.source.clone().merge(json!({field: data})).into()
+    }
+
+    /// What the API server has.
+    fn stored(&self, ns: &Namespace) -> String {
+        let source = ns.source(&self.source).get();
+        let text = source["data"]["read"].as_str().unwrap();
+        if self.is_secret() {
+            String::from_utf8(BASE64_STANDARD.decode(text).unwrap()).unwrap()
+        } else {
+            text.to_owned()
+        }
     }
 }
 
@@ -59,8 +84,7 @@ impl<'a> Team<'a> {
         ns: &'a Namespace,
         number: usize,
         size: usize,
-        course: &'a Course,
-        witness: &'a Witness,
+        Shared { course, witness }: Shared<'a>,
         random: Rng,
     ) -> Self {
         let team = format!("team-{number}");
@@ -78,9 +102,9 @@ impl<'a> Team<'a> {
             let name = format!("{team}-{at}");
             settings.push(setting(config_map(&name, &[]), at..at + 1));
             let mut manifest = match at {
-                1 => stateful_set(&name).replicas(0),
+                1 => stateful_set(&name),
                 2 => daemon_set(&name),
-                _ => deployment(&name).replicas(u32::from(at == 0)),
+                _ => deployment(&name),
             }
             .env_key(&format!("configmap/{team}"), "read")
             .volume_with(&format!("configmap/{name}"), &["read"], json!({}));
@@ -88,48 +112,83 @@ impl<'a> Team<'a> {
                 manifest = manifest.projected(&[(&format!("secret/{team}"), &["read"])]);
             }
             let manifest = Manifest(ns.place(manifest));
+            witness.add(&name);
             witness.catch_up(&ns.api().apply(&manifest).ok());
-            Member { path: path_of(&manifest), manifest, expected: 0 }
+            Member { live: ns.workload(&manifest), manifest }
         };
         let members = (0..size).map(member).collect();
-        Self { ns, course, witness, random, members, settings, serial: 0 }
+        let team = Self { ns, course, witness, random, members, settings, serial: 0 };
+        team.check_all("the start");
+        team
     }
 
     pub fn work(&mut self) {
-        while self.course.begin_change() {
+        let course = self.course;
+        while course.begin_change() {
             let setting = self.random.usize(..self.settings.len());
-            let how = self.change_config(setting);
-            self.course.count(format!("config change: {how}"), 1);
             let readers = self.settings[setting].readers.clone();
-            readers.iter().for_each(|&at| self.members[at].expected += 1);
-
-            // While the rollouts are pending, so that users and restamp race for the same objects.
             let racer = readers[self.random.usize(..readers.len())];
+
+            let api_server_is_up = course.api_server.read();
+            let how = self.change_config(setting);
+            course.count(format!("config change: {how}"), 1);
+            // While the rollouts are pending, so that users and restamp race for the same objects.
             match self.random.usize(..5) {
                 0 => self.release(racer),
                 _ => self.write_for_free(racer),
             }
-            self.check(how);
+            drop(api_server_is_up);
+            for at in readers {
+                self.check(at, how);
+            }
 
             let member = self.random.usize(..self.members.len());
+            let api_server_is_up = course.api_server.read();
             match self.random.usize(..6) {
                 0 => self.change_image(member),
                 1 => self.touch_source(setting),
                 _ => self.write_for_free(member),
             }
+            drop(api_server_is_up);
+            self.check(member, "a user's write");
         }
     }
 
     fn change_config(&mut self, at: usize) -> &'static str {
-        let (fresh, setting) = (self.next_serial(), &mut self.settings[at]);
-        let (how, value) = match (self.random.usize(..6), setting.previous) {
-            (0, Some(previous)) => ("revert", previous),
-            (1, _) => ("delete and create", fresh),
-            _ => ("update", fresh),
-        };
+        let fresh = self.next_serial();
+        let previous = self.settings[at].previous;
+        match (self.random.usize(..6), previous) {
+            (0, Some(previous)) => {
+                self.set(at, previous, false);
+                "revert"
+            }
+            (1, _) => {
+                self.set(at, fresh, true);
+                "delete and create"
+            }
+            _ => {
+                self.set(at, fresh, false);
+                "update"
+            }
+        }
+    }
+
+    fn set(&mut self, at: usize, value: usize, anew: bool) {
+        let setting = &mut self.settings[at];
         setting.previous = Some(std::mem::replace(&mut setting.value, value));
-        self.store(at, how == "delete and create");
-        how
+        for &reader in &setting.readers {
+            let live = &self.members[reader].live;
+            let held = live.held(&setting.origin());
+            let pods = if held.is_empty() {
+                Pods::None
+            } else if held.iter().all(|held| *held == setting.text(value)) {
+                Pods::TheNewValue
+            } else {
+                Pods::AnotherValue
+            };
+            self.witness.config_changes(live.name(), pods);
+        }
+        self.store(at, anew);
     }
 
     /// Changes only a key that nobody reads.
@@ -141,37 +200,36 @@ impl<'a> Team<'a> {
 
     fn store(&mut self, at: usize, anew: bool) {
         let unread = self.next_serial();
-        let manifest = self.settings[at].manifest(unread);
+        let (manifest, api) = (self.settings[at].manifest(unread), self.ns.api());
         if anew {
-            self.send(|api| api.delete(&path_of(&manifest)));
-            self.send(|api| api.create(&manifest));
+            self.book(api.delete(&path_of(&manifest)));
+            self.book(api.create(&manifest));
         } else {
-            self.send(|api| api.replace(&manifest));
+            self.book(api.replace(&manifest));
         }
     }
 
     /// A write that should cost no rollout.
     fn write_for_free(&mut self, at: usize) {
         let (serial, choice) = (self.next_serial(), self.random.usize(..4));
-        let Member { manifest, path, .. } = &self.members[at];
+        let (Member { manifest, live }, api) = (&self.members[at], self.ns.api());
         let what = match choice {
             0 if manifest["kind"] != "DaemonSet" => {
-                let scale = json!({"spec": {"replicas": serial % 2}});
-                self.send(|api| api.patch(path, &scale));
+                self.book(api.patch(live.path(), &json!({"spec": {"replicas": 1 + serial % 2}})));
                 "scale"
             }
             1 => {
-                self.send(|api| api.force_apply(manifest));
+                self.book(api.force_apply(manifest));
                 "re-apply"
             }
             2 => {
                 let _admitted = self.course.webhook.read();
-                self.send(|api| api.manager("kubectl-replace").replace(manifest));
+                self.book(api.manager("kubectl-replace").replace(manifest));
                 "replace"
             }
             _ => {
                 let label = json!({"metadata": {"labels": {"serial": serial.to_string()}}});
-                self.send(|api| api.patch(path, &label));
+                self.book(api.patch(live.path(), &label));
                 "label"
             }
         };
@@ -180,88 +238,90 @@ impl<'a> Team<'a> {
 
     fn change_image(&mut self, at: usize) {
         self.set_image(at);
-        self.members[at].expected += 1;
         self.course.count("user write: image", 1);
-        self.check("a new image");
     }
 
     /// A new image right after new config. The two should share one rollout.
     fn release(&mut self, at: usize) {
-        let ((has_rolled, moved_stamp), was_impaired) =
-            self.course.noting_impairment(|| self.set_image(at));
-        let (outcome, more) = match (has_rolled, moved_stamp) {
-            (true, _) => ("after restamp's rollout", 1),
+        let (is_written, was_impaired) = self.course.noting_impairment(|| self.set_image(at));
+        if was_impaired {
             // The known limit: the webhook was down or could not read, so the controller catches up.
-            (false, false) if was_impaired => ("two rollouts, the webhook being impaired", 1),
-            (false, _) => ("sharing the config's rollout", 0),
-        };
-        self.members[at].expected += more;
-        self.course.count(format!("user write: image, {outcome}"), 1);
+            self.course.count("user write: image with config, the webhook being impaired", 1);
+        } else if is_written {
+            self.witness.delivered(self.members[at].live.name());
+            self.course.count("user write: image with config", 1);
+        }
     }
 
-    /// Says whether all its rollouts had begun before this write, and whether it moved the stamp.
-    fn set_image(&mut self, at: usize) -> (bool, bool) {
+    fn set_image(&mut self, at: usize) -> bool {
         let image = format!("app:{}-new", self.next_serial());
-        let (member, _up) = (&mut self.members[at], self.course.api_server.read());
+        let member = &mut self.members[at];
         member.manifest = member.manifest.clone().image(&image);
         let pod = json!({"containers": [{"name": "app", "image": image}]});
-        loop {
-            let before = self.ns.api().get(&member.path).ok();
-            self.witness.catch_up(&before);
-            let has_rolled = self.witness.rollouts(&member.path, 0) >= member.expected;
-            let metadata = json!({"resourceVersion": before["metadata"]["resourceVersion"]});
-            let patch = json!({"metadata": metadata, "spec": {"template": {"spec": pod}}});
-            let answer = self.ns.api().strategic_patch(&member.path, &patch);
-            if answer.is_ok() {
-                // So that an API server restart cannot make two changes look like one.
-                self.witness.catch_up(&answer.body);
-                return (has_rolled, stamp(&answer.body) != stamp(&before));
-            } else if answer.status != 409 {
-                self.course.find(|verdict| &mut verdict.failed_writes, format!("{answer:?}"));
-                return (has_rolled, true);
-            }
+        let patch = json!({"spec": {"template": {"spec": pod}}});
+        // So that a watch that is starting again cannot take two changes for one.
+        self.witness.catch_up(&member.live.get());
+        let answer = self.ns.api().strategic_patch(member.live.path(), &patch);
+        let is_written = answer.is_ok();
+        if is_written {
+            self.witness.catch_up(&answer.body);
         }
+        self.book(answer);
+        is_written
     }
 
-    fn send(&self, write: impl FnOnce(&Api) -> Response) {
-        let _up = self.course.api_server.read();
-        let answer = write(self.ns.api());
+    fn book(&self, answer: Response) {
         if !answer.is_ok() {
-            self.course.find(|verdict| &mut verdict.failed_writes, format!("{answer:?}"));
+            self.course.failed_write(format!("{answer:?}"));
         }
     }
 
-    /// Waits for the rollouts that are due, and books any difference.
-    fn check(&mut self, after: &str) {
+    /// Waits until all of a member's pods run and hold the present config, or books a miss.
+    fn check(&self, at: usize, after: &str) {
+        let live = &self.members[at].live;
+        let outcome = try_wait_within(PATIENCE, || {
+            if self.course.is_abandoned() {
+                return Ok(());
+            }
+            let _up = self.course.api_server.read();
+            let object = live.get();
+            if !is_healthy(&object) {
+                return Err(format!("its rollout has not ended: {}", object["status"]));
+            }
+            let pods = live.values();
+            for setting in self.settings.iter().filter(|setting| setting.readers.contains(&at)) {
+                let (origin, present) = (setting.origin(), setting.stored(self.ns));
+                let mut held = pods.iter().map(|values| values.get(&origin).unwrap_or_default());
+                if let Some(held) = held.find(|held| *held != present) {
+                    return Err(format!("a pod holds {held} for {origin}, which is {present}"));
+                }
+            }
+            self.witness.catch_up(&live.get());
+            Ok(())
+        });
+        if let Err(seen) = outcome {
+            self.course.missed_change(format!("{}, after {after}: {seen}", live.name()));
+        }
+    }
+
+    fn check_all(&self, after: &str) {
         for at in 0..self.members.len() {
-            let Member { path, expected, .. } = &self.members[at];
-            self.book(at, self.witness.rollouts(path, *expected), after);
+            self.check(at, after);
         }
     }
 
-    fn book(&mut self, at: usize, seen: u64, after: &str) {
-        let Member { path, expected, .. } = &mut self.members[at];
-        let finding = format!("{path} has {seen} rollouts, not {expected}, after: {after}");
-        for _ in seen..*expected {
-            self.course.find(|verdict| &mut verdict.missed_rollouts, finding.clone());
-        }
-        for _ in *expected..seen {
-            self.course.find(|verdict| &mut verdict.spurious_rollouts, finding.clone());
-        }
-        *expected = seen;
-    }
-
-    /// Once restamp has settled: the last count, and Kubernetes' own beside it.
-    pub fn close_the_books(&mut self) {
-        let live = |member: &Member| self.ns.workload(&member.manifest);
-        let workloads: Vec<_> = self.members.iter().map(live).collect();
-        workloads.iter().for_each(|workload| self.witness.catch_up(&workload.get()));
-        self.check("the end");
-        for (at, workload) in workloads.iter().enumerate() {
-            let (revisions, changes) = (workload.rollouts(), self.members[at].expected);
-            self.book(at, revisions.max(changes), "the end, by its revisions");
-            self.course.count("rollouts, as template changes", changes as usize);
-            self.course.count("rollouts, as Kubernetes' revisions", revisions as usize);
+    /// Once restamp has settled: the last look at the pods, and Kubernetes' count of rollouts.
+    pub fn finish(&self) {
+        self.check_all("the end");
+        for Member { live, .. } in &self.members {
+            let revisions = live.rollouts();
+            self.witness.catch_up(&live.get());
+            let changes = self.witness.template_changes(live.name());
+            if revisions > changes {
+                let name = live.name();
+                self.course
+                    .spare_rollout(format!("{name} rolled {revisions} times, not {changes}"));
+            }
         }
     }
 

@@ -1,41 +1,57 @@
-//! Counts every change of a pod template, through watches of its own.
+//! Sees every change of a pod template through watches of its own, and finds the spare ones.
 //!
 //! Kubernetes' controllers can skip a template that is replaced at once, so their revisions alone
-//! could hide a rollout too many.
+//! could hide a rollout too many. No annotation of restamp's is read: users change only the pod's
+//! spec, so any other change of a template is restamp's doing.
 
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use parking_lot::{Condvar, Mutex};
-use restamp_testkit::{Api, ControlPlane, PATIENCE, Value, path, path_of};
+use parking_lot::Mutex;
+use restamp_testkit::{Api, ControlPlane, Value, path, wait_until};
+
+use crate::{
+    account::{Account, Change, Pods},
+    course::Course,
+};
 
 const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct History {
     template: Value,
+    /// 0 until the workload has been seen.
     version: u64,
-    changes: u64,
+    template_changes: u64,
+    account: Account,
 }
 
 #[derive(Default)]
-pub struct Witness {
-    /// By the workload's path.
-    histories: Mutex<HashMap<String, History>>,
-    moved: Condvar,
+struct State {
+    /// By the workload's name.
+    histories: HashMap<String, History>,
 }
 
-pub fn version_of(object: &Value) -> u64 {
+pub struct Witness {
+    state: Mutex<State>,
+    course: Arc<Course>,
+}
+
+fn version_of(object: &Value) -> u64 {
     object["metadata"]["resourceVersion"].as_str().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}
+
 impl Witness {
-    pub fn start(plane: &ControlPlane) -> Arc<Self> {
-        let witness = Arc::new(Self::default());
+    pub fn start(plane: &ControlPlane, course: &Arc<Course>) -> Arc<Self> {
+        let witness = Arc::new(Self { state: Mutex::default(), course: course.clone() });
         for kind in ["Deployment", "StatefulSet", "DaemonSet"] {
             let (weak, api) = (Arc::downgrade(&witness), plane.api().clone());
             thread::spawn(move || follow(&weak, &api, &path("apps/v1", kind, "", "")));
@@ -43,43 +59,64 @@ impl Witness {
         witness
     }
 
-    fn see(&self, object: &Value) {
-        let mut histories = self.histories.lock();
-        let history = histories.entry(path_of(object)).or_default();
-        let template = &object["spec"]["template"];
-        if version_of(object) > history.version {
-            history.changes += u64::from(history.version > 0 && history.template != *template);
-            (history.template, history.version) = (template.clone(), version_of(object));
-            self.moved.notify_all();
-        }
+    /// Follows a workload that is about to be created.
+    pub fn add(&self, name: &str) {
+        self.state.lock().histories.insert(name.to_owned(), History::default());
+    }
+
+    fn with<T>(&self, name: &str, action: impl FnOnce(&mut History) -> T) -> T {
+        action(self.state.lock().histories.get_mut(name).expect("the workload was added"))
+    }
+
+    pub fn container_starts(&self, pod: &Value) {
+        let name = pod["metadata"]["labels"]["app"].as_str().unwrap_or_default();
+        self.with(name, |history| history.account.starts.push(Instant::now()));
+    }
+
+    /// A value that the workload reads is about to change.
+    pub fn config_changes(&self, name: &str, pods: Pods) {
+        let change = Change { at: Instant::now(), pods };
+        self.with(name, |history| history.account.undelivered.push(change));
+    }
+
+    /// A user's own rollout has given the workload the present config.
+    pub fn delivered(&self, name: &str) {
+        self.with(name, |history| history.account.undelivered.clear());
+    }
+
+    pub fn template_changes(&self, name: &str) -> u64 {
+        self.with(name, |history| history.template_changes)
     }
 
     /// Returns once it has seen this version of a workload.
     pub fn catch_up(&self, object: &Value) {
-        let (path, version) = (path_of(object), version_of(object));
-        let seen =
-            self.wait(&path, |history| history.version >= version, |history| history.version);
-        assert!(seen >= version, "the witness never saw {path} at {version}");
+        wait_until("the witness to catch up", || {
+            self.with(name_of(object), |history| history.version >= version_of(object))
+        });
     }
 
-    /// The changes to a workload's template, once they reach `expected` or patience runs out.
-    pub fn rollouts(&self, path: &str, expected: u64) -> u64 {
-        self.wait(path, |history| history.changes >= expected, |history| history.changes)
+    fn see(&self, object: &Value) {
+        let mut state = self.state.lock();
+        let Some(history) = state.histories.get_mut(name_of(object)) else { return };
+        if version_of(object) <= history.version {
+            return;
+        }
+        let template = &object["spec"]["template"];
+        if history.version > 0 && history.template != *template {
+            history.template_changes += 1;
+            if history.template["spec"] == template["spec"] {
+                self.judge(name_of(object), &mut history.account);
+            }
+        }
+        history.template = template.clone();
+        history.version = version_of(object);
     }
 
-    fn wait(
-        &self,
-        path: &str,
-        is_done: impl Fn(&History) -> bool,
-        read: fn(&History) -> u64,
-    ) -> u64 {
-        let mut histories = self.histories.lock();
-        self.moved.wait_while_for(
-            &mut histories,
-            |all| !all.get(path).is_some_and(&is_done),
-            PATIENCE,
-        );
-        histories.get(path).map_or(0, read)
+    fn judge(&self, name: &str, account: &mut Account) {
+        match account.roll(Instant::now()) {
+            Ok(cause) => self.course.count(format!("rollout: {cause:?}"), 1),
+            Err(why) => self.course.spare_rollout(format!("{name} rolled, but {why}")),
+        }
     }
 }
 
@@ -87,10 +124,10 @@ impl Witness {
 fn follow(witness: &Weak<Witness>, api: &Api, collection: &str) {
     while witness.strong_count() > 0 {
         if let Ok(mut watch) = api.try_watch(&format!("{collection}?timeoutSeconds=86400")) {
-            while let Some(witness) = witness.upgrade().filter(|_| !watch.has_ended()) {
-                if let Some(event) =
-                    watch.next_within(TICK).filter(|event| event["type"] != "ERROR")
-                {
+            while !watch.has_ended()
+                && let Some(witness) = witness.upgrade()
+            {
+                if let Some(event) = watch.next_within(TICK) {
                     witness.see(&event["object"]);
                 }
             }

@@ -62,7 +62,7 @@ pub use restamp::{Balancer, Metrics, Pair, Replica, Restamp, RestampBuilder};
 pub use runtime::{block_on, runtime};
 pub use serde_json::{Value, json};
 pub use tools::{repository, tool};
-pub use wait::{PATIENCE, wait_for, wait_for_eq, wait_until, wait_within};
+pub use wait::{PATIENCE, try_wait_within, wait_for, wait_for_eq, wait_until, wait_within};
 
 /// On the pod template. Spelt out again here, so that renaming it in the product fails tests.
 pub const STAMP: &str = "restamp.dev/checksum";

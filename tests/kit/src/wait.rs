@@ -14,16 +14,24 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 pub fn wait_within<T>(
     patience: Duration,
     what: &str,
-    mut probe: impl FnMut() -> Result<T, String>,
+    probe: impl FnMut() -> Result<T, String>,
 ) -> T {
+    match try_wait_within(patience, probe) {
+        Ok(found) => found,
+        Err(seen) => panic!("waited {patience:?} for {what}; last saw: {seen}"),
+    }
+}
+
+/// Polls until `probe` gives `Ok`. On a timeout, returns the last `Err`.
+pub fn try_wait_within<T>(
+    patience: Duration,
+    mut probe: impl FnMut() -> Result<T, String>,
+) -> Result<T, String> {
     let started = Instant::now();
     loop {
         match probe() {
-            Ok(found) => return found,
-            Err(seen) if started.elapsed() > patience => {
-                panic!("waited {patience:?} for {what}; last saw: {seen}")
-            }
-            Err(_) => sleep(pause_after(started.elapsed())),
+            Err(_) if started.elapsed() <= patience => sleep(pause_after(started.elapsed())),
+            outcome => return outcome,
         }
     }
 }

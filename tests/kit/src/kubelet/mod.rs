@@ -103,10 +103,17 @@ impl FakeKubelet {
     /// so. The container reads its values again, and `decide` is asked about the pod again.
     #[track_caller]
     pub fn restart(&self, pod: &Value, container: &str) {
+        let was_there = self.try_restart(pod, container);
+        assert!(was_there, "{} is not one of this kubelet's pods", pod["metadata"]["name"]);
+    }
+
+    /// [`Self::restart`] for a pod that may have gone. Returns whether it was there.
+    #[track_caller]
+    pub fn try_restart(&self, pod: &Value, container: &str) -> bool {
         let what = format!("{container} of {} to restart", pod["metadata"]["name"]);
         let was_there = wait_within(PATIENCE, &what, || self.node.lock().restart(pod, container));
-        assert!(was_there, "{} is not one of this kubelet's pods", pod["metadata"]["name"]);
         wait_within(PATIENCE, &what, || self.node.lock().report(&uid(pod)));
+        was_there
     }
 
     /// Adds a Ready node, which DaemonSets need in order to make pods.
