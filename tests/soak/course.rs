@@ -26,6 +26,7 @@ pub struct Verdict {
 #[derive(Default)]
 struct Progress {
     changes: usize,
+    changes_ended: usize,
     faults_begun: usize,
     impairments_begun: usize,
     impairments_ended: usize,
@@ -98,6 +99,23 @@ impl Course {
             self.moved.wait(&mut progress);
         }
         false
+    }
+
+    pub fn end_change(&self) {
+        self.progress.lock().changes_ended += 1;
+        self.moved.notify_all();
+    }
+
+    /// Waits until the changes released so far have reached their pods.
+    pub fn wait_until_idle(&self) {
+        let mut progress = self.progress.lock();
+        self.moved
+            .wait_while(&mut progress, |p| !p.is_abandoned && p.changes_ended < self.released(p));
+    }
+
+    pub fn has_faults_left(&self) -> bool {
+        let progress = self.progress.lock();
+        !progress.is_abandoned && progress.faults_begun < self.size.faults
     }
 
     /// Waits until the changes released so far have begun. False when no fault is left.

@@ -3,9 +3,9 @@
 use std::{thread::sleep, time::Duration};
 
 use fastrand::Rng;
-use restamp_testkit::{ApiRequest, ControlPlane, Fault, Pair, Replica, path, wait_until};
+use restamp_testkit::{ApiRequest, ControlPlane, Fault, Pair, Replica, Snapshot, path, wait_until};
 
-use crate::course::Course;
+use crate::{course::Course, witness::Witness};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -40,7 +40,8 @@ const KINDS: [Kind; 13] = [
     Kind::ApiServerRestart,
 ];
 
-pub const PER_ROUND: usize = KINDS.len();
+/// The kinds, and a restore of etcd.
+pub const PER_ROUND: usize = KINDS.len() + 1;
 
 /// The API server is slow to start, so it goes down in only one of this many rounds.
 const ROUNDS_PER_OUTAGE: usize = 3;
@@ -49,18 +50,20 @@ pub struct Saboteur<'a> {
     pub plane: &'a ControlPlane,
     pub pair: &'a Pair,
     pub course: &'a Course,
+    pub witness: &'a Witness,
     pub random: Rng,
 }
 
 impl Saboteur<'_> {
-    /// Each round has the kinds in a new order.
+    /// Each round has the kinds in a new order, and may end with a restore of etcd.
     pub fn work(mut self) {
         for round in 0.. {
             let has_outages = round % ROUNDS_PER_OUTAGE == 0;
             let mut kinds = KINDS.to_vec();
             kinds.retain(|kind| *kind != Kind::ApiServerRestart || has_outages);
             self.random.shuffle(&mut kinds);
-            for kind in kinds {
+            let mut snapshot = None;
+            for (at, kind) in kinds.into_iter().enumerate() {
                 let roles = self.pair.roles();
                 if !self.course.begin_fault() {
                     return;
@@ -68,8 +71,34 @@ impl Saboteur<'_> {
                 eprintln!("{} {kind:?}", jiff::Timestamp::now());
                 self.inflict(kind, roles);
                 self.course.count(format!("fault: {kind:?}"), 1);
+                if has_outages && at == KINDS.len() / 2 {
+                    let _no_writes = self.course.api_server.write();
+                    snapshot = Some(self.plane.snapshot());
+                }
+            }
+            if let Some(snapshot) = snapshot {
+                self.restore(&snapshot);
             }
         }
+    }
+
+    /// Its share of the changes comes after it and before any other fault, which could make a
+    /// replica list again and so hide that it had gone deaf.
+    fn restore(&self, snapshot: &Snapshot) {
+        self.course.wait_until_idle();
+        if !self.course.has_faults_left() {
+            return;
+        }
+        eprintln!("{} EtcdRestore", jiff::Timestamp::now());
+        self.course.impairing(|| {
+            self.plane.stop_api_server();
+            self.witness.etcd_is_restored();
+            self.plane.restore(snapshot);
+            self.pair.replicas.iter().for_each(|replica| replica.restamp.wait_ready());
+            self.course.begin_fault();
+            self.course.wait_until_idle();
+        });
+        self.course.count("fault: EtcdRestore", 1);
     }
 
     fn inflict(&mut self, kind: Kind, (leader, follower): (&Replica, &Replica)) {

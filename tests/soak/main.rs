@@ -58,7 +58,8 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         for team in &mut teams {
             scope.spawn(|| course.take_part(|| team.work()));
         }
-        let saboteur = Saboteur { plane: &plane, pair: &pair, course: &course, random };
+        let saboteur =
+            Saboteur { plane: &plane, pair: &pair, course: &course, witness: &witness, random };
         course.take_part(|| saboteur.work());
     });
     if !course.is_abandoned() {

@@ -66,7 +66,7 @@ impl Setting {
         self.source.clone().merge(json!({field: data})).into()
     }
 
-    /// What the API server has.
+    /// What the API server has, which after a restore is not what the team last wrote.
     fn stored(&self, ns: &Namespace) -> String {
         let source = ns.source(&self.source).get();
         let text = source["data"]["read"].as_str().unwrap();
@@ -151,6 +151,7 @@ impl<'a> Team<'a> {
             }
             drop(api_server_is_up);
             self.check(member, "a user's write");
+            course.end_change();
         }
     }
 

@@ -34,6 +34,8 @@ struct History {
 struct State {
     /// By the workload's name.
     histories: HashMap<String, History>,
+    /// How often etcd has been restored.
+    restores: usize,
 }
 
 pub struct Witness {
@@ -84,6 +86,18 @@ impl Witness {
         self.with(name, |history| history.account.undelivered.clear());
     }
 
+    /// Call it while the API server is down. Any workload's template and config may go back.
+    pub fn etcd_is_restored(&self) {
+        let mut state = self.state.lock();
+        state.restores += 1;
+        for history in state.histories.values_mut() {
+            history.version = 0;
+            history.template_changes += 1;
+            let change = Change { at: Instant::now(), pods: Pods::AnotherValue };
+            history.account.undelivered.push(change);
+        }
+    }
+
     pub fn template_changes(&self, name: &str) -> u64 {
         self.with(name, |history| history.template_changes)
     }
@@ -95,8 +109,12 @@ impl Witness {
         });
     }
 
-    fn see(&self, object: &Value) {
+    /// `restores` is their count when the watch began.
+    fn see(&self, object: &Value, restores: usize) {
         let mut state = self.state.lock();
+        if restores != state.restores {
+            return;
+        }
         let Some(history) = state.histories.get_mut(name_of(object)) else { return };
         if version_of(object) <= history.version {
             return;
@@ -122,13 +140,14 @@ impl Witness {
 
 /// A watch ends only with the API server, and the next begins with every workload as it then is.
 fn follow(witness: &Weak<Witness>, api: &Api, collection: &str) {
-    while witness.strong_count() > 0 {
+    while let Some(restores) = witness.upgrade().map(|witness| witness.state.lock().restores) {
         if let Ok(mut watch) = api.try_watch(&format!("{collection}?timeoutSeconds=86400")) {
             while !watch.has_ended()
                 && let Some(witness) = witness.upgrade()
+                && witness.state.lock().restores == restores
             {
                 if let Some(event) = watch.next_within(TICK) {
-                    witness.see(&event["object"]);
+                    witness.see(&event["object"], restores);
                 }
             }
         }
