@@ -63,6 +63,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         course.take_part(|| saboteur.work());
     });
     if !course.is_abandoned() {
+        teams.iter().for_each(Team::touch_every_source);
         namespaces.iter().for_each(Namespace::settle);
         teams.iter().for_each(Team::finish);
     }

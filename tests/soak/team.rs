@@ -311,6 +311,14 @@ impl<'a> Team<'a> {
         }
     }
 
+    /// Changes the unread key of every source. Earlier in the run, a rollout that such a write
+    /// caused could merge with that of the next change and go unseen.
+    pub fn touch_every_source(&self) {
+        for setting in &self.settings {
+            self.ns.source(&setting.source).set("unread", &setting.text(self.serial + 1));
+        }
+    }
+
     /// Once restamp has settled: the last look at the pods, and Kubernetes' count of rollouts.
     pub fn finish(&self) {
         self.check_all("the end");
