@@ -69,6 +69,13 @@ tls:
     configMapName: ""
     key: ca.crt
 
+# Keeps the stamp and ledger across a full replace while no replica answers. The cluster must serve
+# MutatingAdmissionPolicy.
+replacePolicy:
+  enabled: false
+  # Of admissionregistration.k8s.io.
+  version: v1beta1
+
 # Confines restamp's own account to the fields that it has reason to write.
 admissionPolicy:
   enabled: true

@@ -7,5 +7,6 @@ mod monitoring;
 mod pod;
 mod policy;
 mod rendering;
+mod replace_policy;
 mod rights;
 mod running;

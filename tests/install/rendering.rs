@@ -45,6 +45,11 @@ fn each_certificate_overlay_equals_the_chart() {
 }
 
 #[test]
+fn the_replace_policy_overlay_equals_the_chart() {
+    assert_same("manifests/replace-policy", &json!({"replacePolicy": {"enabled": true}}));
+}
+
+#[test]
 fn the_chart_and_its_image_have_the_version_of_the_crate() {
     let version = env!("CARGO_PKG_VERSION");
     assert_eq!(documents(include_str!("../../manifests/chart/Chart.yaml"))[0]["version"], version);

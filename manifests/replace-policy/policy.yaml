@@ -1,0 +1,91 @@
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicy
+metadata:
+  name: restamp-replace
+  labels:
+    app.kubernetes.io/name: restamp
+    app.kubernetes.io/instance: "restamp"
+spec:
+  failurePolicy: Ignore
+  # The webhook comes later, and has the last word.
+  reinvocationPolicy: Never
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [UPDATE], scope: "*"}
+  matchConditions:
+    # A rollback keeps a stamp or a ledger, and so does a patch of one annotation.
+    - name: drops-stamp-and-ledger
+      expression: |-
+        dyn(oldObject).metadata[?'annotations'][?'restamp.dev/state'].hasValue() &&
+        !dyn(object).metadata[?'annotations'][?'restamp.dev/state'].hasValue() &&
+        !dyn(object)[?'spec'][?'template'][?'metadata'][?'annotations'][?'restamp.dev/checksum'].hasValue()
+    - name: has-a-template
+      expression: |-
+        dyn(object)[?'spec'][?'template'].hasValue() && !dyn(object)[?'spec'][?'workloadRef'].hasValue()
+    # restamp is the controller and `restamp uninstall`. Terraform fails if it reads back more than it wrote.
+    - name: not-on-purpose
+      expression: |-
+        !(dyn(request.options)[?'fieldManager'].orValue('') in ['restamp', 'Terraform'])
+    # `rollout undo` to a ReplicaSet from before restamp sends neither, but keeps the revision number.
+    - name: not-an-undo
+      expression: |-
+        !(dyn(request.options)[?'fieldManager'].orValue('') in ['', 'kubectl-rollout'] &&
+          dyn(object).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].hasValue())
+  variables:
+    - name: stamp
+      expression: |-
+        dyn(oldObject)[?'spec'][?'template'][?'metadata'][?'annotations'][?'restamp.dev/checksum'].orValue('')
+    - name: records
+      expression: |-
+        ['restamp.dev/state', 'restamp.dev/status'].filter(key, key in dyn(oldObject).metadata.annotations)
+    # The bytes of annotations that were sent, on the workload and on its template. Each may have 256 KiB.
+    - name: used
+      expression: |-
+        [dyn(object)[?'metadata'], dyn(object)[?'spec'][?'template'][?'metadata']].map(metadata,
+          metadata[?'annotations'].orValue({})).map(all,
+          all.map(key, size(bytes(string(key))) + size(bytes(string(all[key])))).sum())
+    - name: stampFits
+      expression: variables.used[1] + size('restamp.dev/checksum') + size(bytes(string(variables.stamp))) <= 262144
+    - name: recordsFit
+      expression: |-
+        variables.used[0] + 512 + variables.records.map(key,
+          size(key) + size(bytes(string(dyn(oldObject).metadata.annotations[key])))).sum() <= 262144
+  mutations:
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          (variables.stamp == '' || !variables.stampFits ? [] :
+            !dyn(object)[?'spec'][?'template'][?'metadata'].hasValue() ?
+              [JSONPatch{op: 'add', path: '/spec/template/metadata', value: {'annotations': {'restamp.dev/checksum': variables.stamp} } }] :
+            !dyn(object)[?'spec'][?'template'][?'metadata'][?'annotations'].hasValue() ?
+              [JSONPatch{op: 'add', path: '/spec/template/metadata/annotations', value: {'restamp.dev/checksum': variables.stamp} }] :
+              [JSONPatch{op: 'add', path: '/spec/template/metadata/annotations/restamp.dev~1checksum', value: variables.stamp}]
+          ) + (!variables.stampFits || !variables.recordsFit ? [] :
+            (dyn(object).metadata[?'annotations'].hasValue() ? [] :
+              [JSONPatch{op: 'add', path: '/metadata/annotations', value: {'restamp.dev/state': ''} }]) +
+            variables.records.map(key, JSONPatch{
+              op: 'add',
+              path: '/metadata/annotations/' + jsonpatch.escapeKey(key),
+              value: dyn(oldObject).metadata.annotations[key],
+            })
+          )
+---
+# Carries restamp's annotations across a full replace, as the webhook does when a replica answers.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: restamp-replace
+  labels:
+    app.kubernetes.io/name: restamp
+    app.kubernetes.io/instance: "restamp"
+spec:
+  policyName: restamp-replace
