@@ -33,11 +33,15 @@ pub async fn run(args: Args) -> crate::ops::Result {
             if local::is_helper(Pid::INIT) {
                 return Err("the runtime did not share the container's processes".into());
             }
+            let state = local::signal_state(Pid::INIT);
             if let Err(error) = local::send(signal, Pid::INIT) {
                 // The controller starts another helper as that user.
-                local::user_of(Pid::INIT).inspect(|user| println!("user {user}"));
+                if let Some(user) = local::user_of(Pid::INIT) {
+                    println!("user {user}");
+                }
                 return Err(error.into());
             }
+            println!("{state}");
         }
     }
     Ok(ExitCode::SUCCESS)

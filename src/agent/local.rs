@@ -11,7 +11,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     model::reload_action::Signal,
-    rules::reload::files::{END, sum},
+    rules::reload::{
+        files::{END, sum},
+        signal::WCHAN,
+    },
 };
 
 /// What `sha256sum` prints for the files at the top of `directory` and at `nested`, then the end mark.
@@ -38,6 +41,14 @@ pub fn send(signal: Signal, pid: Pid) -> io::Result<()> {
         Signal::Winch => process::Signal::WINCH,
     };
     Ok(process::kill_process(pid, signal)?)
+}
+
+/// What `is_discarded` needs to know about a process. It is empty where `/proc` does not say.
+pub fn signal_state(pid: Pid) -> String {
+    let read = |file| {
+        fs::read_to_string(format!("/proc/{}/{file}", pid.as_raw_nonzero())).unwrap_or_default()
+    };
+    format!("{}{WCHAN} {}", read("status"), read("wchan"))
 }
 
 /// A container's first process has to handle these signals, or it ignores them.

@@ -7,20 +7,24 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{sleep, timeout};
 
-use super::{local, watcher::Watcher};
+use super::{local, watcher::FileWatcher};
 use crate::{
     model::{
-        reload_action::{Action, Endpoint, Port, Signal},
+        reload_action::{Endpoint, Port, ReloadAction, Signal},
         settings::values,
     },
     ops::logs,
     reload::{ACTION_TIMEOUT, http},
+    rules::reload::signal::is_discarded,
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LAST_RETRY: Duration = Duration::from_secs(60);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(Duration::from_secs(60))
+    .without_max_times();
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,7 +33,7 @@ pub struct Args {
     paths: Vec<PathBuf>,
     /// What to do on a change: "signal HUP", "exec PROGRAM ARGS" or "http POST :9090/-/reload"
     #[arg(long, env = "RESTAMP_RELOAD", value_name = "ACTION")]
-    reload: Action,
+    reload: ReloadAction,
     /// The program to signal, by name; the pod needs shareProcessNamespace
     #[arg(long, env = "RESTAMP_PROCESS", value_name = "NAME")]
     process: Option<String>,
@@ -46,10 +50,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> crate::ops::Result {
     match (&args.reload, &args.process) {
-        (Action::Signal(_), None) => {
+        (ReloadAction::Signal(_), None) => {
             return Err("a signal needs a program to go to; add --process NAME".into());
         }
-        (Action::Http(Endpoint { port: Port::Named(name), .. }), _) => {
+        (ReloadAction::Http(Endpoint { port: Port::Named(name), .. }), _) => {
             return Err(
                 format!("the sidecar cannot look up the port {name}; give its number").into()
             );
@@ -57,7 +61,7 @@ pub async fn run(args: Args) -> crate::ops::Result {
         _ => {}
     }
     let terminated = local::terminated()?;
-    let watcher = Watcher::new(args.paths.clone(), args.debounce.unsigned_abs())
+    let watcher = FileWatcher::new(args.paths.clone(), args.debounce.unsigned_abs())
         .map_err(|error| format!("cannot watch {error}; is the volume mounted here too?"))?;
     logs::init(tracing::Level::INFO, args.log_format);
     tracing::info!(files = watcher.content().len(), action = %args.reload, "watching");
@@ -68,36 +72,35 @@ pub async fn run(args: Args) -> crate::ops::Result {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn follow(args: &Args, mut watcher: Watcher) {
+async fn follow(args: &Args, mut watcher: FileWatcher) {
     if !args.at_start {
         watcher.changed().await;
     }
-    let mut delay = FIRST_RETRY;
     loop {
-        let outcome = timeout(ACTION_TIMEOUT, act(args)).await;
-        match outcome.unwrap_or_else(|_| Err("it did not finish in time".into())) {
-            Ok(()) => {
-                tracing::info!(action = %args.reload, "reloaded");
-                watcher.changed().await;
-                delay = FIRST_RETRY;
-            }
-            Err(why) => {
-                tracing::warn!(action = %args.reload, why, retry_in = ?delay, "reload failed");
-                // New content may be the cure, so it does not wait for the backoff.
-                delay = match watcher.changed_within(delay).await {
-                    true => FIRST_RETRY,
-                    false => LAST_RETRY.min(delay * 2),
-                };
-            }
+        reload(args, &mut watcher).await;
+    }
+}
+
+/// Acts until that succeeds, and returns at the next change. New content cuts a backoff short.
+async fn reload(args: &Args, watcher: &mut FileWatcher) {
+    for delay in BACKOFF.build() {
+        let result = timeout(ACTION_TIMEOUT, act(args)).await;
+        let Err(why) = result.unwrap_or_else(|_| Err("it did not finish in time".into())) else {
+            tracing::info!(action = %args.reload, "reloaded");
+            return watcher.changed().await;
+        };
+        tracing::warn!(action = %args.reload, why, retry_in = ?delay, "reload failed");
+        if watcher.changed_within(delay).await {
+            return;
         }
     }
 }
 
 async fn act(args: &Args) -> Result<(), String> {
     match &args.reload {
-        Action::Signal(name) => signal(*name, args.process.as_deref().unwrap_or_default()),
-        Action::Exec(command) => execute(command).await,
-        Action::Http(endpoint) => http::call(Ipv4Addr::LOCALHOST.into(), endpoint).await,
+        ReloadAction::Signal(name) => signal(*name, args.process.as_deref().unwrap_or_default()),
+        ReloadAction::Exec(command) => execute(command).await,
+        ReloadAction::Http(endpoint) => http::call(Ipv4Addr::LOCALHOST.into(), endpoint).await,
     }
 }
 
@@ -105,6 +108,9 @@ fn signal(signal: Signal, process: &str) -> Result<(), String> {
     let masters = local::masters_named(process).map_err(|error| error.to_string())?;
     if masters.is_empty() {
         return Err(format!("no process is named {process}; is shareProcessNamespace set?"));
+    }
+    if masters.iter().any(|pid| is_discarded(signal, &local::signal_state(*pid), pid.is_init())) {
+        return Err(format!("{process} ignores {}; use another action", signal.name()));
     }
     let sent = masters.into_iter().try_for_each(|pid| local::send(signal, pid));
     sent.map_err(|error| format!("{error}; run the sidecar as the same user as {process}"))

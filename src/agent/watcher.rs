@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use walkdir::WalkDir;
 
 const POLL: Duration = Duration::from_millis(200);
-/// Each is looked at five times a second. More than this is no config directory.
+/// Each is checked five times a second. More than this is no config directory.
 const MAX_FILES: usize = 10_000;
 /// Files that never stop changing are acted on after this many debounce periods.
 const MAX_DEBOUNCES: u32 = 10;
@@ -26,14 +26,15 @@ type Versions = BTreeMap<PathBuf, [i64; 4]>;
 /// The digest of each file.
 pub type Content = BTreeMap<PathBuf, [u8; 32]>;
 
-pub struct Watcher {
+/// Polls some paths, and remembers what they last held.
+pub struct FileWatcher {
     roots: Vec<PathBuf>,
     debounce: Duration,
     versions: Versions,
     content: Content,
 }
 
-impl Watcher {
+impl FileWatcher {
     /// Fails if a path cannot be read now. Later on, such a failure is taken for a swap under way.
     pub fn new(roots: Vec<PathBuf>, debounce: Duration) -> io::Result<Self> {
         let versions = versions(&roots)?;
@@ -49,12 +50,12 @@ impl Watcher {
         self.changed_within(Duration::MAX).await;
     }
 
-    /// Gives up after `patience`, but never while the files are in the middle of changing.
-    pub async fn changed_within(&mut self, patience: Duration) -> bool {
+    /// Gives up after `timeout`, but never while the files are in the middle of changing.
+    pub async fn changed_within(&mut self, timeout: Duration) -> bool {
         let (start, mut has_warned) = (Instant::now(), false);
-        while start.elapsed() < patience {
+        while start.elapsed() < timeout {
             sleep(POLL).await;
-            match self.look().await {
+            match self.poll().await {
                 Ok(true) => return true,
                 Ok(false) => has_warned = false,
                 Err(error) if !std::mem::replace(&mut has_warned, true) => {
@@ -66,7 +67,7 @@ impl Watcher {
         false
     }
 
-    async fn look(&mut self) -> io::Result<bool> {
+    async fn poll(&mut self) -> io::Result<bool> {
         let mut seen = versions(&self.roots)?;
         if seen == self.versions {
             return Ok(false);
@@ -76,12 +77,14 @@ impl Watcher {
             sleep(POLL.min(self.debounce)).await;
             let now = versions(&self.roots)?;
             if now != seen {
-                (seen, last) = (now, Instant::now());
+                seen = now;
+                last = Instant::now();
             }
         }
         let content = content(&seen)?;
         let differs = content != self.content;
-        (self.versions, self.content) = (seen, content);
+        self.versions = seen;
+        self.content = content;
         Ok(differs)
     }
 }
@@ -147,4 +150,23 @@ fn version(metadata: &Metadata) -> [i64; 4] {
         metadata.ctime(),
         metadata.ctime_nsec(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use restamp_testkit::{Scratch, block_on, publish};
+
+    use super::*;
+
+    #[test]
+    fn a_swap_to_the_same_content_is_no_change() {
+        let volume = Scratch::new();
+        publish(volume.path(), &[("level", "info")]);
+        let mut watcher = FileWatcher::new(vec![volume.path().to_owned()], Duration::ZERO).unwrap();
+        let mut changes_with = |level| {
+            publish(volume.path(), &[("level", level)]);
+            block_on(watcher.changed_within(Duration::from_millis(100)))
+        };
+        assert_eq!(["info", "warn", "warn"].map(&mut changes_with), [false, true, false]);
+    }
 }

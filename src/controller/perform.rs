@@ -108,8 +108,12 @@ impl Controller {
             }
             object = owner;
         }
-        let step =
-            reload::Job { workload: &object, mode, changes: &ledger.changes(config), run: &run };
+        let step = reload::StepInput {
+            workload: &object,
+            mode,
+            changes: &ledger.changes(config),
+            run: &run,
+        };
         reload::step(&self.reload, &step).await.map(Some)
     }
 

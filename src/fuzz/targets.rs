@@ -6,7 +6,7 @@ use crate::{
     model::{
         ledger::{self, Stored},
         pattern::Pattern,
-        reload_action::Actions,
+        reload_action::ReloadActions,
         source::SourceSettings,
         status::Status,
         workload::{Records, Workload},
@@ -27,7 +27,7 @@ pub fn settings(input: &[u8]) {
         text.split('\0').filter_map(|pair| pair.split_once('=')).filter(|(key, _)| key.len() < 318)
     };
     SourceSettings::parse(pairs());
-    _ = Actions::parse(pairs());
+    _ = ReloadActions::parse(pairs());
     for pattern in pairs().filter_map(|(_, value)| Pattern::parse(value).ok()) {
         let shown = pattern.to_string();
         assert_eq!(Pattern::parse(&shown).map(|again| again.to_string()), Ok(shown));

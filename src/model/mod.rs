@@ -21,6 +21,7 @@ pub mod peers;
 pub mod pod;
 pub mod references;
 pub mod reload_action;
+pub mod room;
 pub mod settings;
 pub mod source;
 pub mod source_id;

@@ -14,8 +14,9 @@ const METHODS: [&str; 4] = ["POST", "GET", "PUT", "PATCH"];
 /// They mean something only to a shell, so whoever writes one expects a shell.
 const SHELL_OPERATORS: [&str; 8] = ["&&", "||", "|", "&", ">", ">>", "<", "2>&1"];
 
+/// What makes a program read its config again.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum ReloadAction {
     Signal(Signal),
     /// A program and its arguments; never empty.
     Exec(Vec<String>),
@@ -47,14 +48,14 @@ pub enum Port {
     Named(Name),
 }
 
-impl Action {
+impl ReloadAction {
     /// Whether the container is expected to exit and be started again.
     pub fn restarts(&self) -> bool {
         matches!(self, Self::Signal(Signal::Term | Signal::Int | Signal::Quit))
     }
 }
 
-impl FromStr for Action {
+impl FromStr for ReloadAction {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -73,7 +74,7 @@ impl FromStr for Action {
 }
 
 /// A command's arguments are left out: people put passwords in them.
-impl fmt::Display for Action {
+impl fmt::Display for ReloadAction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Signal(signal) => write!(f, "signal {}", signal.name()),
@@ -97,7 +98,11 @@ impl Signal {
         self.row().0
     }
 
-    /// With its number on Linux.
+    /// On Linux.
+    pub fn number(self) -> u8 {
+        self.row().1
+    }
+
     fn row(self) -> (&'static str, u8) {
         match self {
             Self::Hup => ("HUP", 1),
@@ -120,7 +125,7 @@ impl FromStr for Signal {
         if matches!(name, "KILL" | "9") {
             return Err("a container's first process ignores KILL from inside; use TERM".into());
         }
-        let is_meant = |signal: &Self| signal.name() == name || name.parse() == Ok(signal.row().1);
+        let is_meant = |signal: &Self| signal.name() == name || name.parse() == Ok(signal.number());
         Self::ALL.into_iter().find(is_meant).ok_or_else(|| {
             let known = Self::ALL.map(Self::name).join(", ");
             format!("{} is not a signal to reload with; use one of {known}", quoted(text))
@@ -187,12 +192,12 @@ pub fn is_action_key(name: &str) -> bool {
 
 /// The actions of one pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Actions {
-    default: Option<Action>,
-    by_container: BTreeMap<Name, Action>,
+pub struct ReloadActions {
+    default: Option<ReloadAction>,
+    by_container: BTreeMap<Name, ReloadAction>,
 }
 
-impl Actions {
+impl ReloadActions {
     /// The error names the first bad annotation and its fix.
     pub fn parse<'a>(
         annotations: impl Iterator<Item = (&'a str, &'a str)>,
@@ -212,7 +217,7 @@ impl Actions {
         Ok(actions)
     }
 
-    pub fn of(&self, container: &str) -> Option<&Action> {
+    pub fn of(&self, container: &str) -> Option<&ReloadAction> {
         self.by_container.get(container).or(self.default.as_ref())
     }
 }

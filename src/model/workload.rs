@@ -13,7 +13,8 @@ use super::{
     pattern::Pattern,
     peers::Peer,
     references::{Reference, references},
-    reload_action::{Actions, is_action_key},
+    reload_action::{ReloadActions, is_action_key},
+    room::Room,
     settings::{Layer, Place, addressed_to_restamp},
     source_id::SourceId,
     template,
@@ -53,6 +54,7 @@ pub struct Workload {
     pub peer: Option<Box<Peer>>,
     pub references: Box<[Reference]>,
     pub records: Records,
+    pub room: Room,
     pub template: Digest,
     pub pod_labels: Box<[(Name, Name)]>,
     pub health: Health,
@@ -128,6 +130,7 @@ impl Workload {
                 ledger: text(&own[LEDGER]),
                 status: text(&own[STATUS]),
             },
+            room: Room::of(object, template),
             template: template::fingerprint(template),
             pod_labels: template["metadata"]["labels"]
                 .pairs()
@@ -138,7 +141,7 @@ impl Workload {
                 .pairs()
                 .any(|(key, _)| is_action(key))
                 .then(|| template.to_string().into()),
-            bad_action: Actions::parse(of_template.pairs()).err().map(Box::from),
+            bad_action: ReloadActions::parse(of_template.pairs()).err().map(Box::from),
             workload_ref,
             referrer: None,
         })

@@ -1,4 +1,4 @@
-//! Looking into one container and acting on it: with its own shell if it has one, else by a helper.
+//! Reading the files of one container and acting on it: with its own shell if it has one, else by a helper.
 
 use std::time::Duration;
 
@@ -14,11 +14,12 @@ use crate::{
     cluster::api::Patch,
     model::{
         pod::Pod,
-        reload_action::{Action, Signal},
+        reload_action::{ReloadAction, Signal},
     },
     rules::reload::{
         files::{END, Sums, Volume, parse_listing},
         helper::{self, Helper},
+        signal::is_discarded,
     },
 };
 
@@ -37,13 +38,18 @@ for file in ./* ./.[!.]* "$@"; do [ -f "$file" ] && set -- "$@" "$file"; done
 shift "$given"
 [ "$#" = 0 ] || sha256sum "$@" || exit 1
 echo "$end""#;
-const SEND_SIGNAL: &str = r#"echo restamp; kill -s "$1" 1"#;
+/// Prints the state of the process first, which shows whether the signal will reach it.
+const SEND_SIGNAL: &str = r#"echo restamp
+while read -r line; do echo "$line"; done <"/proc/$2/status"
+read -r wchan <"/proc/$2/wchan"; echo "Wchan: $wchan"
+kill -s "$1" "$2""#;
 
+/// One container of a pod, with its reload action.
 pub struct Container<'a> {
     pub context: &'a Context,
     pub pod: &'a Pod,
     pub name: &'a str,
-    pub action: &'a Action,
+    pub action: &'a ReloadAction,
 }
 
 impl Container<'_> {
@@ -61,12 +67,12 @@ impl Container<'_> {
     pub async fn act(&self) -> Result<(), String> {
         let action = async {
             match self.action {
-                Action::Signal(signal) => self.signal(*signal).await,
-                Action::Exec(command) => {
+                ReloadAction::Signal(signal) => self.signal(*signal).await,
+                ReloadAction::Exec(command) => {
                     let exit = self.context.exec.run(self.pod, self.name, command).await;
                     succeeded(&exit.map_err(|error| error.to_string())?)
                 }
-                Action::Http(endpoint) => {
+                ReloadAction::Http(endpoint) => {
                     let address =
                         self.pod.0["status"]["podIP"].as_str().and_then(|ip| ip.parse().ok());
                     http::call(address.ok_or("the pod has no address")?, endpoint).await
@@ -78,8 +84,9 @@ impl Container<'_> {
 
     async fn signal(&self, signal: Signal) -> Result<(), String> {
         let name = signal.name().to_owned();
-        let exit =
-            self.use_tool(SEND_SIGNAL, vec![name.clone()], vec!["signal".into(), name]).await?;
+        let exit = self
+            .use_tool(SEND_SIGNAL, vec![name.clone(), "1".into()], vec!["signal".into(), name])
+            .await?;
         match exit.stdout.trim().strip_prefix("user ").and_then(|user| user.parse().ok()) {
             Some(0) => {
                 Err("its process runs as root, which the restricted helper may not signal".into())
@@ -87,6 +94,10 @@ impl Container<'_> {
             // The image chose the user, so the pod's spec could not tell.
             Some(user) => Err(self.add_helper(Some(user)).await),
             None if exit.code == KILLED && self.action.restarts() => Ok(()),
+            None if exit.code == 0 && is_discarded(signal, &exit.stdout, true) => Err(format!(
+                "process 1 has no handler for {}, so it was discarded; start the program with exec, or use another action",
+                signal.name()
+            )),
             None => succeeded(&exit),
         }
     }
@@ -128,7 +139,7 @@ impl Container<'_> {
     }
 
     pub fn helper(&self) -> Helper<'_> {
-        let signals = matches!(self.action, Action::Signal(_));
+        let signals = matches!(self.action, ReloadAction::Signal(_));
         Helper { pod: self.pod, container: self.name, signals }
     }
 

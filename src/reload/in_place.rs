@@ -6,15 +6,15 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::{
-    Context, Job, Progress, paced,
-    visit::{self, Outcome, Visit},
+    Context, Progress, StepInput, paced,
+    visit::{self, Visit, Visited},
 };
 use crate::{
     cluster::api::Error,
     model::{pod::Pod, source_id::SourceId, status::to_the_millisecond},
     rules::reload::{
         Plan, Targets,
-        batch::{Budget, Member, Standing},
+        batch::{Availability, BatchPod, Standing},
         files::{Sums, Volume},
         record::{Record, merge},
     },
@@ -32,9 +32,13 @@ struct Entry<'a> {
     standing: Standing,
 }
 
-pub async fn step(context: &Context, job: &Job<'_>, pods: &[Pod]) -> Result<Progress, Error> {
+pub async fn step(
+    context: &Context,
+    input: &StepInput<'_>,
+    pods: &[Pod],
+) -> Result<Progress, Error> {
     let now = to_the_millisecond(Timestamp::now());
-    let entries = match survey(context, job, pods, now) {
+    let entries = match survey(context, input, pods, now) {
         Ok(entries) => entries,
         Err(verdict) => return Ok(verdict),
     };
@@ -57,7 +61,7 @@ pub async fn step(context: &Context, job: &Job<'_>, pods: &[Pod]) -> Result<Prog
     // All kubelets are asked first, so that no batch waits for its own delivery.
     let unasked = entries.iter().filter(|e| e.standing == Standing::Stale && e.record.is_none());
     let asking = unasked.take(MAX_AT_ONCE).map(|entry| async move {
-        visit::write(&context.api, entry.pod, &Record::new(entry.pod, job.run, now)).await
+        visit::write(&context.api, entry.pod, &Record::new(entry.pod, input.run, now)).await
     });
     let asked = join_all(asking.collect::<Vec<_>>()).await;
     if !asked.is_empty() {
@@ -65,10 +69,10 @@ pub async fn step(context: &Context, job: &Job<'_>, pods: &[Pod]) -> Result<Prog
         return Ok(working("asking the kubelets for the new files", POLL));
     }
 
-    let member = |entry: &Entry| Member { standing: entry.standing, ready: entry.pod.is_ready() };
-    let members: Vec<Member> = entries.iter().map(member).collect();
+    let member = |entry: &Entry| BatchPod { standing: entry.standing, ready: entry.pod.is_ready() };
+    let members: Vec<BatchPod> = entries.iter().map(member).collect();
     let disruptive = entries.iter().any(|entry| entry.plan.restarts());
-    let next = Budget::of(job.workload).next(&members, disruptive);
+    let next = Availability::of(input.workload).next(&members, disruptive);
     let next: Vec<&Entry> =
         next.iter().take(MAX_AT_ONCE).map(|&position| &entries[position]).collect();
     let sources = &read_sources(context, &next).await?;
@@ -88,14 +92,14 @@ pub async fn step(context: &Context, job: &Job<'_>, pods: &[Pod]) -> Result<Prog
     for (entry, outcome) in next.iter().zip(outcomes) {
         let name = entry.pod.name();
         let wait = match unless_gone(outcome)? {
-            Some(Outcome::GaveUp(why)) => {
+            Some(Visited::GaveUp(why)) => {
                 return Ok(Progress::FallBack(format!("pod {name}: {why}")));
             }
-            Some(Outcome::Waiting { why, retry_in }) => {
+            Some(Visited::Waiting { why, retry_in }) => {
                 detail = format!("pod {name}: {why}");
                 retry_in
             }
-            Some(Outcome::Acted) | None => POLL,
+            Some(Visited::Acted) | None => POLL,
         };
         soonest = Some(soonest.map_or(wait, |soonest| soonest.min(wait)));
     }
@@ -105,39 +109,42 @@ pub async fn step(context: &Context, job: &Job<'_>, pods: &[Pod]) -> Result<Prog
 /// Where each pod stands, unless one of them ends the reload.
 fn survey<'a>(
     context: &Context,
-    job: &Job<'_>,
+    input: &StepInput<'_>,
     pods: &'a [Pod],
     now: Timestamp,
 ) -> Result<Vec<Entry<'a>>, Progress> {
     let mut touched_anywhere = Targets::new();
-    pods.iter().for_each(|pod| merge(&mut touched_anywhere, &Record::touched_in(pod, job.run)));
+    for pod in pods {
+        merge(&mut touched_anywhere, &Record::touched_in(pod, input.run));
+    }
     let entry = |pod: &'a Pod| {
-        let (name, record) = (pod.name(), Record::of(pod, job.run, now));
-        if pod.is_unscheduled() || pod.created() >= job.run.fresh_from() {
+        let (name, record) = (pod.name(), Record::of(pod, input.run, now));
+        if pod.is_unscheduled() || pod.created() >= input.run.fresh_from() {
             return Ok(Entry {
                 pod,
                 plan: Plan::default(),
                 record: None,
-                standing: Standing::Aside,
+                standing: Standing::Skipped,
             });
         }
         // What the run has since left behind is loaded in the pods it reached, and in new ones.
-        let ahead = match job.run.was_under_way_at(pod.created()) {
-            true => touched_anywhere.clone(),
-            false => Record::touched_in(pod, job.run),
+        let ahead = if input.run.was_under_way_at(pod.created()) {
+            touched_anywhere.clone()
+        } else {
+            Record::touched_in(pod, input.run)
         };
-        let plan = Plan::covering(&pod.0, job.changes, ahead)
+        let plan = Plan::covering(&pod.0, input.changes, ahead)
             .map_err(|why| Progress::FallBack(format!("pod {name}: {why}")))?;
         let standing = match &record {
-            _ if plan.targets.is_empty() => Standing::Aside,
-            Some(record) => record.standing(pod, &plan, context.options.patience, now),
+            _ if plan.targets.is_empty() => Standing::Skipped,
+            Some(record) => record.standing(pod, &plan, context.options.ready_timeout, now),
             None => Standing::Stale,
         };
         match standing {
             Standing::Broken => {
                 Err(Progress::Failed(format!("pod {name} is not ready after its reload")))
             }
-            Standing::Deaf => {
+            Standing::NotStopped => {
                 Err(Progress::FallBack(format!("pod {name} did not stop on its signal")))
             }
             _ => Ok(Entry { pod, plan, record, standing }),

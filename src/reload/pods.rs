@@ -40,9 +40,10 @@ pub async fn owned_by(
         if !is_ours.contains_key(&owner_uid) {
             is_ours.insert(owner_uid.clone(), owner_of(api, namespace, owner).await? == *uid);
         }
-        match is_ours[&owner_uid] {
-            true => owned.push(pod),
-            false => has_strangers = true,
+        if is_ours[&owner_uid] {
+            owned.push(pod);
+        } else {
+            has_strangers = true;
         }
     }
     // A template that something else runs, such as a Rollout's workloadRef, only works by its stamp.
@@ -64,7 +65,10 @@ async fn list(api: &Api, namespace: &str, selector: &str) -> Result<Vec<Pod>, Er
         let mut page: Value = api.get(&path).await?.ok_or(Error::Malformed)?;
         for item in page["items"].as_array_mut().into_iter().flatten() {
             item["metadata"]["managedFields"].take();
-            pods.extend(Some(Pod(item.take())).filter(|pod| !pod.is_leaving()));
+            let pod = Pod(item.take());
+            if !pod.is_leaving() {
+                pods.push(pod);
+            }
         }
         match page["metadata"]["continue"].text() {
             "" => return Ok(pods),

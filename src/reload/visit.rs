@@ -2,22 +2,17 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Context, container::Container, pods};
 use crate::{
     cluster::{
-        api::{Api, Error, Patch},
+        api::{Api, Error, PROTOBUF_OR_JSON, Patch},
         resource::Resource,
     },
     model::{
-        Name,
-        json::Lenient,
-        pod::Pod,
-        reload_action::Action,
-        source_id::{SourceId, SourceKind},
+        Name, pod::Pod, reload_action::ReloadAction, source::wire, source_id::SourceId,
         status::to_the_millisecond,
     },
     rules::reload::{
@@ -34,7 +29,8 @@ const PERIODS_TO_DELIVER: i32 = 3;
 /// For a kubelet to refresh the files of a container that is not running, once asked.
 const STOPPED_WAIT: SignedDuration = SignedDuration::from_secs(10);
 
-pub enum Outcome {
+/// How a visit to a pod ended.
+pub enum Visited {
     Acted,
     Waiting { why: String, retry_in: Duration },
     GaveUp(String),
@@ -46,6 +42,7 @@ enum Delivery {
     Unknown(String),
 }
 
+/// One pod whose turn it is, with what it needs to be reloaded.
 pub struct Visit<'a> {
     pub context: &'a Context,
     pub sources: &'a BTreeMap<SourceId, Sums>,
@@ -57,7 +54,7 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    pub async fn run(self) -> Result<Outcome, Error> {
+    pub async fn run(self) -> Result<Visited, Error> {
         let now = Timestamp::now();
         let Some(verified) = self.record.acting.as_ref().map(|acting| acting.verified) else {
             return self.await_delivery(now).await;
@@ -69,36 +66,36 @@ impl Visit<'_> {
             }
             Err(_) => return self.act(verified).await,
         };
-        Ok(Outcome::Waiting { why: why.into(), retry_in })
+        Ok(Visited::Waiting { why: why.into(), retry_in })
     }
 
-    async fn await_delivery(mut self, now: Timestamp) -> Result<Outcome, Error> {
+    async fn await_delivery(mut self, now: Timestamp) -> Result<Visited, Error> {
         let period = self.context.options.kubelet_period;
         let since_asked = now.duration_since(self.record.asked);
         // A pod late in the order was asked long ago, and still gets its own time to be confirmed.
-        let is_first_look = self.record.looked.is_none();
+        let is_first_check = self.record.first_checked.is_none();
         let in_turn =
-            now.duration_since(*self.record.looked.get_or_insert(to_the_millisecond(now)));
+            now.duration_since(*self.record.first_checked.get_or_insert(to_the_millisecond(now)));
         let runs = self.plan.targets.keys().any(|name| self.pod.is_running(name));
         let has_waited_out =
-            since_asked >= period && !is_first_look && !self.awaits_helper(in_turn);
+            since_asked >= period && !is_first_check && !self.awaits_helper(in_turn);
         let why = match self.delivery().await {
             Delivery::Arrived if runs || since_asked >= STOPPED_WAIT.min(period) => {
                 return self.act(runs).await;
             }
             Delivery::Unknown(_) if has_waited_out => return self.act(false).await,
             Delivery::Behind if in_turn >= period * PERIODS_TO_DELIVER => {
-                return Ok(Outcome::GaveUp("the kubelet did not deliver the new files".into()));
+                return Ok(Visited::GaveUp("the kubelet did not deliver the new files".into()));
             }
             Delivery::Arrived | Delivery::Behind => "waiting for the new files".into(),
             Delivery::Unknown(why) => format!("its files cannot be confirmed yet: {why}"),
         };
-        if is_first_look || now.duration_since(self.record.at) >= ASK_AGAIN.max(in_turn / 4) {
+        if is_first_check || now.duration_since(self.record.at) >= ASK_AGAIN.max(in_turn / 4) {
             self.save().await?;
         }
         let retry_in =
             (in_turn.unsigned_abs() / 8).clamp(Duration::from_millis(250), Duration::from_secs(5));
-        Ok(Outcome::Waiting { why, retry_in })
+        Ok(Visited::Waiting { why, retry_in })
     }
 
     /// Its image may have to be pulled first, which is no failure of the action.
@@ -128,14 +125,15 @@ impl Visit<'_> {
         found
     }
 
-    async fn act(mut self, verified: bool) -> Result<Outcome, Error> {
+    async fn act(mut self, verified: bool) -> Result<Visited, Error> {
         self.record.attempt(&self.pod, self.plan, self.is_first, verified);
         self.save().await?;
-        let (mut done, mut failure) = (Vec::<&Name>::new(), None);
+        let mut done: Vec<&Name> = Vec::new();
+        let mut failure = None;
         for name in self.record.left(&self.pod, self.plan) {
             let action = &self.plan.actions[name];
             // Containers share a network, so the same request twice would be one reload twice.
-            let is_repeat = matches!(action, Action::Http(_))
+            let is_repeat = matches!(action, ReloadAction::Http(_))
                 && done.iter().any(|other| {
                     self.pod.is_running(other) && self.plan.actions[*other] == *action
                 });
@@ -156,15 +154,15 @@ impl Visit<'_> {
         let (namespace, pod) = (self.pod.namespace(), self.pod.name());
         let Some(why) = failure else {
             tracing::info!(namespace, pod, verified, "reloaded");
-            return Ok(Outcome::Acted);
+            return Ok(Visited::Acted);
         };
         self.context.metrics.count_failure("reload");
         tracing::warn!(namespace, pod, attempts, "{why}");
         Ok(match attempts {
-            MAX_ATTEMPTS.. => Outcome::GaveUp(format!("{why} ({attempts} attempts)")),
+            MAX_ATTEMPTS.. => Visited::GaveUp(format!("{why} ({attempts} attempts)")),
             _ => {
                 let retry_in = self.record.backoff_left(self.record.at).unsigned_abs();
-                Outcome::Waiting { why: format!("{why}; {RETRYING}"), retry_in }
+                Visited::Waiting { why: format!("{why}; {RETRYING}"), retry_in }
             }
         })
     }
@@ -192,14 +190,8 @@ pub async fn write(api: &Api, pod: &Pod, record: &Record) -> Result<Pod, Error> 
 /// The digest of each value in a source, as `sha256sum` would give it for the mounted file.
 pub async fn read_sums(api: &Api, namespace: &str, id: &SourceId) -> Result<Sums, Error> {
     let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
-    let source: Value = api.get(&path).await?.unwrap_or_default();
-    let (plain, encoded) = match id.kind {
-        SourceKind::ConfigMap => (&source["data"], &source["binaryData"]),
-        SourceKind::Secret | SourceKind::ProviderClass => (&Value::Null, &source["data"]),
-    };
-    let plain = plain.pairs().map(|(key, value)| Ok((key.into(), sum(value.as_bytes()))));
-    let encoded = encoded.pairs().map(|(key, value)| {
-        Ok((key.into(), sum(&BASE64_STANDARD.decode(value).map_err(|_| Error::Malformed)?)))
-    });
-    plain.chain(encoded).collect()
+    // As protobuf, which is what a kubelet reads. JSON replaces the bytes that are not UTF-8.
+    let Some(bytes) = api.get_as(&path, PROTOBUF_OR_JSON).await? else { return Ok(Sums::new()) };
+    let source = wire::Object::decode(id.kind, &bytes).ok_or(Error::Malformed)?;
+    Ok(source.values.iter().map(|(key, value)| (key.to_string(), sum(value))).collect())
 }

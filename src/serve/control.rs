@@ -38,7 +38,7 @@ impl Process {
         let options = reload::Options {
             helper_image: args.reload.helper_image.clone().filter(|image| !image.is_empty()),
             kubelet_period: args.reload.kubelet_period,
-            patience: args.pacing.rollout_timeout,
+            ready_timeout: args.pacing.rollout_timeout,
         };
         let controller = Controller {
             api: api.clone(),

@@ -1,12 +1,10 @@
 //! Gathers what the admission rules need for one review, within its deadline.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use json_patch::PatchOperation;
 use tokio::time::timeout_at;
+use tracing::Instrument;
 
 use super::{
     Webhook,
@@ -15,13 +13,14 @@ use super::{
 };
 use crate::{
     cluster::api::Error,
-    model::{namespace::Mode, tracking::Tracking},
+    model::tracking::{Tracking, Untracked},
     rules::admission::{self, Answer, Present, Request, Row},
 };
 
 /// Leaves a second of the webhook's timeout for answering without the config.
 const READ_DEADLINE: Duration = Duration::from_secs(2);
 
+/// The answer to one review, which always allows the write.
 pub struct Reply {
     /// The label of `restamp_admissions_total`.
     pub outcome: &'static str,
@@ -39,7 +38,13 @@ impl Webhook {
     pub(super) async fn admit(&self, review: Review, arrived: Instant) -> Reply {
         match review.subject {
             Subject::Workload(write) if self.policy.includes(&write.sent.id.namespace) => {
-                self.admit_write(*write, arrived).await
+                let span = tracing::info_span!(
+                    "admission",
+                    workload = %write.sent.id,
+                    operation = if write.live.is_some() { "UPDATE" } else { "CREATE" },
+                    field_manager = write.field_manager.as_deref(),
+                );
+                self.admit_write(*write, arrived).instrument(span).await
             }
             Subject::Probe(name) if name == self.name => {
                 Reply::untouched(vec![probe_answer(&name)])
@@ -69,18 +74,35 @@ impl Webhook {
 
         let informed =
             timeout_at((arrived + READ_DEADLINE).into(), self.answer(row, &request, arrived));
-        let (answer, outcome) = match informed.await.unwrap_or(Err(Error::Timeout)) {
-            Ok(Some(answer)) if answer.records == write.sent.records => (answer, "unchanged"),
-            Ok(Some(answer)) => (answer, "patched"),
+        let informed = informed.await.unwrap_or(Err(Error::Timeout));
+        let is_degraded = informed.is_err();
+        let answer = match informed {
+            Ok(Some(answer)) => answer,
             Ok(None) => return Reply::untouched(Vec::new()),
             Err(error) => {
                 tracing::warn!(workload = %id, %error, "cannot read the config; the controller will catch up");
-                (admission::decide(row, &request, Present::Unread), "degraded")
+                admission::decide(row, &request, Present::Unread)
             }
         };
+        let (mut records, shortfall) = write.sent.room.fit(answer.records);
+        if let Some(live) = &write.live
+            && shortfall.is_some()
+            && id.is_deployment()
+        {
+            records = write.sent.room.blank_dropped(records, &live.records);
+        }
+        let patch = write.shape.set_records(&write.sent.records, &records);
+        let outcome = if is_degraded {
+            "degraded"
+        } else if patch.is_empty() {
+            "unchanged"
+        } else {
+            "patched"
+        };
         tracing::debug!(workload = %id, ?row, outcome, "admitted");
-        let patch = write.shape.set_records(&write.sent.records, &answer.records);
-        Reply { outcome, patch, warnings: [answer.warnings, write.advice].concat() }
+        let shortfall = shortfall.map(|shortfall| shortfall.to_string());
+        let warnings = shortfall.into_iter().chain(answer.warnings).chain(write.advice).collect();
+        Reply { outcome, patch, warnings }
     }
 
     /// `None` if the namespace is not enabled.
@@ -91,25 +113,24 @@ impl Webhook {
         arrived: Instant,
     ) -> Result<Option<Answer>, Error> {
         let name = &request.sent.id.namespace;
-        let mut namespace = self.index.namespace(name).unwrap_or_default();
-        let is_off = |namespace: &_| self.policy.mode(name, namespace) == Mode::Off;
-        // The API server may have seen a label that the cache has not.
-        let is_at_stake = row.starts_pods()
-            || request.live.is_some_and(|live| live.records != request.sent.records);
-        if is_off(&namespace) && is_at_stake {
-            namespace = Arc::new(self.reader.namespace(name).await?);
-        }
-        if is_off(&namespace) {
-            return Ok(None);
-        }
-
         let referred = self
             .index
             .referrer(&request.sent.id)
             .map(|rollout| request.sent.referred_to_by(&rollout));
-        let Tracking { settings, selection, warnings } =
-            Tracking::of(referred.as_ref().unwrap_or(request.sent), &namespace, &self.policy);
+        let workload = referred.as_ref().unwrap_or(request.sent);
+        let cached = self.index.namespace(name).unwrap_or_default();
+        let mut tracking = Tracking::of(workload, &cached, &self.policy);
+
+        // The namespace may have a label or a setting that the cache has not seen yet.
+        let is_at_stake = row.starts_pods()
+            || request.live.is_some_and(|live| live.records != request.sent.records);
+        if is_at_stake && tracking.selection.as_ref().is_err_and(depends_on_namespace) {
+            tracking = Tracking::of(workload, &self.reader.namespace(name).await?, &self.policy);
+        }
+
+        let Tracking { settings, selection, warnings } = tracking;
         let mut answer = match selection {
+            Err(Untracked::NamespaceOff) => return Ok(None),
             Err(why) => admission::decide(row, request, Present::Untracked(why)),
             Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
@@ -121,4 +142,15 @@ impl Webhook {
         answer.warnings.extend(warnings.into_iter().map(|notice| notice.message));
         Ok(Some(answer))
     }
+}
+
+/// Whether the namespace's label, or its `enabled` or `watch` annotation, can be the cause.
+fn depends_on_namespace(why: &Untracked) -> bool {
+    matches!(
+        why,
+        Untracked::NamespaceOff
+            | Untracked::NotOptedIn
+            | Untracked::OptedOut
+            | Untracked::NoReferences
+    )
 }

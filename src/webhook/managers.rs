@@ -10,6 +10,7 @@ use crate::model::{
     names::{FIELD_MANAGER, STAMP},
 };
 
+/// The field managers of the object in a review.
 #[derive(Default, Deserialize)]
 pub struct Managers<'a> {
     #[serde(borrow, rename = "managedFields")]

@@ -40,6 +40,7 @@ const BYTES_IN_FLIGHT: usize = 4 * MAX_BYTES;
 /// The API server has given up by then.
 const BODY_TIMEOUT: Duration = Duration::from_secs(registration::TIMEOUT_SECONDS);
 
+/// What a replica needs to answer admission reviews.
 pub struct Webhook {
     /// The installation's name.
     pub name: Name,
@@ -92,8 +93,10 @@ async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
 
 async fn receive(shared: &Shared, body: Body) -> Result<Review, Refusal> {
     let announced = body.size_hint().exact().unwrap_or(MAX_BYTES as u64);
-    let size = u32::try_from(announced).ok().filter(|size| *size as usize <= MAX_BYTES);
-    let size = size.ok_or(Refusal::TooLarge)?;
+    if announced > MAX_BYTES as u64 {
+        return Err(Refusal::TooLarge);
+    }
+    let size = announced as u32;
     let read = async {
         let _room =
             if size > USUAL_BYTES { Some(shared.room.acquire_many(size).await) } else { None };

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 use super::managers::Managers;
 use crate::model::{
     json::Lenient,
-    kinds::Kind,
     names::{LEDGER, STAMP, STATUS},
-    workload::Records,
+    workload::{Records, Workload},
 };
 
 /// What a patch has to know about the object that it will be applied to.
 pub struct Shape {
     own: Annotations,
-    template: Annotations,
+    /// `None` where the template belongs to another workload, and so may be absent here.
+    template: Option<Annotations>,
     /// The positions of restamp's entries in `managedFields`, and how many entries there are in all.
     managers: (Vec<usize>, usize),
 }
@@ -26,17 +26,23 @@ struct Annotations {
 }
 
 impl Shape {
-    pub fn of(kind: &Kind, object: &Value, managers: &Managers) -> Self {
+    pub fn of(sent: &Workload, object: &Value, managers: &Managers) -> Self {
+        let kind = &sent.id.kind;
         let template = PointerBuf::from_tokens(kind.template.iter().map(|step| step.as_str()));
         Self {
             own: Annotations::of(PointerBuf::new(), object),
-            template: Annotations::of(template, object.at(&kind.template)),
+            template: sent
+                .workload_ref
+                .is_none()
+                .then(|| Annotations::of(template, object.at(&kind.template))),
             managers: managers.own(),
         }
     }
 
     pub fn set_records(&self, sent: &Records, wanted: &Records) -> Vec<PatchOperation> {
-        let mut patch = self.template.set(&[(STAMP, &sent.stamp, &wanted.stamp)]);
+        let stamp = [(STAMP, &sent.stamp, &wanted.stamp)];
+        let mut patch =
+            self.template.as_ref().map_or_else(Vec::new, |template| template.set(&stamp));
         patch.extend(self.own.set(&[
             (LEDGER, &sent.ledger, &wanted.ledger),
             (STATUS, &sent.status, &wanted.status),
@@ -76,10 +82,13 @@ impl Annotations {
         };
         let mut patch: Vec<_> =
             edits.iter().filter(|(_, sent, wanted)| sent != wanted).map(edit).collect();
-        match (patch.is_empty() || self.exist, self.has_metadata) {
-            (true, _) => {}
-            (false, true) => patch.insert(0, add(annotations, json!({}))),
-            (false, false) => patch.insert(0, add(metadata, json!({"annotations": {}}))),
+        if patch.is_empty() || self.exist {
+            return patch;
+        }
+        if self.has_metadata {
+            patch.insert(0, add(annotations, json!({})));
+        } else {
+            patch.insert(0, add(metadata, json!({"annotations": {}})));
         }
         patch
     }
@@ -96,7 +105,20 @@ fn remove(path: PointerBuf) -> PatchOperation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::reduce;
+    use crate::model::{fixtures::reduce, kinds::Kinds};
+
+    #[test]
+    fn a_rollout_that_gives_up_its_template_gets_no_stamp() {
+        let mut object = json!({"metadata": {}, "spec": {"workloadRef": {"name": "web"}}});
+        let sent =
+            Workload::reduce(Kinds::built_in().find("argoproj.io", "Rollout").unwrap(), &object)
+                .unwrap();
+        let carried = Records { stamp: Some("a".into()), ..Records::default() };
+        let patch =
+            Shape::of(&sent, &object, &Managers::default()).set_records(&sent.records, &carried);
+        json_patch::patch(&mut object, &patch).unwrap();
+        assert_eq!(object["spec"].get("template"), None);
+    }
 
     #[test]
     fn the_patch_applies_and_gives_the_records_whichever_maps_exist() {
@@ -112,7 +134,7 @@ mod tests {
                     let mut object =
                         json!({"metadata": own, "spec": {"template": {"metadata": template}}});
                     let sent = reduce(&object);
-                    let patch = Shape::of(&sent.id.kind, &object, &Managers::default())
+                    let patch = Shape::of(&sent, &object, &Managers::default())
                         .set_records(&sent.records, &wanted);
                     json_patch::patch(&mut object, &patch).unwrap();
                     assert_eq!(reduce(&object).records, wanted);

@@ -30,7 +30,7 @@ const MAX_PUNCTUATION: usize = 600_000;
 const MAX_WARNINGS: usize = 8;
 const MAX_WARNING: usize = 400;
 
-/// None quotes the review, which can hold a Secret.
+/// Why a request was not read as a review. None quotes the review, which can hold a Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("the review is over 7 MiB")]
@@ -43,11 +43,13 @@ pub enum Refusal {
     Malformed,
 }
 
+/// One AdmissionReview request, reduced.
 pub struct Review {
     pub uid: String,
     pub subject: Subject,
 }
 
+/// What a review is about.
 pub enum Subject {
     Workload(Box<Write>),
     /// A dry run that asks whether the installation of this name can be reached.
@@ -147,11 +149,11 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
             .filter(|name| !name.is_empty())
             .map(String::from),
         stamp_manager: managers.of_stamp(kind),
+        shape: Shape::of(&sent, object, &managers),
         sent,
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
         template_changes: old
             .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
-        shape: Shape::of(kind, object, &managers),
         advice: advice::on_labels(object).collect(),
     })))
 }

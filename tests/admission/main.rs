@@ -4,6 +4,8 @@ mod other_webhooks;
 mod reapplies;
 mod releases;
 mod reviews;
+mod room;
+mod stale_namespace;
 mod undo;
 mod warnings;
 mod writers;
@@ -38,7 +40,7 @@ fn app_config(ns: &Namespace) -> Source {
 }
 
 /// Keeps the controller from acting, so that whatever happens is the webhook's doing.
-fn patient(manifest: Manifest) -> Manifest {
+fn with_long_quiet_period(manifest: Manifest) -> Manifest {
     manifest.annotation(QUIET_PERIOD, "1h")
 }
 

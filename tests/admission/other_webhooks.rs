@@ -2,7 +2,7 @@
 
 use restamp_testkit::{Mutator, Order, Value, json};
 
-use crate::{app_config, namespace, patient, records, web};
+use crate::{app_config, namespace, records, web, with_long_quiet_period};
 
 /// Rewrites the image and injects a sidecar that reads a Secret of its own.
 fn mesh(object: &mut Value) {
@@ -59,7 +59,7 @@ fn a_reapply_during_the_quiet_period_does_not_lose_a_change_to_the_sidecars_sour
         let _mesh = Mutator::start(&ns, order, mesh);
         app_config(&ns);
         let mesh_secret = ns.secret("mesh", &[("key", "1")]);
-        let live = ns.create(patient(web()));
+        let live = ns.create(with_long_quiet_period(web()));
         assert_eq!(live.rollouts(), 0);
 
         mesh_secret.set("key", "2");

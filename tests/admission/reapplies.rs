@@ -6,7 +6,8 @@ use restamp_testkit::{
 };
 
 use crate::{
-    QUIET_PERIOD, RESTAMP, app_config, export, namespace, patient, proxied_namespace, records, web,
+    QUIET_PERIOD, RESTAMP, app_config, export, namespace, proxied_namespace, records, web,
+    with_long_quiet_period,
 };
 
 /// Sends the author's manifest, and an export from before a rollout, in every way that kubectl can.
@@ -60,13 +61,13 @@ fn no_way_of_writing_a_daemon_set_again_rolls_it() {
 fn a_scale_or_a_label_during_the_quiet_period_neither_starts_nor_loses_the_rollout() {
     let ns = namespace();
     let config = app_config(&ns);
-    let live = ns.create(patient(web()));
+    let live = ns.create(with_long_quiet_period(web()));
     let before = records(&live);
 
     config.set("key", "2");
     live.patch(json!({"spec": {"replicas": 2}}));
     live.label("team", "shop");
-    ns.api().replace(&ns.place(patient(web()))).ok();
+    ns.api().replace(&ns.place(with_long_quiet_period(web()))).ok();
 
     assert_eq!(records(&live), before);
     live.annotate(QUIET_PERIOD, None);

@@ -2,7 +2,9 @@
 
 use restamp_testkit::{Fault, daemon_set, deployment, stateful_set, wait_until};
 
-use crate::{QUIET_PERIOD, app_config, namespace, patient, proxied_namespace, records, web};
+use crate::{
+    QUIET_PERIOD, app_config, namespace, proxied_namespace, records, web, with_long_quiet_period,
+};
 
 #[test]
 fn config_and_image_in_one_release_cost_one_rollout_while_every_watch_lags() {
@@ -70,8 +72,9 @@ fn a_release_is_not_rolled_again_while_only_the_workloads_watch_lags() {
 fn a_chart_with_a_checksum_of_its_own_costs_one_rollout_in_total() {
     let ns = namespace();
     let config = app_config(&ns);
-    let chart =
-        |checksum| ns.place(patient(web()).template_annotation("checksum/config", checksum));
+    let chart = |checksum| {
+        ns.place(with_long_quiet_period(web()).template_annotation("checksum/config", checksum))
+    };
     let helm = ns.api().manager("helm");
     helm.apply(&chart("one")).ok();
     let live = ns.workload(web());
@@ -88,7 +91,7 @@ fn a_chart_with_a_checksum_of_its_own_costs_one_rollout_in_total() {
 fn a_rollout_restart_takes_a_waiting_change_with_it() {
     let ns = namespace();
     let config = app_config(&ns);
-    let live = ns.create(patient(web()));
+    let live = ns.create(with_long_quiet_period(web()));
     assert_eq!(live.rollouts(), 0);
 
     config.set("key", "2");

@@ -4,7 +4,7 @@ use restamp_testkit::{
     LEDGER, Manifest, Restamp, STAMP, STATUS, Value, daemon_set, deployment, json, stateful_set,
 };
 
-use crate::{RESTAMP, app_config, export, namespace, patient, records, web};
+use crate::{RESTAMP, app_config, export, namespace, records, web, with_long_quiet_period};
 
 fn stamp_of(object: &Value) -> &Value {
     &object["spec"]["template"]["metadata"]["annotations"][STAMP]
@@ -74,7 +74,10 @@ fn a_dry_run_gets_the_answer_of_the_real_write_and_changes_nothing() {
     let config = app_config(&ns);
     let answer =
         |object: Value| json!([stamp_of(&object), object["metadata"]["annotations"][LEDGER]]);
-    let (first, second) = (ns.place(patient(web())), ns.place(patient(web()).image("app:2")));
+    let (first, second) = (
+        ns.place(with_long_quiet_period(web())),
+        ns.place(with_long_quiet_period(web()).image("app:2")),
+    );
 
     let rehearsed = answer(ns.api().dry_run().create(&first).ok());
     assert_eq!(answer(ns.api().create(&first).ok()), rehearsed);

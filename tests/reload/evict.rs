@@ -6,15 +6,19 @@ use crate::stage::{ON_CHANGE, Stage, name, shared};
 
 const HOLD: &str = "restamp.dev/hold";
 
+fn budget(name: &str, min_available: u32) -> Value {
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": "web"}}},
+    })
+}
+
 #[test]
 fn an_eviction_waits_for_the_budget_and_leaves_the_template_alone() {
     let stage = Stage::shared(|web| web.replicas(2).annotation(ON_CHANGE, "evict"));
-    let budget = stage.ns.create(json!({
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": "web"},
-        "spec": {"minAvailable": 2, "selector": {"matchLabels": {"app": "web"}}},
-    }));
+    let budget = stage.ns.create(budget("web", 2));
     let (before, spec) = (stage.uids(), stage.web.get()["spec"].take());
 
     stage.config.set("level", "debug");
@@ -71,4 +75,16 @@ fn a_change_that_comes_with_a_new_on_delete_template_is_still_evicted() {
     wait_for_eq("the pods' images", json!(["app:2"]), || {
         db.pods().iter().map(|pod| pod["spec"]["containers"][0]["image"].clone()).collect::<Value>()
     });
+}
+
+#[test]
+fn a_pod_under_two_budgets_cannot_be_evicted_so_the_workload_rolls() {
+    let stage = Stage::shared(|web| web.annotation(ON_CHANGE, "evict"));
+    for name in ["one", "two"] {
+        stage.ns.create(budget(name, 0));
+    }
+
+    stage.config.set("level", "debug");
+
+    stage.assert_rolls_because("more than one PodDisruptionBudget");
 }

@@ -1,8 +1,8 @@
 //! Reloading and evicting, as far as they can be shown with no kubelet. tests/e2e has the rest.
 
-mod delivery;
 mod evict;
 mod fallback;
+mod helper;
 mod http;
 mod sidecar;
 mod stage;

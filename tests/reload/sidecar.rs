@@ -1,35 +1,10 @@
 //! `restamp sidecar` on a directory here, with no cluster at all.
 
-use std::{
-    fs,
-    net::Ipv4Addr,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, net::Ipv4Addr, os::unix::fs::symlink, path::PathBuf, process::Command};
 
-use restamp_testkit::{Process, Scratch, run, wait_for_eq, wait_until};
+use restamp_testkit::{Process, Scratch, publish, run, wait_for_eq, wait_until};
 
 use crate::stage::Endpoint;
-
-/// Writes a volume as the kubelet does: a new directory, then a swap of the `..data` link.
-pub fn publish(volume: &Path, files: &[(&str, &str)]) {
-    let generation = format!("..{}", fastrand::u64(..));
-    for (path, text) in files {
-        let path = volume.join(&generation).join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, text).unwrap();
-    }
-    let old = fs::read_link(volume.join("..data"));
-    symlink(&generation, volume.join("..data_tmp")).unwrap();
-    fs::rename(volume.join("..data_tmp"), volume.join("..data")).unwrap();
-    for top in files.iter().filter_map(|(path, _)| path.split('/').next()) {
-        let _ = symlink(Path::new("..data").join(top), volume.join(top));
-    }
-    if let Ok(old) = old {
-        fs::remove_dir_all(volume.join(old)).unwrap();
-    }
-}
 
 struct Sidecar {
     process: Process,
@@ -100,19 +75,6 @@ fn a_burst_is_one_reload_of_its_last_value() {
 }
 
 #[test]
-fn a_swap_to_the_same_content_is_no_change() {
-    let volume = Scratch::new();
-    publish(volume.path(), &[("level", "info")]);
-    let (roots, debounce) = (vec![volume.path().to_owned()], std::time::Duration::ZERO);
-    let mut watcher = restamp::agent::watcher::Watcher::new(roots, debounce).unwrap();
-    let mut changes_with = |level| {
-        publish(volume.path(), &[("level", level)]);
-        restamp_testkit::block_on(watcher.changed_within(std::time::Duration::from_millis(100)))
-    };
-    assert_eq!(["info", "warn", "warn"].map(&mut changes_with), [false, true, false]);
-}
-
-#[test]
 fn a_failed_action_is_retried_until_it_succeeds() {
     let endpoint = Endpoint::new();
     endpoint.listen(Ipv4Addr::LOCALHOST, "app");
@@ -141,6 +103,21 @@ fn a_signal_goes_to_the_named_program() {
 
     publish(&sidecar.volume, &[("level", "debug")]);
     assert_eq!(app.wait().signal(), Some(10));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_that_the_program_ignores_is_a_failure() {
+    let (scratch, name) = (Scratch::new(), format!("app{:012x}", fastrand::u64(..1 << 48)));
+    symlink("/bin/sh", scratch.path().join(&name)).unwrap();
+    let mut command = Command::new(scratch.path().join(&name));
+    command.args(["-c", "trap '' HUP; echo up; while sleep 0.1; do :; done"]);
+    let app = Process::spawn(&mut command, &scratch.path().join("log"));
+    wait_until("the program to start", || app.log().contains("up"));
+
+    let sidecar = Sidecar::start(&["--at-start", "--reload", "signal HUP", "--process", &name]);
+
+    wait_until("the failure", || sidecar.process.log().contains("ignores HUP"));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! restamp reads sources as protobuf, or as JSON where a proxy insists.
 
-use restamp_testkit::{LEDGER, config_map, deployment, json, path, protobuf::field, secret};
+use restamp_testkit::{
+    LEDGER, config_map, deployment, json, path, protobuf::config_map_with_bytes, secret,
+};
 
 use crate::proxied_namespace;
 
@@ -34,10 +36,7 @@ fn a_value_that_is_not_utf_8_counts_by_its_bytes() {
     let (ns, _proxy, _restamp) = proxied_namespace();
     ns.config_map("app", &[]);
     let set = |value: u8| {
-        let kind = [field(1, b"v1"), field(2, b"ConfigMap")].concat();
-        let entry = [field(1, b"file"), field(2, &[value])].concat();
-        let object = [field(1, &field(1, b"app")), field(2, &entry)].concat();
-        let body = [b"k8s\0".into(), field(1, &kind), field(2, &object)].concat();
+        let body = config_map_with_bytes("app", "file", &[value]);
         let path = path("v1", "ConfigMap", ns.name(), "app");
         ns.api().send("PUT", &path, "application/vnd.kubernetes.protobuf", body).ok();
     };

@@ -1,7 +1,7 @@
 //! A ConfigMap or Secret, reduced to one digest a key. Values never get past this module.
 
 mod settings;
-mod wire;
+pub mod wire;
 
 use std::{collections::BTreeMap, sync::Arc};
 

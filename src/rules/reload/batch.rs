@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::model::{json::Lenient, pod::Pod, status::Run};
 
+/// How far one pod is in a reload or an eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     /// It needs the change, and nothing has been done to it.
@@ -16,29 +17,30 @@ pub enum Standing {
     /// It has the change and is ready.
     Proven,
     /// It needs nothing more, and says nothing about the change.
-    Aside,
+    Skipped,
     /// It has the change and is not ready.
     Broken,
     /// It was signalled to stop and runs on.
-    Deaf,
+    NotStopped,
 }
 
+/// What the choice of the next batch needs to know about a pod.
 #[derive(Clone, Copy, Debug)]
-pub struct Member {
+pub struct BatchPod {
     pub standing: Standing,
     pub ready: bool,
 }
 
-/// What a workload says about its own availability.
+/// How many pods a workload wants, and how many it can spare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Budget {
+pub struct Availability {
     pub desired: usize,
     /// At least one: nothing here can surge, so zero would mean never.
     pub max_unavailable: usize,
     pub min_ready: SignedDuration,
 }
 
-impl Budget {
+impl Availability {
     pub fn of(workload: &Value) -> Self {
         let (spec, count) =
             (&workload["spec"], |value: &Value| usize::try_from(value.as_u64()?).ok());
@@ -70,10 +72,10 @@ impl Budget {
     ///
     /// If the action is `disruptive`, pods that are missing or unready for any reason use up the
     /// budget. Otherwise one pod at a time may still go, or a single dead node would stop them all.
-    pub fn next(&self, members: &[Member], disruptive: bool) -> Vec<usize> {
-        use Standing::{Acting, Broken, Deaf, Proven, Settling, Stale};
-        let count = |test: fn(&Member) -> bool| members.iter().filter(|m| test(m)).count();
-        if count(|m| matches!(m.standing, Broken | Deaf)) > 0 {
+    pub fn next(&self, members: &[BatchPod], disruptive: bool) -> Vec<usize> {
+        use Standing::{Acting, Broken, NotStopped, Proven, Settling, Stale};
+        let count = |test: fn(&BatchPod) -> bool| members.iter().filter(|m| test(m)).count();
+        if count(|m| matches!(m.standing, Broken | NotStopped)) > 0 {
             return Vec::new();
         }
         let busy = count(|m| matches!(m.standing, Acting | Settling));
@@ -88,14 +90,17 @@ impl Budget {
             width = 0;
         }
         let mut free = width.saturating_sub(busy);
-        let mut goes = |member: &Member| match member.standing {
-            Acting => true,
-            // It serves nothing, so it costs nothing, and the change may be its cure.
-            Stale if !member.ready => true,
-            Stale => free.checked_sub(1).map(|rest| free = rest).is_some(),
-            _ => false,
-        };
-        (0..members.len()).filter(|&position| goes(&members[position])).collect()
+        let mut next = Vec::new();
+        for (position, member) in members.iter().enumerate() {
+            // An unready pod serves nothing, so it costs nothing, and the change may be its cure.
+            if member.standing == Acting || (member.standing == Stale && !member.ready) {
+                next.push(position);
+            } else if member.standing == Stale && free > 0 {
+                free -= 1;
+                next.push(position);
+            }
+        }
+        next
     }
 
     /// Where a pod stands in an eviction. `is_revert`: the config is the ledger's again.
@@ -104,19 +109,19 @@ impl Budget {
         pod: &Pod,
         run: &Run,
         is_revert: bool,
-        patience: SignedDuration,
+        ready_timeout: SignedDuration,
         now: Timestamp,
     ) -> Standing {
         if pod.created() < run.fresh_from() {
             let has_config = is_revert && !run.was_under_way_at(pod.created());
-            return if has_config { Standing::Aside } else { Standing::Stale };
+            return if has_config { Standing::Skipped } else { Standing::Stale };
         }
-        match pod.is_ready() {
-            true if now.duration_since(pod.readiness_changed()) >= self.min_ready => {
-                Standing::Proven
-            }
-            false if now.duration_since(pod.created()) > patience => Standing::Broken,
-            _ => Standing::Settling,
+        if pod.is_ready() && now.duration_since(pod.readiness_changed()) >= self.min_ready {
+            Standing::Proven
+        } else if !pod.is_ready() && now.duration_since(pod.created()) > ready_timeout {
+            Standing::Broken
+        } else {
+            Standing::Settling
         }
     }
 }

@@ -5,11 +5,13 @@ pub mod files;
 pub mod helper;
 mod plan;
 pub mod record;
+pub mod signal;
 
 use std::time::Duration;
 
 pub use self::plan::{Plan, Targets, WhyRoll, plan};
 
+/// A way to deliver a change without a rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Reload,

@@ -10,17 +10,18 @@ use crate::model::{
     ledger::Change,
     pod::{container, containers, named},
     references::{Access, Reference, references},
-    reload_action::{Action, Actions, Endpoint, Port},
+    reload_action::{Endpoint, Port, ReloadAction, ReloadActions},
 };
 
 /// By container, the volumes through which a change reaches it.
 pub type Targets = BTreeMap<Name, BTreeSet<Name>>;
 
+/// The containers that a change reaches as files, and how to reload each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     pub targets: Targets,
     /// One for each target.
-    pub actions: BTreeMap<Name, Action>,
+    pub actions: BTreeMap<Name, ReloadAction>,
 }
 
 /// Why only new pods can take a change.
@@ -59,7 +60,7 @@ pub fn plan(pod: &Value, changes: &[Change]) -> Result<Plan, WhyRoll> {
 impl Plan {
     /// Like [`plan`], with more targets: those that an unfinished run has already reloaded.
     pub fn covering(pod: &Value, changes: &[Change], mut more: Targets) -> Result<Self, WhyRoll> {
-        let all = Actions::parse(pod["metadata"]["annotations"].pairs());
+        let all = ReloadActions::parse(pod["metadata"]["annotations"].pairs());
         let (all, spec) = (all.map_err(WhyRoll::BadAction)?, &pod["spec"]);
         more.retain(|name, _| container(spec, name).is_some());
         let mut targets = more;
@@ -79,7 +80,7 @@ impl Plan {
     }
 
     pub fn restarts(&self) -> bool {
-        self.actions.values().any(Action::restarts)
+        self.actions.values().any(ReloadAction::restarts)
     }
 }
 
@@ -131,18 +132,18 @@ fn mounted(spec: &Value) -> Vec<(Name, Reference)> {
 }
 
 /// The action with its port as a number, unless it would reach beyond the pod.
-fn fitted(action: &Action, spec: &Value, name: &str) -> Result<Action, WhyRoll> {
+fn fitted(action: &ReloadAction, spec: &Value, name: &str) -> Result<ReloadAction, WhyRoll> {
     let shared = ["hostPID", "shareProcessNamespace"].into_iter().find(|f| spec[*f].is_true());
     match (action, shared) {
-        (Action::Signal(_), Some(field)) => Err(WhyRoll::SharedProcesses(field)),
-        (Action::Http(_), _) if spec["hostNetwork"].is_true() => Err(WhyRoll::HostNetwork),
-        (Action::Http(endpoint @ Endpoint { port: Port::Named(port), .. }), _) => {
+        (ReloadAction::Signal(_), Some(field)) => Err(WhyRoll::SharedProcesses(field)),
+        (ReloadAction::Http(_), _) if spec["hostNetwork"].is_true() => Err(WhyRoll::HostNetwork),
+        (ReloadAction::Http(endpoint @ Endpoint { port: Port::Named(port), .. }), _) => {
             let own_first = container(spec, name).into_iter().chain(containers(spec));
             let number = own_first
                 .filter_map(|container| named(&container["ports"], port)?["containerPort"].as_u64())
                 .find_map(|number| number.try_into().ok())
                 .ok_or_else(|| WhyRoll::NoSuchPort(port.clone()))?;
-            Ok(Action::Http(Endpoint { port: Port::Number(number), ..endpoint.clone() }))
+            Ok(ReloadAction::Http(Endpoint { port: Port::Number(number), ..endpoint.clone() }))
         }
         _ => Ok(action.clone()),
     }

@@ -25,6 +25,7 @@ const RESTART_SLACK: SignedDuration = SignedDuration::from_secs(30);
 /// Between the replica that wrote a record and the one that reads it.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
+/// How far one pod is in a reload, as stored in its annotation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
@@ -32,8 +33,8 @@ pub struct Record {
     /// When the kubelet was first asked to refresh the volumes.
     pub asked: Timestamp,
     /// When its turn came, if the files could not be confirmed at once.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub looked: Option<Timestamp>,
+    #[serde(rename = "looked", skip_serializing_if = "Option::is_none")]
+    pub first_checked: Option<Timestamp>,
     /// When this was last written.
     pub at: Timestamp,
     /// Every container that this run has acted on, also for a config that it has since left.
@@ -43,7 +44,7 @@ pub struct Record {
     pub acting: Option<Acting>,
 }
 
-/// Written before the first attempt, so that no attempt goes uncounted.
+/// The attempts at a pod's actions. It is written before the first, so that no attempt goes uncounted.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Acting {
@@ -67,7 +68,7 @@ impl Record {
     /// The pod's progress towards the run's present config. One dated in the future would never be due.
     pub fn of(pod: &Pod, run: &Run, now: Timestamp) -> Option<Self> {
         let is_past = |record: &Self| {
-            let latest = record.at.max(record.asked).max(record.looked.unwrap_or_default());
+            let latest = record.at.max(record.asked).max(record.first_checked.unwrap_or_default());
             latest.duration_since(now) <= CLOCK_SKEW
         };
         Self::any_of(pod, run).filter(|record| record.run == *run && is_past(record))
@@ -79,7 +80,7 @@ impl Record {
 
     pub fn new(pod: &Pod, run: &Run, now: Timestamp) -> Self {
         let touched = Self::touched_in(pod, run);
-        Self { run: *run, asked: now, looked: None, at: now, touched, acting: None }
+        Self { run: *run, asked: now, first_checked: None, at: now, touched, acting: None }
     }
 
     /// Counts an attempt that is about to be made.
@@ -112,12 +113,12 @@ impl Record {
         SignedDuration::from_secs((1 << failed) / 2) - now.duration_since(self.at)
     }
 
-    /// `patience` is how long a restarted container may take to become ready.
+    /// `ready_timeout` is how long a restarted container may take to become ready.
     pub fn standing(
         &self,
         pod: &Pod,
         plan: &Plan,
-        patience: SignedDuration,
+        ready_timeout: SignedDuration,
         now: Timestamp,
     ) -> Standing {
         let Some(acting) = &self.acting else { return Standing::Stale };
@@ -125,13 +126,13 @@ impl Record {
             return Standing::Acting;
         }
         if !acting.was_ready {
-            return Standing::Aside;
+            return Standing::Skipped;
         }
         let elapsed = now.duration_since(self.at);
         for (name, action) in &plan.actions {
             match acting.restarted(pod, name) {
                 0 if action.restarts() && elapsed > pod.grace_period() + RESTART_SLACK => {
-                    return Standing::Deaf;
+                    return Standing::NotStopped;
                 }
                 0 if action.restarts() => return Standing::Settling,
                 // A container with no probe is ready for a moment between crashes.
@@ -141,11 +142,12 @@ impl Record {
         }
         if !pod.is_ready() {
             let unready_for = elapsed.min(now.duration_since(pod.readiness_changed()));
-            let allowed = if plan.restarts() { patience } else { UNREADY_GRACE };
+            let allowed = if plan.restarts() { ready_timeout } else { UNREADY_GRACE };
             return if unready_for > allowed { Standing::Broken } else { Standing::Settling };
         }
         let probes = plan.targets.keys().map(|name| pod.probe_window(name));
-        let trial = probes.max().filter(|_| acting.is_first).unwrap_or_default();
+        let trial =
+            if acting.is_first { probes.max().unwrap_or_default() } else { SignedDuration::ZERO };
         if elapsed < SETTLE + trial { Standing::Settling } else { Standing::Proven }
     }
 }

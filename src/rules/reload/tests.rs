@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use super::{
-    batch::{Budget, Member, Standing},
+    batch::{Availability, BatchPod, Standing},
     files::{Sums, Volume, parse_listing},
     helper::Helper,
     record::Record,
@@ -17,7 +17,7 @@ use crate::model::{
     fixtures::{at, id},
     ledger::Change,
     pod::Pod,
-    reload_action::{Action, Actions},
+    reload_action::{ReloadAction, ReloadActions},
     status::Run,
 };
 
@@ -65,10 +65,10 @@ fn actions_are_read_as_people_type_them() {
         ("HTTP post :9090/-/reload", "http POST :9090/-/reload"),
         ("http :Web", "http POST :web/"),
     ] {
-        assert_eq!(typed.parse::<Action>().unwrap(), meant.parse().unwrap(), "{typed}");
+        assert_eq!(typed.parse::<ReloadAction>().unwrap(), meant.parse().unwrap(), "{typed}");
     }
     let words = ["sh", "-c", "a && b $X"].map(String::from);
-    assert_eq!("exec sh -c 'a && b $X'".parse(), Ok(Action::Exec(words.into())));
+    assert_eq!("exec sh -c 'a && b $X'".parse(), Ok(ReloadAction::Exec(words.into())));
 }
 
 #[test]
@@ -89,7 +89,8 @@ fn a_bad_action_is_named_with_its_fix() {
         ("http POST :80/é", "percent-encode"),
         (&"exec a".repeat(1000), "longer than"),
     ] {
-        let error = Actions::parse([("restamp.dev/reload.app", action)].into_iter()).unwrap_err();
+        let error =
+            ReloadActions::parse([("restamp.dev/reload.app", action)].into_iter()).unwrap_err();
         assert!(error.starts_with("restamp.dev/reload.app: ") && error.contains(fix), "{error}");
     }
 }
@@ -97,7 +98,7 @@ fn a_bad_action_is_named_with_its_fix() {
 #[test]
 fn an_action_is_shown_without_its_arguments_or_query() {
     for action in ["exec redis-cli -a hunter2", "http :80/reload?token=hunter2"] {
-        assert!(!action.parse::<Action>().unwrap().to_string().contains("hunter2"));
+        assert!(!action.parse::<ReloadAction>().unwrap().to_string().contains("hunter2"));
     }
 }
 
@@ -221,7 +222,7 @@ fn only_a_pod_that_was_ready_and_stays_unready_is_broken() {
     let pod = pod("signal HUP");
     assert_eq!(standing(&pod, true, status("False", 0), 5), Standing::Settling);
     assert_eq!(standing(&pod, true, status("False", 0), 11), Standing::Broken);
-    assert_eq!(standing(&patched(pod, status("False", 0)), true, json!({}), 99), Standing::Aside);
+    assert_eq!(standing(&patched(pod, status("False", 0)), true, json!({}), 99), Standing::Skipped);
 }
 
 #[test]
@@ -229,7 +230,7 @@ fn a_terminated_container_has_to_come_back() {
     let pod = pod("signal TERM");
     for (ready, restarts, second, expected) in [
         ("True", 0, 50, Standing::Settling),
-        ("True", 0, 61, Standing::Deaf),
+        ("True", 0, 61, Standing::NotStopped),
         ("False", 1, 61, Standing::Settling),
         ("True", 1, 61, Standing::Proven),
         ("False", 3, 61, Standing::Broken),
@@ -270,7 +271,7 @@ fn max_unavailable_is_read_and_rounded_as_each_kind_does() {
         (json!({"spec": {"replicas": 9, "strategy": rolling(json!(0))}}), 1),
         (json!({"spec": {"replicas": 9, "updateStrategy": {"type": "OnDelete"}}}), 1),
     ] {
-        assert_eq!(Budget::of(&workload).max_unavailable, expected, "{workload}");
+        assert_eq!(Availability::of(&workload).max_unavailable, expected, "{workload}");
     }
 }
 
@@ -279,9 +280,9 @@ fn an_eviction_that_is_undone_replaces_only_the_pods_that_it_made() {
     let undo = Run::continued(Some(run()), Digest::of(["a"]), at(60));
     let standings = [-1, 30, 60, 61].map(|second| {
         let pod = Pod(patched(pod(""), json!({"metadata": {"creationTimestamp": at(second)}})));
-        Budget::of(&json!({})).evicting(&pod, &undo, true, PATIENCE, at(90))
+        Availability::of(&json!({})).evicting(&pod, &undo, true, PATIENCE, at(90))
     });
-    assert_eq!(standings, [Standing::Aside, Standing::Stale, Standing::Stale, Standing::Proven]);
+    assert_eq!(standings, [Standing::Skipped, Standing::Stale, Standing::Stale, Standing::Proven]);
 }
 
 #[test]
@@ -317,30 +318,34 @@ proptest! {
         max_unavailable in 1_usize..8,
         luck in proptest::collection::vec(0_usize..30, 30),
     ) {
-        let budget = Budget { desired: pods, max_unavailable, min_ready: SignedDuration::ZERO };
-        let mut members = vec![Member { standing: Standing::Stale, ready: true }; pods];
+        let availability = Availability { desired: pods, max_unavailable, min_ready: SignedDuration::ZERO };
+        let mut members = vec![BatchPod { standing: Standing::Stale, ready: true }; pods];
         for (turn, luck) in luck.iter().take(pods).enumerate() {
-            for position in budget.next(&members, true) {
-                members[position] = Member { standing: Standing::Settling, ready: false };
+            for position in availability.next(&members, true) {
+                members[position] = BatchPod { standing: Standing::Settling, ready: false };
             }
             let down: Vec<usize> = (0..pods).filter(|&position| !members[position].ready).collect();
             let most = if turn == 0 { 1 } else { max_unavailable };
             prop_assert!((1..=most).contains(&down.len()));
-            members[down[luck % down.len()]] = Member { standing: Standing::Proven, ready: true };
+            members[down[luck % down.len()]] = BatchPod { standing: Standing::Proven, ready: true };
         }
         prop_assert!(members.iter().all(|member| member.standing == Standing::Proven));
     }
 
     #[test]
     fn no_text_makes_the_parser_panic(text in "(signal |exec |http |http GET :)?\\PC{0,20}") {
-        let _ = text.parse::<Action>().map(|action| action.to_string());
+        let _ = text.parse::<ReloadAction>().map(|action| action.to_string());
     }
 }
 
 #[test]
 fn a_pod_that_is_down_for_another_reason_holds_up_restarts_but_not_reloads() {
-    let budget = Budget { desired: 2, max_unavailable: 1, min_ready: SignedDuration::ZERO };
-    let members = [(Standing::Aside, false), (Standing::Stale, true)]
-        .map(|(standing, ready)| Member { standing, ready });
-    assert_eq!((budget.next(&members, true), budget.next(&members, false)), (vec![], vec![1]));
+    let availability =
+        Availability { desired: 2, max_unavailable: 1, min_ready: SignedDuration::ZERO };
+    let members = [(Standing::Skipped, false), (Standing::Stale, true)]
+        .map(|(standing, ready)| BatchPod { standing, ready });
+    assert_eq!(
+        (availability.next(&members, true), availability.next(&members, false)),
+        (vec![], vec![1])
+    );
 }

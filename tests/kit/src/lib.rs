@@ -45,6 +45,7 @@ mod restamp;
 mod runtime;
 mod server;
 mod tools;
+mod volume;
 mod wait;
 
 pub use api::{Api, Response, Watch, collection_of, path, path_of};
@@ -62,6 +63,7 @@ pub use restamp::{Balancer, Metrics, Pair, Replica, Restamp, RestampBuilder};
 pub use runtime::{block_on, runtime};
 pub use serde_json::{Value, json};
 pub use tools::{repository, tool};
+pub use volume::publish;
 pub use wait::{PATIENCE, try_wait_within, wait_for, wait_for_eq, wait_until, wait_within};
 
 /// On the pod template. Spelt out again here, so that renaming it in the product fails tests.
