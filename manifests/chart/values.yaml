@@ -24,8 +24,13 @@ pacing: {}
   # maxWait: 2m
   # maxRollouts: 10
   # canaries: 2
-  # canarySoak: 5s
+  # canarySoak: 30s
   # rolloutTimeout: 10m
+  # The group of every namespace that names none in restamp.dev/group.
+  # group: none
+
+# How often everything is listed again, in case a watch lost a change; 0s for never.
+# resyncPeriod: 1h
 
 notifications:
   # The URL is a credential, so it comes from a Secret in restamp's namespace.

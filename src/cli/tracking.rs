@@ -108,7 +108,9 @@ impl TrackingView {
             policy.includes(name) && !yields
         };
         let mut relevant = self.brakes.iter().filter(|(policy, _)| acts(policy));
-        relevant.find_map(|(_, brakes)| brakes.pause(id)).map(|pause| pause.description)
+        relevant
+            .find_map(|(_, brakes)| brakes.pause(id, jiff::Timestamp::now()))
+            .map(|pause| pause.description)
     }
 
     pub fn put(&mut self, namespace: &Value) {

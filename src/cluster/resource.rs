@@ -18,6 +18,7 @@ impl Resource {
     pub const BUDGETS: Self = Self::known("policy/v1", "poddisruptionbudgets");
     pub const EVENTS: Self = Self::known("v1", "events");
     pub const LEASES: Self = Self::known("coordination.k8s.io/v1", "leases");
+    pub const CONFIG_CHANGES: Self = Self::known("restamp.dev/v1alpha1", "configchanges");
     pub const WEBHOOKS: Self =
         Self::known("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations");
     pub const SELF_REVIEWS: Self = Self::known("authentication.k8s.io/v1", "selfsubjectreviews");

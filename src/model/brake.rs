@@ -57,6 +57,8 @@ pub struct Pause {
     pub description: String,
     /// The command that lifts it.
     pub cure: String,
+    /// When it ends by itself.
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -73,7 +75,7 @@ impl Brakes {
     }
 
     /// The widest pause that covers this workload.
-    pub fn pause(&self, id: &WorkloadId) -> Option<Pause> {
+    pub fn pause(&self, id: &WorkloadId, _now: Timestamp) -> Option<Pause> {
         let scopes = [Entry::Cluster, Entry::Namespace(&id.namespace), Entry::Workload(id)];
         scopes.into_iter().find_map(|entry| {
             let reason = self.get(entry)?;
@@ -87,11 +89,11 @@ impl Brakes {
                 Err(_) if !reason.is_empty() => format!("{scope} is paused ({reason})"),
                 _ => format!("{scope} is paused"),
             };
-            Some(Pause { description, cure: format!("restamp resume {arguments}") })
+            Some(Pause { description, cure: format!("restamp resume {arguments}"), until: None })
         })
     }
 
-    pub fn releases_change(&self, change: Tag, now: Timestamp) -> bool {
+    pub fn releases_change(&self, _namespace: &str, change: Tag, now: Timestamp) -> bool {
         self.time(Entry::ReleaseChange(change))
             .is_some_and(|asked| now.duration_since(asked) < RELEASE_LIFETIME)
     }
@@ -134,8 +136,9 @@ mod tests {
             ("namespace.other", "true", None),
             ("workload.shop.statefulset.web", "true", None),
         ] {
-            let pause = Brakes::parse([(key, value)].into_iter()).pause(&id);
-            let told = pause.map(|Pause { description, cure }| format!("{description}: {cure}"));
+            let pause = Brakes::parse([(key, value)].into_iter()).pause(&id, Timestamp::UNIX_EPOCH);
+            let told =
+                pause.map(|Pause { description, cure, .. }| format!("{description}: {cure}"));
             assert_eq!(told.as_deref(), expected, "{key}");
         }
     }

@@ -10,6 +10,7 @@ pub enum Reason {
     ReloadFailed,
     PodStuck,
     Halted,
+    HaltEnded,
     CertificateExpiring,
     SourceMissing,
     BadSetting,
@@ -22,7 +23,7 @@ pub enum Reason {
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::RolledOut | Self::Reloaded | Self::ConfigChanged)
+        !matches!(self, Self::RolledOut | Self::Reloaded | Self::ConfigChanged | Self::HaltEnded)
     }
 }
 

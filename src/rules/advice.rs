@@ -49,7 +49,7 @@ pub fn on_labels(object: &Value) -> impl Iterator<Item = String> {
 fn on_namespace(object: &Value) -> Vec<String> {
     let metadata = &object["metadata"];
     let layer = Namespace::reduce(object).settings.unwrap_or_default();
-    let problems = Settings::resolve(&[&layer], &Defaults::default()).problems;
+    let problems = Settings::resolve(&[&layer], &Defaults::default(), Default::default()).problems;
     let label = match metadata["labels"][ENABLED].as_str() {
         Some(label) => namespace::mode(label).err(),
         None => metadata["annotations"][ENABLED]

@@ -20,6 +20,8 @@ pub struct Gates<'a> {
     pub settings: &'a Settings,
     /// The pause that covers it, in words.
     pub pause: Option<String>,
+    /// When that pause ends by itself.
+    pub paused_until: Option<Timestamp>,
     /// When restamp last acted on it.
     pub last_action: Option<Timestamp>,
     pub changes: &'a [Change],
@@ -80,7 +82,10 @@ impl Gates<'_> {
             return Some(Obstacle::new(WaitReason::BadSetting, why));
         }
         if let Some(pause) = &self.pause {
-            return Some(Obstacle::new(WaitReason::Paused, pause));
+            return Some(Obstacle {
+                until: self.paused_until,
+                ..Obstacle::new(WaitReason::Paused, pause)
+            });
         }
         let held_until = self.settings.held_until;
         (self.now < held_until).then(|| Obstacle {

@@ -10,12 +10,15 @@ use clap::{ArgAction, ValueEnum};
 use http::Uri;
 use jiff::SignedDuration;
 
-use super::parse::{WebhookUrl, address, at_least, dns_label, namespaces, webhook_url};
+use super::parse::{WebhookUrl, address, at_least, namespaces, webhook_url};
 use crate::{
     cluster::connection::Connection,
     model::{
         Name,
-        settings::{Defaults, values},
+        settings::{
+            Defaults,
+            values::{self, dns_label},
+        },
         tracking::{Installations, Limits, Policy},
     },
     ops::{logs, notify},
@@ -103,9 +106,12 @@ pub struct Pacing {
         value_parser = values::duration)]
     pub rollout_timeout: SignedDuration,
     /// How long a canary must stay healthy before the others follow
-    #[arg(long, env = "RESTAMP_CANARY_SOAK", default_value = "5s", value_name = "DURATION",
+    #[arg(long, env = "RESTAMP_CANARY_SOAK", default_value = "30s", value_name = "DURATION",
         value_parser = values::duration)]
     canary_soak: SignedDuration,
+    /// The group of namespaces that name none; a group shares canaries, waves and halts for equal values
+    #[arg(long, env = "RESTAMP_GROUP", value_name = "NAME", value_parser = dns_label)]
+    group: Option<Name>,
     /// Post rollouts, failures and halts to this URL; it is never logged
     #[arg(long, env = "RESTAMP_NOTIFY_URL", value_name = "URL", hide_env_values = true)]
     notify_url: Option<String>,
@@ -207,7 +213,11 @@ impl Args {
         namespaces.dedup();
         let max_wait = self.max_wait.unwrap_or(Defaults::default().max_wait.max(self.quiet_period));
         Policy {
-            defaults: Defaults { quiet_period: self.quiet_period, max_wait },
+            defaults: Defaults {
+                quiet_period: self.quiet_period,
+                max_wait,
+                group: self.pacing.group.clone().filter(|name| name != "none"),
+            },
             pacing: Limits {
                 max_rollouts: self.pacing.max_rollouts,
                 canaries: self.pacing.canaries,

@@ -7,7 +7,7 @@ use std::{
 
 use http::Uri;
 
-use crate::model::{Name, settings::values, text::quoted};
+use crate::model::{Name, settings::values};
 
 #[derive(Clone)]
 pub struct WebhookUrl {
@@ -46,17 +46,8 @@ pub fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
     })
 }
 
-pub fn dns_label(text: &str) -> Result<Name, String> {
-    let name = values::trimmed(text).to_ascii_lowercase();
-    let is_label = (1..=63).contains(&name.len())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    is_label
-        .then(|| name.into())
-        .ok_or_else(|| format!("{} must be 1 to 63 letters, digits or dashes", quoted(text)))
-}
-
 pub fn namespaces(text: &str) -> Result<Box<[Name]>, String> {
-    let (names, problems) = values::list(text, dns_label);
+    let (names, problems) = values::list(text, values::dns_label);
     problems.into_iter().next().map_or(Ok(names), Err)
 }
 

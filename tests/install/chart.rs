@@ -75,8 +75,9 @@ pub fn many_options() -> Value {
         "kinds": [worker_kind()],
         "pacing": {
             "quietPeriod": "200ms", "maxWait": "1m30s", "rolloutTimeout": "5m", "canarySoak": "1s",
-            "maxRollouts": 0, "canaries": 0,
+            "maxRollouts": 0, "canaries": 0, "group": "fleet",
         },
+        "resyncPeriod": "30m",
         "notifications": {"secretName": "chat", "format": "slack"},
         "reload": {"namespaces": ["default"]},
         "log": {"level": "debug", "format": "json"},

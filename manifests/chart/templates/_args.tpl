@@ -17,6 +17,9 @@ serve
 {{- range $key, $value := .Values.pacing }}
 --{{ kebabcase $key }}={{ $value }}
 {{- end }}
+{{- if hasKey .Values "resyncPeriod" }}
+--resync-period={{ .Values.resyncPeriod }}
+{{- end }}
 {{- range $key, $value := .Values.log }}
 --log-{{ $key }}={{ $value }}
 {{- end }}

@@ -66,7 +66,7 @@ impl Scheduler {
         let mut turns = Vec::new();
         let mut is_first = true;
         for ((id, member), verdict) in
-            schedule(members, limits, |id| brakes.releases_change(id, now))
+            schedule(members, limits, |namespace, id| brakes.releases_change(namespace, id, now))
         {
             let Some(candidate) = &member.candidate else { continue };
             let start = match verdict {

@@ -34,6 +34,9 @@ pub enum Setting {
     MinInterval,
     Window,
     Hold,
+    CanarySoak,
+    Wave,
+    Group,
     OnChange,
     Reload,
 }
@@ -57,6 +60,9 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("min-interval", Setting::MinInterval, LAYERS),
     ("window", Setting::Window, LAYERS),
     ("hold", Setting::Hold, LAYERS),
+    ("canary-soak", Setting::CanarySoak, LAYERS),
+    ("wave", Setting::Wave, LAYERS),
+    ("group", Setting::Group, &[Place::Namespace]),
     ("on-change", Setting::OnChange, LAYERS),
     ("reload", Setting::Reload, &[Place::Template]),
 ];

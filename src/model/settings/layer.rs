@@ -7,7 +7,7 @@ use super::{
     keys::{Setting, identify},
     values,
 };
-use crate::model::{pattern::Pattern, source_id::SourceId};
+use crate::model::{Name, pattern::Pattern, source_id::SourceId};
 
 /// More than this on one object would only bury the first.
 pub const MAX_PROBLEMS: usize = 8;
@@ -24,6 +24,10 @@ pub struct Layer {
     pub window: Option<Result<Window, Problem>>,
     /// Until when; the end of time for `true`, and its beginning for `false`.
     pub hold: Option<Result<Timestamp, Problem>>,
+    pub canary_soak: Option<Result<SignedDuration, Problem>>,
+    pub wave: Option<Result<i32, Problem>>,
+    /// `Ok(None)` takes a namespace out of the flag's group.
+    pub group: Option<Result<Option<Name>, Problem>>,
     pub on_change: Option<Result<OnChange, Problem>>,
     /// Those that cost no setting its value.
     pub problems: Vec<Problem>,
@@ -78,6 +82,9 @@ impl Layer {
             Setting::MinInterval => self.min_interval = duration(),
             Setting::Window => self.window = Some(Window::parse(value).map_err(holding)),
             Setting::Hold => self.hold = Some(values::hold(value).map_err(holding)),
+            Setting::CanarySoak => self.canary_soak = duration(),
+            Setting::Wave => self.wave = Some(values::integer(value).map_err(holding)),
+            Setting::Group => self.group = Some(values::optional_name(value).map_err(holding)),
             Setting::OnChange => self.on_change = Some(OnChange::parse(value).map_err(holding)),
             // These are read from the source, and from the pod.
             Setting::IgnoreKeys | Setting::Reload => return,

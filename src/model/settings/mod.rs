@@ -12,7 +12,7 @@ pub use self::{
     layer::{Layer, MAX_PROBLEMS},
     window::Window,
 };
-use super::{pattern::Pattern, text::quoted};
+use super::{Name, pattern::Pattern, text::quoted};
 
 /// Something wrong with an annotation, with its fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,11 +54,16 @@ impl OnChange {
 pub struct Defaults {
     pub quiet_period: SignedDuration,
     pub max_wait: SignedDuration,
+    pub group: Option<Name>,
 }
 
 impl Default for Defaults {
     fn default() -> Self {
-        Self { quiet_period: SignedDuration::from_secs(10), max_wait: SignedDuration::from_mins(2) }
+        Self {
+            quiet_period: SignedDuration::from_secs(10),
+            max_wait: SignedDuration::from_mins(2),
+            group: None,
+        }
     }
 }
 
@@ -75,19 +80,28 @@ pub struct Settings {
     pub window: Window,
     /// The latest of all holds, which may have passed.
     pub held_until: Timestamp,
+    /// How long it must stay healthy on a change to count as proof of it.
+    pub canary_soak: SignedDuration,
+    /// For one change, a wave starts when the lower ones have succeeded.
+    pub wave: i32,
+    /// The namespaces of a group share canaries, waves and halts for an equal value.
+    pub group: Option<Name>,
     pub on_change: OnChange,
     pub problems: Vec<Problem>,
 }
 
 impl Settings {
-    /// `layers` come most specific first, and the first to give a setting wins.
-    pub fn resolve(layers: &[&Layer], defaults: &Defaults) -> Self {
+    /// `layers` come most specific first, and the first to give a setting wins. `soak` is the flag's.
+    pub fn resolve(layers: &[&Layer], defaults: &Defaults, soak: SignedDuration) -> Self {
         let mut resolver = Resolver { layers, problems: Vec::new() };
         let enabled = resolver.first(|layer| &layer.enabled);
         let quiet_period = resolver.first(|layer| &layer.quiet_period);
         let max_wait = resolver.first(|layer| &layer.max_wait);
         let min_interval = resolver.first(|layer| &layer.min_interval).unwrap_or_default().1;
         let window = resolver.first(|layer| &layer.window).unwrap_or_default().1;
+        let canary_soak = resolver.first(|layer| &layer.canary_soak);
+        let wave = resolver.first(|layer| &layer.wave).unwrap_or_default().1;
+        let group = resolver.first(|layer| &layer.group);
         let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
 
         let level = |found: Option<(usize, _)>| found.map_or(layers.len(), |(level, _)| level);
@@ -122,6 +136,9 @@ impl Settings {
             min_interval,
             window,
             held_until,
+            canary_soak: canary_soak.map_or(soak, |(_, value)| value),
+            wave,
+            group: group.map_or_else(|| defaults.group.clone(), |(_, value)| value),
             on_change,
             problems,
         }

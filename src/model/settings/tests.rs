@@ -6,7 +6,8 @@ fn resolve(layers: &[&[(&str, &str)]]) -> Settings {
     let layers: Vec<_> = layers.iter().zip(places).filter_map(parse).collect();
     Settings::resolve(
         &layers.iter().map(|layer| &**layer).collect::<Vec<_>>(),
-        &Defaults::default(),
+        &Defaults { group: Some("fleet".into()), ..Defaults::default() },
+        SignedDuration::from_secs(30),
     )
 }
 
@@ -74,4 +75,32 @@ fn a_hold_anywhere_holds() {
     let hold = "restamp.dev/hold";
     assert_eq!(resolve(&[&[(hold, "false")], &[], &[(hold, "true")]]).held_until, Timestamp::MAX);
     assert!(resolve(&[&[(hold, "false")], &[], &[(hold, "soon")]]).problems[0].holds);
+}
+
+#[test]
+fn the_soak_and_the_wave_come_from_the_nearest_place() {
+    let (soak, wave) = ("restamp.dev/canary-soak", "restamp.dev/wave");
+    let settings = resolve(&[&[(wave, " -1\r\n")], &[], &[(soak, "2M"), (wave, "+3")]]);
+    assert_eq!((settings.canary_soak.as_secs(), settings.wave), (120, -1));
+    let settings = resolve(&[]);
+    assert_eq!((settings.canary_soak.as_secs(), settings.wave), (30, 0));
+}
+
+#[test]
+fn only_a_namespace_chooses_its_group() {
+    let key = "restamp.dev/group";
+    assert_eq!(resolve(&[&[], &[], &[(key, " Prod ")]]).group.as_deref(), Some("prod"));
+    assert_eq!(resolve(&[&[], &[], &[(key, "None")]]).group, None);
+    let settings = resolve(&[&[(key, "prod")], &[(key, "prod")]]);
+    assert_eq!(settings.group.as_deref(), Some("fleet"));
+    assert!(settings.problems[0].message.ends_with("put it on the namespace"));
+}
+
+#[test]
+fn a_bad_soak_wave_or_group_holds() {
+    for (name, value) in [("canary-soak", "60"), ("wave", "1.5"), ("wave", ""), ("group", "a b")] {
+        let key = format!("restamp.dev/{name}");
+        let problems = resolve(&[&[], &[], &[(&key, value)]]).problems;
+        assert!(problems[0].holds && problems[0].message.starts_with(&key), "{problems:?}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp, civil::DateTime};
 
-use crate::model::text::quoted;
+use crate::model::{Name, text::quoted};
 
 /// The most items in one list.
 pub const MAX_ITEMS: usize = 256;
@@ -40,6 +40,30 @@ pub fn duration(text: &str) -> Result<SignedDuration, String> {
         .ok_or_else(|| {
             format!("{} is not a duration from 0s to 366d, such as 30s or 1h30m", quoted(text))
         })
+}
+
+pub fn integer(text: &str) -> Result<i32, String> {
+    let number = trimmed(text).parse();
+    number.map_err(|_| format!("{} is not a whole number, such as 0, 2 or -1", quoted(text)))
+}
+
+/// A name in the form of a namespace's.
+pub fn dns_label(text: &str) -> Result<Name, String> {
+    let name = trimmed(text).to_ascii_lowercase();
+    let is_label = (1..=63).contains(&name.len())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    if !is_label {
+        return Err(format!("{} must be 1 to 63 letters, digits or dashes", quoted(text)));
+    }
+    Ok(name.into())
+}
+
+/// A name, or `None` for an empty value or `none`.
+pub fn optional_name(text: &str) -> Result<Option<Name>, String> {
+    if matches!(trimmed(text).to_ascii_lowercase().as_str(), "" | "none") {
+        return Ok(None);
+    }
+    dns_label(text).map(Some)
 }
 
 /// The time until which to hold: the end of time for `true`, and its beginning for `false`.

@@ -11,7 +11,7 @@ pub struct Limits {
     pub canaries: usize,
     /// When a rollout that neither finishes nor fails gives up its slot.
     pub timeout: SignedDuration,
-    /// How long a canary must stay healthy. Without a readiness probe, a pod is ready until it crashes.
+    /// The default of `Settings::canary_soak`. Without a readiness probe, a pod is ready until it crashes.
     pub soak: SignedDuration,
     /// Somebody wants to hear of failures, even if nothing waits on them.
     pub reports_outcomes: bool,
@@ -19,7 +19,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let (timeout, soak) = (SignedDuration::from_mins(10), SignedDuration::from_secs(5));
+        let (timeout, soak) = (SignedDuration::from_mins(10), SignedDuration::from_secs(30));
         Self { max_rollouts: 10, canaries: 2, timeout, soak, reports_outcomes: false }
     }
 }

@@ -61,7 +61,7 @@ pub struct Origin<'a> {
 impl Tracking {
     pub fn of(workload: &Workload, namespace: &Namespace, policy: &Policy) -> Self {
         let layers: Vec<&Layer> = layers(workload, namespace).map(|(layer, _)| layer).collect();
-        let mut settings = Settings::resolve(&layers, &policy.defaults);
+        let mut settings = Settings::resolve(&layers, &policy.defaults, policy.pacing.soak);
         let peer = workload.peer.as_deref();
         settings.watch.extend(peer.iter().flat_map(|peer| peer.watch.iter().cloned()));
         settings.ignore.extend(peer.iter().flat_map(|peer| peer.ignore.iter().cloned()));

@@ -18,7 +18,7 @@ use crate::model::{
 pub fn schedule<'a, K>(
     members: impl Iterator<Item = (K, &'a Member)>,
     limits: &Limits,
-    is_released: impl Fn(Tag) -> bool,
+    is_released: impl Fn(&str, Tag) -> bool,
 ) -> Vec<(K, Verdict)> {
     let mut fleet = Fleet { limits: *limits, ..Fleet::default() };
     let mut waiting = Vec::new();
@@ -151,7 +151,7 @@ impl<'a> Fleet<'a> {
     fn judge(
         &mut self,
         waiting: impl Iterator<Item = (&'a Member, &'a Candidate)>,
-        is_released: impl Fn(Tag) -> bool,
+        is_released: impl Fn(&str, Tag) -> bool,
     ) {
         let mut has_untried: HashMap<Change, bool> = HashMap::new();
         for (member, candidate) in waiting.filter(|_| self.limits.canaries > 0) {
@@ -159,7 +159,7 @@ impl<'a> Fleet<'a> {
                 .for_each(|change| *has_untried.entry(change).or_default() |= candidate.proves);
         }
         for (change, has_untried) in
-            has_untried.into_iter().filter(|((_, id), _)| !is_released(*id))
+            has_untried.into_iter().filter(|((namespace, id), _)| !is_released(namespace, *id))
         {
             let evidence = self.evidence(change);
             if evidence.is_halted(self.limits.canaries, has_untried) {

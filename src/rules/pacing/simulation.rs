@@ -81,7 +81,9 @@ fn the_cap_is_never_passed_bad_changes_stop_at_their_canaries_and_nobody_starves
             }
         }
         for (index, verdict) in
-            schedule(fleet.iter().map(|workload| &workload.member).enumerate(), &limits, |_| false)
+            schedule(fleet.iter().map(|workload| &workload.member).enumerate(), &limits, |_, _| {
+                false
+            })
         {
             let (workload, Verdict::Go { canary }) = (&mut fleet[index], verdict) else { continue };
             let Candidate { changes, proves, is_urgent, .. } =

@@ -39,7 +39,7 @@ fn tried(outcome: Outcome) -> Member {
 /// In the order of the members that wait.
 fn verdicts(max_rollouts: usize, canaries: usize, members: &[Member]) -> Vec<Verdict> {
     let limits = Limits { max_rollouts, canaries, ..Limits::default() };
-    let mut verdicts = schedule(members.iter().enumerate(), &limits, |_| false);
+    let mut verdicts = schedule(members.iter().enumerate(), &limits, |_, _| false);
     verdicts.sort_by_key(|(at, _)| *at);
     verdicts.into_iter().map(|(_, verdict)| verdict).collect()
 }
@@ -81,7 +81,7 @@ fn the_outcomes_so_far_decide_whether_a_change_goes_on() {
 fn a_release_or_new_content_ends_a_halt() {
     let halted = [tried(Outcome::Failed), tried(Outcome::Failed), healthy()];
     assert_eq!(
-        schedule(halted.iter().enumerate(), &Limits::default(), |change| change == CHANGE),
+        schedule(halted.iter().enumerate(), &Limits::default(), |_, change| change == CHANGE),
         [(2, GO)]
     );
     let fixed = waiting(|candidate| candidate.changes = vec![Hash([2; 6])]);

@@ -55,11 +55,12 @@ impl Situation<'_> {
 
     pub fn gates(&self, is_repair: bool) -> Gates<'_> {
         let Facts { workload, tracking, brakes, now, .. } = *self.facts;
-        let pause = brakes.pause(&workload.id);
+        let pause = brakes.pause(&workload.id, now);
         let waiting = self.status.waiting.as_ref();
         Gates {
             id: &workload.id,
             settings: &tracking.settings,
+            paused_until: pause.as_ref().and_then(|pause| pause.until),
             pause: pause.map(|pause| format!("{}; run {}", pause.description, pause.cure)),
             last_action: self.status.last.as_ref().map(|last| last.at),
             changes: &self.changes,

@@ -113,7 +113,7 @@ fn settings(workload: &Workload, namespace: &Namespace) -> Vec<Setting> {
     }
 
     // The server's flags cannot be seen from here.
-    let Defaults { quiet_period, max_wait } = Defaults::default();
+    let Defaults { quiet_period, max_wait, .. } = Defaults::default();
     let max_wait =
         max_wait.max(Tracking::of(workload, namespace, &Default::default()).settings.max_wait);
     for (name, value, from) in [

@@ -166,6 +166,7 @@ pub fn next_change(
         id: &workload.id,
         settings,
         pause: view.pause(&workload.id),
+        paused_until: None,
         last_action: Status::parse(workload.records.status.as_deref()).last.map(|last| last.at),
         changes,
         is_released: false,
