@@ -101,10 +101,10 @@ impl History {
         let workloads: Vec<Setup> =
             (0..count).map(|number| setup(random, number, namespaces)).collect();
         let event = |_| {
-            let longest = [1_500, 8_000, 8_000, 25_000, 25_000, 90_000][random.usize(..6)];
+            let longest = [1_500, 5_000, 8_000, 15_000, 25_000, 90_000][random.usize(..6)];
             (random.i64(10..longest), event(random, mix, &workloads))
         };
-        let events = (0..3 + seed % 10).map(event).collect();
+        let events = (0..4 + seed % 12).map(event).collect();
         Self { seed, workloads, events }
     }
 
@@ -145,7 +145,7 @@ impl History {
 fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
     let mut reads = Vec::new();
     for source in [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)] {
-        if random.u8(..4) > 0 {
+        if random.u8(..4) > 0 || (number, source) == (0, SourceName::SharedConfigMap) {
             reads.push(Read { source, key: [None, Some("x")][random.usize(..2)] });
         }
     }
@@ -154,12 +154,13 @@ fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
 }
 
 fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
-    let workload = random.usize(..workloads.len());
+    // Most events are about one workload and one key, since faults need several to meet.
+    let workload = if random.u8(..4) > 0 { 0 } else { random.usize(..workloads.len()) };
     let namespace = workloads[workload].namespace;
     let sources =
         [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(workload)];
-    let source = sources[random.usize(..5) / 2];
-    let key = KEYS[[0, 0, 0, 0, 1, 1, 2][random.usize(..7)]];
+    let source = sources[[0, 0, 0, 0, 0, 1, 1, 2][random.usize(..8)]];
+    let key = KEYS[[0, 0, 0, 0, 0, 0, 1, 2][random.usize(..8)]];
     let set = |value| Event::Set { namespace, source, key, value };
     let choices = match mix {
         Mix::Ordinary => 14,
