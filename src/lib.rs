@@ -1,19 +1,17 @@
 //! restamp rolls a workload exactly once when the config that it reads changes.
 //!
-//! The modules are the boxes of docs/how-it-works.md, and imports point one way:
-//! `cli` → `webhook`, `controller` → `reload` → `cluster` → `ops` → `rules`.
-//!
-//! The product is the binary. This library exists for its tests and is not a stable API.
+//! The product is the binary, and [`cli::main`] is all that this library offers.
+//! docs/how-it-works.md says what each module is for.
 
-pub mod agent;
+mod agent;
 pub mod cli;
-pub mod cluster;
-pub mod controller;
+mod cluster;
+mod controller;
 #[cfg(test)]
 mod fuzz;
-pub mod model;
-pub mod ops;
-pub mod reload;
-pub mod rules;
+mod model;
+mod ops;
+mod reload;
+mod rules;
 mod serve;
-pub mod webhook;
+mod webhook;

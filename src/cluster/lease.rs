@@ -35,6 +35,8 @@ pub struct Term<'a> {
     election: &'a Election,
     lease: Lease,
     deadline: Instant,
+    /// When the Lease was last renewed before this term. `None` for an installation's first.
+    pub last_renewed: Option<Timestamp>,
 }
 
 impl Election {
@@ -82,7 +84,8 @@ impl Election {
             ),
             ..LeaseSpec::default()
         });
-        self.claim(lease).await.map(Some)
+        let last_renewed = spec.renew_time.map(|time| time.0);
+        Ok(Some(Term { last_renewed, ..self.claim(lease).await? }))
     }
 
     /// Writes this process's name into the Lease, if it is still at the version given.
@@ -98,7 +101,7 @@ impl Election {
                 self.api.create(&Resource::LEASES.collection(Some(&self.namespace)), &lease).await?
             }
         };
-        Ok(Term { election: self, lease, deadline })
+        Ok(Term { election: self, lease, deadline, last_renewed: None })
     }
 
     fn blank(&self) -> Lease {

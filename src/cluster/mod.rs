@@ -14,23 +14,3 @@ pub mod reader;
 pub mod resource;
 pub mod retry;
 pub mod watch;
-
-use std::time::Duration;
-
-use backon::{BackoffBuilder, ExponentialBackoff};
-
-/// The delays of [`retry::backoff`], for a loop that does its own waiting.
-#[derive(Debug)]
-pub struct Backoff(ExponentialBackoff);
-
-impl Default for Backoff {
-    fn default() -> Self {
-        Self(retry::backoff().build())
-    }
-}
-
-impl Backoff {
-    pub fn delay(&mut self) -> Duration {
-        self.0.next().unwrap_or(retry::MAX_DELAY)
-    }
-}

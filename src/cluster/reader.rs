@@ -14,7 +14,7 @@ use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 use super::{
     api::{Api, Error, JSON, METADATA_LIST, PROTOBUF_OR_JSON},
     feeds::source_feed,
-    resource::Resource,
+    resource::{Resource, escaped},
     watch::{Metadata, list},
 };
 use crate::model::{
@@ -22,12 +22,16 @@ use crate::model::{
     config::Config,
     csi::{self, Mount},
     digest::{Key, Tag},
+    json::parse_object,
     namespace::Namespace,
     pattern::is_source_name,
+    pod::Pod,
     source::{Source, Sources},
     source_id::{SourceId, SourceKind},
     tracking::Selection,
+    workload::Workload,
 };
+use crate::rules::admission::Survivors;
 
 /// Each holds a body of up to a few MiB.
 const READS_IN_FLIGHT: usize = 24;
@@ -61,6 +65,16 @@ impl Reader {
         let _permit = self.permits.acquire().await;
         let object: Option<Value> = self.api.get(&Resource::NAMESPACES.object(None, name)).await?;
         Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
+    }
+
+    /// The pods that a workload would take over if it were created now.
+    pub async fn survivors(&self, workload: &Workload) -> Result<Survivors, Error> {
+        let _permit = self.permits.acquire().await;
+        let mut survivors = Survivors::default();
+        if workload.selector().next().is_some() {
+            pods_of(&self.api, workload, |pod| survivors.add(workload, &pod)).await?;
+        }
+        Ok(survivors)
     }
 
     /// The config as it was at some moment after `not_before`.
@@ -171,4 +185,19 @@ impl Reader {
         }
         recent.slots.entry((tag, id.clone())).or_default().clone()
     }
+}
+
+/// Hands over the pods that have a workload's labels, one at a time.
+pub async fn pods_of(
+    api: &Api,
+    workload: &Workload,
+    mut take: impl FnMut(Pod) + Send,
+) -> Result<(), Error> {
+    // The selector's labels, since a release may change the others while old pods still run.
+    let labels: Vec<String> =
+        workload.selector().map(|(key, value)| format!("{key}={value}")).collect();
+    let pods = Resource::PODS.collection(Some(&workload.id.namespace));
+    // Version 0 is served from the API server's cache.
+    let path = format!("{pods}?resourceVersion=0&labelSelector={}", escaped(&labels.join(",")));
+    list(api, &path, JSON, |json| take(Pod(parse_object(json).unwrap_or_default()))).await.map(drop)
 }

@@ -5,7 +5,8 @@ use crate::model::{
     workload::{Records, Workload},
 };
 
-/// Records that were not written, under `--observe` or because writing them would have rolled pods.
+/// Records that were not written, under `--observe`, for lack of room, or because writing them
+/// would have rolled pods.
 ///
 /// Going on as if they had been means that a later change is still noticed.
 #[derive(Clone)]

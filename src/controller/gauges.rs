@@ -10,8 +10,7 @@ use crate::{
     ops::metrics::Metrics,
 };
 
-/// Waits that the status annotation does not record.
-const QUIET: &str = "quiet-period";
+/// A wait that the status annotation cannot record.
 const FAILING: &str = "failing";
 
 pub fn publish<'a>(
@@ -20,7 +19,7 @@ pub fn publish<'a>(
     in_flight: usize,
 ) {
     let now = Timestamp::now();
-    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([QUIET, FAILING]);
+    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([FAILING]);
     let mut waits: BTreeMap<&str, (i64, Timestamp)> =
         reasons.map(|reason| (reason, (0, now))).collect();
     let (mut tracked, mut expiring, mut halted) = (0, 0, BTreeSet::new());
@@ -35,7 +34,7 @@ pub fn publish<'a>(
         let (reason, since) = match (memory.waiting, memory.notes.timer) {
             (_, Some(timer)) if memory.failing.is_some() => (FAILING, timer.since()),
             (Some((reason, since, _)), _) => (reason.as_str(), since),
-            (None, Some(timer)) => (QUIET, timer.since()),
+            (None, Some(timer)) => (WaitReason::QuietPeriod.as_str(), timer.since()),
             (None, None) => continue,
         };
         waits

@@ -13,13 +13,16 @@ use crate::{
     model::{
         brake::Brakes,
         config::Config,
+        digest::Digest,
         notice::{Notice, Reason},
+        room::Shortfall,
         status::Status,
         tracking::{Policy, Tracking, Untracked},
         workload::{Records, Workload},
     },
     rules::{
-        pacing::pods,
+        pods,
+        pods::PodCheck,
         quiet::Timer,
         reconcile::{self, Decision, Facts, Notes, Purpose},
         reload::Progress,
@@ -71,6 +74,9 @@ pub struct Job {
     /// Reads that began before this may be older than the workload's ledger.
     pub not_before: Instant,
     pub notes: Notes,
+    pub pod_check: PodCheck,
+    /// The digest of the config that the cache had.
+    pub cached: Option<Digest>,
     pub assumed: Option<Box<Assumed>>,
 }
 
@@ -78,6 +84,8 @@ pub struct Done {
     pub ending: Ending,
     /// When to check its pods again.
     pub poll_in: Option<Duration>,
+    /// The config that the API server had.
+    pub read: Option<Config>,
 }
 
 /// How a job that did not fail ended.
@@ -89,7 +97,9 @@ pub enum Ending {
         assumed: Option<Box<Assumed>>,
     },
     /// The cache was wrong, or the time has not come.
-    Unwritten(Box<Decision>),
+    Unwritten {
+        timer: Option<Timer>,
+    },
     /// The workload has changed or gone, and the index now knows.
     Overtaken,
 }
@@ -104,6 +114,8 @@ pub enum Failure {
     Write(api::Error),
     #[error("cannot write: a webhook or the schema undid restamp's annotations")]
     Undone,
+    #[error("cannot write: {0}")]
+    NoRoom(Shortfall),
 }
 
 impl Failure {
@@ -111,14 +123,18 @@ impl Failure {
         match self {
             Self::Read(_) => "read",
             Self::Pods(_) => "pods",
-            Self::Write(_) | Self::Undone => "write",
+            Self::Write(_) | Self::Undone | Self::NoRoom(_) => "write",
         }
     }
 
     /// Only a refusal is the user's to fix. An outage would fail the Event too.
     pub fn notice(&self) -> Option<Notice> {
-        let is_refusal =
-            matches!(self, Self::Undone | Self::Write(api::Error::Status { code: 400..=428, .. }));
+        let is_refusal = matches!(
+            self,
+            Self::Undone
+                | Self::NoRoom(_)
+                | Self::Write(api::Error::Status { code: 400..=428, .. })
+        );
         is_refusal.then(|| Notice::new(Reason::WriteRefused, format!("{self}; retrying")))
     }
 }
@@ -155,7 +171,7 @@ impl Job {
         let last = Status::parse(self.workload.records.status.as_deref()).last;
         let age = last.map_or(Duration::ZERO, |last| now.duration_since(last.at).unsigned_abs());
         let poll_in = (age / 10).clamp(POD_CHECKS.start, POD_CHECKS.end);
-        Done { ending: Ending::Pods(report), poll_in: Some(poll_in) }
+        Done { ending: Ending::Pods(report), poll_in: Some(poll_in), read: None }
     }
 }
 

@@ -11,15 +11,11 @@ use super::{
     write::path,
 };
 use crate::{
-    cluster::{
-        api::{self, JSON},
-        resource::{Resource, escaped},
-        watch::list,
-    },
-    model::{config::Config, json::parse_object, ledger::Stored, pod::Pod, status::Status},
+    cluster::{api, reader::pods_of},
+    model::{config::Config, ledger::Stored, status::Status},
     reload,
     rules::{
-        pacing::pods,
+        pods,
         reload::{Mode, Progress},
     },
 };
@@ -62,7 +58,11 @@ impl Controller {
             decision = decide(progress.as_ref());
         }
         let Some(write) = decision.write.take() else {
-            return Ok(Done { ending: Ending::Unwritten(Box::new(decision)), poll_in });
+            return Ok(Done {
+                ending: Ending::Unwritten { timer: decision.timer },
+                poll_in,
+                read: config.ok(),
+            });
         };
         let ending = match self.write(&job.workload, &write).await {
             Ok(assumed) => Ending::written(write.purpose, &decision, assumed),
@@ -72,7 +72,7 @@ impl Controller {
             }
             Err(failure) => return Err(failure),
         };
-        Ok(Done { ending, poll_in })
+        Ok(Done { ending, poll_in, read: config.ok() })
     }
 
     /// `None` if the workload is no longer the one that was decided on.
@@ -119,17 +119,19 @@ impl Controller {
 
     /// Without an answer, a rollout is still judged by its workload's own status.
     async fn check_pods(&self, job: &Job) -> Done {
-        let (workload, mut report) = (&job.workload, pods::Report::default());
-        let labels: Vec<String> =
-            workload.pod_labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let pods = Resource::PODS.collection(Some(&workload.id.namespace));
-        // Version 0 is served from the API server's cache.
-        let path = format!("{pods}?resourceVersion=0&labelSelector={}", escaped(&labels.join(",")));
-        let add = |json: &[u8]| report.add(workload, &Pod(parse_object(json).unwrap_or_default()));
-        if let Err(error) = list(&self.api, &path, JSON, add).await {
+        let (workload, check) = (&job.workload, &job.pod_check);
+        let mut report = pods::Report::new(check);
+        let listed =
+            pods_of(&self.api, workload, |pod| report.add(workload, check, &pod, Timestamp::now()));
+        if let Err(error) = listed.await {
             tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
             self.metrics.count_failure("pods");
-            return Done { ending: Ending::Pods(report), poll_in: Some(POD_CHECKS.end) };
+            report.holdings = None;
+            return Done {
+                ending: Ending::Pods(report),
+                poll_in: Some(POD_CHECKS.end),
+                read: None,
+            };
         }
         job.checked(report, Timestamp::now())
     }

@@ -25,12 +25,15 @@ fn now() -> Now {
 }
 
 impl Controller {
-    pub async fn run(&self, stop: &CancellationToken) {
+    /// `last_led` is when an earlier leader was last known to be at work.
+    pub async fn run(&self, last_led: Option<Timestamp>, stop: &CancellationToken) {
         let mut queue = Queue::new(Inputs {
             index: self.index.clone(),
             key: self.key.clone(),
             policy: self.policy.clone(),
             observe: self.observe,
+            began: Timestamp::now(),
+            last_led,
             seed: fastrand::u64(..),
         });
         let mut jobs = FuturesUnordered::new();
@@ -53,6 +56,9 @@ impl Controller {
             while let Some(job) = queue.next_job(now()) {
                 let span = tracing::info_span!("reconcile", workload = %job.workload.id, trigger = ?job.trigger);
                 jobs.push(self.work(job).instrument(span));
+            }
+            for _ in 0..queue.take_disagreements() {
+                self.metrics.count_failure("cache-disagrees");
             }
             for (workload, notice) in queue.take_notices() {
                 self.report(&workload, &notice);

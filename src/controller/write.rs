@@ -11,6 +11,7 @@ use crate::{
     model::{
         names::{LEDGER, STAMP, STATUS},
         notice::{Notice, Reason},
+        room::Shortfall,
         status::Outcome,
         workload::{Records, Workload},
     },
@@ -27,7 +28,15 @@ impl Controller {
         workload: &Workload,
         write: &Write,
     ) -> Result<Option<Box<Assumed>>, Failure> {
-        let is_stored = !self.observe && self.store(workload, &write.records).await?;
+        let (fitted, shortfall) = workload.fit(write.records.clone(), Some(&workload.records));
+        if let Some(shortfall @ Shortfall::Stamp) = shortfall {
+            return Err(Failure::NoRoom(shortfall));
+        }
+        let stored = if self.observe { None } else { self.store(workload, &fitted).await? };
+        let is_stored = stored.is_some();
+        if let Some(shortfall) = shortfall {
+            self.report(workload, &Notice::new(Reason::NoRoom, shortfall.to_string()));
+        }
         let (action, reason) = write.purpose.labels();
         if is_stored || self.observe {
             let counter =
@@ -44,12 +53,20 @@ impl Controller {
         {
             self.metrics.rollout_results.get_or_create(&[("result", outcome.as_str())]).inc();
         }
-        write.notices.iter().for_each(|notice| self.report(workload, notice));
-        Ok((!is_stored).then(|| Assumed::new(workload, write.records.clone())))
+        for notice in &write.notices {
+            self.report(workload, notice);
+        }
+        let is_whole = is_stored && shortfall.is_none();
+        Ok((!is_whole)
+            .then(|| Assumed::new(stored.as_ref().unwrap_or(workload), write.records.clone())))
     }
 
-    /// `false` if the write was meant to restart nothing, and would have.
-    async fn store(&self, workload: &Workload, records: &Records) -> Result<bool, Failure> {
+    /// The workload as written, or `None` if the write was meant to restart nothing, and would have.
+    async fn store(
+        &self,
+        workload: &Workload,
+        records: &Records,
+    ) -> Result<Option<Workload>, Failure> {
         let (path, patch) = (path(workload), patch(workload, records));
         let reduce = |object: &Value| {
             Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
@@ -60,14 +77,13 @@ impl Controller {
                 Err(error) if !error.to_string().contains(POLICY_REFUSAL) => {
                     return Err(Failure::Write(error));
                 }
-                _ => return Ok(false),
+                _ => return Ok(None),
             }
         }
         let written =
             reduce(&self.api.patch(&path, Patch::Merge, &patch).await.map_err(Failure::Write)?)?;
-        let is_as_sent = written.records == *records;
-        self.index.advance_workload(workload, Some(written));
-        if is_as_sent { Ok(true) } else { Err(Failure::Undone) }
+        self.index.advance_workload(workload, Some(written.clone()));
+        if written.records == *records { Ok(Some(written)) } else { Err(Failure::Undone) }
     }
 
     /// Reads it uncached, and tells the index.

@@ -56,7 +56,7 @@ pub fn ledger(input: &[u8]) {
 pub fn status(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let status = Status::parse(Some(&text));
-    assert_eq!(Status::parse(status.encode().as_deref()), status);
+    assert_eq!(Status::parse(status.encode_over(None).as_deref()), status);
 
     static OTHERS: LazyLock<[World; 2]> = LazyLock::new(|| {
         let window = "Sun 02:00-04:00 Europe/Berlin";

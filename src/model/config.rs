@@ -14,7 +14,7 @@ use super::{
     pattern::Pattern,
     peers::Follow,
     references::Keys,
-    source::{CERTIFICATE_KEY, Sighting, Source, Sources, is_helm_release},
+    source::{CERTIFICATE_KEY, Sighting, Source, Sources, Written, is_helm_release},
     source_id::{SourceId, SourceKind},
     text::listed,
     tracking::{Selection, Want},
@@ -44,6 +44,14 @@ impl Coverage {
             Self::Except(tags) if covered => Self::Except(tags - keys),
             Self::Except(tags) => Self::Except(tags | keys),
         }
+    }
+
+    pub fn digest(&self) -> Digest {
+        let (sense, tags) = match self {
+            Self::Only(tags) => ("only", tags),
+            Self::Except(tags) => ("except", tags),
+        };
+        Hash::of([sense.as_bytes(), &Digest::of(tags).0])
     }
 
     pub fn covers(&self, item: &Item) -> bool {
@@ -87,6 +95,8 @@ pub struct Data {
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
     pub sighting: Option<Sighting>,
+    /// `None` for a glob, a class, or an optional source that is absent.
+    pub written: Option<Written>,
 }
 
 /// The keys of a ConfigMap that are selected as variables.
@@ -276,6 +286,7 @@ impl Observer<'_> {
             immutable: source.immutable,
             expires,
             sighting: source.sighting,
+            written: source.written.clone(),
         }
     }
 
@@ -318,6 +329,7 @@ impl Observer<'_> {
             immutable: false,
             expires,
             sighting: None,
+            written: None,
         }
     }
 

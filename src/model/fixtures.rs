@@ -96,7 +96,7 @@ pub fn sources(contents: &[(&str, &str)]) -> Sources {
 }
 
 pub fn tracking(workload: &Workload) -> Tracking {
-    let namespace = Namespace { label: Some(Mode::All), settings: None };
+    let namespace = Namespace { label: Some(Mode::All), ..Namespace::default() };
     Tracking::of(workload, &namespace, &Policy::default())
 }
 

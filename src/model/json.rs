@@ -46,6 +46,11 @@ impl Lenient for Value {
     }
 }
 
+/// A time, in seconds since the epoch.
+pub fn second(time: &Value) -> Option<i64> {
+    time.text().parse().ok().map(jiff::Timestamp::as_second)
+}
+
 /// Tells JSON from protobuf. Space is not skipped: protobuf starts with a newline's byte, and a length.
 pub fn is_json(object: &[u8]) -> bool {
     object.starts_with(b"{")

@@ -6,6 +6,7 @@
 pub mod brake;
 pub mod certificate;
 pub mod config;
+pub mod config_change;
 pub mod csi;
 mod delivery;
 pub mod digest;
@@ -28,7 +29,9 @@ pub mod source_id;
 pub mod status;
 pub mod template;
 pub mod text;
+pub mod timeline;
 pub mod tracking;
+pub mod unknown;
 pub mod workload;
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    json::Lenient,
+    json::{Lenient, second},
     names::ENABLED,
     settings::{Layer, Place, values},
     text::quoted,
@@ -22,6 +22,8 @@ pub struct Namespace {
     /// `None` if unlabelled.
     pub label: Option<Mode>,
     pub settings: Option<Box<Layer>>,
+    /// The second by which it had its label, or 0 if `managedFields` do not say.
+    pub labelled: i64,
 }
 
 impl Namespace {
@@ -34,7 +36,13 @@ impl Namespace {
         }
         let label =
             metadata["labels"][ENABLED].as_str().map(|text| mode(text).unwrap_or(Mode::Off));
-        Self { label, settings }
+        let field = format!("f:{ENABLED}");
+        let managers = metadata["managedFields"].items().iter();
+        let labellers = managers
+            .filter(|entry| entry["fieldsV1"]["f:metadata"]["f:labels"][&field].is_object());
+        let labelled =
+            labellers.filter_map(|entry| second(&entry["time"])).min().unwrap_or_default();
+        Self { label, settings, labelled }
     }
 }
 

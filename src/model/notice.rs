@@ -19,6 +19,7 @@ pub enum Reason {
     NewerLedger,
     TemplateWouldChange,
     WriteRefused,
+    NoRoom,
 }
 
 impl Reason {

@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{
-    json::Lenient,
+    json::{Lenient, second},
     names::STAMP,
-    references::{Reference, references},
+    references::{Access, Reference, references},
     workload::Workload,
 };
 
@@ -22,6 +22,24 @@ const BROKEN: [&str; 6] = [
     "ImagePullBackOff",
     "InvalidImageName",
 ];
+
+/// In seconds: how far a node's clock may be from the API server's before its times are not believed.
+const MAX_SKEW: i64 = 2;
+/// In seconds: how long before a container starts the kubelet works out its variables.
+const ENV_LEAD: i64 = 1;
+/// In seconds: how far a mounted volume may be behind its source.
+const VOLUME_LAG: i64 = 90;
+
+/// When a container read its config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// In one of these seconds.
+    Between(i64, i64),
+    /// Its node is starting it, and may have read the config already.
+    Soon,
+    /// It is not running, and will read the config of the moment when it does.
+    Never,
+}
 
 /// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
 #[derive(Clone, Debug)]
@@ -100,6 +118,39 @@ impl Pod {
             &self.0["metadata"]["creationTimestamp"],
         ];
         candidates.into_iter().find_map(|time| time.text().parse().ok())
+    }
+
+    /// When a container read a source in this way.
+    pub fn read_time(&self, container: &str, access: Access, now: Timestamp) -> Start {
+        let (status, created) = (self.status_of(container), self.created().as_second());
+        let state = &status["state"];
+        let started =
+            second(&state["running"]["startedAt"]).or(second(&state["terminated"]["startedAt"]));
+        let is_restarted = self.restarts(container) > 0;
+        let is_on_node = !self.spec()["nodeName"].text().is_empty();
+        let has_crashed = state["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
+        let started = match started {
+            _ if has_crashed => return Start::Never,
+            Some(started) => started,
+            None if self.is_ready() => return Start::Between(created, now.as_second()),
+            None if is_on_node && !is_restarted && self.trouble().is_none() => return Start::Soon,
+            None => return Start::Never,
+        };
+        // A node whose clock is plainly off says nothing of when its containers started.
+        let accepted = second(&self.0["status"]["startTime"]).unwrap_or(started);
+        if started.min(accepted) < created - MAX_SKEW || started > now.as_second() + MAX_SKEW {
+            return Start::Between(created, now.as_second());
+        }
+        let earliest = match access {
+            Access::Env => started - ENV_LEAD,
+            _ if is_restarted => started - VOLUME_LAG,
+            _ => created,
+        };
+        Start::Between(earliest.max(created), started.max(created))
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.0["metadata"]["resourceVersion"].count()
     }
 
     /// Kubernetes' word for why one of its containers cannot run. Messages are left out, because

@@ -29,10 +29,6 @@ impl Keys {
         Self::Only(keys.into_iter().map(Into::into).collect::<BTreeSet<_>>().into_iter().collect())
     }
 
-    pub fn none() -> Self {
-        Self::Only(Box::default())
-    }
-
     pub fn contains(&self, key: &str) -> bool {
         match self {
             Self::All => true,

@@ -2,12 +2,17 @@
 //!
 //! Pacing is derived from these, so it survives a crash or a change of leader.
 
-use std::ops::Not;
+use std::{collections::HashMap, ops::Not};
 
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 
-use super::digest::{Digest, Tag};
+use super::{
+    Name,
+    digest::{Digest, Tag},
+    unknown::keep_unknown,
+};
 
 const VERSION: u64 = 1;
 /// Between one leader and the next.
@@ -23,6 +28,15 @@ pub struct Status {
     pub waiting: Option<Waiting>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mixed: Option<Mixed>,
+}
+
+/// How many of a workload's running pods hold, or may hold, other config than the present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mixed {
+    pub stale: usize,
+    pub pods: usize,
 }
 
 /// An enum whose names are the same in the status, in metrics and on the command line.
@@ -30,13 +44,17 @@ macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)* }
+        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)*
+            /// A word from a later release.
+            #[serde(other, rename = "unknown")]
+            Unknown,
+        }
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word),* }
+                match self { $(Self::$variant => $word,)* Self::Unknown => "unknown" }
             }
         }
     };
@@ -69,7 +87,9 @@ words! {
 }
 
 words! {
+    /// Why pods do not hold the present config yet.
     WaitReason {
+        QuietPeriod = "quiet-period",
         MissingSource = "missing-source",
         BadSetting = "bad-setting",
         Paused = "paused",
@@ -77,20 +97,25 @@ words! {
         Notify = "notify",
         MinInterval = "min-interval",
         Window = "window",
+        /// Its own rollouts keep changing its config.
+        Slowed = "slowed",
         Halted = "halted",
         Canary = "canary",
+        Wave = "wave",
         DisruptionBudget = "disruption-budget",
         MaxRollouts = "max-rollouts",
         CannotMove = "cannot-move",
         Reloading = "reloading",
+        /// Somebody undid a rollout, and pods from before it survive.
+        RolledBack = "rolled-back",
     }
 }
 
 impl WaitReason {
     /// Whether it may last until somebody does something.
     pub fn needs_person(self) -> bool {
-        use WaitReason::{BadSetting, Halted, Hold, MissingSource, Notify, Paused};
-        matches!(self, BadSetting | Halted | Hold | MissingSource | Notify | Paused)
+        use WaitReason::{BadSetting, Halted, Hold, MissingSource, Notify, Paused, RolledBack};
+        matches!(self, BadSetting | Halted | Hold | MissingSource | Notify | Paused | RolledBack)
     }
 }
 
@@ -128,6 +153,12 @@ pub struct Waiting {
     /// The id of the change that is halted, unproven or only announced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change: Option<Tag>,
+    /// The source of that change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Name>,
+    /// The ids of all of that source's values that it waits behind. A release names each.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Tag>,
     /// Stands for all that was waiting when a halt began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Tag>,
@@ -171,7 +202,7 @@ fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Wire<S> {
     v: u64,
     #[serde(flatten)]
@@ -179,11 +210,21 @@ struct Wire<S> {
 }
 
 impl Status {
-    /// A status that cannot be read is an empty one: the next action overwrites it.
+    /// A part that cannot be read counts as absent, and costs the others nothing.
     pub fn parse(text: Option<&str>) -> Self {
-        let text = text.filter(|text| text.len() <= MAX_BYTES);
-        let wire = text.and_then(|text| serde_json::from_str::<Wire<Self>>(text).ok());
-        wire.map(|wire| wire.status).unwrap_or_default()
+        fn part<T: DeserializeOwned>(parts: &HashMap<String, &RawValue>, name: &str) -> Option<T> {
+            serde_json::from_str(parts.get(name)?.get()).ok()
+        }
+        let Some(text) = text.filter(|text| text.len() <= MAX_BYTES) else {
+            return Self::default();
+        };
+        let parts = &serde_json::from_str(text).unwrap_or_default();
+        Self {
+            last: part(parts, "last"),
+            waiting: part(parts, "waiting"),
+            run: part(parts, "run"),
+            mixed: part(parts, "mixed"),
+        }
     }
 
     /// Without what is dated later than any clock could be. Such a time would hold a slot, or overflow.
@@ -204,13 +245,22 @@ impl Status {
         let last = self.last.clone().map(|last| Last { outcome, ..last });
         // Under another stamp new pods get everything, so nothing is left to do in place.
         let is_in_force = last.as_ref().is_some_and(|last| last.stamp == *stamp);
-        Self { last, waiting: self.waiting.clone(), run: if is_in_force { self.run } else { None } }
+        Self { last, run: if is_in_force { self.run } else { None }, ..self.clone() }
     }
 
+    /// The text to store in place of `stored`, keeping what a later release put there.
     /// `None` if there is nothing to say.
-    pub fn encode(&self) -> Option<Box<str>> {
-        let text = || serde_json::to_string(&Wire { v: VERSION, status: self });
-        (*self != Self::default()).then(|| text().expect("a status has only string keys").into())
+    pub fn encode_over(&self, stored: Option<&str>) -> Option<Box<str>> {
+        let mut text = self.text();
+        if stored.is_some() {
+            text = keep_unknown(stored?, &Self::parse(stored).text(), text, MAX_BYTES);
+        }
+        (text != Self::default().text()).then_some(text)
+    }
+
+    fn text(&self) -> Box<str> {
+        let text = serde_json::to_string(&Wire { v: VERSION, status: self });
+        text.expect("a status has only string keys").into()
     }
 }
 

@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::{
     Name,
     digest::Digest,
-    json::Lenient,
+    json::{Lenient, second},
     kinds::{Health, Kind},
     names::{LEDGER, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
     references::{Reference, references},
     reload_action::{ReloadActions, is_action_key},
-    room::Room,
+    room::{Room, Shortfall},
     settings::{Layer, Place, addressed_to_restamp},
     source_id::SourceId,
     template,
@@ -47,6 +47,8 @@ pub struct Workload {
     pub uid: Name,
     pub resource_version: Name,
     pub generation: u64,
+    /// In seconds since the epoch.
+    pub created: i64,
     pub deleting: bool,
     pub owner: Owner,
     pub settings: Option<Box<Layer>>,
@@ -57,6 +59,8 @@ pub struct Workload {
     pub room: Room,
     pub template: Digest,
     pub pod_labels: Box<[(Name, Name)]>,
+    /// One bit for each of the first 64 `pod_labels` that its selector leaves out.
+    unselected: u64,
     pub health: Health,
     /// Its pod template as JSON, kept only if it has reload actions.
     pub reloadable: Option<Box<str>>,
@@ -120,6 +124,7 @@ impl Workload {
             resource_version: metadata["resourceVersion"].text().into(),
             deleting: metadata["deletionTimestamp"].is_string(),
             generation: metadata["generation"].count().unwrap_or_default(),
+            created: second(&metadata["creationTimestamp"]).unwrap_or_default(),
             owner: Owner::of(metadata),
             peer: Peer::read(metadata["namespace"].text(), &kind.kind, own, of_template),
             settings: Layer::parse(own.pairs(), Place::Workload),
@@ -136,6 +141,7 @@ impl Workload {
                 .pairs()
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect(),
+            unselected: unselected(&object["spec"]["selector"], &template["metadata"]["labels"]),
             health: Health::of(kind, object),
             reloadable: of_template
                 .pairs()
@@ -145,6 +151,27 @@ impl Workload {
             workload_ref,
             referrer: None,
         })
+    }
+
+    /// As much of `wanted` as it has room for, in place of the `live` records.
+    pub fn fit(&self, wanted: Records, live: Option<&Records>) -> (Records, Option<Shortfall>) {
+        let (records, shortfall) = self.room.fit(wanted);
+        match live {
+            Some(live) if shortfall.is_some() && self.id.is_deployment() => {
+                (self.room.blank_dropped(records, live), shortfall)
+            }
+            _ => (records, shortfall),
+        }
+    }
+
+    /// The labels that the pods of all its revisions share.
+    pub fn selector(&self) -> impl Iterator<Item = &(Name, Name)> {
+        let is_selected = |at: usize| at >= 64 || self.unselected >> at & 1 == 0;
+        self.pod_labels
+            .iter()
+            .enumerate()
+            .filter(move |(at, _)| is_selected(*at))
+            .map(|(_, label)| label)
     }
 
     /// Versions of one resource are ordered integers. Where they are not, this is never true.
@@ -221,4 +248,15 @@ fn is_annotatable(object: &Value) -> bool {
     object.is_object()
         && is_map_or_absent(&object["metadata"])
         && is_map_or_absent(&object["metadata"]["annotations"])
+}
+
+/// Takes a label selector, or a DeploymentConfig's plain map. With neither, every label counts.
+fn unselected(selector: &Value, labels: &Value) -> u64 {
+    let chosen =
+        if selector["matchLabels"].is_object() { &selector["matchLabels"] } else { selector };
+    if chosen.pairs().next().is_none() {
+        return 0;
+    }
+    let labels = labels.pairs().take(64).enumerate();
+    labels.filter(|(_, (key, _))| chosen[*key].is_null()).map(|(at, _)| 1 << at).sum()
 }

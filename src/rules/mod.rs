@@ -5,7 +5,9 @@
 pub mod admission;
 pub mod advice;
 pub mod gates;
+pub mod holdings;
 pub mod pacing;
+pub mod pods;
 pub mod quiet;
 pub mod reconcile;
 pub mod reload;

@@ -70,7 +70,7 @@ impl Process {
             }
             readiness.set(!stop.is_cancelled());
             if args.observe {
-                controller.run(stop).await;
+                controller.run(None, stop).await;
             } else {
                 controller.run_elected(&election, stop).await;
             }

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     cluster::api::Error,
     model::tracking::{Tracking, Untracked},
-    rules::admission::{self, Answer, Present, Request, Row},
+    rules::admission::{self, Answer, Present, Request, Row, Survivors},
 };
 
 /// Leaves a second of the webhook's timeout for answering without the config.
@@ -62,6 +62,7 @@ impl Webhook {
             sent: &write.sent,
             live: write.live.as_ref(),
             template_changes: write.template_changes,
+            now: jiff::Timestamp::now(),
         };
         let (row, id) = (Row::of(&request), &write.sent.id);
         if row == Row::Own {
@@ -84,13 +85,8 @@ impl Webhook {
                 admission::decide(row, &request, Present::Unread)
             }
         };
-        let (mut records, shortfall) = write.sent.room.fit(answer.records);
-        if let Some(live) = &write.live
-            && shortfall.is_some()
-            && id.is_deployment()
-        {
-            records = write.sent.room.blank_dropped(records, &live.records);
-        }
+        let live = write.live.as_ref().map(|live| &live.records);
+        let (records, shortfall) = write.sent.fit(answer.records, live);
         let patch = write.shape.set_records(&write.sent.records, &records);
         let outcome = if is_degraded {
             "degraded"
@@ -103,6 +99,17 @@ impl Webhook {
         let shortfall = shortfall.map(|shortfall| shortfall.to_string());
         let warnings = shortfall.into_iter().chain(answer.warnings).chain(write.advice).collect();
         Reply { outcome, patch, warnings }
+    }
+
+    /// The pods that a new workload takes over. If they cannot be listed, it is stamped as if alone.
+    async fn survivors(&self, request: &Request<'_>) -> Survivors {
+        if request.live.is_some() {
+            return Survivors::default();
+        }
+        self.reader.survivors(request.sent).await.unwrap_or_else(|error| {
+            tracing::warn!(workload = %request.sent.id, %error, "cannot look for pods that outlived it");
+            Survivors::default()
+        })
     }
 
     /// `None` if the namespace is not enabled.
@@ -134,8 +141,9 @@ impl Webhook {
             Err(why) => admission::decide(row, request, Present::Untracked(why)),
             Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
-                let config = self.reader.config(&key, name, &selection, arrived).await?;
-                admission::decide(row, request, Present::Read(&config))
+                let config = self.reader.config(&key, name, &selection, arrived);
+                let (config, survivors) = tokio::join!(config, self.survivors(request));
+                admission::decide_over(row, request, Present::Read(&config?), &survivors)
             }
             Ok(_) => admission::decide(row, request, Present::Unread),
         };

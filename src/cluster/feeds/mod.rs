@@ -134,6 +134,17 @@ struct Filler<'a> {
 }
 
 impl Sink for Filler<'_> {
+    fn note_silence(&mut self, silence: std::time::Duration) {
+        if let Listed::Sources(kind) = self.target.what {
+            let since = jiff::Timestamp::now() - silence;
+            self.target.index.note_gap(
+                self.target.feed.namespace.as_ref(),
+                kind,
+                since.as_second(),
+            );
+        }
+    }
+
     fn begin_list(&mut self) {
         self.target.index.begin_list(self.target.feed.namespace.as_ref(), &self.target.what);
         let state = self.target.index.lock();

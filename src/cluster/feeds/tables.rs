@@ -41,7 +41,7 @@ pub struct Namespaces;
 
 impl Table for Namespaces {
     fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
-        let object = parse_object(json)?;
+        let object: Value = serde_json::from_slice(json).ok()?;
         let name = object["metadata"]["name"].text();
         index.set_namespace(name, Some(Namespace::reduce(&object)));
         Some((Name::default(), name.into()))

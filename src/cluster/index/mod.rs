@@ -46,6 +46,22 @@ pub enum Listing {
     Refused,
 }
 
+/// One change to a source, as a watch or a list brought it.
+pub struct SourceUpdate {
+    pub id: SourceId,
+    pub old: Option<Arc<Source>>,
+    pub new: Option<Arc<Source>>,
+    /// If a list brought it: the second since which other versions may have come and gone.
+    pub unwatched_since: Option<i64>,
+}
+
+/// What has happened since the controller last asked.
+pub struct News {
+    pub suspects: BTreeSet<WorkloadId>,
+    pub updates: Vec<(Arc<SourceUpdate>, Vec<WorkloadId>)>,
+    pub brakes_changed: bool,
+}
+
 #[derive(Default)]
 pub struct State {
     spaces: HashMap<Name, Space>,
@@ -55,6 +71,10 @@ pub struct State {
     brakes_changed: bool,
     /// `None` while no controller runs here, so that it cannot grow.
     suspects: Option<BTreeSet<WorkloadId>>,
+    /// The changes to sources that made some of them suspects, in order.
+    updates: Vec<(Arc<SourceUpdate>, Vec<WorkloadId>)>,
+    /// For each list of sources under way: the second since which its watch may have missed versions.
+    gaps: HashMap<(Option<Name>, SourceKind), i64>,
 }
 
 impl State {
@@ -134,17 +154,38 @@ impl Index {
     }
 
     pub fn set_source(&self, namespace: &str, id: SourceId, source: Option<Source>) {
-        self.edit(namespace, |space| {
-            if space.sources.get(&id).map(|old| &**old) == source.as_ref() {
-                return Vec::new();
+        let mut state = self.lock();
+        let gap = |scope: Option<Name>| state.gaps.get(&(scope, id.kind)).copied();
+        let unwatched_since = gap(None).or_else(|| gap(Some(namespace.into())));
+        let space = state.spaces.entry(namespace.into()).or_default();
+        let new = source.map(Arc::new);
+        let old = match new.clone() {
+            Some(source) => space.sources.insert(id.clone(), source),
+            None => space.sources.remove(&id),
+        };
+        let is_same = match (&old, &new) {
+            // After a gap, the same data under a new version may have been changed and reverted.
+            (Some(old), Some(new)) => {
+                old.is_same(new) && (unwatched_since.is_none() || old.written == new.written)
             }
-            let affected = space.affected_by(&id);
-            match source {
-                Some(source) => space.sources.insert(id, Arc::new(source)),
-                None => space.sources.remove(&id),
-            };
-            affected
-        });
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        let affected = if is_same { Vec::new() } else { space.affected_by(&id) };
+        if space.is_empty() {
+            state.spaces.remove(namespace);
+        }
+        if !affected.is_empty() && state.suspects.is_some() {
+            state.suspect(affected.iter().cloned());
+            state
+                .updates
+                .push((Arc::new(SourceUpdate { id, old, new, unwatched_since }), affected));
+            self.changed.notify_one();
+        }
+    }
+
+    /// The list of sources that follows makes up for a watch that has been silent since `second`.
+    pub fn note_gap(&self, scope: Option<&Name>, kind: SourceKind, second: i64) {
+        self.lock().gaps.entry((scope.cloned(), kind)).or_insert(second);
     }
 
     pub fn set_budget(&self, namespace: &str, name: &str, budget: Option<Budget>) {
@@ -202,6 +243,9 @@ impl Index {
     pub fn set_listing(&self, scope: Option<&Name>, what: &Listed, listing: Listing) {
         let mut state = self.lock();
         state.lists.insert((scope.cloned(), what.clone()), listing);
+        if let (Listed::Sources(kind), Listing::Complete) = (what, listing) {
+            state.gaps.remove(&(scope.cloned(), *kind));
+        }
         if matches!(what, Listed::Sources(kind) if SourceKind::STORED.contains(kind))
             && listing == Listing::Complete
         {
@@ -275,18 +319,20 @@ impl Index {
 pub struct Suspects(Arc<Index>);
 
 impl Suspects {
-    /// The workloads that may have been affected since the last call, and whether the brakes changed.
-    pub fn take(&self) -> (BTreeSet<WorkloadId>, bool) {
+    pub fn take(&self) -> News {
         let mut state = self.0.lock();
-        (
-            state.suspects.as_mut().map(std::mem::take).unwrap_or_default(),
-            std::mem::take(&mut state.brakes_changed),
-        )
+        News {
+            suspects: state.suspects.as_mut().map(std::mem::take).unwrap_or_default(),
+            updates: std::mem::take(&mut state.updates),
+            brakes_changed: std::mem::take(&mut state.brakes_changed),
+        }
     }
 }
 
 impl Drop for Suspects {
     fn drop(&mut self) {
-        self.0.lock().suspects = None;
+        let mut state = self.0.lock();
+        state.suspects = None;
+        state.updates.clear();
     }
 }

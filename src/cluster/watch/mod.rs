@@ -40,6 +40,8 @@ const SHORT_WATCH: Duration = Duration::from_secs(1);
 
 /// Where a feed's objects go, one at a time. They are JSON unless the feed accepts more.
 pub trait Sink: Send {
+    /// The list that follows replaces a watch that has been silent for this long.
+    fn note_silence(&mut self, _: Duration) {}
     fn begin_list(&mut self) {}
     fn put(&mut self, object: &[u8]);
     fn remove(&mut self, namespace: &str, name: &str);
@@ -125,6 +127,9 @@ impl<'a> Watch<'a> {
 
     async fn list(&mut self, cause: Cause) -> State {
         let started = Instant::now();
+        if cause != Cause::Start {
+            self.sink.note_silence(self.moved.elapsed());
+        }
         let from_cache = self.may_lag && cause.trusts_cache();
         let version = match self.request_list(from_cache).await {
             Ok(version) => version,

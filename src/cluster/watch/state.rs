@@ -115,7 +115,8 @@ pub fn is_older(version: &str, than: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Cause::*, State::*, *};
+    use super::*;
+    use super::{Cause::*, State::*};
 
     const MINUTE: Duration = Duration::from_secs(60);
 

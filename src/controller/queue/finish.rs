@@ -2,14 +2,19 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::{
     Now, Queue,
-    memory::{Failing, Phase},
+    memory::{Correction, Failing, Memory, Phase},
 };
-use crate::controller::job::{Done, Ending, Failure, Job, Trigger};
+use crate::{
+    controller::job::{Done, Ending, Failure, Job, POD_CHECKS, Trigger},
+    model::{config::Config, digest::Digest, ledger::view_digest},
+};
 
-/// While the cache and the cluster hold different changes, each verdict is for the wrong one.
-const DISAGREEMENT_PAUSE: Duration = Duration::from_millis(250);
+/// The least time between two checks of one workload's pods, or two reads that led to no write.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
 impl Queue {
     pub fn finish(&mut self, job: &Job, result: Result<Done, Failure>, now: Now) {
@@ -18,31 +23,13 @@ impl Queue {
         let Some(memory) = self.memory.get_mut(id) else { return };
         memory.phase = Phase::Idle;
         match result {
-            Ok(Done { ending, poll_in }) => {
+            Ok(Done { ending, poll_in, read }) => {
                 memory.failing = None;
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
-                match ending {
-                    Ending::Pods(report) => memory.notes.pods = report,
-                    Ending::Acted(assumed) => {
-                        memory.notes = Default::default();
-                        memory.assumed = assumed;
-                        // New pods need a moment to go wrong.
-                        memory.poll_at = now.time + poll_in.unwrap_or_default();
-                    }
-                    Ending::Written { timer, assumed } => {
-                        memory.notes.timer = timer;
-                        memory.assumed = assumed;
-                    }
-                    Ending::Unwritten(decision) if poll_in.is_none() && !memory.is_dirty => {
-                        if decision.candidate.is_some() {
-                            memory.confirm_at = now.time + DISAGREEMENT_PAUSE;
-                        }
-                        // The cache was wrong, and would say the same until its watch catches up.
-                        return self.remember(&job.workload, *decision, now.time);
-                    }
-                    Ending::Unwritten(decision) => memory.notes.timer = decision.timer,
-                    Ending::Overtaken => {}
+                if let (Some(cached), Some(read)) = (job.cached, read) {
+                    self.disagreements += usize::from(memory.correct(cached, read));
                 }
+                memory.take_in(ending, poll_in, now.time);
             }
             Err(failure) => {
                 let seed = self.inputs.seed ^ now.time.subsec_nanosecond().unsigned_abs() as u64;
@@ -57,5 +44,49 @@ impl Queue {
             }
         }
         self.enqueue([id.clone()], Trigger::Job, now);
+    }
+}
+
+impl Memory {
+    /// Goes by the read from now on, if the cache had something else. Returns whether to count that.
+    fn correct(&mut self, cached: Digest, read: Config) -> bool {
+        let before = self.correction.take();
+        if view_digest(&read) == cached {
+            return false;
+        }
+        self.correction = Some(Box::new(Correction { cached, read, is_counted: before.is_some() }));
+        before.is_some_and(|before| !before.is_counted)
+    }
+
+    fn take_in(&mut self, ending: Ending, poll_in: Option<Duration>, now: Timestamp) {
+        let notes = &mut self.notes;
+        match ending {
+            Ending::Pods(report) => {
+                notes.pods = report;
+                self.check_at = now + SHORTEST_PAUSE;
+            }
+            Ending::Acted(assumed) => {
+                notes.forget_past();
+                notes.timer = None;
+                notes.healthy_since = None;
+                notes.turn = None;
+                notes.pods = Default::default();
+                self.assumed = assumed;
+                // New pods need a moment to go wrong.
+                self.poll_at = now + poll_in.unwrap_or(POD_CHECKS.start);
+            }
+            Ending::Written { timer, assumed } => {
+                notes.forget_past();
+                notes.timer = timer;
+                self.assumed = assumed;
+            }
+            Ending::Unwritten { timer } => {
+                notes.timer = timer;
+                if poll_in.is_none() {
+                    self.confirm_at = now + SHORTEST_PAUSE;
+                }
+            }
+            Ending::Overtaken => {}
+        }
     }
 }

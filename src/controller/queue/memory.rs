@@ -1,16 +1,27 @@
 //! What the controller remembers of one workload between reconciles.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::Timestamp;
 
 use crate::{
+    cluster::index::SourceUpdate,
     controller::{
         assumed::Assumed,
         job::{Lane, Trigger},
     },
-    model::{Name, digest::Tag, notice::Notice, status::WaitReason},
+    model::{
+        Name,
+        config::Config,
+        digest::{Digest, Tag},
+        kinds::Counts,
+        notice::Notice,
+        status::WaitReason,
+    },
     rules::reconcile::Notes,
 };
 
@@ -25,15 +36,20 @@ const FAILURES_BEFORE_YIELDING: u32 = 3;
 pub struct Memory {
     pub uid: Name,
     pub phase: Phase,
-    /// Something happened while its job ran.
-    pub is_dirty: bool,
     pub tracked: bool,
     pub notes: Notes,
+    /// Its pods, as it last counted them.
+    pub counts: Counts,
+    /// The changes to its sources that have not been taken into the notes yet, and when each arrived.
+    pub updates: Vec<(Arc<SourceUpdate>, Timestamp)>,
+    pub correction: Option<Box<Correction>>,
     /// Why the status says that it waits, since when, and for which change.
     pub waiting: Option<(WaitReason, Timestamp, Option<Tag>)>,
     pub wake: Option<Timestamp>,
     /// The earliest time for the next check of its pods, or the next step of its reload.
     pub poll_at: Timestamp,
+    /// The earliest time for a check of its pods that a decision waits for.
+    pub check_at: Timestamp,
     /// The earliest time for the next confirmation.
     pub confirm_at: Timestamp,
     pub failing: Option<Box<Failing>>,
@@ -49,6 +65,14 @@ pub enum Phase {
     /// With why, and since when, it has been suspect.
     Queued(Lane, Trigger, Instant),
     Running,
+}
+
+/// The config that a read found where the cache had another. It stands until the cache changes.
+pub struct Correction {
+    pub cached: Digest,
+    pub read: Config,
+    /// Whether it has been counted, which the lag of a watch alone is not.
+    pub is_counted: bool,
 }
 
 /// A run of failed jobs.

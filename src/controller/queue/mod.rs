@@ -4,6 +4,7 @@
 
 mod finish;
 mod memory;
+mod observe;
 mod reconcile;
 mod scheduler;
 
@@ -20,7 +21,7 @@ pub use self::memory::Memory;
 use self::{memory::Phase, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
-    cluster::index::{Index, Suspects},
+    cluster::index::{Index, News, Suspects},
     model::{
         digest::Key,
         notice::Notice,
@@ -45,6 +46,10 @@ pub struct Inputs {
     pub key: watch::Receiver<Key>,
     pub policy: Policy,
     pub observe: bool,
+    /// When this term began.
+    pub began: Timestamp,
+    /// When an earlier leader was last known to be at work.
+    pub last_led: Option<Timestamp>,
     /// For jitter.
     pub seed: u64,
 }
@@ -61,6 +66,7 @@ pub struct Queue {
     /// The jobs in flight, by `Lane`.
     running: [usize; 3],
     notices: Vec<(Arc<Workload>, Notice)>,
+    disagreements: usize,
 }
 
 impl Queue {
@@ -75,13 +81,21 @@ impl Queue {
             lanes: Default::default(),
             running: [0; 3],
             notices: Vec::new(),
+            disagreements: 0,
         }
     }
 
     /// Reconciles the workloads that the index suspects, and those whose timers are due.
     pub fn advance(&mut self, now: Now) {
-        let (ids, brakes_changed) = self.suspects.take();
-        self.enqueue(ids, Trigger::Watch, now);
+        let News { suspects, updates, brakes_changed } = self.suspects.take();
+        for (update, readers) in updates {
+            for id in readers {
+                if let Some(memory) = self.memory.get_mut(&id) {
+                    memory.updates.push((update.clone(), now.time));
+                }
+            }
+        }
+        self.enqueue(suspects, Trigger::Watch, now);
         if brakes_changed {
             self.scheduler.reconsider();
         }
@@ -149,6 +163,11 @@ impl Queue {
         std::mem::take(&mut self.notices)
     }
 
+    /// How often a read has found other config than the cache, twice in a row.
+    pub fn take_disagreements(&mut self) -> usize {
+        std::mem::take(&mut self.disagreements)
+    }
+
     pub fn workloads(&self) -> impl Iterator<Item = (&WorkloadId, &Memory)> {
         self.memory.iter()
     }
@@ -161,8 +180,8 @@ impl Queue {
     fn enqueue(&mut self, ids: impl IntoIterator<Item = WorkloadId>, trigger: Trigger, now: Now) {
         for id in ids {
             let phase = self.memory.get(&id).map_or(Phase::Idle, |memory| memory.phase);
+            // It is reconciled when its job ends.
             if phase == Phase::Running {
-                self.memory.entry(id).and_modify(|memory| memory.is_dirty = true);
                 continue;
             }
             let Some(Job { lane, .. }) = self.reconcile(&id, trigger, now) else {

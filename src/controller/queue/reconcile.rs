@@ -13,6 +13,7 @@ use crate::{
     model::{
         config::Config,
         disruption_budget,
+        ledger::view_digest,
         status::Status,
         tracking::Tracking,
         workload::{Workload, WorkloadId},
@@ -39,29 +40,35 @@ impl Queue {
         let namespace = space.namespace.clone().filter(|_| state.knows_sources(&id.namespace))?;
         // A brake that cannot be read may be on. Observing does no harm.
         let brakes = state.brakes().or_else(|| self.inputs.observe.then(Arc::default))?;
-        let memory = self.memory.entry(id.clone()).or_default();
-        if memory.uid != workload.uid {
-            *memory = Memory { uid: workload.uid.clone(), ..Memory::default() };
+        if self.memory.get(id).is_none_or(|memory| memory.uid != workload.uid) {
+            self.memory.insert(id.clone(), Memory::new(&workload, &namespace, &self.inputs, now));
         }
+        let memory = self.memory.get_mut(id)?;
+        memory.note_pods(&workload, now);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
-        let records = assumed::records(&workload, memory.assumed.as_deref());
-        let config = tracking.selection.as_ref().map(|selection| {
-            let mut config = Config::observe(
-                &self.inputs.key.borrow(),
-                &id.namespace,
-                selection,
-                &space.sources,
-            );
-            reconcile::excuse_unwatched(&mut config, records);
-            config
+        let cached = tracking.selection.as_ref().map(|selection| {
+            let key = self.inputs.key.borrow();
+            memory.note_updates(&key, &id.namespace, selection, &space.sources);
+            Config::observe(&key, &id.namespace, selection, &space.sources)
         });
         drop(state);
+        if cached.is_err() {
+            memory.updates.clear();
+            memory.notes.missed_creation = false;
+        }
+        let cached_digest = || cached.as_ref().ok().map(view_digest);
+        memory.correction.take_if(|correction| Some(correction.cached) != cached_digest());
+        let config = memory
+            .correction
+            .as_ref()
+            .map_or(cached.as_ref().map_err(|why| **why), |found| Ok(&found.read));
+        let records = assumed::records(&workload, memory.assumed.as_deref());
         let decision = reconcile::decide(&Facts {
             workload: &workload,
             records,
             tracking: &tracking,
-            config: config.as_ref().map_err(|why| **why),
+            config,
             policy: &self.inputs.policy,
             brakes: &brakes,
             notes: &memory.notes,
@@ -71,27 +78,20 @@ impl Queue {
         let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since, waiting.change));
         memory.tracked = config.is_ok();
-        memory.is_dirty = false;
         tracing::trace!(why = ?decision.why, "decided");
 
-        let wanted = match (decision.write.as_ref().map(|write| write.purpose), decision.step) {
-            (Some(Purpose::Act(..)), _) => Some((Task::Confirm, Lane::Urgent, memory.confirm_at)),
-            (Some(_), _) => Some((Task::Confirm, Lane::Routine, memory.confirm_at)),
-            (None, Some(_)) => Some((Task::Step, Lane::Slow, memory.poll_at)),
-            (None, None) => {
-                decision.needs_pods.then_some((Task::CheckPods, Lane::Urgent, memory.poll_at))
-            }
-        };
+        let wanted = wanted(&decision, memory);
         memory.failing.take_if(|_| wanted.is_none() && decision.candidate.is_none());
         let retry_at =
             memory.failing.as_ref().map(|failing| failing.retry_at).filter(|at| now < *at);
-        let wake = decision.wake;
+        let (wake, pod_check) = (decision.wake, decision.pod_check.clone().unwrap_or_default());
         self.remember(&workload, decision, now);
         if let Some(later) = retry_at.or(wanted.map(|(.., at)| at).filter(|at| now < *at)) {
             self.set_wake(id, Some(wake.map_or(later, |wake| wake.min(later))));
             return None;
         }
         let ((task, lane, _), Memory { notes, assumed, .. }) = (wanted?, &self.memory[id]);
+        let cached = cached_digest();
         let not_before = suspected.max(seen_at);
         Some(Job {
             task,
@@ -101,18 +101,15 @@ impl Queue {
             tracking,
             brakes,
             not_before,
+            pod_check,
+            cached,
             notes: notes.clone(),
             assumed: assumed.clone(),
         })
     }
 
     /// Takes in all of a decision but its write.
-    pub(super) fn remember(
-        &mut self,
-        workload: &Arc<Workload>,
-        mut decision: Decision,
-        now: Timestamp,
-    ) {
+    fn remember(&mut self, workload: &Arc<Workload>, mut decision: Decision, now: Timestamp) {
         let id = &workload.id;
         let Some(memory) = self.memory.get_mut(id) else { return };
         for warning in decision.warnings.iter().filter(|warning| !memory.reported.contains(warning))
@@ -123,8 +120,12 @@ impl Queue {
         let notes = &mut memory.notes;
         notes.timer = decision.timer;
         notes.healthy_since = decision.healthy_since;
-        if !decision.needs_pods {
-            notes.pods = Default::default();
+        if decision.pod_check.is_none() {
+            notes.pods.broken_new = None;
+            notes.pods.broken_old = None;
+        }
+        if decision.is_past_stored {
+            notes.forget_past();
         }
         decision
             .candidate
@@ -158,4 +159,18 @@ impl Queue {
         self.scheduler.set(id, member);
         self.set_wake(id, wake);
     }
+}
+
+/// The job that a decision calls for, and the earliest time for it.
+fn wanted(decision: &Decision, memory: &Memory) -> Option<(Task, Lane, Timestamp)> {
+    let purpose = decision.write.as_ref().map(|write| write.purpose);
+    Some(match (purpose, decision.step, &decision.pod_check) {
+        (Some(Purpose::Act(..)), ..) => (Task::Confirm, Lane::Urgent, memory.confirm_at),
+        // The answer may add to the write, so it comes first.
+        (.., Some(check)) if check.is_urgent => (Task::CheckPods, Lane::Urgent, memory.check_at),
+        (Some(_), ..) => (Task::Confirm, Lane::Routine, memory.confirm_at),
+        (None, Some(_), _) => (Task::Step, Lane::Slow, memory.poll_at),
+        (None, None, Some(_)) => (Task::CheckPods, Lane::Urgent, memory.poll_at),
+        (None, None, None) => return None,
+    })
 }

@@ -75,7 +75,7 @@ fn on_ordinary_days_each_change_costs_one_rollout() {
 
 #[test]
 fn pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks() {
-    is_expected_to_fail(Mix::Pods);
+    holds(Mix::Pods);
 }
 
 #[test]

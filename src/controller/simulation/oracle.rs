@@ -3,17 +3,22 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    ops::Range,
 };
 
 use super::{
     history::{BAD, SLOW_BAD, SourceName},
     pods::Pod,
-    world::{Values, World},
+    world::{Deployment, Values, World},
 };
-use crate::model::{status::Status, tracking::Limits};
+use crate::model::{
+    status::{Status, WaitReason},
+    tracking::Limits,
+};
 
 /// Kubernetes' times are whole seconds, so a start this close to a write cannot be placed.
 const UNCLEAR: i64 = 3_000;
+const UNDATED: i64 = 13_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -25,6 +30,8 @@ pub enum Rule {
     Spare,
     /// restamp took a bad value to more healthy workloads than there are canaries.
     Spread,
+    /// restamp rolled a workload that was held.
+    Held,
     /// restamp never came to rest.
     Restless,
 }
@@ -45,6 +52,14 @@ impl fmt::Display for Violation {
 pub struct Oracle {
     /// The healthy workloads that restamp rolled to a bad value of each key, since it was last good.
     victims: BTreeMap<(usize, SourceName, &'static str), BTreeSet<usize>>,
+    /// When restamp was not running.
+    pub downtime: Vec<Range<i64>>,
+}
+
+/// Whether its status says that an undo sticks.
+pub fn is_undone(stored: &Deployment) -> bool {
+    let waiting = Status::parse(stored.records.status.as_deref()).waiting;
+    waiting.is_some_and(|waiting| waiting.reason == WaitReason::RolledBack)
 }
 
 fn is_bad(value: u8) -> bool {
@@ -67,6 +82,9 @@ impl Oracle {
                 detail: format!("w{number} was rolled into a missing key"),
             });
         };
+        if stored.is_held {
+            return Err(Violation { rule: Rule::Held, detail: format!("w{number} was held") });
+        }
         let is_right = |pod: &Pod| {
             pod.is_ready()
                 && pod.revision == revision
@@ -107,11 +125,25 @@ impl Oracle {
 
     fn is_unclear(&self, world: &World, number: usize, pod: &Pod) -> bool {
         let namespace = world.workloads[number].stored.namespace;
-        world.writes.iter().any(|(at, within, source)| {
+        world.writes.iter().any(|(at, within, source, is_removal)| {
             *within == namespace
                 && pod.revision.template.reads.iter().any(|read| read.source == *source)
-                && [pod.created, pod.started].iter().any(|start| (start - at).abs() < UNCLEAR)
+                && [pod.created, pod.started]
+                    .iter()
+                    .any(|start| self.is_close(*start, *at, *is_removal))
         })
+    }
+
+    /// Whether no evidence says on which side of a write a start lies, or what it was given.
+    fn is_close(&self, start: i64, write: i64, is_removal: bool) -> bool {
+        // A removal leaves no time behind, and is dated by its arrival.
+        let margin = if is_removal { UNDATED } else { UNCLEAR };
+        let is_down = |time: i64| {
+            self.downtime
+                .iter()
+                .any(|down| (down.start - UNDATED..down.end + UNCLEAR).contains(&time))
+        };
+        (start - write).abs() < margin || (is_down(start) && is_down(write))
     }
 
     /// Once things are quiet. With `is_healed`, nothing is left that could excuse an old value.

@@ -29,7 +29,7 @@ use crate::{
     },
     rules::{
         admission::{self, Present, Request, Row},
-        pacing::pods::Report,
+        pods::Report,
         reconcile::{Decision, Write},
     },
 };
@@ -41,7 +41,7 @@ const LATENCY: std::ops::Range<i64> = 2..60;
 enum Stage {
     Reading,
     /// With the values that the read found.
-    Writing(Box<(Decision, Write, Option<Values>)>),
+    Writing(Box<(Decision, Write, Option<Config>, Option<Values>)>),
 }
 
 pub struct Process {
@@ -93,6 +93,7 @@ pub fn admit(
         stamp_manager: None,
         sent: &workload,
         live: live_workload.as_ref(),
+        now: time(world.now),
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
     let (row, tracking) =
@@ -108,7 +109,7 @@ pub fn admit(
 
 impl Process {
     /// It lists everything, and leads at once.
-    pub fn start(world: &mut World, seed: u64) -> Self {
+    pub fn start(world: &mut World, last_led: Option<i64>, seed: u64) -> Self {
         let (index, policy) = (Arc::<Index>::default(), Policy::default());
         world.watches = Default::default();
         for ((namespace, name), source) in &world.sources {
@@ -129,6 +130,8 @@ impl Process {
             key: watch::channel(key()).1,
             policy: policy.clone(),
             observe: false,
+            began: time(world.now),
+            last_led: last_led.map(time),
             seed,
         });
         let random = fastrand::Rng::with_seed(seed);
@@ -192,11 +195,11 @@ impl Process {
     ) -> Result<Result<Done, Stage>, Violation> {
         let number: usize = job.workload.id.name[1..].parse().unwrap();
         let (now, stored) = (time(world.now), world.workloads[number].stored.clone());
-        let done = |ending| Ok(Ok(Done { ending, poll_in: None }));
+        let done = |ending, read| Ok(Ok(Done { ending, poll_in: None, read }));
         if job.task == Task::CheckPods {
-            let mut report = Report::default();
+            let mut report = Report::new(&job.pod_check);
             for pod in &world.workloads[number].pods {
-                report.add(&job.workload, &Pod(pod.object(&stored)));
+                report.add(&job.workload, &job.pod_check, &Pod(pod.object(&stored)), now);
             }
             return Ok(Ok(job.checked(report, now)));
         }
@@ -209,12 +212,12 @@ impl Process {
             let mut decision =
                 job.decide(config.as_ref().map_err(|why| **why), &self.policy, None, now);
             let Some(write) = decision.write.take() else {
-                return done(Ending::Unwritten(Box::new(decision)));
+                return done(Ending::Unwritten { timer: decision.timer }, config.ok());
             };
             let values = world.values(stored.namespace, &stored.template.reads);
-            return Ok(Err(Stage::Writing(Box::new((decision, write, values)))));
+            return Ok(Err(Stage::Writing(Box::new((decision, write, config.ok(), values)))));
         };
-        let (decision, write, values) = *decided;
+        let (decision, write, config, values) = *decided;
         if self.conflicts.remove(&number) {
             world.store(stored.clone());
         }
@@ -232,10 +235,13 @@ impl Process {
             &job.workload,
             Some(reduce(&world.workloads[number].stored.object())),
         );
-        done(if is_conflict {
-            Ending::Overtaken
-        } else {
-            Ending::written(write.purpose, &decision, None)
-        })
+        done(
+            if is_conflict {
+                Ending::Overtaken
+            } else {
+                Ending::written(write.purpose, &decision, None)
+            },
+            config,
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     history::{BAD, Event, History, KEYS, Release, SLOW_BAD, SourceName},
-    oracle::{Oracle, Rule, Violation},
+    oracle::{Oracle, Rule, Violation, is_undone},
     process::{Process, admit},
     world::{Data, Deployment, Source, Template, Workload, World},
 };
@@ -22,13 +22,22 @@ struct Run {
     /// What a `Revert` would set.
     undo: Vec<(usize, SourceName, &'static str, Option<u8>)>,
     turns: usize,
+    /// When restamp was last killed.
+    last_led: Option<i64>,
 }
 
 /// Returns what happened, line by line. With `is_traced`, a violation tells that too.
 pub fn run(history: &History, is_traced: bool) -> Result<Vec<String>, Violation> {
     let (world, oracle) = Default::default();
-    let mut run =
-        Run { seed: history.seed, world, oracle, process: Err(5_000), undo: Vec::new(), turns: 0 };
+    let mut run = Run {
+        seed: history.seed,
+        world,
+        oracle,
+        process: Err(5_000),
+        undo: Vec::new(),
+        turns: 0,
+        last_led: None,
+    };
     match run.play(history) {
         Ok(()) => Ok(run.world.log),
         Err(Violation { rule, detail }) if is_traced => {
@@ -116,7 +125,7 @@ impl Run {
             }
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
-                self.process = Ok(Process::start(&mut self.world, self.seed));
+                self.process = Ok(Process::start(&mut self.world, self.last_led, self.seed));
             }
             if let Ok(process) = &mut self.process {
                 process.run(&mut self.world, &mut self.oracle)?;
@@ -179,7 +188,13 @@ impl Run {
                 }
             }
             Event::Lag(lag) => self.world.lag = lag,
-            Event::Kill(seconds) => self.process = Err(self.world.now + seconds * 1000),
+            Event::Kill(seconds) => {
+                if self.process.is_ok() {
+                    self.last_led = Some(self.world.now);
+                }
+                self.oracle.downtime.push(self.world.now..self.world.now + seconds * 1000);
+                self.process = Err(self.world.now + seconds * 1000);
+            }
         }
     }
 
@@ -250,6 +265,9 @@ impl Run {
         for number in 0..self.world.workloads.len() {
             let stored = &self.world.workloads[number].stored;
             let (is_held, crashes) = (stored.is_held, stored.template.image_crashes);
+            if is_undone(&self.world.workloads[number].stored) {
+                self.apply(Event::Release(number, Release::Good));
+            }
             if is_held {
                 self.apply(Event::Hold(number, false));
             }

@@ -93,8 +93,8 @@ pub struct World {
     pub watches: [VecDeque<(i64, Watched)>; 2],
     /// When its controllers and kubelets next have something to do.
     pub next_tick: Option<i64>,
-    /// Every write to a source: when, and to which.
-    pub writes: Vec<(i64, usize, SourceName)>,
+    /// Every write to a source: when, to which, and whether it removed a key.
+    pub writes: Vec<(i64, usize, SourceName, bool)>,
     pub log: Vec<String>,
 }
 
@@ -141,7 +141,7 @@ impl World {
                 source.written = self.now;
             }
             let object = source.object(namespace, name);
-            self.writes.push((self.now, namespace, name));
+            self.writes.push((self.now, namespace, name, value.is_none()));
             self.announce(0, self.lag, Watched::Source(name, object));
             self.wake_controllers();
         }

@@ -77,9 +77,21 @@ pub struct Health {
     pub is_observed: bool,
     /// Every pod that it should have is up to date and available, and no other is left.
     pub is_complete: bool,
+    /// No pod of an earlier template is left, as far as its kind tells.
+    pub is_replaced: bool,
+    /// Its pods: all, up to date and available. They change whenever one comes, goes or breaks.
+    pub counts: Counts,
     /// When its own controller gave up on a rollout.
     pub failed_at: Option<Timestamp>,
     pub stall: Option<Stall>,
+}
+
+/// A workload's pods, as its status counts them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Counts {
+    pub total: u32,
+    pub updated: u32,
+    pub ready: u32,
 }
 
 impl Health {
@@ -114,12 +126,20 @@ impl Health {
             .find_map(|check| check(&object["spec"]))
             .or(is_paused.then_some(Stall::Paused));
         let is_known = signs.iter().any(Option::is_some);
+        let is_complete = is_known && signs.into_iter().flatten().all(|sign| sign);
+        let (total, updated) = (count(&fields.total).or(desired), count(&fields.updated));
+        let [total_pods, updated_pods, ready] = [total, updated, count(&fields.ready)]
+            .map(|count| count.unwrap_or_default().try_into().unwrap_or(u32::MAX));
         Self {
+            is_replaced: total
+                .zip(updated)
+                .map_or(is_complete || !is_known, |(total, updated)| updated >= total),
+            counts: Counts { total: total_pods, updated: updated_pods, ready },
             is_known,
             desired,
             is_observed: count(&fields.observed_generation)
                 .is_none_or(|observed| Some(observed) >= object["metadata"]["generation"].count()),
-            is_complete: is_known && signs.into_iter().flatten().all(|sign| sign),
+            is_complete,
             failed_at: failure.and_then(|found| {
                 ["lastUpdateTime", "lastTransitionTime"]
                     .iter()

@@ -11,7 +11,10 @@ use std::{
 };
 
 use self::{health::Fields, stall::Check};
-pub use self::{health::Health, stall::Stall};
+pub use self::{
+    health::{Counts, Health},
+    stall::Stall,
+};
 use super::Name;
 
 /// Known by its group and kind alone.

@@ -79,6 +79,12 @@ impl Given {
         })
     }
 
+    /// Whether it is known that no key has been removed since.
+    pub fn has_only_set_keys(&self, now: &Data) -> bool {
+        let exists = |tag: &Tag| now.items.iter().any(|item| item.tag == *tag);
+        self.marks.as_ref().is_some_and(|marks| marks.keys().all(exists))
+    }
+
     /// The keys that became or ceased to be variables by a move between `data` and `binaryData`.
     fn moved(&self, now: &Data) -> BTreeSet<Tag> {
         let (Some(before), Some(variables)) = (&self.binary, &now.variables) else {

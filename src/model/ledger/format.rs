@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{
-    Contents, Folded, Ledger, MAX_STAMP, Previous,
+    Contents, Folded, Ledger, MAX_STAMP, Past, Previous,
     entry::{Entry, Given},
 };
 use crate::model::{
     Name,
     config::Coverage,
     digest::{Digest, Hash, Tag},
+    unknown::keep_unknown,
 };
 
 const VERSION: u64 = 1;
@@ -73,18 +74,42 @@ impl Ledger {
             wire.shed_marks(text.len() + 1 - USUAL_BYTES, FEW_MARKS);
             text = wire.text();
         }
-        if text.len() > MAX_BYTES {
-            wire.shed_marks(usize::MAX, 0);
+        // The past comes and goes, so it is no reason to give up marks while there is room.
+        if self.past != Past::default() {
+            wire.past = self.past.clone();
             text = wire.text();
         }
-        if text.len() > MAX_BYTES {
-            wire.shed_members();
-            text = wire.text();
-        }
-        if text.len() > MAX_BYTES {
-            text = Wire { sources: None, folded: Some(self.folded()), ..wire }.text();
+        let savings: [&dyn Fn(&mut Wire); 4] = [
+            &|wire| wire.shed_marks(usize::MAX, 0),
+            &Wire::shed_members,
+            &|wire| wire.past.timelines.clear(),
+            &|wire| {
+                wire.sources = None;
+                wire.folded = Some(self.folded());
+            },
+        ];
+        for save in savings {
+            if text.len() > MAX_BYTES {
+                save(&mut wire);
+                text = wire.text();
+            }
         }
         text.into()
+    }
+
+    /// Like [`Self::encode`], keeping what a later release put in the `stored` text.
+    pub fn encode_over(&self, stored: Option<&str>) -> Box<str> {
+        let wanted = self.encode();
+        let Some(stored) = stored.filter(|stored| **stored != *wanted) else { return wanted };
+        match Stored::parse(Some(stored)).under(self.key_id) {
+            Some(understood) => keep_unknown(
+                stored,
+                &Wire { past: understood.past.clone(), ..Wire::of(&understood) }.text(),
+                wanted,
+                MAX_BYTES,
+            ),
+            None => wanted,
+        }
     }
 }
 
@@ -99,6 +124,8 @@ struct Wire {
     sources: Option<BTreeMap<Name, WireEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     folded: Option<Folded>,
+    #[serde(flatten)]
+    past: Past,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,6 +133,9 @@ struct Wire {
 enum WireEntry {
     Given(Box<WireGiven>),
     Word(Word),
+    /// From a later release. The source is followed from its present content on.
+    #[serde(skip_serializing)]
+    Unknown(IgnoredAny),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -148,7 +178,15 @@ impl Wire {
             Contents::Folded(folded) => (None, Some(*folded)),
         };
         let (stamp, previous) = (ledger.stamp.clone(), ledger.previous.clone());
-        Self { v: VERSION, key: ledger.key_id, stamp, previous, sources, folded }
+        Self {
+            v: VERSION,
+            key: ledger.key_id,
+            stamp,
+            previous,
+            sources,
+            folded,
+            past: Past::default(),
+        }
     }
 
     fn text(&self) -> String {
@@ -161,7 +199,7 @@ impl Wire {
         let mut lists: Vec<&mut Option<String>> = entries
             .filter_map(|entry| match entry {
                 WireEntry::Given(given) => Some(&mut given.marks),
-                WireEntry::Word(_) => None,
+                _ => None,
             })
             .collect();
         let length = |marks: &Option<String>| marks.as_ref().map_or(0, String::len);
@@ -203,6 +241,7 @@ impl Wire {
             stamp: self.stamp,
             previous: self.previous,
             contents,
+            past: self.past,
         })
     }
 }
@@ -239,7 +278,7 @@ impl WireEntry {
 
     fn into_entry(self) -> Option<Entry> {
         let given = match self {
-            Self::Word(Word::Awaited) => return Some(Entry::Awaited),
+            Self::Word(Word::Awaited) | Self::Unknown(_) => return Some(Entry::Awaited),
             Self::Word(Word::Ignored) => return Some(Entry::Ignored),
             Self::Given(given) => given,
         };

@@ -3,6 +3,7 @@
 mod entry;
 mod format;
 mod members;
+mod past;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -10,17 +11,22 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::entry::Entry;
-pub use self::format::{MAX_BYTES, Stored};
+pub use self::{
+    format::{MAX_BYTES, Stored},
+    past::{MAX_LAG_SECONDS, Past, Vantage, content_of},
+};
 use super::{
     Name,
     config::{Config, Coverage, Reading},
     digest::{Digest, Hash, Tag},
     text::listed,
+    timeline::Timeline,
 };
 
 /// Stamps that restamp makes are 32 characters; a longer one is a user's, and must not fill the ledger.
 const MAX_STAMP: usize = 64;
 
+/// What a workload's pods were given: a digest for each source, and the past that older pods may hold.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ledger {
     key_id: Tag,
@@ -28,6 +34,7 @@ pub struct Ledger {
     stamp: Option<Box<str>>,
     previous: Option<Previous>,
     contents: Contents,
+    past: Past,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +90,12 @@ pub fn config_digest(config: &Config) -> Digest {
     fold(&entries(config)).config
 }
 
+/// Like [`config_digest`], and it also stands for what is missing or ignored.
+pub fn view_digest(config: &Config) -> Digest {
+    let missing = config.missing.iter().map(|missing| missing.to_string().into_bytes());
+    Hash::of(missing.chain([config_digest(config).0.to_vec()]))
+}
+
 /// The stamp of a config.
 pub fn stamp_of(config: &Config) -> Box<str> {
     config_digest(config).hex().into()
@@ -96,15 +109,16 @@ impl Ledger {
             stamp: recorded(stamp),
             previous: None,
             contents: Contents::Entries(entries(config)),
+            past: Past { seen: past::highest_version(config), ..Past::default() },
         }
+    }
+
+    pub fn has_entries_of(&self, other: &Self) -> bool {
+        self.contents == other.contents
     }
 
     pub fn is_under(&self, key_id: Tag) -> bool {
         self.key_id == key_id
-    }
-
-    pub fn ignores(&self, source: &str) -> bool {
-        matches!(&self.contents, Contents::Entries(entries) if entries.get(source) == Some(&Entry::Ignored))
     }
 
     /// The sources in this ledger whose data differs now. What is missing has not changed.
@@ -140,6 +154,12 @@ impl Ledger {
     /// For pods that start now: the present config, under the stamp that they start with.
     pub fn renewed(&self, config: &Config, stamp: Option<&str>) -> Self {
         let mut next = Self { previous: self.previous.clone(), ..Self::new(config, stamp) };
+        next.past.timelines = self.past.timelines.clone();
+        let versions = self.past.timelines.values().map(Timeline::last_version);
+        next.past.seen = versions.fold(next.past.seen, u64::max);
+        if next.stamp == self.stamp {
+            next.past.stamped_at = self.past.stamped_at;
+        }
         if let (Contents::Entries(before), Contents::Entries(now)) =
             (&self.contents, &mut next.contents)
         {
@@ -157,12 +177,17 @@ impl Ledger {
 
     /// Like [`Self::renewed`], but some old pods may survive, so what is gone keeps its last digest.
     pub fn rolled_back(&self, config: &Config, stamp: Option<&str>) -> Self {
-        self.keeping(config, stamp, &[])
+        let mut next = self.keeping(config, stamp, &[]);
+        next.past.undone = !next.is_confirmed();
+        next
     }
 
     /// For pods that keep running: follows the selection, and keeps what they were given.
     pub fn settled(&self, config: &Config, stamp: Option<&str>) -> Self {
-        self.keeping(config, stamp, &self.changes(config))
+        let mut next = self.keeping(config, stamp, &self.changes(config));
+        next.past.seen = self.past.seen;
+        next.past.undone = self.past.undone;
+        next
     }
 
     fn keeping(&self, config: &Config, stamp: Option<&str>, changes: &[Change]) -> Self {
@@ -196,28 +221,42 @@ impl Ledger {
     }
 
     /// A rollout to the present config: the new stamp, which is never `live`, and the new ledger.
+    ///
+    /// A revert goes back to the old stamp, and so to the old ReplicaSet.
     pub fn rolled(&self, config: &Config, live: Option<&str>) -> (Option<Box<str>>, Self) {
-        let digest = config_digest(config);
-        let stamp = match &self.previous {
-            // A revert goes back to the old stamp, and so to the old ReplicaSet.
-            Some(previous) if previous.config == digest && previous.stamp.as_deref() != live => {
-                previous.stamp.clone()
+        match &self.previous {
+            Some(previous)
+                if previous.config == config_digest(config)
+                    && previous.stamp.as_deref() != live =>
+            {
+                (previous.stamp.clone(), self.restamped(config, live, previous.stamp.as_deref()))
             }
-            previous => {
-                // After an undo, a config's own stamp can be on pods that hold another config.
-                let is_taken = |stamp: &str| {
-                    Some(stamp) == live
-                        || previous.as_ref().is_some_and(|p| p.stamp.as_deref() == Some(stamp))
-                };
-                let candidates = std::iter::successors(Some(digest), |last| Some(Hash::of([last])));
-                candidates.map(|digest| digest.hex()).find(|stamp| !is_taken(stamp)).map(Box::from)
-            }
-        };
+            _ => self.rolled_afresh(config, live),
+        }
+    }
+
+    /// A rollout under a stamp that no running pod has, so that all of them are replaced.
+    pub fn rolled_afresh(&self, config: &Config, live: Option<&str>) -> (Option<Box<str>>, Self) {
+        let mut digest = config_digest(config);
+        // Until earlier rollouts are confirmed, pods of any earlier stamp may be left.
+        if self.past.timelines.values().any(|timeline| timeline.has_change_up_to(self.past.seen)) {
+            digest = Hash::of([&digest.0[..], live.unwrap_or_default().as_bytes()]);
+        }
+        // After an undo, a config's own stamp can be on pods that hold another config.
+        let previous = self.previous.as_ref().and_then(|previous| previous.stamp.as_deref());
+        while [live, previous].contains(&Some(&digest.hex())) {
+            digest = Hash::of([digest]);
+        }
+        let mut ledger = self.restamped(config, live, Some(&digest.hex()));
+        ledger.past.stamped_at = ledger.past.seen;
+        (Some(digest.hex().into()), ledger)
+    }
+
+    fn restamped(&self, config: &Config, live: Option<&str>, stamp: Option<&str>) -> Self {
         let previous = live
             .is_none_or(|live| live.len() <= MAX_STAMP)
             .then(|| Previous { config: self.folded().config, stamp: live.map(Box::from) });
-        let ledger = Self { previous, ..self.renewed(config, stamp.as_deref()) };
-        (stamp, ledger)
+        Self { previous, ..self.renewed(config, stamp) }
     }
 
     fn folded(&self) -> Folded {

@@ -22,7 +22,7 @@ fn tracking(mode: Mode, own: Value, of_template: Value) -> Tracking {
     object["spec"]["template"]["metadata"]["annotations"] = expand(of_template);
     Tracking::of(
         &reduce(&object),
-        &Namespace { label: Some(mode), settings: None },
+        &Namespace { label: Some(mode), ..Namespace::default() },
         &Policy::default(),
     )
 }

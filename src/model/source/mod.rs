@@ -2,13 +2,14 @@
 
 mod settings;
 pub mod wire;
+mod written;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-pub use self::settings::SourceSettings;
 use self::wire::Object;
+pub use self::{settings::SourceSettings, written::Written};
 use super::{
     Name, certificate,
     digest::{Digest, Key},
@@ -50,6 +51,7 @@ pub struct Source {
     pub opaque: bool,
     /// Of a type that the watch leaves out, so only an uncached read finds it.
     pub unwatched: bool,
+    pub written: Option<Written>,
 }
 
 /// The evidence behind a SecretProviderClass's versions.
@@ -71,6 +73,25 @@ impl Source {
         Self { opaque: true, ..Self::default() }
     }
 
+    /// Whether nothing differs but when it was written.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let Self {
+            keys,
+            binary,
+            settings,
+            immutable,
+            expires,
+            sighting,
+            opaque,
+            unwatched,
+            written: _,
+        } = self;
+        (keys, binary, settings, immutable)
+            == (&other.keys, &other.binary, &other.settings, &other.immutable)
+            && (expires, sighting, opaque, unwatched)
+                == (&other.expires, &other.sighting, &other.opaque, &other.unwatched)
+    }
+
     pub fn is_ignored(&self) -> bool {
         self.opaque || self.settings.ignored
     }
@@ -89,8 +110,16 @@ impl Source {
         bytes: &[u8],
         key: &Key,
     ) -> Result<(Name, SourceId, Self), Undecodable> {
-        let Object { namespace, name, secret_type, immutable, annotations, values, binary } =
-            Object::decode(kind, bytes).ok_or(Undecodable)?;
+        let Object {
+            namespace,
+            name,
+            secret_type,
+            immutable,
+            annotations,
+            values,
+            binary,
+            written,
+        } = Object::decode(kind, bytes).ok_or(Undecodable)?;
         let id = SourceId { kind, name };
         let unwatched = UNWATCHED_SECRET_TYPES.contains(&&*secret_type);
         if unwatched || secret_type == TOKEN_TYPE {
@@ -107,6 +136,7 @@ impl Source {
         let source = Self {
             keys,
             binary,
+            written,
             settings: SourceSettings::parse(annotations).0,
             immutable,
             expires: certificate.and_then(|(_, value)| certificate::expiry(value)),

@@ -3,9 +3,12 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
+use super::Written;
 use crate::model::{Name, json::is_json, source_id::SourceKind};
 
 /// It holds values, so it must never get `Debug`.
@@ -19,6 +22,7 @@ pub struct Object<'a> {
     pub values: Vec<(Name, Cow<'a, [u8]>)>,
     /// The keys of a ConfigMap's `binaryData`, sorted.
     pub binary: Box<[Name]>,
+    pub written: Option<Written>,
 }
 
 impl<'a> Object<'a> {
@@ -54,7 +58,15 @@ impl<'a> Object<'a> {
         });
         let encoded = entries(encoded)
             .map(|(name, text)| Some((name, BASE64_STANDARD.decode(&*text).ok()?.into())));
+        let managers = json.metadata.managers.into_iter().flatten().map(|entry| {
+            (
+                entry.manager,
+                entry.time,
+                entry.fields.map_or(&[][..], |fields| fields.get().as_bytes()),
+            )
+        });
         Some(Self {
+            written: Written::of(&json.metadata.version, json.metadata.created, managers),
             namespace: json.metadata.namespace,
             name: json.metadata.name,
             secret_type: json.secret_type.unwrap_or_default(),
@@ -73,7 +85,12 @@ impl<'a> Object<'a> {
     ) -> Self {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned().into();
         let annotations = metadata.annotations.into_iter();
+        let managers = metadata.managers.iter().map(|entry| {
+            let fields = entry.fields.as_ref().map_or(&[][..], |fields| &fields.raw);
+            (entry.manager.as_str().into(), Time::timestamp(entry.time), fields)
+        });
         Self {
+            written: Written::of(&metadata.version, Time::timestamp(metadata.created), managers),
             namespace: metadata.namespace.into(),
             name: metadata.name.into(),
             secret_type: secret_type.into(),
@@ -115,6 +132,21 @@ struct JsonMetadata<'a> {
     name: Name,
     #[serde(borrow)]
     annotations: TextMap<'a>,
+    #[serde(default, rename = "resourceVersion")]
+    version: Name,
+    #[serde(rename = "creationTimestamp")]
+    created: Option<Timestamp>,
+    #[serde(borrow, rename = "managedFields")]
+    managers: Option<Vec<JsonManager<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct JsonManager<'a> {
+    #[serde(default)]
+    manager: Name,
+    time: Option<Timestamp>,
+    #[serde(borrow, rename = "fieldsV1")]
+    fields: Option<&'a RawValue>,
 }
 
 // The numbers are from `generated.proto` in k8s.io/api and k8s.io/apimachinery. Text that users
@@ -155,4 +187,38 @@ struct ObjectMeta {
     namespace: String,
     #[prost(btree_map = "string, bytes", tag = "12")]
     annotations: BTreeMap<String, Vec<u8>>,
+    #[prost(string, tag = "6")]
+    version: String,
+    #[prost(message, tag = "8")]
+    created: Option<Time>,
+    #[prost(message, repeated, tag = "17")]
+    managers: Vec<Manager>,
+}
+
+#[derive(Message)]
+struct Manager {
+    #[prost(string, tag = "1")]
+    manager: String,
+    #[prost(message, tag = "4")]
+    time: Option<Time>,
+    #[prost(message, tag = "7")]
+    fields: Option<Fields>,
+}
+
+#[derive(Message)]
+struct Fields {
+    #[prost(bytes, tag = "1")]
+    raw: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Message)]
+struct Time {
+    #[prost(int64, tag = "1")]
+    seconds: i64,
+}
+
+impl Time {
+    fn timestamp(time: Option<Self>) -> Option<Timestamp> {
+        Timestamp::from_second(time?.seconds).ok()
+    }
 }

@@ -172,7 +172,7 @@ mod tests {
     use crate::model::fixtures::{deployment, reduce};
 
     fn verdict(label: Option<Mode>, policy: &Policy, object: &Value) -> Result<(), Untracked> {
-        let namespace = Namespace { label, settings: None };
+        let namespace = Namespace { label, ..Namespace::default() };
         Tracking::of(&reduce(object), &namespace, policy).selection.map(drop)
     }
 

@@ -2,12 +2,17 @@
 //!
 //! It comes in two steps, so that the caller reads the present config only for the rows that need it.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
 use crate::model::{
     config::Config,
     kinds::Stall,
-    ledger::{Ledger, Stored, stamp_of},
+    ledger::{Ledger, Stored, Vantage, stamp_of},
     names::FIELD_MANAGER,
     notice::Notice,
+    pod::Pod,
     settings::{OnChange, Settings},
     text::listed,
     tracking::Untracked,
@@ -25,6 +30,7 @@ pub struct Request<'a> {
     /// `None` on CREATE.
     pub live: Option<&'a Workload>,
     pub template_changes: bool,
+    pub now: Timestamp,
 }
 
 /// The rows of the table in docs/how-it-works.md. The first match wins.
@@ -54,6 +60,14 @@ impl Row {
             {
                 Self::Rollback
             }
+            // Ansible's `k8s_rollback` sends a ReplicaSet's template whole, with the label that only those have.
+            (None, Some(live))
+                if is_from_replica_set(request.sent)
+                    && sent.stamp != live.records.stamp
+                    && request.template_changes =>
+            {
+                Self::Rollback
+            }
             _ if request.template_changes => Self::TemplateChange,
             _ => Self::Other,
         }
@@ -79,6 +93,30 @@ fn is_other_revision(sent: &Records, live: &Records) -> bool {
         && (sent.stamp.is_some() || (sent.ledger.is_some() && sent.ledger != live.ledger))
 }
 
+fn is_from_replica_set(sent: &Workload) -> bool {
+    sent.id.is_deployment() && sent.pod_labels.iter().any(|(key, _)| key == "pod-template-hash")
+}
+
+/// The pods that a workload will take over when it is created: orphans, or restored from a backup.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Survivors {
+    /// How many have each stamp, or none.
+    stamps: BTreeMap<Option<Box<str>>, usize>,
+}
+
+impl Survivors {
+    pub fn add(&mut self, workload: &Workload, pod: &Pod) {
+        if !pod.is_leaving() && (pod.owner().is_none() || pod.belongs_to(workload)) {
+            *self.stamps.entry(pod.stamp().map(Box::from)).or_default() += 1;
+        }
+    }
+
+    /// The stamp, or lack of one, that keeps the most of them. `None` if there are none.
+    fn stamp(&self) -> Option<&Option<Box<str>>> {
+        self.stamps.iter().max_by_key(|(_, count)| **count).map(|(stamp, _)| stamp)
+    }
+}
+
 /// What the caller found out about the present config.
 #[derive(Clone, Copy)]
 pub enum Present<'a> {
@@ -95,6 +133,11 @@ pub struct Answer {
 }
 
 pub fn decide(row: Row, request: &Request, present: Present) -> Answer {
+    decide_over(row, request, present, &Survivors::default())
+}
+
+/// Like [`decide`], for a write that may find pods already there.
+pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Survivors) -> Answer {
     let sent = &request.sent.records;
     let live = request.live.map(|live| live.records.clone()).unwrap_or_default();
     let as_sent = Records { status: live.status.clone(), ..sent.clone() };
@@ -127,29 +170,53 @@ pub fn decide(row: Row, request: &Request, present: Present) -> Answer {
         Present::Untracked(_) if row.starts_pods() => Records { ledger: None, ..carried },
         Present::Read(config) if row.starts_pods() => {
             warnings.extend(warnings_about(row, config));
-            let (stamp, ledger) = record(row, config, stored.under(config.key_id), carried.stamp);
-            Records { stamp, ledger: Some(ledger.encode()), status: live.status }
+            let vantage = Vantage { now: request.now.as_second(), unwatched_since: None };
+            let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
+            let (stamp, ledger) = match ledger {
+                Some(ledger) => {
+                    advance(row, config, &ledger.with_present(config, vantage), carried.stamp)
+                }
+                None => begin(row, config, carried.stamp, survivors),
+            };
+            Records {
+                stamp,
+                ledger: Some(ledger.encode_over(live.ledger.as_deref())),
+                status: live.status,
+            }
         }
         _ => carried,
     };
     Answer { records, warnings }
 }
 
-fn record(
+/// The stamp and ledger of a workload that has no ledger to go on.
+fn begin(
     row: Row,
     config: &Config,
-    ledger: Option<Ledger>,
+    stamp: Option<Box<str>>,
+    survivors: &Survivors,
+) -> (Option<Box<str>>, Ledger) {
+    let present = Some(stamp_of(config));
+    let stamp =
+        if row == Row::Create { survivors.stamp().unwrap_or(&present).clone() } else { stamp };
+    let mut ledger = Ledger::new(config, stamp.as_deref());
+    if survivors.stamp().is_some_and(|stamp| *stamp != present) {
+        ledger = ledger.doubting(config, i64::MIN);
+    }
+    (stamp, ledger)
+}
+
+fn advance(
+    row: Row,
+    config: &Config,
+    ledger: &Ledger,
     stamp: Option<Box<str>>,
 ) -> (Option<Box<str>>, Ledger) {
-    let stamp = if row == Row::Create { Some(stamp_of(config)) } else { stamp };
-    let ledger = match (row, ledger) {
-        (Row::Rollback, Some(ledger)) => ledger.rolled_back(config, stamp.as_deref()),
+    let ledger = match row {
+        Row::Rollback => ledger.rolled_back(config, stamp.as_deref()),
         // Another webhook may yet undo the template change, so the stamp moves only if data did.
-        (Row::TemplateChange, Some(ledger)) if !ledger.changes(config).is_empty() => {
-            return ledger.rolled(config, stamp.as_deref());
-        }
-        (Row::TemplateChange, Some(ledger)) => ledger.renewed(config, stamp.as_deref()),
-        _ => Ledger::new(config, stamp.as_deref()),
+        _ if !ledger.changes(config).is_empty() => return ledger.rolled(config, stamp.as_deref()),
+        _ => ledger.renewed(config, stamp.as_deref()),
     };
     (stamp, ledger)
 }

@@ -18,7 +18,7 @@ impl Evidence {
             Outcome::Healthy => self.healthy += 1,
             Outcome::Failed => self.failed += 1,
             Outcome::TimedOut => self.timed_out += 1,
-            Outcome::Blocked | Outcome::Stuck | Outcome::Unproven => {}
+            Outcome::Blocked | Outcome::Stuck | Outcome::Unproven | Outcome::Unknown => {}
         }
     }
 

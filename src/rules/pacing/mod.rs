@@ -3,7 +3,6 @@
 //! Every input comes from status annotations and the cluster, so a new leader decides the same.
 
 mod evidence;
-pub mod pods;
 mod schedule;
 
 use jiff::Timestamp;

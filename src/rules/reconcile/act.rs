@@ -12,6 +12,7 @@ use crate::{
         text::listed,
         workload::Workload,
     },
+    rules::holdings::Holdings,
     rules::reload::{self, Mode, Progress},
 };
 
@@ -80,6 +81,7 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
         last: Some(record(situation, action, start, facts.records.stamp.clone(), outcome)),
         run: Some(Run::continued(situation.status.run, config_digest(situation.config), facts.now)),
         waiting: Some(waiting),
+        mixed: None,
     };
     let motive = if start.is_repair { Motive::Repair } else { Motive::Change };
     Effect { purpose: Purpose::Act(action, motive), ..Effect::of(status) }
@@ -87,7 +89,14 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
 
 fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     let (facts, health) = (situation.facts, situation.facts.workload.health);
-    let (stamp, ledger) = situation.ledger.rolled(situation.config, facts.records.stamp.as_deref());
+    let (ledger, live) = (situation.ledger, facts.records.stamp.as_deref());
+    let would_keep_stale_pods =
+        situation.evidence.holdings().is_some_and(|holdings| holdings.has_stale_predecessor);
+    let (stamp, ledger) = if situation.is_lingering || would_keep_stale_pods {
+        ledger.rolled_afresh(situation.config, live)
+    } else {
+        ledger.rolled(situation.config, live)
+    };
     let outcome = match health.stall {
         Some(Stall::Paused | Stall::OnDelete | Stall::Partition) => Some(Outcome::Blocked),
         _ if !facts.policy.pacing.follows_rollouts() => None,
@@ -105,13 +114,23 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         delivered: Some((stamp, ledger)),
         purpose: Purpose::Act(Action::Rollout, motive),
         notices: rollout_notices(situation, fallback),
-        ..Effect::of(Status { last: Some(last), waiting: None, run: None })
+        ..Effect::of(Status { last: Some(last), ..Status::default() })
     }
 }
 
 fn rollout_notices(situation: &Situation, fallback: Option<&str>) -> Vec<Notice> {
     let (cause, stall) = (situation.cause(), situation.facts.workload.health.stall);
-    let mut message = format!("rolling out: {cause} changed");
+    let mut message = match situation.evidence.holdings().filter(|_| situation.is_lingering) {
+        None => format!("rolling out: {cause} changed"),
+        Some(Holdings { lingering, pods, is_certain: true, .. }) => {
+            format!(
+                "rolling out: {lingering} of {pods} pods started while {cause} held other content"
+            )
+        }
+        Some(Holdings { lingering, pods, .. }) => format!(
+            "rolling out: {lingering} of {pods} pods may hold other content of {cause}; their start times do not settle it"
+        ),
+    };
     message.extend(fallback.map(|why| format!(", and it cannot be done in place: {why}")));
     message.extend(stall.map(|stall| format!("; no pod restarts yet, because {stall}")));
     let mut notices = vec![Notice::new(Reason::RolledOut, message).about(&cause)];
@@ -154,7 +173,9 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
     let Some(last) = &situation.status.last else { return unchanged() };
     let start = Start { is_repair: false, proves: last.proves, canary: last.canary };
     let (mode, verb) = match choice.action {
-        Action::Rollout => return roll(situation, start, choice.fallback.as_deref()),
+        Action::Rollout | Action::Unknown => {
+            return roll(situation, start, choice.fallback.as_deref());
+        }
         Action::Evict => (Mode::Evict, "evicted"),
         Action::Reload => (Mode::Reload, "reloaded"),
     };
@@ -183,7 +204,7 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
                 format!("; {unverified} unverified, with no proof that the new files had arrived")
             }));
             let stamp = facts.records.stamp.clone();
-            let ledger = situation.ledger.renewed(situation.config, stamp.as_deref());
+            let ledger = situation.ledger.renewed(situation.config, stamp.as_deref()).confirmed();
             let effect = Effect {
                 delivered: Some((stamp, ledger)),
                 notices: vec![Notice::new(Reason::Reloaded, message).about(&last.cause)],

@@ -31,7 +31,7 @@ impl From<Outcome> for Followed {
 pub fn follow(facts: &Facts, last: &Last) -> Option<Followed> {
     let (outcome, is_superseded) = (last.outcome?, last.stamp != facts.records.stamp);
     Some(match outcome {
-        Outcome::Unproven => outcome.into(),
+        Outcome::Unproven | Outcome::Unknown => outcome.into(),
         // What it showed still holds. An undo in particular does not make a bad config good.
         Outcome::Healthy | Outcome::Failed if is_superseded => outcome.into(),
         _ if is_superseded => Outcome::Unproven.into(),

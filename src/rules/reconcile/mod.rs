@@ -4,35 +4,36 @@
 
 mod act;
 mod effect;
+mod evidence;
 mod follow;
 mod next;
 mod purpose;
 mod situation;
+mod tracked;
 mod wait;
 
 use jiff::Timestamp;
 
 pub use self::{
-    act::{Choice, choose},
+    act::choose,
     purpose::{Motive, Purpose},
 };
-use self::{
-    effect::Effect,
-    next::{Next, Step},
-    situation::Situation,
-};
 use super::{
-    pacing::{Attempt, Candidate, Verdict, pods},
+    pacing::{Attempt, Candidate, Verdict},
+    pods,
+    pods::PodCheck,
     quiet::Timer,
     reload::{Mode, Progress},
 };
 use crate::model::{
+    Name,
     brake::Brakes,
-    config::{Config, Reading},
+    config::Config,
     digest::Tag,
     ledger::{Ledger, Stored},
     notice::Notice,
-    status::{Outcome, Status, WaitReason},
+    status::{Outcome, WaitReason},
+    timeline::Observation,
     tracking::{Limits, Policy, Tracking, Untracked},
     workload::{Records, Workload},
 };
@@ -61,6 +62,25 @@ pub struct Notes {
     pub healthy_since: Option<Timestamp>,
     pub turn: Option<Turn>,
     pub pods: pods::Report,
+    /// When its pods last came, went or changed readiness, or when it was first seen.
+    pub pods_moved: Timestamp,
+    /// When one of its sources was last seen to change, or when it was first seen.
+    pub sources_moved: Timestamp,
+    /// The versions of its sources that watches have delivered and the ledger may lack.
+    pub versions: Vec<(Name, Observation)>,
+    /// The second since which nobody may have watched it, until its ledger has allowed for that.
+    pub unwatched_since: Option<i64>,
+    /// It was created in an enabled namespace, and the webhook never saw it.
+    pub missed_creation: bool,
+}
+
+impl Notes {
+    /// Drops what the ledger now says, or has no need to.
+    pub fn forget_past(&mut self) {
+        self.versions = Vec::new();
+        self.unwatched_since = None;
+        self.missed_creation = false;
+    }
 }
 
 /// Pacing's answer to a candidate.
@@ -90,7 +110,7 @@ pub enum Why {
     NewerLedger,
     NoLedger,
     Unchanged,
-    QuietPeriod,
+    Settling,
     AwaitingTurn,
     Waiting(WaitReason),
     Changed,
@@ -108,8 +128,10 @@ pub struct Decision {
     pub healthy_since: Option<Timestamp>,
     pub attempt: Option<Attempt>,
     pub candidate: Option<Candidate>,
-    /// Look at its pods, and decide again.
-    pub needs_pods: bool,
+    /// Check its pods, and decide again.
+    pub pod_check: Option<PodCheck>,
+    /// The stored ledger has, or needs none of, what the notes say of its sources' past.
+    pub is_past_stored: bool,
     /// Take a step of this, and decide again.
     pub step: Option<Mode>,
     /// Standing problems, to be reported once.
@@ -153,9 +175,12 @@ pub fn decide(facts: &Facts) -> Decision {
             Records { stamp: facts.records.stamp.clone(), ..Records::default() },
         ),
         (Ok(config), stored) => match stored.under(config.key_id) {
-            Some(ledger) => tracked(facts, config, &ledger),
+            Some(ledger) => tracked::decide(facts, config, ledger),
             None => {
-                let ledger = Ledger::new(config, facts.records.stamp.as_deref());
+                let mut ledger = Ledger::new(config, facts.records.stamp.as_deref());
+                if facts.notes.missed_creation {
+                    ledger = ledger.doubting(config, facts.workload.created);
+                }
                 only(
                     Why::NoLedger,
                     Purpose::Adopt,
@@ -166,74 +191,6 @@ pub fn decide(facts: &Facts) -> Decision {
     };
     decision.warnings.extend(facts.tracking.warnings.iter().cloned());
     decision
-}
-
-/// For a workload whose ledger can be compared with the present.
-fn tracked(facts: &Facts, config: &Config, ledger: &Ledger) -> Decision {
-    let live = facts.records;
-    let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
-    let followed = stored.last.as_ref().and_then(|last| follow::follow(facts, last));
-    let status = stored.followed(followed.as_ref().map(|found| found.outcome), &live.stamp);
-    let situation = Situation { facts, config, ledger, changes: ledger.changes(config), status };
-
-    let Next { step, timer, candidate, wake } = next::choose(&situation);
-    let unchanged = || Effect::of(situation.status.clone());
-    let (why, effect) = match step {
-        Step::Rest => {
-            (Why::Unchanged, Effect::of(Status { waiting: None, ..situation.status.clone() }))
-        }
-        Step::Settle => (Why::QuietPeriod, unchanged()),
-        Step::Queue => (Why::AwaitingTurn, unchanged()),
-        Step::Wait(wait) => (Why::Waiting(wait.reason), wait.effect(&situation)),
-        Step::Start(start) => (Why::Changed, act::begin(&situation, start)),
-        Step::Continue => (Why::InPlace, act::continue_in_place(&situation)),
-    };
-
-    let Effect { status, delivered, purpose, notices, warnings, in_place, .. } = effect;
-    let (stamp, ledger) = delivered
-        .unwrap_or_else(|| (live.stamp.clone(), ledger.settled(config, live.stamp.as_deref())));
-    let text = if status == stored { live.status.clone() } else { status.encode() };
-    let records = Records { stamp, ledger: Some(ledger.encode()), status: text };
-    // While a change settles, a write for the ledger alone would only race the one that follows.
-    let can_wait = timer.is_some() && status == stored && status.waiting.is_none();
-    // An action that is yet to be written holds its slot as a candidate.
-    let last = if matches!(purpose, Purpose::Act(..)) { &stored.last } else { &status.last };
-    let attempt = last.as_ref().and_then(Attempt::of);
-    let followed = followed.unwrap_or(Outcome::Unproven.into());
-    let write = (records != *live && !can_wait).then(|| Write {
-        purpose,
-        records,
-        notices: followed.notice.into_iter().chain(notices).collect(),
-        outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
-    });
-    Decision {
-        why,
-        write,
-        wake: Some(wake.min(effect.wake).min(followed.wake)).filter(|at| *at < Timestamp::MAX),
-        timer,
-        healthy_since: followed.healthy_since,
-        attempt,
-        candidate,
-        needs_pods: followed.needs_pods,
-        step: in_place,
-        warnings,
-    }
-}
-
-/// For a config from the cache, which lacks unwatched Secrets: one that was ignored is not missing.
-pub fn excuse_unwatched(config: &mut Config, records: &Records) {
-    if config.missing.is_empty() {
-        return;
-    }
-    let Stored::Ledger(ledger) = Stored::parse(records.ledger.as_deref()) else { return };
-    config.missing.retain(|missing| {
-        !(missing.keys.is_empty() && ledger.ignores(&missing.source.to_string()))
-    });
-    for (source, reading) in &mut config.readings {
-        if matches!(reading, Reading::Missing) && ledger.ignores(source) {
-            *reading = Reading::Ignored;
-        }
-    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     act::{self, Start},
+    evidence::Evidence,
     situation::Situation,
     wait::Wait,
 };
@@ -23,13 +24,15 @@ use crate::{
 
 /// Tools delete and create a source within moments; a warning about that would be noise.
 const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
+/// A quiet period that is over sooner is not worth a write.
+const SHORTEST_WAIT: SignedDuration = SignedDuration::from_secs(1);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
 
 pub enum Step {
     /// Nothing has changed.
     Rest,
-    /// The quiet period has not passed.
+    /// A source is still being written, or has only just been.
     Settle,
     /// The scheduler has not answered yet, or has named a later start.
     Queue,
@@ -59,7 +62,15 @@ pub fn choose(situation: &Situation) -> Next {
         return for_missing_sources(situation);
     }
     if changes.is_empty() && status.run.is_none() {
-        return unmoved(situation).map_or(Step::Rest, Step::Wait).into();
+        return match (unmoved(situation), &situation.evidence) {
+            (Some(wait), _) => Step::Wait(wait).into(),
+            (None, Evidence::TooEarly(ready)) => Next { wake: *ready, ..Step::Settle.into() },
+            (None, Evidence::Awaited) => Step::Settle.into(),
+            (None, _) => Step::Rest.into(),
+        };
+    }
+    if let Some(wait) = undone(situation) {
+        return Step::Wait(wait).into();
     }
     let (settings, digest) = (&facts.tracking.settings, config_digest(config));
     if status.run.is_some_and(|run| run.config == digest) {
@@ -69,13 +80,40 @@ pub fn choose(situation: &Situation) -> Next {
         };
     }
     let timer = Timer::observe(facts.notes.timer, digest, facts.now, settings.quiet_period);
-    let due = timer.due(settings.quiet_period, settings.max_wait);
+    // Pods that linger are found well after the write that left them behind.
+    let quiet_period =
+        if situation.is_lingering { SignedDuration::ZERO } else { settings.quiet_period };
+    let due = timer.due(quiet_period, settings.max_wait);
     let next = if facts.now < due {
-        Next { wake: due, ..Step::Settle.into() }
+        Next { wake: due, ..in_quiet_period(situation, due).into() }
     } else {
         for_settled_change(situation, timer.since(), due)
     };
     Next { timer: Some(timer), ..next }
+}
+
+/// The status says so once, unless it already tells of a wait or this one is nearly over.
+fn in_quiet_period(situation: &Situation, due: Timestamp) -> Step {
+    if situation.status.waiting.is_some() || due < situation.facts.now + SHORTEST_WAIT {
+        return Step::Settle;
+    }
+    let obstacle = Obstacle::new(WaitReason::QuietPeriod, "its quiet period has not passed");
+    Step::Wait(Wait::behind(situation, obstacle))
+}
+
+/// An undo sticks: the pods that survived it stay until the config changes again, or a release.
+fn undone(situation: &Situation) -> Option<Wait> {
+    if !(situation.is_lingering && situation.ledger.past().undone)
+        || situation.gates(false).is_released
+    {
+        return None;
+    }
+    let message = format!(
+        "a rollback kept pods that hold older content of {}; to replace them, run restamp release {}",
+        situation.cause(),
+        situation.facts.workload.id.as_arguments()
+    );
+    Some(Wait::new(WaitReason::RolledBack, message))
 }
 
 /// The wait of a workload whose stamp has moved while its pods have not.
@@ -127,8 +165,13 @@ fn for_settled_change(situation: &Situation, seen: Timestamp, due: Timestamp) ->
     let moves = health.stall.is_none() || act::chosen(situation).action != Action::Rollout;
     let proves = moves && (health.is_sound() || is_repair || last == Some(Outcome::Running));
     let start = Start { is_repair, proves, canary: false };
+    // The pods may turn out to need nothing.
+    let begin = |start| match situation.evidence {
+        Evidence::Awaited => Step::Queue,
+        _ => Step::Start(start),
+    };
     if !limits.is_on() {
-        return Step::Start(start).into();
+        return begin(start).into();
     }
     let waiting = status.waiting.as_ref();
     let halt = waiting.filter(|waiting| waiting.content == Some(situation.content()));
@@ -144,7 +187,7 @@ fn for_settled_change(situation: &Situation, seen: Timestamp, due: Timestamp) ->
     let (step, wake) = match turn.map(|turn| (turn.verdict, turn.start)) {
         None => (Step::Queue, Timestamp::MAX),
         Some((Verdict::Go { .. }, at)) if facts.now < at => (Step::Queue, at),
-        Some((Verdict::Go { canary }, _)) => (Step::Start(Start { canary, ..start }), closes),
+        Some((Verdict::Go { canary }, _)) => (begin(Start { canary, ..start }), closes),
         Some((Verdict::Wait(reason, _), _))
             if reason != WaitReason::Halted && facts.now < due + TURN_GRACE =>
         {

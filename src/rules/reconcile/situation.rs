@@ -1,6 +1,6 @@
 //! A tracked workload's ledger, set beside the present config.
 
-use super::Facts;
+use super::{Facts, evidence::Evidence};
 use crate::{
     model::{
         config::Config,
@@ -21,7 +21,11 @@ pub struct Situation<'a> {
     pub facts: &'a Facts<'a>,
     pub config: &'a Config,
     pub ledger: &'a Ledger,
+    /// What pods lack: sources that differ from the ledger, or else those that some pod holds otherwise.
     pub changes: Vec<Change>,
+    /// The changes are of the second kind.
+    pub is_lingering: bool,
+    pub evidence: Evidence,
     /// With the last action's outcome brought up to date.
     pub status: Status,
 }

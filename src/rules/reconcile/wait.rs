@@ -46,6 +46,8 @@ impl Wait {
             since: before.map_or(to_the_millisecond(first_seen), |before| before.since),
             until: self.until,
             change: self.change,
+            source: None,
+            changes: Vec::new(),
             content: (self.reason == WaitReason::Halted).then(|| {
                 let same_halt = before.filter(|before| before.change == self.change);
                 same_halt.and_then(|before| before.content).unwrap_or_else(|| situation.content())

@@ -9,7 +9,7 @@ pub mod signal;
 
 use std::time::Duration;
 
-pub use self::plan::{Plan, Targets, WhyRoll, plan};
+pub use self::plan::{Plan, Targets, plan};
 
 /// A way to deliver a change without a rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -207,7 +207,7 @@ impl Forecaster<'_> {
         let choice = choose(workload, settings.on_change, true, changes);
         notes.extend(choice.fallback.map(|why| format!("it cannot be done in place: {why}")));
         let effect = match choice.action {
-            Action::Rollout => return Effect::Roll,
+            Action::Rollout | Action::Unknown => return Effect::Roll,
             Action::Reload => Effect::Reload,
             Action::Evict => Effect::Evict,
         };

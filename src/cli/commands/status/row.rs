@@ -146,7 +146,9 @@ fn progress(workload: &Workload, status: &Status) -> (State, Option<String>) {
         (Some(Outcome::Stuck), _) => {
             (State::Failed, "a broken pod keeps its rollout from starting; delete that pod")
         }
-        (Some(Outcome::Healthy | Outcome::Unproven) | None, _) => return (State::Current, None),
+        (Some(Outcome::Healthy | Outcome::Unproven | Outcome::Unknown) | None, _) => {
+            return (State::Current, None);
+        }
     };
     (state, Some(why.into()))
 }

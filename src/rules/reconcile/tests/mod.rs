@@ -41,7 +41,11 @@ fn a_burst_is_one_rollout_after_the_quiet_period() {
 #[test]
 fn a_change_that_is_reverted_in_time_costs_nothing() {
     let mut rig = Rig::adopted(&[A]);
-    assert_eq!([rig.set(A, "x=2").step(0), rig.set(A, "x=1").step(5), rig.step(99)], [None; 3]);
+    let before = rig.records.clone();
+    rig.set(A, "x=2").step(0);
+    assert_eq!(rig.status().waiting.unwrap().reason, WaitReason::QuietPeriod);
+    assert_eq!(rig.set(A, "x=1").settle(5), Some(Purpose::Record));
+    assert_eq!((&rig.records.stamp, &rig.records.status), (&before.stamp, &before.status));
 }
 
 #[test]
@@ -118,5 +122,5 @@ fn the_status_matches_the_fixed_vector() {
     rig.annotate("hold", "2026-02-01T00:00Z").set(A, "x=3").settle(100);
     let expected = r#"{"v":1,"last":{"action":"rollout","at":"2026-01-05T00:00:20Z","cause":"configmap/a (key x)","stamp":"42ba762def28c476bf6ff6c54852ffdb","outcome":"running","changes":["4Gal9-EG"],"proves":true},"waiting":{"reason":"hold","message":"configmap/a (key x) changed, but restamp.dev/hold is set","since":"2026-01-05T00:01:40Z","until":"2026-02-01T00:00:00Z"}}"#;
     assert_eq!(rig.records.status.as_deref(), Some(expected));
-    assert_eq!(rig.status().encode().as_deref(), Some(expected));
+    assert_eq!(rig.status().encode_over(None).as_deref(), Some(expected));
 }

@@ -13,11 +13,12 @@ use crate::{
             NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
         },
         notice::{Notice, Reason},
-        status::Status,
+        status::{Status, WaitReason},
         tracking::{Limits, Policy},
         workload::Records,
     },
     rules::{
+        holdings::Holdings,
         pacing::Verdict,
         reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
         reload::Progress,
@@ -38,6 +39,8 @@ pub struct Rig {
     /// What the fleet answers to every candidate.
     pub verdict: Verdict,
     pub progress: Option<Progress>,
+    /// What every check of its pods finds.
+    pub holdings: Holdings,
     pub last: Decision,
     pub notices: Vec<Notice>,
 }
@@ -58,6 +61,7 @@ impl Rig {
             notes: Notes::default(),
             verdict: Verdict::Go { canary: false },
             progress: None,
+            holdings: Holdings { pods: 1, has_older: true, ..Holdings::default() },
             last: Decision::default(),
             notices: Vec::new(),
         };
@@ -113,7 +117,7 @@ impl Rig {
         let (tracking, config) = (tracking(&workload), self.config(&self.data));
         let config =
             tracking.selection.as_ref().map(|_| config.as_ref().unwrap()).map_err(|why| *why);
-        for _ in 0..2 {
+        for _ in 0..3 {
             let Self { records, policy, brakes, notes, progress, .. } = &*self;
             let (workload, tracking, progress, now) =
                 (&workload, &tracking, progress.as_ref(), at(second));
@@ -130,12 +134,17 @@ impl Rig {
             });
             (self.notes.timer, self.notes.healthy_since) =
                 (self.last.timer, self.last.healthy_since);
+            if let Some(check) = &self.last.pod_check {
+                self.notes.pods.basis = check.basis;
+                self.notes.pods.holdings = Some(self.holdings.clone());
+            }
             let turn = |changes| Turn { verdict: self.verdict, changes, start: now };
             self.notes.turn = self.last.candidate.clone().map(|candidate| turn(candidate.changes));
         }
         self.last.write.take()
     }
 
+    /// Makes the write, and says what it was for, unless it only tells of the quiet period.
     pub fn step(&mut self, second: i64) -> Option<Purpose> {
         let write = self.decide(second)?;
         if matches!(write.purpose, Purpose::Act(..)) {
@@ -144,7 +153,7 @@ impl Rig {
         }
         self.records = write.records;
         self.notices.extend(write.notices);
-        Some(write.purpose)
+        (write.purpose != Purpose::Wait(WaitReason::QuietPeriod)).then_some(write.purpose)
     }
 
     /// The last write of two looks, now and when the quiet period is well over.

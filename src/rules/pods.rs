@@ -1,21 +1,44 @@
-//! What a workload's pods say about its rollout, long before its progress deadline does.
+//! What one check of a workload's pods found: whether they are broken, and what they hold.
 
-use crate::model::{pod::Pod, workload::Workload};
+use jiff::Timestamp;
 
-/// Each field names a pod and its trouble. No container's message is kept: it can quote config.
+use super::holdings::Holdings;
+use crate::model::{digest::Digest, ledger::Past, pod::Pod, workload::Workload};
+
+/// A check of pods that a decision asks for.
+#[derive(Clone, Debug, Default)]
+pub struct PodCheck {
+    /// It stands for the state of the workload and its sources. An answer holds while that lasts.
+    pub basis: Option<Digest>,
+    pub past: Past,
+    /// A decision waits for the answer. Otherwise it only watches a rollout.
+    pub is_urgent: bool,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
-    /// Among those with the workload's present stamp.
+    /// That of the check.
+    pub basis: Option<Digest>,
+    /// A pod with the workload's present stamp, and its trouble.
     pub broken_new: Option<String>,
     pub broken_old: Option<String>,
+    /// `None` if the pods could not be listed.
+    pub holdings: Option<Holdings>,
 }
 
 impl Report {
-    pub fn add(&mut self, workload: &Workload, pod: &Pod) {
-        let Some(trouble) = pod.trouble() else { return };
+    pub fn new(check: &PodCheck) -> Self {
+        Self { basis: check.basis, holdings: Some(Holdings::default()), ..Self::default() }
+    }
+
+    pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
         if pod.is_leaving() || !pod.belongs_to(workload) {
             return;
         }
+        if let Some(holdings) = &mut self.holdings {
+            holdings.add(workload, &check.past, pod, now);
+        }
+        let Some(trouble) = pod.trouble() else { return };
         let is_new = pod.stamp() == workload.records.stamp.as_deref();
         let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
         slot.get_or_insert_with(|| format!("pod {} is in {trouble}", pod.name()));
@@ -46,7 +69,12 @@ mod tests {
             let owner = json!({"controller": true, "kind": "ReplicaSet", "name": owner});
             let metadata = json!({"name": name, "labels": {"pod-template-hash": owner["name"].as_str().unwrap().rsplit('-').next()}, "annotations": {STAMP: stamp}, "ownerReferences": [owner]});
             let status = json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
-            report.add(&reduce(&object), &Pod(json!({"metadata": metadata, "status": status})));
+            report.add(
+                &reduce(&object),
+                &PodCheck::default(),
+                &Pod(json!({"metadata": metadata, "status": status})),
+                Timestamp::MIN,
+            );
         }
         assert_eq!(report.broken_new.unwrap(), "pod a is in CreateContainerConfigError");
         assert_eq!(report.broken_old.unwrap(), "pod b is in CrashLoopBackOff");

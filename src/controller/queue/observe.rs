@@ -1,0 +1,133 @@
+//! Turns what the watches deliver into notes about one workload's sources and pods.
+
+use jiff::Timestamp;
+
+use super::{Inputs, Memory};
+use crate::{
+    cluster::index::SourceUpdate,
+    model::{
+        Name,
+        config::{Config, Reading},
+        digest::Key,
+        ledger::{MAX_LAG_SECONDS, content_of},
+        namespace::Namespace,
+        source::Sources,
+        timeline::Observation,
+        tracking::Selection,
+        workload::Workload,
+    },
+    rules::reconcile::Notes,
+};
+
+/// In seconds: a leader's watches may be this far behind when it last renews its Lease.
+const WATCH_LAG: i64 = 5;
+/// A ledger keeps fewer periods than this, so older versions would end as unknown anyway.
+const MAX_VERSIONS: usize = 32;
+
+impl Memory {
+    /// For a workload that this term has not seen before.
+    pub(super) fn new(
+        workload: &Workload,
+        namespace: &Namespace,
+        inputs: &Inputs,
+        now: Timestamp,
+    ) -> Self {
+        let unwatched_since = inputs.last_led.map(|led| led.as_second() - WATCH_LAG);
+        let expected_since =
+            unwatched_since.unwrap_or(inputs.began.as_second()).max(namespace.labelled);
+        let notes = Notes {
+            pods_moved: now,
+            sources_moved: now,
+            // One that appears later has only just been written, and lacks at most the versions since.
+            unwatched_since: if workload.created < inputs.began.as_second() {
+                unwatched_since
+            } else {
+                None
+            },
+            missed_creation: !inputs.observe
+                && workload.records.ledger.is_none()
+                && workload.created >= expected_since,
+            ..Notes::default()
+        };
+        Self { uid: workload.uid.clone(), counts: workload.health.counts, notes, ..Self::default() }
+    }
+
+    pub(super) fn note_pods(&mut self, workload: &Workload, now: Timestamp) {
+        if self.counts != workload.health.counts {
+            self.counts = workload.health.counts;
+            self.notes.pods_moved = now;
+        }
+    }
+
+    /// Takes in the updates to its sources, as `selection` reads them.
+    pub(super) fn note_updates(
+        &mut self,
+        key: &Key,
+        namespace: &str,
+        selection: &Selection,
+        sources: &Sources,
+    ) {
+        for (update, arrived) in std::mem::take(&mut self.updates) {
+            self.correction = None;
+            let named = selection.named.keys().filter(|id| **id != update.id);
+            let others = named.filter_map(|id| Some((id.clone(), sources.get(id)?.clone())));
+            let updated = update.new.clone().map(|source| (update.id.clone(), source));
+            let config =
+                Config::observe(key, namespace, selection, &others.chain(updated).collect());
+            let source = Name::from(update.id.to_string());
+            if let Some(seen) = observation(&update, &source, &config, arrived.as_second()) {
+                self.notes.add_version(source, seen, arrived);
+            }
+        }
+    }
+}
+
+fn observation(
+    update: &SourceUpdate,
+    source: &str,
+    config: &Config,
+    arrived: i64,
+) -> Option<Observation> {
+    let Reading::Data(data) = config.readings.get(source)? else { return None };
+    let [old, new] = [&update.old, &update.new]
+        .map(|source| source.as_ref().and_then(|source| source.written.as_ref()));
+    let written = new.and_then(|written| written.second);
+    let has_lost_key = update
+        .old
+        .iter()
+        .flat_map(|old| &old.keys)
+        .any(|(key, _)| !update.new.as_ref().is_some_and(|new| new.has(key)));
+    // A removal leaves the time of the write before it.
+    let is_dated =
+        written.is_some() && (!has_lost_key || written > old.and_then(|written| written.second));
+    let (earliest, latest) = match written {
+        Some(written) if is_dated => (written, written),
+        _ => ((arrived - MAX_LAG_SECONDS).max(written.unwrap_or(0)), arrived),
+    };
+    Some(Observation {
+        content: content_of(source, data)?,
+        version: new.map_or(old.map_or(0, |old| old.version) + 1, |new| new.version),
+        earliest: update.unwatched_since.map_or(earliest, |since| since.min(earliest)),
+        latest,
+        is_gap: update.unwatched_since.is_some(),
+    })
+}
+
+impl Notes {
+    fn add_version(&mut self, source: Name, seen: Observation, arrived: Timestamp) {
+        let last = self.versions.iter().rfind(|(name, _)| *name == source);
+        if last.is_some_and(|(_, last)| last.content == seen.content && !seen.is_gap) {
+            return;
+        }
+        self.sources_moved = arrived;
+        self.versions.push((source.clone(), seen));
+        let mut positions = (0..self.versions.len()).filter(|at| self.versions[*at].0 == source);
+        if let (Some(first), Some(second)) = (positions.next(), positions.next())
+            && self.versions.len() > MAX_VERSIONS
+        {
+            self.versions[second].1.earliest = self.versions[first].1.earliest;
+            self.versions[second].1.is_gap = true;
+            self.versions.remove(first);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What a workload's running pods hold, worked out from their start times and the ledger's timelines.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::model::{
+    Name,
+    json::Lenient,
+    ledger::Past,
+    pod::{Pod, Start, containers},
+    references::Access,
+    timeline::{Holding, ReadTime},
+    workload::Workload,
+};
+
+/// A tally over pods, taken one at a time so that none has to be kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Holdings {
+    pub pods: usize,
+    /// Those that hold other config than the present, or may.
+    pub stale: usize,
+    /// Those of the stale that only a new stamp will replace, since they have the present one.
+    pub lingering: usize,
+    /// Whether any of those is known to be stale, rather than impossible to place.
+    pub is_certain: bool,
+    /// The sources that they hold other content of.
+    pub sources: BTreeSet<Name>,
+    /// Some stale pod has another stamp, which going back to an earlier one might keep.
+    pub has_stale_predecessor: bool,
+    /// Some pod was created before the present content.
+    pub has_older: bool,
+    /// Some pod from before the present content is still starting, so it is too early to tell.
+    pub is_provisional: bool,
+}
+
+impl Holdings {
+    pub fn add(&mut self, workload: &Workload, past: &Past, pod: &Pod, now: Timestamp) {
+        let has_stamp = pod.stamp() == workload.records.stamp.as_deref();
+        let created = pod.created().as_second();
+        let read_time = |earliest, latest| ReadTime {
+            earliest,
+            latest,
+            at_least: if has_stamp { past.stamped_at } else { 0 },
+            at_most: pod.version().unwrap_or(u64::MAX),
+            tie: if has_stamp && earliest == created { past.seen } else { 0 },
+        };
+        let references = pod.references();
+        let mut worst = Holding::Present;
+        for (source, timeline) in &past.timelines {
+            let is_its = |id: &dyn ToString| id.to_string() == *source;
+            let mut readers: Vec<(&str, Access)> = references
+                .iter()
+                .filter(|reference| is_its(&reference.source))
+                .map(|reference| (reference.container.as_str(), reference.access))
+                .collect();
+            if readers.is_empty() {
+                // It is named in `watch`, so any container may fetch it when it starts.
+                readers.extend(
+                    containers(pod.spec()).map(|container| (container["name"].text(), Access::Env)),
+                );
+            }
+            let is_older = timeline.holding(read_time(created, now.as_second().max(created)))
+                != Holding::Present;
+            self.has_older |= is_older;
+            for (container, access) in readers {
+                let holding = match pod.read_time(container, access, now) {
+                    Start::Between(earliest, latest) => {
+                        timeline.holding(read_time(earliest, latest))
+                    }
+                    Start::Never => Holding::Present,
+                    Start::Soon => {
+                        self.is_provisional |= is_older;
+                        Holding::Present
+                    }
+                };
+                if holding != Holding::Present && has_stamp {
+                    self.sources.insert(source.clone());
+                }
+                worst = worst.max(holding);
+            }
+        }
+        self.pods += 1;
+        if worst != Holding::Present {
+            self.stale += 1;
+            self.lingering += usize::from(has_stamp);
+            self.is_certain |= has_stamp && worst == Holding::Other;
+            self.has_stale_predecessor |= !has_stamp;
+        }
+    }
+
+    /// Whether there are pods, and each was created with the present config.
+    pub fn are_all_new(&self) -> bool {
+        self.pods > 0 && !self.has_older && self.stale == 0
+    }
+}

@@ -1,0 +1,138 @@
+//! Decides when a workload's pods have to be checked, and what a check has shown.
+
+use std::hash::{DefaultHasher, Hash as _, Hasher};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Facts;
+use crate::{
+    model::{
+        Name,
+        config::{Config, Reading},
+        digest::Digest,
+        ledger::{Change, Ledger},
+        status::Mixed,
+    },
+    rules::{holdings::Holdings, pods::PodCheck},
+};
+
+/// How long after a write a kubelet may take to report a container that started before it.
+const REPORT_DELAY: SignedDuration = SignedDuration::from_secs(3);
+
+/// What is known of the pods of a workload.
+#[derive(Debug, Default)]
+pub enum Evidence {
+    /// There is no doubt about them, or none that a check would settle now.
+    #[default]
+    NotNeeded,
+    /// A source has only just been written, so a check could miss a container's start.
+    TooEarly(Timestamp),
+    Awaited,
+    /// They could not be listed, or some are still starting.
+    Inconclusive,
+    Found(Holdings),
+}
+
+impl Evidence {
+    /// `check` is the one that would answer for the workload as it is now.
+    pub fn of(facts: &Facts, ledger: &Ledger, changes: &[Change], check: &PodCheck) -> Self {
+        let (health, timelines) = (facts.workload.health, &ledger.past().timelines);
+        if timelines.is_empty() {
+            return Self::NotNeeded;
+        }
+        if changes.is_empty() {
+            let written = timelines.values().map(|timeline| timeline.last_change()).max();
+            let written = Timestamp::from_second(written.unwrap_or_default()).unwrap_or_default();
+            let delay = facts
+                .tracking
+                .settings
+                .quiet_period
+                .clamp(SignedDuration::from_secs(2), REPORT_DELAY);
+            // The API server's clock may be ahead of this one.
+            let ready =
+                written.min(facts.notes.sources_moved).checked_add(delay).unwrap_or(facts.now);
+            if facts.now < ready {
+                return Self::TooEarly(ready);
+            }
+            // While old pods serve, the workload's own status says all there is to say.
+            if !health.is_observed || !(health.is_replaced || health.counts.ready == 0) {
+                return Self::NotNeeded;
+            }
+        } else {
+            let changed = changes.iter().filter_map(|change| timelines.get(&change.source));
+            let first = changed.map(|timeline| timeline.first_change()).min();
+            let has_moved = first.is_some_and(|first| {
+                facts.notes.pods_moved.as_second()
+                    >= first.min(facts.notes.sources_moved.as_second())
+            });
+            if !has_moved || health.desired == Some(0) {
+                return Self::NotNeeded;
+            }
+        }
+        let report = &facts.notes.pods;
+        match &report.holdings {
+            _ if report.basis != check.basis => Self::Awaited,
+            Some(holdings) if !holdings.is_provisional => Self::Found(holdings.clone()),
+            _ => Self::Inconclusive,
+        }
+    }
+
+    pub fn holdings(&self) -> Option<&Holdings> {
+        match self {
+            Self::Found(holdings) => Some(holdings),
+            _ => None,
+        }
+    }
+
+    /// Whether every running pod holds the present config, so that the ledger can say so.
+    pub fn confirms(&self, ledger: &Ledger, changes: &[Change]) -> bool {
+        let Some(holdings) = self.holdings() else { return false };
+        if changes.is_empty() {
+            return holdings.stale == 0;
+        }
+        holdings.are_all_new()
+            && changes.iter().all(|change| ledger.past().timelines.contains_key(&change.source))
+    }
+
+    /// The count for the status, which stays as it was `before` until a check says otherwise.
+    pub fn mixed(
+        &self,
+        ledger: &Ledger,
+        changes: &[Change],
+        before: Option<Mixed>,
+    ) -> Option<Mixed> {
+        let Some(&Holdings { stale, pods, .. }) = self.holdings() else {
+            return if ledger.is_confirmed() { None } else { before };
+        };
+        // That all pods lack a change which waits is no news.
+        (stale > 0 && (stale < pods || changes.is_empty())).then_some(Mixed { stale, pods })
+    }
+
+    /// Pods that hold other content of a source whose entry is up to date need it as much as a change.
+    pub fn lingering(&self, facts: &Facts, config: &Config) -> Vec<Change> {
+        let Some(holdings) = self.holdings().filter(|_| facts.workload.health.is_replaced) else {
+            return Vec::new();
+        };
+        let is_read = |source: &&_| matches!(config.readings.get(*source), Some(Reading::Data(_)));
+        let change = |source: &Name| Change { source: source.clone(), ..Change::default() };
+        holdings.sources.iter().filter(is_read).map(change).collect()
+    }
+}
+
+/// The check that would tell what the pods hold now.
+pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger) -> PodCheck {
+    let mut past = ledger.past().clone();
+    // What the template no longer reads matters again only if a rollback brings it back.
+    past.timelines.retain(|source, _| {
+        config.readings.contains_key(source) || !facts.workload.health.is_replaced
+    });
+    let mut hasher = DefaultHasher::new();
+    (
+        &past.timelines,
+        facts.workload.template,
+        facts.workload.health.counts,
+        facts.notes.pods_moved,
+    )
+        .hash(&mut hasher);
+    PodCheck { basis: Some(Digest::of([hasher.finish().to_be_bytes()])), past, is_urgent: false }
+}
