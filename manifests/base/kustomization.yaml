@@ -10,6 +10,7 @@ labels:
       app.kubernetes.io/instance: restamp
 resources:
   - namespace.yaml
+  - crd.yaml
   - rbac.yaml
   - policy-workloads.yaml
   - policy-own.yaml

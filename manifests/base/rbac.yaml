@@ -40,6 +40,9 @@ rules:
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasspodstatuses]
     verbs: [list, watch]
+  - apiGroups: [restamp.dev]
+    resources: [configchanges]
+    verbs: [list, create, patch, delete]
   # To see new pods crash while a rollout is in flight.
   - apiGroups: [""]
     resources: [pods]
@@ -150,3 +153,45 @@ subjects:
   - kind: ServiceAccount
     name: restamp
     namespace: restamp-system
+---
+# Kubernetes adds this to view, and so to edit and admin. None of them can write a record.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: restamp-view
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [restamp.dev]
+    resources: [configchanges]
+    verbs: [get, list, watch]
+---
+# Lets `restamp status` tell a team that restamp is not running, or that an administrator has paused it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: restamp-status
+  namespace: restamp-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [restamp]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [restamp-pause]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: restamp-status
+  namespace: restamp-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: restamp-status
+subjects:
+  - apiGroup: rbac.authorization.k8s.io
+    kind: Group
+    name: system:authenticated

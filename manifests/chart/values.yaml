@@ -19,6 +19,15 @@ unlabelled: "off"
 # Log and count what restamp would do: one replica, read-only rights, no webhook.
 observe: false
 
+crd:
+  # The ConfigChange definition. Helm leaves it out by itself where another installation has it; tools
+  # that only render the chart, such as Argo CD, need false for every installation but one.
+  install: true
+
+# The groups that may get restamp's Lease and the administrator's pause ConfigMap, for `restamp status`.
+# That ConfigMap names what is paused in every namespace, why and by whom. [] for nobody.
+statusReaders: ["system:authenticated"]
+
 pacing: {}
   # quietPeriod: 10s
   # maxWait: 2m

@@ -3,6 +3,7 @@
 mod args;
 mod connections;
 mod control;
+mod crd;
 mod listeners;
 mod parse;
 mod shutdown;

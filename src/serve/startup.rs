@@ -13,7 +13,7 @@ use backon::RetryableWithContext;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
-use super::{Args, Process};
+use super::{Args, Process, crd};
 use crate::{
     cluster::{
         api::{self, Api},
@@ -66,6 +66,7 @@ impl Process {
         let acceptor = served.acceptor(args.tls.client_ca.as_deref())?;
         if args.url.is_some() {
             create_namespace(&api, &policy.own_namespace).await?;
+            crd::install(&api).await;
         }
         let name = args.key_secret.clone().unwrap_or_else(|| format!("{}-key", args.name).into());
         let mut secret = KeySecret::new(api.clone(), policy.own_namespace.clone(), name);

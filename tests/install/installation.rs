@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use restamp_testkit::{
-    Api, ControlPlane, ControlPlaneBuilder, Namespace, Object, Value, json, path, run, tool,
-    wait_until,
+    Api, ControlPlane, ControlPlaneBuilder, Namespace, Object, Value, json, path, repository, run,
+    tool, wait_until,
 };
 
 use crate::chart::{self, text};
@@ -16,8 +16,13 @@ pub fn plane_builder() -> ControlPlaneBuilder {
 
 /// A plane on which no restamp and no controller ever runs.
 pub fn idle_plane() -> &'static ControlPlane {
-    static PLANE: LazyLock<ControlPlane> =
-        LazyLock::new(|| plane_builder().without_controller_manager().start());
+    static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| {
+        let plane = plane_builder().without_controller_manager().start();
+        // Otherwise two tests that install at the same moment would both claim it.
+        let definition = repository().join("manifests/base/crd.yaml");
+        plane.kubectl(&["apply", "--filename", definition.to_str().unwrap()]).ok();
+        plane
+    });
     &PLANE
 }
 

@@ -6,6 +6,7 @@ mod installation;
 mod monitoring;
 mod pod;
 mod policy;
+mod records;
 mod rendering;
 mod replace_policy;
 mod rights;

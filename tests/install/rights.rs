@@ -68,14 +68,16 @@ fn rights_end_at_the_listed_namespaces() {
 }
 
 #[test]
-fn with_namespaces_the_only_cluster_roles_are_for_webhook_configurations() {
+fn with_namespaces_the_only_cluster_roles_are_for_webhook_configurations_and_viewers() {
     for (source, expected) in [
-        ("self-managed", vec!["restamp-ca-bundle", "restamp-installations"]),
-        ("cert-manager", vec!["restamp-installations"]),
+        ("self-managed", vec!["restamp-ca-bundle", "restamp-installations", "restamp-view"]),
+        ("cert-manager", vec!["restamp-installations", "restamp-view"]),
     ] {
         let objects = render(&json!({"namespaces": ["a", "b"], "tls": {"source": source}}));
         let roles = objects.iter().filter(|object| object["kind"] == "ClusterRole");
-        assert_eq!(Vec::from_iter(roles.map(|role| text(&role["metadata"]["name"]))), expected);
+        let mut names = Vec::from_iter(roles.map(|role| text(&role["metadata"]["name"])));
+        names.sort();
+        assert_eq!(names, expected);
     }
 }
 
@@ -88,4 +90,25 @@ fn an_observer_has_no_webhook_and_can_only_read_whatever_else_is_set() {
     let rules = objects.iter().filter_map(|object| object["rules"].as_array()).flatten();
     let verbs = rules.flat_map(|rule| items(&rule["verbs"])).map(text);
     assert_eq!(std::collections::BTreeSet::from_iter(verbs), ["get", "list", "watch"].into());
+}
+
+#[test]
+fn status_readers_can_get_the_lease_and_the_pauses_and_nothing_else() {
+    let it = Installation::new(idle_plane(), &json!({}));
+    let can = |verb: &str, object: &str| {
+        let question = ["auth", "can-i", verb, object, "--as=anyone", "-n", it.home.name()];
+        idle_plane().kubectl(&question).stdout.starts_with("yes")
+    };
+    let lease = format!("leases/{}", it.name);
+    let pause = format!("configmaps/{}", it.own("pause"));
+    wait_until("both to be readable", || can("get", &lease) && can("get", &pause));
+    let key = format!("secrets/{}", it.own("key"));
+    for (verb, object) in
+        [("update", &*lease), ("patch", &pause), ("list", "configmaps"), ("get", &key)]
+    {
+        assert!(!can(verb, object), "{verb} {object}");
+    }
+
+    it.upgrade(&json!({"statusReaders": []}), &[]);
+    wait_until("neither to be readable", || !can("get", &lease) && !can("get", &pause));
 }

@@ -41,6 +41,9 @@ rules:
   - apiGroups: [secrets-store.csi.x-k8s.io]
     resources: [secretproviderclasspodstatuses]
     verbs: [list, watch]
+  - apiGroups: [restamp.dev]
+    resources: [configchanges]
+    verbs: [list{{ if $writes }}, create, patch, delete{{ end }}]
   # To see new pods crash while a rollout is in flight.
   - apiGroups: [""]
     resources: [pods]
