@@ -4,12 +4,22 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{commands::brake::Brake, installation::Installation, program, survey::Survey};
+use super::{
+    commands::brake::Brake,
+    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
+    program,
+    survey::Survey,
+};
 use crate::{
+    cluster::{
+        api::JSON,
+        resource::Resource,
+        watch::{self, Feed},
+    },
     model::{
         Name,
-        brake::Brakes,
-        json::Lenient,
+        brake::{Brakes, Entries, config_map_name},
+        json::{Lenient, parse_object},
         namespace::{Mode, Namespace},
         text::listed,
         tracking::{Policy, Selection, Tracking, Untracked},
@@ -51,7 +61,9 @@ impl TrackingView {
 
     /// Reads only the installations. Most users may not, so a failure gives no warning.
     pub async fn of_installations(survey: &Survey, name: Option<&str>) -> Self {
-        let Ok(found) = Installation::find(&survey.api, name).await else { return Self::default() };
+        let Ok(found) = Installation::find(&survey.api, name).await else {
+            return Self::of_unseen_installation(survey, name.unwrap_or(DEFAULT_NAME)).await;
+        };
         let doctor = format!("run `{} doctor`", program());
         if found.is_empty() {
             survey.warn(format!(
@@ -65,15 +77,10 @@ impl TrackingView {
         for installation in found.iter().filter(is_relevant) {
             let name = &installation.name;
             let lease = installation.lease(&survey.api).await;
-            if let Ok(Some(lease)) = &lease
-                && let Ok(brake) = Brake::read(&survey.api, &lease.namespace, name).await
-            {
-                brakes.push((installation.policy.clone(), brake.brakes()));
-            }
+            let home = lease.as_ref().ok().and_then(Option::as_ref).map(|lease| &*lease.namespace);
+            brakes.push((installation.policy.clone(), read_brakes(survey, name, home).await));
             if lease.is_ok_and(|lease| lease.is_none_or(|lease| lease.is_abandoned())) {
-                survey.warn(format!(
-                    "{name} has no leader, so changes are not being acted on; {doctor}"
-                ));
+                warn_of_no_leader(survey, name);
             }
             let mut unknown = installation.resources();
             unknown.retain(|&(group, plural)| {
@@ -89,6 +96,18 @@ impl TrackingView {
         }
         let policies = found.into_iter().map(|installation| installation.policy).collect();
         Self { policies, brakes, ..Self::default() }
+    }
+
+    /// For a team, which cannot see webhooks but may get restamp's Lease and pauses by name.
+    async fn of_unseen_installation(survey: &Survey, name: &str) -> Self {
+        let home = std::env::var("RESTAMP_NAMESPACE").unwrap_or(DEFAULT_NAMESPACE.into());
+        if let Ok(Some(lease)) = Lease::get(&survey.api, &home, name).await
+            && lease.is_abandoned()
+        {
+            warn_of_no_leader(survey, name);
+        }
+        let brakes = read_brakes(survey, name, Some(&home)).await;
+        Self { brakes: vec![(Policy::default(), brakes)], ..Self::default() }
     }
 
     pub fn knows_namespaces(&self) -> bool {
@@ -152,6 +171,32 @@ impl TrackingView {
         };
         (tracking_state, tracking)
     }
+}
+
+fn warn_of_no_leader(survey: &Survey, name: &str) {
+    survey.warn(format!(
+        "{name} has no leader, so changes are not being acted on; run `{} doctor`",
+        program()
+    ));
+}
+
+/// The administrator's pauses in `home`, and the teams' in the survey's scope, as far as they can be read.
+async fn read_brakes(survey: &Survey, installation: &str, home: Option<&str>) -> Brakes {
+    let mut brakes = Brakes::default();
+    if let Some(home) = home
+        && let Ok(central) = Brake::read(&survey.api, home, installation).await
+    {
+        brakes = central.brakes();
+    }
+    let name = config_map_name(installation);
+    let path = Feed::named(Resource::CONFIG_MAPS, survey.namespace.as_ref(), &name).path();
+    let take = |json: &[u8]| {
+        let object = parse_object(json).unwrap_or_default();
+        let namespace = object["metadata"]["namespace"].text();
+        brakes.set_team(namespace, Entries::of_team(namespace, object["data"].pairs()));
+    };
+    _ = watch::list(&survey.api, &path, JSON, take).await;
+    brakes
 }
 
 /// How a workload would be tracked in an enabled namespace.

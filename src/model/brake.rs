@@ -1,13 +1,18 @@
-//! The brake: pauses and releases, in a ConfigMap that no chart or GitOps tool manages.
+//! The brake: pauses and releases, in ConfigMaps that no chart or GitOps tool manages.
+//!
+//! The administrator's is in restamp's namespace. A team's has the same name and keys, is in the
+//! team's namespace, and is consulted for that namespace alone.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 
 use super::{
+    Name,
     digest::{Digest, Tag},
     settings::values,
-    text::clipped,
+    text::{clipped, one_line},
     workload::WorkloadId,
 };
 
@@ -16,6 +21,9 @@ pub const RELEASE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 pub const RELEASE_PREFIX: &str = "release.";
 /// Kubernetes' limit on a key.
 const MAX_KEY: usize = 253;
+/// The most pauses, and the most releases, that are kept of a team's ConfigMap.
+const MAX_TEAM_ENTRIES: usize = 256;
+const MAX_TEXT: usize = 200;
 
 pub fn config_map_name(installation: &str) -> String {
     format!("{installation}-pause")
@@ -24,7 +32,7 @@ pub fn config_map_name(installation: &str) -> String {
 /// One key of the ConfigMap.
 #[derive(Clone, Copy, Debug)]
 pub enum Entry<'a> {
-    /// The value of a pause is its reason, in any words.
+    /// The value of a pause is its [`Terms`].
     Cluster,
     Namespace(&'a str),
     Workload(&'a WorkloadId),
@@ -52,8 +60,62 @@ impl Entry<'_> {
     }
 }
 
+/// Whether the pause under this key covers a namespace, or a workload in it.
+pub fn is_within(key: &str, namespace: &str) -> bool {
+    let mut parts = key.split('.');
+    matches!(parts.next(), Some("namespace" | "workload")) && parts.next() == Some(namespace)
+}
+
+/// The value of a pause: this as JSON, or else a reason in any words.
+///
+/// Earlier releases take any value but `false` for a pause, so to them the JSON is a pause with no end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The user who set it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+impl Terms {
+    /// `None` for `false`. A value that cannot be read is a pause with no end.
+    pub fn parse(value: &str) -> Option<Self> {
+        let value = values::trimmed(value);
+        let terms = match values::boolean(value) {
+            Ok(false) => return None,
+            Ok(true) => Self::default(),
+            Err(_) => serde_json::from_str(value)
+                .unwrap_or_else(|_| Self { reason: value.into(), ..Self::default() }),
+        };
+        let short = |text: &str| one_line(&clipped(text, MAX_TEXT));
+        Some(Self { reason: short(&terms.reason), by: short(&terms.by), until: terms.until })
+    }
+
+    pub fn has_ended(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+
+    fn describe(&self, scope: &str) -> String {
+        let mut text = format!("{scope} is paused");
+        if !self.reason.is_empty() {
+            text += &format!(" ({})", self.reason);
+        }
+        if !self.by.is_empty() {
+            text += &format!(" by {}", self.by);
+        }
+        if let Some(until) = self.until {
+            text += &format!(" until {until}");
+        }
+        text
+    }
+}
+
+/// A pause as it applies to one workload.
 pub struct Pause {
-    /// What is paused, and why.
+    /// What is paused, why, by whom and until when.
     pub description: String,
     /// The command that lifts it.
     pub cure: String,
@@ -61,61 +123,133 @@ pub struct Pause {
     pub until: Option<Timestamp>,
 }
 
+/// What one ConfigMap holds, by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Brakes(BTreeMap<String, String>);
+pub struct Entries {
+    pauses: BTreeMap<String, Terms>,
+    releases: BTreeMap<String, Timestamp>,
+}
 
-impl Brakes {
+impl Entries {
     pub fn parse<'a>(data: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        Self(
-            data.map(|(key, value)| {
-                (key.to_ascii_lowercase(), clipped(values::trimmed(value), 200))
-            })
-            .collect(),
-        )
+        let mut entries = Self::default();
+        for (key, value) in data {
+            let key = key.to_ascii_lowercase();
+            if key.starts_with(RELEASE_PREFIX) {
+                entries.releases.extend(values::trimmed(value).parse().map(|time| (key, time)));
+            } else {
+                entries.pauses.extend(Terms::parse(value).map(|terms| (key, terms)));
+            }
+        }
+        entries
     }
 
-    /// The widest pause that covers this workload.
-    pub fn pause(&self, id: &WorkloadId, _now: Timestamp) -> Option<Pause> {
+    /// A team's: only what concerns its namespace, and of a bounded size.
+    pub fn of_team<'a>(namespace: &str, data: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        let Self { mut pauses, releases } = Self::parse(data);
+        pauses.retain(|key, _| is_within(key, namespace));
+        if pauses.len() > MAX_TEAM_ENTRIES {
+            // Dropping some would restart workloads that the team meant to protect.
+            let reason =
+                format!("its pause ConfigMap has over {MAX_TEAM_ENTRIES} pauses; remove some");
+            pauses =
+                [(Entry::Namespace(namespace).key(), Terms { reason, ..Terms::default() })].into();
+        }
+        let mut newest = Vec::from_iter(releases);
+        newest.sort_by_key(|(_, time)| Reverse(*time));
+        newest.truncate(MAX_TEAM_ENTRIES);
+        Self { pauses, releases: newest.into_iter().collect() }
+    }
+
+    /// The widest pause in force that covers this workload.
+    fn pause(&self, id: &WorkloadId, now: Timestamp) -> Option<Pause> {
+        // Nearly always so, and asked of every waiting workload.
+        if self.pauses.is_empty() {
+            return None;
+        }
         let scopes = [Entry::Cluster, Entry::Namespace(&id.namespace), Entry::Workload(id)];
         scopes.into_iter().find_map(|entry| {
-            let reason = self.get(entry)?;
+            let terms = self.pauses.get(&entry.key()).filter(|terms| !terms.has_ended(now))?;
             let (scope, arguments) = match entry {
                 Entry::Cluster => ("the cluster", "-A".into()),
                 Entry::Namespace(name) => ("its namespace", format!("-n {name}")),
                 _ => ("it", id.as_arguments()),
             };
-            let description = match values::boolean(reason) {
-                Ok(false) => return None,
-                Err(_) if !reason.is_empty() => format!("{scope} is paused ({reason})"),
-                _ => format!("{scope} is paused"),
-            };
-            Some(Pause { description, cure: format!("restamp resume {arguments}"), until: None })
+            Some(Pause {
+                description: terms.describe(scope),
+                cure: format!("restamp resume {arguments}"),
+                until: terms.until,
+            })
         })
     }
 
-    pub fn releases_change(&self, _namespace: &str, change: Tag, now: Timestamp) -> bool {
-        self.time(Entry::ReleaseChange(change))
-            .is_some_and(|asked| now.duration_since(asked) < RELEASE_LIFETIME)
+    fn release(&self, entry: Entry) -> Option<Timestamp> {
+        if self.releases.is_empty() {
+            return None;
+        }
+        self.releases.get(&entry.key()).copied()
+    }
+}
+
+/// The pauses and releases of one installation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Brakes {
+    central: Entries,
+    /// By namespace.
+    teams: BTreeMap<Name, Arc<Entries>>,
+}
+
+impl Brakes {
+    /// With the administrator's entries alone.
+    pub fn parse<'a>(data: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
+        Self { central: Entries::parse(data), teams: BTreeMap::new() }
+    }
+
+    /// Takes the administrator's entries from `other`. Returns whether they differed.
+    pub fn set_central(&mut self, other: Self) -> bool {
+        let is_changed = self.central != other.central;
+        self.central = other.central;
+        is_changed
+    }
+
+    /// Returns whether they differed.
+    pub fn set_team(&mut self, namespace: &str, entries: Entries) -> bool {
+        let old = self.teams.remove(namespace).unwrap_or_default();
+        let is_changed = *old != entries;
+        if entries != Entries::default() {
+            self.teams.insert(namespace.into(), Arc::new(entries));
+        }
+        is_changed
+    }
+
+    /// A pause in force that covers this workload: the administrator's before the team's.
+    pub fn pause(&self, id: &WorkloadId, now: Timestamp) -> Option<Pause> {
+        self.of(&id.namespace).find_map(|entries| entries.pause(id, now))
+    }
+
+    pub fn releases_change(&self, namespace: &str, change: Tag, now: Timestamp) -> bool {
+        self.of(namespace)
+            .filter_map(|entries| entries.release(Entry::ReleaseChange(change)))
+            .any(|asked| now.duration_since(asked) < RELEASE_LIFETIME)
     }
 
     pub fn releases_wait(&self, id: &WorkloadId, since: Timestamp) -> bool {
-        self.time(Entry::ReleaseWorkload(id)) == Some(since)
+        self.of(&id.namespace)
+            .any(|entries| entries.release(Entry::ReleaseWorkload(id)) == Some(since))
     }
 
-    fn time(&self, entry: Entry) -> Option<Timestamp> {
-        self.get(entry)?.parse().ok()
-    }
-
-    fn get(&self, entry: Entry) -> Option<&str> {
-        // Nearly always empty, and asked of every waiting workload.
-        (!self.0.is_empty()).then(|| self.0.get(&entry.key()).map(String::as_str))?
+    fn of(&self, namespace: &str) -> impl Iterator<Item = &Entries> {
+        [&self.central].into_iter().chain(self.teams.get(namespace).map(Arc::as_ref))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::{deployment, reduce};
+    use crate::model::{
+        digest::Hash,
+        fixtures::{deployment, reduce},
+    };
 
     #[test]
     fn a_pause_covers_its_scope_and_no_more() {
@@ -141,6 +275,61 @@ mod tests {
                 pause.map(|Pause { description, cure, .. }| format!("{description}: {cure}"));
             assert_eq!(told.as_deref(), expected, "{key}");
         }
+    }
+
+    fn team(namespace: &str, data: &[(&str, &str)]) -> Entries {
+        Entries::of_team(namespace, data.iter().copied())
+    }
+
+    #[test]
+    fn a_pause_ends_at_its_time_and_uncovers_the_next() {
+        let id = reduce(&deployment(&[])).id;
+        let end: Timestamp = "2027-01-04T08:00:00Z".parse().unwrap();
+        let freeze = r#"{"reason":"freeze","by":"ann","until":"2027-01-04T08:00:00Z"}"#;
+        let mut brakes = Brakes::parse([("cluster", freeze)].into_iter());
+        let pause = brakes.pause(&id, end - SignedDuration::from_secs(1)).unwrap();
+        assert_eq!(pause.description, format!("the cluster is paused (freeze) by ann until {end}"));
+        assert_eq!(pause.until, Some(end));
+        assert!(brakes.pause(&id, end).is_none());
+
+        brakes.set_team("shop", team("shop", &[("namespace.shop", r#"{"until":"soon"}"#)]));
+        assert_eq!(brakes.pause(&id, end).unwrap().until, None);
+    }
+
+    #[test]
+    fn a_team_reaches_no_other_namespace_and_lifts_no_administrators_pause() {
+        let (id, now, change) = (reduce(&deployment(&[])).id, Timestamp::UNIX_EPOCH, Hash([1; 6]));
+        let releases = [Entry::ReleaseChange(change).key(), Entry::ReleaseWorkload(&id).key()];
+        let time = now.to_string();
+        let pauses = ["cluster", "namespace.shop", "workload.shop.deployment.web"];
+        let mut data = pauses.map(|key| (key, "true")).to_vec();
+        data.extend(releases.iter().map(|key| (key.as_str(), time.as_str())));
+        let effects = |brakes: &Brakes| {
+            [
+                brakes.pause(&id, now).is_some(),
+                brakes.releases_change("shop", change, now),
+                brakes.releases_wait(&id, now),
+            ]
+        };
+        let mut brakes = Brakes::default();
+        brakes.set_team("bank", team("bank", &data));
+        assert_eq!(effects(&brakes), [false; 3]);
+        brakes.set_team("shop", team("shop", &data));
+        assert_eq!(effects(&brakes), [true; 3]);
+
+        brakes.set_central(Brakes::parse([("namespace.shop", "true")].into_iter()));
+        brakes.set_team("shop", team("shop", &[("namespace.shop", "false")]));
+        assert_eq!(effects(&brakes), [true, false, false]);
+    }
+
+    #[test]
+    fn a_huge_config_map_is_kept_small_and_loses_no_pause() {
+        let keys = |start| (0..1000).map(move |n| format!("{start}workload.shop.deployment.w{n}"));
+        let keys: Vec<_> = keys("").chain(keys(RELEASE_PREFIX)).collect();
+        let entries =
+            Entries::of_team("shop", keys.iter().map(|key| (&**key, "2027-01-04T08:00Z")));
+        assert_eq!(Vec::from_iter(entries.pauses.keys()), ["namespace.shop"]);
+        assert_eq!(entries.releases.len(), MAX_TEAM_ENTRIES);
     }
 
     #[test]

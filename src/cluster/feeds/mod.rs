@@ -7,7 +7,9 @@ use std::{collections::HashSet, convert::Infallible, sync::Arc};
 use serde_json::Value;
 use tokio::{sync::watch, task::JoinSet};
 
-use self::tables::{Address, Budgets, Mounts, Namespaces, SourceTable, Table, Workloads};
+use self::tables::{
+    Address, Budgets, Mounts, Namespaces, SourceTable, Table, TeamBrakes, Workloads,
+};
 use super::{
     api::{Error, JSON, PROTOBUF_OR_JSON},
     index::{Index, Listed, Listing},
@@ -49,9 +51,11 @@ impl Feeds<'_> {
                 // Sources may be listed from a cache that lags, since an uncached read confirms each
                 // change. Workloads may not: an old list could hide a rollout in flight.
                 let feed = Feed { may_lag: true, ..source_feed(kind, None) };
-                tasks.spawn(
-                    target(feed, Listed::Sources(kind)).fill_sources(kind, self.key.clone()),
-                );
+                tasks.spawn(target(feed, Listed::Sources(kind)).fill_sources(
+                    kind,
+                    self.key.clone(),
+                    TeamBrakes::of(self.policy),
+                ));
             }
             for kind in self.kinds.iter() {
                 let feed = Feed::new(Resource::of_workload(kind), None);
@@ -100,12 +104,17 @@ impl Target {
     }
 
     /// Digests are keyed, so a new key means reading every source again.
-    async fn fill_sources(self, kind: SourceKind, mut keys: watch::Receiver<Key>) -> Infallible {
+    async fn fill_sources(
+        self,
+        kind: SourceKind,
+        mut keys: watch::Receiver<Key>,
+        brakes: TeamBrakes,
+    ) -> Infallible {
         loop {
             let key = keys.borrow_and_update().clone();
             let mut table: Box<dyn Table> = match kind {
                 SourceKind::ProviderClass => Box::new(Mounts::new(key)),
-                _ => Box::new(SourceTable { kind, key }),
+                _ => Box::new(SourceTable { kind, key, brakes: brakes.clone() }),
             };
             tokio::select! {
                 never = self.run(&mut *table) => return never,
@@ -189,7 +198,7 @@ impl Sink for Filler<'_> {
     }
 }
 
-/// The sink of the ConfigMap that holds the pauses.
+/// The sink of the ConfigMap that holds the administrator's pauses.
 struct BrakeSink {
     index: Arc<Index>,
     is_present: bool,

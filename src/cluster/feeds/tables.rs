@@ -11,14 +11,16 @@ use crate::{
     cluster::index::{Index, Space},
     model::{
         Name,
+        brake::{self, Entries},
         csi::{self, Mount},
         digest::Key,
         disruption_budget::Budget,
         json::{Lenient, parse_object},
         kinds::Kind,
         namespace::Namespace,
-        source::Source,
+        source::{Source, wire},
         source_id::{SourceId, SourceKind},
+        tracking::Policy,
         workload::{Workload, WorkloadId},
     },
 };
@@ -56,15 +58,47 @@ impl Table for Namespaces {
     }
 }
 
+/// Picks the teams' pause ConfigMaps out of the watch on sources.
+#[derive(Clone)]
+pub struct TeamBrakes {
+    name: String,
+    /// The ConfigMap there is the administrator's, and has a watch of its own.
+    own_namespace: Name,
+}
+
+impl TeamBrakes {
+    pub fn of(policy: &Policy) -> Self {
+        let name = brake::config_map_name(&policy.installation);
+        Self { name, own_namespace: policy.own_namespace.clone() }
+    }
+
+    /// Does nothing for any other source. `object` is `None` if it was deleted.
+    fn set(&self, index: &Index, namespace: &str, id: &SourceId, object: Option<&[u8]>) {
+        if id.kind != SourceKind::ConfigMap
+            || id.name != self.name
+            || namespace == self.own_namespace
+        {
+            return;
+        }
+        let object = object.and_then(|bytes| wire::Object::decode(id.kind, bytes));
+        let values = object.iter().flat_map(|object| &object.values);
+        let data =
+            values.map(|(key, value)| (key.as_str(), str::from_utf8(value).unwrap_or_default()));
+        index.set_team_brakes(namespace, Entries::of_team(namespace, data));
+    }
+}
+
 pub struct SourceTable {
     pub kind: SourceKind,
     pub key: Key,
+    pub brakes: TeamBrakes,
 }
 
 impl Table for SourceTable {
     fn put(&mut self, index: &Index, object: &[u8]) -> Option<Address> {
         let (namespace, id, source) = Source::decode(self.kind, object, &self.key).ok()?;
         let name = id.name.clone();
+        self.brakes.set(index, &namespace, &id, Some(object));
         index.set_source(&namespace, id, Some(source));
         Some((namespace, name))
     }
@@ -76,7 +110,9 @@ impl Table for SourceTable {
     }
 
     fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
-        index.set_source(namespace, SourceId::new(self.kind, name), None);
+        let id = SourceId::new(self.kind, name);
+        self.brakes.set(index, namespace, &id, None);
+        index.set_source(namespace, id, None);
     }
 
     fn addresses(&self, namespace: &Name, space: &Space) -> Vec<Address> {

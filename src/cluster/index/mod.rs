@@ -13,7 +13,7 @@ use tokio::sync::{Notify, watch};
 pub use self::space::Space;
 use crate::model::{
     Name,
-    brake::Brakes,
+    brake::{Brakes, Entries},
     disruption_budget::Budget,
     kinds::Kind,
     namespace::Namespace,
@@ -67,7 +67,9 @@ pub struct State {
     spaces: HashMap<Name, Space>,
     /// By scope: a namespace, or `None` for the cluster.
     lists: HashMap<(Option<Name>, Listed), Listing>,
-    brakes: Option<Arc<Brakes>>,
+    brakes: Arc<Brakes>,
+    /// Whether the administrator's have been read. A team's arrive with its sources.
+    knows_brakes: bool,
     brakes_changed: bool,
     /// `None` while no controller runs here, so that it cannot grow.
     suspects: Option<BTreeSet<WorkloadId>>,
@@ -92,7 +94,7 @@ impl State {
 
     /// `None` until they have been read.
     pub fn brakes(&self) -> Option<Arc<Brakes>> {
-        self.brakes.clone()
+        self.knows_brakes.then(|| self.brakes.clone())
     }
 
     /// Until then, a source that the cache lacks is unknown, not missing.
@@ -198,11 +200,22 @@ impl Index {
         });
     }
 
+    /// Sets the administrator's pauses and releases.
     pub fn set_brakes(&self, brakes: Brakes) {
         let mut state = self.lock();
-        if state.brakes.as_deref() != Some(&brakes) {
-            (state.brakes, state.brakes_changed) = (Some(Arc::new(brakes)), true);
+        if Arc::make_mut(&mut state.brakes).set_central(brakes) || !state.knows_brakes {
+            state.knows_brakes = true;
+            state.brakes_changed = true;
             state.suspect_all(None);
+            self.changed.notify_one();
+        }
+    }
+
+    pub fn set_team_brakes(&self, namespace: &str, entries: Entries) {
+        let mut state = self.lock();
+        if Arc::make_mut(&mut state.brakes).set_team(namespace, entries) {
+            state.brakes_changed = true;
+            state.suspect_all(Some(&namespace.into()));
             self.changed.notify_one();
         }
     }

@@ -71,17 +71,18 @@ pub fn hold(text: &str) -> Result<Timestamp, String> {
     if let Ok(is_held) = boolean(text) {
         return Ok(if is_held { Timestamp::MAX } else { Timestamp::MIN });
     }
+    time(text).map_err(|why| why.replacen("is not a time", "is neither true, false nor a time", 1))
+}
+
+pub fn time(text: &str) -> Result<Timestamp, String> {
     let value = trimmed(text);
     let in_zone = || {
         let (time, zone) = value.rsplit_once(' ')?;
         Some(time.trim().parse::<DateTime>().ok()?.in_tz(zone).ok()?.timestamp())
     };
     value.parse().ok().or_else(in_zone).ok_or_else(|| {
-        let why = if value.parse::<DateTime>().is_ok() {
-            "has no time zone"
-        } else {
-            "is neither true, false nor a time"
-        };
+        let why =
+            if value.parse::<DateTime>().is_ok() { "has no time zone" } else { "is not a time" };
         format!(
             "{} {why}; write a time such as 2027-01-31T08:00:00Z or 2027-01-31 08:00 Europe/Berlin",
             quoted(text)

@@ -1,5 +1,6 @@
-//! `restamp pause`, `resume` and `release`: the commands that write the pause ConfigMap.
+//! `restamp pause`, `resume` and `release`: the commands that write the pause ConfigMaps.
 
+mod location;
 pub mod pause;
 pub mod release;
 
@@ -8,9 +9,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use self::location::Location;
 use crate::{
     cli::{
-        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation},
+        installation::Home,
         scope::Cluster,
         survey::{Survey, failure},
     },
@@ -21,14 +23,14 @@ use crate::{
     },
     model::{
         Name,
-        brake::{Brakes, RELEASE_LIFETIME, RELEASE_PREFIX, config_map_name},
+        brake::{Brakes, RELEASE_LIFETIME, RELEASE_PREFIX, Terms, config_map_name},
         json::Lenient,
-        settings::values,
+        names::PREFIX,
     },
     ops::Result,
 };
 
-/// One installation's pause ConfigMap, which need not exist yet.
+/// A pause ConfigMap, the administrator's or a team's, which need not exist yet.
 pub struct Brake {
     api: Api,
     namespace: Name,
@@ -37,30 +39,11 @@ pub struct Brake {
 }
 
 impl Brake {
-    /// A pause in the wrong place would stop nothing, so any guess is said aloud.
+    /// The administrator's if the user may write it, and otherwise that of the survey's namespace.
     async fn find(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<Self> {
-        let (api, name) = (&survey.api, cluster.name.as_deref());
-        if let (Some(name), Some(namespace)) = (name, &home.restamp_namespace) {
-            return Self::read(api, namespace, name).await;
-        }
-        let registered = match Installation::find(api, name).await {
-            Ok(found) => Some(Installation::sole(found)?),
-            Err(error) if error.is(403) => None,
-            Err(error) => return Err(failure(api, "look for restamp", &error).into()),
-        };
-        let installation = registered.as_ref().and_then(Option::as_ref);
-        let name = name.or(installation.map(|found| found.name.as_str())).unwrap_or(DEFAULT_NAME);
-        let fix = "say where it is with --restamp-namespace and --name";
-        match (home.find(api, name, installation).await, &registered) {
-            (Some(namespace), _) => Self::read(api, &namespace, name).await,
-            (None, Some(None)) => Err(format!("found no restamp in this cluster; {fix}").into()),
-            (None, _) => {
-                survey.warn(format!(
-                    "restamp is taken to be {name} in {DEFAULT_NAMESPACE}; if it is not, {fix}"
-                ));
-                Self::read(api, DEFAULT_NAMESPACE, name).await
-            }
-        }
+        let location = Location::find(survey, cluster, home).await?;
+        let namespace = location.team.as_ref().unwrap_or(&location.home);
+        Self::read(&survey.api, namespace, &location.installation).await
     }
 
     pub async fn read(api: &Api, namespace: &str, installation: &str) -> Result<Self> {
@@ -80,26 +63,33 @@ impl Brake {
 
     /// The keys of the pauses in force.
     pub fn pauses(&self) -> Vec<&str> {
+        let now = Timestamp::now();
         let is_pause = |(key, value): &(&String, &String)| {
-            !key.starts_with(RELEASE_PREFIX) && values::boolean(value) != Ok(false)
+            !key.starts_with(RELEASE_PREFIX)
+                && Terms::parse(value).is_some_and(|terms| !terms.has_ended(now))
         };
         self.entries.iter().filter(is_pause).map(|(key, _)| key.as_str()).collect()
     }
 
+    /// Whether it has this key in any letter case.
+    fn has(&self, key: &str) -> bool {
+        self.entries.keys().any(|own| own.eq_ignore_ascii_case(key))
+    }
+
     /// Sets some keys and, for `None`, removes others. It leaves alone what others write meanwhile.
     async fn write(&mut self, mut changes: BTreeMap<String, Option<String>>) -> Result<()> {
-        let is_spent = |time: Timestamp| Timestamp::now().duration_since(time) > RELEASE_LIFETIME;
         for (key, value) in &self.entries {
             let is_respelt = changes.contains_key(&key.to_ascii_lowercase());
-            if is_respelt || (key.starts_with(RELEASE_PREFIX) && value.parse().is_ok_and(is_spent))
-            {
+            if is_respelt || is_spent(key, value) {
                 changes.entry(key.clone()).or_default();
             }
         }
         let (api, path, patch) = (&self.api, self.path(), json!({"data": changes}));
         let mut written = api.patch(&path, Patch::Merge, &patch).await;
         if written.as_ref().is_err_and(|error| error.is(404)) {
-            let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": own_metadata(&self.namespace, &self.name)});
+            let mut empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": own_metadata(&self.namespace, &self.name)});
+            // So that a pause does not restart a workload that watches `configmap/*`.
+            empty["metadata"]["annotations"] = json!({format!("{PREFIX}ignore"): "true"});
             written = match api
                 .create::<Value>(&Resource::CONFIG_MAPS.collection(Some(&self.namespace)), &empty)
                 .await
@@ -125,4 +115,14 @@ impl Brake {
             error,
         )
     }
+}
+
+/// Whether an entry ran out long ago. The margin keeps a fast clock from removing a pause in force.
+fn is_spent(key: &str, value: &str) -> bool {
+    let time = if key.starts_with(RELEASE_PREFIX) {
+        value.parse().ok()
+    } else {
+        Terms::parse(value).and_then(|terms| terms.until)
+    };
+    time.is_some_and(|time| Timestamp::now().duration_since(time) > RELEASE_LIFETIME)
 }
