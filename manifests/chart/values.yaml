@@ -47,6 +47,12 @@ notifications:
   secretKey: url
   # json or slack
   format: json
+  # Receivers that a namespace can choose with the annotation restamp.dev/receiver.
+  receivers: {}
+    # payments:
+    #   secretName: payments-chat
+    #   secretKey: url
+    #   format: slack
 
 reload:
   # Where restamp may exec into, annotate and evict pods, for on-change: reload and evict.
@@ -136,6 +142,10 @@ networkPolicy:
   metricsFrom: []
   # NetworkPolicy egress rules. An empty list leaves egress alone.
   egress: []
+
+metrics:
+  # How many namespaces get series and alerts of their own, under the label workload_namespace.
+  namespaces: 0
 
 # These two need the Prometheus Operator's CRDs.
 serviceMonitor:

@@ -1,55 +1,80 @@
 //! The gauges that summarise what waits. They are zero on a replica that does not lead.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
 use super::queue::Memory;
 use crate::{
-    model::{notice::Reason, status::WaitReason},
-    ops::metrics::Metrics,
+    model::{Name, notice::Reason, status::WaitReason, workload::WorkloadId},
+    ops::{
+        by_namespace::{Summary, Waits},
+        metrics::Metrics,
+    },
 };
 
 /// A wait that the status annotation cannot record.
 const FAILING: &str = "failing";
 
+pub fn clear(metrics: &Metrics) {
+    publish(metrics, std::iter::empty(), std::iter::empty(), 0);
+}
+
+/// `halted` gives a namespace once for each change that is halted in it.
 pub fn publish<'a>(
     metrics: &Metrics,
-    workloads: impl Iterator<Item = &'a Memory>,
+    workloads: impl Iterator<Item = (&'a WorkloadId, &'a Memory)>,
+    halted: impl Iterator<Item = &'a Name>,
     in_flight: usize,
 ) {
     let now = Timestamp::now();
-    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([FAILING]);
-    let mut waits: BTreeMap<&str, (i64, Timestamp)> =
-        reasons.map(|reason| (reason, (0, now))).collect();
-    let (mut tracked, mut expiring, mut halted) = (0, 0, BTreeSet::new());
-    for memory in workloads {
+    let mut summaries = BTreeMap::<&Name, Summary>::new();
+    let mut tracked = 0;
+    for (id, memory) in workloads {
         tracked += i64::from(memory.tracked);
-        expiring += i64::from(
-            memory.reported.iter().any(|notice| notice.reason == Reason::CertificateExpiring),
-        );
-        if let Some((WaitReason::Halted, _, change)) = memory.waiting {
-            halted.insert(change);
+        if memory.reported.iter().any(|notice| notice.reason == Reason::CertificateExpiring) {
+            summaries.entry(&id.namespace).or_default().expiring_certificates += 1;
         }
-        let (reason, since) = match (memory.waiting, memory.notes.timer) {
-            (_, Some(timer)) if memory.failing.is_some() => (FAILING, timer.since()),
-            (Some((reason, since, _)), _) => (reason.as_str(), since),
-            (None, Some(timer)) => (WaitReason::QuietPeriod.as_str(), timer.since()),
-            (None, None) => continue,
-        };
-        waits
-            .entry(reason)
-            .and_modify(|(count, oldest)| (*count, *oldest) = (*count + 1, since.min(*oldest)));
+        if let Some((reason, since)) = wait(memory) {
+            let waits = Waits { workloads: 1, oldest_seconds: now.duration_since(since).as_secs() };
+            summaries.entry(&id.namespace).or_default().add_waits(reason, waits);
+        }
+    }
+    for namespace in halted {
+        summaries.entry(namespace).or_default().halted_changes += 1;
+    }
+
+    let mut total = zeros();
+    for summary in summaries.values() {
+        total.add(summary);
     }
     metrics.tracked_workloads.set(tracked);
-    metrics.expiring_certificates.set(expiring);
-    metrics.halted_changes.set(halted.len() as i64);
+    metrics.expiring_certificates.set(total.expiring_certificates);
+    metrics.halted_changes.set(total.halted_changes);
     metrics.rollouts_in_flight.set(in_flight as i64);
-    for (reason, (count, oldest)) in waits {
-        metrics.stale_workloads.get_or_create(&[("reason", reason)]).set(count);
-        metrics
-            .oldest_wait_seconds
-            .get_or_create(&[("reason", reason)])
-            .set(now.duration_since(oldest).as_secs());
+    for (reason, waits) in total.waits {
+        let labels = [("reason", reason)];
+        metrics.stale_workloads.get_or_create(&labels).set(waits.workloads);
+        metrics.oldest_wait_seconds.get_or_create(&labels).set(waits.oldest_seconds);
+    }
+    metrics.by_namespace.set(summaries, zeros());
+}
+
+/// Why a workload waits, and since when.
+fn wait(memory: &Memory) -> Option<(&'static str, Timestamp)> {
+    match (memory.waiting, memory.notes.timer) {
+        (_, Some(timer)) if memory.failing.is_some() => Some((FAILING, timer.since())),
+        (Some((reason, since, _)), _) => Some((reason.as_str(), since)),
+        (None, Some(timer)) => Some((WaitReason::QuietPeriod.as_str(), timer.since())),
+        (None, None) => None,
+    }
+}
+
+/// With every reason, so that each has a series.
+fn zeros() -> Summary {
+    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([FAILING]);
+    Summary {
+        waits: reasons.map(|reason| (reason, Waits::default())).collect(),
+        ..Summary::default()
     }
 }

@@ -48,7 +48,7 @@ pub struct Controller {
 impl Controller {
     /// Works whenever this process leads, until told to stop.
     pub async fn run_elected(&self, election: &Election, stop: &CancellationToken) {
-        gauges::publish(&self.metrics, std::iter::empty(), 0);
+        gauges::clear(&self.metrics);
         let started = Instant::now();
         while let Some(mut term) = stop.run_until_cancelled(election.win()).await {
             tracing::info!(identity = election.identity, "leading");
@@ -64,7 +64,7 @@ impl Controller {
                 () = self.run(last_renewed, stop) => true,
             };
             self.metrics.leader.set(0);
-            gauges::publish(&self.metrics, std::iter::empty(), 0);
+            gauges::clear(&self.metrics);
             if stopped {
                 return term.resign().await;
             }

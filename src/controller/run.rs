@@ -46,7 +46,7 @@ impl Controller {
                 () = self.index.changed() => queue.advance(now()),
                 () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
                 Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
-                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads().map(|(_, memory)| memory), queue.in_flight()),
+                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads(), halted(&queue), queue.in_flight()),
             }
             let started = now();
             if started.instant >= rested && queue.needs_schedule() {
@@ -77,6 +77,17 @@ impl Controller {
         }
         (job, result)
     }
+}
+
+/// A namespace for each change that is halted in it.
+fn halted(queue: &Queue) -> impl Iterator<Item = &crate::model::Name> {
+    let mut halted = std::collections::BTreeSet::new();
+    for (id, memory) in queue.workloads() {
+        if let Some((crate::model::status::WaitReason::Halted, _, change)) = memory.waiting {
+            halted.insert((&id.namespace, change));
+        }
+    }
+    halted.into_iter().map(|(namespace, _)| namespace)
 }
 
 fn idle_time(queue: &Queue, rested: Instant) -> Duration {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    Name,
     json::{Lenient, second},
     names::ENABLED,
     settings::{Layer, Place, values},
@@ -43,6 +44,11 @@ impl Namespace {
         let labelled =
             labellers.filter_map(|entry| second(&entry["time"])).min().unwrap_or_default();
         Self { label, settings, labelled }
+    }
+
+    /// The receiver that it names for its notifications, which need not exist.
+    pub fn receiver(&self) -> Option<&Name> {
+        self.settings.as_ref()?.receiver.as_ref()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Label values are constants or flags, never the names of users' objects.
+//! Prometheus metrics. No label holds the name of a workload or a source.
 
 use prometheus_client::{
     encoding::text,
@@ -6,10 +6,11 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
+use super::by_namespace::ByNamespace;
 use crate::{model::status::Outcome, rules::reconcile::Purpose};
 
 type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
-type ByWatch<M> = Family<[(&'static str, String); 2], M>;
+type ByNames<M> = Family<[(&'static str, String); 2], M>;
 
 /// Up to the webhook's timeout of three seconds.
 const LATENCY_BUCKETS: [f64; 12] =
@@ -44,12 +45,14 @@ pub struct Metrics {
     pub tracked_workloads: Gauge,
     pub stale_workloads: By<1, Gauge>,
     pub oldest_wait_seconds: By<1, Gauge>,
-    pub watch_contact: ByWatch<Gauge>,
-    pub watch_errors: ByWatch<Counter>,
+    pub watch_contact: ByNames<Gauge>,
+    pub watch_errors: ByNames<Counter>,
     pub stale_watches: Gauge,
     pub relists: By<1, Counter>,
     pub certificate_expiry: By<0, Gauge>,
     pub leader: Gauge,
+    pub notifications: ByNames<Counter>,
+    pub by_namespace: ByNamespace,
     registry: Registry,
 }
 
@@ -74,6 +77,8 @@ impl Default for Metrics {
             "Time to answer a review",
             admission_seconds.clone(),
         );
+        let by_namespace = ByNamespace::default();
+        r.register_collector(Box::new(by_namespace.clone()));
         let metrics = Self {
             admissions: add(r, "admissions", "Reviews answered"),
             admission_seconds,
@@ -110,6 +115,8 @@ impl Default for Metrics {
                 "When the served certificate expires",
             ),
             leader: add(r, "leader", "1 on the replica that writes"),
+            notifications: add(r, "notifications", "Messages to receivers"),
+            by_namespace,
             registry,
         };
         metrics.start_at_zero();

@@ -1,6 +1,7 @@
 //! What operators see: probes, metrics, logs and notifications.
 
 pub mod burst;
+pub mod by_namespace;
 pub mod logs;
 pub mod metrics;
 pub mod notify;

@@ -7,10 +7,12 @@ use std::{
 };
 
 use clap::{ArgAction, ValueEnum};
-use http::Uri;
 use jiff::SignedDuration;
 
-use super::parse::{WebhookUrl, address, at_least, namespaces, webhook_url};
+use super::{
+    parse::{WebhookUrl, address, at_least, namespaces, webhook_url},
+    receivers::Receivers,
+};
 use crate::{
     cluster::connection::Connection,
     model::{
@@ -19,7 +21,7 @@ use crate::{
             Defaults,
             values::{self, dns_label},
         },
-        tracking::{Installations, Limits, Policy},
+        tracking::{DEFAULT_RECEIVER, Installations, Limits, Policy},
     },
     ops::{logs, notify},
 };
@@ -83,6 +85,8 @@ pub struct Args {
     #[command(flatten)]
     pub pacing: Pacing,
     #[command(flatten)]
+    receivers: Receivers,
+    #[command(flatten)]
     pub reload: Reload,
     #[command(flatten)]
     pub tls: Tls,
@@ -112,18 +116,6 @@ pub struct Pacing {
     /// The group of namespaces that name none; a group shares canaries, waves and halts for equal values
     #[arg(long, env = "RESTAMP_GROUP", value_name = "NAME", value_parser = dns_label)]
     group: Option<Name>,
-    /// Post rollouts, failures and halts to this URL; it is never logged
-    #[arg(long, env = "RESTAMP_NOTIFY_URL", value_name = "URL", hide_env_values = true)]
-    notify_url: Option<String>,
-    /// The form of those posts
-    #[arg(
-        long,
-        env = "RESTAMP_NOTIFY_FORMAT",
-        default_value = "json",
-        value_name = "FORMAT",
-        ignore_case = true
-    )]
-    pub notify_format: notify::Format,
 }
 
 #[derive(clap::Args)]
@@ -181,6 +173,9 @@ pub struct Tuning {
     /// How long to keep answering after SIGTERM [default: 5s, or none with --url or --observe]
     #[arg(long, env = "RESTAMP_SHUTDOWN_DELAY", value_name = "DURATION", value_parser = at_least::<0>)]
     shutdown_delay: Option<Duration>,
+    /// Give up to this many namespaces series of their own in the restamp_namespace_* metrics; 0 for none
+    #[arg(long, env = "RESTAMP_METRICS_NAMESPACES", default_value_t = 0, value_name = "COUNT")]
+    pub metrics_namespaces: usize,
     /// error, warn, info, debug or trace
     #[arg(long, env = "RESTAMP_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     pub log_level: tracing::Level,
@@ -202,7 +197,7 @@ enum Unlabelled {
 }
 
 impl Args {
-    pub fn policy(&self) -> Policy {
+    pub fn policy(&self, receivers: &[notify::Receiver]) -> Policy {
         let mut own_namespace = self.namespace.clone();
         if own_namespace.is_none() && self.url.is_none() {
             let of_pod = std::fs::read_to_string(POD_NAMESPACE_FILE).unwrap_or_default();
@@ -212,6 +207,8 @@ impl Args {
         namespaces.sort();
         namespaces.dedup();
         let max_wait = self.max_wait.unwrap_or(Defaults::default().max_wait.max(self.quiet_period));
+        let names = receivers.iter().map(|receiver| receiver.name.clone());
+        let named = names.filter(|name| name != DEFAULT_RECEIVER).collect();
         Policy {
             defaults: Defaults {
                 quiet_period: self.quiet_period,
@@ -223,9 +220,10 @@ impl Args {
                 canaries: self.pacing.canaries,
                 timeout: self.pacing.rollout_timeout,
                 soak: self.pacing.canary_soak,
-                reports_outcomes: matches!(self.notify_url(), Ok(Some(_))),
+                reports_outcomes: !receivers.is_empty(),
             },
             allow_reload: self.reload.allow_reload,
+            receivers: (!self.observe).then_some(named),
             unlabelled_opt_in: self.unlabelled == Unlabelled::OptIn,
             own_namespace: own_namespace.unwrap_or("restamp-system".into()),
             namespaces,
@@ -234,21 +232,12 @@ impl Args {
         }
     }
 
-    /// Parsed here rather than by clap, whose error would quote it.
-    pub fn notify_url(&self) -> Result<Option<Uri>, &'static str> {
-        let text = self
-            .pacing
-            .notify_url
-            .as_deref()
-            .map(values::trimmed)
-            .filter(|text| !text.is_empty() && !self.observe);
-        let parse = |text: &str| {
-            text.parse::<Uri>()
-                .ok()
-                .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
-        };
-        text.map(|text| parse(text).ok_or("--notify-url is not a URL; write https://HOST/PATH"))
-            .transpose()
+    /// An observer notifies nobody.
+    pub fn receivers(&self) -> Result<Vec<notify::Receiver>, String> {
+        if self.observe {
+            return Ok(Vec::new());
+        }
+        self.receivers.parse(|key| std::env::var(key).ok())
     }
 
     pub fn listen(&self) -> SocketAddr {

@@ -11,7 +11,10 @@ use super::{
 use crate::{
     cluster::{events, feeds::Feeds, lease::Election, reader::Reader, watch::Watcher},
     controller::Controller,
-    ops::{Result, notify},
+    ops::{
+        Result,
+        notify::{Notifier, Receiver},
+    },
     reload,
 };
 
@@ -20,7 +23,11 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Process {
     /// Returns when the ports may close.
-    pub(super) async fn control(&mut self, Started { key, address }: Started) -> Result<()> {
+    pub(super) async fn control(
+        &mut self,
+        Started { key, address }: Started,
+        receivers: Vec<Receiver>,
+    ) -> Result<()> {
         let Self { args, policy, watcher, readiness, shutdown, .. } = self;
         let Watcher { api, metrics, .. } = watcher.clone();
         Feeds { watcher, index: &self.index, kinds: &self.kinds, policy, key: &key }
@@ -29,12 +36,10 @@ impl Process {
         let (events, outbox) = events::channel();
         let mut deliveries = JoinSet::new();
         deliveries.spawn(outbox.deliver(api.clone(), metrics.clone()));
-        let notifier = args.notify_url()?.map(|url| {
-            let (notifier, outbox) =
-                notify::channel(url, args.pacing.notify_format, metrics.clone());
-            deliveries.spawn(outbox.deliver());
-            notifier
-        });
+        let index = self.index.clone();
+        let route = Box::new(move |name: &str| index.namespace(name)?.receiver().cloned());
+        let notifier = (!receivers.is_empty())
+            .then(|| Notifier::start(receivers, route, &metrics, &mut deliveries));
         let options = reload::Options {
             helper_image: args.reload.helper_image.clone().filter(|image| !image.is_empty()),
             kubelet_period: args.reload.kubelet_period,

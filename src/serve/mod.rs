@@ -6,6 +6,7 @@ mod control;
 mod crd;
 mod listeners;
 mod parse;
+mod receivers;
 mod shutdown;
 mod startup;
 
@@ -39,11 +40,12 @@ pub async fn run(args: Args) -> Result {
     let shutdown = Shutdown::on_signal()?;
     logs::init(args.tuning.log_level, args.tuning.log_format);
     let kinds = load_kinds(args.kinds_file.as_deref())?;
-    args.notify_url()?;
+    let receivers = args.receivers()?;
     let api = args.connection.connect().await?;
     let metrics = Arc::new(Metrics::default());
+    metrics.by_namespace.set_limit(args.tuning.metrics_namespaces);
     let mut process = Process {
-        policy: args.policy(),
+        policy: args.policy(&receivers),
         kinds,
         listeners: Listeners::new(metrics.clone(), shutdown.clone())?,
         watcher: Watcher {
@@ -59,7 +61,7 @@ pub async fn run(args: Args) -> Result {
         args,
     };
     if let Some(started) = shutdown.requested.run_until_cancelled(process.start()).await {
-        process.control(started?).await?;
+        process.control(started?, receivers).await?;
     }
     process.listeners.close().await;
     tracing::info!("stopped");

@@ -156,3 +156,32 @@ tests:
         exp_samples:
           - {labels: '{alertname="RestampChangeHalted", severity="warning"}', value: 1}
           - {labels: '{alertname="RestampCertificateHeldBack", severity="critical"}', value: 1}
+
+  - name: split by namespace, each owner gets an alert and the installation gets no second one
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_halted_changes{job="restamp"}', values: 2x20}
+      - {series: 'restamp_namespace_halted_changes{job="restamp", workload_namespace="shop"}', values: 1x20}
+      - {series: 'restamp_namespace_halted_changes{job="restamp", workload_namespace="bank"}', values: 0x20}
+      - {series: 'restamp_namespace_halted_changes{job="restamp", workload_namespace="_other"}', values: 1x20}
+      - {series: 'restamp_expiring_certificates{job="restamp"}', values: 1x20}
+      - {series: 'restamp_namespace_expiring_certificates{job="restamp", workload_namespace="shop"}', values: 1x20}
+      - {series: 'restamp_stale_workloads{job="restamp", reason="failing"}', values: 1x20}
+      - {series: 'restamp_namespace_stale_workloads{job="restamp", workload_namespace="bank", reason="failing"}', values: 1x20}
+      - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="bad-setting"}', values: 1801x20}
+      - {series: 'restamp_namespace_oldest_wait_seconds{job="restamp", workload_namespace="bank", reason="bad-setting"}', values: 1801x20}
+      - {series: 'restamp_namespace_oldest_wait_seconds{job="restamp", workload_namespace="shop", reason="bad-setting"}', values: 60x20}
+      - {series: 'restamp_namespace_oldest_wait_seconds{job="restamp", workload_namespace="shop", reason="canary"}', values: 7201x20}
+      - {series: 'restamp_namespace_oldest_wait_seconds{job="restamp", workload_namespace="bank", reason="hold"}', values: 691201x20}
+    promql_expr_test:
+      - expr: count by (alertname, workload_namespace) (ALERTS{alertstate="firing"})
+        eval_time: 16m
+        exp_samples:
+          - {labels: '{alertname="RestampChangeHalted", workload_namespace="shop"}', value: 1}
+          - {labels: '{alertname="RestampChangeHalted", workload_namespace="_other"}', value: 1}
+          - {labels: '{alertname="RestampCertificateHeldBack", workload_namespace="shop"}', value: 1}
+          - {labels: '{alertname="RestampWritesFailing", workload_namespace="bank"}', value: 1}
+          - {labels: '{alertname="RestampWorkloadsBlocked", workload_namespace="bank"}', value: 1}
+          - {labels: '{alertname="RestampLongWait", workload_namespace="shop"}', value: 1}
+          - {labels: '{alertname="RestampForgottenWait", workload_namespace="bank"}', value: 1}

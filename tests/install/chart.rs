@@ -78,7 +78,10 @@ pub fn many_options() -> Value {
             "maxRollouts": 0, "canaries": 0, "group": "fleet",
         },
         "resyncPeriod": "30m",
-        "notifications": {"secretName": "chat", "format": "slack"},
+        "notifications": {
+            "secretName": "chat", "format": "slack", "receivers": {"team-a": {"secretName": "chat"}},
+        },
+        "metrics": {"namespaces": 50},
         "reload": {"namespaces": ["default"]},
         "log": {"level": "debug", "format": "json"},
         "ports": {"webhook": 10250, "metrics": 9090},

@@ -110,7 +110,10 @@ impl Prometheus {
 fn prometheus_finds_all_that_the_rules_and_the_dashboard_name() {
     let plane = exclusive_plane();
     let ns = plane.namespace();
-    let it = Installation::new(&plane, &json!({"pacing": {"quietPeriod": "200ms"}}));
+    let it = Installation::new(
+        &plane,
+        &json!({"pacing": {"quietPeriod": "200ms"}, "metrics": {"namespaces": 10}}),
+    );
     let pod = Pod::start(&it);
     let prometheus = Prometheus::scraping(&pod.ops_address);
     pod.roll_a_workload_in(&ns);

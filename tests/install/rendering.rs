@@ -134,6 +134,7 @@ fn a_bad_value_is_refused_by_name() {
         ("namespaces: a,b", "namespaces"),
         ("namespaces: [Shop]", "Shop"),
         ("notifications: {url: 'https://chat.example/hook'}", "url"),
+        ("notifications: {receivers: {a: {url: 'https://chat.example/hook'}}}", "secretName"),
         ("tls: {source: certmanager}", "cert-manager"),
         ("tls: {source: own-files}", "tls.secretName"),
         ("tls: {source: cert-manager, issuerRef: {kind: ClusterIssuer}}", "name"),

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use axum::{Json, Router, routing::post};
 use http::StatusCode;
 use parking_lot::Mutex;
-use restamp_testkit::{Value, block_on, json, runtime, wait_for, wait_for_eq};
+use restamp_testkit::{
+    ControlPlane, Restamp, Value, block_on, deployment, json, runtime, wait_for, wait_for_eq,
+};
 use tokio::net::TcpListener;
 
 use crate::{
+    BINARY,
     nodes::CRASH,
     scene::{Scene, split},
 };
@@ -102,4 +105,39 @@ fn a_receiver_that_is_down_delays_no_rollout_and_is_given_up_on_without_logging_
     scene.wait_for_metric("failures_total", &[("reason", "notification")], 2);
     assert_eq!(receiver.posts().len(), 4);
     assert!(!scene.restamp.logs().contains(TOKEN));
+}
+
+#[test]
+fn a_namespace_chooses_among_the_named_receivers_and_cannot_supply_a_url() {
+    let [default, payments, stranger] = [(); 3].map(|()| Receiver::start(&[200]));
+    let plane = ControlPlane::shared();
+    let namespaces = ["Payments", "paymnets", &stranger.url].map(|choice| {
+        let ns = plane.namespace();
+        ns.object().annotate("restamp.dev/receiver", choice);
+        ns
+    });
+    let restamp = Restamp::builder(BINARY, plane)
+        .only(&namespaces.each_ref())
+        .flag("--notify-url", &default.url)
+        .flag("--notify-receivers", "payments")
+        .env("RESTAMP_NOTIFY_URL_PAYMENTS", &payments.url)
+        .start();
+    let workloads = namespaces.each_ref().map(|ns| {
+        let config = ns.config_map("app", &[("level", "info")]);
+        let web = ns.create(deployment("web").replicas(0).env_from("configmap/app"));
+        config.set("level", "debug");
+        web
+    });
+
+    let mut names = namespaces.each_ref().map(|ns| format!("{}/deployment/web", ns.name()));
+    names[1..].sort();
+    wait_for_eq("the team's posts", names[..1].to_vec(), || payments.named_in("RolledOut"));
+    wait_for_eq("the other posts", names[1..].to_vec(), || default.named_in("RolledOut"));
+    assert!(stranger.posts().is_empty());
+    let warning = workloads[1].wait_for_event("BadSetting").message;
+    assert!(warning.ends_with("write one of payments, default"), "{warning}");
+    assert!(workloads[2].wait_for_event("BadSetting").message.ends_with("not a URL"));
+    assert!(!restamp.logs().contains(TOKEN));
+    let labels = [("receiver", "payments"), ("outcome", "sent")];
+    wait_for_eq("the count", 1.0, || restamp.metrics().sum("restamp_notifications_total", &labels));
 }

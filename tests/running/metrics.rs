@@ -33,3 +33,20 @@ fn metrics_follow_what_restamp_does_and_name_no_object() {
     wait_for_eq("the oldest wait", 0.0, || metric("oldest_wait_seconds", &[]));
     assert_eq!((metric("stale_workloads", &[]), metric("tracked_workloads", &[])), (0.0, 1.0));
 }
+
+#[test]
+fn a_namespace_has_series_of_its_own_while_something_waits_there() {
+    let (ns, options) = namespace();
+    let restamp = options.flag("--metrics-namespaces", "5").start();
+    let (config, web) = app(&ns, "web");
+    web.annotate("restamp.dev/hold", "true");
+    config.set("level", "debug");
+    let labels = [("workload_namespace", ns.name()), ("reason", "hold")];
+    wait_for_metric(&restamp, "restamp_namespace_stale_workloads", &labels, 1.0);
+    assert_eq!(restamp.metrics().sum("restamp_stale_workloads", &[]), 1.0);
+
+    web.annotate("restamp.dev/hold", None);
+    wait_for_eq("its series to remain", false, || {
+        restamp.metrics().0.contains(&format!("workload_namespace=\"{}\"", ns.name()))
+    });
+}

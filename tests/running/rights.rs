@@ -49,7 +49,9 @@ fn with_roles_in_two_namespaces_one_keeps_working_when_the_other_is_revoked() {
     lost_config.set("level", "debug");
     lost.wait_for_rollouts(1);
     let refused: Vec<_> = restamp.requests().into_iter().filter(|r| r.status == 403).collect();
-    assert!(refused.iter().all(|request| request.resource == "namespaces"), "{refused:#?}");
+    // It tries these to set itself up, and goes on without them.
+    let optional = ["namespaces", "customresourcedefinitions"];
+    assert!(refused.iter().all(|request| optional.contains(&&*request.resource)), "{refused:#?}");
 
     let binding = path(RBAC, "RoleBinding", revoked.name(), &name);
     let mut removed = plane.api().get(&binding).ok();

@@ -74,8 +74,16 @@ groups:
         annotations:
           summary: No replica of restamp holds the Lease, so config changes are not rolled out.
           runbook: docs/operate.md#restampnoleader
+      # From here on, an alert has the label workload_namespace if restamp runs with --metrics-namespaces.
+      # Otherwise the part after `or` gives one alert for the installation.
       - alert: RestampWritesFailing
-        expr: max by (job, namespace) (restamp_stale_workloads{job="restamp", reason="failing"}) > 0
+        expr: |-
+          max by (job, namespace, workload_namespace) (
+            restamp_namespace_stale_workloads{job="restamp", reason="failing"}
+          ) > 0
+          or on (job, namespace) max by (job, namespace) (
+            restamp_stale_workloads{job="restamp", reason="failing"}
+          ) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -83,7 +91,10 @@ groups:
           runbook: docs/operate.md#restampwritesfailing
       - alert: RestampWorkloadsBlocked
         expr: |-
-          max by (job, namespace, reason) (
+          max by (job, namespace, workload_namespace, reason) (
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting"}
+          ) > 1800
+          or on (job, namespace, reason) max by (job, namespace, reason) (
             restamp_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting"}
           ) > 1800
         labels: {severity: warning}
@@ -92,7 +103,10 @@ groups:
           runbook: docs/operate.md#restampworkloadsblocked
       - alert: RestampLongWait
         expr: |-
-          max by (job, namespace, reason) (
+          max by (job, namespace, workload_namespace, reason) (
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|disruption-budget|reloading"}
+          ) > 2 * 3600
+          or on (job, namespace, reason) max by (job, namespace, reason) (
             restamp_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|disruption-budget|reloading"}
           ) > 2 * 3600
         labels: {severity: warning}
@@ -102,7 +116,10 @@ groups:
       # Eight days, so that a weekly window gets its chance.
       - alert: RestampForgottenWait
         expr: |-
-          max by (job, namespace, reason) (
+          max by (job, namespace, workload_namespace, reason) (
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move"}
+          ) > 8 * 86400
+          or on (job, namespace, reason) max by (job, namespace, reason) (
             restamp_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move"}
           ) > 8 * 86400
         labels: {severity: info}
@@ -110,14 +127,26 @@ groups:
           summary: A workload has run on old config for over eight days ({{ $labels.reason }}).
           runbook: docs/operate.md#restampforgottenwait
       - alert: RestampChangeHalted
-        expr: max by (job, namespace) (restamp_halted_changes{job="restamp"}) > 0
+        expr: |-
+          max by (job, namespace, workload_namespace) (
+            restamp_namespace_halted_changes{job="restamp"}
+          ) > 0
+          or on (job, namespace) max by (job, namespace) (
+            restamp_halted_changes{job="restamp"}
+          ) > 0
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: A config change broke the workloads that got it first, and is kept from the rest.
           runbook: docs/operate.md#restampchangehalted
       - alert: RestampCertificateHeldBack
-        expr: max by (job, namespace) (restamp_expiring_certificates{job="restamp"}) > 0
+        expr: |-
+          max by (job, namespace, workload_namespace) (
+            restamp_namespace_expiring_certificates{job="restamp"}
+          ) > 0
+          or on (job, namespace) max by (job, namespace) (
+            restamp_expiring_certificates{job="restamp"}
+          ) > 0
         for: 5m
         labels: {severity: critical}
         annotations:

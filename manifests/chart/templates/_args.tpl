@@ -23,6 +23,9 @@ serve
 {{- range $key, $value := .Values.log }}
 --log-{{ $key }}={{ $value }}
 {{- end }}
+{{- with (.Values.metrics).namespaces }}
+--metrics-namespaces={{ . }}
+{{- end }}
 {{- if .Values.kinds }}
 --kinds-file=/etc/restamp/kinds/kinds.yaml
 {{- end }}
@@ -44,6 +47,9 @@ serve
 {{- end }}
 {{- if .Values.notifications.secretName }}
 --notify-format={{ .Values.notifications.format }}
+{{- end }}
+{{- range $name, $receiver := .Values.notifications.receivers }}
+--notify-receivers={{ $name }}:{{ $receiver.format | default $.Values.notifications.format }}
 {{- end }}
 {{- if .Values.reload.namespaces }}
 --allow-reload

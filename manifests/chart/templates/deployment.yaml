@@ -15,6 +15,12 @@
 {{- $from := dict "secretKeyRef" (dict "name" . "key" $.Values.notifications.secretKey) }}
 {{- $env = prepend $env (dict "name" "RESTAMP_NOTIFY_URL" "valueFrom" $from) }}
 {{- end }}
+{{- if not .Values.observe }}
+{{- range $receiver, $url := .Values.notifications.receivers }}
+{{- $from := dict "secretKeyRef" (dict "name" $url.secretName "key" ($url.secretKey | default "url")) }}
+{{- $env = append $env (dict "name" (print "RESTAMP_NOTIFY_URL_" (upper $receiver | replace "-" "_")) "valueFrom" $from) }}
+{{- end }}
+{{- end }}
 {{- $meshLabels := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" }}
 {{- $annotations := merge (dict) (.Values.podAnnotations | default dict) (dict "linkerd.io/inject" "disabled") }}
 {{- with .Values.kinds }}

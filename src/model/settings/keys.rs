@@ -37,6 +37,7 @@ pub enum Setting {
     CanarySoak,
     Wave,
     Group,
+    Receiver,
     OnChange,
     Reload,
 }
@@ -63,6 +64,7 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("canary-soak", Setting::CanarySoak, LAYERS),
     ("wave", Setting::Wave, LAYERS),
     ("group", Setting::Group, &[Place::Namespace]),
+    ("receiver", Setting::Receiver, &[Place::Namespace]),
     ("on-change", Setting::OnChange, LAYERS),
     ("reload", Setting::Reload, &[Place::Template]),
 ];

@@ -28,6 +28,8 @@ pub struct Layer {
     pub wave: Option<Result<i32, Problem>>,
     /// `Ok(None)` takes a namespace out of the flag's group.
     pub group: Option<Result<Option<Name>, Problem>>,
+    /// The name of the receiver of a namespace's notifications.
+    pub receiver: Option<Name>,
     pub on_change: Option<Result<OnChange, Problem>>,
     /// Those that cost no setting its value.
     pub problems: Vec<Problem>,
@@ -85,6 +87,15 @@ impl Layer {
             Setting::CanarySoak => self.canary_soak = duration(),
             Setting::Wave => self.wave = Some(values::integer(value).map_err(holding)),
             Setting::Group => self.group = Some(values::optional_name(value).map_err(holding)),
+            Setting::Receiver => {
+                let Ok(name) = values::dns_label(value) else {
+                    // The value may be a URL, which is a secret, so it is neither quoted nor kept.
+                    return self.note(Problem::harmless(format!(
+                        "{origin} is not a name, so the default receiver is used; write the name of one of restamp's receivers, not a URL"
+                    )));
+                };
+                self.receiver = Some(name);
+            }
             Setting::OnChange => self.on_change = Some(OnChange::parse(value).map_err(holding)),
             // These are read from the source, and from the pod.
             Setting::IgnoreKeys | Setting::Reload => return,

@@ -104,3 +104,11 @@ fn a_bad_soak_wave_or_group_holds() {
         assert!(problems[0].holds && problems[0].message.starts_with(&key), "{problems:?}");
     }
 }
+
+#[test]
+fn a_url_in_place_of_a_receiver_is_refused_and_never_repeated() {
+    let pairs = [("restamp.dev/receiver", "https://chat.example/T0-token")];
+    let layer = Layer::parse(pairs.into_iter(), Place::Namespace).unwrap();
+    assert!(layer.receiver.is_none() && !layer.problems[0].holds);
+    assert!(!format!("{layer:?}").contains("token"));
+}

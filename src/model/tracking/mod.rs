@@ -8,7 +8,7 @@ mod selection;
 pub use self::{
     installations::{Installations, Registration},
     limits::Limits,
-    policy::Policy,
+    policy::{DEFAULT_RECEIVER, Policy},
     selection::{Selection, Want},
 };
 use super::{
@@ -62,6 +62,7 @@ impl Tracking {
     pub fn of(workload: &Workload, namespace: &Namespace, policy: &Policy) -> Self {
         let layers: Vec<&Layer> = layers(workload, namespace).map(|(layer, _)| layer).collect();
         let mut settings = Settings::resolve(&layers, &policy.defaults, policy.pacing.soak);
+        settings.problems.extend(policy.unknown_receiver(namespace));
         let peer = workload.peer.as_deref();
         settings.watch.extend(peer.iter().flat_map(|peer| peer.watch.iter().cloned()));
         settings.ignore.extend(peer.iter().flat_map(|peer| peer.ignore.iter().cloned()));

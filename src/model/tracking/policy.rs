@@ -4,8 +4,12 @@ use super::{Installations, Limits};
 use crate::model::{
     Name,
     namespace::{Mode, Namespace},
-    settings::Defaults,
+    settings::{Defaults, Problem},
+    text::listed,
 };
+
+/// The receiver of `--notify-url`.
+pub const DEFAULT_RECEIVER: &str = "default";
 
 /// An installation's settings, which apply to all its namespaces.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +17,8 @@ pub struct Policy {
     pub defaults: Defaults,
     pub pacing: Limits,
     pub allow_reload: bool,
+    /// The named receivers of notifications. `None` where they are not known, as on the command line.
+    pub receivers: Option<Vec<Name>>,
     /// Unlabelled namespaces count as `opt-in`.
     pub unlabelled_opt_in: bool,
     pub own_namespace: Name,
@@ -27,6 +33,18 @@ pub struct Policy {
 impl Policy {
     pub fn includes(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|name| name == namespace)
+    }
+
+    /// The problem, if the namespace names a receiver that this installation lacks.
+    pub fn unknown_receiver(&self, namespace: &Namespace) -> Option<Problem> {
+        let (name, known) = (namespace.receiver()?, self.receivers.as_ref()?);
+        if name == DEFAULT_RECEIVER || known.contains(name) {
+            return None;
+        }
+        let choices = listed(known.iter().map(Name::as_str).chain([DEFAULT_RECEIVER]));
+        Some(Problem::harmless(format!(
+            "restamp.dev/receiver on the namespace: there is no receiver {name}, so the default is used; write one of {choices}"
+        )))
     }
 
     /// What each watch covers: one namespace, or with `None` the cluster.

@@ -1,0 +1,180 @@
+//! The messages that wait for one receiver: how notices are merged, and which message goes next.
+
+use std::time::{Duration, Instant};
+
+use super::message::Message;
+use crate::model::{
+    Name,
+    notice::{Notice, Reason},
+    workload::WorkloadId,
+};
+
+/// A message is ready after this much silence, or at the latest after `LONGEST_BATCH`.
+const SILENCE: Duration = Duration::from_secs(3);
+const LONGEST_BATCH: Duration = Duration::from_secs(30);
+/// How many messages of each priority one namespace may have waiting.
+const PER_NAMESPACE: usize = 20;
+/// So that a receiver which comes back is not told of a whole day.
+const LIFETIME: Duration = Duration::from_secs(3600);
+
+/// In the order of sending.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Halt,
+    Routine,
+}
+
+struct Entry {
+    message: Message,
+    /// The namespace of its first notice, against whose share it counts.
+    owner: Name,
+    priority: Priority,
+    /// A namespace sends one message in each round, so a long backlog delays only its owner.
+    round: u64,
+    opened: Instant,
+    joined: Instant,
+    /// It takes no more notices, and is ready.
+    is_closed: bool,
+}
+
+impl Entry {
+    fn is_ready(&self, now: Instant) -> bool {
+        self.is_closed || now >= self.joined + SILENCE || now >= self.opened + LONGEST_BATCH
+    }
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    /// Oldest first.
+    entries: Vec<Entry>,
+    round: u64,
+}
+
+impl Backlog {
+    /// `false` if the notice needs a new message and its namespace has too many waiting.
+    pub fn add(&mut self, workload: &WorkloadId, notice: &Notice, now: Instant) -> bool {
+        let priority = match notice.reason {
+            Reason::Halted | Reason::HaltEnded => Priority::Halt,
+            _ => Priority::Routine,
+        };
+        let (mut round, mut waiting) = (self.round, 0);
+        for entry in self.entries.iter_mut().filter(|entry| entry.priority == priority) {
+            let Message { first, workloads } = &mut entry.message;
+            if first.change == notice.change {
+                if first.reason == notice.reason && !entry.is_closed {
+                    workloads.insert(workload.to_string());
+                    entry.joined = now;
+                    return true;
+                }
+                // A halt and its end have to arrive in the order in which they happened.
+                if priority == Priority::Halt {
+                    entry.is_closed = true;
+                    round = round.max(entry.round);
+                }
+            }
+            if entry.owner == workload.namespace {
+                waiting += 1;
+                round = round.max(entry.round + 1);
+            }
+        }
+        if waiting >= PER_NAMESPACE {
+            return false;
+        }
+        self.entries.push(Entry {
+            message: Message { first: notice.clone(), workloads: [workload.to_string()].into() },
+            owner: workload.namespace.clone(),
+            priority,
+            round,
+            opened: now,
+            joined: now,
+            is_closed: false,
+        });
+        true
+    }
+
+    /// The next message that is ready.
+    pub fn take(&mut self, now: Instant) -> Option<Message> {
+        let ready = self.entries.iter().enumerate().filter(|(_, entry)| entry.is_ready(now));
+        let (position, _) = ready.min_by_key(|(_, entry)| (entry.priority, entry.round))?;
+        let entry = self.entries.remove(position);
+        self.round = self.round.max(entry.round);
+        Some(entry.message)
+    }
+
+    /// Drops the messages that are too old to send, and counts them.
+    pub fn expire(&mut self, now: Instant) -> usize {
+        self.entries.extract_if(.., |entry| now >= entry.opened + LIFETIME).count()
+    }
+
+    /// Makes every message ready, for shutdown.
+    pub fn close(&mut self) {
+        for entry in &mut self.entries {
+            entry.is_closed = true;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::{deployment, reduce};
+
+    struct Rig {
+        backlog: Backlog,
+        now: Instant,
+    }
+
+    impl Rig {
+        fn new() -> Self {
+            Self { backlog: Backlog::default(), now: Instant::now() }
+        }
+
+        fn add(&mut self, namespace: &str, reason: Reason, change: &str) -> bool {
+            let id = WorkloadId { namespace: namespace.into(), ..reduce(&deployment(&[])).id };
+            self.backlog.add(&id, &Notice::new(reason, "").about(change), self.now)
+        }
+
+        /// `REASON CHANGE WORKLOADS` of each message that is ready after a silence.
+        fn drain(&mut self) -> Vec<String> {
+            self.now += SILENCE;
+            let line = |Message { first, workloads }| {
+                format!("{:?} {} {}", first.reason, first.change.unwrap(), workloads.len())
+            };
+            std::iter::from_fn(|| self.backlog.take(self.now)).map(line).collect()
+        }
+    }
+
+    #[test]
+    fn a_halt_in_200_namespaces_is_one_message_and_so_is_its_end() {
+        let mut rig = Rig::new();
+        for reason in [Reason::Halted, Reason::HaltEnded, Reason::Halted] {
+            for n in 0..200 {
+                assert!(rig.add(&format!("ns-{n}"), reason, "db"));
+            }
+        }
+        assert_eq!(rig.drain(), ["Halted db 200", "HaltEnded db 200", "Halted db 200"]);
+    }
+
+    #[test]
+    fn a_noisy_namespace_loses_only_its_own_messages_and_never_a_halt_to_them() {
+        let mut rig = Rig::new();
+        let taken = (0..100).filter(|n| rig.add("noisy", Reason::RolledOut, &n.to_string()));
+        assert_eq!(taken.count(), PER_NAMESPACE);
+        assert!(
+            rig.add("quiet", Reason::RolledOut, "app") && rig.add("noisy", Reason::Halted, "db")
+        );
+        assert_eq!(rig.drain()[..3], ["Halted db 1", "RolledOut 0 1", "RolledOut app 1"]);
+    }
+
+    #[test]
+    fn a_change_that_never_falls_silent_is_sent_twice_a_minute() {
+        let mut rig = Rig::new();
+        let sent = (0..65).filter(|_| {
+            rig.add("shop", Reason::ConfigChanged, "app");
+            rig.now += Duration::from_secs(1);
+            rig.backlog.take(rig.now).is_some()
+        });
+        assert_eq!(sent.count(), 2);
+        assert_eq!(rig.backlog.expire(rig.now + LIFETIME), 1);
+    }
+}
