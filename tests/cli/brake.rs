@@ -1,7 +1,7 @@
 //! `pause`, `resume` and `release`, against a running controller.
 
 use restamp_testkit::{
-    FakeKubelet, Namespace, Output, PodState, Workload, config_map, deployment, wait_for_eq,
+    FakeKubelet, Namespace, Output, PodState, Workload, config_map, deployment, path, wait_for_eq,
     wait_until,
 };
 
@@ -158,7 +158,7 @@ fn a_team_pauses_releases_and_resumes_its_own_namespace_and_no_other() {
 #[test]
 fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     let (ns, options) = private_namespace("frozen");
-    let _restamp = options.start();
+    let restamp = options.start();
     let config = ns.config_map("a", &[("k", "1")]);
     let web = deployment("web").replicas(0).annotation("restamp.dev/watch", "configmap/*");
     let web = ns.create(web.env_from("configmap/a"));
@@ -171,6 +171,7 @@ fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     config.set("k", "2");
     wait_for_reason(&web, "paused");
     assert_eq!(web.status()["waiting"]["until"], "2999-01-04T08:00:00Z");
+    assert!(dev("status -n frozen").ok().contains("(freeze) by "));
 
     dev("pause -n frozen").ok();
     assert_eq!(
@@ -192,6 +193,12 @@ fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     assert_eq!(admin("resume -n frozen"), "Resumed namespace frozen. Nothing is paused.\n");
     web.wait_for_rollouts(1);
     assert!(!web.status().to_string().contains("frozen-pause"));
+
+    drop(restamp);
+    let lease = path("coordination.k8s.io/v1", "Lease", "frozen-system", "frozen");
+    let long_ago = restamp_testkit::json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});
+    ns.api().patch(&lease, &long_ago).ok();
+    assert!(dev("status -n frozen").stderr.contains("frozen has no leader"));
 }
 
 #[test]
