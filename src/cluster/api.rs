@@ -184,6 +184,14 @@ impl Api {
         decode(self.write(Method::PUT, path, JSON, object).await?.body())
     }
 
+    /// An object that is already gone counts as deleted.
+    pub async fn delete(&self, path: &str) -> Result<(), Error> {
+        match self.exchange(Request::delete(path), Vec::new()).await {
+            Err(error) if error.is(404) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     /// Returns the object without its `managedFields`.
     pub async fn patch(&self, path: &str, style: Patch, patch: &Value) -> Result<Value, Error> {
         let (path, content_type) = match style {

@@ -14,9 +14,10 @@ use crate::{
         brake::Brakes,
         config::Config,
         digest::Digest,
+        new_value::NewValue,
         notice::{Notice, Reason},
         room::Shortfall,
-        status::Status,
+        status::{Status, WaitReason},
         tracking::{Policy, Tracking, Untracked},
         workload::{Records, Workload},
     },
@@ -24,13 +25,16 @@ use crate::{
         pods,
         pods::PodCheck,
         quiet::Timer,
-        reconcile::{self, Decision, Facts, Notes, Purpose},
+        reconcile::{self, Decision, Facts, Notes, Purpose, Write},
         reload::Progress,
     },
 };
 
 /// Pods are checked often at first, and less as a rollout gets older.
 pub const POD_CHECKS: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(15);
+
+/// Most rollouts of a proven change are over by then, and need no check on the way.
+const PROVEN_POD_CHECK: Duration = Duration::from_secs(5);
 
 /// Why a workload is reconciled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +78,11 @@ pub struct Job {
     /// Reads that began before this may be older than the workload's ledger.
     pub not_before: Instant,
     pub notes: Notes,
+    pub recent: Arc<Vec<NewValue>>,
+    /// A write that says nothing new about the config, and so needs no read to confirm it.
+    pub unread: Option<Box<Write>>,
+    /// A dry run has just shown that a write leaves its template alone.
+    pub is_rehearsed: bool,
     pub pod_check: PodCheck,
     /// The digest of the config that the cache had.
     pub cached: Option<Digest>,
@@ -91,10 +100,15 @@ pub struct Done {
 /// How a job that did not fail ended.
 pub enum Ending {
     Pods(pods::Report),
-    Acted(Option<Box<Assumed>>),
+    Acted {
+        assumed: Option<Box<Assumed>>,
+        /// When to check its new pods.
+        first_check: Duration,
+    },
     Written {
         timer: Option<Timer>,
         assumed: Option<Box<Assumed>>,
+        is_wait: bool,
     },
     /// The cache was wrong, or the time has not come.
     Unwritten {
@@ -161,6 +175,7 @@ impl Job {
             policy,
             brakes,
             notes,
+            recent: &self.recent,
             progress,
             now,
         })
@@ -168,18 +183,37 @@ impl Job {
 
     /// How a check of its pods ends.
     pub fn checked(&self, report: pods::Report, now: Timestamp) -> Done {
-        let last = Status::parse(self.workload.records.status.as_deref()).last;
-        let age = last.map_or(Duration::ZERO, |last| now.duration_since(last.at).unsigned_abs());
-        let poll_in = (age / 10).clamp(POD_CHECKS.start, POD_CHECKS.end);
+        let poll_in = check_interval(&self.workload.records, now);
         Done { ending: Ending::Pods(report), poll_in: Some(poll_in), read: None }
     }
 }
 
 impl Ending {
-    pub fn written(purpose: Purpose, decision: &Decision, assumed: Option<Box<Assumed>>) -> Self {
-        match purpose {
-            Purpose::Act(..) => Self::Acted(assumed),
-            _ => Self::Written { timer: decision.timer, assumed },
+    pub fn written(
+        write: &Write,
+        timer: Option<Timer>,
+        assumed: Option<Box<Assumed>>,
+        now: Timestamp,
+    ) -> Self {
+        match write.purpose {
+            Purpose::Act(..) => {
+                Self::Acted { assumed, first_check: check_interval(&write.records, now) }
+            }
+            Purpose::Wait(WaitReason::QuietPeriod) => {
+                Self::Written { timer, assumed, is_wait: true }
+            }
+            Purpose::Wait(_) => {
+                Self::Written { timer: timer.map(Timer::reported), assumed, is_wait: true }
+            }
+            _ => Self::Written { timer, assumed, is_wait: false },
         }
     }
+}
+
+/// How long to leave a workload's pods alone.
+fn check_interval(records: &Records, now: Timestamp) -> Duration {
+    let Some(last) = Status::parse(records.status.as_deref()).last else { return POD_CHECKS.start };
+    let shortest =
+        if last.canary || last.ended.is_some() { POD_CHECKS.start } else { PROVEN_POD_CHECK };
+    (now.duration_since(last.at).unsigned_abs() / 10).clamp(shortest, POD_CHECKS.end)
 }

@@ -7,6 +7,7 @@ mod gauges;
 mod job;
 mod perform;
 mod queue;
+mod records;
 mod run;
 #[cfg(test)]
 mod simulation;
@@ -22,7 +23,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     cluster::{api::Api, events::Events, index::Index, lease::Election, reader::Reader},
-    model::{digest::Key, notice::Notice, tracking::Policy, workload::Workload},
+    model::{
+        digest::Key,
+        notice::Notice,
+        tracking::Policy,
+        workload::{Workload, WorkloadId},
+    },
     ops::{metrics::Metrics, notify::Notifier},
     reload,
 };
@@ -82,6 +88,10 @@ impl Controller {
         if !self.observe && !self.events.post(workload, notice) {
             self.metrics.count_failure("event");
         }
+        self.notify(id, notice);
+    }
+
+    fn notify(&self, id: &WorkloadId, notice: &Notice) {
         if self.notifier.as_ref().is_some_and(|notifier| !notifier.post(id, notice)) {
             self.metrics.count_failure("notification");
         }

@@ -16,6 +16,8 @@ use crate::{
     reload,
     rules::{
         pods,
+        quiet::Timer,
+        reconcile::Write,
         reload::{Mode, Progress},
     },
 };
@@ -27,6 +29,13 @@ impl Controller {
     pub(super) async fn perform(&self, job: &Job) -> Result<Done, Failure> {
         if job.task == Task::CheckPods {
             return Ok(self.check_pods(job).await);
+        }
+        if let (Task::Confirm, Some(write)) = (job.task, &job.unread) {
+            return Ok(Done {
+                ending: self.end_with(job, write, job.notes.timer).await?,
+                poll_in: None,
+                read: None,
+            });
         }
         let (key, namespace) = (self.key.borrow().clone(), &job.workload.id.namespace);
         let config = match &job.tracking.selection {
@@ -64,15 +73,27 @@ impl Controller {
                 read: config.ok(),
             });
         };
-        let ending = match self.write(&job.workload, &write).await {
-            Ok(assumed) => Ending::written(write.purpose, &decision, assumed),
+        Ok(Done {
+            ending: self.end_with(job, &write, decision.timer).await?,
+            poll_in,
+            read: config.ok(),
+        })
+    }
+
+    async fn end_with(
+        &self,
+        job: &Job,
+        write: &Write,
+        timer: Option<Timer>,
+    ) -> Result<Ending, Failure> {
+        match self.write(&job.workload, write, job.is_rehearsed).await {
+            Ok(assumed) => Ok(Ending::written(write, timer, assumed, Timestamp::now())),
             Err(Failure::Write(error)) if error.is(409) || error.is(404) => {
                 self.reread(&job.workload).await.map_err(Failure::Read)?;
-                Ending::Overtaken
+                Ok(Ending::Overtaken)
             }
-            Err(failure) => return Err(failure),
-        };
-        Ok(Done { ending, poll_in, read: config.ok() })
+            Err(failure) => Err(failure),
+        }
     }
 
     /// `None` if the workload is no longer the one that was decided on.
@@ -120,7 +141,7 @@ impl Controller {
     /// Without an answer, a rollout is still judged by its workload's own status.
     async fn check_pods(&self, job: &Job) -> Done {
         let (workload, check) = (&job.workload, &job.pod_check);
-        let mut report = pods::Report::new(check);
+        let mut report = pods::Report::new(check, Timestamp::now());
         let listed =
             pods_of(&self.api, workload, |pod| report.add(workload, check, &pod, Timestamp::now()));
         if let Err(error) = listed.await {

@@ -27,7 +27,8 @@ fn now() -> Now {
 impl Controller {
     /// `last_led` is when an earlier leader was last known to be at work.
     pub async fn run(&self, last_led: Option<Timestamp>, stop: &CancellationToken) {
-        let mut queue = Queue::new(Inputs {
+        let Some(records) = stop.run_until_cancelled(self.read_records()).await else { return };
+        let inputs = Inputs {
             index: self.index.clone(),
             key: self.key.clone(),
             policy: self.policy.clone(),
@@ -35,7 +36,9 @@ impl Controller {
             began: Timestamp::now(),
             last_led,
             seed: fastrand::u64(..),
-        });
+        };
+        let mut queue = Queue::new(inputs, records);
+        let mut record_writes = FuturesUnordered::new();
         let mut jobs = FuturesUnordered::new();
         let mut tick = interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -46,16 +49,25 @@ impl Controller {
                 () = self.index.changed() => queue.advance(now()),
                 () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
                 Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
-                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads(), halted(&queue), queue.in_flight()),
+                Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
+                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight()),
             }
             let started = now();
-            if started.instant >= rested && queue.needs_schedule() {
+            if started.instant >= rested
+                && queue.next_schedule().is_some_and(|due| due <= started.time)
+            {
                 queue.schedule(started);
                 rested = Instant::now() + (started.instant.elapsed() * REST_FACTOR).min(TICK);
             }
             while let Some(job) = queue.next_job(now()) {
                 let span = tracing::info_span!("reconcile", workload = %job.workload.id, trigger = ?job.trigger);
                 jobs.push(self.work(job).instrument(span));
+            }
+            while let Some(write) = queue.next_record(now()) {
+                record_writes.push(self.write_record(write));
+            }
+            for (id, notice) in queue.take_announcements() {
+                self.notify(&id, &notice);
             }
             for _ in 0..queue.take_disagreements() {
                 self.metrics.count_failure("cache-disagrees");
@@ -66,7 +78,7 @@ impl Controller {
             // A busy loop would keep the Lease, which shares this task, from being renewed or seen to end.
             tokio::task::yield_now().await;
         }
-        _ = timeout(DRAIN, jobs.count()).await;
+        _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
     }
 
     async fn work(&self, job: Job) -> (Job, Result<Done, Failure>) {
@@ -79,19 +91,11 @@ impl Controller {
     }
 }
 
-/// A namespace for each change that is halted in it.
-fn halted(queue: &Queue) -> impl Iterator<Item = &crate::model::Name> {
-    let mut halted = std::collections::BTreeSet::new();
-    for (id, memory) in queue.workloads() {
-        if let Some((crate::model::status::WaitReason::Halted, _, change)) = memory.waiting {
-            halted.insert((&id.namespace, change));
-        }
-    }
-    halted.into_iter().map(|(namespace, _)| namespace)
-}
-
 fn idle_time(queue: &Queue, rested: Instant) -> Duration {
-    let until = |wake| Timestamp::now().duration_until(wake).try_into().unwrap_or_default();
-    let pass = queue.needs_schedule().then(|| rested.saturating_duration_since(Instant::now()));
+    let until =
+        |wake| -> Duration { Timestamp::now().duration_until(wake).try_into().unwrap_or_default() };
+    let pass = queue
+        .next_schedule()
+        .map(|due| until(due).max(rested.saturating_duration_since(Instant::now())));
     queue.next_wake().map(until).into_iter().chain(pass).fold(TICK, Duration::min)
 }

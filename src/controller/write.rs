@@ -27,12 +27,14 @@ impl Controller {
         &self,
         workload: &Workload,
         write: &Write,
+        is_rehearsed: bool,
     ) -> Result<Option<Box<Assumed>>, Failure> {
         let (fitted, shortfall) = workload.fit(write.records.clone(), Some(&workload.records));
         if let Some(shortfall @ Shortfall::Stamp) = shortfall {
             return Err(Failure::NoRoom(shortfall));
         }
-        let stored = if self.observe { None } else { self.store(workload, &fitted).await? };
+        let stored =
+            if self.observe { None } else { self.store(workload, &fitted, is_rehearsed).await? };
         let is_stored = stored.is_some();
         if let Some(shortfall) = shortfall {
             self.report(workload, &Notice::new(Reason::NoRoom, shortfall.to_string()));
@@ -66,12 +68,13 @@ impl Controller {
         &self,
         workload: &Workload,
         records: &Records,
+        is_rehearsed: bool,
     ) -> Result<Option<Workload>, Failure> {
         let (path, patch) = (path(workload), patch(workload, records));
         let reduce = |object: &Value| {
             Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
         };
-        if records.stamp == workload.records.stamp {
+        if records.stamp == workload.records.stamp && !is_rehearsed {
             match self.api.dry_run(&path, &patch).await {
                 Ok(rehearsed) if reduce(&rehearsed)?.template == workload.template => {}
                 Err(error) if !error.to_string().contains(POLICY_REFUSAL) => {

@@ -117,6 +117,7 @@ impl World {
                 policy: &policy(),
                 brakes: &Default::default(),
                 notes: &notes,
+                recent: &[],
                 progress: None,
                 now,
             });

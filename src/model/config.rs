@@ -91,6 +91,8 @@ pub struct Data {
     pub matches: Option<Box<Matches>>,
     /// The names behind tags, for Events. `None` for a glob, which is one digest and no more.
     pub names: Option<BTreeMap<Tag, Name>>,
+    /// For each of the items of a stored source, a tag of its value that is the same in every namespace.
+    pub shared: Box<[Tag]>,
     pub immutable: bool,
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
@@ -283,6 +285,7 @@ impl Observer<'_> {
             variables,
             matches: None,
             names: Some(names),
+            shared: source.shared.clone(),
             immutable: source.immutable,
             expires,
             sighting: source.sighting,
@@ -326,6 +329,7 @@ impl Observer<'_> {
             variables: None,
             matches: Some(Box::new(matches)),
             names: None,
+            shared: Box::default(),
             immutable: false,
             expires,
             sighting: None,

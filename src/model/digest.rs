@@ -103,6 +103,12 @@ impl Key {
         self.sign(&[namespace, kind, name, key, value])
     }
 
+    /// The same for an equal value under the same name and key in any namespace.
+    pub fn shared_tag(&self, source: &SourceId, key: &str, value: &[u8]) -> Tag {
+        let [kind, name, key] = [source.kind.as_str(), &source.name, key].map(str::as_bytes);
+        self.sign(&[b"", b"", kind, name, key, value])
+    }
+
     /// Each use signs a different number of parts, which keeps the uses apart.
     fn sign<const N: usize>(&self, parts: &[&[u8]]) -> Hash<N> {
         let mut mac = self.0.clone();

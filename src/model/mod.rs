@@ -16,6 +16,7 @@ pub mod kinds;
 pub mod ledger;
 pub mod names;
 pub mod namespace;
+pub mod new_value;
 pub mod notice;
 pub mod pattern;
 pub mod peers;

@@ -19,12 +19,21 @@ pub enum Reason {
     NewerLedger,
     TemplateWouldChange,
     WriteRefused,
+    WriteResumed,
     NoRoom,
+    RolloutLoop,
 }
 
 impl Reason {
     pub fn is_warning(self) -> bool {
-        !matches!(self, Self::RolledOut | Self::Reloaded | Self::ConfigChanged | Self::HaltEnded)
+        !matches!(
+            self,
+            Self::WriteResumed
+                | Self::RolledOut
+                | Self::Reloaded
+                | Self::ConfigChanged
+                | Self::HaltEnded
+        )
     }
 }
 

@@ -156,8 +156,31 @@ impl Pod {
     /// Kubernetes' word for why one of its containers cannot run. Messages are left out, because
     /// they can quote config.
     pub fn trouble(&self) -> Option<&str> {
-        let mut reasons = self.statuses().map(|status| status["state"]["waiting"]["reason"].text());
-        reasons.find(|reason| BROKEN.contains(reason))
+        self.statuses().find_map(|status| {
+            let (waiting, ended) =
+                (status["state"]["waiting"]["reason"].text(), &status["state"]["terminated"]);
+            // Between two back-offs a crashing container shows as terminated. A finished init container does too.
+            let has_crashed = ended.is_object()
+                && status["restartCount"].count() > Some(0)
+                && status["ready"] != true;
+            match ended["reason"].as_str() {
+                _ if BROKEN.contains(&waiting) => Some(waiting),
+                Some(reason)
+                    if has_crashed && reason.bytes().all(|byte| byte.is_ascii_alphabetic()) =>
+                {
+                    Some(reason)
+                }
+                _ => has_crashed.then_some("Error"),
+            }
+        })
+    }
+
+    /// When one of its containers last started again.
+    pub fn last_restart(&self) -> Option<Timestamp> {
+        let restarted = self.statuses().filter(|status| status["restartCount"].count() > Some(0));
+        restarted
+            .filter_map(|status| status["state"]["running"]["startedAt"].text().parse().ok())
+            .max()
     }
 
     fn statuses(&self) -> impl Iterator<Item = &Value> {

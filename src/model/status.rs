@@ -1,6 +1,6 @@
 //! The status annotation: the controller's last action, and what waits, why and since when.
 //!
-//! Pacing is derived from these, so it survives a crash or a change of leader.
+//! Each workload reports its own trial of a change here, and the change's record keeps the result.
 
 use std::{collections::HashMap, ops::Not};
 
@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::{
     Name,
     digest::{Digest, Tag},
+    timeline::is_zero,
     unknown::keep_unknown,
 };
 
@@ -75,7 +76,7 @@ words! {
         Running = "running",
         Healthy = "healthy",
         Failed = "failed",
-        /// It gave up its slot, and may still finish.
+        /// It made no progress for the timeout, and may still finish.
         TimedOut = "timed-out",
         /// The stamp is written, and the workload's own settings keep its pods from being replaced.
         Blocked = "blocked",
@@ -141,6 +142,30 @@ pub struct Last {
     /// Others waited for the outcome.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub canary: bool,
+    /// The ids of the keys that a failure is blamed on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<Tag>,
+    /// Those of `changes` that replace a value which had broken it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Tag>,
+    /// How many pods were available before, if that was not all. With none, it was broken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<u32>,
+    /// A digest of the template's references. Under others, it no longer tries the same values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reads: Option<Tag>,
+    /// How many actions in a row have each been followed at once by a change to the same key.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub streak: u8,
+    /// A user's write started it.
+    #[serde(default, rename = "byUser", skip_serializing_if = "Not::not")]
+    pub by_user: bool,
+    /// When it turned healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
+    /// Why it failed, in Kubernetes' own word where a pod gave one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -231,6 +256,9 @@ impl Status {
     pub fn believable_at(mut self, now: Timestamp) -> Self {
         let latest = now + CLOCK_SKEW;
         self.last.take_if(|last| last.at > latest);
+        if let Some(last) = &mut self.last {
+            last.ended.take_if(|ended| *ended > latest);
+        }
         self.run.take_if(|run| run.began.max(run.since) > latest);
         self
     }
@@ -240,9 +268,8 @@ impl Status {
         self.last.as_ref()?.outcome
     }
 
-    /// This status once the last action has come to `outcome`, on a workload with this stamp.
-    pub fn followed(&self, outcome: Option<Outcome>, stamp: &Option<Box<str>>) -> Self {
-        let last = self.last.clone().map(|last| Last { outcome, ..last });
+    /// This status with its last action brought up to date, on a workload with this stamp.
+    pub fn followed(&self, last: Option<Last>, stamp: &Option<Box<str>>) -> Self {
         // Under another stamp new pods get everything, so nothing is left to do in place.
         let is_in_force = last.as_ref().is_some_and(|last| last.stamp == *stamp);
         Self { last, run: if is_in_force { self.run } else { None }, ..self.clone() }

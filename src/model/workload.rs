@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Name,
-    digest::Digest,
+    digest::{Digest, Tag},
     json::{Lenient, second},
     kinds::{Health, Kind},
     names::{LEDGER, STAMP, STATUS},
@@ -62,6 +62,8 @@ pub struct Workload {
     /// One bit for each of the first 64 `pod_labels` that its selector leaves out.
     unselected: u64,
     pub health: Health,
+    /// Its controller waits for a broken pod to turn ready before it replaces it.
+    pub is_ordered: bool,
     /// Its pod template as JSON, kept only if it has reload actions.
     pub reloadable: Option<Box<str>>,
     pub bad_action: Option<Box<str>>,
@@ -143,6 +145,7 @@ impl Workload {
                 .collect(),
             unselected: unselected(&object["spec"]["selector"], &template["metadata"]["labels"]),
             health: Health::of(kind, object),
+            is_ordered: kind.is_ordered && object["spec"]["podManagementPolicy"] != "Parallel",
             reloadable: of_template
                 .pairs()
                 .any(|(key, _)| is_action(key))
@@ -162,6 +165,15 @@ impl Workload {
             }
             _ => (records, shortfall),
         }
+    }
+
+    /// It stands for the sources and keys that its template refers to.
+    pub fn reads(&self) -> Tag {
+        let parts = self.references.iter().flat_map(|reference| {
+            let source = [reference.source.kind.as_str(), &reference.source.name];
+            source.into_iter().chain(reference.sees.named().iter().map(Name::as_str))
+        });
+        Tag::of(parts)
     }
 
     /// The labels that the pods of all its revisions share.
@@ -222,6 +234,11 @@ impl WorkloadId {
     /// As a command line names it.
     pub fn as_arguments(&self) -> String {
         format!("-n {} {}/{}", self.namespace, self.kind.kind.to_lowercase(), self.name)
+    }
+
+    /// Within its namespace, such as `deployment/web`.
+    pub fn local_name(&self) -> Name {
+        compact_str::format_compact!("{}/{}", self.kind.kind.to_lowercase(), self.name)
     }
 
     pub fn is_deployment(&self) -> bool {

@@ -14,6 +14,10 @@ use crate::model::{
 /// With less than this left on a certificate, windows and intervals give way.
 pub const CERTIFICATE_MARGIN: SignedDuration = SignedDuration::from_hours(24);
 
+/// This many changes in a row that each come with a rollout are taken for a loop.
+const LOOP_STREAK: u8 = 3;
+const MAX_LOOP_DELAY: SignedDuration = SignedDuration::from_hours(24);
+
 /// What the gates look at, for one workload.
 pub struct Gates<'a> {
     pub id: &'a WorkloadId,
@@ -24,6 +28,8 @@ pub struct Gates<'a> {
     pub paused_until: Option<Timestamp>,
     /// When restamp last acted on it.
     pub last_action: Option<Timestamp>,
+    /// How many actions in a row, with this one, its own rollouts have caused.
+    pub streak: u8,
     pub changes: &'a [Change],
     /// A person has released its present wait.
     pub is_released: bool,
@@ -72,7 +78,20 @@ impl Gates<'_> {
         if self.is_released || self.is_repair {
             return Passage::Open { until: Timestamp::MAX };
         }
-        self.schedule()
+        self.slowed().map_or_else(|| self.schedule(), Passage::Closed)
+    }
+
+    fn slowed(&self) -> Option<Obstacle> {
+        let doublings = self.streak.checked_sub(LOOP_STREAK)?.min(24);
+        let delay = self
+            .settings
+            .quiet_period
+            .max(SignedDuration::from_secs(1))
+            .saturating_mul(2 << doublings);
+        let until = self.last_action?.checked_add(delay.min(MAX_LOOP_DELAY)).ok()?;
+        let why = "its own rollouts keep changing its config, so each waits twice as long as the last; name the key in restamp.dev/ignore";
+        (self.now < until)
+            .then(|| Obstacle { until: Some(until), ..Obstacle::new(WaitReason::Slowed, why) })
     }
 
     /// A bad setting, a pause or a hold. Neither a release nor a repair passes these.

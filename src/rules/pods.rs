@@ -22,13 +22,17 @@ pub struct Report {
     /// A pod with the workload's present stamp, and its trouble.
     pub broken_new: Option<String>,
     pub broken_old: Option<String>,
+    /// Among the pods with the present stamp: how many are ready, and the last restart.
+    pub ready_new: usize,
+    pub restarted_new: Option<Timestamp>,
+    pub at: Timestamp,
     /// `None` if the pods could not be listed.
     pub holdings: Option<Holdings>,
 }
 
 impl Report {
-    pub fn new(check: &PodCheck) -> Self {
-        Self { basis: check.basis, holdings: Some(Holdings::default()), ..Self::default() }
+    pub fn new(check: &PodCheck, at: Timestamp) -> Self {
+        Self { at, basis: check.basis, holdings: Some(Holdings::default()), ..Self::default() }
     }
 
     pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
@@ -38,8 +42,12 @@ impl Report {
         if let Some(holdings) = &mut self.holdings {
             holdings.add(workload, &check.past, pod, now);
         }
-        let Some(trouble) = pod.trouble() else { return };
         let is_new = pod.stamp() == workload.records.stamp.as_deref();
+        if is_new {
+            self.ready_new += usize::from(pod.is_ready());
+            self.restarted_new = self.restarted_new.max(pod.last_restart().map(|at| at.min(now)));
+        }
+        let Some(trouble) = pod.trouble() else { return };
         let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
         slot.get_or_insert_with(|| format!("pod {} is in {trouble}", pod.name()));
     }

@@ -10,6 +10,8 @@ pub struct Timer {
     config: Digest,
     first_change: Timestamp,
     last_change: Timestamp,
+    /// The status already says why this burst waits.
+    is_reported: bool,
 }
 
 impl Timer {
@@ -22,12 +24,17 @@ impl Timer {
     ) -> Self {
         match timer {
             Some(timer) if timer.config == config => timer,
-            Some(timer) if now < timer.last_change + quiet_period => {
+            Some(timer) if now < timer.last_change + quiet_period && !timer.is_reported => {
                 Self { config, last_change: now, ..timer }
             }
             // A change after a quiet spell begins a burst of its own, however long the last has waited.
-            _ => Self { config, first_change: now, last_change: now },
+            _ => Self { config, first_change: now, last_change: now, is_reported: false },
         }
+    }
+
+    /// Ends the burst. Without that, each further change past `max-wait` would be reported at once.
+    pub fn reported(self) -> Self {
+        Self { is_reported: true, ..self }
     }
 
     pub fn since(&self) -> Timestamp {

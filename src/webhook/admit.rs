@@ -62,6 +62,7 @@ impl Webhook {
             sent: &write.sent,
             live: write.live.as_ref(),
             template_changes: write.template_changes,
+            is_followed: self.policy.pacing.follows_rollouts(),
             now: jiff::Timestamp::now(),
         };
         let (row, id) = (Row::of(&request), &write.sent.id);

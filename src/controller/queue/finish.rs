@@ -9,12 +9,15 @@ use super::{
     memory::{Correction, Failing, Memory, Phase},
 };
 use crate::{
-    controller::job::{Done, Ending, Failure, Job, POD_CHECKS, Trigger},
+    controller::job::{Done, Ending, Failure, Job, Task, Trigger},
     model::{config::Config, digest::Digest, ledger::view_digest},
 };
 
 /// The least time between two checks of one workload's pods, or two reads that led to no write.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// Events expire, and `status` knows of a refusal by its Event alone.
+const REMINDER: Duration = Duration::from_secs(20 * 60);
 
 impl Queue {
     pub fn finish(&mut self, job: &Job, result: Result<Done, Failure>, now: Now) {
@@ -24,10 +27,16 @@ impl Queue {
         memory.phase = Phase::Idle;
         match result {
             Ok(Done { ending, poll_in, read }) => {
-                memory.failing = None;
+                if job.task != Task::CheckPods {
+                    self.notices
+                        .extend(memory.stop_failing().map(|notice| (job.workload.clone(), notice)));
+                }
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
                 if let (Some(cached), Some(read)) = (job.cached, read) {
                     self.disagreements += usize::from(memory.correct(cached, read));
+                }
+                if !job.is_rehearsed {
+                    memory.rehearsed = None;
                 }
                 memory.take_in(ending, poll_in, now.time);
             }
@@ -36,9 +45,12 @@ impl Queue {
                 let failing = memory.failing.get_or_insert_with(|| Failing::new(seed));
                 failing.add(now.time);
                 if let Some(notice) = failure.notice()
-                    && failing.reported.as_ref() != Some(&notice)
+                    && failing
+                        .reported
+                        .as_ref()
+                        .is_none_or(|(known, at)| *known != notice || now.time > *at + REMINDER)
                 {
-                    failing.reported = Some(notice.clone());
+                    failing.reported = Some((notice.clone(), now.time));
                     self.notices.push((job.workload.clone(), notice));
                 }
             }
@@ -65,17 +77,19 @@ impl Memory {
                 notes.pods = report;
                 self.check_at = now + SHORTEST_PAUSE;
             }
-            Ending::Acted(assumed) => {
+            Ending::Acted { assumed, first_check } => {
                 notes.forget_past();
                 notes.timer = None;
-                notes.healthy_since = None;
                 notes.turn = None;
                 notes.pods = Default::default();
                 self.assumed = assumed;
                 // New pods need a moment to go wrong.
-                self.poll_at = now + poll_in.unwrap_or(POD_CHECKS.start);
+                self.poll_at = now + poll_in.unwrap_or(first_check);
             }
-            Ending::Written { timer, assumed } => {
+            Ending::Written { timer, assumed, is_wait } => {
+                if is_wait && assumed.is_none() {
+                    self.rehearsed.get_or_insert(now);
+                }
                 notes.forget_past();
                 notes.timer = timer;
                 self.assumed = assumed;

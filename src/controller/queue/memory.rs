@@ -19,7 +19,7 @@ use crate::{
         config::Config,
         digest::{Digest, Tag},
         kinds::Counts,
-        notice::Notice,
+        notice::{Notice, Reason},
         status::WaitReason,
     },
     rules::reconcile::Notes,
@@ -40,6 +40,11 @@ pub struct Memory {
     pub notes: Notes,
     /// Its pods, as it last counted them.
     pub counts: Counts,
+    /// Its template, and the most pods that have been up to date, and also available, under it.
+    pub template: Option<Digest>,
+    pub best: (u32, u32),
+    /// When a dry run last showed that a write for the present change leaves its template alone.
+    pub rehearsed: Option<Timestamp>,
     /// The changes to its sources that have not been taken into the notes yet, and when each arrived.
     pub updates: Vec<(Arc<SourceUpdate>, Timestamp)>,
     pub correction: Option<Box<Correction>>,
@@ -80,7 +85,16 @@ pub struct Failing {
     count: u32,
     backoff: ExponentialBackoff,
     pub retry_at: Timestamp,
-    pub reported: Option<Notice>,
+    /// The refusal that has its Event, and since when.
+    pub reported: Option<(Notice, Timestamp)>,
+}
+
+impl Memory {
+    /// Ends a run of failures, and returns the Event that takes back a refusal.
+    pub fn stop_failing(&mut self) -> Option<Notice> {
+        self.failing.take()?.reported?;
+        Some(Notice::new(Reason::WriteResumed, "restamp has no write left that is refused"))
+    }
 }
 
 impl Failing {

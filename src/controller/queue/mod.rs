@@ -5,6 +5,8 @@
 mod finish;
 mod memory;
 mod observe;
+mod outbox;
+mod recent;
 mod reconcile;
 mod scheduler;
 
@@ -17,12 +19,14 @@ use std::{
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub use self::memory::Memory;
+pub use self::{memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
     cluster::index::{Index, News, Suspects},
     model::{
+        Name,
+        config_change::ConfigChange,
         digest::Key,
         notice::Notice,
         tracking::Policy,
@@ -66,21 +70,23 @@ pub struct Queue {
     /// The jobs in flight, by `Lane`.
     running: [usize; 3],
     notices: Vec<(Arc<Workload>, Notice)>,
+    announcements: Vec<(WorkloadId, Notice)>,
     disagreements: usize,
 }
 
 impl Queue {
     /// It begins by suspecting every workload.
-    pub fn new(inputs: Inputs) -> Self {
+    pub fn new(inputs: Inputs, records: Vec<ConfigChange>) -> Self {
         Self {
             suspects: inputs.index.follow(),
-            scheduler: Scheduler::new(inputs.seed),
+            scheduler: Scheduler::new(&inputs, records),
             inputs,
             memory: HashMap::new(),
             wakes: BTreeSet::new(),
             lanes: Default::default(),
             running: [0; 3],
             notices: Vec::new(),
+            announcements: Vec::new(),
             disagreements: 0,
         }
     }
@@ -89,6 +95,9 @@ impl Queue {
     pub fn advance(&mut self, now: Now) {
         let News { suspects, updates, brakes_changed } = self.suspects.take();
         for (update, readers) in updates {
+            if let Some(reader) = readers.first() {
+                self.scheduler.note_update(&self.inputs, &reader.namespace, &update);
+            }
             for id in readers {
                 if let Some(memory) = self.memory.get_mut(&id) {
                     memory.updates.push((update.clone(), now.time));
@@ -107,29 +116,63 @@ impl Queue {
         self.enqueue(due, Trigger::Timer, now);
     }
 
+    /// When a timer or a write of a record is next due.
     pub fn next_wake(&self) -> Option<Timestamp> {
-        self.wakes.first().map(|(wake, _)| *wake)
+        self.wakes
+            .first()
+            .map(|(wake, _)| *wake)
+            .into_iter()
+            .chain(self.scheduler.outbox.next_due())
+            .min()
     }
 
-    /// Nothing is let go until every rollout that may be in flight has been seen.
-    pub fn needs_schedule(&self) -> bool {
-        self.scheduler.needs_pass() && self.inputs.index.lock().knows_fleet()
+    /// When [`Self::schedule`] is next due. Nothing is let go until every rollout that may be in
+    /// flight has been seen.
+    pub fn next_schedule(&self) -> Option<Timestamp> {
+        self.inputs.index.lock().knows_fleet().then(|| self.scheduler.next_pass())
     }
 
-    /// Gives every candidate its turn, or the reason why it has none.
+    /// Gives every workload that is ready its turn, or the reason why it has none.
     pub fn schedule(&mut self, now: Now) {
         self.advance(now);
-        let brakes = self.inputs.index.lock().brakes().unwrap_or_default();
-        let mut changed = Vec::new();
-        for (id, turn) in self.scheduler.pass(&self.inputs.policy.pacing, &brakes, now.time) {
+        let pass = self.scheduler.pass(&self.inputs, now.time);
+        self.announcements.extend(pass.announcements);
+        let mut changed = BTreeSet::new();
+        for (id, turn) in pass.turns {
             if let Some(memory) = self.memory.get_mut(&id)
-                && memory.notes.turn.as_ref() != Some(&turn)
+                && memory.notes.turn.as_ref().is_none_or(|known| {
+                    (&known.verdict, &known.values) != (&turn.verdict, &turn.values)
+                })
             {
                 memory.notes.turn = Some(turn);
-                changed.push(id);
+                changed.insert(id);
+            }
+        }
+        for (id, injuries) in pass.injuries {
+            if self.memory.get(&id).is_some_and(|memory| memory.notes.injuries != injuries) {
+                changed.insert(id);
             }
         }
         self.enqueue(changed, Trigger::Turn, now);
+    }
+
+    /// The next write of a record. Its end is told to [`Self::finish_record`].
+    pub fn next_record(&mut self, now: Now) -> Option<RecordWrite> {
+        self.scheduler.outbox.next(now.time)
+    }
+
+    pub fn finish_record(&mut self, write: RecordWrite, has_succeeded: bool, now: Now) {
+        self.scheduler.outbox.finish(write, has_succeeded, now.time);
+    }
+
+    /// Halts that have begun or ended, for the notifier alone.
+    pub fn take_announcements(&mut self) -> Vec<(WorkloadId, Notice)> {
+        std::mem::take(&mut self.announcements)
+    }
+
+    /// The namespace of each change that is halted.
+    pub fn halted(&self) -> impl Iterator<Item = &Name> {
+        self.scheduler.halted()
     }
 
     /// The next job to start, if there is one and room for it. Its end is told to [`Self::finish`].

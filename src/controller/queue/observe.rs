@@ -37,6 +37,7 @@ impl Memory {
             unwatched_since.unwrap_or(inputs.began.as_second()).max(namespace.labelled);
         let notes = Notes {
             pods_moved: now,
+            progressed: now,
             sources_moved: now,
             // One that appears later has only just been written, and lacks at most the versions since.
             unwatched_since: if workload.created < inputs.began.as_second() {
@@ -53,9 +54,20 @@ impl Memory {
     }
 
     pub(super) fn note_pods(&mut self, workload: &Workload, now: Timestamp) {
-        if self.counts != workload.health.counts {
-            self.counts = workload.health.counts;
+        let counts = workload.health.counts;
+        if self.counts != counts {
+            self.counts = counts;
             self.notes.pods_moved = now;
+        }
+        // Only a new best is progress, so that a pod which comes and goes makes none.
+        let done = (counts.updated + counts.ready).saturating_sub(counts.total);
+        let best = (self.best.0.max(counts.updated), self.best.1.max(done));
+        if self.template != Some(workload.template) {
+            self.template = Some(workload.template);
+            self.best = (0, 0);
+        } else if best != self.best && workload.health.is_observed {
+            self.best = best;
+            self.notes.progressed = now;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Memory, Now, Queue};
 use crate::{
@@ -14,15 +14,19 @@ use crate::{
         config::Config,
         disruption_budget,
         ledger::view_digest,
-        status::Status,
+        status::{Status, WaitReason},
         tracking::Tracking,
         workload::{Workload, WorkloadId},
     },
     rules::{
-        pacing::{Member, Verdict},
-        reconcile::{self, Decision, Facts, Purpose},
+        pacing::{Stage, Verdict},
+        quiet::Timer,
+        reconcile::{self, Decision, Facts, Purpose, Why},
     },
 };
+
+/// For how long one dry run vouches for the further writes of the same change.
+const REHEARSAL_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
 
 impl Queue {
     pub(super) fn reconcile(&mut self, id: &WorkloadId, trigger: Trigger, now: Now) -> Option<Job> {
@@ -37,7 +41,13 @@ impl Queue {
             self.scheduler.remove(id);
             return None;
         };
-        let namespace = space.namespace.clone().filter(|_| state.knows_sources(&id.namespace))?;
+        let Some(namespace) =
+            space.namespace.clone().filter(|_| state.knows_sources(&id.namespace))
+        else {
+            // Nobody can follow its rollout any more, so it must not keep a slot.
+            self.scheduler.remove(id);
+            return None;
+        };
         // A brake that cannot be read may be on. Observing does no harm.
         let brakes = state.brakes().or_else(|| self.inputs.observe.then(Arc::default))?;
         if self.memory.get(id).is_none_or(|memory| memory.uid != workload.uid) {
@@ -45,6 +55,8 @@ impl Queue {
         }
         let memory = self.memory.get_mut(id)?;
         memory.note_pods(&workload, now);
+        memory.notes.injuries = self.scheduler.injuries_of(id);
+        let recent = self.scheduler.recent.of(&id.namespace);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
         let cached = tracking.selection.as_ref().map(|selection| {
@@ -64,7 +76,7 @@ impl Queue {
             .as_ref()
             .map_or(cached.as_ref().map_err(|why| **why), |found| Ok(&found.read));
         let records = assumed::records(&workload, memory.assumed.as_deref());
-        let decision = reconcile::decide(&Facts {
+        let mut decision = reconcile::decide(&Facts {
             workload: &workload,
             records,
             tracking: &tracking,
@@ -72,6 +84,7 @@ impl Queue {
             policy: &self.inputs.policy,
             brakes: &brakes,
             notes: &memory.notes,
+            recent: &recent,
             progress: None,
             now,
         });
@@ -81,7 +94,21 @@ impl Queue {
         tracing::trace!(why = ?decision.why, "decided");
 
         let wanted = wanted(&decision, memory);
-        memory.failing.take_if(|_| wanted.is_none() && decision.candidate.is_none());
+        let is_ready =
+            decision.member.pending.as_ref().is_some_and(|pending| pending.stage == Stage::Ready);
+        if wanted.is_none() && !is_ready {
+            self.notices.extend(memory.stop_failing().map(|notice| (workload.clone(), notice)));
+        }
+        if decision.why == Why::Unchanged && wanted.is_none() && !decision.member.is_rolling() {
+            memory.rehearsed = None;
+        }
+        let unread = decision.write.take_if(|write| !write.needs_read).map(Box::new);
+        let (timer, is_written) = (decision.timer, unread.is_none() && decision.write.is_none());
+        if is_written
+            && matches!(decision.why, Why::Waiting(reason) if reason != WaitReason::QuietPeriod)
+        {
+            decision.timer = timer.map(Timer::reported);
+        }
         let retry_at =
             memory.failing.as_ref().map(|failing| failing.retry_at).filter(|at| now < *at);
         let (wake, pod_check) = (decision.wake, decision.pod_check.clone().unwrap_or_default());
@@ -90,7 +117,8 @@ impl Queue {
             self.set_wake(id, Some(wake.map_or(later, |wake| wake.min(later))));
             return None;
         }
-        let ((task, lane, _), Memory { notes, assumed, .. }) = (wanted?, &self.memory[id]);
+        let ((task, lane, _), Memory { notes, assumed, rehearsed, .. }) =
+            (wanted?, &self.memory[id]);
         let cached = cached_digest();
         let not_before = suspected.max(seen_at);
         Some(Job {
@@ -102,6 +130,9 @@ impl Queue {
             brakes,
             not_before,
             pod_check,
+            recent,
+            unread,
+            is_rehearsed: rehearsed.is_some_and(|at| now < at + REHEARSAL_LIFETIME),
             cached,
             notes: notes.clone(),
             assumed: assumed.clone(),
@@ -109,7 +140,7 @@ impl Queue {
     }
 
     /// Takes in all of a decision but its write.
-    fn remember(&mut self, workload: &Arc<Workload>, mut decision: Decision, now: Timestamp) {
+    fn remember(&mut self, workload: &Arc<Workload>, decision: Decision, now: Timestamp) {
         let id = &workload.id;
         let Some(memory) = self.memory.get_mut(id) else { return };
         for warning in decision.warnings.iter().filter(|warning| !memory.reported.contains(warning))
@@ -119,34 +150,24 @@ impl Queue {
         memory.reported = decision.warnings;
         let notes = &mut memory.notes;
         notes.timer = decision.timer;
-        notes.healthy_since = decision.healthy_since;
-        if decision.pod_check.is_none() {
-            notes.pods.broken_new = None;
-            notes.pods.broken_old = None;
-        }
         if decision.is_past_stored {
             notes.forget_past();
         }
-        decision
-            .candidate
-            .take_if(|_| memory.failing.as_ref().is_some_and(|failing| failing.yields(now)));
+        let Decision { mut member, wake, .. } = decision;
+        if let Some(pending) = &mut member.pending
+            && memory.failing.as_ref().is_some_and(|failing| failing.yields(now))
+        {
+            pending.stage = Stage::Gated(WaitReason::CannotMove, "restamp cannot write it".into());
+        }
         notes.turn.take_if(|turn| {
-            decision.candidate.as_ref().is_none_or(|candidate| {
-                !turn.is_for(&candidate.changes, &self.inputs.policy.pacing)
-            })
+            member
+                .pending
+                .as_ref()
+                .is_none_or(|pending| !turn.is_for(pending, &self.inputs.policy.pacing))
         });
-
-        let is_starting =
+        member.is_starting =
             notes.turn.as_ref().is_some_and(|turn| matches!(turn.verdict, Verdict::Go { .. }));
-        let Decision { attempt, candidate, wake, .. } = decision;
-        let mut member = Member {
-            namespace: id.namespace.clone(),
-            budgets: Vec::new(),
-            attempt,
-            candidate,
-            is_starting,
-        };
-        if member.candidate.is_some() || member.holds_slot() {
+        if member.pending.is_some() || member.holds_slot() {
             let state = self.inputs.index.lock();
             let budgets = state
                 .space(&id.namespace)
@@ -156,7 +177,7 @@ impl Queue {
                 .map(|budgets| disruption_budget::covering(budgets, &workload.pod_labels))
                 .unwrap_or_default();
         }
-        self.scheduler.set(id, member);
+        self.scheduler.set(id, member, now);
         self.set_wake(id, wake);
     }
 }

@@ -1,86 +1,265 @@
-//! The workloads that pacing has to know of, and the turns that it gives them.
+//! Collects what waits and what is in flight, keeps the records, and hands out turns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::{Inputs, outbox::Outbox, recent::Recent};
 use crate::{
-    model::{brake::Brakes, tracking::Limits, workload::WorkloadId},
+    cluster::index::SourceUpdate,
+    model::{
+        Name,
+        config_change::{ANY_KEY, ConfigChange, Phase},
+        new_value::NewValue,
+        notice::{Notice, Reason},
+        pattern::Pattern,
+        source::Written,
+        workload::WorkloadId,
+    },
     rules::{
-        pacing::{Member, Verdict, schedule},
-        reconcile::Turn,
+        pacing::{ChangeLog, Halt, Injury, Member, Members, Stage, Verdict, schedule},
+        reconcile::{Turn, release_command},
     },
 };
 
 /// Those that are let go together start spread over this long.
 const JITTER_MILLIS: i64 = 1000;
+/// Records expire, and so do releases, even when nothing else happens.
+const IDLE_PASS: SignedDuration = SignedDuration::from_hours(1);
 
-/// Collects what waits and what is in flight, and asks the pacing rules when any of it has changed.
+/// It asks the pacing rules again whenever something that they read has changed.
 pub struct Scheduler {
-    members: BTreeMap<WorkloadId, Member>,
-    needs_pass: bool,
+    members: Members,
+    log: ChangeLog,
+    pub recent: Recent,
+    pub outbox: Outbox,
+    injuries: BTreeMap<(Name, Name), Vec<Injury>>,
+    /// The namespaces in which a record's value may have been replaced.
+    rewritten: BTreeSet<Name>,
+    next_pass: Timestamp,
     random: fastrand::Rng,
 }
 
+/// What one pass found.
+#[derive(Default)]
+pub struct Pass {
+    pub turns: Vec<(WorkloadId, Turn)>,
+    /// For the workloads whose injuries have changed.
+    pub injuries: Vec<(WorkloadId, Vec<Injury>)>,
+    /// To be announced once for the change, though each names a workload.
+    pub announcements: Vec<(WorkloadId, Notice)>,
+}
+
 impl Scheduler {
-    pub fn new(seed: u64) -> Self {
-        Self { members: BTreeMap::new(), needs_pass: false, random: fastrand::Rng::with_seed(seed) }
+    pub fn new(inputs: &Inputs, records: Vec<ConfigChange>) -> Self {
+        let (log, mut recent) = (ChangeLog::load(records), Recent::default());
+        for ConfigChange { metadata, spec, status } in log.objects() {
+            let id = Pattern::parse(&spec.source).ok().and_then(|pattern| pattern.exact());
+            let written = Written {
+                version: spec.source_version,
+                second: Some(spec.time.as_second()),
+                manager: spec.manager.clone(),
+            };
+            for value in status
+                .values
+                .iter()
+                .filter(|value| !value.superseded && status.phase != Phase::Complete)
+            {
+                let tag = id
+                    .as_ref()
+                    .filter(|_| value.key != ANY_KEY)
+                    .map(|id| inputs.key.borrow().key_tag(&metadata.namespace, id, &value.key));
+                let (source, key, written) =
+                    (spec.source.clone(), value.key.clone(), Some(written.clone()));
+                let value = NewValue {
+                    source,
+                    key,
+                    tag,
+                    id: value.id,
+                    shared: value.shared,
+                    replaces: value.replaces,
+                    written,
+                };
+                recent.add_unknown(&metadata.namespace, &value);
+            }
+        }
+        Self {
+            members: Members::new(),
+            injuries: log.injuries(),
+            rewritten: log.objects().map(|object| object.metadata.namespace.clone()).collect(),
+            log,
+            recent,
+            outbox: Outbox::default(),
+            next_pass: Timestamp::MIN,
+            random: fastrand::Rng::with_seed(inputs.seed),
+        }
     }
 
-    pub fn set(&mut self, id: &WorkloadId, member: Member) {
-        if member.attempt.is_none() && member.candidate.is_none() {
+    pub fn set(&mut self, id: &WorkloadId, member: Member, now: Timestamp) {
+        if member.attempt.is_none() && member.pending.is_none() && member.recovering.is_none() {
             return self.remove(id);
         }
-        if self.members.get(id) != Some(&member) {
-            self.members.insert(id.clone(), member);
-            self.needs_pass = true;
+        if self.members.get(id) == Some(&member) {
+            return;
         }
+        let settled = member
+            .pending
+            .iter()
+            .filter(|pending| pending.stage != Stage::Settling)
+            .flat_map(|pending| &pending.values);
+        for value in settled.chain(member.attempt.iter().flat_map(|attempt| &attempt.carried)) {
+            self.log.open(&id.namespace, member.group.as_ref(), value, now);
+            self.recent.add_unknown(&id.namespace, value);
+        }
+        self.members.insert(id.clone(), member);
+        self.reconsider();
     }
 
     pub fn remove(&mut self, id: &WorkloadId) {
-        self.needs_pass |= self.members.remove(id).is_some();
+        if self.members.remove(id).is_some() {
+            self.reconsider();
+        }
+    }
+
+    pub fn note_update(&mut self, inputs: &Inputs, namespace: &Name, update: &SourceUpdate) {
+        self.recent.add_update(&inputs.key.borrow(), namespace, update);
+        if self.log.has_in_force(namespace, &update.id.to_string()) {
+            self.rewritten.insert(namespace.clone());
+            self.reconsider();
+        }
     }
 
     /// For what the members do not show, such as a release.
     pub fn reconsider(&mut self) {
-        self.needs_pass = true;
+        self.next_pass = Timestamp::MIN;
     }
 
-    pub fn needs_pass(&self) -> bool {
-        self.needs_pass
+    pub fn next_pass(&self) -> Timestamp {
+        self.next_pass
     }
 
     pub fn in_flight(&self) -> usize {
         self.members.values().filter(|member| member.holds_slot()).count()
     }
 
-    /// A turn for every candidate that has not been let go yet.
-    pub fn pass(
-        &mut self,
-        limits: &Limits,
-        brakes: &Brakes,
-        now: Timestamp,
-    ) -> Vec<(WorkloadId, Turn)> {
-        self.needs_pass = false;
-        let members = self.members.iter().map(|entry| (entry, entry.1));
-        let mut turns = Vec::new();
-        let mut is_first = true;
-        for ((id, member), verdict) in
-            schedule(members, limits, |namespace, id| brakes.releases_change(namespace, id, now))
-        {
-            let Some(candidate) = &member.candidate else { continue };
-            let start = match verdict {
-                Verdict::Wait(..) => Timestamp::MAX,
-                Verdict::Go { .. } if candidate.is_urgent || std::mem::take(&mut is_first) => now,
-                Verdict::Go { .. } => {
-                    now + SignedDuration::from_millis(self.random.i64(0..JITTER_MILLIS))
-                }
-            };
-            turns.push((id.clone(), Turn { verdict, changes: candidate.changes.clone(), start }));
+    /// The namespace of each change that is halted.
+    pub fn halted(&self) -> impl Iterator<Item = &Name> {
+        self.log
+            .objects()
+            .filter(|object| object.status.phase == Phase::Halted)
+            .map(|object| &object.metadata.namespace)
+    }
+
+    pub fn injuries_of(&self, id: &WorkloadId) -> Vec<Injury> {
+        if self.injuries.is_empty() {
+            return Vec::new();
         }
-        for (id, _) in turns.iter().filter(|(_, turn)| matches!(turn.verdict, Verdict::Go { .. })) {
+        self.injuries.get(&(id.namespace.clone(), id.local_name())).cloned().unwrap_or_default()
+    }
+
+    pub fn pass(&mut self, inputs: &Inputs, now: Timestamp) -> Pass {
+        self.supersede(inputs);
+        let (brakes, limits) =
+            (inputs.index.lock().brakes().unwrap_or_default(), &inputs.policy.pacing);
+        let is_released = |namespace: &Name, id| brakes.releases_change(namespace, id, now);
+        let found = schedule(&mut self.log, &self.members, limits, is_released, now);
+        let mut pass = Pass::default();
+        let mut is_first = true;
+        for (id, verdict) in found.verdicts {
+            let Some(pending) = self.members[id].pending.as_ref().filter(|_| limits.is_on()) else {
+                continue;
+            };
+            let is_spread = matches!(verdict, Verdict::Go { .. })
+                && !pending.is_urgent()
+                && !std::mem::take(&mut is_first);
+            let jitter = SignedDuration::from_millis(if is_spread {
+                self.random.i64(0..JITTER_MILLIS)
+            } else {
+                0
+            });
+            pass.turns.push((id.clone(), Turn::new(verdict, pending, now + jitter)));
+        }
+        for halt in found.halts {
+            pass.announcements.extend(self.announce(&halt));
+        }
+        for (id, _) in
+            pass.turns.iter().filter(|(_, turn)| matches!(turn.verdict, Verdict::Go { .. }))
+        {
             self.members.entry(id.clone()).and_modify(|member| member.is_starting = true);
         }
-        turns
+
+        let injuries = self.log.injuries();
+        if injuries != self.injuries {
+            self.injuries = injuries;
+            pass.injuries =
+                self.members.keys().map(|id| (id.clone(), self.injuries_of(id))).collect();
+        }
+        let (changed, expired) = (self.log.take_changed(), self.log.take_expired(now));
+        if !inputs.observe {
+            for object in changed {
+                self.outbox.put(object.metadata.clone(), Some(object));
+            }
+            for metadata in expired {
+                self.outbox.put(metadata, None);
+            }
+        }
+        let recoveries =
+            self.members.values().filter_map(|member| Some(member.recovering.as_ref()?.1));
+        self.next_pass = recoveries.filter(|due| *due > now).fold(now + IDLE_PASS, Timestamp::min);
+        pass
+    }
+
+    /// Compares the records with the cache, and drops those of namespaces that are gone.
+    fn supersede(&mut self, inputs: &Inputs) {
+        let (state, key) = (inputs.index.lock(), inputs.key.borrow());
+        let gone: BTreeSet<Name> = self
+            .log
+            .objects()
+            .map(|object| &object.metadata.namespace)
+            .filter(|name| state.space(name).is_none())
+            .cloned()
+            .collect();
+        for namespace in gone {
+            self.log.forget_namespace(&namespace);
+            self.recent.forget_namespace(&namespace);
+        }
+        for namespace in std::mem::take(&mut self.rewritten) {
+            let Some(space) = state.space(&namespace).filter(|_| state.knows_sources(&namespace))
+            else {
+                continue;
+            };
+            let recent = &mut self.recent;
+            self.log.supersede(&namespace, |source, name, version| {
+                let id = Pattern::parse(source).ok()?.exact()?;
+                let source = space.sources.get(&id).map(|source| &**source);
+                let present = NewValue::present(&key, &namespace, &id, source, name);
+                // A source that is deleted and made again has no new value in between, and the cache may lag.
+                if source?.written.as_ref().is_some_and(|written| written.version <= version) {
+                    return None;
+                }
+                recent.correct(&namespace, &present);
+                Some(present.id)
+            });
+        }
+    }
+
+    fn announce(&self, halt: &Halt) -> Vec<(WorkloadId, Notice)> {
+        let Halt { namespace, source, cause, why, .. } = halt;
+        let notice = if halt.has_ended {
+            Notice::new(
+                Reason::HaltEnded,
+                format!("the change to {cause} is no longer halted: {why}"),
+            )
+        } else {
+            let cure = release_command(namespace, source)
+                .map_or(String::new(), |command| format!(", or run {command}"));
+            Notice::new(
+                Reason::Halted,
+                format!("the change to {cause} is halted: {why}; fix or revert it{cure}"),
+            )
+        };
+        let within = self.members.keys().filter(|id| id.namespace == *namespace);
+        let readers = within.filter(|id| halt.readers.contains(&id.local_name()));
+        readers.map(|id| (id.clone(), notice.clone().about(cause))).collect()
     }
 }

@@ -63,11 +63,6 @@ fn holds(mix: Mix) {
     }
 }
 
-/// For a fault that is known and not yet fixed.
-fn is_expected_to_fail(mix: Mix) {
-    println!("{}", search(mix, 500).expect("it no longer fails; expect it to hold").1);
-}
-
 #[test]
 fn on_ordinary_days_each_change_costs_one_rollout() {
     holds(Mix::Ordinary);
@@ -80,7 +75,7 @@ fn pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks() {
 
 #[test]
 fn a_bad_value_stops_at_its_canaries_during_an_incident() {
-    is_expected_to_fail(Mix::Incident);
+    holds(Mix::Incident);
 }
 
 #[test]

@@ -30,7 +30,8 @@ use crate::{
     rules::{
         admission::{self, Present, Request, Row},
         pods::Report,
-        reconcile::{Decision, Write},
+        quiet::Timer,
+        reconcile::Write,
     },
 };
 
@@ -41,7 +42,7 @@ const LATENCY: std::ops::Range<i64> = 2..60;
 enum Stage {
     Reading,
     /// With the values that the read found.
-    Writing(Box<(Decision, Write, Option<Config>, Option<Values>)>),
+    Writing(Box<(Option<Timer>, Write, Option<Config>, Option<Values>)>),
 }
 
 pub struct Process {
@@ -94,6 +95,7 @@ pub fn admit(
         sent: &workload,
         live: live_workload.as_ref(),
         now: time(world.now),
+        is_followed: true,
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
     let (row, tracking) =
@@ -125,7 +127,7 @@ impl Process {
             index.set_workload(&workload.id.clone(), Some(workload));
         }
         index.set_brakes(Default::default());
-        let queue = Queue::new(Inputs {
+        let inputs = Inputs {
             index: index.clone(),
             key: watch::channel(key()).1,
             policy: policy.clone(),
@@ -133,7 +135,8 @@ impl Process {
             began: time(world.now),
             last_led: last_led.map(time),
             seed,
-        });
+        };
+        let queue = Queue::new(inputs, world.records.values().cloned().collect());
         let random = fastrand::Rng::with_seed(seed);
         Self { index, queue, policy, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
     }
@@ -141,9 +144,12 @@ impl Process {
     /// When it next has something to do.
     pub fn due(&self, world: &World) -> Option<i64> {
         let watches = world.watches.iter().filter_map(|stream| Some(stream.front()?.0));
-        let wake = self.queue.next_wake().map(|wake| {
-            (wake.duration_since(time(0)).as_nanos() as u128).div_ceil(1_000_000) as i64
-        });
+        let wake = self.queue.next_wake().into_iter().chain(self.queue.next_schedule()).min().map(
+            |wake| {
+                let wake = wake.max(time(0));
+                (wake.duration_since(time(0)).as_nanos() as u128).div_ceil(1_000_000) as i64
+            },
+        );
         self.jobs.iter().map(|(at, ..)| *at).chain(watches).chain(wake).min()
     }
 
@@ -162,12 +168,31 @@ impl Process {
                 Err(stage) => self.jobs.push((world.now + self.random.i64(LATENCY), job, stage)),
             }
         }
-        while self.queue.needs_schedule() {
+        while self.queue.next_schedule().is_some_and(|due| due <= now.time) {
             self.queue.schedule(now);
         }
-        while let Some(job) = self.queue.next_job(now) {
-            self.jobs.push((world.now + self.random.i64(LATENCY), job, Stage::Reading));
+        while let Some(mut job) = self.queue.next_job(now) {
+            let unread = job.unread.take().filter(|_| job.task == Task::Confirm);
+            let stage = unread.map_or(Stage::Reading, |write| {
+                Stage::Writing(Box::new((job.notes.timer, *write, None, None)))
+            });
+            self.jobs.push((world.now + self.random.i64(LATENCY), job, stage));
         }
+        while let Some(write) = self.queue.next_record(now) {
+            let has_crd = world.has_crd;
+            match &write.object {
+                Some(object) if has_crd => {
+                    world.note(format_args!(
+                        "record {:?} {:?}: {}",
+                        object.spec.keys, object.status.phase, object.status.message
+                    ));
+                    world.records.insert(write.metadata.clone(), object.clone());
+                }
+                _ => _ = world.records.remove(&write.metadata),
+            }
+            self.queue.finish_record(write, has_crd, now);
+        }
+        self.queue.take_announcements();
         self.queue.take_notices();
         Ok(())
     }
@@ -197,7 +222,7 @@ impl Process {
         let (now, stored) = (time(world.now), world.workloads[number].stored.clone());
         let done = |ending, read| Ok(Ok(Done { ending, poll_in: None, read }));
         if job.task == Task::CheckPods {
-            let mut report = Report::new(&job.pod_check);
+            let mut report = Report::new(&job.pod_check, now);
             for pod in &world.workloads[number].pods {
                 report.add(&job.workload, &job.pod_check, &Pod(pod.object(&stored)), now);
             }
@@ -215,9 +240,9 @@ impl Process {
                 return done(Ending::Unwritten { timer: decision.timer }, config.ok());
             };
             let values = world.values(stored.namespace, &stored.template.reads);
-            return Ok(Err(Stage::Writing(Box::new((decision, write, config.ok(), values)))));
+            return Ok(Err(Stage::Writing(Box::new((decision.timer, write, config.ok(), values)))));
         };
-        let (decision, write, config, values) = *decided;
+        let (timer, write, config, values) = *decided;
         if self.conflicts.remove(&number) {
             world.store(stored.clone());
         }
@@ -229,18 +254,14 @@ impl Process {
             if write.records.stamp != stored.records.stamp {
                 oracle.rollout(world, number, values)?;
             }
-            world.store(Deployment { records: write.records, ..stored });
+            world.store(Deployment { records: write.records.clone(), ..stored });
         }
         self.index.advance_workload(
             &job.workload,
             Some(reduce(&world.workloads[number].stored.object())),
         );
         done(
-            if is_conflict {
-                Ending::Overtaken
-            } else {
-                Ending::written(write.purpose, &decision, None)
-            },
+            if is_conflict { Ending::Overtaken } else { Ending::written(&write, timer, None, now) },
             config,
         )
     }

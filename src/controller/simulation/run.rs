@@ -68,6 +68,7 @@ impl Run {
     fn populate(&mut self, history: &History) {
         let world = &mut self.world;
         world.now = 1_000;
+        world.has_crd = true;
         for (number, setup) in history.workloads.iter().enumerate() {
             for name in
                 [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)]

@@ -8,7 +8,10 @@ use super::{
     history::{Read, SourceName},
     pods::Pod,
 };
-use crate::model::workload::Records;
+use crate::model::{
+    config_change::{ConfigChange, Metadata},
+    workload::Records,
+};
 
 pub type Data = BTreeMap<&'static str, u8>;
 /// What one container was given, by source and key.
@@ -95,6 +98,8 @@ pub struct World {
     pub next_tick: Option<i64>,
     /// Every write to a source: when, to which, and whether it removed a key.
     pub writes: Vec<(i64, usize, SourceName, bool)>,
+    pub has_crd: bool,
+    pub records: BTreeMap<Metadata, ConfigChange>,
     pub log: Vec<String>,
 }
 

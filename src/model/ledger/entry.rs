@@ -156,6 +156,7 @@ impl Given {
         let id =
             |tag: &&Tag| Hash::of([&tag.0[..], present.get(tag).map_or(&[][..], |mark| &mark.0)]);
         change.ids = counted.iter().map(id).collect();
+        change.is_per_key = true;
         (!counted.is_empty()).then_some(change)
     }
 }

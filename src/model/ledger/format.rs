@@ -21,8 +21,8 @@ const VERSION: u64 = 1;
 pub const MAX_BYTES: usize = 16 * 1024;
 /// Past this, sources with many keys give up their marks.
 const USUAL_BYTES: usize = 1024;
-/// So few marks cost less than the rest of their entry.
-const FEW_MARKS: usize = 4;
+/// A source with no more keys than this keeps its marks, which tell exactly which values are new.
+const FEW_MARKS: usize = 64;
 /// A tag and a mark, in base64.
 const BYTES_PER_MARK: usize = 12;
 

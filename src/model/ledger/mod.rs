@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::entry::Entry;
 pub use self::{
     format::{MAX_BYTES, Stored},
-    past::{MAX_LAG_SECONDS, Past, Vantage, content_of},
+    past::{Carried, MAX_LAG_SECONDS, Past, Vantage, content_of},
 };
 use super::{
     Name,
@@ -67,8 +67,10 @@ pub struct Change {
     pub keys: Vec<Name>,
     /// `keys` lists every key that changed. A removed key's name may not be known.
     pub has_all_keys: bool,
-    /// One for each new value, the same for every workload that reads it.
+    /// They stand for the new content. Empty if the content is as the ledger says.
     pub ids: Vec<Tag>,
+    /// There is one id for each new value, the same for every workload that reads it.
+    pub is_per_key: bool,
     /// When the certificate that the pods hold expires, if a later one waits.
     pub expires: Option<Timestamp>,
     /// Kubelets stop watching an immutable source, so they may not have noticed.
@@ -159,6 +161,7 @@ impl Ledger {
         next.past.seen = versions.fold(next.past.seen, u64::max);
         if next.stamp == self.stamp {
             next.past.stamped_at = self.past.stamped_at;
+            next.past.carried = self.past.carried.clone();
         }
         if let (Contents::Entries(before), Contents::Entries(now)) =
             (&self.contents, &mut next.contents)

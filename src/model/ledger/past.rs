@@ -11,6 +11,7 @@ use super::{
 use crate::model::{
     Name,
     config::{Config, Data, Reading},
+    digest::Tag,
     pattern::is_source_name,
     source_id::SourceKind,
     timeline::{self, Content, Observation, Timeline, is_zero},
@@ -34,6 +35,20 @@ pub struct Past {
     /// A person undid a rollout, so the pods that survived it are to be left alone.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub undone: bool,
+    /// What a user's write took to the pods, until the controller has begun to follow that rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Carried>,
+}
+
+/// The changes that a user's own rollout carries.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Carried {
+    /// By source, the ids of the new values. Empty where the ledger could not name them.
+    pub values: BTreeMap<Name, Vec<Tag>>,
+    /// What the ledger had seen before.
+    pub since: u64,
+    /// The workload was healthy, so the rollout says something about the values.
+    pub sound: bool,
 }
 
 /// When the present is read, and since when nobody was watching, in seconds.
@@ -81,6 +96,12 @@ impl Ledger {
         let versions = self.past.timelines.values().map(Timeline::last_version);
         let seen = versions.fold(self.past.seen, u64::max);
         self.past = Past { seen, ..Past::default() };
+        self
+    }
+
+    /// Sets or clears what a user's write carried.
+    pub fn carrying(mut self, carried: Option<Carried>) -> Self {
+        self.past.carried = carried;
         self
     }
 

@@ -4,7 +4,7 @@ mod settings;
 pub mod wire;
 mod written;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -12,7 +12,7 @@ use self::wire::Object;
 pub use self::{settings::SourceSettings, written::Written};
 use super::{
     Name, certificate,
-    digest::{Digest, Key},
+    digest::{Digest, Key, Tag},
     source_id::{SourceId, SourceKind},
 };
 
@@ -39,6 +39,8 @@ pub type Sources = BTreeMap<SourceId, Arc<Source>>;
 pub struct Source {
     /// Sorted by key.
     pub keys: Box<[(Name, Digest)]>,
+    /// For each of the keys, a tag of its value that is the same in every namespace.
+    pub shared: Box<[Tag]>,
     /// Those of the keys that are in `binaryData`, sorted.
     pub binary: Box<[Name]>,
     pub settings: SourceSettings,
@@ -85,6 +87,7 @@ impl Source {
             opaque,
             unwatched,
             written: _,
+            shared: _,
         } = self;
         (keys, binary, settings, immutable)
             == (&other.keys, &other.binary, &other.settings, &other.immutable)
@@ -116,7 +119,7 @@ impl Source {
             secret_type,
             immutable,
             annotations,
-            values,
+            mut values,
             binary,
             written,
         } = Object::decode(kind, bytes).ok_or(Undecodable)?;
@@ -126,15 +129,17 @@ impl Source {
             return Ok((namespace, id, Self { unwatched, ..Self::opaque() }));
         }
 
-        let digests = values
-            .iter()
-            .map(|(name, value)| (name.clone(), key.digest(&namespace, &id, name, value)));
-        let mut keys: Box<[_]> = digests.collect();
-        keys.sort();
+        values.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let digest = |(name, value): &(Name, Cow<[u8]>)| {
+            (name.clone(), key.digest(&namespace, &id, name, value))
+        };
+        let keys = values.iter().map(digest).collect();
+        let shared = values.iter().map(|(name, value)| key.shared_tag(&id, name, value)).collect();
         let certificate = values.iter().find(|(name, _)| name == CERTIFICATE_KEY);
         let annotations = annotations.iter().map(|(key, value)| (&**key, &**value));
         let source = Self {
             keys,
+            shared,
             binary,
             written,
             settings: SourceSettings::parse(annotations).0,

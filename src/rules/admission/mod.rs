@@ -9,16 +9,21 @@ use jiff::Timestamp;
 use crate::model::{
     config::Config,
     kinds::Stall,
-    ledger::{Ledger, Stored, Vantage, stamp_of},
+    ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
     names::FIELD_MANAGER,
     notice::Notice,
     pod::Pod,
     settings::{OnChange, Settings},
+    status::{Status, WaitReason},
     text::listed,
     tracking::Untracked,
     workload::{Records, Workload},
 };
 
+/// The most sources, and values of each, that a ledger lists as carried.
+const MAX_CARRIED: usize = 16;
+
+/// One write to a workload, as the rules see it.
 pub struct Request<'a> {
     /// The user name is restamp's own.
     pub from_own_user: bool,
@@ -31,6 +36,8 @@ pub struct Request<'a> {
     pub live: Option<&'a Workload>,
     pub template_changes: bool,
     pub now: Timestamp,
+    /// The controller follows rollouts, and so wants to know what this write carries.
+    pub is_followed: bool,
 }
 
 /// The rows of the table in docs/how-it-works.md. The first match wins.
@@ -174,7 +181,14 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
             let (stamp, ledger) = match ledger {
                 Some(ledger) => {
-                    advance(row, config, &ledger.with_present(config, vantage), carried.stamp)
+                    warnings.extend(overtaking(row, request, &ledger, config));
+                    advance(
+                        row,
+                        request,
+                        config,
+                        &ledger.with_present(config, vantage),
+                        carried.stamp,
+                    )
                 }
                 None => begin(row, config, carried.stamp, survivors),
             };
@@ -208,17 +222,46 @@ fn begin(
 
 fn advance(
     row: Row,
+    request: &Request,
     config: &Config,
     ledger: &Ledger,
     stamp: Option<Box<str>>,
 ) -> (Option<Box<str>>, Ledger) {
-    let ledger = match row {
-        Row::Rollback => ledger.rolled_back(config, stamp.as_deref()),
-        // Another webhook may yet undo the template change, so the stamp moves only if data did.
-        _ if !ledger.changes(config).is_empty() => return ledger.rolled(config, stamp.as_deref()),
-        _ => ledger.renewed(config, stamp.as_deref()),
+    if row == Row::Rollback {
+        let ledger = ledger.rolled_back(config, stamp.as_deref());
+        return (stamp, ledger);
+    }
+    // Another webhook may yet undo the template change, so the stamp moves only if data did.
+    let changes = ledger.changes(config);
+    if changes.is_empty() {
+        let ledger = ledger.renewed(config, stamp.as_deref());
+        return (stamp, ledger);
+    }
+    let ids = |change: Change| {
+        let known = if change.is_per_key { change.ids.len().min(MAX_CARRIED) } else { 0 };
+        (change.source, change.ids[..known].to_vec())
     };
-    (stamp, ledger)
+    let carried = request.is_followed.then(|| Carried {
+        values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
+        since: ledger.past().seen,
+        sound: request.live.is_some_and(|live| live.health.is_sound()),
+    });
+    let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());
+    (stamp, ledger.carrying(carried))
+}
+
+/// A warning for a write whose pods get a change that restamp was keeping from them.
+fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> Option<String> {
+    let changes = ledger.changes(config);
+    if row != Row::TemplateChange || changes.is_empty() {
+        return None;
+    }
+    let why = match Status::parse(request.live?.records.status.as_deref()).waiting?.reason {
+        WaitReason::Halted => "is halted because it broke other workloads",
+        WaitReason::Hold | WaitReason::Paused | WaitReason::BadSetting => "is being held back",
+        _ => return None,
+    };
+    Some(format!("this rollout also takes the change to {}, which {why}", listed(&changes)))
 }
 
 fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {

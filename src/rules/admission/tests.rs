@@ -49,6 +49,7 @@ impl Write {
             sent: &sent,
             live: live.as_ref(),
             template_changes: self.template_changes,
+            is_followed: false,
             now: crate::model::fixtures::at(0),
         };
         let row = Row::of(&request);

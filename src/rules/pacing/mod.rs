@@ -1,28 +1,48 @@
-//! Pacing the fleet: which of the workloads that are ready to act may start now.
+//! Pacing: which of the workloads that are ready to act may start now.
 //!
-//! Every input comes from status annotations and the cluster, so a new leader decides the same.
+//! Each workload reports what it waits to take and how its last action went. The [`ChangeLog`]
+//! keeps those reports with each change, and [`schedule`] decides from the log.
 
 mod evidence;
+mod log;
+mod record;
+mod reports;
 mod schedule;
+mod slots;
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-pub use self::schedule::schedule;
+pub use self::{
+    log::{ChangeLog, Halt, Injury},
+    schedule::schedule,
+};
 use crate::model::{
     Name,
     digest::Tag,
+    new_value::NewValue,
     status::{Last, Outcome, WaitReason},
+    workload::WorkloadId,
 };
+
+/// A victim has recovered once it has stayed healthy for this many soaks.
+pub const RECOVERY_SOAKS: i32 = 10;
+
+pub type Members = BTreeMap<WorkloadId, Member>;
 
 /// What pacing knows of one workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
-    pub namespace: Name,
-    /// The PodDisruptionBudgets of that namespace that cover its pods.
+    pub group: Option<Name>,
+    pub wave: i32,
+    /// The PodDisruptionBudgets that cover its pods.
     pub budgets: Vec<Name>,
     pub attempt: Option<Attempt>,
-    pub candidate: Option<Candidate>,
-    /// Its candidate has been told to go, and the write has not been seen yet.
+    pub pending: Option<Pending>,
+    /// Values that had broken it, on which it is healthy now, and when that will count as a recovery.
+    pub recovering: Option<(Vec<Tag>, Timestamp)>,
+    /// It has been told to go, and the write has not been seen yet.
     pub is_starting: bool,
 }
 
@@ -31,50 +51,106 @@ pub struct Member {
 pub struct Attempt {
     pub at: Timestamp,
     pub changes: Vec<Tag>,
-    pub outcome: Outcome,
+    /// `None` with pacing off.
+    pub outcome: Option<Outcome>,
     pub proves: bool,
+    pub canary: bool,
+    /// Those of the changes that replace a value which had broken it.
+    pub repairs: Vec<Tag>,
+    /// It was broken before, so a failure says nothing of the changes that are not repairs.
+    pub was_broken: bool,
+    pub failure: Option<String>,
+    /// It has made no progress for a while, and holds a slot only of its own namespace.
+    pub is_stalled: bool,
+    /// The values that a user's write carried, while they may have no record yet.
+    pub carried: Vec<NewValue>,
 }
 
 impl Attempt {
-    /// `None` if the action is not followed.
-    pub fn of(last: &Last) -> Option<Self> {
-        let Last { at, proves, .. } = *last;
-        Some(Self { at, changes: last.changes.clone(), outcome: last.outcome?, proves })
+    pub fn of(last: &Last) -> Self {
+        Self {
+            at: last.at,
+            changes: last.changes.clone(),
+            outcome: last.outcome,
+            proves: last.proves,
+            canary: last.canary,
+            repairs: last.repairs.clone(),
+            was_broken: last.ready == Some(0),
+            failure: last.failure.clone(),
+            is_stalled: false,
+            carried: Vec::new(),
+        }
     }
 }
 
-/// An action that waits for nothing but its turn.
+/// The changes that a workload has yet to take.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Candidate {
+pub struct Pending {
     pub since: Timestamp,
-    pub changes: Vec<Tag>,
-    /// It is healthy and has running pods, so its outcome will say something about the changes.
-    pub proves: bool,
-    /// A workload whose pods will not be replaced needs no slot.
+    pub values: Vec<NewValue>,
+    pub stage: Stage,
+    pub fitness: Fitness,
+    /// A workload whose pods will not be replaced needs no slot, and shows nothing.
     pub moves: bool,
-    /// A repair, or what `restamp release` asked for: it waits for nobody.
-    pub is_urgent: bool,
-    /// The change that its status says has halted it, if it has had no new content since.
-    pub halted_by: Option<Tag>,
+    /// `restamp release` has named it.
+    pub is_released: bool,
+    /// Those of the values that replace one which has broken it.
+    pub repairs: Vec<Tag>,
+    /// Those that replace one which it is still trying as a canary.
+    pub continues: Vec<Tag>,
+    /// Those that its status says are halted, which is all that is left of a halt that has no record.
+    pub halted: Vec<Tag>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// It will be ready by itself soon.
+    Settling,
+    /// A gate keeps it, for this reason and in these words.
+    Gated(WaitReason, String),
+    /// It waits for nothing but its turn.
+    Ready,
+}
+
+/// How good a canary a workload is, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fitness {
+    Sound,
+    /// Some of its pods are not available, and none is crashing.
+    Short,
+    Broken,
+}
+
+impl Pending {
+    /// Whether its rollout will say something about the values.
+    pub fn proves(&self) -> bool {
+        self.moves && (self.fitness != Fitness::Broken || !self.repairs.is_empty())
+    }
+
+    /// A repair, or what `restamp release` asked for, needs no slot.
+    pub fn is_urgent(&self) -> bool {
+        self.is_released || !self.repairs.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// With `canary`, others will wait for the outcome.
     Go { canary: bool },
-    /// With the change that is halted or unproven.
-    Wait(WaitReason, Option<Tag>),
+    /// With the values that it waits behind, all of one source.
+    Wait(WaitReason, Vec<NewValue>),
 }
 
 impl Member {
+    pub fn is_rolling(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.outcome == Some(Outcome::Running))
+    }
+
     pub fn holds_slot(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.outcome == Outcome::Running)
-            || (self.is_starting
-                && self.candidate.as_ref().is_some_and(|candidate| candidate.moves))
+        self.is_rolling()
+            || (self.is_starting && self.pending.as_ref().is_some_and(|pending| pending.moves))
     }
 }
 
-#[cfg(test)]
-mod simulation;
 #[cfg(test)]
 mod tests;

@@ -1,211 +1,240 @@
-//! One pass over the fleet: a verdict for every candidate.
+//! One pass over all workloads: it brings the records up to date, and gives each that is ready a verdict.
 
 use std::{
     cmp::Reverse,
-    collections::{BinaryHeap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BinaryHeap, HashSet, VecDeque},
 };
 
 use jiff::Timestamp;
 
-use super::{Candidate, Member, Verdict, evidence::Evidence};
+use super::{
+    ChangeLog, Fitness, Halt, Member, Members, Pending, Stage, Verdict,
+    evidence::{Evidence, Scope, Trials},
+    slots::Slots,
+};
 use crate::model::{
-    digest::Tag,
-    status::{Outcome, WaitReason},
-    tracking::Limits,
+    Name, digest::Tag, new_value::NewValue, status::WaitReason, tracking::Limits,
+    workload::WorkloadId,
 };
 
-/// Ties are broken by the order of `members`. `is_released` says which changes a person has let through.
-pub fn schedule<'a, K>(
-    members: impl Iterator<Item = (K, &'a Member)>,
+pub struct Schedule<'a> {
+    pub verdicts: Vec<(&'a WorkloadId, Verdict)>,
+    pub halts: Vec<Halt>,
+}
+
+/// A workload with changes to take.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    id: &'a WorkloadId,
+    member: &'a Member,
+    pending: &'a Pending,
+}
+
+impl<'a> Reader<'a> {
+    fn values(self) -> impl Iterator<Item = (&'a NewValue, Scope)> {
+        let (namespace, group) = (&self.id.namespace, self.member.group.as_ref());
+        self.pending
+            .values
+            .iter()
+            .map(move |value| (value, Scope::of(namespace, group, value.id, value.shared)))
+    }
+}
+
+struct Pass<'a, F> {
+    canaries: usize,
+    trials: Trials,
+    slots: Slots<'a>,
+    is_released: F,
+}
+
+/// `is_released` says which values a person has let through in a namespace.
+pub fn schedule<'a>(
+    log: &mut ChangeLog,
+    members: &'a Members,
     limits: &Limits,
-    is_released: impl Fn(&str, Tag) -> bool,
-) -> Vec<(K, Verdict)> {
-    let mut fleet = Fleet { limits: *limits, ..Fleet::default() };
-    let mut waiting = Vec::new();
-    for (key, member) in members {
-        fleet.count(member);
-        waiting.extend(
-            member
-                .candidate
-                .as_ref()
-                .filter(|_| !member.is_starting)
-                .map(|candidate| (key, member, candidate)),
-        );
+    is_released: impl Fn(&Name, Tag) -> bool,
+    now: Timestamp,
+) -> Schedule<'a> {
+    log.take_reports(members, now);
+    let (canaries, slots) = (limits.canaries, Slots::new(limits.max_rollouts));
+    let mut pass = Pass { canaries, trials: log.trials(), slots, is_released: &is_released };
+    let mut readers = Vec::new();
+    for (id, member) in members {
+        pass.slots.count(&id.namespace, member);
+        readers.extend(member.pending.as_ref().map(|pending| Reader { id, member, pending }));
     }
-    waiting.sort_by_key(|(_, member, candidate)| {
-        (!candidate.is_urgent, !member.holds_slot(), !candidate.proves, candidate.since)
-    });
-
-    let mut verdicts = Vec::with_capacity(waiting.len());
-    let others = waiting.split_off(waiting.partition_point(|(.., candidate)| candidate.is_urgent));
-    for (key, member, candidate) in waiting {
-        fleet.start(member, candidate);
-        verdicts.push((key, Verdict::Go { canary: true }));
-    }
-    fleet.judge(others.iter().map(|(_, member, candidate)| (*member, *candidate)), is_released);
-
-    let mut queues: HashMap<&str, VecDeque<_>> = HashMap::new();
-    for entry in others {
-        queues.entry(&entry.1.namespace).or_default().push_back(entry);
-    }
-    // The namespace with the fewest in flight goes next, and of those the one that was served longest ago.
-    let mut turns: BinaryHeap<_> =
-        queues.keys().map(|namespace| Reverse((fleet.share(namespace), *namespace))).collect();
-    while let Some(Reverse((_, namespace))) = turns.pop() {
-        while let Some((key, member, candidate)) =
-            queues.get_mut(namespace).and_then(VecDeque::pop_front)
-        {
-            let verdict = fleet.verdict(member, candidate);
-            verdicts.push((key, verdict));
-            if matches!(verdict, Verdict::Go { .. }) {
-                fleet.start(member, candidate);
-                turns.push(Reverse((fleet.share(namespace), namespace)));
-                break;
-            }
+    for reader in &readers {
+        for (value, scope) in reader.values() {
+            let evidence = pass.trials.entry(scope).or_default();
+            evidence.add_pending(reader.member, reader.pending, value.id);
+            evidence.is_halted |= reader.pending.halted.contains(&value.id)
+                && log.is_new(&reader.id.namespace, value.id);
         }
     }
-    verdicts
+    let was_halted: HashSet<Scope> = pass
+        .trials
+        .iter()
+        .filter(|(_, evidence)| evidence.is_halted)
+        .map(|(scope, _)| scope.clone())
+        .collect();
+    readers.retain(|reader| !reader.member.is_starting);
+    pass.judge(&readers);
+    let halts =
+        log.conclude(&pass.trials, canaries, |scope| was_halted.contains(scope), &is_released, now);
+    readers.retain(|reader| reader.pending.stage == Stage::Ready);
+    Schedule { verdicts: pass.give_turns(readers), halts }
 }
 
-/// How many a namespace has in flight, and when it last started one.
-type Share = (usize, Timestamp);
-
-/// With its namespace, so that a forged status can say nothing about another tenant's change.
-type Change<'a> = (&'a str, Tag);
-
-#[derive(Default)]
-struct Fleet<'a> {
-    limits: Limits,
-    in_flight: usize,
-    shares: HashMap<&'a str, Share>,
-    busy_budgets: HashSet<(&'a str, &'a str)>,
-    evidence: HashMap<Change<'a>, Evidence>,
-    halted: HashSet<Change<'a>>,
-    /// Changes that have, or will have, canaries to wait for.
-    unproven: HashSet<Change<'a>>,
-    /// Changes that nobody has proven or released.
-    doubted: HashSet<Change<'a>>,
-}
-
-impl<'a> Fleet<'a> {
-    fn count(&mut self, member: &'a Member) {
-        if let Some(attempt) = &member.attempt {
-            let (_, last_start) = self.shares.entry(&member.namespace).or_default();
-            *last_start = attempt.at.max(*last_start);
-            // Its repair may be a new key that cures the old one, and will tell.
-            let is_in_repair = attempt.outcome == Outcome::Failed
-                && member.candidate.as_ref().is_some_and(|next| next.is_urgent);
-            self.add_evidence(
-                scoped(member, &attempt.changes),
-                attempt.proves && !is_in_repair,
-                attempt.outcome,
-            );
+impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
+    /// Settles which values are halted, and who could still try the others.
+    fn judge(&mut self, readers: &[Reader]) {
+        for evidence in self.trials.values_mut() {
+            let has_recovered = evidence.failed == 0 && evidence.recovered > 0;
+            evidence.is_halted = self.canaries > 0
+                && !has_recovered
+                && (evidence.is_halted || evidence.has_broken_too_many(self.canaries));
         }
-        if let Some(candidate) = member.candidate.as_ref().filter(|_| member.is_starting) {
-            self.add_evidence(
-                scoped(member, &candidate.changes),
-                candidate.proves,
-                Outcome::Running,
-            );
-        }
-        if member.holds_slot() {
-            self.take_slot(member);
-        }
-    }
-
-    fn start(&mut self, member: &'a Member, candidate: &Candidate) {
-        self.add_evidence(scoped(member, &candidate.changes), candidate.proves, Outcome::Running);
-        if candidate.moves && !member.holds_slot() {
-            self.take_slot(member);
-        }
-    }
-
-    fn take_slot(&mut self, member: &'a Member) {
-        self.in_flight += 1;
-        self.shares.entry(&member.namespace).or_default().0 += 1;
-        self.busy_budgets.extend(
-            member.budgets.iter().map(|budget| (member.namespace.as_str(), budget.as_str())),
-        );
-    }
-
-    fn add_evidence(
-        &mut self,
-        changes: impl Iterator<Item = Change<'a>>,
-        proves: bool,
-        outcome: Outcome,
-    ) {
-        changes
-            .filter(|_| proves)
-            .for_each(|change| self.evidence.entry(change).or_default().add(outcome));
-    }
-
-    fn share(&self, namespace: &str) -> Share {
-        self.shares.get(namespace).copied().unwrap_or_default()
-    }
-
-    fn evidence(&self, change: Change<'a>) -> Evidence {
-        self.evidence.get(&change).copied().unwrap_or_default()
-    }
-
-    /// Settles which changes are halted and which unproven, before this pass starts anything for them.
-    fn judge(
-        &mut self,
-        waiting: impl Iterator<Item = (&'a Member, &'a Candidate)>,
-        is_released: impl Fn(&str, Tag) -> bool,
-    ) {
-        let mut has_untried: HashMap<Change, bool> = HashMap::new();
-        for (member, candidate) in waiting.filter(|_| self.limits.canaries > 0) {
-            scoped(member, &candidate.changes)
-                .for_each(|change| *has_untried.entry(change).or_default() |= candidate.proves);
-        }
-        for (change, has_untried) in
-            has_untried.into_iter().filter(|((namespace, id), _)| !is_released(namespace, *id))
+        for reader in
+            readers.iter().filter(|reader| !matches!(reader.pending.stage, Stage::Gated(..)))
         {
-            let evidence = self.evidence(change);
-            if evidence.is_halted(self.limits.canaries, has_untried) {
-                self.halted.insert(change);
-            } else if !evidence.is_proven() && (has_untried || evidence.tried() > 0) {
-                self.unproven.insert(change);
+            if self.behind(*reader, WaitReason::Halted).is_some() {
+                continue;
             }
-            if !evidence.is_proven() {
-                self.doubted.insert(change);
+            for (_, scope) in reader.values() {
+                if let Some(untried) = self
+                    .trials
+                    .entry(scope)
+                    .or_default()
+                    .untried_like(reader.member, reader.pending)
+                {
+                    *untried += 1;
+                }
             }
+        }
+        for evidence in self.trials.values_mut() {
+            evidence.is_halted |= self.canaries > 0 && evidence.has_broken_all();
         }
     }
 
-    fn verdict(&self, member: &'a Member, candidate: &Candidate) -> Verdict {
-        let changes = || scoped(member, &candidate.changes);
-        // A halt outlasts its failed canaries, which may be deleted or roll for something else.
-        let stays_halted = |change: &Change| {
-            candidate.halted_by == Some(change.1) && self.doubted.contains(change)
+    /// The namespace with the fewest in flight goes next, and of those the one that was served longest ago.
+    fn give_turns(&mut self, mut readers: Vec<Reader<'a>>) -> Vec<(&'a WorkloadId, Verdict)> {
+        readers.sort_by_key(|Reader { member, pending, .. }| {
+            (
+                !pending.is_urgent(),
+                !member.holds_slot(),
+                !pending.proves(),
+                pending.fitness,
+                pending.since,
+            )
+        });
+        let mut verdicts = Vec::with_capacity(readers.len());
+        let mut queues: BTreeMap<&str, VecDeque<Reader>> = BTreeMap::new();
+        for reader in readers {
+            if reader.pending.is_urgent() {
+                verdicts.push((reader.id, self.decide(reader)));
+            } else {
+                queues.entry(&reader.id.namespace).or_default().push_back(reader);
+            }
+        }
+        let mut turns: BinaryHeap<_> = queues
+            .keys()
+            .map(|namespace| Reverse((self.slots.share(namespace), *namespace)))
+            .collect();
+        while let Some(Reverse((_, namespace))) = turns.pop() {
+            while let Some(reader) = queues.get_mut(namespace).and_then(VecDeque::pop_front) {
+                let verdict = self.decide(reader);
+                let has_started = matches!(verdict, Verdict::Go { .. });
+                verdicts.push((reader.id, verdict));
+                if has_started {
+                    turns.push(Reverse((self.slots.share(namespace), namespace)));
+                    break;
+                }
+            }
+        }
+        verdicts
+    }
+
+    fn decide(&mut self, reader: Reader<'a>) -> Verdict {
+        let Reader { id, member, pending } = reader;
+        let reasons =
+            [WaitReason::Halted, WaitReason::Wave, WaitReason::Canary, WaitReason::MaxRollouts];
+        if let Some(wait) = reasons.into_iter().find_map(|reason| self.behind(reader, reason)) {
+            return wait;
+        }
+        let needs_slot = pending.moves && !member.holds_slot();
+        if needs_slot
+            && !pending.is_urgent()
+            && let Some(reason) = self.slots.refusal(&id.namespace, member)
+        {
+            return Verdict::Wait(reason, Vec::new());
+        }
+        if needs_slot {
+            self.slots.take(&id.namespace, member);
+        }
+        let mut canary = false;
+        for (value, scope) in reader.values() {
+            let evidence = self.trials.entry(scope).or_default();
+            canary |=
+                evidence.succeeded < self.canaries && !(self.is_released)(&id.namespace, value.id);
+            evidence.start(member, pending, value.id);
+        }
+        Verdict::Go { canary }
+    }
+
+    /// The wait of a reader that some value keeps for this reason.
+    fn behind(&self, reader: Reader, reason: WaitReason) -> Option<Verdict> {
+        if reader.pending.is_released {
+            return None;
+        }
+        let keeping = reader.values().filter(|(value, scope)| {
+            self.trials.get(scope).and_then(|evidence| self.obstacle(reader, value.id, evidence))
+                == Some(reason)
+                && !(self.is_released)(&reader.id.namespace, value.id)
+        });
+        let mut values: Vec<NewValue> = keeping.map(|(value, _)| value.clone()).collect();
+        let source = values.first()?.source.clone();
+        values.retain(|value| value.source == source);
+        if reason == WaitReason::MaxRollouts {
+            values.clear();
+        }
+        Some(Verdict::Wait(reason, values))
+    }
+
+    /// What one value asks a reader to wait for.
+    fn obstacle(&self, reader: Reader, id: Tag, evidence: &Evidence) -> Option<WaitReason> {
+        let Reader { member, pending, .. } = reader;
+        if pending.repairs.contains(&id) {
+            return None;
+        }
+        if evidence.is_halted {
+            return Some(WaitReason::Halted);
+        }
+        // What else a repair takes with it cannot break the workload further.
+        if !pending.repairs.is_empty() && pending.fitness == Fitness::Broken {
+            return None;
+        }
+        if evidence.wave.is_some_and(|lowest| lowest < member.wave) {
+            return Some(WaitReason::Wave);
+        }
+        if self.canaries == 0 {
+            return None;
+        }
+        if evidence.succeeded >= self.canaries {
+            return (pending.proves() && evidence.trying >= evidence.succeeded)
+                .then_some(WaitReason::MaxRollouts);
+        }
+        let is_for_victims =
+            evidence.succeeded == 0 && evidence.victims_waiting + evidence.victims_tried > 0;
+        let must_wait = if pending.proves() {
+            let others = evidence.canaries_waiting - usize::from(pending.continues.contains(&id));
+            let at_stake = evidence.trying + evidence.victims_waiting + others;
+            let has_better = pending.fitness != Fitness::Sound
+                && evidence.untried[0] > 0
+                && !pending.continues.contains(&id);
+            has_better || at_stake + evidence.failed.max(evidence.succeeded) >= self.canaries
+        } else {
+            evidence.trying > 0 || evidence.untried != [0, 0]
         };
-        if let Some(change) =
-            changes().find(|change| self.halted.contains(change) || stays_halted(change))
-        {
-            return Verdict::Wait(WaitReason::Halted, Some(change.1));
-        }
-        let unproven = || changes().filter(|change| self.unproven.contains(change));
-        if let Some(change) = unproven().find(|change| {
-            !candidate.proves || self.evidence(*change).tried() >= self.limits.canaries
-        }) {
-            return Verdict::Wait(WaitReason::Canary, Some(change.1));
-        }
-        if candidate.moves && !member.holds_slot() {
-            if member
-                .budgets
-                .iter()
-                .any(|budget| self.busy_budgets.contains(&(&member.namespace, budget)))
-            {
-                return Verdict::Wait(WaitReason::DisruptionBudget, None);
-            }
-            if self.limits.max_rollouts > 0 && self.in_flight >= self.limits.max_rollouts {
-                return Verdict::Wait(WaitReason::MaxRollouts, None);
-            }
-        }
-        Verdict::Go { canary: unproven().next().is_some() }
+        (is_for_victims || must_wait).then_some(WaitReason::Canary)
     }
-}
-
-fn scoped<'a>(member: &'a Member, ids: &[Tag]) -> impl Iterator<Item = Change<'a>> {
-    ids.iter().map(|id| (member.namespace.as_str(), *id))
 }

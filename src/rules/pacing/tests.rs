@@ -1,135 +1,311 @@
+use jiff::SignedDuration;
+
 use super::*;
-use crate::model::{digest::Hash, fixtures::at, tracking::Limits};
+use crate::model::{
+    config_change::{ConfigChange, MAX_READERS, Phase},
+    digest::Hash,
+    fixtures::{at, deployment, reduce},
+    source::Written,
+    tracking::Limits,
+};
 
-const CHANGE: Tag = Hash([1; 6]);
-const GO: Verdict = Verdict::Go { canary: false };
-const GO_FIRST: Verdict = Verdict::Go { canary: true };
-const CANARY: Verdict = Verdict::Wait(WaitReason::Canary, Some(CHANGE));
-const HALTED: Verdict = Verdict::Wait(WaitReason::Halted, Some(CHANGE));
-const FULL: Verdict = Verdict::Wait(WaitReason::MaxRollouts, None);
-
-fn waiting(edit: impl FnOnce(&mut Candidate)) -> Member {
-    let mut candidate = Candidate {
-        since: at(0),
-        changes: vec![CHANGE],
-        proves: true,
-        moves: true,
-        is_urgent: false,
-        halted_by: None,
-    };
-    edit(&mut candidate);
-    Member { candidate: Some(candidate), ..Member::default() }
+/// Workloads that play their part by hand, under the default limits.
+struct Bench {
+    log: ChangeLog,
+    members: Members,
+    limits: Limits,
+    released: Vec<Tag>,
+    halts: Vec<Halt>,
+    now: i64,
 }
 
-fn healthy() -> Member {
-    waiting(|_| {})
+/// From `shop/web`, or `web` in that namespace.
+fn id(name: &str) -> WorkloadId {
+    let (namespace, name) = name.split_once('/').unwrap_or(("shop", name));
+    WorkloadId { namespace: namespace.into(), name: name.into(), ..reduce(&deployment(&[])).id }
 }
 
-fn unhealthy() -> Member {
-    waiting(|candidate| candidate.proves = false)
-}
-
-fn tried(outcome: Outcome) -> Member {
-    Member {
-        attempt: Some(Attempt { at: at(0), changes: vec![CHANGE], outcome, proves: true }),
-        ..Member::default()
+fn value(key: &str, version: u64) -> NewValue {
+    let id = Hash::of([key, &version.to_string()]);
+    let written = Some(Written { version, second: None, manager: "helm".into() });
+    NewValue {
+        source: "secret/a".into(),
+        key: key.into(),
+        tag: None,
+        id,
+        shared: Some(id),
+        replaces: None,
+        written,
     }
 }
 
-/// In the order of the members that wait.
-fn verdicts(max_rollouts: usize, canaries: usize, members: &[Member]) -> Vec<Verdict> {
-    let limits = Limits { max_rollouts, canaries, ..Limits::default() };
-    let mut verdicts = schedule(members.iter().enumerate(), &limits, |_, _| false);
-    verdicts.sort_by_key(|(at, _)| *at);
-    verdicts.into_iter().map(|(_, verdict)| verdict).collect()
+impl Bench {
+    /// Each is ready to take the first value of `x`.
+    fn of(names: &str) -> Self {
+        let (log, members, released, halts) = Default::default();
+        let mut bench = Self { log, members, limits: Limits::default(), released, halts, now: 0 };
+        bench.want(names, &[value("x", 1)]);
+        bench
+    }
+
+    fn want(&mut self, names: &str, values: &[NewValue]) -> &mut Self {
+        self.edit(names, |member| {
+            member.pending = Some(Pending {
+                since: at(0),
+                values: values.into(),
+                stage: Stage::Ready,
+                fitness: Fitness::Sound,
+                moves: true,
+                is_released: false,
+                repairs: Vec::new(),
+                continues: Vec::new(),
+                halted: Vec::new(),
+            });
+        })
+    }
+
+    fn edit(&mut self, names: &str, edit: impl Fn(&mut Member)) -> &mut Self {
+        for name in names.split(' ') {
+            edit(self.members.entry(id(name)).or_default());
+        }
+        self
+    }
+
+    fn pending(&mut self, names: &str, edit: impl Fn(&mut Pending)) -> &mut Self {
+        self.edit(names, |member| edit(member.pending.as_mut().unwrap()))
+    }
+
+    fn end(&mut self, names: &str, outcome: Outcome) -> &mut Self {
+        self.edit(names, |member| member.attempt.as_mut().unwrap().outcome = Some(outcome))
+    }
+
+    /// Starts those that may go, and returns their names.
+    fn pass(&mut self) -> String {
+        for (id, member) in &self.members {
+            for value in member.pending.iter().flat_map(|pending| &pending.values) {
+                self.log.open(&id.namespace, member.group.as_ref(), value, at(self.now));
+            }
+        }
+        let members = self.members.clone();
+        let found = schedule(
+            &mut self.log,
+            &members,
+            &self.limits,
+            |_, id| self.released.contains(&id),
+            at(self.now),
+        );
+        self.halts.extend(found.halts);
+        let mut started = Vec::new();
+        for (id, verdict) in found.verdicts {
+            let (member, Verdict::Go { canary }) = (self.members.get_mut(id).unwrap(), verdict)
+            else {
+                continue;
+            };
+            let pending = member.pending.take().unwrap();
+            member.attempt = Some(Attempt {
+                at: at(self.now),
+                changes: pending.values.iter().map(|value| value.id).collect(),
+                outcome: Some(Outcome::Running),
+                proves: pending.proves(),
+                canary,
+                was_broken: pending.fitness == Fitness::Broken,
+                repairs: pending.repairs,
+                failure: None,
+                is_stalled: false,
+                carried: Vec::new(),
+            });
+            started.push(id.name.to_string());
+        }
+        started.sort();
+        started.join(" ")
+    }
+
+    fn phase(&self) -> Phase {
+        self.log.objects().last().unwrap().status.phase
+    }
+
+    /// `a` and `b` have failed on `x`, and `c` to `f` wait.
+    fn halted() -> Self {
+        let mut bench = Self::of("a b c d e f");
+        assert_eq!(bench.pass(), "a b");
+        assert_eq!(
+            (bench.end("a b", Outcome::Failed).pass(), bench.phase()),
+            (String::new(), Phase::Halted)
+        );
+        bench
+    }
 }
 
 #[test]
-fn healthy_consumers_are_the_canaries() {
+fn a_change_is_proven_by_two_and_then_doubles_up_to_its_namespaces_share() {
+    let names: Vec<String> = (10..50).map(|n| n.to_string()).collect();
+    let (mut bench, mut sizes) = (Bench::of(&names.join(" ")), Vec::new());
+    while let started = bench.pass()
+        && !started.is_empty()
+    {
+        assert_eq!(bench.pass(), "");
+        sizes.push(started.split(' ').count());
+        bench.end(&started, Outcome::Healthy);
+    }
+    assert_eq!((sizes, bench.phase()), (vec![2, 2, 4, 8, 8, 8, 8], Phase::Complete));
+}
+
+#[test]
+fn one_healthy_canary_does_not_prove_what_broke_the_other() {
+    let mut bench = Bench::of("a b c d e");
+    bench.pass();
+    assert_eq!(bench.end("a", Outcome::Healthy).end("b", Outcome::Failed).pass(), "c");
     assert_eq!(
-        verdicts(10, 2, &[unhealthy(), healthy(), healthy(), healthy()]),
-        [CANARY, GO_FIRST, GO_FIRST, CANARY]
+        (bench.end("c", Outcome::TimedOut).pass(), bench.phase()),
+        (String::new(), Phase::Halted)
     );
 }
 
 #[test]
-fn with_no_healthy_consumer_there_is_nothing_to_wait_for() {
-    assert_eq!(verdicts(10, 1, &[unhealthy(), unhealthy()]), [GO, GO]);
+fn late_failures_halt_a_change_that_was_proven() {
+    let mut bench = Bench::of("a b c d e f");
+    bench.pass();
+    assert_eq!(bench.end("a b", Outcome::Healthy).pass(), "c d");
+    assert_eq!(
+        (bench.end("a b", Outcome::Failed).end("c d", Outcome::Healthy).pass(), bench.phase()),
+        (String::new(), Phase::Halted)
+    );
 }
 
 #[test]
-fn the_outcomes_so_far_decide_whether_a_change_goes_on() {
-    use Outcome::*;
-    for (outcomes, expected) in [
-        (&[Running, Running][..], CANARY),
-        (&[Failed, Running], CANARY),
-        (&[Failed], GO_FIRST),
-        (&[TimedOut, TimedOut], CANARY),
-        (&[Unproven, Blocked, Stuck], GO_FIRST),
-        (&[Failed, Failed], HALTED),
-        (&[Failed, TimedOut], HALTED),
-        (&[Failed, Healthy], GO),
-        (&[Failed, Healthy, Healthy, Running], GO),
-        (&[Failed, Failed, Healthy, Healthy, Healthy, Healthy, Running], HALTED),
-    ] {
-        let members: Vec<_> = outcomes.iter().copied().map(tried).chain([healthy()]).collect();
-        assert_eq!(verdicts(10, 2, &members), [expected], "{outcomes:?}");
+fn a_halt_outlasts_its_victims_and_a_restart_and_holds_other_keys_behind_it() {
+    let mut bench = Bench::halted();
+    bench.members.retain(|id, _| id.name.as_str() > "b");
+    assert_eq!(bench.want("c d", &[value("x", 1), value("y", 2)]).pass(), "");
+    bench.log = ChangeLog::load(bench.log.take_changed());
+    assert_eq!(bench.pass(), "");
+    assert_eq!(bench.halts.iter().map(|halt| halt.has_ended).collect::<Vec<_>>(), [false]);
+}
+
+#[test]
+fn without_a_record_a_halt_is_taken_from_the_statuses() {
+    let mut bench = Bench::of("c d");
+    assert_eq!(bench.pending("c", |pending| pending.halted = vec![value("x", 1).id]).pass(), "");
+    assert_eq!((bench.phase(), bench.halts.len()), (Phase::Halted, 0));
+}
+
+#[test]
+fn a_release_ends_the_halt_of_its_own_value_alone() {
+    let mut bench = Bench::halted();
+    bench.released = vec![value("y", 2).id];
+    assert_eq!(bench.pass(), "");
+    bench.released = vec![value("x", 1).id];
+    assert_eq!(bench.pass(), "c d e f");
+    assert!(
+        bench.halts[1].has_ended && bench.log.take_changed()[0].status.interventions.len() == 1
+    );
+}
+
+#[test]
+fn a_halt_ends_when_all_its_victims_have_recovered() {
+    let mut bench = Bench::halted();
+    bench.edit("a", |member| member.recovering = Some((vec![value("x", 1).id], at(100))));
+    bench.edit("b", |member| member.recovering = Some((vec![value("x", 1).id], at(300))));
+    bench.end("a b", Outcome::Healthy).now = 299;
+    assert_eq!(bench.pass(), "");
+    bench.now = 300;
+    assert_eq!(bench.pass(), "c d");
+}
+
+#[test]
+fn the_next_value_goes_to_the_victims_alone_until_one_is_cured() {
+    let mut bench = Bench::halted();
+    for (version, outcome, next) in [(2, Outcome::Failed, ""), (3, Outcome::Healthy, "c d")] {
+        bench.want("a b c d e f", &[value("x", version)]).pending("a b", |pending| {
+            pending.repairs = vec![value("x", version).id];
+            pending.fitness = Fitness::Broken;
+        });
+        assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
+        assert_eq!(bench.end("a b", outcome).pass(), next);
     }
 }
 
 #[test]
-fn a_release_or_new_content_ends_a_halt() {
-    let halted = [tried(Outcome::Failed), tried(Outcome::Failed), healthy()];
+fn canaries_are_the_sound_then_those_short_of_pods_and_never_the_broken() {
+    let mut bench = Bench::of("a b c d");
+    bench
+        .pending("a", |pending| pending.fitness = Fitness::Broken)
+        .pending("b c", |pending| pending.fitness = Fitness::Short);
+    assert_eq!(bench.pass(), "b d");
     assert_eq!(
-        schedule(halted.iter().enumerate(), &Limits::default(), |_, change| change == CHANGE),
-        [(2, GO)]
+        Bench::of("a b c").pending("a b c", |pending| pending.fitness = Fitness::Broken).pass(),
+        "a b c"
     );
-    let fixed = waiting(|candidate| candidate.changes = vec![Hash([2; 6])]);
-    assert_eq!(verdicts(10, 2, &[halted[0].clone(), halted[1].clone(), fixed]), [GO_FIRST]);
 }
 
 #[test]
-fn repairs_pass_a_full_fleet_and_are_the_canaries_of_the_fix() {
-    let repair = waiting(|candidate| candidate.is_urgent = true);
-    assert_eq!(verdicts(1, 2, &[healthy(), repair.clone(), repair]), [CANARY, GO_FIRST, GO_FIRST]);
+fn a_wave_starts_when_the_lower_ones_have_succeeded() {
+    for (outcome, next) in [(Outcome::Running, ""), (Outcome::Failed, ""), (Outcome::Healthy, "a")]
+    {
+        let mut bench = Bench::of("a b c");
+        assert_eq!(bench.edit("c", |member| member.wave = -1).pass(), "c");
+        assert_eq!(bench.end("c", outcome).pass(), next);
+    }
 }
 
 #[test]
-fn one_that_was_let_go_holds_its_slot_and_one_that_cannot_move_needs_none() {
-    let (starting, still) =
-        (Member { is_starting: true, ..healthy() }, waiting(|candidate| candidate.moves = false));
-    assert_eq!(verdicts(1, 0, &[starting, healthy(), still]), [FULL, GO]);
+fn namespaces_share_canaries_and_halts_only_in_a_group() {
+    let names = "one/a two/b three/c";
+    assert_eq!(Bench::of(names).pass(), "a b c");
+    let mut bench = Bench::of(names);
+    assert_eq!(bench.edit(names, |member| member.group = Some("all".into())).pass(), "a c");
+    assert_eq!(bench.end("one/a three/c", Outcome::Failed).pass(), "");
+    assert!(bench.log.objects().all(|object| object.status.phase == Phase::Halted));
 }
 
 #[test]
-fn slots_are_shared_between_namespaces() {
-    let members =
-        ["a", "a", "a", "b", "b", "c"].map(|name| Member { namespace: name.into(), ..healthy() });
-    assert_eq!(verdicts(4, 0, &members), [GO, GO, FULL, GO, FULL, GO]);
+fn stalled_rollouts_count_against_their_own_namespace_alone() {
+    let mut bench = Bench::of("a b c d e");
+    bench.limits = Limits { max_rollouts: 5, canaries: 0, ..Limits::default() };
+    assert_eq!(bench.pass(), "a b c d");
+    assert_eq!(bench.want("other/x other/y", &[value("x", 1)]).pass(), "x");
+    assert_eq!(
+        bench.edit("a b c d", |member| member.attempt.as_mut().unwrap().is_stalled = true).pass(),
+        "y"
+    );
 }
 
 #[test]
 fn those_under_one_budget_go_one_after_another() {
-    let members = ["a", "a", "b"].map(|name| Member {
-        namespace: name.into(),
-        budgets: vec!["db".into()],
-        ..healthy()
-    });
+    let mut bench = Bench::of("a b other/c");
     assert_eq!(
-        verdicts(10, 0, &members),
-        [GO, Verdict::Wait(WaitReason::DisruptionBudget, None), GO]
+        bench.edit("a b other/c", |member| member.budgets = vec!["db".into()]).pass(),
+        "a c"
     );
 }
 
 #[test]
-fn what_another_namespace_claims_of_a_change_counts_for_nothing() {
-    let forged = Member { namespace: "other".into(), ..tried(Outcome::Failed) };
-    assert_eq!(verdicts(10, 2, &[forged.clone(), forged, healthy()]), [GO_FIRST]);
+fn a_records_size_and_writes_do_not_grow_with_its_readers() {
+    let writes = |readers: usize| {
+        let names: Vec<String> = (0..readers).map(|n| format!("w{n:04}")).collect();
+        let (mut bench, mut writes) = (Bench::of(&names.join(" ")), Vec::<ConfigChange>::new());
+        while let started = bench.pass()
+            && !started.is_empty()
+        {
+            writes.extend(bench.log.take_changed());
+            bench.end(&started, Outcome::Healthy);
+        }
+        writes.extend(bench.log.take_changed());
+        let last = &writes.last().unwrap().status;
+        assert_eq!((last.counts.succeeded, last.readers.len()), (readers, MAX_READERS));
+        writes.len()
+    };
+    assert_eq!(writes(30), writes(300));
 }
 
 #[test]
-fn a_halt_outlasts_its_canaries_until_one_consumer_is_healthy() {
-    let halted = waiting(|candidate| candidate.halted_by = Some(CHANGE));
-    assert_eq!(verdicts(10, 2, std::slice::from_ref(&halted)), [HALTED]);
-    assert_eq!(verdicts(10, 2, &[tried(Outcome::Healthy), halted]), [GO]);
+fn the_last_ten_records_are_kept_for_thirty_days_and_a_halt_while_it_is_in_force() {
+    let mut bench = Bench::halted();
+    for version in 2..14 {
+        assert_eq!(bench.want("z", &[value("y", version)]).pass(), "z");
+        bench.end("z", Outcome::Healthy).pass();
+    }
+    assert_eq!(bench.log.take_expired(at(0)).len(), 2);
+    assert_eq!(bench.log.take_expired(at(0) + SignedDuration::from_hours(31 * 24)).len(), 10);
+    assert_eq!(bench.phase(), Phase::Halted);
 }

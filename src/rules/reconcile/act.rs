@@ -1,27 +1,45 @@
 //! Acting on a change: by a rollout, or in place.
 
-use super::{Motive, Purpose, effect::Effect, situation::Situation, wait::Wait};
+use super::{
+    Facts, Motive, Purpose, effect::Effect, pending::MAX_VALUES, situation::Situation, wait::Wait,
+};
 use crate::{
     model::{
+        digest::Tag,
         kinds::Stall,
         ledger::{Change, config_digest},
+        new_value::NewValue,
         notice::{Notice, Reason},
         settings::OnChange,
         source_id::SourceKind,
         status::{Action, Last, Outcome, Run, Status, WaitReason, to_the_millisecond},
-        text::listed,
+        text::{clipped, listed},
         workload::Workload,
     },
     rules::holdings::Holdings,
+    rules::pacing::{Fitness, Pending},
     rules::reload::{self, Mode, Progress},
 };
 
 /// The terms on which an action begins.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct Start {
-    pub is_repair: bool,
     pub proves: bool,
     pub canary: bool,
+    pub repairs: Vec<Tag>,
+    /// How many pods are available, if that is not all. With none, it counts as broken.
+    pub ready: Option<u32>,
+}
+
+impl Start {
+    pub fn of(situation: &Situation, pending: &Pending, canary: bool) -> Self {
+        let ready = match pending.fitness {
+            Fitness::Sound => None,
+            Fitness::Short => Some(situation.facts.workload.health.counts.ready),
+            Fitness::Broken => Some(0),
+        };
+        Self { proves: pending.proves(), canary, repairs: pending.repairs.clone(), ready }
+    }
 }
 
 /// How a change reaches the pods.
@@ -75,6 +93,7 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
     if action == Action::Rollout {
         return roll(situation, start, fallback.as_deref());
     }
+    let motive = if start.repairs.is_empty() { Motive::Change } else { Motive::Repair };
     let outcome = facts.policy.pacing.follows_rollouts().then_some(Outcome::Running);
     let waiting = progress(situation, "starting").stored(situation);
     let status = Status {
@@ -83,7 +102,6 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
         waiting: Some(waiting),
         mixed: None,
     };
-    let motive = if start.is_repair { Motive::Repair } else { Motive::Change };
     Effect { purpose: Purpose::Act(action, motive), ..Effect::of(status) }
 }
 
@@ -97,19 +115,14 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     } else {
         ledger.rolled(situation.config, live)
     };
-    let outcome = match health.stall {
-        Some(Stall::Paused | Stall::OnDelete | Stall::Partition) => Some(Outcome::Blocked),
-        _ if !facts.policy.pacing.follows_rollouts() => None,
-        None if health.is_known => Some(Outcome::Running),
-        _ => Some(Outcome::Unproven),
-    };
+    let outcome = first_outcome(facts);
     let start = Start { proves: start.proves && health.stall.is_none(), ..start };
-    let last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
     let motive = match fallback {
         Some(_) => Motive::Fallback,
-        None if start.is_repair => Motive::Repair,
-        None => Motive::Change,
+        None if start.repairs.is_empty() => Motive::Change,
+        None => Motive::Repair,
     };
+    let last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
     Effect {
         delivered: Some((stamp, ledger)),
         purpose: Purpose::Act(Action::Rollout, motive),
@@ -146,6 +159,22 @@ fn rollout_notices(situation: &Situation, fallback: Option<&str>) -> Vec<Notice>
     notices
 }
 
+fn first_outcome(facts: &Facts) -> Option<Outcome> {
+    let health = facts.workload.health;
+    match health.stall {
+        Some(Stall::Paused | Stall::OnDelete | Stall::Partition) => Some(Outcome::Blocked),
+        _ if !facts.policy.pacing.follows_rollouts() => None,
+        None if health.is_known => Some(Outcome::Running),
+        _ => Some(Outcome::Unproven),
+    }
+}
+
+/// The last action for a rollout that a user's write has started, with the changes of `situation`.
+pub fn by_user(situation: &Situation, start: Start) -> Last {
+    let (stamp, outcome) = (situation.facts.records.stamp.clone(), first_outcome(situation.facts));
+    Last { by_user: true, streak: 0, ..record(situation, Action::Rollout, start, stamp, outcome) }
+}
+
 fn record(
     situation: &Situation,
     action: Action,
@@ -153,17 +182,44 @@ fn record(
     stamp: Option<Box<str>>,
     outcome: Option<Outcome>,
 ) -> Last {
-    let proves = start.proves && outcome == Some(Outcome::Running);
-    Last {
+    let (facts, proves) = (situation.facts, start.proves && outcome == Some(Outcome::Running));
+    let is_blamed = |value: &&NewValue| start.ready != Some(0) || start.repairs.contains(&value.id);
+    let mut last = Last {
         action,
-        at: to_the_millisecond(situation.facts.now),
+        at: to_the_millisecond(facts.now),
         cause: situation.cause(),
         stamp,
         outcome,
-        changes: if proves { situation.change_ids() } else { Vec::new() },
+        changes: situation.values.iter().map(|value| value.id).collect(),
         proves,
         canary: start.canary && proves,
+        keys: situation.values.iter().filter(is_blamed).map(NewValue::key_id).collect(),
+        reads: proves.then(|| facts.workload.reads()),
+        streak: situation.streak(),
+        repairs: start.repairs.clone(),
+        ready: start.ready.filter(|_| proves),
+        by_user: false,
+        ended: None,
+        failure: None,
+    };
+    // The new pods get the values that it was still trying too, so their trial goes on.
+    let trial = situation
+        .status
+        .last
+        .as_ref()
+        .filter(|before| before.proves && before.outcome == Some(Outcome::Running));
+    if let Some(before) = trial.filter(|before| proves && before.reads == last.reads) {
+        let in_force = facts.recent.iter().filter(|value| {
+            before.changes.contains(&value.id) && !last.changes.contains(&value.id)
+        });
+        for value in in_force.take(MAX_VALUES).collect::<Vec<_>>() {
+            last.changes.push(value.id);
+            last.keys.push(value.key_id());
+            last.repairs.extend(before.repairs.iter().filter(|id| **id == value.id));
+        }
+        last.canary |= before.canary;
     }
+    last
 }
 
 /// The pods are on their way to the present config. The ledger advances last.
@@ -171,7 +227,12 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
     let (facts, choice) = (situation.facts, chosen(situation));
     let unchanged = || Effect::of(situation.status.clone());
     let Some(last) = &situation.status.last else { return unchanged() };
-    let start = Start { is_repair: false, proves: last.proves, canary: last.canary };
+    let start = Start {
+        proves: last.proves,
+        canary: last.canary,
+        repairs: last.repairs.clone(),
+        ready: last.ready,
+    };
     let (mode, verb) = match choice.action {
         Action::Rollout | Action::Unknown => {
             return roll(situation, start, choice.fallback.as_deref());
@@ -213,7 +274,11 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
             (effect, Some(Outcome::Healthy))
         }
     };
-    effect.status.last = Some(Last { action: choice.action, outcome, ..last.clone() });
+    let failure = match facts.progress {
+        Some(Progress::Failed(why)) => Some(clipped(why, 200)),
+        _ => None,
+    };
+    effect.status.last = Some(Last { action: choice.action, outcome, failure, ..last.clone() });
     effect
 }
 

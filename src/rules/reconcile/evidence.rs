@@ -13,7 +13,10 @@ use crate::{
         ledger::{Change, Ledger},
         status::Mixed,
     },
-    rules::{holdings::Holdings, pods::PodCheck},
+    rules::{
+        holdings::Holdings,
+        pods::{PodCheck, Report},
+    },
 };
 
 /// How long after a write a kubelet may take to report a container that started before it.
@@ -34,23 +37,19 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    /// `check` is the one that would answer for the workload as it is now.
-    pub fn of(facts: &Facts, ledger: &Ledger, changes: &[Change], check: &PodCheck) -> Self {
+    /// `report` is the last check of its pods, if it still holds.
+    pub fn of(facts: &Facts, ledger: &Ledger, changes: &[Change], report: Option<&Report>) -> Self {
         let (health, timelines) = (facts.workload.health, &ledger.past().timelines);
         if timelines.is_empty() {
             return Self::NotNeeded;
         }
         if changes.is_empty() {
-            let written = timelines.values().map(|timeline| timeline.last_change()).max();
-            let written = Timestamp::from_second(written.unwrap_or_default()).unwrap_or_default();
             let delay = facts
                 .tracking
                 .settings
                 .quiet_period
                 .clamp(SignedDuration::from_secs(2), REPORT_DELAY);
-            // The API server's clock may be ahead of this one.
-            let ready =
-                written.min(facts.notes.sources_moved).checked_add(delay).unwrap_or(facts.now);
+            let ready = last_write(facts, ledger) + delay;
             if facts.now < ready {
                 return Self::TooEarly(ready);
             }
@@ -69,9 +68,8 @@ impl Evidence {
                 return Self::NotNeeded;
             }
         }
-        let report = &facts.notes.pods;
+        let Some(report) = report else { return Self::Awaited };
         match &report.holdings {
-            _ if report.basis != check.basis => Self::Awaited,
             Some(holdings) if !holdings.is_provisional => Self::Found(holdings.clone()),
             _ => Self::Inconclusive,
         }
@@ -117,6 +115,14 @@ impl Evidence {
         let change = |source: &Name| Change { source: source.clone(), ..Change::default() };
         holdings.sources.iter().filter(is_read).map(change).collect()
     }
+}
+
+/// When one of the sources that are in doubt was last written.
+pub fn last_write(facts: &Facts, ledger: &Ledger) -> Timestamp {
+    let second = ledger.past().timelines.values().map(|timeline| timeline.last_change()).max();
+    let written = Timestamp::from_second(second.unwrap_or_default()).unwrap_or_default();
+    // The API server's clock may be ahead of this one.
+    written.min(facts.notes.sources_moved)
 }
 
 /// The check that would tell what the pods hold now.

@@ -3,111 +3,258 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Facts;
-use crate::model::{
-    kinds::Stall,
-    notice::{Notice, Reason},
-    status::{Action, Last, Outcome},
+use crate::{
+    model::{
+        kinds::Stall,
+        notice::{Notice, Reason},
+        status::{Action, Last, Outcome, to_the_millisecond},
+    },
+    rules::pods::Report,
 };
 
 /// How long a workload that was already unhealthy keeps a slot, and a broken pod has to be replaced.
 const SHORT_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
+/// After this long without progress, a rollout holds a slot only of its own namespace.
+const STALL: SignedDuration = SignedDuration::from_mins(1);
+
+/// How much a decision needs a check of the pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    #[default]
+    None,
+    /// Now and then, to see them crash.
+    Watch,
+    /// Before it can go on.
+    Now,
+}
 
 /// Where an action stands now.
 pub struct Followed {
     pub outcome: Outcome,
+    /// Why it has just failed.
+    pub failure: Option<String>,
     pub notice: Option<Notice>,
-    pub healthy_since: Option<Timestamp>,
-    pub needs_pods: bool,
+    pub is_stalled: bool,
+    pub pods: Need,
     pub wake: Timestamp,
 }
 
 impl From<Outcome> for Followed {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, notice: None, healthy_since: None, needs_pods: false, wake: Timestamp::MAX }
+        Self {
+            outcome,
+            failure: None,
+            notice: None,
+            is_stalled: false,
+            pods: Need::None,
+            wake: Timestamp::MAX,
+        }
     }
+}
+
+impl Followed {
+    /// `last` as it is to be stored.
+    pub fn applied_to(&self, last: &Last, now: Timestamp) -> Last {
+        let mut last = Last { outcome: Some(self.outcome), ..last.clone() };
+        if self.outcome == Outcome::Healthy
+            && last.action == Action::Rollout
+            && last.reads.is_some()
+        {
+            last.ended.get_or_insert(to_the_millisecond(now));
+            last.failure = None;
+        }
+        last.failure = self.failure.clone().or(last.failure);
+        last
+    }
+}
+
+struct Follower<'a> {
+    facts: &'a Facts<'a>,
+    last: &'a Last,
+    /// The last check of its pods, if they have not moved since.
+    report: Option<&'a Report>,
 }
 
 /// `None` if the action was taken with pacing off, and so is not followed.
-pub fn follow(facts: &Facts, last: &Last) -> Option<Followed> {
-    let (outcome, is_superseded) = (last.outcome?, last.stamp != facts.records.stamp);
+pub fn follow(facts: &Facts, last: &Last, report: Option<&Report>) -> Option<Followed> {
+    let (outcome, follower) = (last.outcome?, Follower { facts, last, report });
+    if matches!(outcome, Outcome::Unproven | Outcome::Unknown) {
+        return Some(outcome.into());
+    }
+    let is_superseded = last.stamp != facts.records.stamp
+        || last.reads.is_some_and(|reads| reads != facts.workload.reads());
     Some(match outcome {
-        Outcome::Unproven | Outcome::Unknown => outcome.into(),
         // What it showed still holds. An undo in particular does not make a bad config good.
-        Outcome::Healthy | Outcome::Failed if is_superseded => outcome.into(),
+        Outcome::Healthy | Outcome::Failed | Outcome::TimedOut if is_superseded => outcome.into(),
         _ if is_superseded => Outcome::Unproven.into(),
-        Outcome::Running if last.action != Action::Rollout => running(facts, last),
+        Outcome::Running if last.action != Action::Rollout => follower.in_place(),
         _ if last.action != Action::Rollout => outcome.into(),
-        _ => of_rollout(facts, last, outcome),
+        _ => follower.rollout(outcome),
     })
 }
 
-fn of_rollout(facts: &Facts, last: &Last, outcome: Outcome) -> Followed {
-    let (health, limits) = (facts.workload.health, &facts.policy.pacing);
-    let is_under_way = matches!(outcome, Outcome::Running | Outcome::TimedOut);
-    match (outcome, health.stall) {
-        // Pods can be ready for a while before they start to crash.
-        (Outcome::Healthy, None) if !health.is_complete && facts.now < last.at + limits.timeout => {
-            failure(facts, last).unwrap_or(Followed { needs_pods: last.proves, ..outcome.into() })
-        }
-        (Outcome::Healthy, _) | (Outcome::Failed, Some(Stall::NoReplicas)) => outcome.into(),
-        (_, Some(Stall::NoReplicas)) => Outcome::Unproven.into(),
-        _ if health.is_observed && health.is_complete => {
-            let since = facts.notes.healthy_since.unwrap_or(facts.now);
-            let trusted = if last.canary { since + limits.soak } else { since };
-            if facts.now < trusted {
-                return Followed { healthy_since: Some(since), wake: trusted, ..outcome.into() };
+impl Follower<'_> {
+    fn rollout(&self, outcome: Outcome) -> Followed {
+        let (facts, last, health) = (self.facts, self.last, self.facts.workload.health);
+        let is_under_way = matches!(outcome, Outcome::Running | Outcome::TimedOut);
+        let watched_until = last.ended.unwrap_or(last.at) + facts.policy.pacing.timeout;
+        match (outcome, health.stall) {
+            // Pods can be ready for a while before they start to crash.
+            (Outcome::Healthy, None)
+                if last.proves && !self.has_all_pods() && facts.now < watched_until =>
+            {
+                self.crash().unwrap_or(Followed { pods: Need::Watch, ..outcome.into() })
             }
-            Followed { healthy_since: Some(since), ..Outcome::Healthy.into() }
+            (Outcome::Healthy, _) | (Outcome::Failed, Some(Stall::NoReplicas)) => outcome.into(),
+            (_, Some(Stall::NoReplicas)) => Outcome::Unproven.into(),
+            _ if health.is_observed && health.is_complete => self.soak(outcome),
+            (_, Some(_)) if is_under_way => Outcome::Blocked.into(),
+            (Outcome::Running, _) => self.crash().unwrap_or_else(|| self.unfinished()),
+            (Outcome::TimedOut, _) => self.crash().unwrap_or(outcome.into()),
+            _ => outcome.into(),
         }
-        (_, Some(_)) if is_under_way => Outcome::Blocked.into(),
-        (Outcome::Running, _) => failure(facts, last).unwrap_or_else(|| unfinished(facts, last)),
-        (Outcome::TimedOut, _) => failure(facts, last).unwrap_or(outcome.into()),
-        _ => outcome.into(),
     }
-}
 
-fn running(facts: &Facts, last: &Last) -> Followed {
-    let timeout = facts.policy.pacing.timeout;
-    let (deadline, ending) = if last.proves {
-        (last.at + timeout, Outcome::TimedOut)
-    } else {
-        (last.at + timeout.min(SHORT_TIMEOUT), Outcome::Unproven)
-    };
-    if facts.now >= deadline {
-        return ending.into();
+    /// Whether as many pods are available as can be expected: all, or as many as before.
+    fn has_all_pods(&self) -> bool {
+        let health = self.facts.workload.health;
+        health.is_complete
+            || self.last.ready.is_some_and(|before| before > 0 && health.counts.ready >= before)
     }
-    Followed { wake: deadline, ..Outcome::Running.into() }
-}
 
-/// A workload that was broken before fails nothing by being broken after.
-fn failure(facts: &Facts, last: &Last) -> Option<Followed> {
-    if !last.proves {
-        return None;
+    /// Its pods are up. A canary, or one that had failed, has to stay so with no restart.
+    fn soak(&self, outcome: Outcome) -> Followed {
+        let (facts, last) = (self.facts, self.last);
+        if outcome != Outcome::Failed && !last.canary && facts.workload.health.is_complete {
+            return Outcome::Healthy.into();
+        }
+        let restarted =
+            self.report.and_then(|report| report.restarted_new).unwrap_or(Timestamp::MIN);
+        let trusted = facts.notes.pods_moved.max(last.at).max(restarted)
+            + facts.tracking.settings.canary_soak;
+        if facts.now < trusted {
+            let waiting = if outcome == Outcome::Running { self.running() } else { outcome.into() };
+            return Followed { wake: waiting.wake.min(trusted), is_stalled: false, ..waiting };
+        }
+        let Some(report) = self.report.filter(|report| report.at >= trusted) else {
+            return Followed { pods: Need::Now, ..outcome.into() };
+        };
+        match &report.holdings {
+            _ if report.broken_new.is_some() && last.proves => {
+                self.crash().filter(|_| outcome != Outcome::Failed).unwrap_or(outcome.into())
+            }
+            // Its pods were given something else, so their health says nothing of these values.
+            Some(holdings) if holdings.lingering > 0 && self.is_present() => {
+                Outcome::Unproven.into()
+            }
+            _ => Outcome::Healthy.into(),
+        }
     }
-    let health = facts.workload.health;
-    // Conditions have whole seconds, and an earlier one belongs to an earlier rollout.
-    let has_given_up = health.is_observed
-        && health.failed_at.is_some_and(|at| at.as_second() >= last.at.as_second());
-    let broken = facts.notes.pods.broken_new.as_deref();
-    let why = broken.or(has_given_up.then_some("its controller gave up on it"))?;
-    let message =
-        format!("the rollout failed after {} changed: {why}; fix or revert the config", last.cause);
-    let notice = Notice::new(Reason::RolloutFailed, message).about(&last.cause);
-    Some(Followed { notice: Some(notice), needs_pods: true, ..Outcome::Failed.into() })
-}
 
-/// A rollout that has neither finished nor failed. An old, broken pod may be what holds it up.
-fn unfinished(facts: &Facts, last: &Last) -> Followed {
-    let is_ordered = facts.workload.id.kind.is_ordered;
-    let running = Followed { needs_pods: last.proves || is_ordered, ..running(facts, last) };
-    let (true, Some(pod)) = (is_ordered, &facts.notes.pods.broken_old) else { return running };
-    let due = last.at + SHORT_TIMEOUT.min(facts.policy.pacing.timeout);
-    if facts.now < due {
-        return Followed { wake: running.wake.min(due), ..running };
+    /// Whether the values that it delivered are still the present ones.
+    fn is_present(&self) -> bool {
+        self.last.changes.iter().all(|id| self.facts.recent.iter().any(|value| value.id == *id))
     }
-    let message = format!(
-        "{pod} with the old config, and its controller waits for it to turn ready; delete that pod"
-    );
-    let notice = Notice::new(Reason::PodStuck, message).about(&last.cause);
-    Followed { notice: Some(notice), needs_pods: true, ..Outcome::Stuck.into() }
+
+    /// It has neither finished nor crashed.
+    fn unfinished(&self) -> Followed {
+        let (facts, last, is_ordered) = (self.facts, self.last, self.facts.workload.is_ordered);
+        // One that was short of pods before cannot be expected to get them all.
+        if last.proves
+            && self.has_all_pods()
+            && facts.workload.health.is_observed
+            && self.report.is_some_and(|report| report.ready_new > 0)
+        {
+            let soaked = self.soak(Outcome::Running);
+            return Followed { pods: soaked.pods.max(Need::Watch), ..soaked };
+        }
+        let running = Followed {
+            pods: if last.proves || is_ordered { Need::Watch } else { Need::None },
+            ..self.running()
+        };
+        let (true, Some(pod)) =
+            (is_ordered, self.report.and_then(|report| report.broken_old.as_ref()))
+        else {
+            return running;
+        };
+        let due = last.at + SHORT_TIMEOUT.min(facts.policy.pacing.timeout);
+        if facts.now < due {
+            return Followed { wake: running.wake.min(due), ..running };
+        }
+        let message = format!(
+            "{pod} with the old config, and its controller waits for it to turn ready; delete that pod"
+        );
+        Followed {
+            notice: Some(Notice::new(Reason::PodStuck, message).about(&last.cause)),
+            ..Outcome::Stuck.into()
+        }
+    }
+
+    /// Being slow is not failing, so the timeout counts from its last progress.
+    fn running(&self) -> Followed {
+        let (facts, last, timeout) = (self.facts, self.last, self.facts.policy.pacing.timeout);
+        if !last.proves {
+            return self.until(last.at + timeout.min(SHORT_TIMEOUT), Outcome::Unproven);
+        }
+        let progressed = last.at.max(facts.notes.progressed);
+        let soak = if self.has_all_pods() {
+            facts.tracking.settings.canary_soak
+        } else {
+            SignedDuration::ZERO
+        };
+        // One that was short of pods may lack room for new ones, whatever its config.
+        let ending = if last.ready.is_some_and(|before| before > 0) {
+            Outcome::Unproven
+        } else {
+            Outcome::TimedOut
+        };
+        let followed = self.until(progressed + timeout + soak, ending);
+        if followed.outcome == Outcome::TimedOut {
+            return self.failed(Outcome::TimedOut, &format!("it made no progress for {timeout:#}"));
+        }
+        if facts.now < progressed + STALL {
+            return Followed { wake: followed.wake.min(progressed + STALL), ..followed };
+        }
+        Followed { is_stalled: true, ..followed }
+    }
+
+    /// A reload or an eviction finds its own failures, so a long one only gives up its slot.
+    fn in_place(&self) -> Followed {
+        let timeout = self.facts.policy.pacing.timeout;
+        let timeout = if self.last.proves { timeout } else { timeout.min(SHORT_TIMEOUT) };
+        self.until(self.last.at.max(self.facts.notes.progressed) + timeout, Outcome::Unproven)
+    }
+
+    fn until(&self, deadline: Timestamp, ending: Outcome) -> Followed {
+        if self.facts.now >= deadline {
+            ending.into()
+        } else {
+            Followed { wake: deadline, ..Outcome::Running.into() }
+        }
+    }
+
+    /// A workload that was broken before fails nothing by being broken after.
+    fn crash(&self) -> Option<Followed> {
+        if !self.last.proves {
+            return None;
+        }
+        let health = self.facts.workload.health;
+        // Conditions have whole seconds, and an earlier one belongs to an earlier rollout.
+        let has_given_up = health.is_observed
+            && self.last.ready.is_none_or(|before| before == 0)
+            && health.failed_at.is_some_and(|at| at.as_second() >= self.last.at.as_second());
+        let broken = self.report.and_then(|report| report.broken_new.as_deref());
+        Some(self.failed(
+            Outcome::Failed,
+            broken.or(has_given_up.then_some("its controller gave up on it"))?,
+        ))
+    }
+
+    fn failed(&self, outcome: Outcome, why: &str) -> Followed {
+        let cause = &self.last.cause;
+        let message =
+            format!("the rollout failed after {cause} changed: {why}; fix or revert the config");
+        let notice = Notice::new(Reason::RolloutFailed, message).about(cause);
+        Followed { failure: Some(why.into()), notice: Some(notice), ..outcome.into() }
+    }
 }

@@ -3,10 +3,12 @@
 //! It is level-based. It runs on the cache to raise suspicion, and again on uncached reads to act.
 
 mod act;
+mod carried;
 mod effect;
 mod evidence;
 mod follow;
 mod next;
+mod pending;
 mod purpose;
 mod situation;
 mod tracked;
@@ -17,9 +19,10 @@ use jiff::Timestamp;
 pub use self::{
     act::choose,
     purpose::{Motive, Purpose},
+    wait::release_command,
 };
 use super::{
-    pacing::{Attempt, Candidate, Verdict},
+    pacing::{Injury, Member, Pending, Stage, Verdict},
     pods,
     pods::PodCheck,
     quiet::Timer,
@@ -31,6 +34,7 @@ use crate::model::{
     config::Config,
     digest::Tag,
     ledger::{Ledger, Stored},
+    new_value::NewValue,
     notice::Notice,
     status::{Outcome, WaitReason},
     timeline::Observation,
@@ -48,6 +52,8 @@ pub struct Facts<'a> {
     pub policy: &'a Policy,
     pub brakes: &'a Brakes,
     pub notes: &'a Notes,
+    /// The present values of the keys in its namespace that have changed lately.
+    pub recent: &'a [NewValue],
     /// What a step of its reload or eviction has just found.
     pub progress: Option<&'a Progress>,
     pub now: Timestamp,
@@ -58,12 +64,14 @@ pub struct Facts<'a> {
 pub struct Notes {
     /// Set while a change has not been acted on.
     pub timer: Option<Timer>,
-    /// When a canary was first seen to be healthy.
-    pub healthy_since: Option<Timestamp>,
+    /// What the records say has broken it.
+    pub injuries: Vec<Injury>,
     pub turn: Option<Turn>,
     pub pods: pods::Report,
     /// When its pods last came, went or changed readiness, or when it was first seen.
     pub pods_moved: Timestamp,
+    /// When its rollout last got further than before, or when it was first seen.
+    pub progressed: Timestamp,
     /// When one of its sources was last seen to change, or when it was first seen.
     pub sources_moved: Timestamp,
     /// The versions of its sources that watches have delivered and the ledger may lack.
@@ -83,22 +91,34 @@ impl Notes {
     }
 }
 
-/// Pacing's answer to a candidate.
+/// Pacing's answer to a workload that is ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
     pub verdict: Verdict,
-    /// The changes that it was given for.
-    pub changes: Vec<Tag>,
-    /// When to start, which spreads out those that are let go together.
+    /// The ids of the keys and values that it was given for.
+    pub values: Vec<(Tag, Tag)>,
+    /// For `Go`, when to start, which spreads out those that are let go together. Otherwise, when it was given.
     pub start: Timestamp,
 }
 
 impl Turn {
-    /// Whether this turn is still valid for `changes`. One that was granted because other
-    /// changes were proven is not.
-    pub fn is_for(&self, changes: &[Tag], limits: &Limits) -> bool {
-        self.changes == changes
-            || matches!(self.verdict, Verdict::Go { canary } if canary || limits.canaries == 0)
+    pub fn new(verdict: Verdict, pending: &Pending, start: Timestamp) -> Self {
+        let values = pending.values.iter().map(|value| (value.key_id(), value.id)).collect();
+        Self { verdict, values, start }
+    }
+
+    /// Whether this turn is still valid. A canary's carries over to later values of the same keys,
+    /// so that a key which never rests is tried at last.
+    pub fn is_for(&self, pending: &Pending, limits: &Limits) -> bool {
+        let is_among = |value: &NewValue| self.values.iter().any(|(key, _)| *key == value.key_id());
+        let is_same =
+            self.values.iter().map(|(_, id)| *id).eq(pending.values.iter().map(|value| value.id));
+        pending.stage == Stage::Ready
+            && match self.verdict {
+                Verdict::Go { .. } if limits.canaries == 0 => true,
+                Verdict::Go { canary: true } => pending.values.iter().all(is_among),
+                _ => is_same,
+            }
     }
 }
 
@@ -125,9 +145,8 @@ pub struct Decision {
     /// Decide again then, even if nothing happens.
     pub wake: Option<Timestamp>,
     pub timer: Option<Timer>,
-    pub healthy_since: Option<Timestamp>,
-    pub attempt: Option<Attempt>,
-    pub candidate: Option<Candidate>,
+    /// What pacing is to know of it.
+    pub member: Member,
     /// Check its pods, and decide again.
     pub pod_check: Option<PodCheck>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
@@ -143,6 +162,8 @@ pub struct Decision {
 pub struct Write {
     pub purpose: Purpose,
     pub records: Records,
+    /// It says something new about the config, which only a read from the API server may.
+    pub needs_read: bool,
     /// To be reported once the write has succeeded.
     pub notices: Vec<Notice>,
     /// How the last action ended, if this write is the first to say so.
@@ -151,7 +172,8 @@ pub struct Write {
 
 pub fn decide(facts: &Facts) -> Decision {
     let only = |why, purpose, records| {
-        let write = Write { purpose, records, notices: Vec::new(), outcome: None };
+        let write =
+            Write { purpose, records, needs_read: true, notices: Vec::new(), outcome: None };
         Decision {
             why,
             write: Some(write).filter(|write| write.records != *facts.records),

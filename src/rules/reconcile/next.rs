@@ -3,21 +3,21 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    act::{self, Start},
-    evidence::Evidence,
+    act::Start,
+    evidence::{Evidence, last_write},
+    pending,
     situation::Situation,
     wait::Wait,
 };
 use crate::{
     model::{
-        digest::Tag,
         ledger::config_digest,
-        status::{Action, Outcome, WaitReason},
+        status::{Outcome, WaitReason},
         text::listed,
     },
     rules::{
         gates::{Obstacle, Passage},
-        pacing::{Candidate, Verdict},
+        pacing::{Pending, Stage, Verdict},
         quiet::Timer,
     },
 };
@@ -28,6 +28,9 @@ const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
 const SHORTEST_WAIT: SignedDuration = SignedDuration::from_secs(1);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
+
+/// Nor is the change from a wait for canaries to one for a slot, which most readers go through.
+const SLOT_GRACE: SignedDuration = SignedDuration::from_secs(60);
 
 pub enum Step {
     /// Nothing has changed.
@@ -46,13 +49,15 @@ pub enum Step {
 pub struct Next {
     pub step: Step,
     pub timer: Option<Timer>,
-    pub candidate: Option<Candidate>,
+    pub pending: Option<Pending>,
+    /// Only a check of its pods can say how good a canary it is.
+    pub needs_pods: bool,
     pub wake: Timestamp,
 }
 
 impl From<Step> for Next {
     fn from(step: Step) -> Self {
-        Self { step, timer: None, candidate: None, wake: Timestamp::MAX }
+        Self { step, timer: None, pending: None, needs_pods: false, wake: Timestamp::MAX }
     }
 }
 
@@ -80,14 +85,17 @@ pub fn choose(situation: &Situation) -> Next {
         };
     }
     let timer = Timer::observe(facts.notes.timer, digest, facts.now, settings.quiet_period);
-    // Pods that linger are found well after the write that left them behind.
-    let quiet_period =
-        if situation.is_lingering { SignedDuration::ZERO } else { settings.quiet_period };
-    let due = timer.due(quiet_period, settings.max_wait);
+    let mut due = timer.due(settings.quiet_period, settings.max_wait);
+    if situation.is_lingering {
+        // They are found some time after the write that left them behind, from which the quiet period counts.
+        due = due.min(last_write(facts, situation.ledger) + settings.quiet_period);
+    }
+    let pending = pending::pending(situation, timer.since());
     let next = if facts.now < due {
-        Next { wake: due, ..in_quiet_period(situation, due).into() }
+        let pending = Some(Pending { stage: Stage::Settling, ..pending });
+        Next { wake: due, pending, ..in_quiet_period(situation, due).into() }
     } else {
-        for_settled_change(situation, timer.since(), due)
+        for_settled_change(situation, pending, due)
     };
     Next { timer: Some(timer), ..next }
 }
@@ -148,69 +156,54 @@ fn for_missing_sources(situation: &Situation) -> Next {
     Next { timer: Some(timer), ..next }
 }
 
-/// The change was first seen at `seen`, and its quiet period ended at `due`.
-fn for_settled_change(situation: &Situation, seen: Timestamp, due: Timestamp) -> Next {
-    let Situation { facts, status, .. } = situation;
-    let (health, limits) = (facts.workload.health, &facts.policy.pacing);
-    // Where the last action stands, if it began on a healthy workload.
-    let last = status.last.as_ref().filter(|last| last.proves).and_then(|last| last.outcome);
-    let is_repair = matches!(last, Some(Outcome::Failed | Outcome::Stuck | Outcome::TimedOut))
-        && (!health.is_complete || status.run.is_some());
-    let gates = situation.gates(is_repair);
-    let closes = match gates.check() {
+/// Its quiet period ended at `due`.
+fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestamp) -> Next {
+    let (facts, limits) = (situation.facts, &situation.facts.policy.pacing);
+    let closes = match situation.gates(!pending.repairs.is_empty()).check() {
         Passage::Open { until } => until,
-        Passage::Closed(obstacle) => return Step::Wait(Wait::behind(situation, obstacle)).into(),
+        Passage::Closed(obstacle) => {
+            pending.stage = Stage::Gated(obstacle.reason, obstacle.why.clone());
+            return Next {
+                pending: Some(pending),
+                ..Step::Wait(Wait::behind(situation, obstacle)).into()
+            };
+        }
     };
-
-    let moves = health.stall.is_none() || act::chosen(situation).action != Action::Rollout;
-    let proves = moves && (health.is_sound() || is_repair || last == Some(Outcome::Running));
-    let start = Start { is_repair, proves, canary: false };
     // The pods may turn out to need nothing.
-    let begin = |start| match situation.evidence {
+    let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
-        _ => Step::Start(start),
+        _ => Step::Start(Start::of(situation, &pending, canary)),
     };
     if !limits.is_on() {
-        return begin(start).into();
+        let step = begin(false);
+        return Next { pending: Some(pending), ..step.into() };
     }
-    let waiting = status.waiting.as_ref();
-    let halt = waiting.filter(|waiting| waiting.content == Some(situation.content()));
-    let candidate = Candidate {
-        since: waiting.map_or(seen, |waiting| waiting.since),
-        changes: situation.change_ids(),
-        proves,
-        moves,
-        is_urgent: is_repair || gates.is_released,
-        halted_by: halt.and_then(|waiting| waiting.change),
-    };
-    let turn = facts.notes.turn.as_ref().filter(|turn| turn.is_for(&candidate.changes, limits));
-    let (step, wake) = match turn.map(|turn| (turn.verdict, turn.start)) {
-        None => (Step::Queue, Timestamp::MAX),
-        Some((Verdict::Go { .. }, at)) if facts.now < at => (Step::Queue, at),
-        Some((Verdict::Go { canary }, _)) => (begin(Start { canary, ..start }), closes),
-        Some((Verdict::Wait(reason, _), _))
-            if reason != WaitReason::Halted && facts.now < due + TURN_GRACE =>
-        {
-            (Step::Queue, due + TURN_GRACE)
-        }
-        Some((Verdict::Wait(reason, change), _)) => {
-            (Step::Wait(for_turn(situation, reason, change)), closes)
-        }
-    };
-    Next { candidate: Some(candidate), wake: wake.min(closes), ..step.into() }
-}
+    // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
+    let needs_pods = pending::needs_pods(situation);
+    if needs_pods && facts.notes.pods.at < due {
+        pending.stage = Stage::Settling;
+        return Next { pending: Some(pending), needs_pods, ..Step::Queue.into() };
+    }
 
-fn for_turn(situation: &Situation, reason: WaitReason, change: Option<Tag>) -> Wait {
-    let why = match reason {
-        WaitReason::Halted => &format!(
-            "the change is halted, because it broke other workloads; fix or revert it, or run restamp release -n {} --halted",
-            situation.facts.workload.id.namespace
-        ),
-        WaitReason::Canary => "no consumer of the change has rolled out healthy yet",
-        WaitReason::DisruptionBudget => {
-            "another workload under its PodDisruptionBudget is rolling out"
-        }
-        _ => "as many rollouts as --max-rollouts allows are in flight",
+    let (step, wake) = match facts.notes.turn.as_ref().filter(|turn| turn.is_for(&pending, limits))
+    {
+        None => (Step::Queue, Timestamp::MAX),
+        Some(turn) => match &turn.verdict {
+            Verdict::Go { .. } if facts.now < turn.start => (Step::Queue, turn.start),
+            Verdict::Go { canary } => (begin(*canary), Timestamp::MAX),
+            Verdict::Wait(reason, values) => {
+                let written_from = match (reason, situation.waits_for()) {
+                    (WaitReason::Halted, _) => due,
+                    (WaitReason::MaxRollouts, Some(WaitReason::Canary)) => turn.start + SLOT_GRACE,
+                    _ => due + TURN_GRACE,
+                };
+                if facts.now < written_from {
+                    (Step::Queue, written_from)
+                } else {
+                    (Step::Wait(Wait::for_turn(situation, *reason, values)), Timestamp::MAX)
+                }
+            }
+        },
     };
-    Wait { change, ..Wait::behind(situation, Obstacle::new(reason, why)) }
+    Next { pending: Some(pending), needs_pods, wake: wake.min(closes), ..step.into() }
 }

@@ -6,15 +6,18 @@ use crate::{
         config::Config,
         digest::{Hash, Tag},
         ledger::{Change, Ledger},
-        status::{Status, WaitReason},
+        new_value::NewValue,
+        status::{Outcome, Status, WaitReason},
         text::{clipped, listed},
     },
-    rules::gates::Gates,
+    rules::{gates::Gates, pods::Report},
 };
 
-/// These two keep the status annotation small whatever changed.
+/// It keeps the status annotation small whatever changed.
 pub const MAX_TEXT: usize = 1000;
-const MAX_IDS: usize = 16;
+
+/// A program that writes its config when it starts does so this soon after it is ready.
+const ECHO_SECONDS: i64 = 10;
 
 /// What every step of one decision reads. No step changes it.
 pub struct Situation<'a> {
@@ -25,7 +28,11 @@ pub struct Situation<'a> {
     pub changes: Vec<Change>,
     /// The changes are of the second kind.
     pub is_lingering: bool,
+    /// The new values among the changes.
+    pub values: Vec<NewValue>,
     pub evidence: Evidence,
+    /// The last check of its pods, if they have not moved since.
+    pub report: Option<&'a Report>,
     /// With the last action's outcome brought up to date.
     pub status: Status,
 }
@@ -49,12 +56,27 @@ impl Situation<'_> {
         Hash::of(self.changes.iter().flat_map(|change| &change.ids))
     }
 
-    /// Each source's first ids come first, so that a source with many changed keys crowds out no other.
-    pub fn change_ids(&self) -> Vec<Tag> {
-        let ranked = self.changes.iter().flat_map(|change| change.ids.iter().copied().enumerate());
-        let mut ids: Vec<(usize, Tag)> = ranked.collect();
-        ids.sort();
-        ids.into_iter().take(MAX_IDS).map(|(_, id)| id).collect()
+    /// How many changes in a row, with this one, have come to the same key during or right after a rollout.
+    pub fn streak(&self) -> u8 {
+        let (facts, Some(last)) = (self.facts, &self.status.last) else { return 0 };
+        if self.waits_for() == Some(WaitReason::Slowed) {
+            return last.streak.saturating_add(1);
+        }
+        let rollout = last.at.as_second()
+            ..=last.ended.unwrap_or(facts.notes.pods_moved).as_second() + ECHO_SECONDS;
+        let is_echo = |value: &NewValue| {
+            let timeline = self.ledger.past().timelines.get(&value.source);
+            last.keys.contains(&value.key_id())
+                && timeline.is_some_and(|timeline| rollout.contains(&timeline.last_change()))
+        };
+        let has_failed = matches!(last.outcome, Some(Outcome::Failed | Outcome::TimedOut));
+        let has_pods = facts.workload.health.counts.ready > 0;
+        let is_echoed = last.outcome.is_some()
+            && !last.by_user
+            && !has_failed
+            && has_pods
+            && self.values.iter().any(is_echo);
+        if is_echoed { last.streak.saturating_add(1) } else { 0 }
     }
 
     pub fn gates(&self, is_repair: bool) -> Gates<'_> {
@@ -70,6 +92,7 @@ impl Situation<'_> {
             changes: &self.changes,
             is_released: waiting.is_some_and(|wait| brakes.releases_wait(&workload.id, wait.since)),
             is_repair,
+            streak: self.streak(),
             now,
         }
     }

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 
 use super::{
     Decision, Facts, Purpose, Why, Write, act,
+    carried::carried,
     effect::Effect,
     evidence::{Evidence, pod_check},
-    follow::follow,
+    follow::{Followed, Need, follow},
     next::{self, Next, Step},
+    pending,
     situation::Situation,
 };
 use crate::{
@@ -17,88 +19,157 @@ use crate::{
         status::{Outcome, Status, WaitReason},
         workload::Records,
     },
-    rules::{pacing::Attempt, pods::PodCheck},
+    rules::{
+        pacing::{Attempt, Member},
+        pods::PodCheck,
+    },
 };
 
 pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision {
     let live = facts.records;
     let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
-    let followed = stored.last.as_ref().and_then(|last| follow(facts, last));
-    let mut status = stored.followed(followed.as_ref().map(|found| found.outcome), &live.stamp);
-    let followed = followed.unwrap_or(Outcome::Unproven.into());
-
-    let mut ledger = up_to_date(facts, config, stored_ledger.clone(), &stored);
-    let mut changes = ledger.changes(config);
+    let (by_user, carried) = carried(facts, config, &stored_ledger, &stored).unzip();
+    let mut ledger = up_to_date(facts, config, stored_ledger.clone().carrying(None), &stored);
     let check = pod_check(facts, config, &ledger);
+    let report = Some(&facts.notes.pods).filter(|report| report.basis == check.basis);
+
+    let mut last = by_user.or_else(|| stored.last.clone());
+    let followed = last.as_ref().and_then(|last| follow(facts, last, report));
+    if let (Some(last), Some(followed)) = (&mut last, &followed) {
+        *last = followed.applied_to(last, facts.now);
+    }
+    let followed = followed.unwrap_or(Followed::from(Outcome::Unproven));
+    let mut status = stored.followed(last, &live.stamp);
+
+    let mut changes = ledger.changes(config);
     let mut evidence = Evidence::default();
     if config.missing.is_empty() && status.run.is_none() {
-        evidence = Evidence::of(facts, &ledger, &changes, &check);
+        evidence = Evidence::of(facts, &ledger, &changes, report);
     }
     if evidence.confirms(&ledger, &changes) {
         ledger = ledger.renewed(config, live.stamp.as_deref()).confirmed();
         changes.clear();
     }
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
+    let values = pending::values(facts, config, &changes, ledger.past().seen);
+    let recovering = pending::recovering(facts, config, &ledger, &changes);
     let lingering = if changes.is_empty() { evidence.lingering(facts, config) } else { Vec::new() };
     let is_lingering = !lingering.is_empty();
     changes.extend(lingering);
-    let situation =
-        Situation { facts, config, ledger: &ledger, changes, is_lingering, evidence, status };
+    let situation = Situation {
+        facts,
+        config,
+        ledger: &ledger,
+        changes,
+        is_lingering,
+        values,
+        evidence,
+        report,
+        status,
+    };
 
-    let Next { step, timer, candidate, wake } = next::choose(&situation);
-    let is_settling = matches!(step, Step::Settle);
+    let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation);
     let (why, effect) = take(&situation, step);
-    let Effect { status, delivered, purpose, notices, warnings, in_place, .. } = effect;
-    let (stamp, new_ledger) = delivered
-        .unwrap_or_else(|| (live.stamp.clone(), ledger.settled(config, live.stamp.as_deref())));
+    let wake = wake.min(effect.wake).min(followed.wake);
+    let is_quiet =
+        why == Why::Waiting(WaitReason::QuietPeriod) || (why == Why::Settling && timer.is_some());
+    let need = followed.pods.max(match situation.evidence {
+        _ if needs_pods => Need::Now,
+        Evidence::Awaited if !is_quiet => Need::Now,
+        Evidence::Inconclusive => Need::Watch,
+        _ => Need::None,
+    });
+    // An action that is yet to be written holds its slot as a pending one.
+    let acting = matches!(effect.purpose, Purpose::Act(..));
+    let attempt =
+        if acting { &situation.status.last } else { &effect.status.last }.as_ref().map(|last| {
+            Attempt {
+                is_stalled: followed.is_stalled,
+                carried: carried.unwrap_or_default(),
+                ..Attempt::of(last)
+            }
+        });
+    let settings = &facts.tracking.settings;
+    let (step, warnings) = (effect.in_place, effect.warnings.clone());
+    let (write, is_stored) = write(&situation, (&stored_ledger, &stored), why, effect, followed);
+    Decision {
+        why,
+        write,
+        wake: Some(wake).filter(|at| *at < Timestamp::MAX),
+        timer,
+        member: Member {
+            group: settings.group.clone(),
+            wave: settings.wave,
+            attempt,
+            pending,
+            recovering,
+            ..Member::default()
+        },
+        pod_check: (need > Need::None)
+            .then_some(PodCheck { is_urgent: need == Need::Now, ..check }),
+        is_past_stored: is_stored,
+        step,
+        warnings,
+    }
+}
+
+/// The write that a step calls for now, and whether the stored records already say all of it.
+fn write(
+    situation: &Situation,
+    (stored_ledger, stored): (&Ledger, &Status),
+    why: Why,
+    effect: Effect,
+    followed: Followed,
+) -> (Option<Write>, bool) {
+    let (live, Effect { status, delivered, purpose, notices, .. }) =
+        (situation.facts.records, effect);
+    let settled =
+        || (live.stamp.clone(), situation.ledger.settled(situation.config, live.stamp.as_deref()));
+    let (stamp, ledger) = delivered.unwrap_or_else(settled);
     let records = Records {
         stamp,
-        ledger: Some(new_ledger.encode_over(live.ledger.as_deref())),
-        status: if status == stored {
+        ledger: Some(ledger.encode_over(live.ledger.as_deref())),
+        status: if status == *stored {
             live.status.clone()
         } else {
             status.encode_over(live.status.as_deref())
         },
     };
+    if records == *live {
+        return (None, true);
+    }
+    let has_same_entries = ledger.has_entries_of(stored_ledger);
     // A write for the ledger alone would only race the one that follows: that for the change which
     // settles or waits for its turn, or that for the end of the rollout.
-    let is_followed_by_write = is_settling
-        || why == Why::AwaitingTurn
-        || (new_ledger.is_confirmed()
-            && status.outcome() == Some(Outcome::Running)
-            && new_ledger.has_entries_of(&stored_ledger));
-    let can_wait = is_followed_by_write
-        && status == stored
-        && !(is_settling && has_new_doubt(&stored_ledger, &new_ledger, &stored));
-
-    // An action that is yet to be written holds its slot as a candidate.
-    let last = if matches!(purpose, Purpose::Act(..)) { &stored.last } else { &status.last };
-    let attempt = last.as_ref().and_then(Attempt::of);
-    let is_urgent = matches!(situation.evidence, Evidence::Awaited)
-        && !(is_settling && timer.is_some())
-        && why != Why::Waiting(WaitReason::QuietPeriod);
-    let needs_pods =
-        is_urgent || followed.needs_pods || matches!(situation.evidence, Evidence::Inconclusive);
-    let is_stored = records == *live;
-    let write = (!is_stored && !can_wait).then(|| Write {
+    let is_followed_by_write = match why {
+        Why::Settling => !has_new_doubt(stored_ledger, &ledger, stored),
+        Why::AwaitingTurn => true,
+        _ => {
+            ledger.is_confirmed() && status.outcome() == Some(Outcome::Running) && has_same_entries
+        }
+    };
+    if is_followed_by_write && status == *stored {
+        return (None, false);
+    }
+    let has_no_news_of_config = has_same_entries
+        && (ledger.is_confirmed() || ledger.past() == stored_ledger.past())
+        && stored_ledger.past().carried.is_none()
+        && matches!(
+            (purpose, why),
+            (Purpose::Record, Why::Unchanged)
+                | (
+                    Purpose::Wait(WaitReason::Canary | WaitReason::Wave | WaitReason::MaxRollouts),
+                    _
+                )
+        );
+    let write = Write {
         purpose,
         records,
+        needs_read: !has_no_news_of_config,
         notices: followed.notice.into_iter().chain(notices).collect(),
         outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
-    });
-    Decision {
-        why,
-        write,
-        wake: Some(wake.min(effect.wake).min(followed.wake)).filter(|at| *at < Timestamp::MAX),
-        timer,
-        healthy_since: followed.healthy_since,
-        attempt,
-        candidate,
-        pod_check: needs_pods.then_some(PodCheck { is_urgent, ..check }),
-        is_past_stored: is_stored,
-        step: in_place,
-        warnings,
-    }
+    };
+    (Some(write), false)
 }
 
 /// The ledger with all that has happened to its sources since it was stored.

@@ -173,6 +173,7 @@ pub fn next_change(
         changes,
         is_released: false,
         is_repair: false,
+        streak: 0,
         now: Timestamp::now(),
     };
     match gates.check() {

@@ -9,7 +9,7 @@ use crate::model::{
     digest::Key,
     fixtures::{NAMESPACE, at, config, deployment},
     notice::Reason,
-    status::Action,
+    status::{Action, Status},
 };
 
 const ROLLOUT: Option<Purpose> = Some(Purpose::Act(Action::Rollout, Motive::Change));
@@ -34,7 +34,7 @@ fn a_burst_is_one_rollout_after_the_quiet_period() {
     assert_eq!(rig.set(A, "x=2").step(0), None);
     assert_eq!(rig.set(A, "x=3").step(5), None);
     assert_eq!((rig.step(14), rig.last.wake), (None, Some(at(15))));
-    assert_eq!((rig.step(15), rig.step(99)), (ROLLOUT, None));
+    assert_eq!((rig.step(15), rig.step(99), rig.step(199)), (ROLLOUT, Some(Purpose::Record), None));
     assert_eq!(rig.notices[0].message, "rolling out: configmap/a (key x) changed");
 }
 
@@ -116,11 +116,17 @@ fn a_newer_ledger_is_left_alone() {
 
 /// Released statuses look like this, and must open in every later release.
 #[test]
-fn the_status_matches_the_fixed_vector() {
+fn a_released_status_opens_whole_and_is_written_back_the_same() {
+    let expected = r#"{"v":1,"last":{"action":"rollout","at":"2026-01-05T00:00:20Z","cause":"configmap/a (key x)","stamp":"42ba762def28c476bf6ff6c54852ffdb","outcome":"running","changes":["4Gal9-EG"],"proves":true},"waiting":{"reason":"hold","message":"configmap/a (key x) changed, but restamp.dev/hold is set","since":"2026-01-05T00:01:40Z","until":"2026-02-01T00:00:00Z"}}"#;
+    let status = Status::parse(Some(expected));
+    assert_eq!(status.encode_over(None).as_deref(), Some(expected));
+
     let mut rig = Rig::paced();
     rig.set(A, "x=2").settle(0);
     rig.annotate("hold", "2026-02-01T00:00Z").set(A, "x=3").settle(100);
-    let expected = r#"{"v":1,"last":{"action":"rollout","at":"2026-01-05T00:00:20Z","cause":"configmap/a (key x)","stamp":"42ba762def28c476bf6ff6c54852ffdb","outcome":"running","changes":["4Gal9-EG"],"proves":true},"waiting":{"reason":"hold","message":"configmap/a (key x) changed, but restamp.dev/hold is set","since":"2026-01-05T00:01:40Z","until":"2026-02-01T00:00:00Z"}}"#;
-    assert_eq!(rig.records.status.as_deref(), Some(expected));
-    assert_eq!(rig.status().encode_over(None).as_deref(), Some(expected));
+    let [released, written] = [status, rig.status()].map(|status| {
+        let last = status.last.unwrap();
+        (status.waiting, last.at, last.cause, last.stamp, last.outcome, last.changes)
+    });
+    assert_eq!(written, released);
 }

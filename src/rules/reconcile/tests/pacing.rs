@@ -9,8 +9,8 @@ use super::{
 use crate::{
     model::{
         brake::{Brakes, Entry},
-        digest::Hash,
-        fixtures::{at, reduce},
+        fixtures::{at, deployment, reduce},
+        ledger::Stored,
         notice::Reason,
         status::{Action, Outcome, WaitReason},
     },
@@ -35,7 +35,7 @@ fn outcome(rig: &Rig) -> Option<Outcome> {
 fn broken() -> Rig {
     let mut rig = Rig::paced();
     rig.set(A, "x=bad").settle(0);
-    rig.notes.pods.broken_new = Some("pod p is in CrashLoopBackOff".into());
+    rig.pods.broken_new = Some("pod p is in CrashLoopBackOff".into());
     rig.step(25);
     assert_eq!(
         (outcome(&rig), rig.reasons()),
@@ -48,14 +48,19 @@ fn broken() -> Rig {
 fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
     let mut rig = Rig::adopted(&[A]);
     assert_eq!(rig.annotate("min-interval", "10m").set(A, "x=2").settle(0), ROLLOUT);
-    let writes: Vec<_> =
-        (1..10).filter_map(|n| rig.set(A, &format!("x=v{n}")).settle(n * 50)).collect();
+    let writes: Vec<_> = (1..10)
+        .filter_map(|n| rig.set(A, &format!("x=v{n}")).settle(n * 50))
+        .filter(|purpose| *purpose != Purpose::Record)
+        .collect();
     assert_eq!(writes, [Purpose::Wait(WaitReason::MinInterval)]);
     assert_eq!(
         (rig.status().waiting.unwrap().until, rig.last.wake),
         (Some(at(620)), Some(at(620)))
     );
-    assert_eq!([rig.step(619), rig.step(620), rig.step(9999)], [None, ROLLOUT, None]);
+    assert_eq!(
+        [rig.step(619), rig.step(620), rig.step(9999)],
+        [None, ROLLOUT, Some(Purpose::Record)]
+    );
 }
 
 #[test]
@@ -117,7 +122,7 @@ fn a_certificate_about_to_expire_ends_a_window_and_only_alerts_under_a_hold() {
 #[test]
 fn a_wait_for_a_turn_is_written_once() {
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Wait(WaitReason::MaxRollouts, None);
+    rig.verdict = Verdict::Wait(WaitReason::MaxRollouts, Vec::new());
     assert_eq!(
         [rig.set(A, "x=2").step(0), rig.step(10), rig.step(12), rig.step(500)],
         [None, None, holds(WaitReason::MaxRollouts), None]
@@ -135,11 +140,11 @@ fn a_canary_must_stay_healthy_to_count() {
             rig.healthy(true).step(21),
             rig.healthy(false).step(23),
             rig.healthy(true).step(24),
-            rig.step(28)
+            rig.step(53)
         ],
         [None; 4]
     );
-    assert_eq!((rig.step(29), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
+    assert_eq!((rig.step(54), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
 }
 
 #[test]
@@ -163,10 +168,80 @@ fn a_repair_skips_windows_and_intervals_but_not_a_hold() {
     assert_eq!(rig.step(200), Some(Purpose::Act(Action::Rollout, Motive::Repair)));
     assert!(
         rig.last
-            .candidate
+            .member
+            .pending
             .as_ref()
-            .is_some_and(|candidate| candidate.is_urgent && candidate.proves)
+            .is_some_and(|pending| pending.is_urgent() && pending.proves())
     );
+}
+
+#[test]
+fn a_change_to_another_key_is_no_repair_and_proves_nothing() {
+    let mut rig = broken();
+    assert_eq!(
+        rig.annotate("window", "Sun").set(A, "x=bad y=1").settle(100),
+        holds(WaitReason::Window)
+    );
+    assert!(!rig.last.member.pending.as_ref().unwrap().proves());
+}
+
+#[test]
+fn a_slow_rollout_does_not_time_out_while_it_makes_progress() {
+    let mut rig = Rig::paced();
+    rig.set(A, "x=2").settle(0);
+    rig.notes.progressed = at(500);
+    rig.step(1099);
+    assert_eq!(outcome(&rig), Some(Outcome::Running));
+    rig.step(1100);
+    assert_eq!(outcome(&rig), Some(Outcome::TimedOut));
+}
+
+#[test]
+fn a_restart_begins_a_canarys_soak_again() {
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Go { canary: true };
+    rig.set(A, "x=2").settle(0);
+    rig.healthy(true).step(21);
+    rig.pods.restarted_new = Some(at(40));
+    rig.step(51);
+    assert_eq!(outcome(&rig), Some(Outcome::Running));
+    rig.step(70);
+    assert_eq!(outcome(&rig), Some(Outcome::Healthy));
+}
+
+#[test]
+fn a_canary_that_stops_reading_the_value_proves_nothing() {
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Go { canary: true };
+    rig.set(A, "x=bad").set("configmap/good", "x=1").settle(0);
+    rig.object = deployment(&["configmap/good"]);
+    rig.healthy(true).settle(100);
+    assert_eq!(outcome(&rig), Some(Outcome::Unproven));
+}
+
+#[test]
+fn a_workload_that_rewrites_its_config_at_each_start_waits_twice_as_long_each_time() {
+    let (mut rig, mut rollouts) = (Rig::paced(), Vec::new());
+    rig.set(A, "x=0");
+    for second in 0..400 {
+        if rig.step(second) == ROLLOUT {
+            rollouts.push(second);
+            rig.healthy(true).set(A, &format!("x=at{second}"));
+        }
+    }
+    let gaps: Vec<i64> = rollouts.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    assert_eq!(gaps, [11, 11, 20, 40, 80, 160]);
+    assert!(rig.reasons().contains(&Reason::RolloutLoop));
+}
+
+#[test]
+fn notify_announces_a_source_that_never_rests_once_for_each_max_wait() {
+    let mut rig = Rig::adopted(&[A]);
+    rig.annotate("on-change", "notify");
+    for second in 0..400 {
+        rig.set(A, &format!("x=at{second}")).step(second);
+    }
+    assert_eq!(rig.reasons(), [Reason::ConfigChanged; 3]);
 }
 
 #[test]
@@ -209,7 +284,9 @@ fn evicting() -> Rig {
 #[test]
 fn in_place_the_ledger_advances_last_and_the_stamp_never() {
     let mut rig = evicting();
-    assert_eq!(rig.records.ledger, Rig::paced().records.ledger);
+    let config = rig.config(&rig.data).unwrap();
+    let ledger = Stored::parse(rig.records.ledger.as_deref()).under(config.key_id).unwrap();
+    assert_eq!(ledger.changes(&config).len(), 1);
     rig.progress = Some(Progress::Done { pods: 2, unverified: 0 });
     rig.step(22);
     assert_eq!(
@@ -237,14 +314,16 @@ fn what_cannot_be_done_in_place_rolls_with_the_reason() {
 }
 
 #[test]
-fn a_halt_is_remembered_until_there_is_new_content() {
-    let halted_by = |rig: &Rig| rig.last.candidate.as_ref().unwrap().halted_by;
+fn a_status_remembers_a_halt_until_that_key_has_a_new_value() {
+    let pending = |rig: &Rig| rig.last.member.pending.clone().unwrap();
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Wait(WaitReason::Halted, Some(Hash([1; 6])));
-    rig.set(A, "x=bad").settle(0);
+    rig.set(A, "x=bad").step(0);
+    let bad = pending(&rig).values;
+    rig.verdict = Verdict::Wait(WaitReason::Halted, bad.clone());
     rig.step(50);
-    assert_eq!(halted_by(&rig), Some(Hash([1; 6])));
-    rig.set(A, "x=bad cure=1").settle(100);
-    rig.step(150);
-    assert_eq!(halted_by(&rig), None);
+    assert!(rig.status().waiting.unwrap().message.ends_with("restamp release -n shop configmap/a"));
+    rig.set(A, "x=bad other=1").step(100);
+    assert_eq!(pending(&rig).halted, [bad[0].id]);
+    rig.set(A, "x=good other=1").step(150);
+    assert_eq!(pending(&rig).halted, []);
 }

@@ -12,6 +12,7 @@ use crate::{
         fixtures::{
             NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
         },
+        kinds::Counts,
         notice::{Notice, Reason},
         status::{Status, WaitReason},
         tracking::{Limits, Policy},
@@ -20,6 +21,8 @@ use crate::{
     rules::{
         holdings::Holdings,
         pacing::Verdict,
+        pods::Report,
+        quiet::Timer,
         reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
         reload::Progress,
     },
@@ -41,6 +44,8 @@ pub struct Rig {
     pub progress: Option<Progress>,
     /// What every check of its pods finds.
     pub holdings: Holdings,
+    pub pods: Report,
+    counts: Counts,
     pub last: Decision,
     pub notices: Vec<Notice>,
 }
@@ -62,6 +67,8 @@ impl Rig {
             verdict: Verdict::Go { canary: false },
             progress: None,
             holdings: Holdings { pods: 1, has_older: true, ..Holdings::default() },
+            pods: Report::default(),
+            counts: Counts::default(),
             last: Decision::default(),
             notices: Vec::new(),
         };
@@ -114,10 +121,13 @@ impl Rig {
     /// Remembers what the queue would, and returns the write without making it.
     pub fn decide(&mut self, second: i64) -> Option<Write> {
         let workload = reduce(&with_records(self.object.clone(), &self.records));
+        if std::mem::replace(&mut self.counts, workload.health.counts) != self.counts {
+            self.notes.pods_moved = at(second);
+        }
         let (tracking, config) = (tracking(&workload), self.config(&self.data));
         let config =
             tracking.selection.as_ref().map(|_| config.as_ref().unwrap()).map_err(|why| *why);
-        for _ in 0..3 {
+        for _ in 0..4 {
             let Self { records, policy, brakes, notes, progress, .. } = &*self;
             let (workload, tracking, progress, now) =
                 (&workload, &tracking, progress.as_ref(), at(second));
@@ -129,17 +139,17 @@ impl Rig {
                 policy,
                 brakes,
                 notes,
+                recent: &[],
                 progress,
                 now,
             });
-            (self.notes.timer, self.notes.healthy_since) =
-                (self.last.timer, self.last.healthy_since);
+            self.notes.timer = self.last.timer;
             if let Some(check) = &self.last.pod_check {
-                self.notes.pods.basis = check.basis;
-                self.notes.pods.holdings = Some(self.holdings.clone());
+                let (basis, holdings) = (check.basis, Some(self.holdings.clone()));
+                self.notes.pods = Report { basis, holdings, at: now, ..self.pods.clone() };
             }
-            let turn = |changes| Turn { verdict: self.verdict, changes, start: now };
-            self.notes.turn = self.last.candidate.clone().map(|candidate| turn(candidate.changes));
+            let pending = self.last.member.pending.as_ref();
+            self.notes.turn = pending.map(|pending| Turn::new(self.verdict.clone(), pending, now));
         }
         self.last.write.take()
     }
@@ -149,7 +159,11 @@ impl Rig {
         let write = self.decide(second)?;
         if matches!(write.purpose, Purpose::Act(..)) {
             self.notes = Notes::default();
+            self.pods = Report::default();
             self.healthy(false);
+        }
+        if matches!(write.purpose, Purpose::Wait(reason) if reason != WaitReason::QuietPeriod) {
+            self.notes.timer = self.notes.timer.map(Timer::reported);
         }
         self.records = write.records;
         self.notices.extend(write.notices);

@@ -1,0 +1,63 @@
+//! The writes that keep the stored records in step with those in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::model::config_change::{ConfigChange, Metadata};
+
+const IN_FLIGHT: usize = 4;
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
+/// About an hour in all. After that, as without the CRD, a record is tried again when it next changes.
+const MAX_ATTEMPTS: u32 = 11;
+
+/// One request: it stores a record, or with `None` deletes it.
+pub struct RecordWrite {
+    pub metadata: Metadata,
+    pub object: Option<ConfigChange>,
+    attempts: u32,
+    due: Timestamp,
+}
+
+/// Only the latest state of each record waits, and one write of it runs at a time.
+#[derive(Default)]
+pub struct Outbox {
+    waiting: BTreeMap<Metadata, RecordWrite>,
+    running: BTreeSet<Metadata>,
+}
+
+impl Outbox {
+    pub fn put(&mut self, metadata: Metadata, object: Option<ConfigChange>) {
+        self.waiting.insert(
+            metadata.clone(),
+            RecordWrite { metadata, object, attempts: 0, due: Timestamp::MIN },
+        );
+    }
+
+    pub fn next(&mut self, now: Timestamp) -> Option<RecordWrite> {
+        let metadata = self.startable().find(|write| write.due <= now)?.metadata.clone();
+        self.running.insert(metadata.clone());
+        self.waiting.remove(&metadata)
+    }
+
+    pub fn next_due(&self) -> Option<Timestamp> {
+        self.startable().map(|write| write.due).min()
+    }
+
+    pub fn finish(&mut self, mut write: RecordWrite, has_succeeded: bool, now: Timestamp) {
+        self.running.remove(&write.metadata);
+        if !has_succeeded && write.attempts < MAX_ATTEMPTS {
+            write.due = now + FIRST_RETRY * (1 << write.attempts);
+            write.attempts += 1;
+            self.waiting.entry(write.metadata.clone()).or_insert(write);
+        }
+    }
+
+    fn startable(&self) -> impl Iterator<Item = &RecordWrite> {
+        let has_room = self.running.len() < IN_FLIGHT;
+        self.waiting
+            .values()
+            .take_while(move |_| has_room)
+            .filter(|write| !self.running.contains(&write.metadata))
+    }
+}

@@ -1,0 +1,354 @@
+//! The records of all changes. What a workload reports is kept here, so its next action erases nothing.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Member, Members,
+    evidence::{Scope, Trials},
+    record::Record,
+    reports::take_reports,
+};
+use crate::model::{
+    Name,
+    config_change::{ANY_KEY, ConfigChange, MAX_VALUES, Metadata, Phase, ReaderOutcome},
+    digest::Tag,
+    new_value::NewValue,
+    workload::WorkloadId,
+};
+
+const KEPT_PER_SOURCE: usize = 10;
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+/// A value that has broken a workload, which has neither recovered nor taken another value of that key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Injury {
+    pub source: Name,
+    pub key: Name,
+    pub id: Tag,
+}
+
+/// A change that has just halted, or whose halt has just ended.
+#[derive(Debug)]
+pub struct Halt {
+    pub namespace: Name,
+    pub source: Name,
+    /// The source and keys.
+    pub cause: String,
+    /// Whom it broke, or with `has_ended` what ended it.
+    pub why: String,
+    pub has_ended: bool,
+    /// Its victims, and those that wait behind it.
+    pub readers: Vec<Name>,
+}
+
+/// By namespace, oldest first.
+#[derive(Debug, Default)]
+pub struct ChangeLog(BTreeMap<Name, Vec<Record>>);
+
+impl ChangeLog {
+    pub fn load(mut objects: Vec<ConfigChange>) -> Self {
+        objects.sort_by_key(|object| object.status.observed);
+        let mut log = Self::default();
+        for object in objects {
+            log.0.entry(object.metadata.namespace.clone()).or_default().push(Record::load(object));
+        }
+        log
+    }
+
+    /// Makes sure that a value which has settled and has a reader is in a record.
+    pub fn open(
+        &mut self,
+        namespace: &Name,
+        group: Option<&Name>,
+        value: &NewValue,
+        now: Timestamp,
+    ) {
+        let records = self.0.entry(namespace.clone()).or_default();
+        let version = value.written.as_ref().map(|written| written.version);
+        let is_of_source = |record: &Record| record.object.spec.source == value.source;
+        for record in records.iter_mut().filter(|record| is_of_source(record)) {
+            let is_same_write = Some(record.object.spec.source_version) == version;
+            let status = &mut record.object.status;
+            if let Some(known) = status
+                .values
+                .iter_mut()
+                .find(|known| known.id == value.id && (is_same_write || !known.superseded))
+            {
+                known.shared = value.shared;
+                status.group = group.cloned();
+                return;
+            }
+        }
+        for record in records.iter_mut().filter(|record| is_of_source(record)) {
+            supersede(record, |key| (key == value.key).then_some(value.id));
+        }
+        let joined = records.iter().rposition(|record| {
+            is_of_source(record)
+                && Some(record.object.spec.source_version) == version
+                && record.values().len() < MAX_VALUES
+        });
+        let at = joined.unwrap_or_else(|| {
+            // A source that is gone has no version of its own.
+            let next = || {
+                records
+                    .iter()
+                    .map(|record| record.object.spec.source_version + 1)
+                    .max()
+                    .unwrap_or(1)
+            };
+            let record = Record::open(namespace, value, version.unwrap_or_else(next), now);
+            records.push(record);
+            records.len() - 1
+        });
+        records[at].object.status.group = group.cloned();
+        records[at].add_value(value);
+    }
+
+    /// Marks the values that keys no longer have. `present` takes a source, a key and a record's
+    /// resource version, and gives the key's value if it may be later than that.
+    pub fn supersede(
+        &mut self,
+        namespace: &str,
+        mut present: impl FnMut(&str, &str, u64) -> Option<Tag>,
+    ) {
+        for record in self.0.get_mut(namespace).into_iter().flatten() {
+            let (source, version) =
+                (record.object.spec.source.clone(), record.object.spec.source_version);
+            supersede(
+                record,
+                |key| if key == ANY_KEY { None } else { present(&source, key, version) },
+            );
+        }
+    }
+
+    pub fn has_in_force(&self, namespace: &str, source: &str) -> bool {
+        let mut records = self.0.get(namespace).into_iter().flatten();
+        records.any(|record| record.object.spec.source == source && record.is_in_force())
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &ConfigChange> {
+        self.0.values().flatten().map(|record| &record.object)
+    }
+
+    /// Takes in what every workload reports.
+    pub(super) fn take_reports(&mut self, members: &Members, now: Timestamp) {
+        let mut by_namespace: HashMap<&Name, Vec<(&WorkloadId, &Member)>> = HashMap::new();
+        for (id, member) in members.iter().filter(|(id, _)| self.0.contains_key(&id.namespace)) {
+            by_namespace.entry(&id.namespace).or_default().push((id, member));
+        }
+        for (namespace, records) in &mut self.0 {
+            take_reports(records, by_namespace.get(namespace).map_or(&[], Vec::as_slice), now);
+        }
+    }
+
+    /// What the records say of each value that is in force somewhere.
+    pub(super) fn trials(&self) -> Trials {
+        let mut trials = Trials::new();
+        for (namespace, records) in &self.0 {
+            let mut counted = BTreeSet::new();
+            for record in records.iter().rev() {
+                for value in record.values().iter().filter(|value| counted.insert(value.id)) {
+                    // In a group, a value that this namespace has left may still be in force in another.
+                    let scope = Scope::of(
+                        namespace,
+                        record.object.status.group.as_ref(),
+                        value.id,
+                        value.shared,
+                    );
+                    if value.superseded && matches!(scope, Scope::Namespace(..)) {
+                        continue;
+                    }
+                    let evidence = trials.entry(scope).or_default();
+                    let readers =
+                        record.readers.values().filter(|reader| reader.values.contains(&value.id));
+                    for reader in readers {
+                        evidence.add_reader(reader);
+                    }
+                    evidence.succeeded += value.succeeded;
+                    evidence.is_halted |= value.halted;
+                }
+            }
+        }
+        trials
+    }
+
+    /// Whether statuses are to be believed that say this value is halted.
+    pub(super) fn is_new(&self, namespace: &str, id: Tag) -> bool {
+        let mut records = self.0.get(namespace).into_iter().flatten();
+        records.any(|record| record.is_new && record.values().iter().any(|value| value.id == id))
+    }
+
+    /// Writes a pass's findings into the records. `was_halted` is from before it.
+    pub(super) fn conclude(
+        &mut self,
+        trials: &Trials,
+        canaries: usize,
+        was_halted: impl Fn(&Scope) -> bool,
+        is_released: impl Fn(&Name, Tag) -> bool,
+        now: Timestamp,
+    ) -> Vec<Halt> {
+        let mut halts = Vec::new();
+        for (namespace, record) in self
+            .0
+            .iter_mut()
+            .flat_map(|(name, records)| records.iter_mut().map(move |record| (name, record)))
+        {
+            let (mut is_proven, mut is_news, mut released) = (true, false, Vec::new());
+            let status = &mut record.object.status;
+            for value in &mut status.values {
+                let scope = Scope::of(namespace, status.group.as_ref(), value.id, value.shared);
+                let Some(evidence) = trials.get(&scope) else { continue };
+                if value.superseded {
+                    value.halted &= evidence.is_halted;
+                    continue;
+                }
+                value.halted = evidence.is_halted;
+                if !value.released && is_released(namespace, value.id) {
+                    released.push(value.key.clone());
+                }
+                value.released = is_released(namespace, value.id);
+                is_proven &= value.released || evidence.succeeded >= canaries;
+                is_news |= value.halted && !was_halted(&scope);
+            }
+            for key in released {
+                record.intervene("Release", &format!("the new value of {key} was released"), now);
+            }
+            record.is_new = false;
+            let (before, phase) = (record.object.status.phase, phase(record, is_proven));
+            if phase != before {
+                record.object.status.phase = phase;
+                record.phase_since = now;
+                if before == Phase::Halted || (phase == Phase::Halted && is_news) {
+                    halts.push(halt(record));
+                }
+            }
+        }
+        halts
+    }
+
+    /// The injuries of each workload that has any, by namespace and name.
+    pub fn injuries(&self) -> BTreeMap<(Name, Name), Vec<Injury>> {
+        let mut injuries: BTreeMap<_, Vec<Injury>> = BTreeMap::new();
+        for (namespace, records) in &self.0 {
+            for (at, record) in records.iter().enumerate() {
+                let source = &record.object.spec.source;
+                for victim in record.victims() {
+                    let has_moved_on = |key: &Name| {
+                        records[at + 1..].iter().any(|later| {
+                            later.object.spec.source == *source
+                                && later.object.spec.keys.contains(key)
+                                && later.readers.get(&victim.workload).is_some_and(|reader| {
+                                    !matches!(
+                                        reader.outcome,
+                                        ReaderOutcome::Waiting | ReaderOutcome::Trying
+                                    )
+                                })
+                        })
+                    };
+                    for value in record.values().iter().filter(|value| {
+                        victim.values.contains(&value.id) && !has_moved_on(&value.key)
+                    }) {
+                        let injury =
+                            Injury { source: source.clone(), key: value.key.clone(), id: value.id };
+                        injuries
+                            .entry((namespace.clone(), victim.workload.clone()))
+                            .or_default()
+                            .push(injury);
+                    }
+                }
+            }
+        }
+        injuries
+    }
+
+    /// The records that have changed since they were last taken, as they are to be stored.
+    pub fn take_changed(&mut self) -> Vec<ConfigChange> {
+        let mut changed = Vec::new();
+        for record in self.0.values_mut().flatten().filter(|record| !record.is_new) {
+            let summary = record.summary();
+            if record.sent.replace(summary) != Some(summary) {
+                changed.push(record.stored());
+            }
+        }
+        changed
+    }
+
+    /// Drops and returns all but the last ten of each source, and those older than thirty days.
+    /// One that is halted or unfinished stays for as long as its value is in force.
+    pub fn take_expired(&mut self, now: Timestamp) -> Vec<Metadata> {
+        let mut expired = Vec::new();
+        for records in self.0.values_mut() {
+            let mut later: HashMap<Name, usize> = HashMap::new();
+            for at in (0..records.len()).rev() {
+                let ConfigChange { spec, status, .. } = &records[at].object;
+                let count = later.entry(spec.source.clone()).or_default();
+                *count += 1;
+                let is_over =
+                    matches!(status.phase, Phase::Complete | Phase::Superseded | Phase::RolledBack);
+                if is_over
+                    && (*count > KEPT_PER_SOURCE || now.duration_since(status.observed) > KEPT_FOR)
+                {
+                    expired.push(records.remove(at).object.metadata);
+                }
+            }
+        }
+        self.0.retain(|_, records| !records.is_empty());
+        expired
+    }
+
+    pub fn forget_namespace(&mut self, namespace: &str) {
+        self.0.remove(namespace);
+    }
+}
+
+/// `present` gives the id of a key's value, where it is known.
+fn supersede(record: &mut Record, mut present: impl FnMut(&str) -> Option<Tag>) {
+    for value in record.object.status.values.iter_mut().filter(|value| !value.superseded) {
+        if let Some(id) = present(&value.key).filter(|id| *id != value.id) {
+            value.superseded = true;
+            record.is_reverted |= Some(id) == value.replaces;
+        }
+    }
+}
+
+fn phase(record: &Record, is_proven: bool) -> Phase {
+    let (tally, before) = (record.tally(), record.object.status.phase);
+    if !record.is_in_force() {
+        return match before {
+            Phase::Complete if tally.failed == 0 => Phase::Complete,
+            _ if record.is_reverted && tally.failed > 0 => Phase::RolledBack,
+            _ => Phase::Superseded,
+        };
+    }
+    if record.values().iter().any(|value| value.halted && !value.released && !value.superseded) {
+        Phase::Halted
+    } else if tally.waiting + tally.trying == 0 {
+        Phase::Complete
+    } else if tally.waiting == tally.readers {
+        Phase::Waiting
+    } else if is_proven {
+        Phase::Spreading
+    } else {
+        Phase::Canary
+    }
+}
+
+fn halt(record: &Record) -> Halt {
+    let has_ended = record.object.status.phase != Phase::Halted;
+    let why = match record.values().iter().find(|value| value.superseded || value.released) {
+        _ if !has_ended => record.message(&record.tally()),
+        Some(value) if value.superseded => "it has a new value".into(),
+        Some(_) => "it was released".into(),
+        None => "the workloads that it broke have recovered".into(),
+    };
+    Halt {
+        namespace: record.object.metadata.namespace.clone(),
+        source: record.object.spec.source.clone(),
+        cause: record.cause(),
+        why,
+        has_ended,
+        readers: record.readers.keys().cloned().collect(),
+    }
+}

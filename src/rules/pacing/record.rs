@@ -1,0 +1,296 @@
+//! One change's record in memory: every reader's outcome, of which the stored form lists a few.
+
+use std::{
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use jiff::Timestamp;
+
+use super::{Attempt, Member, Stage};
+use crate::model::{
+    Name,
+    config_change::{
+        Condition, ConfigChange, Intervention, MAX_INTERVENTIONS, MAX_READERS, Metadata, Phase,
+        Progress, Reader, ReaderOutcome, Spec, Tally, Value,
+    },
+    digest::Tag,
+    new_value::NewValue,
+    status::{Outcome, WaitReason},
+    text::{clipped, listed},
+};
+
+#[derive(Debug)]
+pub struct Record {
+    /// Its `readers`, `counts`, `message` and `conditions` are as of its last write.
+    pub object: ConfigChange,
+    pub readers: BTreeMap<Name, Reader>,
+    /// It was opened since the last pass, so statuses may know of a halt that it does not.
+    pub is_new: bool,
+    /// Its keys have gone back to the values that they had before.
+    pub is_reverted: bool,
+    pub phase_since: Timestamp,
+    /// The summary that was last sent to the API server.
+    pub sent: Option<u64>,
+}
+
+impl Record {
+    pub fn open(namespace: &Name, value: &NewValue, version: u64, now: Timestamp) -> Self {
+        let source =
+            value.source.replace(|c: char| !c.is_ascii_alphanumeric(), "-").to_ascii_lowercase();
+        let suffix = Tag::of([value.source.as_bytes(), &version.to_be_bytes(), &value.id.0]).hex();
+        let written = value.written.as_ref();
+        let time = written.and_then(|written| Timestamp::from_second(written.second?).ok());
+        let spec = Spec {
+            source: value.source.clone(),
+            keys: Vec::new(),
+            time: time.unwrap_or(now),
+            manager: written.map(|written| written.manager.clone()).unwrap_or_default(),
+            source_version: version,
+        };
+        let name = format!("{}-{}", &source[..source.len().min(200)], &suffix[..8]);
+        let metadata = Metadata { namespace: namespace.clone(), name: name.into() };
+        let object = ConfigChange {
+            metadata,
+            spec,
+            status: Progress { observed: now, ..Progress::default() },
+        };
+        Self {
+            object,
+            readers: BTreeMap::new(),
+            is_new: true,
+            is_reverted: false,
+            phase_since: now,
+            sent: None,
+        }
+    }
+
+    pub fn load(mut object: ConfigChange) -> Self {
+        let all: Vec<Tag> = object.status.values.iter().map(|value| value.id).collect();
+        let readers = std::mem::take(&mut object.status.readers).into_iter().map(|mut reader| {
+            if reader.values.is_empty() {
+                reader.values = all.clone();
+            }
+            (reader.workload.clone(), reader)
+        });
+        let readers = readers.collect();
+        let conditions = std::mem::take(&mut object.status.conditions);
+        let phase_since = conditions
+            .iter()
+            .map(|condition| condition.last_transition_time)
+            .max()
+            .unwrap_or_default();
+        let is_reverted = object.status.phase == Phase::RolledBack;
+        let mut record =
+            Self { object, readers, is_new: false, is_reverted, phase_since, sent: None };
+        record.sent = Some(record.summary());
+        record
+    }
+
+    pub fn add_value(&mut self, value: &NewValue) {
+        self.object.spec.keys.push(value.key.clone());
+        self.object.spec.keys.sort();
+        self.object.spec.keys.dedup();
+        self.object.status.values.push(Value {
+            key: value.key.clone(),
+            id: value.id,
+            shared: value.shared,
+            replaces: value.replaces,
+            succeeded: 0,
+            halted: false,
+            released: false,
+            superseded: false,
+        });
+    }
+
+    pub fn values(&self) -> &[Value] {
+        &self.object.status.values
+    }
+
+    pub fn is_in_force(&self) -> bool {
+        self.values().iter().any(|value| !value.superseded)
+    }
+
+    /// The source and keys, as Events name them.
+    pub fn cause(&self) -> String {
+        let Spec { source, keys, .. } = &self.object.spec;
+        match keys.len() {
+            1 => format!("{source} (key {})", keys[0]),
+            _ => format!("{source} (keys {})", listed(keys)),
+        }
+    }
+
+    pub fn victims(&self) -> impl Iterator<Item = &Reader> {
+        self.readers.values().filter(|reader| reader.outcome == ReaderOutcome::Failed)
+    }
+
+    /// Notes a pause or a release, once.
+    pub fn intervene(&mut self, kind: &str, message: &str, now: Timestamp) {
+        let (all, message) = (&mut self.object.status.interventions, clipped(message, 300));
+        if all.len() < MAX_INTERVENTIONS && all.iter().all(|known| known.message != message) {
+            all.push(Intervention { r#type: kind.into(), message, time: now });
+        }
+    }
+
+    /// Takes in that a reader has yet to take these of its values.
+    pub fn note_waiting(&mut self, name: &Name, member: &Member, values: Vec<Tag>, now: Timestamp) {
+        let Some(pending) = &member.pending else { return };
+        let mut reason = String::new();
+        if let Stage::Gated(gate, why) = &pending.stage {
+            reason = gate.as_str().into();
+            if *gate == WaitReason::Paused {
+                self.intervene("Pause", why, now);
+            }
+        }
+        if pending.is_released {
+            self.intervene("Release", &format!("{name} was released from its wait"), now);
+        }
+        if self.readers.get(name).is_none_or(|known| {
+            !matches!(known.outcome, ReaderOutcome::Failed | ReaderOutcome::Trying)
+        }) {
+            let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
+            let reader = Reader {
+                workload,
+                outcome,
+                reason,
+                time: None,
+                canary: false,
+                repair: false,
+                wave,
+                values,
+            };
+            self.readers.insert(name.clone(), reader);
+        }
+    }
+
+    /// Takes in a reader's last action, which delivered these of its values.
+    pub fn note_attempt(
+        &mut self,
+        name: &Name,
+        wave: i32,
+        attempt: &Attempt,
+        mut values: Vec<Tag>,
+    ) {
+        let is_repair = values.iter().any(|id| attempt.repairs.contains(id));
+        let outcome = match attempt.outcome {
+            _ if !attempt.proves => ReaderOutcome::Unproven,
+            Some(Outcome::Healthy) => ReaderOutcome::Succeeded,
+            Some(Outcome::Running) => ReaderOutcome::Trying,
+            // Its broken pod is started again and again with the new value, so it tries it all the same.
+            Some(Outcome::Stuck) if is_repair => ReaderOutcome::Trying,
+            Some(Outcome::Failed | Outcome::TimedOut) if is_repair || !attempt.was_broken => {
+                ReaderOutcome::Failed
+            }
+            _ => ReaderOutcome::Unproven,
+        };
+        if outcome == ReaderOutcome::Failed && attempt.was_broken {
+            values.retain(|id| attempt.repairs.contains(id));
+        }
+        // A failure stands, whatever the workload does next, until it has recovered.
+        match self.readers.get(name).map(|known| known.outcome) {
+            Some(ReaderOutcome::Failed) => return,
+            Some(ReaderOutcome::Recovered) if outcome != ReaderOutcome::Failed => return,
+            _ => {}
+        }
+        let reader = Reader {
+            workload: name.clone(),
+            outcome,
+            reason: attempt.failure.clone().unwrap_or_default(),
+            time: Some(attempt.at),
+            canary: attempt.canary,
+            repair: is_repair,
+            wave,
+            values,
+        };
+        self.readers.insert(name.clone(), reader);
+    }
+
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally { readers: self.readers.len(), ..Tally::default() };
+        for reader in self.readers.values() {
+            *match reader.outcome {
+                ReaderOutcome::Failed => &mut tally.failed,
+                ReaderOutcome::Trying => &mut tally.trying,
+                ReaderOutcome::Recovered | ReaderOutcome::Succeeded => &mut tally.succeeded,
+                ReaderOutcome::Waiting => &mut tally.waiting,
+                ReaderOutcome::Unproven => &mut tally.unproven,
+            } += 1;
+        }
+        tally
+    }
+
+    /// A digest of all that is worth a write. Readers that simply succeed are not.
+    pub fn summary(&self) -> u64 {
+        let (status, mut hasher) = (&self.object.status, DefaultHasher::new());
+        (status.phase, &status.group, status.interventions.len()).hash(&mut hasher);
+        for value in self.values() {
+            (value.id, value.halted, value.released, value.superseded).hash(&mut hasher);
+        }
+        for reader in self
+            .listed()
+            .into_iter()
+            .filter(|reader| reader.canary || reader.outcome == ReaderOutcome::Failed)
+        {
+            (&reader.workload, reader.outcome).hash(&mut hasher);
+        }
+        hasher.finish()
+    }
+
+    fn listed(&self) -> Vec<&Reader> {
+        let mut readers: Vec<&Reader> = self.readers.values().collect();
+        readers.sort_by_key(|reader| {
+            (reader.outcome != ReaderOutcome::Failed, !reader.canary, reader.outcome)
+        });
+        readers.truncate(MAX_READERS);
+        readers
+    }
+
+    /// As it is to be stored.
+    pub fn stored(&self) -> ConfigChange {
+        let mut object = self.object.clone();
+        let status = &mut object.status;
+        status.counts = self.tally();
+        status.message = self.message(&status.counts);
+        status.readers = self.listed().into_iter().cloned().collect();
+        for reader in &mut status.readers {
+            if reader.values.len() == status.values.len() {
+                reader.values.clear();
+            }
+        }
+        // Equal values in two namespaces are nobody's business outside a group.
+        if status.group.is_none() {
+            for value in &mut status.values {
+                value.shared = None;
+            }
+        }
+        let phase = status.phase;
+        let conditions = [
+            ("Progressing", matches!(phase, Phase::Waiting | Phase::Canary | Phase::Spreading)),
+            ("Complete", phase == Phase::Complete),
+            ("Halted", phase == Phase::Halted),
+        ];
+        let condition = |(kind, is_true): (&str, bool)| Condition {
+            r#type: kind.into(),
+            status: if is_true { "True" } else { "False" }.into(),
+            reason: format!("{phase:?}").into(),
+            message: status.message.clone(),
+            last_transition_time: self.phase_since,
+        };
+        status.conditions = conditions.map(condition).into();
+        object
+    }
+
+    pub fn message(&self, tally: &Tally) -> String {
+        let reached =
+            format!("{} of {} readers took it", tally.readers - tally.waiting, tally.readers);
+        let victims =
+            listed(self.victims().map(|victim| format!("{} ({})", victim.workload, victim.reason)));
+        match &self.object.status.group {
+            _ if tally.failed > 0 => format!("{reached}; it broke {victims}"),
+            Some(group) if self.object.status.phase == Phase::Halted => {
+                format!("{reached}; it broke workloads elsewhere in the group {group}")
+            }
+            _ => reached,
+        }
+    }
+}

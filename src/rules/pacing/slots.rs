@@ -1,0 +1,60 @@
+//! Who has a rollout in flight, against the cap, each namespace's share and disruption budgets.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+
+use super::Member;
+use crate::model::status::WaitReason;
+
+/// How many a namespace has in flight, and when it last started one.
+pub type Share = (usize, Timestamp);
+
+#[derive(Default)]
+pub struct Slots<'a> {
+    /// 0 for no limit.
+    cap: usize,
+    in_flight: usize,
+    shares: HashMap<&'a str, Share>,
+    busy_budgets: HashSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Slots<'a> {
+    pub fn new(cap: usize) -> Self {
+        Self { cap, ..Self::default() }
+    }
+
+    pub fn count(&mut self, namespace: &'a str, member: &'a Member) {
+        if let Some(attempt) = &member.attempt {
+            let (_, last_start) = self.shares.entry(namespace).or_default();
+            *last_start = attempt.at.max(*last_start);
+        }
+        if member.holds_slot() {
+            self.take(namespace, member);
+            // One team's stuck rollouts must not keep another's waiting.
+            let is_stalled = member.is_rolling()
+                && member.attempt.as_ref().is_some_and(|attempt| attempt.is_stalled);
+            self.in_flight -= usize::from(is_stalled);
+        }
+    }
+
+    pub fn take(&mut self, namespace: &'a str, member: &'a Member) {
+        self.in_flight += 1;
+        self.shares.entry(namespace).or_default().0 += 1;
+        self.busy_budgets.extend(member.budgets.iter().map(|budget| (namespace, budget.as_str())));
+    }
+
+    pub fn share(&self, namespace: &str) -> Share {
+        self.shares.get(namespace).copied().unwrap_or_default()
+    }
+
+    /// Why a workload cannot have a slot now.
+    pub fn refusal(&self, namespace: &str, member: &Member) -> Option<WaitReason> {
+        if member.budgets.iter().any(|budget| self.busy_budgets.contains(&(namespace, budget))) {
+            return Some(WaitReason::DisruptionBudget);
+        }
+        let is_full =
+            self.in_flight >= self.cap || self.share(namespace).0 >= (self.cap * 4 / 5).max(1);
+        (self.cap > 0 && is_full).then_some(WaitReason::MaxRollouts)
+    }
+}
