@@ -2,6 +2,8 @@
 //!
 //! Its flags cannot be read, but those that decide what is tracked also shape its webhooks.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
@@ -26,6 +28,9 @@ pub const DEFAULT_NAMESPACE: &str = "restamp-system";
 const OWN_LABEL: &str = "app.kubernetes.io/managed-by=restamp";
 /// Allows for a failover, and for this machine's clock.
 const LEASE_SLACK: SignedDuration = SignedDuration::from_secs(15);
+
+/// Longer than a leader with the default Lease leaves between renewals.
+const RENEWAL_WAIT: Duration = Duration::from_secs(3);
 
 /// A restamp that has registered its webhook.
 pub struct Installation {
@@ -140,6 +145,19 @@ impl Lease {
 
     pub fn is_held(&self) -> bool {
         !self.holder.is_empty() && self.was_renewed_within(self.duration)
+    }
+
+    /// The leader, if one is alive. This machine's clock may be wrong, so a Lease that looks old
+    /// gets a moment to be renewed.
+    pub async fn live_holder(&self, api: &Api) -> Result<Option<String>, Error> {
+        if self.is_held() {
+            return Ok(Some(self.holder.clone()));
+        }
+        tokio::time::sleep(RENEWAL_WAIT).await;
+        let again = Self::get(api, &self.namespace, &self.name).await?;
+        let renewed =
+            again.filter(|again| again.renewed != self.renewed && !again.holder.is_empty());
+        Ok(renewed.map(|lease| lease.holder))
     }
 
     /// Not merely between two leaders.

@@ -4,6 +4,8 @@ use std::{env, ffi::OsString, path::Path};
 
 use clap::Command;
 
+use crate::{cluster::connection::Connection, model::Name};
+
 /// The flags that kubectl users put before the command, and whether each takes a value.
 const LEADING_FLAGS: [(&str, bool); 6] = [
     ("-n", true),
@@ -21,6 +23,41 @@ pub fn program() -> &'static str {
         "kubectl restamp"
     } else {
         "restamp"
+    }
+}
+
+/// The flags that a printed command must repeat, so that pasting it reaches the same cluster.
+#[derive(Default)]
+pub struct Flags {
+    pub connection: Option<Connection>,
+    pub name: Option<Name>,
+}
+
+impl Flags {
+    pub fn kubectl(&self, words: &[&str]) -> String {
+        self.command("kubectl", words)
+    }
+
+    pub fn restamp(&self, words: &[&str]) -> String {
+        match &self.name {
+            Some(name) => self.command(program(), &[words, &["--name", name]].concat()),
+            None => self.command(program(), words),
+        }
+    }
+
+    fn command(&self, program: &str, words: &[&str]) -> String {
+        let mut words: Vec<String> = words.iter().map(|word| word.to_string()).collect();
+        if let Some(Connection { kubeconfig, context }) = &self.connection {
+            if let Some(path) = kubeconfig {
+                words.extend(["--kubeconfig".into(), path.display().to_string()]);
+            }
+            if let Some(context) = context {
+                words.extend(["--context".into(), context.clone()]);
+            }
+        }
+        let quoter = shlex::Quoter::new().allow_nul(true);
+        let line = quoter.join(words.iter().map(String::as_str)).expect("only a NUL is refused");
+        format!("{program} {line}")
     }
 }
 
@@ -53,6 +90,17 @@ pub fn command_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_printed_command_keeps_the_cluster_and_quotes_what_a_shell_would_read() {
+        let connection = Connection { kubeconfig: None, context: Some("my prod".into()) };
+        let flags = Flags { connection: Some(connection), name: Some("a".into()) };
+        assert_eq!(
+            flags.restamp(&["release", "configmap/cfg-*"]),
+            "restamp release 'configmap/cfg-*' --name a --context 'my prod'"
+        );
+        assert_eq!(flags.kubectl(&["edit"]), "kubectl edit --context 'my prod'");
+    }
 
     #[test]
     fn flags_before_the_command_move_behind_it() {

@@ -1,12 +1,17 @@
 //! The command line: parses the arguments, and runs one command.
 
 mod commands;
+mod halts;
 mod installation;
 mod invocation;
+mod leaders;
 mod manifests;
 mod output;
 mod reads;
+mod records;
+mod refusals;
 mod scope;
+mod states;
 mod survey;
 mod target;
 mod tracking;
@@ -17,7 +22,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use tokio::runtime::Builder;
 
 use self::{
-    commands::{audit, brake, doctor, explain, graph, plan, status, uninstall},
+    commands::{audit, brake, doctor, explain, graph, history, plan, status, uninstall},
     invocation::program,
     output::Tone,
 };
@@ -54,6 +59,8 @@ enum Command {
     Status(status::Args),
     /// Show what a workload reads and why it last rolled, or who reads a source
     Explain(explain::Args),
+    /// Show the changes to a source, or those that a workload was given, and how they went
+    History(history::Args),
     /// Show what applying some manifests would restart
     Plan(plan::Args),
     /// Find pods that may hold old config, and missing sources; needs no installation
@@ -120,6 +127,7 @@ fn run(command: Command) -> Result {
         match command {
             Command::Status(args) => status::run(args).await,
             Command::Explain(args) => explain::run(args).await,
+            Command::History(args) => history::run(args).await,
             Command::Plan(args) => plan::run(args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Graph(args) => graph::run(args).await,

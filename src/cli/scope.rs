@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::survey::Survey;
+use super::{invocation::Flags, survey::Survey};
 use crate::{
     cluster::connection::Connection,
     model::{Name, kinds::Kinds, settings::values, text::quoted},
@@ -30,7 +30,10 @@ impl Cluster {
 
     /// With no namespace, of the whole cluster.
     pub async fn survey(&self, namespace: Option<Name>) -> Result<Survey> {
-        Ok(Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None))
+        let mut survey =
+            Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None);
+        survey.flags = Flags { connection: Some(self.connection.clone()), name: self.name.clone() };
+        Ok(survey)
     }
 }
 

@@ -15,7 +15,7 @@ use super::{api::Api, resource::Resource, retry};
 use crate::{
     model::{
         json::Lenient,
-        notice::Notice,
+        notice::{Notice, Reason},
         text::{clipped, one_line},
         workload::Workload,
     },
@@ -30,6 +30,9 @@ const SILENCE: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const RETRIES: usize = 4;
 const MAX_MESSAGE: usize = 1000;
+
+/// On an Event that holds only while the pod template stays as it is: that template's fingerprint.
+pub const TEMPLATE: &str = "restamp.dev/template";
 
 /// The sending end of the queue of Events.
 #[derive(Clone)]
@@ -50,10 +53,11 @@ impl Events {
         let (id, now) = (&workload.id, Timestamp::now());
         let stem = id.name.get(..200).unwrap_or(&id.name).trim_end_matches(['-', '.']);
         let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let event = json!({
+        let mut event = json!({
             "apiVersion": "v1",
             "kind": "Event",
-            // The name is fixed now, so that a retry cannot post the Event twice.
+            // The name is fixed now, so that a retry cannot post the Event twice. It also orders a
+            // workload's Events within one second.
             "metadata": {
                 "namespace": id.namespace,
                 "name": format!("{stem}.{:x}{:04x}", now.as_nanosecond(), fastrand::u16(..)),
@@ -74,6 +78,9 @@ impl Events {
             "lastTimestamp": time,
             "count": 1,
         });
+        if notice.reason == Reason::TemplateWouldChange {
+            event["metadata"]["annotations"] = json!({TEMPLATE: workload.template.hex()});
+        }
         // As text, a queued Event takes a tenth of the memory.
         self.0.try_send(event.to_string().into()).is_ok()
     }

@@ -11,3 +11,4 @@ pub mod pods;
 pub mod quiet;
 pub mod reconcile;
 pub mod reload;
+pub mod state;

@@ -1,16 +1,8 @@
 //! `audit`, in namespaces that no restamp serves.
 
-use restamp_testkit::{
-    ControlPlane, FakeKubelet, Workload, deployment, json, stateful_set, wait_until,
-};
+use restamp_testkit::{ControlPlane, FakeKubelet, deployment, json, stateful_set, wait_until};
 
 use crate::support::*;
-
-fn wait_until_running(workload: &Workload, count: usize) {
-    wait_until("its pods to run", || {
-        workload.pods().iter().filter(|pod| pod["status"]["phase"] == "Running").count() == count
-    });
-}
 
 #[test]
 fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_stale() {
@@ -20,25 +12,14 @@ fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_st
     let secret = ns.secret("db", &[("password", PASSWORD)]);
     let absent = ns.secret("absent", &[]);
     let old = [
-        (
-            deployment("web")
-                .replicas(2)
-                .env_key("configmap/settings", "level")
-                .label("app", "web"),
-            2,
-        ),
-        (stateful_set("queue").volume("secret/db"), 1),
-        (deployment("other-key").env_key("configmap/settings", "region"), 1),
-        (
-            deployment("ignoring")
-                .env_from("secret/db")
-                .annotation("restamp.dev/ignore", "secret/db"),
-            1,
-        ),
-        (deployment("broken").env_from("secret/absent").env_from("configmap/optional?"), 1),
+        deployment("web").replicas(2).env_key("configmap/settings", "level").label("app", "web"),
+        stateful_set("queue").volume("secret/db"),
+        deployment("other-key").env_key("configmap/settings", "region"),
+        deployment("ignoring").env_from("secret/db").annotation("restamp.dev/ignore", "secret/db"),
+        deployment("broken").env_from("secret/absent").env_from("configmap/optional?"),
     ];
-    for (workload, pods) in old.map(|(manifest, pods)| (ns.create(manifest), pods)) {
-        wait_until_running(&workload, pods);
+    for workload in old.map(|manifest| ns.create(manifest)) {
+        workload.wait_until_healthy();
     }
     absent.delete();
 
@@ -51,7 +32,7 @@ fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_st
         .patch(config.path(), &json!({"metadata": {"labels": {"a": "b"}}}))
         .ok();
     secret.set("password", "hunter2-rotated");
-    wait_until_running(&ns.create(deployment("fresh").env_from("configmap/settings")), 1);
+    ns.create(deployment("fresh").env_from("configmap/settings")).wait_until_healthy();
 
     let admin = Cli::admin(ns.plane());
     assert_transcript!("stale", admin.run("audit -n audit"));

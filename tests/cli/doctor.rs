@@ -22,15 +22,24 @@ fn checks(cli: &Cli, name: &str, result: &str) -> Vec<String> {
 #[test]
 fn a_sound_installation_is_found_and_passes_and_a_viewer_is_told_what_is_unknown() {
     let ns = namespace("doctor");
+    install_definition(ns.plane());
     let found = Cli::admin(ns.plane()).json("doctor");
     let results = found["checks"]
         .as_array()
         .unwrap()
         .iter()
-        .take(7)
+        .take(8)
         .map(|check| json!([check["check"], check["result"]]));
-    let expected =
-        ["cluster", "registered", "trusted", "reachable", "leader", "rights", "namespaces"];
+    let expected = [
+        "cluster",
+        "registered",
+        "trusted",
+        "reachable",
+        "leader",
+        "rights",
+        "namespaces",
+        "records",
+    ];
     assert_eq!(
         results.collect::<Vec<_>>(),
         expected.map(|check| json!([check, "ok"])),
@@ -39,7 +48,7 @@ fn a_sound_installation_is_found_and_passes_and_a_viewer_is_told_what_is_unknown
     let viewer = Cli::viewer(ns.plane(), "doctor-viewer", Some("doctor"));
     assert_eq!(
         checks(&viewer, Restamp::shared(RESTAMP).name(), "unknown"),
-        ["registered", "reachable", "leader", "rights", "namespaces"]
+        ["registered", "reachable", "rights", "namespaces", "records", "halts"]
     );
 }
 
@@ -67,6 +76,6 @@ fn with_nothing_installed_it_says_so() {
     let failed = checks(&Cli::admin(ControlPlane::shared()), "absent", "failed");
     assert_eq!(failed, ["registered", "leader"]);
     // The lines before and after these depend on the port, and on other tests' namespaces.
-    let text = Cli::admin(ControlPlane::shared()).run("doctor --name absent").stdout;
+    let text = Cli::admin(ControlPlane::shared()).run("doctor --name absent -n default").stdout;
     insta::assert_snapshot!("absent", text.lines().skip(1).take(5).collect::<Vec<_>>().join("\n"));
 }

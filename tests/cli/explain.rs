@@ -24,6 +24,7 @@ fn populate(name: &str) -> Namespace {
     );
     config.set("level", "debug");
     web.wait_for_rollouts(1);
+    Cli::admin(ns.plane()).wait_for_state(&ns, "deploy/web", "current", "");
     ns
 }
 

@@ -13,9 +13,10 @@ use restamp_testkit::{deployment, free_port, json, tool};
 
 use crate::support::*;
 
-const COMMANDS: [&str; 11] = [
+const COMMANDS: [&str; 12] = [
     "status",
     "explain",
+    "history",
     "plan",
     "audit",
     "graph",

@@ -16,6 +16,7 @@ fn plans_come_true(name: &str, apply: &[&str]) {
         [deployment("proxy"), stateful_set("queue"), deployment("web")].map(|m| ns.workload(m));
     assert_eq!(plan(&admin, &ns, SHOP), ["proxy create", "queue create", "web create"]);
     ns.kubectl_with_input(apply, SHOP).ok();
+    workloads.iter().for_each(Workload::wait_until_observed);
     // Someone else's key, which applying leaves alone.
     ns.kubectl(&["patch", "configmap", "settings", "-p", r#"{"data": {"theirs": "1"}}"#]).ok();
     workloads[0].wait_for_rollouts(1);

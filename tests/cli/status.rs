@@ -17,6 +17,7 @@ fn populate(ns: &Namespace) {
     ns.create(reader("batch").annotation("restamp.dev/enabled", "false"));
     config.set("level", "debug");
     web.wait_for_rollouts(1);
+    Cli::admin(ns.plane()).wait_for_state(ns, "deploy/web", "current", "");
     wait_for_reason(&held, "hold");
     wait_for_reason(&broken, "missing-source");
 }
@@ -43,6 +44,7 @@ fn each_workload_is_current_or_says_why_it_waits_and_the_view_role_sees_the_same
 #[test]
 fn a_kind_that_may_not_be_listed_is_named_and_the_rest_is_answered() {
     let ns = namespace("partial");
+    install_definition(ns.plane());
     ns.create(deployment("web").env_from("configmap/a?"));
     ns.kubectl(&["create", "role", "r", "--verb=list", "--resource=deployments"]).ok();
     ns.kubectl(&["create", "rolebinding", "r", "--role=r", "--user=partial"]).ok();
@@ -64,8 +66,10 @@ fn the_whole_cluster_takes_lists_and_no_request_per_object() {
     }
     let requests = ns.plane().requests_by("lister");
     assert!(requests.iter().any(|request| request.resource == "deployments"));
+    // restamp's Lease and its pauses are read by name.
+    let mut of_users = requests.iter().filter(|request| !request.name.starts_with("restamp"));
     assert!(
-        requests.iter().all(|request| request.name.is_empty() && request.namespace.is_empty()),
+        of_users.all(|request| request.name.is_empty() && request.namespace.is_empty()),
         "{requests:?}"
     );
 }
@@ -108,7 +112,7 @@ fn a_rollout_is_not_called_current_until_its_pods_are_healthy() {
     let config = ns.config_map("a", &[("k", "1")]);
     let kubelet = FakeKubelet::ready(&ns);
     let web = ns.create(deployment("web").env_from("configmap/a"));
-    wait_until("its pod to be ready", || web.get()["status"]["availableReplicas"] == 1);
+    web.wait_until_healthy();
     drop(kubelet);
     let state =
         || Cli::admin(ns.plane()).json("status -n outcomes")["workloads"][0]["state"].clone();
@@ -139,8 +143,10 @@ fn watching_prints_a_row_for_each_change_and_none_for_other_writes() {
     let watching = Process::spawn(viewer.command().args(arguments), &desk.path().join("log"));
     let expect = |states: &[&str]| {
         let state = |line: &str| line.split_whitespace().nth(1).unwrap_or_default().to_owned();
+        // Whether the rollout shows depends on how soon its pods are confirmed.
+        let lasts = |state: &String| state != "updating";
         wait_for_eq("the rows", states.to_vec(), || {
-            watching.log().lines().skip(1).map(state).collect::<Vec<_>>()
+            watching.log().lines().skip(1).map(state).filter(lasts).collect::<Vec<_>>()
         });
     };
     expect(&["current"]);

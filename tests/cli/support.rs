@@ -7,14 +7,23 @@ use std::{
 
 use regex_lite::Regex;
 use restamp_testkit::{
-    ControlPlane, Namespace, Output, Restamp, RestampBuilder, Scratch, Value, Workload, json, run,
-    wait_for_eq,
+    ControlPlane, FakeKubelet, Namespace, Output, PATIENCE, PodState, Restamp, RestampBuilder,
+    Scratch, Value, Workload, documents, json, run, wait_for_eq, wait_until, wait_within,
 };
 
 pub const RESTAMP: &str = env!("CARGO_BIN_EXE_restamp");
 /// The value of every Secret here, and its base64. [`execute`] fails on any output that holds either.
 pub const PASSWORD: &str = "hunter2-hunter2";
 pub const PASSWORD_BASE64: &str = "aHVudGVyMi1odW50ZXIy";
+
+/// A value that crashes every pod that is given it, under [`crashing_on_bad`].
+pub const BAD: &str = "bad";
+
+pub fn crashing_on_bad(namespaces: &[&Namespace]) -> FakeKubelet {
+    FakeKubelet::serving(namespaces, |_, values| {
+        if values.contains(BAD) { PodState::CrashLoop } else { PodState::Ready }
+    })
+}
 
 /// Namespaces of the restamp that most tests share. `name` shows in snapshots, so it is fixed.
 pub fn namespace(name: &str) -> Namespace {
@@ -29,6 +38,13 @@ pub fn private_namespace(name: &str) -> (Namespace, RestampBuilder) {
     (ns, options)
 }
 
+/// Installs the shipped ConfigChange definition, and waits until it is served.
+pub fn install_definition(plane: &ControlPlane) {
+    plane.ensure(&documents(include_str!("../../manifests/base/crd.yaml"))[0]);
+    let records = "/apis/restamp.dev/v1alpha1/configchanges";
+    wait_until("ConfigChanges to be served", || plane.api().get(records).is_ok());
+}
+
 pub fn execute(command: &mut Command, line: &str, input: &str) -> Output {
     let output = run(command.args(line.split_whitespace()), input);
     for text in [&output.stdout, &output.stderr] {
@@ -41,32 +57,73 @@ pub fn execute(command: &mut Command, line: &str, input: &str) -> Output {
 pub struct Cli {
     plane: ControlPlane,
     kubeconfig: PathBuf,
+    installation: Option<String>,
 }
 
 impl Cli {
     pub fn admin(plane: &ControlPlane) -> Self {
-        Self { plane: plane.clone(), kubeconfig: plane.kubeconfig().to_owned() }
+        Self { plane: plane.clone(), kubeconfig: plane.kubeconfig().to_owned(), installation: None }
     }
 
-    /// A user with the rules of `view` in one namespace, or with `None` in all.
+    /// A user with the role `view` in one namespace, or with `None` in all.
     pub fn viewer(plane: &ControlPlane, user: &str, namespace: Option<&str>) -> Self {
+        Self::with_role(plane, "view", user, namespace)
+    }
+
+    /// A user with the role `edit` in one namespace.
+    pub fn editor(ns: &Namespace, user: &str) -> Self {
+        Self::with_role(ns.plane(), "edit", user, Some(ns.name()))
+    }
+
+    fn with_role(plane: &ControlPlane, role: &str, user: &str, namespace: Option<&str>) -> Self {
         plane.ensure(&json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": if namespace.is_some() { "RoleBinding" } else { "ClusterRoleBinding" },
             "metadata": {"name": user, "namespace": namespace},
-            "roleRef": {"kind": "ClusterRole", "name": "system:aggregate-to-view"},
+            "roleRef": {"kind": "ClusterRole", "name": role},
             "subjects": [{"kind": "User", "name": user}],
         }));
         let question =
             ["auth", "can-i", "list", "pods", "--as", user, "-n", namespace.unwrap_or("default")];
         wait_for_eq("the binding to take effect", "yes\n", || plane.kubectl(&question).stdout);
-        Self { plane: plane.clone(), kubeconfig: plane.kubeconfig_for_user(user) }
+        Self { kubeconfig: plane.kubeconfig_for_user(user), ..Self::admin(plane) }
+    }
+
+    /// With an environment that names one of the kit's installations, which a team cannot look up.
+    pub fn of(self, installation: &str) -> Self {
+        Self { installation: Some(installation.into()), ..self }
     }
 
     pub fn command(&self) -> Command {
         let mut command = self.plane.command(RESTAMP);
         command.env("KUBECONFIG", &self.kubeconfig);
+        if let Some(name) = &self.installation {
+            command.env("RESTAMP_NAME", name).env("RESTAMP_NAMESPACE", format!("{name}-system"));
+        }
         command
+    }
+
+    /// What `status` says of one workload.
+    pub fn row(&self, ns: &Namespace, workload: &str) -> Value {
+        self.json(&format!("status -n {} {workload}", ns.name()))["workloads"][0].take()
+    }
+
+    /// Returns why it has that state.
+    #[track_caller]
+    pub fn wait_for_state(
+        &self,
+        ns: &Namespace,
+        workload: &str,
+        state: &str,
+        reason: &str,
+    ) -> String {
+        wait_within(PATIENCE, &format!("{workload} to be {state} ({reason})"), || {
+            let row = self.row(ns, workload);
+            if row["state"] != state || row["reason"].as_str().unwrap_or_default() != reason {
+                return Err(row.to_string());
+            }
+            Ok(row["why"].as_str().unwrap_or_default().to_owned())
+        })
     }
 
     pub fn run(&self, line: &str) -> Output {

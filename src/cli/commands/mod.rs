@@ -5,6 +5,7 @@ pub mod brake;
 pub mod doctor;
 pub mod explain;
 pub mod graph;
+pub mod history;
 pub mod plan;
 pub mod status;
 pub mod uninstall;

@@ -16,7 +16,7 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 pub use self::catalog::{Catalog, Presence};
-use super::{output, target::Target};
+use super::{invocation::Flags, output, target::Target};
 use crate::{
     cluster::{
         api::{Api, Error, JSON, with_query},
@@ -43,6 +43,8 @@ pub struct Survey {
     pub namespace: Option<Name>,
     /// A label selector for workloads.
     pub selector: Option<String>,
+    /// The flags by which the user chose this cluster and installation.
+    pub flags: Flags,
     warnings: Mutex<BTreeSet<String>>,
     progress: ProgressBar,
 }
@@ -59,7 +61,15 @@ pub enum Found<T> {
 impl Survey {
     pub fn new(api: Api, kinds: Kinds, namespace: Option<Name>, selector: Option<String>) -> Self {
         let progress = output::progress("{spinner} reading the cluster: {human_pos} objects");
-        Self { api, kinds, namespace, selector, warnings: Mutex::default(), progress }
+        Self {
+            api,
+            kinds,
+            namespace,
+            selector,
+            flags: Flags::default(),
+            warnings: Mutex::default(),
+            progress,
+        }
     }
 
     pub fn warn(&self, warning: String) {

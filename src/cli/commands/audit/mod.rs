@@ -15,8 +15,11 @@ use self::{
 };
 use crate::{
     cli::{
+        commands::status::Row,
+        installation::Home,
         output::{Cell, Output, Report, Table, Tone, counted, when},
         scope::{Cluster, Scope},
+        states::States,
         survey::{Catalog, Survey},
         target::Subject,
     },
@@ -26,8 +29,10 @@ use crate::{
         names::ENABLED,
         pod::Pod,
         text::listed,
+        workload::Workload,
     },
     ops::Result,
+    rules::state::State,
 };
 
 const JOBS: Resource = Resource::known("batch/v1", "jobs");
@@ -47,6 +52,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    home: Home,
 }
 
 #[derive(Serialize)]
@@ -54,6 +61,8 @@ pub struct Args {
 struct Audit {
     workloads: usize,
     pods: usize,
+    /// By restamp's own records, where there are any.
+    not_current: Vec<Row>,
     possibly_stale: Vec<Stale>,
     missing: Vec<MissingSource>,
     differences: Vec<Difference>,
@@ -92,6 +101,7 @@ pub async fn run(args: Args) -> Result {
         ));
     }
 
+    let not_current = not_current(&survey, &args, &workloads).await?;
     let workloads: findings::Workloads =
         workloads.into_iter().map(|w| (Subject::from(&w.id), w)).collect();
     if survey.selector.is_some() {
@@ -100,6 +110,7 @@ pub async fn run(args: Args) -> Result {
     let audit = Audit {
         workloads: workloads.len(),
         pods: pods.len(),
+        not_current,
         possibly_stale: findings::stale(&pods, &workloads, &catalog),
         missing: findings::missing(&workloads, &catalog),
         differences,
@@ -107,6 +118,16 @@ pub async fn run(args: Args) -> Result {
     };
     args.output.format.emit(&audit, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Nothing is read where restamp has never been, so that an audit needs no installation.
+async fn not_current(survey: &Survey, args: &Args, workloads: &[Workload]) -> Result<Vec<Row>> {
+    if workloads.iter().all(|workload| workload.records == Default::default()) {
+        return Ok(Vec::new());
+    }
+    let states = States::read(survey, &args.cluster, &args.home).await?;
+    let rows = workloads.iter().map(|workload| Row::new(workload, &states));
+    Ok(rows.filter(|row| !matches!(row.state(), State::Current | State::Untracked)).collect())
 }
 
 async fn running_pods(survey: &Survey) -> Result<Vec<PodReads>> {
@@ -167,7 +188,12 @@ impl Report for Audit {
             .differences
             .iter()
             .map(|found| (&found.subject, [found.difference.as_str().into()]));
+        let not_current = self
+            .not_current
+            .iter()
+            .map(|row| (&row.subject, [row.state_cell(), row.why().unwrap_or_default().into()]));
         [
+            self.section("Not current, by restamp's records", ["STATE", "WHY"], not_current),
             self.section(
                 "Possibly stale: these pods started before the last write to config that they read",
                 ["PODS", "SOURCE", "READ AS", "WRITTEN", "STARTED"],

@@ -10,15 +10,16 @@ use jiff::Timestamp;
 use super::Brake;
 use crate::{
     cli::{
+        halts::{self, Statuses},
         installation::Home,
         output::{self, Tone, counted},
         scope::{Cluster, Scope},
+        survey::Survey,
         target::{Subject, Target},
     },
     model::{
         brake::Entry,
         digest::Tag,
-        source_id::SourceId,
         status::{Status, WaitReason, Waiting},
         text::listed,
         workload::Workload,
@@ -27,8 +28,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "A release ends a wait for a window, an interval, a canary or a halt, and \
-acts on a change that was only announced. It does not lift a pause or a hold.
+#[command(after_help = "A release ends a wait for a window, an interval, a canary, a wave or a \
+halt. It acts on a change that was only announced, and replaces the pods that an undo kept. It does \
+not lift a pause or a hold.
 
 Examples:
   restamp release -n shop deploy/web           roll this workload now
@@ -61,8 +63,7 @@ pub async fn run(args: Args) -> Result {
     let workloads = survey.workloads().await?;
     let (entries, done) = match &target {
         Some(target @ Target::Workload(..)) => of_workload(survey.pick(&workloads, target)?)?,
-        Some(Target::Source(id)) => of_changes(&workloads, Some(id), &survey.place())?,
-        None => of_changes(&workloads, None, &survey.place())?,
+        source => of_changes(&survey, &workloads, source.as_ref()).await?,
     };
     Brake::find(&survey, &args.cluster, &args.home).await?.write(entries).await?;
     output::print_with(&Tone::Plain.line(done), &survey.finish())?;
@@ -70,7 +71,7 @@ pub async fn run(args: Args) -> Result {
 }
 
 fn of_workload(workload: &Workload) -> Result<(Entries, String)> {
-    use WaitReason::{BadSetting, CannotMove, Hold, MissingSource, Paused, Reloading};
+    use WaitReason::{BadSetting, CannotMove, Hold, MissingSource, Paused, QuietPeriod, Reloading};
     let subject = Subject::from(&workload.id);
     match Status::parse(workload.records.status.as_deref()).waiting {
         None => Err(format!(
@@ -78,7 +79,8 @@ fn of_workload(workload: &Workload) -> Result<(Entries, String)> {
         )
         .into()),
         Some(Waiting {
-            reason: BadSetting | CannotMove | Hold | MissingSource | Paused | Reloading,
+            reason:
+                BadSetting | CannotMove | Hold | MissingSource | Paused | QuietPeriod | Reloading,
             message,
             ..
         }) => Err(format!("a release would not move {subject}: {message}").into()),
@@ -89,37 +91,53 @@ fn of_workload(workload: &Workload) -> Result<(Entries, String)> {
     }
 }
 
-/// With a source, also ends the wait for its canaries.
-fn of_changes(
-    workloads: &[Workload],
-    source: Option<&SourceId>,
-    place: &str,
-) -> Result<(Entries, String)> {
-    let statuses: Vec<Status> =
-        workloads.iter().map(|w| Status::parse(w.records.status.as_deref())).collect();
-    let is_meant = |waiting: &&Waiting| match source.map(SourceId::to_string) {
-        None => waiting.reason == WaitReason::Halted,
-        Some(source) => {
-            matches!(waiting.reason, WaitReason::Halted | WaitReason::Canary)
-                && waiting.message.split([' ', ',']).any(|word| word == source)
-        }
-    };
-    let waits: Vec<&Waiting> =
-        statuses.iter().filter_map(|status| status.waiting.as_ref()).filter(is_meant).collect();
-    let named: BTreeSet<Tag> = waits.iter().filter_map(|waiting| waiting.change).collect();
-    if named.is_empty() {
-        let what = source.map_or("no change".into(), |source| format!("no change to {source}"));
-        return Err(format!("{what} is halted {place}").into());
-    }
-    // A status names one id, and an edit of several keys has several, which were tried together.
-    let tries = statuses.iter().filter_map(|status| status.last.as_ref());
-    let tries: Vec<_> =
-        tries.filter(|last| last.changes.iter().any(|id| named.contains(id))).collect();
-    let ids = named.iter().chain(tries.iter().flat_map(|last| &last.changes));
-    let now = format!("{:.0}", Timestamp::now());
-    let entries = ids.map(|id| (Entry::ReleaseChange(*id).key(), Some(now.clone()))).collect();
+/// Values to let through, and whom that frees.
+#[derive(Default)]
+struct Selected {
+    ids: BTreeSet<Tag>,
+    /// The changes, in words.
+    names: BTreeSet<String>,
+    waiting: usize,
+}
 
-    let causes: BTreeSet<&str> = tries.iter().map(|last| last.cause.as_str()).collect();
-    let what = if causes.is_empty() { "the change".into() } else { listed(causes) };
-    Ok((entries, format!("Released {what}, for {}.", counted(waits.len(), "waiting workload"))))
+/// Releases the halted values of one source, or with `None` of all.
+///
+/// A source that has no halt has its waits for canaries and waves ended. One that has a halt does
+/// not, so that going past the halt sends no other value out untried.
+async fn of_changes(
+    survey: &Survey,
+    workloads: &[Workload],
+    source: Option<&Target>,
+) -> Result<(Entries, String)> {
+    let halts = halts::read(survey, workloads).await?;
+    let mut selected = Selected::default();
+    for halt in halts.iter().filter(|halt| source.is_none_or(|source| halt.touches(source))) {
+        selected.ids.extend(&halt.ids);
+        selected.names.insert(halt.what());
+        selected.waiting += halt.waiting.len();
+    }
+    if let Some(source) = source.map(Target::to_string)
+        && selected.ids.is_empty()
+    {
+        for wait in Statuses::of(workloads).waits(&[WaitReason::Canary, WaitReason::Wave]) {
+            if wait.source.is_some_and(|awaited| awaited.eq_ignore_ascii_case(&source)) {
+                selected.ids.extend(wait.ids);
+                selected.names.insert(format!("{source} from its canaries and waves"));
+                selected.waiting += 1;
+            }
+        }
+    }
+    if selected.ids.is_empty() {
+        let what = source.map_or("no change".into(), |source| format!("no change to {source}"));
+        let mut message = format!("{what} is halted {}", survey.place());
+        if halts.iter().any(|halt| halt.source.is_none()) {
+            message += ", as far as is recorded; a halt of several sources at once needs --halted";
+        }
+        return Err(message.into());
+    }
+    let now = format!("{:.0}", Timestamp::now());
+    let entry = |id: &Tag| (Entry::ReleaseChange(*id).key(), Some(now.clone()));
+    let waiting = counted(selected.waiting, "waiting workload");
+    let done = format!("Released {}, for {waiting}.", listed(selected.names));
+    Ok((selected.ids.iter().map(entry).collect(), done))
 }

@@ -1,10 +1,11 @@
 //! `restamp doctor`: whether an installation works, and the fix for each way in which it does not.
 
 mod overlap;
+mod records;
 mod rights;
 mod webhook;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -13,11 +14,12 @@ use self::overlap::Overlap;
 use super::brake::Brake;
 use crate::{
     cli::{
+        halts::{self, Halt},
         installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
         output::{Cell, Output, Report, Table, Tone, when, word},
         program,
-        scope::Cluster,
-        survey::failure,
+        scope::{Cluster, object_name},
+        survey::{Survey, failure},
     },
     cluster::api::{Api, Error},
     model::{
@@ -32,9 +34,6 @@ use crate::{
     rules::advice,
 };
 
-/// Longer than a leader with the default Lease leaves between renewals.
-const RENEWAL_WAIT: Duration = Duration::from_secs(3);
-
 #[derive(clap::Args)]
 #[command(
     after_help = "It writes nothing. Exit status: 0, or 1 if a check fails, or 2 on an error.
@@ -44,6 +43,9 @@ Examples:
   restamp doctor --name team-a -o json"
 )]
 pub struct Args {
+    /// Look for halts in this namespace only [default: all]
+    #[arg(short, long, value_parser = object_name)]
+    namespace: Option<Name>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -98,6 +100,7 @@ impl Check {
 /// The report that `doctor` prints.
 #[derive(Serialize)]
 struct Diagnosis {
+    halts: Vec<Halt>,
     checks: Vec<Check>,
 }
 
@@ -127,21 +130,57 @@ pub async fn run(args: Args) -> Result {
         args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
     let examined = Examined { api, name, namespace, installation };
 
-    let (webhook, leader, rights, overlaps, pauses) = tokio::join!(
+    let (webhook, leader, rights, records, overlaps, pauses) = tokio::join!(
         webhook::check(&examined, refusal.as_ref()),
         leader(&examined),
         rights::check(&examined, &survey.kinds),
+        records::check(&examined),
         overlap::check(&examined, &all_namespaces),
         pauses(&examined),
     );
     checks.extend(webhook);
     checks.extend([leader, rights]);
     checks.extend(namespaces(&examined, &all_namespaces));
+    checks.push(records);
     checks.extend(overlaps);
     checks.extend(pauses);
+    let mut warnings = survey.finish();
+
+    // A survey of its own, so that what a check already says is not repeated as a warning.
+    let scoped = args.cluster.survey(args.namespace).await?;
+    let (halts, check) = halted(&examined, &scoped).await;
+    let partial = scoped.finish();
+    if check.result != Verdict::Unknown {
+        warnings.extend(partial);
+    }
+    checks.insert(if halts.is_empty() { checks.len() } else { 0 }, check);
     let has_failed = checks.iter().any(|check| check.result == Verdict::Failed);
-    args.output.format.emit(&Diagnosis { checks }, &survey.finish())?;
+    args.output.format.emit(&Diagnosis { halts, checks }, &warnings)?;
     Ok(ExitCode::from(u8::from(has_failed)))
+}
+
+/// A halt is restamp doing its job, so it is a warning and not a failure.
+async fn halted(examined: &Examined<'_>, survey: &Survey) -> (Vec<Halt>, Check) {
+    let found = async {
+        let mut halts = halts::read(survey, &survey.workloads().await?).await?;
+        if let Some(installation) = &examined.installation {
+            halts.retain(|halt| installation.policy.includes(&halt.namespace));
+        }
+        Result::<_>::Ok(halts)
+    };
+    match found.await {
+        Err(error) => (Vec::new(), Verdict::Unknown.on("halts", error.to_string())),
+        Ok(halts) if halts.is_empty() => {
+            (halts, Verdict::Ok.on("halts", format!("none {}", survey.place())))
+        }
+        Ok(halts) => {
+            let names = halts.iter().map(|halt| format!("{} in {}", halt.what(), halt.namespace));
+            let check = Verdict::Warning
+                .on("halts", listed(names))
+                .fix("fix or revert the config, or release it, as each halt says");
+            (halts, check)
+        }
+    }
 }
 
 /// As [`Installation::sole`], with an error that also names the namespaces that several serve.
@@ -161,9 +200,8 @@ impl Examined<'_> {
 }
 
 async fn leader(examined: &Examined<'_>) -> Check {
-    let read = || Lease::get(examined.api, &examined.namespace, &examined.name);
     let fix = format!("start restamp, or see why it does not lead: {}", examined.logs());
-    let first = match read().await {
+    let first = match Lease::get(examined.api, &examined.namespace, &examined.name).await {
         Ok(Some(lease)) => lease,
         Ok(None) => {
             return Verdict::Failed
@@ -181,15 +219,8 @@ async fn leader(examined: &Examined<'_>) -> Check {
             );
         }
     };
-    if first.is_held() {
-        return Verdict::Ok.on("leader", first.holder);
-    }
-    // This machine's clock may be wrong, but a renewal is proof whatever it says.
-    tokio::time::sleep(RENEWAL_WAIT).await;
-    match read().await {
-        Ok(Some(lease)) if lease.renewed != first.renewed && !lease.holder.is_empty() => {
-            Verdict::Ok.on("leader", lease.holder)
-        }
+    match first.live_holder(examined.api).await {
+        Ok(Some(holder)) => Verdict::Ok.on("leader", holder),
         _ => {
             let renewed = first.renewed.map(|time| format!(", last renewed {}", when(time, false)));
             Verdict::Failed
@@ -254,7 +285,7 @@ async fn pauses(examined: &Examined<'_>) -> Option<Check> {
 }
 
 impl Report for Diagnosis {
-    fn text(&self, _: bool) -> String {
+    fn text(&self, is_wide: bool) -> String {
         let mut table = Table::default();
         for Check { check, result, detail, fix } in &self.checks {
             let tone = match result {
@@ -268,6 +299,6 @@ impl Report for Diagnosis {
                 table.row(["", "", &format!("fix: {fix}")].map(Cell::from));
             }
         }
-        table.render()
+        halts::text(&self.halts, is_wide) + &table.render()
     }
 }

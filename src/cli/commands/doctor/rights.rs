@@ -41,13 +41,7 @@ pub async fn check(examined: &Examined<'_>, kinds: &Kinds) -> Check {
             );
         }
     };
-    let rights = needed(examined, kinds).await;
-    let refusal = async |right: &Right| {
-        Ok((!allows(examined, &account, right).await?).then(|| right.describe()))
-    };
-    let refused: Result<Vec<Option<String>>, Error> =
-        stream::iter(&rights).map(refusal).buffered(REVIEWS_AT_ONCE).try_collect().await;
-    match refused.map(|refused| refused.into_iter().flatten().collect::<Vec<_>>()) {
+    match refused(examined, &account, &needed(examined, kinds).await).await {
         Err(error) => Check::unknown("rights", "create subjectaccessreviews", &error),
         Ok(refused) if refused.is_empty() => Verdict::Ok
             .on("rights", format!("serviceaccount/{account} has what tracking and rolling need")),
@@ -55,6 +49,37 @@ pub async fn check(examined: &Examined<'_>, kinds: &Kinds) -> Check {
             .on("rights", format!("serviceaccount/{account} may not {}", listed(refused)))
             .fix("apply restamp's manifests or chart again, which restores its roles and bindings"),
     }
+}
+
+/// The rights to ConfigChanges that its ServiceAccount lacks. Empty if it has no ServiceAccount.
+pub async fn refused_on_records(examined: &Examined<'_>) -> Result<Vec<String>, Error> {
+    let Some(account) = account(examined).await? else { return Ok(Vec::new()) };
+    let mut rights = Vec::new();
+    for namespace in scopes(examined) {
+        for verb in ["list", "create", "patch", "delete"] {
+            let (resource, namespace) = (Resource::CONFIG_CHANGES, namespace.clone());
+            rights.push(Right { verb, resource, namespace, name: None });
+        }
+    }
+    refused(examined, &account, &rights).await
+}
+
+async fn refused(
+    examined: &Examined<'_>,
+    account: &str,
+    rights: &[Right],
+) -> Result<Vec<String>, Error> {
+    let refusal = async |right: &Right| -> Result<_, Error> {
+        Ok((!allows(examined, account, right).await?).then(|| right.describe()))
+    };
+    let answers: Vec<Option<String>> =
+        stream::iter(rights).map(refusal).buffered(REVIEWS_AT_ONCE).try_collect().await?;
+    Ok(answers.into_iter().flatten().collect())
+}
+
+/// The namespaces that it serves, or `None` for the whole cluster.
+fn scopes(examined: &Examined<'_>) -> Vec<Option<Name>> {
+    examined.installation.as_ref().map_or(vec![None], |found| found.policy.scopes())
 }
 
 async fn account(examined: &Examined<'_>) -> Result<Option<String>, Error> {
@@ -92,7 +117,7 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
             name: name.map(String::from),
         }))
     };
-    for scope in examined.installation.as_ref().map_or(vec![None], |found| found.policy.scopes()) {
+    for scope in scopes(examined) {
         let scope = scope.as_ref();
         need(
             if scope.is_some() { &["get", "watch"] } else { READ },

@@ -5,10 +5,10 @@ use serde::Serialize;
 use crate::{
     cli::{
         commands::status::{Row, last_action, next_change},
-        output::{Cell, Report, Table, Tone, when, word},
+        output::{Cell, Report, Table, Tone, when},
         reads::{self, Read},
+        states::States,
         survey::{Catalog, Presence},
-        tracking::TrackingView,
     },
     model::{
         namespace::{Mode, Namespace},
@@ -17,6 +17,7 @@ use crate::{
         tracking::Tracking,
         workload::Workload,
     },
+    rules::state::State,
 };
 
 #[derive(Serialize)]
@@ -50,8 +51,9 @@ struct Setting {
     from: String,
 }
 
-pub fn explain(workload: &Workload, view: &TrackingView, catalog: &Catalog) -> Explanation {
-    let (tracking_state, tracking) = view.judge(workload);
+pub fn explain(workload: &Workload, states: &States, catalog: &Catalog) -> Explanation {
+    let view = &states.view;
+    let (_, tracking) = view.judge(workload);
     let namespace = &workload.id.namespace;
     let reading = |read: Read| {
         let presence = read.id.as_ref().map_or(Presence::Unknown, |id| catalog.find(namespace, id));
@@ -72,7 +74,7 @@ pub fn explain(workload: &Workload, view: &TrackingView, catalog: &Catalog) -> E
     };
     let reads = Read::all(workload, &tracking, || catalog.within(namespace));
     Explanation {
-        row: Row::new(workload, tracking_state),
+        row: Row::new(workload, states),
         stamp: workload.records.stamp.clone(),
         pause: view.pause(&workload.id),
         next_change: next_change(workload, &tracking.settings, view, &[])
@@ -134,16 +136,16 @@ fn settings(workload: &Workload, namespace: &Namespace) -> Vec<Setting> {
 
 impl Report for Explanation {
     fn text(&self, is_wide: bool) -> String {
-        let Row { subject, state, why, status } = &self.row;
+        let Row { subject, status, .. } = &self.row;
         let mut facts = Table::default();
         let mut fact = |label: &str, value: Option<Cell>| {
             value.into_iter().for_each(|value| facts.row([Tone::Strong.cell(label), value]))
         };
         let (waiting, last) = (status.waiting.as_ref(), status.last.as_ref());
         fact("Workload:", Some(format!("{subject} in {}", subject.namespace).into()));
-        fact("State:", Some(state.tone().cell(word(state))));
-        fact("Why:", why.as_ref().map(Cell::from));
-        fact("Waits for:", waiting.map(|w| format!("{}: {}", w.reason.as_str(), w.message).into()));
+        fact("State:", Some(self.row.state_cell()));
+        let label = if self.row.state() == State::Waiting { "Waits for:" } else { "Why:" };
+        fact(label, self.row.why().map(Cell::from));
         fact("Since:", waiting.map(|w| when(w.since, is_wide).into()));
         fact("Until:", waiting.and_then(|w| w.until).map(|until| when(until, is_wide).into()));
         fact("Pause:", self.pause.as_ref().map(|pause| Tone::Warning.cell(pause)));

@@ -7,17 +7,21 @@ use std::process::ExitCode;
 
 use serde::Serialize;
 
-pub use self::row::{Row, State, last_action, next_change};
+pub use self::row::{Row, last_action, next_change};
 use crate::{
     cli::{
+        halts::{self, Halt},
+        installation::Home,
         output::{Output, Report, Tone, counted},
         program,
         scope::{Cluster, Scope},
+        states::States,
+        survey::Survey,
         target::Target,
-        tracking::TrackingView,
     },
     model::workload::Workload,
     ops::Result,
+    rules::state::State,
 };
 
 #[derive(clap::Args)]
@@ -41,6 +45,8 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
+    #[command(flatten)]
+    home: Home,
 }
 
 /// Which rows are wanted.
@@ -50,18 +56,28 @@ struct Filter {
 }
 
 impl Filter {
-    fn row(&self, workload: &Workload, view: &TrackingView) -> Option<Row> {
+    fn row(&self, workload: &Workload, states: &States) -> Option<Row> {
         let is_it = |only: &Target| only.is(&workload.id);
-        self.only.as_ref().is_none_or(is_it).then(|| Row::new(workload, view.judge(workload).0))
+        self.only.as_ref().is_none_or(is_it).then(|| Row::new(workload, states))
     }
 
     fn shows(&self, row: &Row) -> bool {
-        self.has_untracked || self.only.is_some() || row.state != State::Untracked
+        self.has_untracked || self.only.is_some() || row.state() != State::Untracked
+    }
+
+    /// The halts that touch the wanted workloads.
+    async fn halts(&self, survey: &Survey, workloads: &[Workload]) -> Result<Vec<Halt>> {
+        let mut halts = halts::read(survey, workloads).await?;
+        if let Some(only) = &self.only {
+            halts.retain(|halt| halt.touches(only));
+        }
+        Ok(halts)
     }
 }
 
 #[derive(Serialize)]
 struct Listing {
+    halts: Vec<Halt>,
     workloads: Vec<Row>,
     untracked: usize,
     #[serde(skip)]
@@ -77,29 +93,34 @@ pub async fn run(args: Args) -> Result {
     if let Some(Target::Source(id)) = &filter.only {
         return Err(format!("{id} is not a workload; try `{} explain {id}`", program()).into());
     }
-    let view = TrackingView::read(&survey, args.cluster.name.as_deref());
+    let states = States::read(&survey, &args.cluster, &args.home);
     if args.watch {
-        let view = view.await?;
-        return watch::run(&survey, view, &filter, args.output.format).await;
+        return watch::run(&survey, states.await?, &filter, args.output.format).await;
     }
 
-    let (workloads, view) = tokio::try_join!(survey.workloads(), view)?;
+    let (workloads, states) = tokio::try_join!(survey.workloads(), states)?;
     if let Some(target) = &filter.only {
         survey.pick(&workloads, target)?;
     }
-    let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &view)).collect();
-    let untracked = rows.iter().filter(|row| row.state == State::Untracked).count();
+    let halts = filter.halts(&survey, &workloads).await?;
+    let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &states)).collect();
+    let untracked = rows.iter().filter(|row| row.state() == State::Untracked).count();
     rows.retain(|row| filter.shows(row));
-    let (warnings, place) = (survey.finish(), survey.place());
     let has_namespaces = survey.namespace.is_none();
-    args.output
-        .format
-        .emit(&Listing { workloads: rows, untracked, has_namespaces, place }, &warnings)?;
+    let listing =
+        Listing { halts, workloads: rows, untracked, has_namespaces, place: survey.place() };
+    args.output.format.emit(&listing, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Report for Listing {
     fn text(&self, is_wide: bool) -> String {
+        halts::text(&self.halts, is_wide) + &self.table(is_wide)
+    }
+}
+
+impl Listing {
+    fn table(&self, is_wide: bool) -> String {
         if self.workloads.is_empty() {
             let hint = match self.untracked {
                 0 => String::new(),

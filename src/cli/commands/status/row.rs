@@ -1,4 +1,4 @@
-//! One workload's state, from the records that restamp keeps on it.
+//! One workload's state and status, as a line of a table or an object of a document.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -6,87 +6,71 @@ use serde::Serialize;
 use crate::{
     cli::{
         output::{Cell, Table, Tone, when, word},
+        states::States,
         target::Subject,
-        tracking::{TrackingState, TrackingView},
+        tracking::TrackingView,
     },
     model::{
-        ledger::{Change, Stored},
-        notice::Notice,
+        ledger::Change,
         settings::Settings,
-        status::{Action, Last, Outcome, Status},
+        status::{Last, Status},
         workload::Workload,
     },
-    rules::gates::{Gates, Obstacle, Passage},
+    rules::{
+        gates::{Gates, Obstacle, Passage},
+        state::{Assessment, State},
+    },
 };
-
-const NOT_ADOPTED: &str = "restamp has not adopted it yet; if this lasts, restamp is down, \
-                           does not cover this namespace, or says why in the workload's Events";
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    Current,
-    /// restamp has acted, and the pods are not all there yet.
-    Updating,
-    Waiting,
-    /// The last action did not end with healthy pods.
-    Failed,
-    Unadopted,
-    Unknown,
-    Untracked,
-}
-
-impl State {
-    pub fn tone(self) -> Tone {
-        match self {
-            Self::Current => Tone::Good,
-            Self::Updating | Self::Waiting | Self::Unadopted | Self::Unknown => Tone::Warning,
-            Self::Failed => Tone::Bad,
-            Self::Untracked => Tone::Faint,
-        }
-    }
-}
 
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Row {
     #[serde(flatten)]
     pub subject: Subject,
-    pub state: State,
-    /// For the states that restamp's own status does not explain.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub why: Option<String>,
+    #[serde(flatten)]
+    pub assessment: Assessment,
     #[serde(flatten)]
     pub status: Status,
 }
 
 impl Row {
-    pub fn new(workload: &Workload, tracking_state: TrackingState) -> Self {
-        let records = &workload.records;
-        let mut status = Status::parse(records.status.as_deref());
-        let (state, why) = match (tracking_state, Stored::parse(records.ledger.as_deref())) {
-            (TrackingState::Untracked(why), _) => {
-                // It is left over from when the namespace was enabled.
-                status.waiting = None;
-                (State::Untracked, Some(why))
-            }
-            (_, Stored::Newer(version)) => {
-                (State::Unknown, Some(Notice::newer_ledger(version).message))
-            }
-            (_, Stored::Ledger(_)) if status.waiting.is_some() => (State::Waiting, None),
-            (TrackingState::Unsure(why), _) => (State::Unknown, Some(why.into())),
-            (TrackingState::Tracked, Stored::Nothing) => {
-                (State::Unadopted, Some(NOT_ADOPTED.into()))
-            }
-            (TrackingState::Tracked, Stored::Ledger(_)) => progress(workload, &status),
+    pub fn new(workload: &Workload, states: &States) -> Self {
+        let mut status = Status::parse(workload.records.status.as_deref());
+        let assessment = states.assess(workload, &status);
+        if assessment.state == State::Untracked {
+            // It is left over from when the namespace was enabled.
+            status.waiting = None;
+        }
+        Self { subject: (&workload.id).into(), assessment, status }
+    }
+
+    pub fn state(&self) -> State {
+        self.assessment.state
+    }
+
+    pub fn state_cell(&self) -> Cell {
+        let tone = match self.state() {
+            State::Current => Tone::Good,
+            State::Failed | State::Refused => Tone::Bad,
+            State::Untracked => Tone::Faint,
+            _ => Tone::Warning,
         };
-        Self { subject: (&workload.id).into(), state, why, status }
+        tone.cell(word(&self.state()))
+    }
+
+    /// Why it is not current. A wait leads with its reason.
+    pub fn why(&self) -> Option<String> {
+        let Assessment { state, reason, why } = &self.assessment;
+        match (state, reason, why) {
+            (State::Waiting, Some(reason), Some(why)) => Some(format!("{reason}: {why}")),
+            _ => why.clone(),
+        }
     }
 
     /// A status also holds pacing's own notes, whose changes a table would not show.
     pub fn looks_like(&self, other: &Self) -> bool {
         let acted = |row: &Self| row.status.last.as_ref().map(|last| last.at);
-        (self.state, &self.why, &self.status.waiting, acted(self))
-            == (other.state, &other.why, &other.status.waiting, acted(other))
+        (&self.assessment, &self.status.waiting, acted(self))
+            == (&other.assessment, &other.status.waiting, acted(other))
     }
 
     pub fn table(has_namespaces: bool, is_wide: bool) -> Table {
@@ -107,50 +91,17 @@ impl Row {
     pub fn cells(&self, is_wide: bool) -> [Cell; 8] {
         let (waiting, last) = (self.status.waiting.as_ref(), self.status.last.as_ref());
         let or_dash = |text: Option<String>| text.map_or(Tone::Faint.cell("-"), Cell::from);
-        let why =
-            waiting.map(|waiting| format!("{}: {}", waiting.reason.as_str(), waiting.message));
         [
             self.subject.namespace.as_str().into(),
             self.subject.to_string().into(),
-            self.state.tone().cell(word(&self.state)),
+            self.state_cell(),
             or_dash(waiting.map(|waiting| when(waiting.since, is_wide))),
             or_dash(waiting.and_then(|waiting| waiting.until).map(|until| when(until, is_wide))),
             or_dash(last.map(|last| last_action(last, is_wide))),
             or_dash(last.map(|last| last.cause.clone())),
-            or_dash(why.or(self.why.clone())),
+            or_dash(self.why()),
         ]
     }
-}
-
-/// Of a workload that restamp has nothing left to do for.
-fn progress(workload: &Workload, status: &Status) -> (State, Option<String>) {
-    let last = status.last.as_ref().filter(|last| last.stamp == workload.records.stamp);
-    let outcome = last
-        .and_then(|last| last.outcome)
-        .filter(|_| !(workload.health.is_observed && workload.health.is_complete));
-    let (state, why) = match (outcome, workload.health.stall) {
-        (_, Some(stall))
-            if stall.is_silent() && last.is_some_and(|last| last.action == Action::Rollout) =>
-        {
-            return (State::Unknown, Some(format!("its pods may hold old config: {stall}")));
-        }
-        (Some(Outcome::Running | Outcome::Blocked), _) => {
-            (State::Updating, "its pods are being replaced")
-        }
-        (Some(Outcome::Failed), _) => {
-            (State::Failed, "its new pods did not become healthy; fix or revert the change")
-        }
-        (Some(Outcome::TimedOut), _) => {
-            (State::Failed, "its rollout did not finish in time, and may yet")
-        }
-        (Some(Outcome::Stuck), _) => {
-            (State::Failed, "a broken pod keeps its rollout from starting; delete that pod")
-        }
-        (Some(Outcome::Healthy | Outcome::Unproven | Outcome::Unknown) | None, _) => {
-            return (State::Current, None);
-        }
-    };
-    (state, Some(why.into()))
 }
 
 pub fn last_action(last: &Last, is_exact: bool) -> String {

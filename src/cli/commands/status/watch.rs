@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
     process::ExitCode,
     sync::Arc,
     time::Duration,
@@ -10,14 +11,18 @@ use std::{
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{Filter, Row, State};
+use super::{Filter, Row};
 use crate::{
     cli::{
+        halts,
+        leaders::Leaders,
         output::{self, Format},
+        refusals::{self, WriteEvent},
+        states::States,
         survey::{self, Survey},
-        tracking::TrackingView,
     },
     cluster::{
+        api::Api,
         resource::Resource,
         watch::{Feed, Sink, Watcher},
     },
@@ -27,26 +32,27 @@ use crate::{
         workload::{Workload, WorkloadId},
     },
     ops::{Result, logs},
+    rules::state::State,
 };
 
 const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
+/// The Lease is polled, since most users may get it but not watch it.
+const LEASE_POLL: Duration = Duration::from_secs(3);
 /// Room for any state and age, so that later rows do not shift the columns.
-const WIDTHS: [usize; 6] = [0, 0, 9, 8, 7, 16];
+const WIDTHS: [usize; 6] = [0, 0, 11, 8, 7, 16];
 
 enum News {
     Namespace(Value),
     Workload(Box<Workload>),
     Gone(WorkloadId),
+    Event(WriteEvent),
+    Leaders(Leaders),
 }
 
-pub async fn run(
-    survey: &Survey,
-    mut view: TrackingView,
-    filter: &Filter,
-    format: Format,
-) -> Result {
+pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: Format) -> Result {
     let (listed, kinds) =
         survey.workloads_in(survey.namespace.as_deref(), survey::reduce_workload).await?;
+    let halts = filter.halts(survey, &listed).await?;
     output::warn(&survey.finish());
     // From here on, a watch that breaks says so itself, and is retried.
     logs::init(tracing::Level::WARN, logs::Format::Text);
@@ -60,7 +66,7 @@ pub async fn run(
         resync_period: None,
     };
     let (namespace, mut watches) = (survey.namespace.as_ref(), JoinSet::new());
-    let namespaces = view.knows_namespaces().then_some(None);
+    let namespaces = states.view.knows_namespaces().then_some(None);
     for kind in kinds.into_iter().map(Some).chain(namespaces) {
         let feed = match &kind {
             Some(kind) => Feed {
@@ -76,8 +82,21 @@ pub async fn run(
         watches.spawn(async move { watcher.run(&feed, &mut relay).await });
     }
 
+    if states.refusals.is_readable {
+        let feed = Feed {
+            field_selector: Some(refusals::SELECTOR.into()),
+            ..Feed::new(Resource::EVENTS, namespace)
+        };
+        let mut relay = EventRelay(sender.clone());
+        watches.spawn(async move { watcher.run(&feed, &mut relay).await });
+    }
+    watches.spawn(poll_leases(survey.api.clone(), states.leaders.clone(), sender.clone()));
+
     let is_wide = format == Format::Wide;
     let is_table = is_wide || format == Format::Text;
+    if is_table {
+        output::print(&halts::text(&halts, is_wide))?;
+    }
     let mut table = Row::table(namespace.is_none(), is_wide).at_least(&WIDTHS);
     let mut shown: BTreeMap<WorkloadId, Row> = BTreeMap::new();
     let mut touched: Vec<WorkloadId> = workloads.keys().cloned().collect();
@@ -99,8 +118,8 @@ pub async fn run(
                     .get(&(id.namespace.clone(), id.name.clone()))
                     .filter(|_| id.is_deployment())
                 {
-                    Some(rollout) => filter.row(&workload.referred_to_by(rollout), &view),
-                    None => filter.row(workload, &view),
+                    Some(rollout) => filter.row(&workload.referred_to_by(rollout), &states),
+                    None => filter.row(workload, &states),
                 },
                 None => before.as_ref().map(Row::gone),
             };
@@ -130,7 +149,7 @@ pub async fn run(
 
         match news.recv().await.expect("this function holds a sender") {
             News::Namespace(object) => {
-                view.put(&object);
+                states.view.put(&object);
                 let name = &object["metadata"]["name"];
                 touched
                     .extend(workloads.keys().filter(|id| name == id.namespace.as_str()).cloned());
@@ -143,20 +162,59 @@ pub async fn run(
                 workloads.remove(&id);
                 touched.push(id);
             }
+            News::Event(event) => {
+                let about = workloads.values().filter(|workload| event.is_about(workload));
+                touched.extend(about.map(|workload| workload.id.clone()));
+                states.refusals.add(event);
+            }
+            News::Leaders(leaders) => {
+                // A refusal lapses with time alone, so those rows are looked at on every poll.
+                let has_changed = !leaders.is_same(&states.leaders);
+                let open =
+                    shown.iter().filter(|(_, row)| has_changed || row.state() == State::Refused);
+                touched.extend(open.map(|(id, _)| id.clone()));
+                states.leaders = leaders;
+            }
         }
     }
 }
 
 impl Row {
     fn gone(&self) -> Self {
-        let why = Some("it was deleted, or no longer matches the selector".into());
+        let why = "it was deleted, or no longer matches the selector";
         Self {
             subject: self.subject.clone(),
-            state: State::Untracked,
-            why,
+            assessment: State::Untracked.because("gone", why),
             status: Default::default(),
         }
     }
+}
+
+async fn poll_leases(
+    api: Api,
+    mut leaders: Leaders,
+    sender: mpsc::UnboundedSender<News>,
+) -> Infallible {
+    loop {
+        tokio::time::sleep(LEASE_POLL).await;
+        leaders.refresh(&api).await;
+        _ = sender.send(News::Leaders(leaders.clone()));
+    }
+}
+
+/// Passes on the Events about restamp's writes. That one has expired is no news.
+struct EventRelay(mpsc::UnboundedSender<News>);
+
+impl Sink for EventRelay {
+    fn put(&mut self, json: &[u8]) {
+        if let Some(event) = WriteEvent::parse(json) {
+            _ = self.0.send(News::Event(event));
+        }
+    }
+
+    fn remove(&mut self, _: &str, _: &str) {}
+
+    fn end_list(&mut self) {}
 }
 
 /// Passes one feed on: workloads of one kind, or with `None` namespaces.

@@ -1,11 +1,14 @@
 //! `restamp uninstall`: takes restamp's records off workloads, and restarts nothing.
 
+mod leftovers;
+
 use std::process::ExitCode;
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::leftovers::Leftovers;
 use crate::{
     cli::{
         installation::{Installation, Lease},
@@ -68,6 +71,8 @@ struct Summary {
     failed: Vec<Failure>,
     /// A write that drops the stamp would roll these once.
     stamped: Vec<Subject>,
+    #[serde(flatten)]
+    leftovers: Leftovers,
 }
 
 #[derive(Serialize)]
@@ -87,6 +92,7 @@ pub async fn run(args: Args) -> Result {
         Some(obstacle) => return Err(obstacle.into()),
         None => {}
     }
+    let leftovers = Leftovers::read(&survey, args.cluster.name.as_deref(), &marked).await?;
     let warnings = survey.finish();
 
     let stamped = workloads
@@ -94,7 +100,7 @@ pub async fn run(args: Args) -> Result {
         .filter(|workload| is_its_own(workload) && workload.records.stamp.is_some());
     let stamped = stamped.map(|workload| (&workload.id).into()).collect();
     let mut summary =
-        Summary { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped };
+        Summary { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped, leftovers };
     let progress = output::progress("{bar:30} {pos}/{len} workloads");
     progress.set_length(marked.len() as u64);
     let cleaning = async |workload: &&Workload| {
@@ -237,10 +243,15 @@ impl Report for Summary {
         };
         let title = "A full replace (kubectl replace, Argo CD's Replace=true) drops the stamp, and would roll each of these once:";
         section(format!("\n{title}\n"), self.stamped.iter().map(|subject| (subject, "")).collect());
+        let waiting = self.leftovers.waiting.iter();
+        section(
+            "\nChanges still wait for these, and nothing will deliver them; restart each when it may:\n".into(),
+            waiting.map(|wait| (&wait.subject, wait.why.as_str())).collect(),
+        );
         section(
             format!("\n{}", Tone::Bad.line("Not cleaned:")),
             self.failed.iter().map(|f| (&f.subject, &*f.why)).collect(),
         );
-        text
+        text + &self.leftovers.text()
     }
 }

@@ -1,0 +1,111 @@
+//! What an uninstall leaves behind: changes that wait, ConfigChanges, and teams' pause ConfigMaps.
+
+use serde::Serialize;
+
+use crate::{
+    cli::{
+        installation::DEFAULT_NAME,
+        output::{Tone, counted},
+        survey::{Found, Survey},
+        target::Subject,
+    },
+    cluster::{
+        api::METADATA_LIST,
+        resource::{Resource, escaped},
+        watch::Metadata,
+    },
+    model::{Name, brake::config_map_name, status::Status, text::listed, workload::Workload},
+    ops::Result,
+};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Leftovers {
+    pub waiting: Vec<Wait>,
+    /// How many there are. `None` if their definition is not installed, or they cannot be listed.
+    config_changes: Option<usize>,
+    /// The namespaces that have one.
+    pause_config_maps: Vec<Name>,
+    #[serde(skip)]
+    advice: Vec<String>,
+}
+
+/// A workload whose pods lack a change.
+#[derive(Serialize)]
+pub struct Wait {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub why: String,
+}
+
+impl Leftovers {
+    pub async fn read(
+        survey: &Survey,
+        installation: Option<&str>,
+        workloads: &[&Workload],
+    ) -> Result<Self> {
+        let namespace = survey.namespace.as_deref();
+        let scope = namespace.map_or(vec!["-A"], |namespace| vec!["-n", namespace]);
+        let mut advice = Vec::new();
+
+        let mut count = 0;
+        let found = survey
+            .list(&Resource::CONFIG_CHANGES, namespace, None, METADATA_LIST, |_| count += 1)
+            .await?;
+        let config_changes = (found == Found::Present(())).then_some(count);
+        if config_changes.is_some() && namespace.is_none() {
+            advice.push(format!(
+                "The ConfigChange definition stays, with {} of past changes and halts. \
+                 To delete them all, those of any other installation too:",
+                counted(count, "record")
+            ));
+            advice.push(command(survey, &["delete", "crd", "configchanges.restamp.dev"]));
+        } else if count > 0 {
+            advice.push(format!(
+                "ConfigChanges stay ({} of past changes and halts), and no longer expire. To delete them:",
+                counted(count, "record")
+            ));
+            advice.push(command(
+                survey,
+                &[&["delete", "configchanges", "--all"], &scope[..]].concat(),
+            ));
+        }
+
+        let name = config_map_name(installation.unwrap_or(DEFAULT_NAME));
+        let selector = format!("metadata.name={name}");
+        let query = Some(format!("fieldSelector={}", escaped(&selector)));
+        let mut pause_config_maps = Vec::new();
+        let take = |json: &[u8]| {
+            pause_config_maps.extend(Metadata::of(json).map(|metadata| metadata.namespace));
+        };
+        survey.list(&Resource::CONFIG_MAPS, namespace, query, METADATA_LIST, take).await?;
+        if !pause_config_maps.is_empty() {
+            advice.push(format!(
+                "configmap/{name} stays in {}, and its pauses would hold again after a reinstall. To delete it:",
+                listed(&pause_config_maps)
+            ));
+            let words = ["delete", "configmaps", "--field-selector", &selector];
+            advice.push(command(survey, &[&words[..], &scope].concat()));
+        }
+
+        let wait = |workload: &&Workload| {
+            let waiting = Status::parse(workload.records.status.as_deref()).waiting?;
+            Some(Wait { subject: (&workload.id).into(), why: waiting.message })
+        };
+        let waiting = workloads.iter().filter_map(wait).collect();
+        Ok(Self { waiting, config_changes, pause_config_maps, advice })
+    }
+
+    /// What becomes of the objects. The waits are listed with the other workloads.
+    pub fn text(&self) -> String {
+        if self.advice.is_empty() {
+            return String::new();
+        }
+        let lines: String = self.advice.iter().map(|line| Tone::Plain.line(line)).collect();
+        format!("\n{lines}")
+    }
+}
+
+fn command(survey: &Survey, words: &[&str]) -> String {
+    format!("  {}", survey.flags.kubectl(words))
+}

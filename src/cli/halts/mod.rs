@@ -1,0 +1,229 @@
+//! Halted changes: what each broke, who waits behind it, and the ways out.
+//!
+//! They come from ConfigChanges. Where there is none, as without the CRD, they come from statuses.
+
+mod group;
+mod statuses;
+mod text;
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+pub use self::{statuses::Statuses, text::text};
+use super::{
+    invocation::Flags,
+    records,
+    survey::{Found, Survey},
+    target::Target,
+};
+use crate::{
+    model::{
+        Name,
+        config_change::{ConfigChange, ReaderOutcome, Value},
+        digest::Tag,
+        source_id::SourceKind,
+        status::WaitReason,
+        workload::Workload,
+    },
+    ops::Result,
+};
+
+/// The halted values of one source.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Halt {
+    pub namespace: Name,
+    /// `None` if only the first release's statuses tell of it, and they leave it open.
+    pub source: Option<Name>,
+    pub keys: BTreeSet<Name>,
+    /// When the source was written, and by which field manager.
+    time: Option<Timestamp>,
+    manager: Option<Name>,
+    /// The names of its ConfigChanges.
+    records: Vec<Name>,
+    group: Option<Name>,
+    victims: Vec<Victim>,
+    /// Its group may have victims in namespaces that the user cannot see.
+    may_have_hidden_victims: bool,
+    /// Those that wait behind it, whichever key of theirs has changed.
+    pub waiting: Vec<Name>,
+    commands: Commands,
+    /// What a release has to name.
+    #[serde(skip)]
+    pub ids: BTreeSet<Tag>,
+    /// What its values are known by throughout its group.
+    #[serde(skip)]
+    shared: BTreeSet<Tag>,
+    /// The change in the words of a status, where no record names its keys.
+    #[serde(skip)]
+    cause: Option<String>,
+}
+
+/// A workload that the change broke.
+#[derive(Clone, Serialize)]
+struct Victim {
+    namespace: Name,
+    workload: Name,
+    /// Its pod's own.
+    reason: Option<String>,
+}
+
+#[derive(Default, Serialize)]
+struct Commands {
+    /// `None` unless the source is one object that holds its data.
+    fix: Option<String>,
+    release: String,
+    history: Option<String>,
+}
+
+/// The halts in a survey's scope. Under a label selector, only those that touch its `workloads`.
+pub async fn read(survey: &Survey, workloads: &[Workload]) -> Result<Vec<Halt>> {
+    let records = match records::read(survey, |record| halted(record).next().is_some()).await? {
+        Found::Present(records) => records,
+        Found::Absent | Found::Unknown => Vec::new(),
+    };
+    let statuses = Statuses::of(workloads);
+    let mut halts = gather(&records, &statuses);
+    if survey.selector.is_some() {
+        halts.retain(|halt| {
+            let is_selected = |victim: &Victim| statuses.has(&victim.namespace, &victim.workload);
+            !halt.waiting.is_empty() || halt.victims.iter().any(is_selected)
+        });
+    }
+    group::add_victims(survey, &mut halts).await;
+    for halt in &mut halts {
+        halt.commands = halt.commands(&survey.flags);
+    }
+    Ok(halts)
+}
+
+/// The values of a record that are halted now.
+fn halted(record: &ConfigChange) -> impl Iterator<Item = &Value> {
+    let values = record.status.values.iter();
+    values.filter(|value| value.halted && !value.released && !value.superseded)
+}
+
+/// The readers that failed on one of `ids`.
+fn victims(record: &ConfigChange, ids: &BTreeSet<Tag>) -> Vec<Victim> {
+    let mut victims = Vec::new();
+    for reader in &record.status.readers {
+        let took_it = reader.values.is_empty() || reader.values.iter().any(|id| ids.contains(id));
+        if reader.outcome == ReaderOutcome::Failed && took_it {
+            victims.push(Victim {
+                namespace: record.metadata.namespace.clone(),
+                workload: reader.workload.clone(),
+                reason: (!reader.reason.is_empty()).then(|| reader.reason.clone()),
+            });
+        }
+    }
+    victims
+}
+
+/// `records` are newest first.
+fn gather(records: &[ConfigChange], statuses: &Statuses) -> Vec<Halt> {
+    let mut halts: Vec<Halt> = Vec::new();
+    for record in records {
+        let (spec, ids) = (&record.spec, halted(record).map(|value| value.id).collect());
+        let halt = entry(&mut halts, &record.metadata.namespace, Some(&spec.source));
+        if halt.records.is_empty() {
+            halt.time = Some(spec.time);
+            halt.manager = (!spec.manager.is_empty()).then(|| spec.manager.clone());
+            halt.group = record.status.group.clone();
+        }
+        halt.records.push(record.metadata.name.clone());
+        halt.keys.extend(halted(record).map(|value| value.key.clone()));
+        halt.shared.extend(halted(record).filter_map(|value| value.shared));
+        halt.add_victims(victims(record, &ids));
+        halt.ids.extend(ids);
+    }
+    for wait in statuses.waits(&[WaitReason::Halted]) {
+        let recorded = halts
+            .iter()
+            .find(|halt| halt.namespace == *wait.namespace && !halt.ids.is_disjoint(&wait.ids));
+        let source = wait.source.or_else(|| recorded?.source.clone());
+        let halt = entry(&mut halts, wait.namespace, source.as_ref());
+        halt.waiting.push(wait.workload.clone());
+        halt.ids.extend(wait.ids);
+    }
+    for halt in halts.iter_mut().filter(|halt| halt.records.is_empty()) {
+        for (workload, last) in statuses.failures(&halt.namespace, &halt.ids) {
+            if records::sources_of(last).len() == 1 || halt.source.is_none() {
+                halt.cause = Some(last.cause.clone());
+            }
+            let namespace = halt.namespace.clone();
+            halt.victims.push(Victim { namespace, workload: workload.clone(), reason: None });
+        }
+    }
+    halts.sort_by(|a, b| (&a.namespace, &a.source).cmp(&(&b.namespace, &b.source)));
+    halts
+}
+
+fn entry<'a>(halts: &'a mut Vec<Halt>, namespace: &Name, source: Option<&Name>) -> &'a mut Halt {
+    let is_it = |halt: &Halt| halt.namespace == *namespace && halt.source.as_ref() == source;
+    let at = halts.iter().position(is_it).unwrap_or(halts.len());
+    if at == halts.len() {
+        halts.push(Halt {
+            namespace: namespace.clone(),
+            source: source.cloned(),
+            ..Halt::default()
+        });
+    }
+    &mut halts[at]
+}
+
+impl Halt {
+    /// The change, in words.
+    pub fn what(&self) -> String {
+        match (&self.cause, &self.source) {
+            (Some(cause), _) => cause.clone(),
+            (None, Some(source)) => records::change_name(source, &Vec::from_iter(&self.keys)),
+            (None, None) => "a change".into(),
+        }
+    }
+
+    /// Whether an object of its namespace is its source, one of its victims, or waits behind it.
+    pub fn touches(&self, target: &Target) -> bool {
+        let name = target.to_string();
+        let is_victim =
+            |victim: &Victim| victim.namespace == self.namespace && victim.workload == name;
+        self.source.as_ref().is_some_and(|source| source.eq_ignore_ascii_case(&name))
+            || self.victims.iter().any(is_victim)
+            || self.waiting.iter().any(|workload| *workload == name)
+    }
+
+    fn add_victims(&mut self, victims: Vec<Victim>) {
+        for victim in victims {
+            let is_it = |known: &Victim| {
+                known.namespace == victim.namespace && known.workload == victim.workload
+            };
+            if !self.victims.iter().any(is_it) {
+                self.victims.push(victim);
+            }
+        }
+    }
+
+    fn commands(&self, flags: &Flags) -> Commands {
+        let namespace = self.namespace.as_str();
+        let named = self.source.as_deref().and_then(|source| {
+            let (kind, name) = source.split_once('/')?;
+            Some((source, SourceKind::parse(kind)?, name))
+        });
+        let Some((source, kind, name)) = named else {
+            let release = flags.restamp(&["release", "-n", namespace, "--halted"]);
+            return Commands { release, ..Commands::default() };
+        };
+        let is_editable =
+            SourceKind::STORED.contains(&kind) && crate::model::pattern::is_source_name(name);
+        Commands {
+            fix: is_editable.then(|| flags.kubectl(&["edit", "-n", namespace, source])),
+            release: flags.restamp(&["release", "-n", namespace, source]),
+            history: (!self.records.is_empty())
+                .then(|| flags.restamp(&["history", "-n", namespace, source])),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,389 @@
+//! A workload's state, as people are told it.
+//!
+//! `current` means that every running pod holds the present config, and that restamp is there to
+//! say otherwise. Anything else has another state, and a reason.
+
+use serde::Serialize;
+
+use crate::model::{
+    kinds::Counts,
+    ledger::{Ledger, Stored},
+    notice::Notice,
+    room::Shortfall,
+    status::{Action, Last, Mixed, Outcome, Status, WaitReason},
+    workload::{Records, Workload},
+};
+
+/// The sizes of the records that a workload must have room for, where it has none to measure.
+const STAMP_BYTES: usize = 32;
+const LEDGER_BYTES: usize = 1024;
+const STATUS_BYTES: usize = 4096;
+
+const NOT_ADOPTED: &str = "restamp has not adopted it yet; if this lasts, restamp is down, \
+                           does not cover this namespace, or says why in the workload's Events";
+const NOT_RUNNING: &str = "restamp is not running, so a change would go unnoticed";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    Current,
+    /// The template has the present config, and the pods are not all known to.
+    Updating,
+    Waiting,
+    /// Some pods hold other config, and nothing is replacing them yet.
+    Mixed,
+    /// An undo kept pods that hold older config.
+    RolledBack,
+    /// The last action did not end with healthy pods.
+    Failed,
+    /// restamp's writes to it do not get through.
+    Refused,
+    Unadopted,
+    Unknown,
+    Untracked,
+}
+
+/// All that the state of a tracked workload is worked out from.
+pub struct Facts<'a> {
+    pub workload: &'a Workload,
+    pub ledger: &'a Stored,
+    pub status: &'a Status,
+    /// Why it may not be tracked after all.
+    pub doubt: Option<&'a str>,
+    /// Why restamp's writes to it are refused.
+    pub refusal: Option<&'a str>,
+    /// Why restamp keeps its records in memory, where nobody else can read them.
+    pub unrecorded: Option<&'a str>,
+    /// The Lease shows no live leader.
+    pub is_leaderless: bool,
+}
+
+/// A state, and for any but `current` its reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Assessment {
+    pub state: State,
+    /// One word, for programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+}
+
+impl State {
+    pub fn because(self, reason: &'static str, why: impl Into<String>) -> Assessment {
+        Assessment { state: self, reason: Some(reason), why: Some(why.into()) }
+    }
+}
+
+impl Assessment {
+    fn and(mut self, more: &str) -> Self {
+        self.why = self.why.map(|why| format!("{why}; {more}"));
+        self
+    }
+}
+
+/// Where several things are wrong, the state is that of the one to deal with first.
+pub fn assess(facts: &Facts) -> Assessment {
+    if let Some(refusal) = facts.refusal {
+        return State::Refused.because("write-refused", refusal);
+    }
+    let ledger = match facts.ledger {
+        Stored::Newer(version) => {
+            return State::Unknown.because("newer-ledger", Notice::newer_ledger(*version).message);
+        }
+        Stored::Nothing => return without_ledger(facts),
+        Stored::Ledger(ledger) => ledger,
+    };
+    if let Some(doubt) = facts.doubt
+        && facts.status.waiting.is_none()
+    {
+        return State::Unknown.because("maybe-untracked", doubt);
+    }
+    let found = failed(facts).or_else(|| waiting(facts)).or_else(|| behind(facts, ledger));
+    match found {
+        Some(found) if facts.is_leaderless => found.and("restamp is not running"),
+        Some(found) => found,
+        None => at_rest(facts, ledger),
+    }
+}
+
+fn without_ledger(facts: &Facts) -> Assessment {
+    if let Some(doubt) = facts.doubt {
+        return State::Unknown.because("maybe-untracked", doubt);
+    }
+    let wanted = Records { stamp: filler(STAMP_BYTES), ledger: filler(LEDGER_BYTES), status: None };
+    if let (_, Some(shortfall)) = facts.workload.room.fit(wanted) {
+        return State::Unadopted.because("no-room", shortfall.to_string());
+    }
+    if let Some(why) = facts.unrecorded {
+        return State::Unadopted.because("unrecorded", why);
+    }
+    if facts.is_leaderless {
+        return State::Unadopted.because("not-running", NOT_RUNNING);
+    }
+    State::Unadopted.because("no-ledger", NOT_ADOPTED)
+}
+
+/// The last action, unless the workload has had another stamp since.
+fn action_in_force<'a>(facts: &Facts<'a>) -> Option<&'a Last> {
+    facts.status.last.as_ref().filter(|last| last.stamp == facts.workload.records.stamp)
+}
+
+/// How the last action stands, unless the workload has since come to be complete on it.
+fn open_outcome(facts: &Facts) -> Option<Outcome> {
+    let health = facts.workload.health;
+    // A workload's own status says nothing of a reload.
+    if health.is_observed && health.is_complete && facts.status.run.is_none() {
+        return None;
+    }
+    action_in_force(facts)?.outcome
+}
+
+fn failed(facts: &Facts) -> Option<Assessment> {
+    let (last, waiting) = (action_in_force(facts)?, facts.status.waiting.as_ref());
+    let is_in_place = last.action != Action::Rollout;
+    let (reason, why) = match open_outcome(facts)? {
+        Outcome::Failed if is_in_place => {
+            ("reload-failed", format!("its {} failed", last.action.as_str()))
+        }
+        Outcome::Failed => (
+            "rollout-failed",
+            "its new pods did not become healthy; fix or revert the change".into(),
+        ),
+        Outcome::TimedOut => (
+            "timed-out",
+            format!("its {} did not finish in time, and may yet", last.action.as_str()),
+        ),
+        Outcome::Stuck => {
+            ("stuck", "a broken pod keeps its rollout from starting; delete that pod".into())
+        }
+        _ => return None,
+    };
+    let failure = State::Failed.because(reason, why);
+    match waiting {
+        Some(waiting) if waiting.reason != WaitReason::CannotMove => {
+            Some(failure.and(&waiting.message))
+        }
+        _ => Some(failure),
+    }
+}
+
+fn waiting(facts: &Facts) -> Option<Assessment> {
+    let waiting = facts.status.waiting.as_ref()?;
+    let state =
+        if waiting.reason == WaitReason::RolledBack { State::RolledBack } else { State::Waiting };
+    let found = state.because(waiting.reason.as_str(), &waiting.message);
+    match facts.status.mixed {
+        Some(mixed) => Some(found.and(&stale_pods(mixed))),
+        None => Some(found),
+    }
+}
+
+/// Nothing waits, and yet some pods are known or likely to hold other config.
+fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
+    let health = facts.workload.health;
+    let rollout = action_in_force(facts).filter(|last| last.action == Action::Rollout);
+    if let Some(stall) = health.stall
+        && stall.is_silent()
+        && rollout.is_some()
+    {
+        let why = format!("its pods may hold old config: {stall}");
+        return Some(State::Unknown.because("cannot-move", why));
+    }
+    if matches!(open_outcome(facts), Some(Outcome::Running | Outcome::Blocked)) {
+        return Some(State::Updating.because("rolling-out", "its pods are being replaced"));
+    }
+    if let Some(mixed) = facts.status.mixed {
+        return Some(State::Mixed.because("mixed", stale_pods(mixed)));
+    }
+
+    // A glob or a class leaves the ledger confirmed, so an unfollowed rollout is all that tells of it.
+    let is_unfollowed = rollout.is_some_and(|last| last.outcome != Some(Outcome::Healthy));
+    let Counts { total, updated, ready } = health.counts;
+    if health.is_replaced || ready == 0 || (ledger.is_confirmed() && !is_unfollowed) {
+        return None;
+    }
+    let earlier = total.saturating_sub(updated);
+    let why =
+        format!("{earlier} of {total} pods are from an earlier template, and may hold old config");
+    Some(match health.stall {
+        Some(stall) => State::Mixed.because("cannot-move", format!("{why}: {stall}")),
+        None if health.failed_at.is_some() => {
+            State::Mixed.because("mixed", format!("{why}; its controller gave up on the rollout"))
+        }
+        None => State::Updating.because("rolling-out", why),
+    })
+}
+
+/// The records tell of nothing amiss, which counts only if restamp would have written it there.
+fn at_rest(facts: &Facts, ledger: &Ledger) -> Assessment {
+    let records = &facts.workload.records;
+    if facts.is_leaderless {
+        return State::Unknown.because("not-running", NOT_RUNNING);
+    }
+    if let Some(why) = facts.unrecorded {
+        return State::Unknown.because("unrecorded", why);
+    }
+    // A status that does not fit is dropped whole, so one that is there is up to date.
+    if *facts.status == Status::default() {
+        let wanted = Records { status: filler(STATUS_BYTES), ..records.clone() };
+        if facts.workload.room.fit(wanted).1.is_some() {
+            return State::Unknown.because("no-room", Shortfall::Status.to_string());
+        }
+    }
+    if !ledger.is_confirmed() {
+        let why = "restamp has yet to find that every pod holds the present config";
+        return State::Updating.because("unconfirmed", why);
+    }
+    Assessment { state: State::Current, reason: None, why: None }
+}
+
+fn stale_pods(Mixed { stale, pods }: Mixed) -> String {
+    format!("{stale} of {pods} pods may hold other config")
+}
+
+fn filler(bytes: usize) -> Option<Box<str>> {
+    Some("x".repeat(bytes).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{
+        fixtures::{config, deployment, reduce, with_records},
+        ledger::Vantage,
+    };
+
+    /// A Deployment of two pods under the stamp `s`, and what is known about it.
+    #[derive(Default)]
+    struct Case {
+        status: Value,
+        /// All its pods, the updated and the available.
+        counts: Option<[u32; 3]>,
+        is_paused: bool,
+        is_unconfirmed: bool,
+        lacks_ledger: bool,
+        free_bytes: Option<usize>,
+        refusal: Option<&'static str>,
+        unrecorded: Option<&'static str>,
+        is_leaderless: bool,
+    }
+
+    impl Case {
+        fn assess(&self) -> Assessment {
+            let mut object = deployment(&["configmap/a"]);
+            let mut ledger = Ledger::new(&config(&object, &[("configmap/a", "k=1")]), Some("s"));
+            if self.is_unconfirmed {
+                let changed = config(&object, &[("configmap/a", "k=2")]);
+                ledger = ledger.with_present(&changed, Vantage { now: 100, unwatched_since: None });
+            }
+            let [total, updated, ready] = self.counts.unwrap_or([2, 2, 2]);
+            object["spec"]["replicas"] = json!(2);
+            object["spec"]["paused"] = json!(self.is_paused);
+            object["status"] =
+                json!({"replicas": total, "updatedReplicas": updated, "availableReplicas": ready});
+            if let Some(free) = self.free_bytes {
+                object["metadata"]["annotations"]["a"] = json!("x".repeat((256 << 10) - free));
+            }
+            let records = Records {
+                stamp: Some("s".into()),
+                ledger: (!self.lacks_ledger).then(|| ledger.encode()),
+                status: Some(self.status.to_string().into()),
+            };
+            assess(&Facts {
+                workload: &reduce(&with_records(object, &records)),
+                ledger: &Stored::parse(records.ledger.as_deref()),
+                status: &Status::parse(records.status.as_deref()),
+                doubt: None,
+                refusal: self.refusal,
+                unrecorded: self.unrecorded,
+                is_leaderless: self.is_leaderless,
+            })
+        }
+
+        #[track_caller]
+        fn is(&self, state: State, reason: &str) -> String {
+            let found = self.assess();
+            assert_eq!((found.state, found.reason.unwrap_or_default()), (state, reason));
+            found.why.unwrap_or_default()
+        }
+    }
+
+    const TIME: &str = "2026-01-05T00:00:00Z";
+    const MID_ROLLOUT: Option<[u32; 3]> = Some([3, 1, 2]);
+
+    fn with(status: Value) -> Case {
+        Case { status, ..Case::default() }
+    }
+
+    fn last(action: &str, outcome: Option<&str>) -> Value {
+        json!({"action": action, "at": TIME, "cause": "configmap/a", "stamp": "s", "outcome": outcome})
+    }
+
+    fn wait(reason: &str) -> Value {
+        json!({"reason": reason, "message": "the message", "since": TIME})
+    }
+
+    #[test]
+    fn each_doubt_alone_ends_current() {
+        let case = Case::default;
+        case().is(State::Current, "");
+        Case { is_unconfirmed: true, ..case() }.is(State::Updating, "unconfirmed");
+        Case { is_leaderless: true, ..case() }.is(State::Unknown, "not-running");
+        Case { refusal: Some("no"), ..case() }.is(State::Refused, "write-refused");
+        Case { unrecorded: Some("no"), ..case() }.is(State::Unknown, "unrecorded");
+        Case { free_bytes: Some(1500), ..case() }.is(State::Unknown, "no-room");
+        Case { lacks_ledger: true, ..case() }.is(State::Unadopted, "no-ledger");
+        Case { lacks_ledger: true, free_bytes: Some(150), ..case() }
+            .is(State::Unadopted, "no-room");
+        let why = with(json!({"mixed": {"stale": 1, "pods": 2}})).is(State::Mixed, "mixed");
+        assert!(why.starts_with("1 of 2 pods"));
+    }
+
+    #[test]
+    fn no_wait_is_current_even_one_that_this_release_does_not_know() {
+        for reason in WaitReason::ALL.iter().map(|reason| reason.as_str()) {
+            let state = if reason == "rolled-back" { State::RolledBack } else { State::Waiting };
+            with(json!({"waiting": wait(reason)})).is(state, reason);
+        }
+        with(json!({"waiting": wait("eclipse")})).is(State::Waiting, "unknown");
+    }
+
+    #[test]
+    fn a_wait_also_tells_of_mixed_pods_and_of_a_missing_leader() {
+        let status = json!({"waiting": wait("hold"), "mixed": {"stale": 1, "pods": 2}});
+        assert_eq!(
+            Case { is_leaderless: true, ..with(status) }.is(State::Waiting, "hold"),
+            "the message; 1 of 2 pods may hold other config; restamp is not running"
+        );
+    }
+
+    #[test]
+    fn a_failure_is_not_hidden_by_the_wait_that_goes_with_it() {
+        let run = json!({"began": TIME, "since": TIME, "config": crate::model::digest::Digest::of(["c"])});
+        let reload = last("reload", Some("failed"));
+        with(json!({"last": reload, "waiting": wait("reloading"), "run": run}))
+            .is(State::Failed, "reload-failed");
+        let stuck = json!({"last": last("rollout", Some("stuck")), "waiting": wait("cannot-move")});
+        Case { counts: MID_ROLLOUT, ..with(stuck) }.is(State::Failed, "stuck");
+        let held = json!({"last": last("rollout", Some("failed")), "waiting": wait("hold")});
+        Case { counts: MID_ROLLOUT, ..with(held) }.is(State::Failed, "rollout-failed");
+    }
+
+    #[test]
+    fn a_failed_rollout_that_has_since_completed_is_current() {
+        with(json!({"last": last("rollout", Some("failed"))})).is(State::Current, "");
+    }
+
+    #[test]
+    fn pods_of_an_earlier_template_count_only_if_config_has_changed() {
+        let rolling = |status| Case { counts: MID_ROLLOUT, ..with(status) };
+        rolling(json!({"last": last("rollout", Some("healthy"))})).is(State::Current, "");
+        rolling(json!({"last": last("rollout", None)})).is(State::Updating, "rolling-out");
+        let by_user = || Case { is_unconfirmed: true, ..rolling(Value::Null) };
+        assert!(by_user().is(State::Updating, "rolling-out").starts_with("2 of 3 pods"));
+        Case { is_paused: true, ..by_user() }.is(State::Mixed, "cannot-move");
+    }
+}
