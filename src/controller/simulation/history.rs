@@ -45,6 +45,7 @@ pub struct Setup {
     pub replicas: usize,
     /// It was there before restamp, and so has no stamp.
     pub is_adopted: bool,
+    pub wave: i32,
 }
 
 /// What a release does to the pod template besides changing its image.
@@ -88,6 +89,9 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct History {
     pub seed: u64,
+    /// Its namespaces are one group, and the shared sources are replicated to all of them.
+    pub is_group: bool,
+    pub max_rollouts: usize,
     pub workloads: Vec<Setup>,
     /// Each after a pause, in milliseconds.
     pub events: Vec<(i64, Event)>,
@@ -96,7 +100,7 @@ pub struct History {
 impl History {
     pub fn draw(seed: u64, mix: Mix) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let count = if mix == Mix::Incident { random.usize(3..=7) } else { random.usize(1..=3) };
+        let count = if mix == Mix::Incident { random.usize(3..=8) } else { random.usize(1..=3) };
         let namespaces = random.usize(1..=2);
         let workloads: Vec<Setup> =
             (0..count).map(|number| setup(random, number, namespaces)).collect();
@@ -105,7 +109,13 @@ impl History {
             (random.i64(10..longest), event(random, mix, &workloads))
         };
         let events = (0..4 + seed % 12).map(event).collect();
-        Self { seed, workloads, events }
+        Self {
+            seed,
+            is_group: seed % 5 == 0,
+            max_rollouts: [10, 10, 3][seed as usize % 3],
+            workloads,
+            events,
+        }
     }
 
     /// Drops events and workloads for as long as it still `fails`.
@@ -150,7 +160,13 @@ fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
         }
     }
     let namespace = random.usize(..namespaces);
-    Setup { namespace, reads, replicas: random.usize(1..=2), is_adopted: random.u8(..4) == 0 }
+    Setup {
+        namespace,
+        reads,
+        replicas: random.usize(1..=2),
+        is_adopted: random.u8(..4) == 0,
+        wave: i32::from(random.u8(..6) == 0),
+    }
 }
 
 fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
@@ -191,6 +207,7 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "  with is_group: {}, max_rollouts: {}", self.is_group, self.max_rollouts)?;
         for (number, workload) in self.workloads.iter().enumerate() {
             if !workload.reads.is_empty() {
                 writeln!(f, "  w{number}: {workload:?}")?;

@@ -10,24 +10,28 @@ mod oracle;
 mod pods;
 mod process;
 mod run;
+mod spread;
 mod world;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::{
-    history::{History, Mix},
-    oracle::Violation,
-};
+use self::history::{History, Mix};
+
+/// An unoptimised build runs this many of each mix. `make simulate` runs thousands.
+const QUICK_HISTORIES: u64 = 10;
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))
 }
 
 /// The first failing history of this mix, shrunk, with its seed.
-fn search(mix: Mix, histories: u64) -> Option<(Violation, String)> {
+fn search(mix: Mix) -> Option<String> {
     let seeds = match number("SIMULATION_SEED") {
         Some(seed) => seed..seed + 1,
-        None => 0..number("SIMULATION_HISTORIES").unwrap_or(histories),
+        None => {
+            let first = number("SIMULATION_FIRST").unwrap_or(0);
+            first..first + number("SIMULATION_HISTORIES").unwrap_or(QUICK_HISTORIES)
+        }
     };
     let next = AtomicU64::new(seeds.start);
     let draw_until_failure = || {
@@ -54,11 +58,11 @@ fn search(mix: Mix, histories: u64) -> Option<(Violation, String)> {
     let history = History::draw(seed, mix).shrink(fails_alike);
     let violation = run::run(&history, true).unwrap_err();
     let report = format!("{violation}\nSIMULATION_SEED={seed} shrinks to:\n{history}");
-    Some((violation, report))
+    Some(report)
 }
 
 fn holds(mix: Mix) {
-    if let Some((_, report)) = search(mix, 10) {
+    if let Some(report) = search(mix) {
         panic!("{report}");
     }
 }

@@ -94,6 +94,9 @@ impl Deployment {
                 "updatedReplicas": counts.updated, "availableReplicas": counts.available,
             },
         });
+        if self.wave != 0 {
+            object["metadata"]["annotations"]["restamp.dev/wave"] = json!(self.wave.to_string());
+        }
         if self.is_held {
             object["metadata"]["annotations"]["restamp.dev/hold"] = json!("true");
         }

@@ -1,20 +1,13 @@
 //! What must hold, judged by the values that containers were given.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    ops::Range,
-};
+use std::{fmt, ops::Range};
 
 use super::{
-    history::{BAD, SLOW_BAD, SourceName},
     pods::Pod,
+    spread::Spread,
     world::{Deployment, Values, World},
 };
-use crate::model::{
-    status::{Status, WaitReason},
-    tracking::Limits,
-};
+use crate::model::status::{Status, WaitReason};
 
 /// Kubernetes' times are whole seconds, so a start this close to a write cannot be placed.
 const UNCLEAR: i64 = 3_000;
@@ -30,6 +23,10 @@ pub enum Rule {
     Spare,
     /// restamp took a bad value to more healthy workloads than there are canaries.
     Spread,
+    /// A higher wave was given a bad value that a lower one had not survived.
+    Wave,
+    /// A namespace had more rollouts in flight than its share.
+    Share,
     /// restamp rolled a workload that was held.
     Held,
     /// restamp never came to rest.
@@ -50,8 +47,7 @@ impl fmt::Display for Violation {
 
 #[derive(Default)]
 pub struct Oracle {
-    /// The healthy workloads that restamp rolled to a bad value of each key, since it was last good.
-    victims: BTreeMap<(usize, SourceName, &'static str), BTreeSet<usize>>,
+    pub spread: Spread,
     /// When restamp was not running.
     pub downtime: Vec<Range<i64>>,
 }
@@ -60,10 +56,6 @@ pub struct Oracle {
 pub fn is_undone(stored: &Deployment) -> bool {
     let waiting = Status::parse(stored.records.status.as_deref()).waiting;
     waiting.is_some_and(|waiting| waiting.reason == WaitReason::RolledBack)
-}
-
-fn is_bad(value: u8) -> bool {
-    matches!(value, BAD | SLOW_BAD)
 }
 
 impl Oracle {
@@ -99,28 +91,7 @@ impl Oracle {
             });
         }
 
-        let is_healthy = stored.replicas > 0
-            && workload.pods.len() == stored.replicas
-            && workload
-                .pods
-                .iter()
-                .all(|pod| pod.is_ready() && !pod.is_doomed() && pod.revision == revision);
-        for ((source, key), _) in values.iter().filter(|(_, value)| is_healthy && is_bad(**value)) {
-            let victims = self.victims.entry((stored.namespace, *source, key)).or_default();
-            victims.insert(number);
-            if victims.len() > Limits::default().canaries {
-                return Err(Violation {
-                    rule: Rule::Spread,
-                    detail: format!("{source:?} {key} broke {victims:?}"),
-                });
-            }
-        }
-        Ok(())
-    }
-
-    /// A key got a good value, or went.
-    pub fn cured(&mut self, namespace: usize, source: SourceName, key: &'static str) {
-        self.victims.remove(&(namespace, source, key));
+        self.spread.rollout(world, number, &values)
     }
 
     fn is_unclear(&self, world: &World, number: usize, pod: &Pod) -> bool {

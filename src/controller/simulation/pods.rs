@@ -101,6 +101,8 @@ impl World {
                     ));
                 }
             }
+            self.workloads[number].has_crashed |=
+                matches!(pod.state, State::Crashed | State::Blocked);
             self.workloads[number].pods.push(pod);
         }
     }

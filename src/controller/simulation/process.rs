@@ -98,8 +98,7 @@ pub fn admit(
         is_followed: true,
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
-    let (row, tracking) =
-        (Row::of(&request), Tracking::of(&workload, &enabled(), &Policy::default()));
+    let (row, tracking) = (Row::of(&request), Tracking::of(&workload, &enabled(), &world.policy));
     match &tracking.selection {
         Ok(selection) => {
             admission::decide(row, &request, Present::Read(&read(world, sent.namespace, selection)))
@@ -112,7 +111,7 @@ pub fn admit(
 impl Process {
     /// It lists everything, and leads at once.
     pub fn start(world: &mut World, last_led: Option<i64>, seed: u64) -> Self {
-        let (index, policy) = (Arc::<Index>::default(), Policy::default());
+        let (index, policy) = (Arc::<Index>::default(), world.policy.clone());
         world.watches = Default::default();
         for ((namespace, name), source) in &world.sources {
             let (namespace, id, source) = decode(*name, &source.object(*namespace, *name));
@@ -179,18 +178,17 @@ impl Process {
             self.jobs.push((world.now + self.random.i64(LATENCY), job, stage));
         }
         while let Some(write) = self.queue.next_record(now) {
-            let has_crd = world.has_crd;
             match &write.object {
-                Some(object) if has_crd => {
+                Some(object) => {
                     world.note(format_args!(
                         "record {:?} {:?}: {}",
                         object.spec.keys, object.status.phase, object.status.message
                     ));
                     world.records.insert(write.metadata.clone(), object.clone());
                 }
-                _ => _ = world.records.remove(&write.metadata),
+                None => _ = world.records.remove(&write.metadata),
             }
-            self.queue.finish_record(write, has_crd, now);
+            self.queue.finish_record(write, true, now);
         }
         self.queue.take_announcements();
         self.queue.take_notices();

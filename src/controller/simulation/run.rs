@@ -68,7 +68,8 @@ impl Run {
     fn populate(&mut self, history: &History) {
         let world = &mut self.world;
         world.now = 1_000;
-        world.has_crd = true;
+        world.policy.pacing.max_rollouts = history.max_rollouts;
+        world.policy.defaults.group = history.is_group.then(|| "all".into());
         for (number, setup) in history.workloads.iter().enumerate() {
             for name in
                 [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)]
@@ -87,6 +88,7 @@ impl Run {
                 records: Records::default(),
                 replicas: setup.replicas,
                 is_held: false,
+                wave: setup.wave,
                 version: world.next_version(),
                 generation: 1,
                 counts: Default::default(),
@@ -99,6 +101,8 @@ impl Run {
                 pods: Vec::new(),
                 previous: None,
                 last_release: None,
+                has_crashed: false,
+                is_disturbed: false,
             });
         }
         world.wake_controllers();
@@ -123,6 +127,7 @@ impl Run {
             }
             if self.world.next_tick.is_some_and(|tick| tick <= self.world.now) {
                 self.world.run_controllers();
+                self.oracle.spread.watch(&self.world);
             }
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
@@ -206,10 +211,18 @@ impl Run {
         key: &'static str,
         value: Option<u8>,
     ) -> Option<u8> {
-        if !matches!(value, Some(BAD | SLOW_BAD)) {
-            self.oracle.cured(namespace, source, key);
+        let before = self.world.sources[&(namespace, source)].data.get(key).copied();
+        let is_replicated =
+            self.world.policy.defaults.group.is_some() && !matches!(source, SourceName::Own(_));
+        for (within, name) in self.world.sources.keys().copied().collect::<Vec<_>>() {
+            if name == source && (within == namespace || is_replicated) {
+                self.world.set(within, source, key, value);
+            }
         }
-        self.world.set(namespace, source, key, value)
+        if before != value {
+            self.oracle.spread.rewritten(&self.world, namespace, source, key, value);
+        }
+        before
     }
 
     fn release(&mut self, number: usize, template: Template) {
@@ -230,6 +243,12 @@ impl Run {
         edit(&mut sent);
         if self.process.is_ok() {
             sent.records = admit(&self.world, &sent, Some(live), field_manager);
+        }
+        if (&sent.template, sent.replicas, &sent.records.stamp)
+            != (&live.template, live.replicas, &live.records.stamp)
+        {
+            self.oracle.spread.disturbed(&self.world, number);
+            self.world.workloads[number].is_disturbed = true;
         }
         self.world.store(sent);
     }

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::model::{
     config_change::{ConfigChange, Metadata},
+    tracking::Policy,
     workload::Records,
 };
 
@@ -57,6 +58,7 @@ pub struct Deployment {
     pub records: Records,
     pub replicas: usize,
     pub is_held: bool,
+    pub wave: i32,
     pub version: u64,
     pub generation: u64,
     pub counts: Counts,
@@ -75,6 +77,9 @@ pub struct Workload {
     pub previous: Option<(Template, Records)>,
     /// The template before the last release.
     pub last_release: Option<Template>,
+    pub has_crashed: bool,
+    /// A user has released, rolled back or scaled it.
+    pub is_disturbed: bool,
 }
 
 /// What a watch delivers.
@@ -98,7 +103,7 @@ pub struct World {
     pub next_tick: Option<i64>,
     /// Every write to a source: when, to which, and whether it removed a key.
     pub writes: Vec<(i64, usize, SourceName, bool)>,
-    pub has_crd: bool,
+    pub policy: Policy,
     pub records: BTreeMap<Metadata, ConfigChange>,
     pub log: Vec<String>,
 }
