@@ -3,13 +3,14 @@
 //! No clock is compared with another. The leader stops at a local deadline, two thirds of the
 //! duration after it sent its last good renewal; a rival waits the whole duration after seeing it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
@@ -18,6 +19,8 @@ use super::{
     resource::Resource,
 };
 use crate::model::Name;
+
+const UNSAVED_SINCE: &str = "restamp.dev/unsaved-since";
 
 /// One replica's part in the election of the leader.
 #[derive(Clone)]
@@ -28,6 +31,15 @@ pub struct Election {
     /// Unique among live processes, and the same after a restart, which then need not wait.
     pub identity: String,
     pub duration: Duration,
+    /// The second of the oldest change that the leader holds in memory alone. Each renewal publishes it.
+    pub unsaved_since: Arc<Mutex<Option<i64>>>,
+}
+
+/// What the Lease says of the leader before this one.
+#[derive(Clone, Copy, Debug)]
+pub struct Predecessor {
+    pub renewed: Timestamp,
+    pub unsaved_since: Option<i64>,
 }
 
 /// A period of leadership, which ends at `deadline` unless the Lease is renewed.
@@ -35,8 +47,8 @@ pub struct Term<'a> {
     election: &'a Election,
     lease: Lease,
     deadline: Instant,
-    /// When the Lease was last renewed before this term. `None` for an installation's first.
-    pub last_renewed: Option<Timestamp>,
+    /// `None` for an installation's first term.
+    pub predecessor: Option<Predecessor>,
 }
 
 impl Election {
@@ -84,12 +96,24 @@ impl Election {
             ),
             ..LeaseSpec::default()
         });
-        let last_renewed = spec.renew_time.map(|time| time.0);
-        Ok(Some(Term { last_renewed, ..self.claim(lease).await? }))
+        let annotation = lease.metadata.annotations.as_ref().and_then(|all| all.get(UNSAVED_SINCE));
+        let unsaved_since = annotation.and_then(|text| text.parse().ok()).map(Timestamp::as_second);
+        let predecessor =
+            spec.renew_time.map(|time| Predecessor { renewed: time.0, unsaved_since });
+        // Until this leader has looked at every workload, what the last one left is still unsaved.
+        let inherited =
+            predecessor.map(|last| last.unsaved_since.unwrap_or(last.renewed.as_second()));
+        *self.unsaved_since.lock() = inherited;
+        Ok(Some(Term { predecessor, ..self.claim(lease).await? }))
     }
 
     /// Writes this process's name into the Lease, if it is still at the version given.
     async fn claim(&self, mut lease: Lease) -> Result<Term<'_>, Error> {
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        match self.unsaved_since.lock().and_then(|second| Timestamp::from_second(second).ok()) {
+            Some(time) => annotations.insert(UNSAVED_SINCE.into(), time.to_string()),
+            None => annotations.remove(UNSAVED_SINCE),
+        };
         let spec = lease.spec.get_or_insert_default();
         spec.holder_identity = Some(self.identity.clone());
         spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
@@ -101,7 +125,7 @@ impl Election {
                 self.api.create(&Resource::LEASES.collection(Some(&self.namespace)), &lease).await?
             }
         };
-        Ok(Term { election: self, lease, deadline, last_renewed: None })
+        Ok(Term { election: self, lease, deadline, predecessor: None })
     }
 
     fn blank(&self) -> Lease {

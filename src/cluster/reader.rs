@@ -72,7 +72,7 @@ impl Reader {
         let _permit = self.permits.acquire().await;
         let mut survivors = Survivors::default();
         if workload.selector().next().is_some() {
-            pods_of(&self.api, workload, |pod| survivors.add(workload, &pod)).await?;
+            pods_of(&self.api, workload, true, |pod| survivors.add(workload, &pod)).await?;
         }
         Ok(survivors)
     }
@@ -191,6 +191,7 @@ impl Reader {
 pub async fn pods_of(
     api: &Api,
     workload: &Workload,
+    may_lag: bool,
     mut take: impl FnMut(Pod) + Send,
 ) -> Result<(), Error> {
     // The selector's labels, since a release may change the others while old pods still run.
@@ -198,6 +199,7 @@ pub async fn pods_of(
         workload.selector().map(|(key, value)| format!("{key}={value}")).collect();
     let pods = Resource::PODS.collection(Some(&workload.id.namespace));
     // Version 0 is served from the API server's cache.
-    let path = format!("{pods}?resourceVersion=0&labelSelector={}", escaped(&labels.join(",")));
+    let version = if may_lag { "resourceVersion=0&" } else { "" };
+    let path = format!("{pods}?{version}labelSelector={}", escaped(&labels.join(",")));
     list(api, &path, JSON, |json| take(Pod(parse_object(json).unwrap_or_default()))).await.map(drop)
 }

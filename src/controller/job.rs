@@ -17,7 +17,7 @@ use crate::{
         new_value::NewValue,
         notice::{Notice, Reason},
         room::Shortfall,
-        status::{Status, WaitReason},
+        status::Status,
         tracking::{Policy, Tracking, Untracked},
         workload::{Records, Workload},
     },
@@ -198,9 +198,6 @@ impl Ending {
         match write.purpose {
             Purpose::Act(..) => {
                 Self::Acted { assumed, first_check: check_interval(&write.records, now) }
-            }
-            Purpose::Wait(WaitReason::QuietPeriod) => {
-                Self::Written { timer, assumed, is_wait: true }
             }
             Purpose::Wait(_) => {
                 Self::Written { timer: timer.map(Timer::reported), assumed, is_wait: true }

@@ -62,12 +62,12 @@ impl Controller {
             if self.policy.pacing.is_on() && started.elapsed() > FRESH_FOR {
                 self.index.relist_fleet();
             }
-            let last_renewed = term.last_renewed;
+            let predecessor = term.predecessor;
             // One task polls both, the Lease first, so no write can start after the deadline.
             let stopped = tokio::select! {
                 biased;
                 () = term.hold() => false,
-                () = self.run(last_renewed, stop) => true,
+                () = self.run(predecessor, &election.unsaved_since, stop) => true,
             };
             self.metrics.leader.set(0);
             gauges::clear(&self.metrics);

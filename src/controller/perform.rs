@@ -142,8 +142,9 @@ impl Controller {
     async fn check_pods(&self, job: &Job) -> Done {
         let (workload, check) = (&job.workload, &job.pod_check);
         let mut report = pods::Report::new(check, Timestamp::now());
-        let listed =
-            pods_of(&self.api, workload, |pod| report.add(workload, check, &pod, Timestamp::now()));
+        let listed = pods_of(&self.api, workload, check.may_lag(), |pod| {
+            report.add(workload, check, &pod, Timestamp::now())
+        });
         if let Err(error) = listed.await {
             tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
             self.metrics.count_failure("pods");

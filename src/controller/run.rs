@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -13,6 +14,8 @@ use super::{
     job::{Done, Failure, Job},
     queue::{Inputs, Now, Queue},
 };
+
+use crate::cluster::lease::Predecessor;
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long writes in flight may take to finish, with their Events, on a clean stop.
@@ -25,8 +28,13 @@ fn now() -> Now {
 }
 
 impl Controller {
-    /// `last_led` is when an earlier leader was last known to be at work.
-    pub async fn run(&self, last_led: Option<Timestamp>, stop: &CancellationToken) {
+    /// It keeps `unsaved_since` up to date, for the Lease to tell the next leader.
+    pub async fn run(
+        &self,
+        predecessor: Option<Predecessor>,
+        unsaved_since: &Mutex<Option<i64>>,
+        stop: &CancellationToken,
+    ) {
         let Some(records) = stop.run_until_cancelled(self.read_records()).await else { return };
         let inputs = Inputs {
             index: self.index.clone(),
@@ -34,7 +42,7 @@ impl Controller {
             policy: self.policy.clone(),
             observe: self.observe,
             began: Timestamp::now(),
-            last_led,
+            predecessor,
             seed: fastrand::u64(..),
         };
         let mut queue = Queue::new(inputs, records);
@@ -50,7 +58,13 @@ impl Controller {
                 () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
                 Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
                 Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
-                _ = tick.tick() => gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight()),
+                _ = tick.tick() => {
+                    gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
+                    if queue.next_schedule().is_some() {
+                        queue.advance(now());
+                        *unsaved_since.lock() = queue.unsaved_since();
+                    }
+                }
             }
             let started = now();
             if started.instant >= rested

@@ -6,6 +6,7 @@ pub enum Reason {
     RolledOut,
     Reloaded,
     ConfigChanged,
+    QuietPeriod,
     RolloutFailed,
     ReloadFailed,
     PodStuck,
@@ -30,6 +31,7 @@ impl Reason {
             self,
             Self::WriteResumed
                 | Self::RolledOut
+                | Self::QuietPeriod
                 | Self::Reloaded
                 | Self::ConfigChanged
                 | Self::HaltEnded
@@ -52,6 +54,14 @@ impl Notice {
 
     pub fn about(self, change: &str) -> Self {
         Self { change: Some(change.into()), ..self }
+    }
+
+    /// The status cannot tell of a quiet period, so `restamp status` reads its end from this message.
+    pub fn quiet_period(cause: &str, until: jiff::Timestamp) -> Self {
+        Self::new(
+            Reason::QuietPeriod,
+            format!("{cause} changed, but its quiet period lasts until {until:.0}"),
+        )
     }
 
     pub fn newer_ledger(version: u64) -> Self {

@@ -103,6 +103,11 @@ impl Timeline {
         self.0.get(1).map_or(0, |period| period.from)
     }
 
+    /// The resource version that ended the first period, or 0 if that is not known.
+    pub fn first_version(&self) -> u64 {
+        self.0.get(1).map_or(0, |period| period.version)
+    }
+
     pub fn last_version(&self) -> u64 {
         self.last().version
     }
@@ -111,9 +116,12 @@ impl Timeline {
         self.0.len() > 1
     }
 
-    /// Whether it has changed, and holds again what it held at first.
-    pub fn is_reverted(&self) -> bool {
-        self.has_changes() && self.0[0].held.iter().any(|held| self.ends_with(*held))
+    /// Whether it holds again what it held in an earlier period.
+    pub fn has_returned(&self) -> bool {
+        self.0[..self.0.len() - 1]
+            .iter()
+            .flat_map(|period| &period.held)
+            .any(|held| self.ends_with(*held))
     }
 
     /// Whether some period but the first began at or before this resource version.
@@ -155,7 +163,7 @@ impl Timeline {
 
     fn add(&mut self, at: usize, seen: Observation) {
         let before = &self.0[at - 1];
-        let has_gap = seen.earliest < seen.latest && !before.held.is_empty();
+        let has_gap = (seen.earliest < seen.latest || seen.is_gap) && !before.held.is_empty();
         if !(has_gap && seen.is_gap) && before.held.contains(&seen.content) {
             return;
         }

@@ -15,6 +15,14 @@ pub struct PodCheck {
     pub is_urgent: bool,
 }
 
+impl PodCheck {
+    /// Whether the API server's cache may answer. After a revert, a restart that it has not seen yet would be missed.
+    pub fn may_lag(&self) -> bool {
+        !self.past.timelines.values().any(|timeline| timeline.has_returned())
+    }
+}
+
+/// What a check found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     /// That of the check.

@@ -63,6 +63,7 @@ impl Process {
             name: args.name.clone(),
             identity: format!("{}_{address}", gethostname::gethostname().to_string_lossy()),
             duration: args.tuning.lease_duration,
+            unsaved_since: Default::default(),
         };
 
         let stop = &shutdown.requested;
@@ -75,7 +76,7 @@ impl Process {
             }
             readiness.set(!stop.is_cancelled());
             if args.observe {
-                controller.run(None, stop).await;
+                controller.run(None, &Default::default(), stop).await;
             } else {
                 controller.run_elected(&election, stop).await;
             }

@@ -50,6 +50,8 @@ pub struct Memory {
     pub correction: Option<Box<Correction>>,
     /// Why the status says that it waits, since when, and for which change.
     pub waiting: Option<(WaitReason, Timestamp, Option<Tag>)>,
+    /// The end of the quiet period that an Event has told of.
+    pub announced_until: Timestamp,
     pub wake: Option<Timestamp>,
     /// The earliest time for the next check of its pods, or the next step of its reload.
     pub poll_at: Timestamp,

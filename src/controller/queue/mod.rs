@@ -23,7 +23,10 @@ pub use self::{memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
-    cluster::index::{Index, News, Suspects},
+    cluster::{
+        index::{Index, News, Suspects},
+        lease::Predecessor,
+    },
     model::{
         Name,
         config_change::ConfigChange,
@@ -52,8 +55,7 @@ pub struct Inputs {
     pub observe: bool,
     /// When this term began.
     pub began: Timestamp,
-    /// When an earlier leader was last known to be at work.
-    pub last_led: Option<Timestamp>,
+    pub predecessor: Option<Predecessor>,
     /// For jitter.
     pub seed: u64,
 }
@@ -213,6 +215,18 @@ impl Queue {
 
     pub fn workloads(&self) -> impl Iterator<Item = (&WorkloadId, &Memory)> {
         self.memory.iter()
+    }
+
+    /// The second of the oldest version of a source that is in no ledger yet, and would die with this process.
+    pub fn unsaved_since(&self) -> Option<i64> {
+        let of_workload = |memory: &Memory| {
+            let inherited = memory
+                .notes
+                .unwatched
+                .map(|unwatched| unwatched.since.min(unwatched.unsaved_since));
+            memory.notes.versions.iter().map(|(_, seen)| seen.earliest).chain(inherited).min()
+        };
+        self.memory.values().filter(|memory| memory.tracked).filter_map(of_workload).min()
     }
 
     pub fn in_flight(&self) -> usize {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Inputs, Memory};
 use crate::{
-    cluster::index::SourceUpdate,
+    cluster::{index::SourceUpdate, lease::Predecessor},
     model::{
         Name,
         config::{Config, Reading},
@@ -16,7 +16,7 @@ use crate::{
         tracking::Selection,
         workload::Workload,
     },
-    rules::reconcile::Notes,
+    rules::reconcile::{Notes, Unwatched},
 };
 
 /// In seconds: a leader's watches may be this far behind when it last renews its Lease.
@@ -32,19 +32,19 @@ impl Memory {
         inputs: &Inputs,
         now: Timestamp,
     ) -> Self {
-        let unwatched_since = inputs.last_led.map(|led| led.as_second() - WATCH_LAG);
-        let expected_since =
-            unwatched_since.unwrap_or(inputs.began.as_second()).max(namespace.labelled);
+        let unwatched = inputs.predecessor.map(|Predecessor { renewed, unsaved_since }| {
+            let since = renewed.as_second() - WATCH_LAG;
+            Unwatched { since, unsaved_since: unsaved_since.unwrap_or(since) }
+        });
+        let expected_since = unwatched
+            .map_or(inputs.began.as_second(), |unwatched| unwatched.since)
+            .max(namespace.labelled);
         let notes = Notes {
             pods_moved: now,
             progressed: now,
             sources_moved: now,
             // One that appears later has only just been written, and lacks at most the versions since.
-            unwatched_since: if workload.created < inputs.began.as_second() {
-                unwatched_since
-            } else {
-                None
-            },
+            unwatched: if workload.created <= inputs.began.as_second() { unwatched } else { None },
             missed_creation: !inputs.observe
                 && workload.records.ledger.is_none()
                 && workload.created >= expected_since,

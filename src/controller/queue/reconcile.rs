@@ -14,6 +14,7 @@ use crate::{
         config::Config,
         disruption_budget,
         ledger::view_digest,
+        notice::Notice,
         status::{Status, WaitReason},
         tracking::Tracking,
         workload::{Workload, WorkloadId},
@@ -27,6 +28,9 @@ use crate::{
 
 /// For how long one dry run vouches for the further writes of the same change.
 const REHEARSAL_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
+
+/// A quiet period that is over sooner is not worth an Event.
+const SHORTEST_QUIET: SignedDuration = SignedDuration::from_secs(1);
 
 impl Queue {
     pub(super) fn reconcile(&mut self, id: &WorkloadId, trigger: Trigger, now: Now) -> Option<Job> {
@@ -104,9 +108,7 @@ impl Queue {
         }
         let unread = decision.write.take_if(|write| !write.needs_read).map(Box::new);
         let (timer, is_written) = (decision.timer, unread.is_none() && decision.write.is_none());
-        if is_written
-            && matches!(decision.why, Why::Waiting(reason) if reason != WaitReason::QuietPeriod)
-        {
+        if is_written && matches!(decision.why, Why::Waiting(_)) {
             decision.timer = timer.map(Timer::reported);
         }
         let retry_at =
@@ -148,12 +150,28 @@ impl Queue {
             self.notices.push((workload.clone(), warning.clone()));
         }
         memory.reported = decision.warnings;
+        // Once for a change, and again whenever a burst outlasts what was said.
+        match decision.settling {
+            Some((cause, until))
+                if until > now + SHORTEST_QUIET && memory.announced_until <= now =>
+            {
+                memory.announced_until = until;
+                self.notices.push((workload.clone(), Notice::quiet_period(&cause, until)));
+            }
+            Some(_) => {}
+            None => memory.announced_until = Timestamp::MIN,
+        }
+        let wake = decision
+            .wake
+            .into_iter()
+            .chain(Some(memory.announced_until).filter(|until| *until > now))
+            .min();
         let notes = &mut memory.notes;
         notes.timer = decision.timer;
         if decision.is_past_stored {
             notes.forget_past();
         }
-        let Decision { mut member, wake, .. } = decision;
+        let mut member = decision.member;
         if let Some(pending) = &mut member.pending
             && memory.failing.as_ref().is_some_and(|failing| failing.yields(now))
         {

@@ -48,7 +48,7 @@ impl fmt::Display for Violation {
 #[derive(Default)]
 pub struct Oracle {
     pub spread: Spread,
-    /// When restamp was not running.
+    /// When restamp was not running, or saw changes that then died with it.
     pub downtime: Vec<Range<i64>>,
 }
 

@@ -12,7 +12,10 @@ use super::{
     world::{Deployment, Values, Watched, World},
 };
 use crate::{
-    cluster::index::{Index, Listed, Listing},
+    cluster::{
+        index::{Index, Listed, Listing},
+        lease::Predecessor,
+    },
     controller::{
         job::{Done, Ending, Job, Task},
         queue::{Inputs, Now, Queue},
@@ -110,7 +113,7 @@ pub fn admit(
 
 impl Process {
     /// It lists everything, and leads at once.
-    pub fn start(world: &mut World, last_led: Option<i64>, seed: u64) -> Self {
+    pub fn start(world: &mut World, predecessor: Option<Predecessor>, seed: u64) -> Self {
         let (index, policy) = (Arc::<Index>::default(), world.policy.clone());
         world.watches = Default::default();
         for ((namespace, name), source) in &world.sources {
@@ -132,12 +135,17 @@ impl Process {
             policy: policy.clone(),
             observe: false,
             began: time(world.now),
-            last_led: last_led.map(time),
+            predecessor,
             seed,
         };
         let queue = Queue::new(inputs, world.records.values().cloned().collect());
         let random = fastrand::Rng::with_seed(seed);
         Self { index, queue, policy, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
+    }
+
+    /// What its Lease would say if it were killed now.
+    pub fn lease(&self, world: &World) -> Predecessor {
+        Predecessor { renewed: time(world.now), unsaved_since: self.queue.unsaved_since() }
     }
 
     /// When it next has something to do.

@@ -2,11 +2,12 @@
 
 use super::{
     history::{BAD, Event, History, KEYS, Release, SLOW_BAD, SourceName},
+    objects::time,
     oracle::{Oracle, Rule, Violation, is_undone},
     process::{Process, admit},
     world::{Data, Deployment, Source, Template, Workload, World},
 };
-use crate::model::workload::Records;
+use crate::{cluster::lease::Predecessor, model::workload::Records};
 
 /// Longer than every timeout together, in milliseconds.
 const QUIET: i64 = 3_600_000;
@@ -22,8 +23,7 @@ struct Run {
     /// What a `Revert` would set.
     undo: Vec<(usize, SourceName, &'static str, Option<u8>)>,
     turns: usize,
-    /// When restamp was last killed.
-    last_led: Option<i64>,
+    lease: Option<Predecessor>,
 }
 
 /// Returns what happened, line by line. With `is_traced`, a violation tells that too.
@@ -36,7 +36,7 @@ pub fn run(history: &History, is_traced: bool) -> Result<Vec<String>, Violation>
         process: Err(5_000),
         undo: Vec::new(),
         turns: 0,
-        last_led: None,
+        lease: None,
     };
     match run.play(history) {
         Ok(()) => Ok(run.world.log),
@@ -131,7 +131,7 @@ impl Run {
             }
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
-                self.process = Ok(Process::start(&mut self.world, self.last_led, self.seed));
+                self.process = Ok(Process::start(&mut self.world, self.lease, self.seed));
             }
             if let Ok(process) = &mut self.process {
                 process.run(&mut self.world, &mut self.oracle)?;
@@ -195,10 +195,13 @@ impl Run {
             }
             Event::Lag(lag) => self.world.lag = lag,
             Event::Kill(seconds) => {
-                if self.process.is_ok() {
-                    self.last_led = Some(self.world.now);
+                if let Ok(process) = &self.process {
+                    self.lease = Some(process.lease(&self.world));
                 }
-                self.oracle.downtime.push(self.world.now..self.world.now + seconds * 1000);
+                let unsaved = self.lease.and_then(|lease| lease.unsaved_since);
+                let since =
+                    unsaved.map_or(self.world.now, |second| (second - time(0).as_second()) * 1000);
+                self.oracle.downtime.push(since..self.world.now + seconds * 1000);
                 self.process = Err(self.world.now + seconds * 1000);
             }
         }

@@ -76,17 +76,26 @@ pub struct Notes {
     pub sources_moved: Timestamp,
     /// The versions of its sources that watches have delivered and the ledger may lack.
     pub versions: Vec<(Name, Observation)>,
-    /// The second since which nobody may have watched it, until its ledger has allowed for that.
-    pub unwatched_since: Option<i64>,
+    /// What an earlier leader may have missed, until its ledger has allowed for that.
+    pub unwatched: Option<Unwatched>,
     /// It was created in an enabled namespace, and the webhook never saw it.
     pub missed_creation: bool,
+}
+
+/// The end of an earlier leader's term, in seconds since the epoch.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unwatched {
+    /// It may not have seen the versions from then on.
+    pub since: i64,
+    /// It had seen the versions from then on, and not yet put all of them in ledgers.
+    pub unsaved_since: i64,
 }
 
 impl Notes {
     /// Drops what the ledger now says, or has no need to.
     pub fn forget_past(&mut self) {
         self.versions = Vec::new();
-        self.unwatched_since = None;
+        self.unwatched = None;
         self.missed_creation = false;
     }
 }
@@ -149,6 +158,8 @@ pub struct Decision {
     pub member: Member,
     /// Check its pods, and decide again.
     pub pod_check: Option<PodCheck>,
+    /// The change that is in its quiet period, and when that ends.
+    pub settling: Option<(String, Timestamp)>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
     pub is_past_stored: bool,
     /// Take a step of this, and decide again.

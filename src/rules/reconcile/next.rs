@@ -16,7 +16,7 @@ use crate::{
         text::listed,
     },
     rules::{
-        gates::{Obstacle, Passage},
+        gates::Passage,
         pacing::{Pending, Stage, Verdict},
         quiet::Timer,
     },
@@ -24,8 +24,6 @@ use crate::{
 
 /// Tools delete and create a source within moments; a warning about that would be noise.
 const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
-/// A quiet period that is over sooner is not worth a write.
-const SHORTEST_WAIT: SignedDuration = SignedDuration::from_secs(1);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
 
@@ -35,7 +33,8 @@ const SLOT_GRACE: SignedDuration = SignedDuration::from_secs(60);
 pub enum Step {
     /// Nothing has changed.
     Rest,
-    /// A source is still being written, or has only just been.
+    /// A source is still being written, or has only just been. A deployment tool may be about to
+    /// write the workload, and a write of restamp's would make that conflict.
     Settle,
     /// The scheduler has not answered yet, or has named a later start.
     Queue,
@@ -93,20 +92,11 @@ pub fn choose(situation: &Situation) -> Next {
     let pending = pending::pending(situation, timer.since());
     let next = if facts.now < due {
         let pending = Some(Pending { stage: Stage::Settling, ..pending });
-        Next { wake: due, pending, ..in_quiet_period(situation, due).into() }
+        Next { wake: due, pending, ..Step::Settle.into() }
     } else {
         for_settled_change(situation, pending, due)
     };
     Next { timer: Some(timer), ..next }
-}
-
-/// The status says so once, unless it already tells of a wait or this one is nearly over.
-fn in_quiet_period(situation: &Situation, due: Timestamp) -> Step {
-    if situation.status.waiting.is_some() || due < situation.facts.now + SHORTEST_WAIT {
-        return Step::Settle;
-    }
-    let obstacle = Obstacle::new(WaitReason::QuietPeriod, "its quiet period has not passed");
-    Step::Wait(Wait::behind(situation, obstacle))
 }
 
 /// An undo sticks: the pods that survived it stay until the config changes again, or a release.

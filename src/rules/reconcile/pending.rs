@@ -31,6 +31,22 @@ pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> 
     ranked.into_iter().take(MAX_VALUES).map(|(_, value)| value).collect()
 }
 
+/// For pods that linger: the values written since their content was first in doubt. They are new to those pods.
+pub fn lingering_values(
+    facts: &Facts,
+    config: &Config,
+    ledger: &Ledger,
+    changes: &[Change],
+) -> Vec<NewValue> {
+    let timelines = changes.iter().filter_map(|change| ledger.past().timelines.get(&change.source));
+    let before = timelines
+        .map(|timeline| timeline.first_version().saturating_sub(1))
+        .min()
+        .unwrap_or_default();
+    let unnamed = |change: &Change| Change { ids: vec![config.key_id], ..change.clone() };
+    values(facts, config, &changes.iter().map(unnamed).collect::<Vec<_>>(), before)
+}
+
 /// It is taken to be ready for its turn. It was first seen to differ at `seen`.
 pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     let Situation { facts, status, values, .. } = situation;

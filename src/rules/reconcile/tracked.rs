@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Decision, Facts, Purpose, Why, Write, act,
+    Decision, Facts, Purpose, Unwatched, Why, Write, act,
     carried::carried,
     effect::Effect,
     evidence::{Evidence, pod_check},
@@ -51,11 +51,15 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         changes.clear();
     }
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
-    let values = pending::values(facts, config, &changes, ledger.past().seen);
     let recovering = pending::recovering(facts, config, &ledger, &changes);
     let lingering = if changes.is_empty() { evidence.lingering(facts, config) } else { Vec::new() };
     let is_lingering = !lingering.is_empty();
     changes.extend(lingering);
+    let values = if is_lingering {
+        pending::lingering_values(facts, config, &ledger, &changes)
+    } else {
+        pending::values(facts, config, &changes, ledger.past().seen)
+    };
     let situation = Situation {
         facts,
         config,
@@ -70,9 +74,10 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
 
     let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation);
     let (why, effect) = take(&situation, step);
+    let settling = (why == Why::Settling && pending.is_some() && stored.waiting.is_none())
+        .then(|| (situation.cause(), wake));
     let wake = wake.min(effect.wake).min(followed.wake);
-    let is_quiet =
-        why == Why::Waiting(WaitReason::QuietPeriod) || (why == Why::Settling && timer.is_some());
+    let is_quiet = why == Why::Settling && timer.is_some();
     let need = followed.pods.max(match situation.evidence {
         _ if needs_pods => Need::Now,
         Evidence::Awaited if !is_quiet => Need::Now,
@@ -107,6 +112,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         },
         pod_check: (need > Need::None)
             .then_some(PodCheck { is_urgent: need == Need::Now, ..check }),
+        settling,
         is_past_stored: is_stored,
         step,
         warnings,
@@ -177,7 +183,11 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
     // While a change waited, later versions of it were not all stored.
     let waiting_since =
         status.waiting.as_ref().map_or(i64::MAX, |waiting| waiting.since.as_second());
-    let unwatched_since = facts.notes.unwatched_since.map(|since| since.min(waiting_since));
+    let Unwatched { since, unsaved_since } = facts.notes.unwatched.unwrap_or_default();
+    // No change goes unsaved for longer than it may settle.
+    let oldest = since - facts.tracking.settings.max_wait.as_secs();
+    let since = since.min(unsaved_since.max(oldest)).min(waiting_since);
+    let unwatched_since = facts.notes.unwatched.map(|_| since);
     let vantage = Vantage { now: facts.now.as_second(), unwatched_since };
     ledger.with_versions(&facts.notes.versions).with_present(config, vantage)
 }
@@ -186,7 +196,7 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
 fn has_new_doubt(stored: &Ledger, new: &Ledger, status: &Status) -> bool {
     stored.is_confirmed()
         && status.waiting.is_none()
-        && new.past().timelines.values().any(|timeline| timeline.is_reverted())
+        && new.past().timelines.values().any(|timeline| timeline.has_returned())
 }
 
 fn take(situation: &Situation, step: Step) -> (Why, Effect) {

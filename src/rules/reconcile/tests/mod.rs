@@ -42,10 +42,8 @@ fn a_burst_is_one_rollout_after_the_quiet_period() {
 fn a_change_that_is_reverted_in_time_costs_nothing() {
     let mut rig = Rig::adopted(&[A]);
     let before = rig.records.clone();
-    rig.set(A, "x=2").step(0);
-    assert_eq!(rig.status().waiting.unwrap().reason, WaitReason::QuietPeriod);
-    assert_eq!(rig.set(A, "x=1").settle(5), Some(Purpose::Record));
-    assert_eq!((&rig.records.stamp, &rig.records.status), (&before.stamp, &before.status));
+    assert_eq!([rig.set(A, "x=2").step(0), rig.set(A, "x=1").settle(5)], [None; 2]);
+    assert_eq!(rig.records, before);
 }
 
 #[test]

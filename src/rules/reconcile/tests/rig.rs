@@ -14,7 +14,7 @@ use crate::{
         },
         kinds::Counts,
         notice::{Notice, Reason},
-        status::{Status, WaitReason},
+        status::Status,
         tracking::{Limits, Policy},
         workload::Records,
     },
@@ -154,7 +154,7 @@ impl Rig {
         self.last.write.take()
     }
 
-    /// Makes the write, and says what it was for, unless it only tells of the quiet period.
+    /// Makes the write, and says what it was for.
     pub fn step(&mut self, second: i64) -> Option<Purpose> {
         let write = self.decide(second)?;
         if matches!(write.purpose, Purpose::Act(..)) {
@@ -162,12 +162,12 @@ impl Rig {
             self.pods = Report::default();
             self.healthy(false);
         }
-        if matches!(write.purpose, Purpose::Wait(reason) if reason != WaitReason::QuietPeriod) {
+        if matches!(write.purpose, Purpose::Wait(_)) {
             self.notes.timer = self.notes.timer.map(Timer::reported);
         }
         self.records = write.records;
         self.notices.extend(write.notices);
-        (write.purpose != Purpose::Wait(WaitReason::QuietPeriod)).then_some(write.purpose)
+        Some(write.purpose)
     }
 
     /// The last write of two looks, now and when the quiet period is well over.
