@@ -32,7 +32,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     let course = Arc::new(Course::new(size));
     let witness = Witness::start(&plane, &course);
     let told = witness.clone();
-    let _kubelet = FakeKubelet::everywhere(&plane, move |pod, _| {
+    let kubelet = FakeKubelet::everywhere(&plane, move |pod, _| {
         told.container_starts(pod);
         PodState::Ready
     });
@@ -44,7 +44,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         .flag("--log-level", "trace");
     let pair = Pair::start(&plane, |_| options.clone());
     let namespaces: Vec<_> = (0..NAMESPACES).map(|_| plane.namespace()).collect();
-    let shared = Shared { course: &course, witness: &witness };
+    let shared = Shared { course: &course, witness: &witness, kubelet: &kubelet };
     let mut teams: Vec<_> = (0..size.workloads.div_ceil(MEMBERS))
         .map(|number| {
             let members = MEMBERS.min(size.workloads - number * MEMBERS);

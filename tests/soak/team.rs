@@ -6,8 +6,8 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use restamp_testkit::{
-    Manifest, Namespace, PATIENCE, Response, Value, Workload, config_map, daemon_set, deployment,
-    is_healthy, json, path_of, secret, stateful_set, try_wait_within,
+    FakeKubelet, Manifest, Namespace, PATIENCE, Response, Value, Workload, config_map, daemon_set,
+    deployment, is_healthy, json, path_of, secret, stateful_set, try_wait_within,
 };
 
 use crate::{account::Pods, course::Course, leaks::PLANTED, witness::Witness};
@@ -32,12 +32,14 @@ struct Setting {
 pub struct Shared<'a> {
     pub course: &'a Course,
     pub witness: &'a Witness,
+    pub kubelet: &'a FakeKubelet,
 }
 
 pub struct Team<'a> {
     ns: &'a Namespace,
     course: &'a Course,
     witness: &'a Witness,
+    kubelet: &'a FakeKubelet,
     random: Rng,
     members: Vec<Member>,
     settings: Vec<Setting>,
@@ -84,7 +86,7 @@ impl<'a> Team<'a> {
         ns: &'a Namespace,
         number: usize,
         size: usize,
-        Shared { course, witness }: Shared<'a>,
+        Shared { course, witness, kubelet }: Shared<'a>,
         random: Rng,
     ) -> Self {
         let team = format!("team-{number}");
@@ -117,7 +119,7 @@ impl<'a> Team<'a> {
             Member { live: ns.workload(&manifest), manifest }
         };
         let members = (0..size).map(member).collect();
-        let team = Self { ns, course, witness, random, members, settings, serial: 0 };
+        let team = Self { ns, course, witness, kubelet, random, members, settings, serial: 0 };
         team.check_all("the start");
         team
     }
@@ -130,7 +132,7 @@ impl<'a> Team<'a> {
             let racer = readers[self.random.usize(..readers.len())];
 
             let api_server_is_up = course.api_server.read();
-            let how = self.change_config(setting);
+            let how = self.change_config(setting, racer);
             course.count(format!("config change: {how}"), 1);
             // While the rollouts are pending, so that users and restamp race for the same objects.
             match self.random.usize(..5) {
@@ -155,9 +157,9 @@ impl<'a> Team<'a> {
         }
     }
 
-    fn change_config(&mut self, at: usize) -> &'static str {
+    fn change_config(&mut self, at: usize, racer: usize) -> &'static str {
         let fresh = self.next_serial();
-        let previous = self.settings[at].previous;
+        let Setting { value, previous, .. } = self.settings[at];
         match (self.random.usize(..6), previous) {
             (0, Some(previous)) => {
                 self.set(at, previous, false);
@@ -166,6 +168,14 @@ impl<'a> Team<'a> {
             (1, _) => {
                 self.set(at, fresh, true);
                 "delete and create"
+            }
+            (2, _) => {
+                self.set(at, fresh, false);
+                if let Some(pod) = self.members[racer].live.running_pods().first() {
+                    self.kubelet.try_restart(pod, "app");
+                }
+                self.set(at, value, false);
+                "update, restart a container, and revert"
             }
             _ => {
                 self.set(at, fresh, false);
@@ -216,7 +226,7 @@ impl<'a> Team<'a> {
         let (Member { manifest, live }, api) = (&self.members[at], self.ns.api());
         let what = match choice {
             0 if manifest["kind"] != "DaemonSet" => {
-                self.book(api.patch(live.path(), &json!({"spec": {"replicas": 1 + serial % 2}})));
+                self.book(api.patch(live.path(), &json!({"spec": {"replicas": serial % 3}})));
                 "scale"
             }
             1 => {
