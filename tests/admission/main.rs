@@ -10,9 +10,7 @@ mod undo;
 mod warnings;
 mod writers;
 
-use restamp_testkit::{
-    ControlPlane, Manifest, Namespace, Proxy, Restamp, Source, Value, Workload, deployment,
-};
+use restamp_testkit::{Manifest, Namespace, Proxy, Restamp, Source, Value, Workload, deployment};
 
 const RESTAMP: &str = env!("CARGO_BIN_EXE_restamp");
 
@@ -23,9 +21,9 @@ fn namespace() -> Namespace {
 
 /// A namespace whose own restamp reaches the API server through a proxy.
 fn proxied_namespace() -> (Namespace, Proxy, Restamp) {
-    let plane = ControlPlane::shared();
-    let (ns, proxy) = (plane.namespace(), Proxy::start(plane));
-    let restamp = Restamp::builder(RESTAMP, plane).only(&[&ns]).via(proxy.url()).start();
+    let (ns, options) = Restamp::private(RESTAMP);
+    let proxy = Proxy::start(ns.plane());
+    let restamp = options.via(proxy.url()).start();
     (ns, proxy, restamp)
 }
 
@@ -45,15 +43,6 @@ fn with_long_quiet_period(manifest: Manifest) -> Manifest {
 }
 
 const QUIET_PERIOD: &str = "restamp.dev/quiet-period";
-
-/// The workload as a backup or `kubectl get -o yaml` holds it, less what ties it to one moment.
-fn export(workload: &Workload) -> Value {
-    let mut object = workload.get();
-    let metadata = object["metadata"].as_object_mut().unwrap();
-    metadata.retain(|field, _| matches!(&**field, "name" | "namespace" | "labels" | "annotations"));
-    object.as_object_mut().unwrap().remove("status");
-    object
-}
 
 /// Stamp, ledger and status.
 fn records(workload: &Workload) -> (Option<String>, Option<String>, Value) {

@@ -25,6 +25,7 @@ fn a_reapply_rolls_nothing_and_either_source_rolls_once(order: Order) {
     let live = ns.create(web());
     assert_eq!(live.get()["spec"]["template"]["spec"]["containers"][1]["name"], "proxy");
     let reapply = || {
+        live.wait_until_confirmed();
         let before = records(&live);
         ns.api().replace(&ns.place(web())).ok();
         ns.api().manager("gitops").force_apply(&ns.place(web())).ok();

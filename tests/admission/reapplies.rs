@@ -6,7 +6,7 @@ use restamp_testkit::{
 };
 
 use crate::{
-    QUIET_PERIOD, RESTAMP, app_config, export, namespace, proxied_namespace, records, web,
+    QUIET_PERIOD, RESTAMP, app_config, namespace, proxied_namespace, records, web,
     with_long_quiet_period,
 };
 
@@ -17,9 +17,11 @@ fn no_way_of_writing_it_again_rolls(manifest: Manifest) {
     let manifest = manifest.env_from("configmap/app");
     ns.kubectl_with_input(&["apply", "-f", "-"], &manifest.to_string()).ok();
     let live = ns.workload(&manifest);
-    let stale = export(&live);
+    live.wait_until_observed();
+    let stale = live.export();
     config.set("key", "2");
     live.wait_for_rollouts(1);
+    live.wait_until_confirmed();
     let before = records(&live);
 
     for object in [&*manifest, &stale, &*manifest] {
@@ -62,9 +64,10 @@ fn a_scale_or_a_label_during_the_quiet_period_neither_starts_nor_loses_the_rollo
     let ns = namespace();
     let config = app_config(&ns);
     let live = ns.create(with_long_quiet_period(web()));
+    config.set("key", "2");
+    live.wait_for_status("that it waits", |status| status["waiting"]["reason"] == "quiet-period");
     let before = records(&live);
 
-    config.set("key", "2");
     live.patch(json!({"spec": {"replicas": 2}}));
     live.label("team", "shop");
     ns.api().replace(&ns.place(with_long_quiet_period(web()))).ok();
@@ -81,6 +84,7 @@ fn records_that_a_user_edits_or_strips_are_put_back() {
     let live = ns.create(web());
     config.set("key", "2");
     live.wait_for_rollouts(1);
+    live.wait_until_confirmed();
     let before = records(&live);
 
     for value in [json!("edited"), json!(null)] {
@@ -132,7 +136,8 @@ fn an_update_that_leaves_the_template_alone_is_answered_without_a_request() {
     let before = records(&live);
     let name = ns.name().to_owned();
     let reads = proxy.inject(Fault::Hold, move |request| {
-        request.verb == "get" && (request.namespace == name || request.name == name)
+        let is_here = request.namespace == name || request.name == name;
+        request.verb == "get" && is_here && request.name != "sentinel"
     });
 
     live.patch(json!({"spec": {"replicas": 2}}));

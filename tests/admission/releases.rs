@@ -1,10 +1,17 @@
 //! Updates that change the template anyway, so that a change of config rides along for free.
 
-use restamp_testkit::{Fault, daemon_set, deployment, stateful_set, wait_until};
+use restamp_testkit::{Fault, Restamp, Workload, daemon_set, deployment, stateful_set, wait_until};
 
 use crate::{
     QUIET_PERIOD, app_config, namespace, proxied_namespace, records, web, with_long_quiet_period,
 };
+
+/// Checks that restamp's one write to it was the one that follows its check of the pods.
+#[track_caller]
+fn assert_only_confirmed(restamp: &Restamp, workload: &Workload) {
+    workload.wait_until_confirmed();
+    assert_eq!((restamp.wait_for_writes_to(workload.name(), 1), workload.rollouts()), (1, 1));
+}
 
 #[test]
 fn config_and_image_in_one_release_cost_one_rollout_while_every_watch_lags() {
@@ -25,8 +32,9 @@ fn config_and_image_in_one_release_cost_one_rollout_while_every_watch_lags() {
     lag.lift();
 
     ns.expect_rollouts(&all.each_ref().map(|workload| (workload, 1)));
-    let mut writes = all.iter().flat_map(|workload| restamp.writes_to(workload.name()));
-    assert!(writes.all(|write| write.status == 409));
+    for workload in &all {
+        assert_only_confirmed(&restamp, workload);
+    }
 }
 
 #[test]
@@ -46,7 +54,7 @@ fn a_ledger_that_is_newer_than_the_cached_source_causes_no_second_rollout() {
     lag.lift();
 
     ns.expect_rollouts(&[(&live, 1)]);
-    assert!(restamp.writes_to("web").is_empty());
+    assert_only_confirmed(&restamp, &live);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use restamp_testkit::{
     LEDGER, Manifest, Restamp, STAMP, STATUS, Value, daemon_set, deployment, json, stateful_set,
 };
 
-use crate::{RESTAMP, app_config, export, namespace, records, web, with_long_quiet_period};
+use crate::{RESTAMP, app_config, namespace, records, web, with_long_quiet_period};
 
 fn stamp_of(object: &Value) -> &Value {
     &object["spec"]["template"]["metadata"]["annotations"][STAMP]
@@ -55,7 +55,7 @@ fn a_restore_from_backup_keeps_its_stamp_and_is_not_rolled_to_the_config_that_it
     let ns = namespace();
     let config = app_config(&ns);
     let original = ns.create(web());
-    let backup = export(&original);
+    let backup = original.export();
     original.delete();
     config.set("key", "2");
 
@@ -83,8 +83,11 @@ fn a_dry_run_gets_the_answer_of_the_real_write_and_changes_nothing() {
     assert_eq!(answer(ns.api().create(&first).ok()), rehearsed);
 
     config.set("key", "2");
+    let live = ns.workload(web());
+    live.wait_for_status("that it waits", |status| status["waiting"]["reason"] == "quiet-period");
+    let stored = answer(live.get());
     let rehearsed_update = answer(ns.api().dry_run().replace(&second).ok());
-    assert_eq!(answer(ns.workload(web()).get()), rehearsed);
+    assert_eq!(answer(live.get()), stored);
     assert_eq!(answer(ns.api().replace(&second).ok()), rehearsed_update);
     assert_ne!(rehearsed_update, rehearsed);
 }
@@ -100,9 +103,11 @@ fn terraforms_writes_are_stored_as_sent_and_adopted_afterwards() {
     assert!(!created.to_string().contains("restamp.dev/"), "{created}");
     let live = ns.workload(web());
     live.wait_for_ledger();
+    live.wait_until_observed();
     config.set("key", "2");
     ns.expect_rollouts(&[(&live, 1)]);
 
+    live.wait_until_confirmed();
     let before = records(&live);
     terraform.apply(&ns.place(web().image("app:2"))).ok();
     ns.expect_rollouts(&[(&live, 2)]);
@@ -135,7 +140,7 @@ fn restamp_owns_no_field_so_an_export_can_be_applied_on_the_server() {
     let config = app_config(&ns);
     let live = ns.create(web());
     assert_eq!(live.rollouts(), 0);
-    let mut stale = export(&live);
+    let mut stale = live.export();
     // This one belongs to Kubernetes, and would conflict with or without restamp.
     stale["metadata"]["annotations"]
         .as_object_mut()
@@ -143,6 +148,7 @@ fn restamp_owns_no_field_so_an_export_can_be_applied_on_the_server() {
         .remove("deployment.kubernetes.io/revision");
     config.set("key", "2");
     live.wait_for_rollouts(1);
+    live.wait_until_confirmed();
 
     let managers = live.get()["metadata"]["managedFields"].take();
     assert!(

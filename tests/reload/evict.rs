@@ -19,15 +19,17 @@ fn budget(name: &str, min_available: u32) -> Value {
 fn an_eviction_waits_for_the_budget_and_leaves_the_template_alone() {
     let stage = Stage::shared(|web| web.replicas(2).annotation(ON_CHANGE, "evict"));
     let budget = stage.ns.create(budget("web", 2));
-    let (before, spec) = (stage.uids(), stage.web.get()["spec"].take());
+    let (before, spec) = (stage.web.pod_uids(), stage.web.get()["spec"].take());
 
     stage.config.set("level", "debug");
-    stage.wait_for_status("the budget", |status| status["waiting"].to_string().contains("budget"));
-    assert_eq!(stage.uids(), before);
+    stage
+        .web
+        .wait_for_status("the budget", |status| status["waiting"].to_string().contains("budget"));
+    assert_eq!(stage.web.pod_uids(), before);
 
     budget.patch(json!({"spec": {"minAvailable": 1}}));
     stage.wait_until_done("evict");
-    assert!(stage.uids().iter().all(|uid| !before.contains(uid)));
+    assert!(stage.web.pod_uids().iter().all(|uid| !before.contains(uid)));
     assert_eq!((stage.web.get()["spec"].take(), stage.web.rollouts()), (spec, 0));
 }
 

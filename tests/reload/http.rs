@@ -9,14 +9,14 @@ use crate::stage::{Endpoint, Stage, allowing_reload, name, shared};
 #[test]
 fn each_pod_is_called_once_and_nothing_rolls() {
     let stage = Stage::shared(|web| web.replicas(3));
-    let (uids, ledger) = (stage.uids(), stage.web.ledger());
+    let (uids, ledger) = (stage.web.pod_uids(), stage.web.ledger());
 
     stage.config.set("level", "debug");
     stage.wait_until_done("reload");
     stage.ns.settle();
     assert_eq!(stage.endpoint.requests(), ["POST /-/reload HTTP/1.1"; 3]);
     assert_eq!(BTreeSet::from_iter(stage.endpoint.called()).len(), 3);
-    assert_eq!((stage.uids(), stage.web.rollouts()), (uids, 0));
+    assert_eq!((stage.web.pod_uids(), stage.web.rollouts()), (uids, 0));
     assert_ne!(stage.web.ledger(), ledger);
     assert!(stage.web.wait_for_event("Reloaded").message.contains("unverified"));
 }
@@ -83,18 +83,20 @@ fn a_pod_that_turns_unready_stops_the_reload_and_a_revert_reloads_only_that_pod(
 
     stage.config.set("level", "info");
     stage.endpoint.wait_for_calls(2);
-    stage.wait_for_status("the end of the run", |status| status["waiting"].is_null());
+    stage.web.wait_for_status("the end of the run", |status| status["waiting"].is_null());
     assert_eq!((stage.endpoint.called(), stage.web.rollouts()), (vec![first; 2], 0));
 }
 
 #[test]
 fn a_template_change_takes_a_pending_reload_along_in_one_rollout() {
     let (stage, _) = stopped_after_the_first_pod();
-    let (old_pods, old_stamp) = (stage.uids(), stage.web.stamp());
+    let (old_pods, old_stamp) = (stage.web.pod_uids(), stage.web.stamp());
 
     stage.web.set_image("app:2");
-    wait_until("every old pod to go", || stage.uids().iter().all(|uid| !old_pods.contains(uid)));
-    stage.wait_for_status("the end of the run", |status| status["waiting"].is_null());
+    wait_until("every old pod to go", || {
+        stage.web.pod_uids().iter().all(|uid| !old_pods.contains(uid))
+    });
+    stage.web.wait_for_status("the end of the run", |status| status["waiting"].is_null());
     stage.ns.settle();
     assert_ne!(stage.web.stamp(), old_stamp);
     assert_eq!((stage.web.rollouts(), stage.endpoint.called().len()), (1, 1));
@@ -104,7 +106,7 @@ fn a_template_change_takes_a_pending_reload_along_in_one_rollout() {
 fn a_hold_keeps_a_reload_from_starting() {
     let stage = Stage::shared(|web| web.annotation("restamp.dev/hold", "true"));
     stage.config.set("level", "debug");
-    stage.wait_for_status("the hold", |status| status["waiting"]["reason"] == "hold");
+    stage.web.wait_for_status("the hold", |status| status["waiting"]["reason"] == "hold");
     assert!(stage.web.pods()[0]["metadata"]["annotations"]["restamp.dev/progress"].is_null());
 
     stage.web.annotate("restamp.dev/hold", None);

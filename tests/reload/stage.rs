@@ -7,11 +7,10 @@ use std::{
     thread,
 };
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use restamp_testkit::{
     ControlPlane, FakeKubelet, Manifest, Namespace, Restamp, RestampBuilder, Source, Value,
-    Workload, deployment, free_port, json, path_of, wait_for, wait_until,
+    Workload, deployment, free_port, json, path_of, wait_for, wait_until, wait_until_clearly_later,
 };
 
 pub const ON_CHANGE: &str = "restamp.dev/on-change";
@@ -111,9 +110,8 @@ impl Stage {
         for (host, pod) in (2..).zip(stage.wait_for_pods()) {
             stage.give_address(&pod, host);
         }
-        // Creation times are whole seconds, and a pod from a run's first second may hold its config.
-        let created = Timestamp::now().as_second();
-        wait_until("the next second", || Timestamp::now().as_second() > created);
+        // A pod from the first second of a run may hold its config already.
+        wait_until_clearly_later();
         stage
     }
 
@@ -150,21 +148,10 @@ impl Stage {
         )
     }
 
-    pub fn uids(&self) -> Vec<Value> {
-        self.web.pods().iter().map(|pod| pod["metadata"]["uid"].clone()).collect()
-    }
-
     #[track_caller]
     pub fn wait_until_done(&self, action: &str) {
-        self.wait_for_status(action, |s| s["waiting"].is_null() && s["last"]["action"] == action);
-    }
-
-    #[track_caller]
-    pub fn wait_for_status(&self, what: &str, holds: impl Fn(&Value) -> bool) {
-        restamp_testkit::wait_within(restamp_testkit::PATIENCE, what, || {
-            let status = self.web.status();
-            if holds(&status) { Ok(()) } else { Err(status.to_string()) }
-        });
+        self.web
+            .wait_for_status(action, |s| s["waiting"].is_null() && s["last"]["action"] == action);
     }
 
     /// Expects one rollout, and an Event that gives `reason` for it.

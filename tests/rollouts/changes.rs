@@ -162,7 +162,7 @@ fn every_rollout_gets_an_event_of_its_own() {
 }
 
 #[test]
-fn a_rollout_is_one_write_that_changes_only_restamps_annotations() {
+fn a_rollout_and_the_check_of_its_pods_are_two_writes_that_change_only_restamps_annotations() {
     let ns = namespace();
     let config = ns.config_map("app", &[("key", "1")]);
     // Fields that are newer than the oldest Kubernetes that restamp supports.
@@ -184,10 +184,9 @@ fn a_rollout_is_one_write_that_changes_only_restamps_annotations() {
         (users_part(web.get()), config.patch(json!({"data": {"key": "2"}})));
 
     ns.expect_rollouts(&[(&web, 1)]);
+    web.wait_until_confirmed();
 
     assert_eq!(users_part(web.get()), before);
     assert_eq!(config.get(), source_before);
-    let mut writes = Restamp::shared(RESTAMP).writes_to(web.name());
-    writes.retain(|write| write.status != 409);
-    assert_eq!(writes.len(), 1, "{writes:?}");
+    assert_eq!(Restamp::shared(RESTAMP).wait_for_writes_to(web.name(), 2), 2);
 }

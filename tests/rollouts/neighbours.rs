@@ -98,6 +98,7 @@ fn an_operator_that_keeps_putting_its_own_template_does_not_undo_the_rollout() {
 
     assert_ne!(web.stamp(), first);
     ns.expect_rollouts(&[(&web, 1)]);
-    let writes = Restamp::shared(RESTAMP).writes_to("operated");
-    assert_eq!(writes.iter().filter(|write| write.status == 200).count(), 1, "{writes:?}");
+    web.wait_until_confirmed();
+    let writes = Restamp::shared(RESTAMP).wait_for_writes_to("operated", 2);
+    assert_eq!(writes, 2, "one for the rollout, and one after the check of its pods");
 }

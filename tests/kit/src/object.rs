@@ -6,8 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, Values, path, wait_for, wait_for_eq,
-    wait_until, wait_within,
+    Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, Values, kubelet::present_values, path,
+    wait_for, wait_for_eq, wait_until, wait_within,
 };
 
 #[derive(Clone)]
@@ -104,6 +104,17 @@ impl Object {
         self.api().delete(&self.path).ok();
     }
 
+    /// As a backup or `kubectl get -o yaml` holds it, less what ties it to one moment.
+    #[track_caller]
+    pub fn export(&self) -> Value {
+        let mut object = self.get();
+        let kept = ["name", "namespace", "labels", "annotations"];
+        let metadata = object["metadata"].as_object_mut().expect("metadata");
+        metadata.retain(|field, _| kept.contains(&field.as_str()));
+        object.as_object_mut().expect("an object").remove("status");
+        object
+    }
+
     /// restamp's Events about it.
     pub fn events(&self) -> Vec<Event> {
         Event::list(self.api(), self.namespace(), &format!(",involvedObject.name={}", self.name()))
@@ -155,6 +166,29 @@ impl Workload {
     pub fn status(&self) -> Value {
         let parse = |status: String| serde_json::from_str(&status).expect("the status is JSON");
         self.annotation(STATUS).map(parse).unwrap_or_default()
+    }
+
+    /// Waits until its status is one that `holds`, and returns that status.
+    #[track_caller]
+    pub fn wait_for_status(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        wait_within(PATIENCE, &format!("the status of {} to say {what}", self.path), || {
+            let status = self.status();
+            if holds(&status) { Ok(status) } else { Err(status.to_string()) }
+        })
+    }
+
+    /// Waits until restamp has checked its pods and has no doubt left, after which its records rest.
+    /// Call [`crate::Namespace::settle`] first if restamp may not have seen the last change yet.
+    #[track_caller]
+    pub fn wait_until_confirmed(&self) {
+        wait_within(PATIENCE, &format!("restamp to confirm the pods of {}", self.path), || {
+            let ledger: Value = serde_json::from_str(&self.wait_for_ledger()).unwrap_or_default();
+            if ledger["past"].is_null() {
+                Ok(())
+            } else {
+                Err(format!("{ledger} {}", self.status()))
+            }
+        });
     }
 
     /// Waits until Kubernetes has taken up its present template, if a controller runs for it.
@@ -225,6 +259,15 @@ impl Workload {
         self.selected(&self.get(), "v1", "Pod")
     }
 
+    pub fn pod_uids(&self) -> Vec<Value> {
+        self.pods().iter().map(|pod| pod["metadata"]["uid"].clone()).collect()
+    }
+
+    #[track_caller]
+    pub fn scale(&self, replicas: u32) {
+        self.patch(json!({"spec": {"replicas": replicas}}));
+    }
+
     /// Its pods that have started, even if they crash, and are not being deleted.
     pub fn running_pods(&self) -> Vec<Value> {
         let mut pods = self.pods();
@@ -248,6 +291,18 @@ impl Workload {
     pub fn values(&self) -> Vec<Values> {
         let pods = self.container_values();
         pods.iter().map(|pod| Values::of_all(pod.iter().map(|(_, values)| values))).collect()
+    }
+
+    /// How many of its running pods would be given other values if they started now. One that
+    /// could not start now does not count.
+    pub fn stale_pods(&self) -> usize {
+        let is_stale = |pod: &&Value| {
+            let given = self.plane.given().lock().get(&text(&pod["metadata"]["uid"])).cloned();
+            given.expect("a fake kubelet started the pod").iter().any(|(container, values)| {
+                present_values(self.api(), pod, container).is_some_and(|now| now != *values)
+            })
+        };
+        self.running_pods().iter().filter(is_stale).count()
     }
 
     /// One value for each running pod, sorted; empty where a pod lacks it. See [`Values::get`].

@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
+
 /// How long a wait lasts. Only a failing test spends it, so it allows for a very busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -39,6 +41,13 @@ pub fn try_wait_within<T>(
 /// Short waits end promptly, and long ones leave the processor to what they wait for.
 fn pause_after(waited: Duration) -> Duration {
     (waited / 8).clamp(Duration::from_millis(20), Duration::from_millis(250))
+}
+
+/// Lets the clock move on so far that, by Kubernetes' whole seconds, what comes next is clearly
+/// later than what came before.
+pub fn wait_until_clearly_later() {
+    let later = Timestamp::now().as_second() + 2;
+    wait_until("the clock to move on", || Timestamp::now().as_second() >= later);
 }
 
 /// Polls until `probe` finds something.

@@ -97,6 +97,7 @@ fn a_restarted_container_reads_its_values_again_and_fares_by_them() {
 
     restart_with("debug");
     assert_eq!(web.held("level"), ["debug", "info"]);
+    assert_eq!(web.stale_pods(), 1);
     assert_eq!(container(&web, "/restartCount"), 1);
     assert_eq!(container(&web, "/lastState/terminated/startedAt"), first_start);
 

@@ -17,11 +17,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::SignedDuration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use self::node::Node;
 pub use self::values::Values;
+use self::{node::Node, values::Reader};
 use crate::{Api, ControlPlane, Namespace, PATIENCE, path, path_of, wait_within};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -99,6 +100,11 @@ impl FakeKubelet {
         Self { node, stop, thread: Some(thread) }
     }
 
+    /// Sets its clock ahead, or behind if `skew` is negative, for the pods that arrive from now on.
+    pub fn skew_clock(&self, skew: SignedDuration) {
+        self.node.lock().skew = skew;
+    }
+
     /// Restarts a container of a pod that this kubelet started, and returns once its status says
     /// so. The container reads its values again, and `decide` is asked about the pod again.
     #[track_caller]
@@ -136,6 +142,13 @@ impl Drop for FakeKubelet {
             "the fake kubelet panicked"
         );
     }
+}
+
+/// What a container would be given if it started now. `None` if it could not start.
+pub(crate) fn present_values(api: &Api, pod: &Value, container: &str) -> Option<Values> {
+    let lists = ["containers", "initContainers"].map(|list| items(&pod["spec"][list]));
+    let spec = lists.into_iter().flatten().find(|spec| spec["name"] == container)?;
+    Reader::new(api, pod).values(spec).ok()
 }
 
 /// Lists and watches pods. Returns when the watch ends, as it does when the API server restarts.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{
@@ -31,11 +31,14 @@ pub(super) struct Node {
     pods: HashMap<String, Pod>,
     /// The uids of pods that ran here and are gone. A restore of etcd can bring one back.
     gone: HashSet<String>,
+    /// How far ahead its clock is, for the pods that arrive from now on.
+    pub skew: SignedDuration,
 }
 
 struct Pod {
     object: Value,
     arrived: Instant,
+    skew: SignedDuration,
     started: Option<Started>,
     obstacle: Option<Obstacle>,
     /// A status that the API server has yet to accept.
@@ -46,7 +49,8 @@ struct Pod {
 impl Node {
     pub fn new(plane: &ControlPlane, namespaces: Option<HashSet<String>>, decide: Decide) -> Self {
         let (api, plane) = (plane.api().manager("kubelet"), plane.clone());
-        Self { plane, api, namespaces, decide, pods: HashMap::new(), gone: HashSet::new() }
+        let skew = SignedDuration::ZERO;
+        Self { plane, api, namespaces, decide, pods: HashMap::new(), gone: HashSet::new(), skew }
     }
 
     /// Takes in a fresh list, and corrects any status that a restore of etcd has set back.
@@ -83,6 +87,7 @@ impl Node {
             let pod = Pod {
                 object: object.clone(),
                 arrived: Instant::now(),
+                skew: self.skew,
                 started: None,
                 obstacle: None,
                 unreported: None,
@@ -133,7 +138,7 @@ impl Node {
         if state == PodState::Pending {
             return Err("it is to stay Pending".to_owned());
         }
-        let (container, now) = (&mut started.containers[at], Timestamp::now());
+        let (container, now) = (&mut started.containers[at], Timestamp::now() + pod.skew);
         container.earlier.push(container.started_at);
         container.started_at = now;
         container.values = values;
@@ -166,7 +171,7 @@ impl Pod {
             return;
         }
         // As on a node, a container starts a moment after its config was read.
-        let now = Timestamp::now();
+        let now = Timestamp::now() + self.skew;
         for container in &mut containers {
             container.started_at = now;
         }
@@ -199,7 +204,8 @@ impl Pod {
     fn time_to_crash(&self) -> Option<Duration> {
         let started = self.started.as_ref()?;
         let PodState::CrashAfter(delay) = started.state else { return None };
-        Some(delay.saturating_sub(Timestamp::now().duration_since(started.since).unsigned_abs()))
+        let now = Timestamp::now() + self.skew;
+        Some(delay.saturating_sub(now.duration_since(started.since).unsigned_abs()))
     }
 
     fn crash_if_due(&mut self) {
@@ -207,7 +213,7 @@ impl Pod {
             && let Some(started) = &mut self.started
         {
             started.state = PodState::CrashLoop;
-            started.since = Timestamp::now();
+            started.since = Timestamp::now() + self.skew;
             self.unreported = Some(started.status());
         }
     }

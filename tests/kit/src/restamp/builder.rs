@@ -53,6 +53,11 @@ impl RestampBuilder {
         self.without("--max-rollouts").without("--canaries").flag("--canary-soak", "500ms")
     }
 
+    /// The product's own quiet period, cap, canaries and soak.
+    pub fn with_defaults(self) -> Self {
+        self.paced().without("--canary-soak").without("--quiet-period")
+    }
+
     /// Its `--name`, which is also its ServiceAccount's. Its own namespace is `NAME-system`.
     pub fn name(mut self, name: &str) -> Self {
         self.name = name.to_owned();

@@ -243,6 +243,16 @@ impl Restamp {
         requests
     }
 
+    /// Waits until the API server has logged `count` accepted writes to the object called `name`,
+    /// and returns how many it has.
+    #[track_caller]
+    pub fn wait_for_writes_to(&self, name: &str, count: usize) -> usize {
+        wait_for(&format!("{count} writes to {name}"), || {
+            let accepted = self.writes_to(name).iter().filter(|write| write.status == 200).count();
+            (accepted >= count).then_some(accepted)
+        })
+    }
+
     /// Runs another of its binary's commands against this installation, as the administrator.
     pub fn run(&self, words: &[&str]) -> Output {
         run(self.plane().command(self.binary()).args(words).args(["--name", self.name()]), "")
