@@ -101,15 +101,30 @@ pub fn for_every_tool() -> Value {
 }
 
 /// A pod as the Deployment's ReplicaSet would make it.
-pub fn pod(mut deployment: Value) -> Value {
+pub fn pod(deployment: &Value, number: usize) -> Value {
     const HASH: &str = "5d8f7c9b64";
     let replica_set = format!("{}-{HASH}", text(&deployment["metadata"]["name"]));
-    let mut pod = deployment["spec"]["template"].take();
-    (pod["apiVersion"], pod["kind"]) = ("v1".into(), "Pod".into());
-    pod["metadata"]["name"] = format!("{replica_set}-x7k2p").into();
+    let mut pod = deployment["spec"]["template"].clone();
+    pod["apiVersion"] = "v1".into();
+    pod["kind"] = "Pod".into();
+    pod["metadata"]["name"] = format!("{replica_set}-x7k2{number}").into();
     pod["metadata"]["labels"]["pod-template-hash"] = HASH.into();
     pod["metadata"]["ownerReferences"] = json!([{
         "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": replica_set, "uid": HASH, "controller": true,
     }]);
     pod
+}
+
+/// The status of a pod whose container has just started and is ready.
+pub fn running() -> Value {
+    let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    json!({"status": {
+        "phase": "Running",
+        "startTime": now,
+        "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now}],
+        "containerStatuses": [{
+            "name": "app", "image": "app:1", "imageID": "", "ready": true, "restartCount": 0,
+            "state": {"running": {"startedAt": now}},
+        }],
+    }})
 }

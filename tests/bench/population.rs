@@ -15,6 +15,8 @@ use crate::{
 };
 
 const TEAM_WORKLOADS: usize = 50;
+/// At the large size. The others have none.
+pub const PODS_OF_EACH: usize = 3;
 const TEAM_SOURCES_OF_EACH_KIND: usize = 100;
 const TEAM_SOURCE_BYTES: usize = 15_000;
 /// The sources of each kind that no workload reads.
@@ -118,7 +120,12 @@ impl Population {
                 Read::Secret(secret),
                 Read::ConfigMapKey(common, objects::KEY),
             ];
-            objects::deployment(&workload_name(index), &reads, &objects::for_every_tool())
+            let mut deployment =
+                objects::deployment(&workload_name(index), &reads, &objects::for_every_tool());
+            if self.size == Size::Large {
+                deployment["spec"]["replicas"] = PODS_OF_EACH.into();
+            }
+            deployment
         })
     }
 
@@ -165,20 +172,22 @@ impl Population {
         if self.size == Size::Large { self.add_pods(api).await } else { Ok(()) }
     }
 
-    /// A running pod for each workload, for `restamp audit` to look at.
+    /// Running pods for each workload, with its template as the webhooks left it.
     async fn add_pods(&self, api: &Api) -> Result<()> {
         let account =
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
-        let running = json!({"status": {"phase": "Running"}});
         for namespace in (0..self.namespaces).map(namespace) {
             api.create(&namespace, &account).await?;
             let add = async |pod: Value| {
                 api.create(&namespace, &pod).await?;
                 let path = path("Pod", &namespace, text(&pod["metadata"]["name"]));
-                api.patch(&format!("{path}/status"), &running).await
+                api.patch(&format!("{path}/status"), &objects::running()).await
             };
-            let pods = stream::iter(self.workloads_in_each().map(objects::pod));
-            pods.map(add).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
+            let deployments = api.items("Deployment", &namespace).await?;
+            let pods = deployments.iter().flat_map(|deployment| {
+                (0..PODS_OF_EACH).map(|number| objects::pod(deployment, number))
+            });
+            stream::iter(pods).map(add).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
         }
         Ok(())
     }

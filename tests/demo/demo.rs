@@ -15,8 +15,9 @@ use restamp_testkit::{ControlPlane, Restamp};
 
 use crate::{narrator::Narrator, shop::Shop};
 
-/// Shorter than the default of 10s, to keep the demo moving.
+/// Both are shorter than the defaults of 10s and 30s, to keep the demo moving.
 const QUIET_PERIOD: &str = "2s";
+const CANARY_SOAK: &str = "2s";
 
 #[derive(Parser)]
 struct Arguments {
@@ -35,13 +36,13 @@ fn main() {
     let plane = ControlPlane::start();
     let restamp = Restamp::builder(arguments.restamp, &plane)
         .flag("--quiet-period", QUIET_PERIOD)
-        .without("--max-rollouts")
-        .without("--canaries")
+        .paced()
+        .flag("--canary-soak", CANARY_SOAK)
         .without("--log-level")
         .start();
     let version = plane.api().get("/version").ok()["gitVersion"].take();
     println!(
-        "Kubernetes {} and restamp (quiet period {QUIET_PERIOD}) are up after {:.1?}.",
+        "Kubernetes {} and restamp (quiet period {QUIET_PERIOD}, soak {CANARY_SOAK}) are up after {:.1?}.",
         version.as_str().unwrap_or_default(),
         started.elapsed()
     );

@@ -1,37 +1,47 @@
-//! The table of scenarios: the rollouts that each tool caused, against the right number.
+//! The table of scenarios: the rollouts that each tool caused, against the right number, and the
+//! changes that its pods never got.
 
 use crate::{
     results::{RELOADER, RELOADER_EAGER, RESTAMP, Series, WAVE},
     sections::scenarios::{
         cases::{CASES, Case},
-        measure,
+        measure, missed_measure,
     },
 };
 
 pub fn table(series: &Series) -> String {
     let count = |case: &Case, tool| series.median(&measure(case.title), tool);
+    let missed = |case: &Case, tool| series.median(&missed_measure(case.title), tool);
     let tools = [RESTAMP, RELOADER, RELOADER_EAGER, WAVE].into_iter();
     let tools: Vec<_> =
-        tools.filter(|tool| CASES.iter().all(|case| count(case, tool).is_some())).collect();
+        tools.filter(|tool| CASES.iter().all(|case| missed(case, tool).is_some())).collect();
     let excess = |case: &Case, tool| count(case, tool).unwrap_or_default() - case.rollouts as f64;
     let row = |title: &str, right: String, cell: &dyn Fn(&'static str) -> String| {
         [title.to_owned(), right].into_iter().chain(tools.iter().map(|tool| cell(tool))).collect()
     };
 
+    let missed = |case: &Case, tool| missed(case, tool).unwrap_or_default();
+
     let mut rows = Vec::new();
-    for case in CASES.iter().filter(|_| !tools.is_empty()) {
+    for case in CASES {
         rows.push(row(case.title, case.rollouts.to_string(), &|tool| {
             let made = count(case, tool).unwrap_or_default();
-            if excess(case, tool) == 0.0 { made.to_string() } else { format!("**{made}**") }
+            if missed(case, tool) > 0.0 {
+                format!("**{made}, missed**")
+            } else if excess(case, tool) == 0.0 {
+                made.to_string()
+            } else {
+                format!("**{made}**")
+            }
         }));
     }
-    for (title, sign) in
-        [("**missed**", -1.0), ("**spurious**", 1.0)].into_iter().filter(|_| !tools.is_empty())
-    {
-        rows.push(row(title, String::new(), &|tool| {
-            let wrong = CASES.iter().map(|case| sign * excess(case, tool)).filter(|by| *by > 0.0);
-            format!("**{}**", wrong.sum::<f64>().abs())
-        }));
+    let total = |of: &dyn Fn(&Case) -> f64| format!("**{}**", CASES.iter().map(of).sum::<f64>());
+    rows.push(row("**missed**", String::new(), &|tool| total(&|case| missed(case, tool))));
+    rows.push(row("**spurious**", String::new(), &|tool| {
+        total(&|case| excess(case, tool).max(0.0))
+    }));
+    if tools.is_empty() {
+        rows.clear();
     }
     super::table(&[&["situation", "right"], &tools[..]].concat(), rows)
 }

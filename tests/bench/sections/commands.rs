@@ -9,7 +9,7 @@ use crate::{
     Bench, Result,
     api::{Api, JSON, collection},
     cluster::BARE_USER,
-    population::Size,
+    population::{PODS_OF_EACH, Size},
     process::blocking,
     results::{DOWNLOAD, RESTAMP, Series},
     tools::Kind,
@@ -50,7 +50,7 @@ pub async fn run(bench: &Bench) -> Result<Series> {
             let printed = blocking(move || run_command(&mut command, "").ok()).await?;
             series.push(&format!("{name}.seconds"), RESTAMP, started.elapsed().as_secs_f64());
             // `status` has a line for each workload, and `audit` counts the pods.
-            let pods = format!("{} running pods", population.workloads);
+            let pods = format!("{} running pods", PODS_OF_EACH * population.workloads);
             let is_whole = printed.lines().count() > population.workloads
                 || printed.replace(',', "").contains(&pods);
             std::fs::write(cluster.log(name), printed)?;

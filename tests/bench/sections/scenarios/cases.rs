@@ -1,7 +1,8 @@
 //! Everyday situations that mean the same for any tool, each with the rollouts that it should cost.
 
 use Step::{
-    Busy, Change, ChangeKey, Create, Delete, Edit, Label, OptIn, Pause, Replace, Settle, Undo,
+    Busy, Change, ChangeKey, Create, Delete, Edit, Label, OptIn, Pause, Replace, Settle, Started,
+    Undo,
 };
 
 use crate::objects::{ORIGINAL, Read};
@@ -38,6 +39,8 @@ pub enum Step {
     OptIn,
     Undo,
     Pause(u64),
+    /// Waits until the Deployment has a running pod.
+    Started,
     /// Ends an act: every case waits until every tool has done what it is going to.
     Settle,
 }
@@ -128,6 +131,6 @@ pub const CASES: &[Case] = &[
     case("while it is down, one of three sources changes", 1, THREE_SOURCES, &[Change(B, "debug")]).at(When::Down),
     case("while it is down, a workload is created", 0, &[original(A)], &[Create(Object::App(READS_A))]).at(When::Down),
     case("while it is down, a workload is created and its source changes", 1, &[original(A)],
-        &[Create(Object::App(READS_A)), Pause(500), CHANGE_A]).at(When::Down),
+        &[Create(Object::App(READS_A)), Started, Pause(500), CHANGE_A]).at(When::Down),
     case("while it is down, a PUT of the same manifest", 0, ONE_SOURCE, &[Replace(READS_A)]).at(When::Down),
 ];

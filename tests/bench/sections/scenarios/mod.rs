@@ -1,4 +1,4 @@
-//! Missed and spurious rollouts, counted by Kubernetes' own Deployment controller.
+//! Missed changes, found by what pods hold, and spurious rollouts, counted by Kubernetes.
 
 pub mod cases;
 mod stage;
@@ -6,6 +6,7 @@ mod stage;
 use std::time::{Duration, Instant};
 
 use futures::future::try_join_all;
+use restamp_testkit::{FakeKubelet, PodState};
 use tokio::time::{sleep, timeout};
 
 use self::{
@@ -22,7 +23,7 @@ use crate::{
 
 const QUIET_PERIOD: &str = "2s";
 /// Longer than the quiet period: nothing else shows that a tool has decided against a rollout.
-const STILL: Duration = Duration::from_secs(3);
+const STILL: Duration = Duration::from_secs(4);
 /// With these Reloader misses less and rolls more, so it plays both ways.
 const EAGER: &[&str] = &["--reload-on-create=true", "--sync-after-restart"];
 
@@ -34,6 +35,11 @@ struct Player<'a> {
 
 pub fn measure(title: &str) -> String {
     format!("rollouts: {title}")
+}
+
+/// 1 if a pod was left with old config, else 0.
+pub fn missed_measure(title: &str) -> String {
+    format!("missed: {title}")
 }
 
 pub async fn run(bench: &Bench) -> Result<Series> {
@@ -55,7 +61,8 @@ pub async fn run(bench: &Bench) -> Result<Series> {
 
 /// Plays every case for every player at once.
 async fn play(bench: &Bench, players: &[Player<'_>], series: &mut Series) -> Result<()> {
-    let cluster = &Cluster::with_controllers(bench, "deployment").await?;
+    let cluster = &Cluster::with_controllers(bench, "deployment,replicaset,serviceaccount").await?;
+    let _kubelet = FakeKubelet::everywhere(&cluster.plane, |_, _| PodState::Ready);
     let mut stages = Vec::new();
     for player in players {
         for (number, case) in CASES.iter().enumerate() {
@@ -71,6 +78,7 @@ async fn play(bench: &Bench, players: &[Player<'_>], series: &mut Series) -> Res
     settle(cluster, players).await?;
     // Only what a case's own steps cause is held against a tool.
     let counts = async || try_join_all(stages.iter().map(|(_, stage)| stage.rollouts())).await;
+    let stale = async || try_join_all(stages.iter().map(|(_, stage)| stage.has_stale_pod())).await;
     let play = async |when, act| {
         let due = stages.iter().filter(|(_, stage)| stage.case.when == when);
         // Staggered, so that no tool meets all the cases in the same instant.
@@ -87,6 +95,7 @@ async fn play(bench: &Bench, players: &[Player<'_>], series: &mut Series) -> Res
         settle(cluster, players).await?;
     }
     let before_restart = counts().await?;
+    let stale_before_restart = stale().await?;
 
     play(When::BeforeRestart, 0).await?;
     try_join_all(running.into_iter().map(Running::stop)).await?;
@@ -94,13 +103,15 @@ async fn play(bench: &Bench, players: &[Player<'_>], series: &mut Series) -> Res
     let _running = start(cluster, players).await?;
     settle(cluster, players).await?;
     let at_last = counts().await?;
+    let stale_at_last = stale().await?;
 
     for (index, (name, stage)) in stages.iter().enumerate() {
-        let (from, to) = match stage.case.when {
-            When::Running => (&at_first, &before_restart),
-            When::BeforeRestart | When::Down => (&before_restart, &at_last),
+        let (from, to, is_stale) = match stage.case.when {
+            When::Running => (&at_first, &before_restart, stale_before_restart[index]),
+            When::BeforeRestart | When::Down => (&before_restart, &at_last, stale_at_last[index]),
         };
         series.push(&measure(stage.case.title), name, to[index] as f64 - from[index] as f64);
+        series.push(&missed_measure(stage.case.title), name, f64::from(is_stale));
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::Method;
+use restamp_testkit::{Workload, wait_until};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -77,6 +78,20 @@ impl Stage<'_> {
         Ok(revision - 1)
     }
 
+    /// Whether a running pod holds other values than one that started now would be given.
+    pub async fn has_stale_pod(&self) -> Result<bool> {
+        if self.cluster.api.items("Deployment", &self.namespace).await?.is_empty() {
+            return Ok(false);
+        }
+        let app = self.app();
+        blocking(move || app.stale_pods() > 0).await
+    }
+
+    fn app(&self) -> Workload {
+        let path = path("Deployment", &self.namespace, APP);
+        Workload(restamp_testkit::Object::at(&self.cluster.plane, path))
+    }
+
     async fn take(&self, step: Step) -> Result<()> {
         let (api, namespace) = (&self.cluster.api, self.namespace.as_str());
         let at = |(kind, name)| path(kind, namespace, name);
@@ -125,6 +140,11 @@ impl Stage<'_> {
             Step::Pause(millis) => {
                 sleep(Duration::from_millis(millis)).await;
                 Ok(())
+            }
+            Step::Started => {
+                let app = self.app();
+                blocking(move || wait_until("a running pod", || !app.running_pods().is_empty()))
+                    .await
             }
             Step::Settle => unreachable!("it ends an act"),
         }
