@@ -1,0 +1,69 @@
+//! What happened while no replica answered, or before restamp served the namespace.
+
+use jiff::Timestamp;
+use restamp_testkit::{ENABLED, deployment, wait_until, wait_until_clearly_later};
+
+use crate::scene::{NEW, OLD, Scene, web};
+
+#[test]
+fn a_workload_created_while_restamp_is_down_is_rolled_if_its_pods_predate_a_change() {
+    let scene = Scene::start();
+    scene.restamp.kill();
+    let early = scene.run(web());
+    scene.change(NEW);
+    let late = scene.run(deployment("late").env_from("configmap/app"));
+
+    scene.restamp.restart();
+
+    scene.expect(&early, &[NEW; 2], 1);
+    scene.expect(&late, &[NEW], 0);
+}
+
+#[test]
+fn enabling_a_namespace_restarts_nothing_even_where_pods_predate_a_change() {
+    let scene = Scene::start();
+    scene.ns.object().label(ENABLED, None);
+    let web = scene.run(web());
+    scene.change(NEW);
+
+    scene.ns.object().label(ENABLED, "true");
+
+    scene.expect(&web, &[OLD; 2], 0);
+}
+
+#[test]
+fn nor_does_enabling_it_while_restamp_is_down() {
+    let scene = Scene::start();
+
+    let web = scene.before_installing(|| {
+        let web = scene.run(web());
+        scene.change(NEW);
+        web
+    });
+
+    scene.expect(&web, &[OLD; 2], 0);
+}
+
+#[test]
+fn a_change_and_its_revert_while_restamp_is_down_cost_a_rollout_only_where_a_container_started() {
+    let scene = Scene::start();
+    let still = scene.ns.create(deployment("still").env_from("configmap/app"));
+    still.wait_until_healthy();
+    let web = scene.run(web());
+    // A new leader doubts the last few seconds of the old one too.
+    let started = Timestamp::now();
+    wait_until("the pods to be older than that", || {
+        Timestamp::now().duration_since(started).as_secs() >= 7
+    });
+    scene.restamp.kill();
+    scene.change(NEW);
+    scene.kubelet.restart(&web.pods()[0], "app");
+    wait_until_clearly_later();
+    scene.change(OLD);
+    assert_eq!(web.held("level"), [NEW, OLD]);
+
+    scene.restamp.restart();
+
+    scene.expect(&web, &[OLD; 2], 1);
+    scene.expect(&still, &[OLD], 0);
+}

@@ -1,0 +1,141 @@
+//! A container that starts while a change waits gets that change, and keeps it after a revert.
+
+use jiff::SignedDuration;
+use restamp_testkit::{
+    ControlPlane, Proxy, Workload, deployment, json, wait_until, wait_until_clearly_later,
+};
+
+use crate::scene::{HOLD, NEW, OLD, Scene, waits, web};
+
+fn held_with_a_change(scene: &Scene) -> Workload {
+    let web = scene.run(web().annotation(HOLD, "true"));
+    scene.change(NEW);
+    waits(&web, "hold");
+    web
+}
+
+fn scale_up(web: &Workload) {
+    web.scale(3);
+    web.wait_until_holding("level", &[OLD, OLD, NEW]);
+    wait_until_clearly_later();
+}
+
+fn restart_a_container(scene: &Scene, web: &Workload) {
+    scene.kubelet.restart(&web.pods()[0], "app");
+    assert_eq!(web.held("level"), [NEW, OLD]);
+    wait_until_clearly_later();
+}
+
+#[test]
+fn a_pod_added_during_a_hold_is_replaced_after_the_revert() {
+    let scene = Scene::start();
+    let web = held_with_a_change(&scene);
+    scale_up(&web);
+
+    scene.change(OLD);
+
+    scene.ns.settle();
+    web.wait_for_status("that it is mixed", |status| {
+        status["mixed"] == json!({"stale": 1, "pods": 3}) && status["waiting"]["reason"] == "hold"
+    });
+    assert_ne!(scene.state(&web), "current");
+    assert_eq!(web.rollouts(), 0);
+
+    web.annotate(HOLD, None);
+    scene.expect(&web, &[OLD; 3], 1);
+    let message = web.wait_for_event("RolledOut").message;
+    assert!(message.contains("1 of 3 pods") && message.contains("configmap/app"), "{message}");
+}
+
+#[test]
+fn a_container_that_restarted_during_a_hold_is_replaced_although_restamp_was_killed() {
+    let scene = Scene::start();
+    let web = held_with_a_change(&scene);
+    restart_a_container(&scene, &web);
+
+    scene.restamp.kill();
+    scene.change(OLD);
+    web.annotate(HOLD, None);
+    scene.restamp.restart();
+
+    scene.expect(&web, &[OLD; 2], 1);
+}
+
+#[test]
+fn a_revert_costs_nothing_if_no_container_started() {
+    let scene = Scene::start();
+    let web = held_with_a_change(&scene);
+    let pods = web.pod_uids();
+
+    scene.change(OLD);
+    web.annotate(HOLD, None);
+
+    scene.expect(&web, &[OLD; 2], 0);
+    assert_eq!(web.pod_uids(), pods);
+    assert_eq!(scene.state(&web), "current");
+}
+
+#[test]
+fn with_defaults_a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
+    let scene = Scene::with_defaults();
+    let still = scene.ns.create(deployment("still").env_from("configmap/app"));
+    let web = scene.run(web());
+    scene.change(NEW);
+    for workload in [&web, &still] {
+        waits(workload, "quiet-period");
+    }
+    assert_ne!(scene.state(&still), "current");
+    scale_up(&web);
+
+    scene.change(OLD);
+
+    web.wait_until_holding("level", &[OLD; 3]);
+    web.wait_until_confirmed();
+    still.wait_until_confirmed();
+    assert_eq!((web.rollouts(), still.rollouts()), (1, 0));
+}
+
+#[test]
+fn a_node_with_a_skewed_clock_costs_one_rollout_and_the_event_says_why() {
+    for minutes in [-10, 10] {
+        let scene = Scene::start();
+        scene.kubelet.skew_clock(SignedDuration::from_mins(minutes));
+        let web = held_with_a_change(&scene);
+        restart_a_container(&scene, &web);
+
+        scene.change(OLD);
+        web.annotate(HOLD, None);
+
+        scene.expect(&web, &[OLD; 2], 1);
+        let message = web.wait_for_event("RolledOut").message;
+        assert!(message.contains("start times"), "{message}");
+    }
+}
+
+#[test]
+fn mixed_pods_that_wait_for_a_person_cost_no_request_while_nothing_happens() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let scene =
+        Scene::with(|options| options.paced().via(proxy.url()).flag("--watch-timeout", "4s"));
+    let rolled = scene.ns.create(deployment("rolled").env_from("configmap/app"));
+    let web = held_with_a_change(&scene);
+    scale_up(&web);
+    web.wait_for_status("that it is mixed", |status| status["mixed"]["stale"] == 2);
+    rolled.wait_for_status("that it is healthy", |status| status["last"]["outcome"] == "healthy");
+    rolled.wait_until_confirmed();
+    let watches = || proxy.count(|request| request.is("watch", "deployments"));
+    let wait_for_renewals = |count| {
+        let before = watches();
+        wait_until("the watch to be renewed", || watches() >= before + count);
+    };
+    wait_for_renewals(2);
+
+    let before = proxy.requests().len();
+    wait_for_renewals(2);
+
+    let mut requests = proxy.requests().split_off(before);
+    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
+    // A kind that the cluster lacks cannot be watched, so a list asks whether it has come.
+    requests.retain(|request| request.verb != "list" || scene.ns.api().get(&request.uri).is_ok());
+    assert!(requests.is_empty(), "{requests:#?}");
+}
