@@ -52,7 +52,8 @@ fn with_defaults_a_password_that_rotated_behind_an_absent_key_reaches_the_pods_o
 
     web.wait_until_holding(PASSWORD, &["new", "new"]);
     web.wait_until_confirmed();
-    assert_eq!(web.rollouts(), 2, "the release and the rollback");
+    // The first ReplicaSet, the failed one, and one for the new password.
+    assert_eq!(web.revisions().len(), 3);
 }
 
 #[test]

@@ -57,8 +57,8 @@ fn a_template_with_no_room_for_a_stamp_gets_an_event_and_its_rollout_once_there_
 
     scene.change(NEW);
 
-    let event = web.wait_for_event("NoRoom");
-    assert!(event.is_warning && event.message.contains("restamp.dev/checksum"), "{event:?}");
+    let event = web.wait_for_event("WriteRefused");
+    assert!(event.message.contains("no room for restamp.dev/checksum"), "{event:?}");
     assert_eq!(web.held("level"), [OLD; 2]);
     web.patch(json!({"spec": {"template": {"metadata": {"annotations": {FILLER: null}}}}}));
     scene.expect(&web, &[NEW; 2], 1);

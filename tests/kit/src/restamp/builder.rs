@@ -18,6 +18,7 @@ pub struct RestampBuilder {
     server: String,
     kubeconfig: Option<PathBuf>,
     as_admin: bool,
+    installs_crd: bool,
 }
 
 impl RestampBuilder {
@@ -32,6 +33,7 @@ impl RestampBuilder {
             server: plane.url().to_owned(),
             kubeconfig: None,
             as_admin: false,
+            installs_crd: true,
         };
         builder
             .flag("--quiet-period", "300ms")
@@ -107,6 +109,12 @@ impl RestampBuilder {
         self
     }
 
+    /// As under manifests that lack the ConfigChange definition. It needs a plane of its own.
+    pub fn without_crd(mut self) -> Self {
+        self.installs_crd = false;
+        self
+    }
+
     /// Starts it, and waits until it is ready and the API server calls it.
     pub fn start(self) -> Restamp {
         let restamp = self.spawn();
@@ -135,6 +143,9 @@ impl RestampBuilder {
     fn enrol(&self) -> PathBuf {
         let namespace = self.own_namespace();
         self.plane.namespace_named(&namespace, None);
+        if self.installs_crd {
+            rights::install_crd(&self.plane);
+        }
         // The base manifests grant nothing for these two.
         match self.as_admin || self.has("--allow-reload") || self.has("--kinds-file") {
             true => rights::grant_everything(&self.plane, &namespace, &self.name),

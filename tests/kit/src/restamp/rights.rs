@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{ControlPlane, documents, repository};
+use crate::{ControlPlane, documents, path, repository, wait_until};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
@@ -24,6 +24,15 @@ pub(super) fn grant_shipped(plane: &ControlPlane, namespace: &str, name: &str) {
         &json!({"apiVersion": RBAC, "kind": "ClusterRole", "metadata": {"name": role}, "rules": rules}),
     );
     plane.ensure(&binding(&role, namespace, name));
+}
+
+/// The shipped ConfigChange definition, which those rights do not let it install.
+pub(super) fn install_crd(plane: &ControlPlane) {
+    let shipped = std::fs::read_to_string(repository().join("manifests/base/crd.yaml"));
+    plane.ensure(&documents(&shipped.expect("the shipped manifests"))[0]);
+    wait_until("ConfigChanges to be served", || {
+        plane.api().get(&path("restamp.dev/v1alpha1", "ConfigChange", "default", "")).is_ok()
+    });
 }
 
 pub(super) fn grant_everything(plane: &ControlPlane, namespace: &str, name: &str) {
