@@ -98,6 +98,9 @@ impl<T: Tool> Trial<T> {
     }
 
     pub fn apply_again(&self) {
+        for workload in self.workloads() {
+            workload.wait_until_confirmed();
+        }
         let ledgers = self.ledgers();
         self.assert_cost("applying again", 0, Self::apply);
         assert_eq!(self.ledgers(), ledgers);
@@ -110,7 +113,8 @@ impl<T: Tool> Trial<T> {
         self.release.level += 1;
         self.ns.object().annotate("restamp.dev/hold", "true");
         self.apply();
-        let all_wait = || self.workloads().iter().all(|web| web.status()["waiting"].is_object());
+        let is_held = |web: &Workload| web.status()["waiting"]["reason"] == "hold";
+        let all_wait = || self.workloads().iter().all(is_held);
         wait_until("the change to be held", all_wait);
 
         self.assert_no_drift("while a change waits");

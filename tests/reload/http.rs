@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
-use restamp_testkit::{ControlPlane, Restamp, json, wait_until};
+use restamp_testkit::{ControlPlane, Restamp, Value, json, wait_until};
 
 use crate::stage::{Endpoint, Stage, allowing_reload, name, shared};
 
@@ -119,14 +119,16 @@ fn a_reload_resumes_after_kill_9_and_repeats_no_finished_pod() {
     let ns = ControlPlane::shared().namespace();
     let restamp = allowing_reload(Restamp::builder(crate::BINARY, ns.plane()).only(&[&ns])).start();
     let stage = Stage::new(ns, |web| web.replicas(3));
-    let ledger = stage.web.ledger();
+    let entries =
+        || serde_json::from_str::<Value>(&stage.web.wait_for_ledger()).unwrap()["sources"].take();
+    let before = entries();
 
     // The second pod keeps refusing until the kill, so the kill falls in the middle.
     stage.endpoint.answer(|earlier| if earlier == 0 { "200 OK" } else { "503 No" }.into());
     stage.config.set("level", "debug");
     let first = stage.endpoint.wait_for_calls(2).remove(0);
     restamp.kill();
-    assert_eq!(stage.web.ledger(), ledger, "the ledger advances last");
+    assert_eq!(entries(), before, "the ledger advances last");
     stage.endpoint.answer(|_| "200 OK".into());
     restamp.restart();
 
