@@ -42,6 +42,23 @@ fn on_delete_a_partition_and_a_users_pause_show_as_stale_and_hold_no_slot() {
     assert_eq!(partitioned.status()["last"]["outcome"], "blocked");
 }
 
+#[test]
+fn the_repair_of_a_parallel_stateful_set_needs_no_help_and_gets_no_warning_of_a_stuck_pod() {
+    let scene = Scene::start(&[]);
+    let parallel = json!({"spec": {"podManagementPolicy": "Parallel"}});
+    let db = scene.add(stateful_set("db").merge(parallel));
+    scene.wait_until_healthy([&db]);
+    scene.change(CRASH);
+    ends(&db, "failed");
+
+    scene.change("fixed");
+
+    db.wait_until_holding("level", &["fixed"]);
+    ends(&db, "healthy");
+    let events = db.events();
+    assert!(events.iter().all(|event| event.reason != "PodStuck"), "{events:#?}");
+}
+
 fn delete_first_pod(scene: &Scene, set: &Workload) {
     scene.ns.api().delete(&path("v1", "Pod", scene.ns.name(), &format!("{}-0", set.name()))).ok();
 }

@@ -1,38 +1,76 @@
-//! Pods that crash if the `level` that they were given says so, or do as a test tells them.
+//! Pods that crash if a value that they were given says so, or do as a test tells them.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
-use restamp_testkit::{FakeKubelet, Namespace, PodState, Value, Workload};
+use restamp_testkit::{FakeKubelet, Namespace, PodState, STAMP, Value, Values, Workload};
 
+/// Any value that starts with this crashes the pod that is given it.
 pub const CRASH: &str = "crash";
 
-/// By namespace and workload.
-type Overrides = Arc<Mutex<HashMap<[String; 2], PodState>>>;
+/// A namespace and a workload.
+type Address = [String; 2];
 
-pub struct Nodes {
-    overrides: Overrides,
-    _kubelet: FakeKubelet,
+#[derive(Default)]
+struct State {
+    overrides: HashMap<Address, PodState>,
+    /// The uids of pods that never start.
+    unschedulable: HashSet<String>,
+    victims: BTreeSet<Address>,
 }
 
-fn address(object: &Value, name: &Value) -> [String; 2] {
+pub struct Nodes {
+    state: Arc<Mutex<State>>,
+    kubelet: FakeKubelet,
+}
+
+fn address(object: &Value, name: &Value) -> Address {
     [&object["metadata"]["namespace"], name].map(|text| text.as_str().unwrap_or("").to_owned())
+}
+
+impl State {
+    fn decide(&mut self, pod: &Value, values: &Values) -> PodState {
+        if self.unschedulable.contains(&pod["metadata"]["uid"].to_string()) {
+            return PodState::Pending;
+        }
+        let workload = address(pod, &pod["metadata"]["labels"]["app"]);
+        let is_bad = values.iter().any(|(_, value)| value.starts_with(CRASH));
+        let by_config = if is_bad { PodState::CrashLoop } else { PodState::Ready };
+        let state = self.overrides.get(&workload).copied().unwrap_or(by_config);
+        if !matches!(state, PodState::Ready | PodState::Pending) {
+            self.victims.insert(workload);
+        }
+        state
+    }
 }
 
 impl Nodes {
     pub fn start(namespaces: &[&Namespace]) -> Self {
-        let overrides = Overrides::default();
-        let given = overrides.clone();
-        let kubelet = FakeKubelet::serving(namespaces, move |pod, values| {
-            let workload = address(pod, &pod["metadata"]["labels"]["app"]);
-            let by_config = if values.get("level") == Some(CRASH) {
-                PodState::CrashLoop
-            } else {
-                PodState::Ready
-            };
-            given.lock().get(&workload).copied().unwrap_or(by_config)
-        });
-        Self { overrides, _kubelet: kubelet }
+        let state = Arc::new(Mutex::new(State::default()));
+        let shared = state.clone();
+        let decide = move |pod: &Value, values: &Values| shared.lock().decide(pod, values);
+        Self { state, kubelet: FakeKubelet::serving(namespaces, decide) }
+    }
+
+    /// How many workloads have ever started a pod that crashed, or is going to.
+    pub fn victims(&self) -> usize {
+        self.state.lock().victims.len()
+    }
+
+    /// Keeps a pod that has not started from ever starting.
+    pub fn never_start(&self, pod: &Value) {
+        self.state.lock().unschedulable.insert(pod["metadata"]["uid"].to_string());
+    }
+
+    /// Restarts the container of its newest running pod.
+    pub fn restart(&self, workload: &Workload) {
+        let newest = workload.stamp();
+        let mut pods = workload.running_pods();
+        pods.retain(|pod| pod["metadata"]["annotations"][STAMP].as_str() == newest.as_deref());
+        self.kubelet.restart(&pods[0], "app");
     }
 
     /// What their new pods do from now on; with `None`, what the config says.
@@ -44,8 +82,8 @@ impl Nodes {
         for object in workloads.into_iter().map(|workload| workload.get()) {
             let address = address(&object, &object["metadata"]["name"]);
             match state {
-                Some(state) => self.overrides.lock().insert(address, state),
-                None => self.overrides.lock().remove(&address),
+                Some(state) => self.state.lock().overrides.insert(address, state),
+                None => self.state.lock().overrides.remove(&address),
             };
         }
     }

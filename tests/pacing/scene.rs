@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 use restamp_testkit::{
-    Manifest, Namespace, PATIENCE, Restamp, Source, Value, Workload, deployment, wait_for_eq,
-    wait_within,
+    Manifest, Namespace, PATIENCE, Restamp, RestampBuilder, Source, Value, Workload, deployment,
+    json, wait_for_eq, wait_within,
 };
 
 use crate::{BINARY, nodes::Nodes};
@@ -17,9 +17,14 @@ pub struct Scene {
 
 impl Scene {
     pub fn start(flags: &[(&str, &str)]) -> Self {
+        Self::with(|options| {
+            flags.iter().fold(options.paced(), |options, (flag, value)| options.flag(flag, value))
+        })
+    }
+
+    pub fn with(adjust: impl FnOnce(RestampBuilder) -> RestampBuilder) -> Self {
         let (ns, options) = Restamp::private(BINARY);
-        let options =
-            flags.iter().fold(options.paced(), |options, (flag, value)| options.flag(flag, value));
+        let options = adjust(options);
         let config = ns.config_map("app", &[("level", "info")]);
         Self { restamp: options.start(), nodes: Nodes::start(&[&ns]), config, ns }
     }
@@ -60,6 +65,31 @@ impl Scene {
         });
     }
 
+    /// Checks that the workloads which broke number `count`, once restamp has dealt with everything.
+    #[track_caller]
+    pub fn expect_victims(&self, count: usize) {
+        self.ns.settle();
+        assert_eq!(self.nodes.victims(), count, "{:#}", json!(self.records()));
+    }
+
+    /// The namespace's ConfigChanges, oldest first, without those of its sentinel.
+    pub fn records(&self) -> Vec<Value> {
+        let mut records = self.ns.list("restamp.dev/v1alpha1", "ConfigChange");
+        records.retain(|record| !record["spec"]["source"].to_string().contains("/sentinel"));
+        records.sort_by_key(|record| record["spec"]["sourceVersion"].as_u64());
+        records
+    }
+
+    /// Waits until the records are in these phases, and returns them.
+    #[track_caller]
+    pub fn wait_for_phases(&self, phases: &[&str]) -> Vec<Value> {
+        wait_within(PATIENCE, &format!("the phases to be {phases:?}"), || {
+            let records = self.records();
+            let seen: Vec<_> = records.iter().map(|record| &record["status"]["phase"]).collect();
+            if json!(seen) == json!(phases) { Ok(records) } else { Err(json!(records).to_string()) }
+        })
+    }
+
     /// How many times restamp has changed this workload.
     pub fn writes_to(&self, workload: &Workload) -> usize {
         let (requests, path) = (self.restamp.requests(), format!("{}?", workload.path()));
@@ -70,29 +100,17 @@ impl Scene {
     }
 }
 
-/// Waits until its status has `value` at `pointer`, and returns the status.
-#[track_caller]
-fn wait_for_status(workload: &Workload, pointer: &str, value: &str) -> Value {
-    wait_within(PATIENCE, &format!("{pointer} of {} to be {value}", workload.path()), || {
-        let status = workload.status();
-        if status.pointer(pointer) == Some(&value.into()) {
-            Ok(status)
-        } else {
-            Err(status.to_string())
-        }
-    })
-}
-
 /// Returns what its status says of the wait.
 #[track_caller]
 pub fn waits(workload: &Workload, reason: &str) -> Value {
-    wait_for_status(workload, "/waiting/reason", reason)["waiting"].take()
+    workload.wait_for_status(reason, |status| status["waiting"]["reason"] == reason)["waiting"]
+        .take()
 }
 
 /// Returns what its status says of the last action.
 #[track_caller]
 pub fn ends(workload: &Workload, outcome: &str) -> Value {
-    wait_for_status(workload, "/last/outcome", outcome)["last"].take()
+    workload.wait_for_status(outcome, |status| status["last"]["outcome"] == outcome)["last"].take()
 }
 
 /// Waits until each workload has either had a rollout or waits for `reason`, and returns the two groups.

@@ -1,5 +1,6 @@
 //! `--max-rollouts`, and PodDisruptionBudgets.
 
+use jiff::Timestamp;
 use restamp_testkit::{
     ControlPlane, Fault, Namespace, Proxy, Restamp, Workload, deployment, json, stateful_set,
     wait_for_eq, wait_until,
@@ -76,6 +77,59 @@ fn a_freed_slot_goes_to_the_namespace_that_has_none_although_another_asked_first
 
     latecomer.wait_for_rollouts(1);
     assert_eq!(split(crowd, "max-rollouts").0.len(), 2);
+}
+
+#[test]
+fn with_defaults_another_namespace_starts_while_stuck_rollouts_fill_the_first_ones_share() {
+    let [busy, quiet] = [(); 2].map(|()| ControlPlane::shared().namespace());
+    let options = Restamp::builder(BINARY, busy.plane()).only(&[&busy, &quiet]);
+    let (_restamp, nodes) = (options.with_defaults().start(), Nodes::start(&[&busy, &quiet]));
+    let app = |ns: &Namespace, name: &str| {
+        let config = ns.config_map(name, &[("level", "info")]);
+        (config, ns.create(deployment(name).env_from(&format!("configmap/{name}"))))
+    };
+    let (configs, crowd): (Vec<_>, Vec<_>) =
+        (0..10).map(|at| app(&busy, &format!("web-{at}"))).unzip();
+    let (config, latecomer) = app(&quiet, "web");
+    for workload in crowd.iter().chain([&latecomer]) {
+        workload.wait_until_healthy();
+    }
+    nodes.stall(&crowd);
+    for config in &configs {
+        config.set("level", "debug");
+    }
+    let (stuck, _) = split(&crowd, "max-rollouts");
+    assert_eq!(stuck.len(), 8, "four fifths of the slots");
+
+    let changed = Timestamp::now();
+    config.set("level", "debug");
+
+    latecomer.wait_for_rollouts(1);
+    assert_eq!(split(&crowd, "max-rollouts").0.len(), 8);
+    assert!(stuck.iter().all(|one| one.status()["last"]["outcome"] == "running"));
+    let started = time(&latecomer.status()["last"]["at"]);
+    println!("it started {:#} after its change", started.duration_since(changed));
+}
+
+#[test]
+fn a_namespace_whose_sources_become_forbidden_gives_up_its_slot() {
+    let [lost, other] = [(); 2].map(|()| ControlPlane::shared().namespace());
+    let (proxy, nodes) = (Proxy::start(lost.plane()), Nodes::start(&[&lost, &other]));
+    let options = Restamp::builder(BINARY, lost.plane()).only(&[&lost, &other]).via(proxy.url());
+    let _restamp = options.flag("--max-rollouts", "1").start();
+    let fleet = stalled_readers(&nodes, &[(&lost, 1), (&other, 1)]);
+    renew(&lost);
+    fleet[0].wait_for_rollouts(1);
+    renew(&other);
+    waits(&fleet[1], "max-rollouts");
+
+    let name = lost.name().to_owned();
+    let _forbidden = proxy.inject(Fault::Status(403), move |request| {
+        request.namespace == name && request.resource == "secrets"
+    });
+    proxy.expire_watches();
+
+    fleet[1].wait_for_rollouts(1);
 }
 
 #[test]

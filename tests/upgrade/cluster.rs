@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 use restamp_testkit::{
-    ControlPlane, FakeKubelet, Namespace, Restamp, STATUS, Source, Value, Workload, config_map,
-    path_of, wait_for_eq, wait_until,
+    ControlPlane, FakeKubelet, Namespace, Restamp, RestampBuilder, STATUS, Source, Value, Workload,
+    config_map, path_of, wait_for_eq, wait_until,
 };
 
 use crate::fixtures::{self, CRASH, Fixture, NAMESPACES, OLD, OWN_NAMESPACE, is_workload};
@@ -13,7 +13,12 @@ use crate::fixtures::{self, CRASH, Fixture, NAMESPACES, OLD, OWN_NAMESPACE, is_w
 /// Pods' times are in whole seconds. With this much between them, a start is clearly before a change.
 const CLEARLY: SignedDuration = SignedDuration::from_secs(2);
 
-pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(Cluster::upgrade);
+pub static CLUSTER: LazyLock<Cluster> =
+    LazyLock::new(|| Cluster::upgrade(&NAMESPACES, |options| options));
+/// Only the image was upgraded, so there is nowhere to keep records.
+pub static WITHOUT_CRD: LazyLock<Cluster> = LazyLock::new(|| {
+    Cluster::upgrade(&["halted-then-fixed", "halted-then-released"], RestampBuilder::without_crd)
+});
 
 pub struct Cluster {
     pub restamp: Restamp,
@@ -37,15 +42,15 @@ struct Running {
 impl Cluster {
     /// Replays the fixtures while no webhook is registered, so that they are stored as they are,
     /// and each pod starts with the values that it had.
-    fn upgrade() -> Self {
+    fn upgrade(namespaces: &[&str], adjust: fn(RestampBuilder) -> RestampBuilder) -> Self {
         let plane = ControlPlane::start();
         let kubelet = fixtures::kubelet(&plane);
         let own = plane.namespace_named(OWN_NAMESPACE, None);
         for object in fixtures::read(OWN_NAMESPACE).after {
             own.create(object);
         }
-        let stored = NAMESPACES.map(fixtures::read);
-        for (name, fixture) in NAMESPACES.iter().zip(&stored) {
+        let stored: Vec<_> = namespaces.iter().map(|name| fixtures::read(name)).collect();
+        for (name, fixture) in namespaces.iter().zip(&stored) {
             let ns = plane.namespace_named(name, Some("true"));
             for object in &fixture.before {
                 let created = ns.create(object.clone());
@@ -60,11 +65,14 @@ impl Cluster {
         for fixture in &stored {
             replay_change(&plane, fixture, changed_at);
         }
-        let tenants = NAMESPACES.iter().zip(&stored);
+        let tenants = namespaces.iter().zip(&stored);
         let tenants = tenants.map(|(name, fixture)| Tenant::new(&plane, name, fixture)).collect();
 
-        let restamp = Restamp::builder(env!("CARGO_BIN_EXE_restamp"), &plane).paced().start();
-        for (reason, count) in [("hold", 1.0), ("paused", 1.0), ("halted", 2.0)] {
+        let restamp =
+            adjust(Restamp::builder(env!("CARGO_BIN_EXE_restamp"), &plane).paced()).start();
+        // In each of these fixtures, one workload waits.
+        for (reason, prefix) in [("hold", "held"), ("paused", "paused"), ("halted", "halted")] {
+            let count = namespaces.iter().filter(|name| name.starts_with(prefix)).count() as f64;
             wait_for_eq(&format!("the workloads that wait for {reason}"), count, || {
                 restamp.metrics().sum("restamp_stale_workloads", &[("reason", reason)])
             });

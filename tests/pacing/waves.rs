@@ -1,0 +1,120 @@
+//! `restamp.dev/wave` and `restamp.dev/group`: the order of a change, and who shares its fate.
+
+use restamp_testkit::{ControlPlane, Namespace, Restamp, Source, Workload, deployment};
+
+use crate::{
+    BINARY,
+    nodes::{CRASH, Nodes},
+    scene::{Scene, ends, split, waits},
+};
+
+const WAVE: &str = "restamp.dev/wave";
+const GROUP: &str = "restamp.dev/group";
+
+#[test]
+fn a_wave_starts_when_the_lower_ones_have_succeeded_even_across_a_kill() {
+    let scene = Scene::start(&[]);
+    // Their names sort the other way.
+    let fleet = [("c", "-1"), ("b", "0"), ("a", "5")]
+        .map(|(name, wave)| scene.add(deployment(name).annotation(WAVE, wave)));
+    scene.wait_until_healthy(&fleet);
+    scene.nodes.stall(&fleet);
+
+    scene.change("debug");
+
+    for (at, workload) in fleet.iter().enumerate() {
+        workload.wait_for_rollouts(1);
+        for later in &fleet[at + 1..] {
+            waits(later, "wave");
+        }
+        if at == 0 {
+            scene.restamp.restart();
+        }
+        scene.ns.settle();
+        assert!(fleet[at + 1..].iter().all(|later| later.rollouts() == 0));
+        scene.nodes.resume([workload]);
+    }
+}
+
+/// Namespaces that each have a copy of the Secret `db` and one reader of it.
+struct Copies {
+    _restamp: Restamp,
+    nodes: Nodes,
+    secrets: Vec<Source>,
+    fleet: Vec<Workload>,
+    namespaces: Vec<Namespace>,
+}
+
+impl Copies {
+    /// With these annotations on each namespace.
+    fn start(annotations: &[&[(&str, &str)]], flags: &[(&str, &str)]) -> Self {
+        let namespaces: Vec<_> =
+            annotations.iter().map(|_| ControlPlane::shared().namespace()).collect();
+        for (ns, annotations) in namespaces.iter().zip(annotations) {
+            for (key, value) in *annotations {
+                ns.object().annotate(key, *value);
+            }
+        }
+        let all: Vec<_> = namespaces.iter().collect();
+        let options = Restamp::builder(BINARY, ControlPlane::shared()).only(&all).paced();
+        let options =
+            flags.iter().fold(options, |options, (flag, value)| options.flag(flag, value));
+        let (_restamp, nodes) = (options.start(), Nodes::start(&all));
+        let secrets = all.iter().map(|ns| ns.secret("db", &[("password", "old")])).collect();
+        let fleet: Vec<_> =
+            all.iter().map(|ns| ns.create(deployment("web").env_from("secret/db"))).collect();
+        for workload in &fleet {
+            workload.wait_until_healthy();
+        }
+        Self { _restamp, nodes, secrets, fleet, namespaces }
+    }
+
+    fn replicate(&self, password: &str) {
+        for secret in &self.secrets {
+            secret.set("password", password);
+        }
+    }
+}
+
+#[test]
+fn a_group_shares_a_halt_of_an_equal_value_and_nobody_else_does() {
+    let (shop, bank) = (&[(GROUP, "shop")][..], &[(GROUP, "bank")][..]);
+    let copies = Copies::start(&[shop, shop, shop, shop, bank, &[]], &[]);
+    copies.replicate(CRASH);
+
+    let (_, spared) = split(&copies.fleet[..4], "halted");
+    assert_eq!(spared.len(), 2);
+    for outsider in &copies.fleet[4..] {
+        ends(outsider, "failed");
+    }
+
+    // A value of its own is another change.
+    let at = copies.fleet.iter().position(|one| one.path() == spared[0].path()).unwrap();
+    copies.secrets[at].set("password", "own");
+    spared[0].wait_until_holding("password", &["own"]);
+    copies.namespaces[0].settle();
+    assert_eq!((spared[1].rollouts(), copies.nodes.victims()), (0, 4));
+}
+
+#[test]
+fn a_bad_value_stops_in_staging_and_its_fix_reaches_production() {
+    let (staging, production) = (&[(WAVE, "1")][..], &[(WAVE, "2")][..]);
+    let flags = [("--group", "all"), ("--quiet-period", "2s")];
+    let copies = Copies::start(&[production, production, staging], &flags);
+
+    copies.replicate(CRASH);
+
+    ends(&copies.fleet[2], "failed");
+    for workload in &copies.fleet[..2] {
+        workload.wait_for_status("that it waits", |status| {
+            matches!(status["waiting"]["reason"].as_str(), Some("wave" | "halted"))
+        });
+    }
+    copies.namespaces[0].settle();
+    assert_eq!(copies.nodes.victims(), 1);
+
+    copies.replicate("fixed");
+    for workload in &copies.fleet {
+        workload.wait_until_holding("password", &["fixed"]);
+    }
+}
