@@ -311,6 +311,16 @@ impl<'a> Team<'a> {
             Ok(())
         });
         if let Err(seen) = outcome {
+            let starts = live.running_pods().into_iter().map(|pod| {
+                let container = &pod["status"]["containerStatuses"][0];
+                json!([pod["metadata"]["creationTimestamp"], container["state"]])
+            });
+            println!(
+                "{}: pods {}, ledger {:?}",
+                live.name(),
+                Value::from_iter(starts),
+                live.ledger()
+            );
             self.course.missed_change(format!("{}, after {after}: {seen}", live.name()));
         }
     }
