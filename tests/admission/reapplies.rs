@@ -64,10 +64,10 @@ fn a_scale_or_a_label_during_the_quiet_period_neither_starts_nor_loses_the_rollo
     let ns = namespace();
     let config = app_config(&ns);
     let live = ns.create(with_long_quiet_period(web()));
-    config.set("key", "2");
-    live.wait_for_status("that it waits", |status| status["waiting"]["reason"] == "quiet-period");
     let before = records(&live);
 
+    config.set("key", "2");
+    live.wait_for_event("QuietPeriod");
     live.patch(json!({"spec": {"replicas": 2}}));
     live.label("team", "shop");
     ns.api().replace(&ns.place(with_long_quiet_period(web()))).ok();

@@ -84,10 +84,9 @@ fn a_dry_run_gets_the_answer_of_the_real_write_and_changes_nothing() {
 
     config.set("key", "2");
     let live = ns.workload(web());
-    live.wait_for_status("that it waits", |status| status["waiting"]["reason"] == "quiet-period");
-    let stored = answer(live.get());
+    live.wait_for_event("QuietPeriod");
     let rehearsed_update = answer(ns.api().dry_run().replace(&second).ok());
-    assert_eq!(answer(live.get()), stored);
+    assert_eq!(answer(live.get()), rehearsed);
     assert_eq!(answer(ns.api().replace(&second).ok()), rehearsed_update);
     assert_ne!(rehearsed_update, rehearsed);
 }

@@ -14,15 +14,16 @@ fn with_defaults_a_scale_from_zero_just_after_a_change_restarts_nothing() {
     let scene = Scene::with_defaults();
     let web = scene.run(web());
     scale_to_zero(&web);
+    let ledger = web.ledger();
     scene.change(NEW);
-    waits(&web, "quiet-period");
+    web.wait_for_event("QuietPeriod");
 
     web.scale(2);
 
     web.wait_until_holding("level", &[NEW; 2]);
     let pods = web.pod_uids();
+    wait_until("the ledger to take the change", || web.ledger() != ledger);
     web.wait_until_confirmed();
-    web.wait_for_status("that nothing waits", |status| status["waiting"].is_null());
     assert_eq!((web.rollouts(), web.pod_uids()), (0, pods));
 }
 

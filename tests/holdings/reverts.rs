@@ -82,7 +82,7 @@ fn with_defaults_a_revert_within_the_quiet_period_replaces_only_the_workload_tha
     let web = scene.run(web());
     scene.change(NEW);
     for workload in [&web, &still] {
-        waits(workload, "quiet-period");
+        workload.wait_for_event("QuietPeriod");
     }
     assert_ne!(scene.state(&still), "current");
     scale_up(&web);

@@ -14,7 +14,7 @@ fn rollouts(fleet: &[Workload]) -> Vec<u64> {
 }
 
 #[test]
-fn the_rest_wait_until_one_canary_is_healthy_and_canaries_have_running_pods() {
+fn the_rest_wait_until_both_canaries_are_healthy_and_canaries_have_running_pods() {
     let scene = Scene::start(&[]);
     let idle = scene.idle("a-idle", &[]);
     let fleet = scene.fleet(4);
@@ -26,6 +26,11 @@ fn the_rest_wait_until_one_canary_is_healthy_and_canaries_have_running_pods() {
     waits(&idle, "canary");
 
     scene.nodes.resume([canaries[0]]);
+    ends(canaries[0], "healthy");
+    scene.ns.settle();
+    assert_eq!(rollouts(&fleet), [0, 0, 1, 1]);
+
+    scene.nodes.resume([canaries[1]]);
     fleet.iter().chain([&idle]).for_each(|workload| workload.wait_for_rollouts(1));
 }
 
@@ -83,7 +88,8 @@ fn a_halt_outlasts_what_happens_to_its_canaries() {
     canaries[0].delete();
     scene.ns.source(secret(canaries[1].name(), &[])).set("token", "rotated");
     canaries[1].wait_for_rollouts(2);
-    ends(canaries[1], "failed");
+    // It was broken before, so this rollout says nothing about the token.
+    ends(canaries[1], "unproven");
 
     scene.ns.settle();
     assert!(spared.iter().all(|workload| workload.rollouts() == 0));

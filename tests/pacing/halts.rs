@@ -101,9 +101,7 @@ fn a_halt_ends_when_all_its_victims_stay_healthy_on_the_same_value() {
     scene.nodes.restart(victims[1]);
 
     spared[0].wait_until_holding("level", &["debug"]);
-    wait_until("an Event that says so", || {
-        scene.ns.events().iter().any(|event| event.reason == "HaltEnded")
-    });
+    scene.wait_for_phases(&["Complete"]);
 }
 
 #[test]

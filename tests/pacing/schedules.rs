@@ -44,9 +44,14 @@ fn ten_changes_inside_min_interval_cost_one_rollout_now_and_one_at_its_end() {
     scene.change("1");
     assert_eq!(time(&waits(&web, "min-interval")["until"]), first + 1.hour());
     let writes = scene.writes_to(&web);
+    let began = Timestamp::now();
     (2..10).for_each(|level| scene.change(&level.to_string()));
+    let lasted = Timestamp::now().duration_since(began);
     scene.ns.settle();
-    assert_eq!((web.rollouts(), scene.writes_to(&web)), (1, writes));
+    assert_eq!(web.rollouts(), 1);
+    // The ledger notes what a starting pod would get, at most once in each `max-wait`.
+    let more = (scene.writes_to(&web) - writes) as i64;
+    assert!(more <= 1 + lasted.as_secs(), "{more} more writes in {lasted:#}");
 
     let interval = Timestamp::now().duration_since(first).as_secs() + 3;
     web.annotate("restamp.dev/min-interval", format!("{interval}s").as_str());

@@ -64,13 +64,17 @@ fn a_secret_copied_into_many_namespaces_keeps_to_the_cap_across_a_kill_and_all_f
 
 #[test]
 fn a_freed_slot_goes_to_the_namespace_that_has_none_although_another_asked_first() {
-    let [busy, quiet] = [(); 2].map(|()| ControlPlane::shared().namespace());
-    let (_restamp, nodes) = (capped(&[&busy, &quiet], "2"), Nodes::start(&[&busy, &quiet]));
-    let fleet = stalled_readers(&nodes, &[(&busy, 4), (&quiet, 1)]);
-    let (crowd, latecomer) = (&fleet[..4], &fleet[4]);
+    let [busy, other, quiet] = [(); 3].map(|()| ControlPlane::shared().namespace());
+    let all = [&busy, &other, &quiet];
+    let (_restamp, nodes) = (capped(&all, "3"), Nodes::start(&all));
+    let fleet = stalled_readers(&nodes, &[(&busy, 4), (&other, 1), (&quiet, 1)]);
+    let (crowd, latecomer) = (&fleet[..4], &fleet[5]);
 
     renew(&busy);
     let (started, _) = split(crowd, "max-rollouts");
+    assert_eq!(started.len(), 2, "one namespace's share");
+    renew(&other);
+    fleet[4].wait_for_rollouts(1);
     renew(&quiet);
     waits(latecomer, "max-rollouts");
     nodes.resume([started[0]]);

@@ -1,6 +1,9 @@
 //! Whether a rollout had a cause, judged by what the workload's pods were given.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 /// Kubernetes keeps whole seconds, so restamp cannot order a start and a change that are closer.
 const DOUBT: Duration = Duration::from_secs(2);
@@ -25,6 +28,9 @@ pub enum Cause {
     ContainerStartedNearTheChange,
     /// It had no pod to restart.
     ChangeWithNoPods,
+    /// A source was written and a container started while no leader was watching, so a change
+    /// and its revert cannot be ruled out.
+    StartedWhileUnwatched,
 }
 
 /// One workload's changes and container starts.
@@ -36,6 +42,8 @@ pub struct Account {
     /// The changes that no rollout has followed, oldest first.
     pub undelivered: Vec<Change>,
     pub starts: Vec<Instant>,
+    /// Every write to one of its sources, whether or not it changed what is read.
+    pub writes: Vec<Instant>,
 }
 
 impl Account {
@@ -49,6 +57,18 @@ impl Account {
         // The rollout may have been decided before the latest changes were made.
         self.undelivered.retain(|change| now < change.at + DOUBT);
         cause.ok_or("its pods were all given the present values")
+    }
+
+    /// Books a rollout that no change excuses. The writes of one unwatched span excuse one.
+    pub fn roll_in_doubt(&mut self, unwatched: &[Range<Instant>]) -> Option<Cause> {
+        let has_both = |span: &&Range<Instant>| {
+            [&self.writes, &self.starts]
+                .iter()
+                .all(|times| times.iter().any(|at| span.contains(at)))
+        };
+        let span = unwatched.iter().find(has_both)?;
+        self.writes.retain(|at| !span.contains(at));
+        Some(Cause::StartedWhileUnwatched)
     }
 
     fn cause(&self) -> Option<Cause> {
@@ -83,8 +103,22 @@ fn a_change_excuses_one_rollout_unless_every_pod_clearly_started_after_it() {
         (Pods::TheNewValue, None, None),
     ] {
         let undelivered = vec![Change { at: changed, pods }];
-        let mut account = Account { undelivered, starts: Vec::from_iter(start.map(after)) };
+        let mut account =
+            Account { undelivered, starts: Vec::from_iter(start.map(after)), writes: Vec::new() };
         assert_eq!(account.roll(after(4)).ok(), expected);
         assert!(account.roll(after(5)).is_err());
+    }
+}
+
+#[test]
+fn a_write_and_a_start_excuse_one_rollout_only_if_both_were_unwatched() {
+    let began = Instant::now();
+    let after = |seconds| began + Duration::from_secs(seconds);
+    let unwatched = [after(10)..after(20)];
+    for (write, start, is_excused) in [(12, 15, true), (5, 15, false), (12, 25, false)] {
+        let (writes, starts) = (vec![after(write)], vec![after(start)]);
+        let mut account = Account { writes, starts, ..Account::default() };
+        assert_eq!(account.roll_in_doubt(&unwatched).is_some(), is_excused);
+        assert_eq!(account.roll_in_doubt(&unwatched), None);
     }
 }

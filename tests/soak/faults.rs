@@ -46,6 +46,17 @@ pub const PER_ROUND: usize = KINDS.len() + 1;
 /// The API server is slow to start, so it goes down in only one of this many rounds.
 const ROUNDS_PER_OUTAGE: usize = 3;
 
+impl Kind {
+    /// Whether it ends in a new leader or a list, neither of which shows the versions in between.
+    fn leaves_changes_unwatched(self) -> bool {
+        use Kind::{ApiServerRestart, ExpiredWatches, KilledBoth, KilledLeader, PartitionedLeader};
+        matches!(
+            self,
+            ApiServerRestart | ExpiredWatches | KilledBoth | KilledLeader | PartitionedLeader
+        )
+    }
+}
+
 pub struct Saboteur<'a> {
     pub plane: &'a ControlPlane,
     pub pair: &'a Pair,
@@ -69,7 +80,15 @@ impl Saboteur<'_> {
                     return;
                 }
                 eprintln!("{} {kind:?}", jiff::Timestamp::now());
-                self.inflict(kind, roles);
+                if kind.leaves_changes_unwatched() {
+                    let (witness, pair) = (self.witness, self.pair);
+                    witness.unwatched(|| {
+                        self.inflict(kind, roles);
+                        pair.roles();
+                    });
+                } else {
+                    self.inflict(kind, roles);
+                }
                 self.course.count(format!("fault: {kind:?}"), 1);
                 if has_outages && at == KINDS.len() / 2 {
                     let _no_writes = self.course.api_server.write();

@@ -210,6 +210,9 @@ impl<'a> Team<'a> {
     }
 
     fn store(&mut self, at: usize, anew: bool) {
+        for &reader in &self.settings[at].readers {
+            self.witness.source_is_written(self.members[reader].live.name());
+        }
         let unread = self.next_serial();
         let (manifest, api) = (self.settings[at].manifest(unread), self.ns.api());
         if anew {

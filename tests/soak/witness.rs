@@ -6,6 +6,7 @@
 
 use std::{
     collections::HashMap,
+    ops::Range,
     sync::{Arc, Weak},
     thread,
     time::{Duration, Instant},
@@ -20,6 +21,12 @@ use crate::{
 };
 
 const TICK: Duration = Duration::from_millis(100);
+/// A new leader doubts the 5 s before the last renewal of the Lease, which is up to 2 s before a fault.
+const DOUBTED_BEFORE: Duration = Duration::from_secs(7);
+/// A leader takes a moment to list again.
+const LISTED_AFTER: Duration = Duration::from_secs(2);
+/// How long after an unwatched span its doubt can still end in a rollout.
+const EXCUSE_LIFETIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct History {
@@ -36,6 +43,8 @@ struct State {
     histories: HashMap<String, History>,
     /// How often etcd has been restored.
     restores: usize,
+    /// When no leader may have been watching. The last one may still be open.
+    unwatched: Vec<Range<Instant>>,
 }
 
 pub struct Witness {
@@ -81,6 +90,20 @@ impl Witness {
         self.with(name, |history| history.account.undelivered.push(change));
     }
 
+    /// One of its sources is about to be written.
+    pub fn source_is_written(&self, name: &str) {
+        self.with(name, |history| history.account.writes.push(Instant::now()));
+    }
+
+    /// Runs a fault during which changes go unwatched. It must last until a replica leads again.
+    pub fn unwatched(&self, fault: impl FnOnce()) {
+        let from = Instant::now() - DOUBTED_BEFORE;
+        self.state.lock().unwatched.push(from..from + Duration::from_secs(3600));
+        fault();
+        self.state.lock().unwatched.last_mut().expect("it was pushed").end =
+            Instant::now() + LISTED_AFTER;
+    }
+
     /// A user's own rollout has given the workload the present config.
     pub fn delivered(&self, name: &str) {
         self.with(name, |history| history.account.undelivered.clear());
@@ -115,7 +138,9 @@ impl Witness {
         if restores != state.restores {
             return;
         }
-        let Some(history) = state.histories.get_mut(name_of(object)) else { return };
+        let State { histories, unwatched, .. } = &mut *state;
+        unwatched.retain(|span| Instant::now() < span.end + EXCUSE_LIFETIME);
+        let Some(history) = histories.get_mut(name_of(object)) else { return };
         if version_of(object) <= history.version {
             return;
         }
@@ -123,15 +148,18 @@ impl Witness {
         if history.version > 0 && history.template != *template {
             history.template_changes += 1;
             if history.template["spec"] == template["spec"] {
-                self.judge(name_of(object), &mut history.account);
+                self.judge(name_of(object), &mut history.account, unwatched);
             }
         }
         history.template = template.clone();
         history.version = version_of(object);
     }
 
-    fn judge(&self, name: &str, account: &mut Account) {
-        match account.roll(Instant::now()) {
+    fn judge(&self, name: &str, account: &mut Account, unwatched: &[Range<Instant>]) {
+        match account
+            .roll(Instant::now())
+            .or_else(|why| account.roll_in_doubt(unwatched).ok_or(why))
+        {
             Ok(cause) => self.course.count(format!("rollout: {cause:?}"), 1),
             Err(why) => self.course.spare_rollout(format!("{name} rolled, but {why}")),
         }
