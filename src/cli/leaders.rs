@@ -4,8 +4,8 @@ use futures::future::join_all;
 
 use super::{
     installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
-    program,
     survey::Survey,
+    tracking::warn_of_no_leader,
 };
 use crate::{
     cluster::api::{Api, Error},
@@ -33,10 +33,7 @@ impl Leaders {
         let results = join_all(leaders.iter_mut().map(|leader| leader.refresh(&survey.api))).await;
         for (Leader { namespace, name, is_missing, .. }, result) in leaders.iter().zip(results) {
             match result {
-                Ok(()) if *is_missing => survey.warn(format!(
-                    "{name} has no leader, so changes are not being acted on; run `{} doctor`",
-                    program()
-                )),
+                Ok(()) if *is_missing => warn_of_no_leader(survey, name),
                 Ok(()) => {}
                 Err(error) if error.is(403) => survey.warn(format!(
                     "you may not get the Lease {name} in {namespace}, so `current` assumes that restamp is running; \

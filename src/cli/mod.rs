@@ -1,6 +1,7 @@
 //! The command line: parses the arguments, and runs one command.
 
 mod commands;
+mod events;
 mod halts;
 mod installation;
 mod invocation;
@@ -9,7 +10,6 @@ mod manifests;
 mod output;
 mod reads;
 mod records;
-mod refusals;
 mod scope;
 mod states;
 mod survey;

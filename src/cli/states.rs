@@ -1,9 +1,9 @@
 //! Gathers what a workload's state depends on besides its own records.
 
 use super::{
+    events::LatestEvents,
     installation::Home,
     leaders::Leaders,
-    refusals::Refusals,
     scope::Cluster,
     survey::Survey,
     tracking::{TrackingState, TrackingView},
@@ -18,18 +18,18 @@ use crate::{
 pub struct States {
     pub view: TrackingView,
     pub leaders: Leaders,
-    pub refusals: Refusals,
+    pub events: LatestEvents,
 }
 
 impl States {
     pub async fn read(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<Self> {
         let name = cluster.name.as_deref();
-        let (view, leaders, refusals) = tokio::join!(
+        let (view, leaders, events) = tokio::join!(
             TrackingView::read(survey, name),
             Leaders::read(survey, name, home),
-            Refusals::read(survey),
+            LatestEvents::read(survey),
         );
-        Ok(Self { view: view?, leaders, refusals: refusals? })
+        Ok(Self { view: view?, leaders, events: events? })
     }
 
     pub fn assess(&self, workload: &Workload, status: &Status) -> Assessment {
@@ -44,8 +44,8 @@ impl States {
             ledger: &Stored::parse(workload.records.ledger.as_deref()),
             status,
             doubt,
-            refusal: self.refusals.refusal(workload, status),
-            unrecorded: self.refusals.unrecorded(workload),
+            refusal: self.events.refusal(workload, status),
+            unrecorded: self.events.unrecorded(workload),
             is_leaderless: self.leaders.is_missing_for(namespace, self.view.namespace(namespace)),
         })
     }

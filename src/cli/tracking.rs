@@ -173,7 +173,7 @@ impl TrackingView {
     }
 }
 
-fn warn_of_no_leader(survey: &Survey, name: &str) {
+pub fn warn_of_no_leader(survey: &Survey, name: &str) {
     survey.warn(format!(
         "{name} has no leader, so changes are not being acted on; run `{} doctor`",
         program()

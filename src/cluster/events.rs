@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use super::{api::Api, resource::Resource, retry};
 use crate::{
     model::{
+        digest::Digest,
         json::Lenient,
         notice::{Notice, Reason},
         text::{clipped, one_line},
@@ -31,8 +32,17 @@ const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const RETRIES: usize = 4;
 const MAX_MESSAGE: usize = 1000;
 
-/// On an Event that holds only while the pod template stays as it is: that template's fingerprint.
-pub const TEMPLATE: &str = "restamp.dev/template";
+/// The annotation that holds an Event's [`basis`].
+pub const BASIS: &str = "restamp.dev/basis";
+
+/// For an Event that announces no end, a digest of the part of the workload whose change ends it.
+pub fn basis(workload: &Workload, reason: Reason) -> Option<String> {
+    match reason {
+        Reason::TemplateWouldChange => Some(workload.template.hex()),
+        Reason::QuietPeriod => Some(Digest::of(workload.records.ledger.as_deref()).hex()),
+        _ => None,
+    }
+}
 
 /// The sending end of the queue of Events.
 #[derive(Clone)]
@@ -78,8 +88,8 @@ impl Events {
             "lastTimestamp": time,
             "count": 1,
         });
-        if notice.reason == Reason::TemplateWouldChange {
-            event["metadata"]["annotations"] = json!({TEMPLATE: workload.template.hex()});
+        if let Some(basis) = basis(workload, notice.reason) {
+            event["metadata"]["annotations"] = json!({BASIS: basis});
         }
         // As text, a queued Event takes a tenth of the memory.
         self.0.try_send(event.to_string().into()).is_ok()

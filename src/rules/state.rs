@@ -136,23 +136,29 @@ fn open_outcome(facts: &Facts) -> Option<Outcome> {
     if health.is_observed && health.is_complete && facts.status.run.is_none() {
         return None;
     }
-    action_in_force(facts)?.outcome
+    let last = action_in_force(facts)?;
+    // With other references it no longer tries the values that the outcome is about.
+    if last.reads.is_some_and(|reads| reads != facts.workload.reads()) {
+        return None;
+    }
+    last.outcome
 }
 
 fn failed(facts: &Facts) -> Option<Assessment> {
     let (last, waiting) = (action_in_force(facts)?, facts.status.waiting.as_ref());
     let is_in_place = last.action != Action::Rollout;
+    let cause = last.failure.as_ref().map(|failure| format!(" ({failure})")).unwrap_or_default();
     let (reason, why) = match open_outcome(facts)? {
         Outcome::Failed if is_in_place => {
             ("reload-failed", format!("its {} failed", last.action.as_str()))
         }
         Outcome::Failed => (
             "rollout-failed",
-            "its new pods did not become healthy; fix or revert the change".into(),
+            format!("its new pods did not become healthy{cause}; fix or revert the change"),
         ),
         Outcome::TimedOut => (
             "timed-out",
-            format!("its {} did not finish in time, and may yet", last.action.as_str()),
+            format!("its {} did not finish in time{cause}, and may yet", last.action.as_str()),
         ),
         Outcome::Stuck => {
             ("stuck", "a broken pod keeps its rollout from starting; delete that pod".into())

@@ -1,6 +1,8 @@
 //! `audit`, in namespaces that no restamp serves.
 
-use restamp_testkit::{ControlPlane, FakeKubelet, deployment, json, stateful_set, wait_until};
+use restamp_testkit::{
+    ControlPlane, FakeKubelet, deployment, json, stateful_set, wait_until_clearly_later,
+};
 
 use crate::support::*;
 
@@ -23,9 +25,7 @@ fn only_pods_that_started_before_a_write_to_a_key_that_they_read_are_possibly_st
     }
     absent.delete();
 
-    // Kubernetes keeps these times to the second.
-    let started = jiff::Timestamp::now().as_second();
-    wait_until("the next second", || jiff::Timestamp::now().as_second() > started);
+    wait_until_clearly_later();
     ns.api().manager("editor").patch(config.path(), &json!({"data": {"level": "debug"}})).ok();
     ns.api()
         .manager("labeller")

@@ -22,7 +22,6 @@ fn checks(cli: &Cli, name: &str, result: &str) -> Vec<String> {
 #[test]
 fn a_sound_installation_is_found_and_passes_and_a_viewer_is_told_what_is_unknown() {
     let ns = namespace("doctor");
-    install_definition(ns.plane());
     let found = Cli::admin(ns.plane()).json("doctor");
     let results = found["checks"]
         .as_array()

@@ -1,71 +1,8 @@
 //! What `status`, `explain` and `doctor` say during a halt, and what `release` then lets through.
 
-use restamp_testkit::{
-    FakeKubelet, Namespace, Restamp, Source, Value, Workload, deployment, json, wait_for_eq,
-};
+use restamp_testkit::{ControlPlane, Restamp, Workload, deployment, json, wait_for, wait_until};
 
-use crate::support::*;
-
-/// A namespace with the ConfigMaps `a` and `b`, and a restamp that halts a change at one victim.
-pub struct Scene {
-    pub ns: Namespace,
-    pub a: Source,
-    pub b: Source,
-    /// It has the role `edit` there, and no other.
-    pub team: Cli,
-    _restamp: Restamp,
-    _kubelet: FakeKubelet,
-}
-
-impl Scene {
-    pub fn start(name: &str) -> Self {
-        let (ns, options) = private_namespace(name);
-        install_definition(ns.plane());
-        let restamp = options.paced().flag("--canaries", "1").start();
-        let [a, b] = ["a", "b"].map(|name| ns.config_map(name, &[(name, "good")]));
-        let team = Cli::editor(&ns, &format!("{name}-team")).of(name);
-        Self { _kubelet: crashing_on_bad(&[&ns]), ns, a, b, team, _restamp: restamp }
-    }
-
-    /// Healthy readers of `sources`, named `STEM-0` and so on.
-    pub fn readers(&self, stem: &str, count: usize, sources: &[&str]) -> Vec<Workload> {
-        let reader = |at| {
-            let manifest = deployment(&format!("{stem}-{at}"));
-            self.ns
-                .create(sources.iter().fold(manifest, |manifest, source| manifest.env_from(source)))
-        };
-        let readers: Vec<Workload> = (0..count).map(reader).collect();
-        readers.iter().for_each(Workload::wait_until_healthy);
-        readers
-    }
-
-    pub fn run(&self, line: &str) -> String {
-        self.team.run(&format!("{line} -n {}", self.ns.name())).ok()
-    }
-
-    pub fn json(&self, line: &str) -> Value {
-        self.team.json(&format!("{line} -n {}", self.ns.name()))
-    }
-
-    /// Runs a command as it was printed.
-    #[track_caller]
-    pub fn paste(&self, command: &str) -> String {
-        self.team.run(command.strip_prefix("restamp ").expect(command)).ok()
-    }
-}
-
-/// Waits until all but one of `readers` are halted. Returns that one, and the others.
-#[track_caller]
-pub fn wait_for_halt(readers: &[Workload]) -> (&Workload, Vec<&Workload>) {
-    let is_halted = |reader: &&Workload| reader.status()["waiting"]["reason"] == "halted";
-    wait_for_eq("the halted", readers.len() - 1, || readers.iter().filter(is_halted).count());
-    let (waiting, victims): (Vec<_>, Vec<_>) = readers.iter().partition(is_halted);
-    (victims[0], waiting)
-}
-
-fn named(workload: &Workload) -> String {
-    format!("deployment/{}", workload.name())
-}
+use crate::{scene::*, support::*};
 
 fn rollouts(workloads: &[&Workload]) -> Vec<u64> {
     workloads.iter().map(|workload| workload.rollouts()).collect()
@@ -80,7 +17,10 @@ fn status_explain_and_doctor_lead_with_a_halt() {
     scene.b.set("b", BAD);
 
     let (victim, waiting) = wait_for_halt(&readers);
-    let halt = scene.json("status")["halts"][0].take();
+    let halt = wait_for("the halt's record", || {
+        Some(scene.json("status")["halts"][0].clone()).filter(|halt| halt["manager"] == "test")
+    });
+    assert!(halt["victims"][0]["reason"].as_str().unwrap().contains("CrashLoopBackOff"), "{halt}");
     assert_eq!(halt["source"], "configmap/b");
     assert_eq!(halt["victims"][0]["workload"], named(victim));
     assert_eq!(halt["waiting"], json!(waiting.iter().map(|w| named(w)).collect::<Vec<_>>()));
@@ -107,13 +47,13 @@ fn status_explain_and_doctor_lead_with_a_halt() {
     for line in ["status deploy/bystander-0", "explain deploy/bystander-0", "explain cm/a"] {
         assert_eq!(scene.json(line)["halts"], json!([]), "{line}");
     }
-    let first = Cli::admin(scene.ns.plane()).json("doctor --name leading")["checks"][0].take();
+    let first = Cli::admin(scene.ns.plane()).json("doctor --name leading")["checks"][0].clone();
     assert_eq!(first["detail"], "configmap/b (key b) in leading");
     assert_eq!(first["result"], "warning");
 }
 
 #[test]
-fn of_two_halts_a_printed_command_releases_only_its_own() {
+fn of_two_halts_an_events_command_releases_only_its_own() {
     let scene = Scene::start("two-halts");
     let of_a = scene.readers("a", 2, &["configmap/a"]);
     let of_b = scene.readers("b", 2, &["configmap/b"]);
@@ -121,8 +61,8 @@ fn of_two_halts_a_printed_command_releases_only_its_own() {
     scene.b.set("b", BAD);
     let (behind_a, behind_b) = (wait_for_halt(&of_a).1, wait_for_halt(&of_b).1);
 
-    let halts = scene.json("status")["halts"].take();
-    let done = scene.paste(halts[0]["commands"]["release"].as_str().unwrap());
+    let event = behind_a[0].wait_for_event("Halted").message;
+    let done = scene.paste(event.split_once("or run ").unwrap().1);
 
     assert_eq!(done, "Released configmap/a (key a), for 1 waiting workload.\n");
     scene.ns.expect_rollouts(&[(behind_a[0], 1), (behind_b[0], 0)]);
@@ -131,4 +71,131 @@ fn of_two_halts_a_printed_command_releases_only_its_own() {
         "Released configmap/b (key b), for 1 waiting workload.\n"
     );
     behind_b[0].wait_for_rollouts(1);
+}
+
+#[test]
+fn releasing_another_source_leaves_a_halt_in_force() {
+    let scene = Scene::start("behind");
+    let readers = scene.readers("web", 3, &["configmap/a", "configmap/b"]);
+    scene.b.set("b", BAD);
+    let (_, waiting) = wait_for_halt(&readers);
+    scene.a.set("a", "better");
+    waiting[0].wait_for_status("configmap/a", |status| {
+        status["waiting"].to_string().contains("configmap/a")
+    });
+
+    let refusal = error(scene.team.run("release -n behind configmap/a"));
+
+    assert_eq!(refusal, "no change to configmap/a is halted in namespace behind");
+    scene.ns.settle();
+    assert_eq!(rollouts(&waiting), [0, 0]);
+    let halts = scene.json("status")["halts"].take();
+    assert_eq!((halts.as_array().unwrap().len(), &halts[0]["source"]), (1, &json!("configmap/b")));
+    assert!(halts[0]["waiting"].as_array().unwrap().contains(&json!(named(waiting[0]))));
+}
+
+#[test]
+fn a_source_with_no_halt_is_released_from_its_waves_and_another_is_not() {
+    let scene = Scene::start("waves");
+    let [late_a, late_b] = ["a", "b"].map(|name| {
+        let reader = |stem: &str| {
+            deployment(&format!("{stem}-{name}")).env_from(&format!("configmap/{name}"))
+        };
+        scene.ns.create(reader("held").annotation("restamp.dev/hold", "true")).wait_until_healthy();
+        scene.ns.create(reader("late").annotation("restamp.dev/wave", "1"))
+    });
+    for (source, late) in [(&scene.a, &late_a), (&scene.b, &late_b)] {
+        late.wait_until_healthy();
+        source.set(source.name(), "better");
+    }
+    wait_for_reason(&late_a, "wave");
+    wait_for_reason(&late_b, "wave");
+
+    let done = scene.run("release configmap/a");
+
+    assert_eq!(done, "Released configmap/a from its canaries and waves, for 1 waiting workload.\n");
+    scene.ns.expect_rollouts(&[(&late_a, 1), (&late_b, 0)]);
+}
+
+#[test]
+fn a_team_is_told_that_its_groups_victims_may_be_elsewhere_and_an_administrator_sees_them() {
+    let plane = ControlPlane::shared();
+    let [staging, live] = ["staging", "live"].map(|name| plane.namespace_named(name, Some("true")));
+    live.object().annotate("restamp.dev/wave", "1");
+    let options = Restamp::builder(RESTAMP, plane).only(&[&staging, &live]).name("grouped");
+    let options = options.paced().flag("--canaries", "1").flag("--group", "fleet");
+    let _restamp = options.flag("--quiet-period", "2s").start();
+    let _kubelet = crashing_on_bad(&[&staging, &live]);
+    let secrets = [&staging, &live].map(|ns| ns.secret("db", &[("password", PASSWORD)]));
+    let readers = [&staging, &live].map(|ns| ns.create(deployment("web").env_from("secret/db")));
+    readers.iter().for_each(Workload::wait_until_healthy);
+    let team = Cli::editor(&live, "live-team").of("grouped");
+
+    for secret in &secrets {
+        secret.set("password", BAD);
+    }
+
+    let halt = wait_for("the halt's record", || {
+        Some(team.json("status -n live")["halts"][0].clone())
+            .filter(|halt| halt["group"] == "fleet")
+    });
+    assert_eq!((&halt["victims"], &halt["mayHaveHiddenVictims"]), (&json!([]), &json!(true)));
+    assert!(team.run("status -n live").ok().contains("namespaces that you cannot see"));
+    let admin = Cli::admin(plane).of("grouped");
+    wait_until("the victim to show", || {
+        admin.run("status -n live").ok().contains("deployment/web in staging: pod web-")
+    });
+    let text = admin.run("doctor").stdout;
+    assert_eq!(text.matches("Halted: secret/db").count(), 1, "{text}");
+    assert!(text.contains("staging, of the same group"), "{text}");
+}
+
+#[test]
+fn without_the_definition_halts_come_from_statuses_and_each_command_says_what_is_missing() {
+    let plane = ControlPlane::start();
+    let (ns, options) = namespace_on(&plane, "bare");
+    let scene = Scene::of((ns, options.without_crd()));
+    let readers = scene.readers("web", 2, &["configmap/b"]);
+    let admin = Cli::admin(&plane);
+    let records = || {
+        let checks = admin.json("doctor")["checks"].take();
+        checks.as_array().unwrap().iter().find(|check| check["check"] == "records").unwrap().clone()
+    };
+    scene.b.set("b", BAD);
+    let (victim, waiting) = wait_for_halt(&readers);
+
+    let answer = scene.json("status");
+
+    let halt = &answer["halts"][0];
+    assert_eq!((&halt["records"], &answer["warnings"]), (&json!([]), &json!([])));
+    assert_eq!(halt["victims"][0]["workload"], named(victim));
+    assert!(halt["victims"][0]["reason"].as_str().unwrap().contains("CrashLoopBackOff"));
+    let missing = error(scene.team.run("history -n bare cm/b"));
+    assert!(missing.contains("CRD configchanges.restamp.dev is missing; install it"), "{missing}");
+    let check = records();
+    assert!(
+        check["result"] == "warning" && check["fix"].to_string().contains("helm upgrade"),
+        "{check}"
+    );
+    scene.paste(halt["commands"]["release"].as_str().unwrap());
+    waiting[0].wait_for_rollouts(1);
+
+    plane
+        .kubectl_with_input(&["create", "-f", "-"], include_str!("../../manifests/base/crd.yaml"))
+        .ok();
+    wait_until("the definition to be found", || records()["result"] == "ok");
+    plane.kubectl(&["delete", "clusterrole", "bare-view"]).ok();
+    wait_until("the view role to be missed", || {
+        records()["detail"].to_string().contains("view role")
+    });
+    wait_until("history to be refused", || {
+        !scene.team.run("history -n bare cm/b").status.success()
+    });
+    assert!(
+        error(scene.team.run("history -n bare cm/b")).starts_with("you may not list configchanges")
+    );
+    plane.kubectl(&["delete", "clusterrolebinding", "bare"]).ok();
+    wait_until("restamp's rights to be missed", || {
+        records()["detail"].to_string().contains("restamp may not list configchanges")
+    });
 }

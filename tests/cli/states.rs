@@ -30,13 +30,15 @@ impl Watching {
 }
 
 #[test]
-fn a_change_in_its_quiet_period_waits() {
+fn a_change_to_a_key_that_it_reads_waits_in_its_quiet_period_until_it_is_reverted() {
     let ns = namespace("quiet");
     let config = ns.config_map("a", &[("k", "1"), ("unread", "1")]);
     let web = deployment("web").env_key("configmap/a", "k");
     ns.create(web.annotation("restamp.dev/quiet-period", "2m"));
     let viewer = Cli::viewer(ns.plane(), "quiet-viewer", Some("quiet"));
+    let watching = Watching::start(&viewer, &ns);
     config.set("unread", "2");
+    ns.settle();
     assert_eq!(viewer.row(&ns, "deploy/web")["state"], "current");
 
     config.set("k", "2");
@@ -44,6 +46,13 @@ fn a_change_in_its_quiet_period_waits() {
     viewer.wait_for_state(&ns, "deploy/web", "waiting", "quiet-period");
     let refusal = error(Cli::admin(ns.plane()).run("release -n quiet deploy/web"));
     assert!(refusal.contains("quiet period"), "{refusal}");
+    assert!(viewer.row(&ns, "deploy/web")["waiting"]["until"].is_string());
+    watching.wait_for("waiting");
+
+    // Well before the end that was announced.
+    config.set("k", "1");
+    viewer.wait_for_state(&ns, "deploy/web", "current", "");
+    watching.wait_for("current");
 }
 
 #[test]

@@ -44,7 +44,6 @@ fn each_workload_is_current_or_says_why_it_waits_and_the_view_role_sees_the_same
 #[test]
 fn a_kind_that_may_not_be_listed_is_named_and_the_rest_is_answered() {
     let ns = namespace("partial");
-    install_definition(ns.plane());
     ns.create(deployment("web").env_from("configmap/a?"));
     ns.kubectl(&["create", "role", "r", "--verb=list", "--resource=deployments"]).ok();
     ns.kubectl(&["create", "rolebinding", "r", "--role=r", "--user=partial"]).ok();

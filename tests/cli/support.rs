@@ -8,7 +8,7 @@ use std::{
 use regex_lite::Regex;
 use restamp_testkit::{
     ControlPlane, FakeKubelet, Namespace, Output, PATIENCE, PodState, Restamp, RestampBuilder,
-    Scratch, Value, Workload, documents, json, run, wait_for_eq, wait_until, wait_within,
+    Scratch, Value, Workload, json, run, wait_for_eq, wait_within,
 };
 
 pub const RESTAMP: &str = env!("CARGO_BIN_EXE_restamp");
@@ -32,17 +32,14 @@ pub fn namespace(name: &str) -> Namespace {
 
 /// A namespace that no restamp serves yet, and the options of one that serves it alone.
 pub fn private_namespace(name: &str) -> (Namespace, RestampBuilder) {
-    let plane = ControlPlane::shared();
+    namespace_on(ControlPlane::shared(), name)
+}
+
+/// [`private_namespace`] on any plane.
+pub fn namespace_on(plane: &ControlPlane, name: &str) -> (Namespace, RestampBuilder) {
     let ns = plane.namespace_named(name, Some("true"));
     let options = Restamp::builder(RESTAMP, plane).only(&[&ns]).name(name);
     (ns, options)
-}
-
-/// Installs the shipped ConfigChange definition, and waits until it is served.
-pub fn install_definition(plane: &ControlPlane) {
-    plane.ensure(&documents(include_str!("../../manifests/base/crd.yaml"))[0]);
-    let records = "/apis/restamp.dev/v1alpha1/configchanges";
-    wait_until("ConfigChanges to be served", || plane.api().get(records).is_ok());
 }
 
 pub fn execute(command: &mut Command, line: &str, input: &str) -> Output {
@@ -192,9 +189,7 @@ pub fn effects(plan: &Value) -> Vec<String> {
 
 #[track_caller]
 pub fn wait_for_reason(workload: &Workload, reason: &str) {
-    wait_for_eq("the reason for waiting", reason, || {
-        workload.status()["waiting"]["reason"].clone()
-    });
+    workload.wait_for_status(reason, |status| status["waiting"]["reason"] == reason);
 }
 
 /// Ages vary, and the widths of columns with them, so where there are any both are evened out.

@@ -2,7 +2,7 @@
 
 use restamp_testkit::{Workload, deployment, stateful_set, wait_until};
 
-use crate::support::*;
+use crate::{scene::Scene, support::*};
 
 #[test]
 fn it_waits_until_restamp_is_gone_and_then_restarts_nothing() {
@@ -17,7 +17,9 @@ fn it_waits_until_restamp_is_gone_and_then_restarts_nothing() {
     let (admin, stamp) = (Cli::admin(ns.plane()), web.stamp());
     let uninstall = || admin.run("uninstall -n leaving --name leaving");
 
-    assert_transcript!("plan", admin.run("uninstall -n leaving --name leaving --plan"));
+    let plan = "uninstall -n leaving --name leaving --plan";
+    wait_until("the record", || admin.json(plan)["configChanges"] == 1);
+    assert_transcript!("plan", admin.run(plan));
     assert!(error(uninstall()).starts_with("the webhook leaving would put the records back"));
     // Stopped, it cannot register again, and its Lease is still fresh.
     restamp.signal("STOP");
@@ -58,4 +60,32 @@ fn a_user_who_cannot_see_the_webhook_is_still_not_told_that_it_worked() {
         Cli::viewer(ns.plane(), "leaver", Some("leaving-blind")).run("uninstall -n leaving-blind")
     );
     assert!(web.ledger().is_some());
+}
+
+#[test]
+fn it_lists_the_changes_that_wait_and_says_what_becomes_of_records_and_pauses() {
+    let scene = Scene::start("leftovers");
+    let web = scene.readers("web", 1, &["configmap/a"]).remove(0);
+    scene.run("pause");
+    scene.a.set("a", "better");
+    wait_for_reason(&web, "paused");
+    let admin = Cli::admin(scene.ns.plane());
+    let line = "uninstall --plan --name leftovers -n leftovers";
+    wait_until("the record", || admin.json(line)["configChanges"] == 1);
+
+    let (answer, text) = (admin.json(line), admin.run(line).ok());
+
+    assert_eq!(answer["waiting"][0]["name"], "web-0");
+    assert_eq!(answer["pauseConfigMaps"][0], "leftovers");
+    let whole = admin.run("uninstall --plan --name leftovers").ok();
+    assert!(whole.contains("kubectl delete crd configchanges.restamp.dev"), "{whole}");
+    let commands: Vec<&str> =
+        text.lines().filter_map(|line| line.strip_prefix("  kubectl ")).collect();
+    assert_eq!(commands.len(), 2, "{text}");
+    for command in commands {
+        let words = shlex::split(command).unwrap();
+        let deleted =
+            scene.ns.plane().kubectl(&words.iter().map(String::as_str).collect::<Vec<_>>()).ok();
+        assert!(deleted.contains("deleted"), "{command}: {deleted}");
+    }
 }

@@ -1,5 +1,7 @@
 //! The namespaces of a group share halts, so a halt's victims may be in any of them.
 
+use std::collections::BTreeSet;
+
 use super::{Halt, victims};
 use crate::{
     cli::survey::Survey,
@@ -30,9 +32,10 @@ pub async fn add_victims(survey: &Survey, halts: &mut [Halt]) {
 }
 
 fn add_victims_of(record: &ConfigChange, halt: &mut Halt) {
-    let mut ids = std::collections::BTreeSet::new();
+    let mut ids = BTreeSet::new();
     for value in &record.status.values {
-        if value.shared.is_some_and(|shared| halt.shared.contains(&shared)) && !value.superseded {
+        // A value that the victims' namespace has left still halts the others.
+        if value.shared.is_some_and(|shared| halt.shared.contains(&shared)) {
             ids.insert(value.id);
         }
     }

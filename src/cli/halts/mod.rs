@@ -23,6 +23,7 @@ use crate::{
         Name,
         config_change::{ConfigChange, ReaderOutcome, Value},
         digest::Tag,
+        pattern::is_source_name,
         source_id::SourceKind,
         status::WaitReason,
         workload::Workload,
@@ -153,7 +154,8 @@ fn gather(records: &[ConfigChange], statuses: &Statuses) -> Vec<Halt> {
                 halt.cause = Some(last.cause.clone());
             }
             let namespace = halt.namespace.clone();
-            halt.victims.push(Victim { namespace, workload: workload.clone(), reason: None });
+            let reason = last.failure.clone();
+            halt.victims.push(Victim { namespace, workload: workload.clone(), reason });
         }
     }
     halts.sort_by(|a, b| (&a.namespace, &a.source).cmp(&(&b.namespace, &b.source)));
@@ -204,18 +206,20 @@ impl Halt {
         }
     }
 
+    /// Its source with that source's kind and name, if a command can name it.
+    fn named_source(&self) -> Option<(&str, SourceKind, &str)> {
+        let source = self.source.as_deref()?;
+        let (kind, name) = source.split_once('/')?;
+        Some((source, SourceKind::parse(kind)?, name))
+    }
+
     fn commands(&self, flags: &Flags) -> Commands {
         let namespace = self.namespace.as_str();
-        let named = self.source.as_deref().and_then(|source| {
-            let (kind, name) = source.split_once('/')?;
-            Some((source, SourceKind::parse(kind)?, name))
-        });
-        let Some((source, kind, name)) = named else {
+        let Some((source, kind, name)) = self.named_source() else {
             let release = flags.restamp(&["release", "-n", namespace, "--halted"]);
             return Commands { release, ..Commands::default() };
         };
-        let is_editable =
-            SourceKind::STORED.contains(&kind) && crate::model::pattern::is_source_name(name);
+        let is_editable = SourceKind::STORED.contains(&kind) && is_source_name(name);
         Commands {
             fix: is_editable.then(|| flags.kubectl(&["edit", "-n", namespace, source])),
             release: flags.restamp(&["release", "-n", namespace, source]),

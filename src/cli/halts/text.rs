@@ -62,7 +62,7 @@ fn block(halt: &Halt, others: &[&Halt], is_wide: bool) -> String {
         line("Also halted in:", &format!("{namespaces}, of the same group"));
     }
     line("Fix or revert it:", halt.commands.fix.as_deref().unwrap_or("change the config again"));
-    let is_named = !halt.commands.release.contains(" --halted");
+    let is_named = halt.named_source().is_some();
     line(
         if is_named { "Or roll it anyway:" } else { "Or roll every halt:" },
         &halt.commands.release,

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::Brake;
 use crate::{
     cli::{
+        events::LatestEvents,
         halts::{self, Statuses},
         installation::Home,
         output::{self, Tone, counted},
@@ -62,7 +63,10 @@ pub async fn run(args: Args) -> Result {
     }
     let workloads = survey.workloads().await?;
     let (entries, done) = match &target {
-        Some(target @ Target::Workload(..)) => of_workload(survey.pick(&workloads, target)?)?,
+        Some(target @ Target::Workload(..)) => {
+            let workload = survey.pick(&workloads, target)?;
+            of_workload(workload, LatestEvents::read(&survey).await?.status(workload))?
+        }
         source => of_changes(&survey, &workloads, source.as_ref()).await?,
     };
     Brake::find(&survey, &args.cluster, &args.home).await?.write(entries).await?;
@@ -70,10 +74,10 @@ pub async fn run(args: Args) -> Result {
     Ok(ExitCode::SUCCESS)
 }
 
-fn of_workload(workload: &Workload) -> Result<(Entries, String)> {
+fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)> {
     use WaitReason::{BadSetting, CannotMove, Hold, MissingSource, Paused, QuietPeriod, Reloading};
     let subject = Subject::from(&workload.id);
-    match Status::parse(workload.records.status.as_deref()).waiting {
+    match status.waiting {
         None => Err(format!(
             "{subject} waits for nothing; to restart it anyway, use `kubectl rollout restart`"
         )

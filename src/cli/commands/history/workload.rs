@@ -24,18 +24,33 @@ pub fn changes(
     let status = Status::parse(live.and_then(|live| live.records.status.as_deref()));
     let mut found = Vec::new();
     for mut record in records {
-        let is_cut_short = record.status.counts.readers > record.status.readers.len();
-        record.status.readers.retain(|reader| reader.workload == name);
-        if record.status.readers.is_empty() {
-            if !(is_cut_short && live.is_some_and(|live| reads_it(live, &record))) {
-                continue;
-            }
-            let reader = from_status(&status, name, &record, &found);
-            record.status.readers.extend(reader);
+        let may_lack_it =
+            record.status.counts.readers > record.status.readers.len() || is_under_way(&record);
+        let listed = record.status.readers.drain(..).find(|reader| reader.workload == name);
+        if listed.is_none() && !(may_lack_it && live.is_some_and(|live| reads_it(live, &record))) {
+            continue;
         }
+        let own = from_status(&status, name, &record, &found);
+        let reader = match (listed, own) {
+            // A record is not written for each reader that starts or succeeds.
+            (Some(listed), Some(own)) if listed.outcome == ReaderOutcome::Waiting => {
+                Some(Reader { wave: listed.wave, ..own })
+            }
+            (Some(listed), Some(own))
+                if listed.outcome == ReaderOutcome::Trying && own.time.is_some() =>
+            {
+                Some(Reader { outcome: own.outcome, reason: own.reason, ..listed })
+            }
+            (listed, own) => listed.or(own),
+        };
+        record.status.readers.extend(reader);
         found.push(record);
     }
     found
+}
+
+fn is_under_way(record: &ConfigChange) -> bool {
+    matches!(record.status.phase, Phase::Waiting | Phase::Canary | Phase::Spreading | Phase::Halted)
 }
 
 /// Whether it was there at the time, and reads one of the changed keys now.
@@ -80,11 +95,10 @@ fn from_status(
     };
     let source = record.spec.source.as_str();
     let Some(last) = status.last.as_ref().filter(|last| last.at >= record.spec.time) else {
-        let is_spreading = matches!(
-            record.status.phase,
-            Phase::Waiting | Phase::Canary | Phase::Spreading | Phase::Halted
-        );
-        let waiting = status.waiting.as_ref().filter(|_| is_spreading)?;
+        if !is_under_way(record) {
+            return None;
+        }
+        let waiting = status.waiting.as_ref()?;
         return Some(reader(ReaderOutcome::Waiting, waiting.reason.as_str(), None));
     };
     // An action that came after a later change too may have been for that one alone.
@@ -104,7 +118,7 @@ fn from_status(
         Some(Outcome::Failed | Outcome::TimedOut) => ReaderOutcome::Failed,
         _ => ReaderOutcome::Unproven,
     };
-    Some(reader(outcome, "", Some(last)))
+    Some(reader(outcome, last.failure.as_deref().unwrap_or_default(), Some(last)))
 }
 
 #[cfg(test)]
@@ -117,12 +131,13 @@ mod tests {
         workload::Records,
     };
 
-    /// One that has `readers`, and lists none of them.
+    /// One that has `readers`, and lists none of them. The one of second 50 is still spreading.
     fn record(second: i64, key: &str, readers: usize) -> ConfigChange {
+        let phase = if second == 50 { "Spreading" } else { "Complete" };
         serde_json::from_value(json!({
             "metadata": {"namespace": "shop", "name": format!("at-{second}")},
             "spec": {"source": "configmap/a", "keys": [key], "time": at(second)},
-            "status": {"phase": "Spreading", "counts": {"readers": readers}},
+            "status": {"phase": phase, "counts": {"readers": readers}},
         }))
         .unwrap()
     }

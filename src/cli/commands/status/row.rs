@@ -34,7 +34,7 @@ pub struct Row {
 
 impl Row {
     pub fn new(workload: &Workload, states: &States) -> Self {
-        let mut status = Status::parse(workload.records.status.as_deref());
+        let mut status = states.events.status(workload);
         let assessment = states.assess(workload, &status);
         if assessment.state == State::Untracked {
             // It is left over from when the namespace was enabled.
@@ -105,7 +105,8 @@ impl Row {
 }
 
 pub fn last_action(last: &Last, is_exact: bool) -> String {
-    format!("{} {}", last.action.as_str(), when(last.at, is_exact))
+    let whose = if last.by_user { "a user's " } else { "" };
+    format!("{whose}{} {}", last.action.as_str(), when(last.at, is_exact))
 }
 
 /// What would keep these changes waiting, by the controller's own gates.

@@ -14,10 +14,10 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{Filter, Row};
 use crate::{
     cli::{
+        events::{self, Event},
         halts,
         leaders::Leaders,
         output::{self, Format},
-        refusals::{self, WriteEvent},
         states::States,
         survey::{self, Survey},
     },
@@ -45,7 +45,7 @@ enum News {
     Namespace(Value),
     Workload(Box<Workload>),
     Gone(WorkloadId),
-    Event(WriteEvent),
+    Event(Event),
     Leaders(Leaders),
 }
 
@@ -82,9 +82,9 @@ pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: F
         watches.spawn(async move { watcher.run(&feed, &mut relay).await });
     }
 
-    if states.refusals.is_readable {
+    if states.events.is_readable {
         let feed = Feed {
-            field_selector: Some(refusals::SELECTOR.into()),
+            field_selector: Some(events::SELECTOR.into()),
             ..Feed::new(Resource::EVENTS, namespace)
         };
         let mut relay = EventRelay(sender.clone());
@@ -165,13 +165,14 @@ pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: F
             News::Event(event) => {
                 let about = workloads.values().filter(|workload| event.is_about(workload));
                 touched.extend(about.map(|workload| workload.id.clone()));
-                states.refusals.add(event);
+                states.events.add(event);
             }
             News::Leaders(leaders) => {
-                // A refusal lapses with time alone, so those rows are looked at on every poll.
+                // What an Event said lapses with time alone, so such rows are looked at on every poll.
                 let has_changed = !leaders.is_same(&states.leaders);
-                let open =
-                    shown.iter().filter(|(_, row)| has_changed || row.state() == State::Refused);
+                let may_lapse =
+                    |row: &Row| row.state() == State::Refused || row.status.waiting.is_some();
+                let open = shown.iter().filter(|(_, row)| has_changed || may_lapse(row));
                 touched.extend(open.map(|(id, _)| id.clone()));
                 states.leaders = leaders;
             }
@@ -202,12 +203,12 @@ async fn poll_leases(
     }
 }
 
-/// Passes on the Events about restamp's writes. That one has expired is no news.
+/// Passes on the Events that bear on a state. That one has expired is no news.
 struct EventRelay(mpsc::UnboundedSender<News>);
 
 impl Sink for EventRelay {
     fn put(&mut self, json: &[u8]) {
-        if let Some(event) = WriteEvent::parse(json) {
+        if let Some(event) = Event::parse(json) {
             _ = self.0.send(News::Event(event));
         }
     }

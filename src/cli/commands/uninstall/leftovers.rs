@@ -62,7 +62,7 @@ impl Leftovers {
             advice.push(command(survey, &["delete", "crd", "configchanges.restamp.dev"]));
         } else if count > 0 {
             advice.push(format!(
-                "ConfigChanges stay ({} of past changes and halts), and no longer expire. To delete them:",
+                "ConfigChanges stay, with {} of past changes and halts. To delete them:",
                 counted(count, "record")
             ));
             advice.push(command(
