@@ -9,6 +9,8 @@ TOOLS := tests/kit/tools.sh
 # Tests mostly wait, so more can run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
+SIMULATION_HISTORIES ?= 700
+SOAK_HISTORIES ?= 34000
 SOAK_CHANGES ?= 1000
 SOAK_WORKLOADS ?= 100
 SOAK_FAULTS ?= 100
@@ -17,7 +19,7 @@ SOAK_FAULTS ?= 100
 BUILD_DEMO = $(CARGO) build --locked --workspace --bin restamp --example demo
 DEMO = RESTAMP_BIN="$(TARGET_DIR)/debug/restamp" "$(TARGET_DIR)/debug/examples/demo"
 
-.PHONY: help demo playground test lint soak e2e test-flux-argo bench image control-plane
+.PHONY: help demo playground test simulate lint soak e2e test-flux-argo bench image control-plane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,6 +34,12 @@ playground: control-plane ## Keep such a cluster up, and print its kubeconfig
 
 test: control-plane ## Run the unit, property and integration tests
 	$(CARGO) test --workspace --locked $(ARGS)
+	$(if $(ARGS),,$(MAKE) simulate)
+
+# Only restamp itself is optimised, so its dependencies are not built again.
+simulate: ## Run the seeded simulation; SIMULATION_SEED=N repeats one history
+	SIMULATION_HISTORIES=$(SIMULATION_HISTORIES) $(CARGO) test --workspace --locked --lib \
+		--config profile.dev.package.restamp.opt-level=2 controller::simulation
 
 lint: ## Check formatting, and run clippy, shellcheck and actionlint
 	$(CARGO) fmt --all --check
@@ -42,6 +50,7 @@ lint: ## Check formatting, and run clippy, shellcheck and actionlint
 	actionlint=$$($(TOOLS) actionlint) && "$$actionlint" .github/workflows/*.y*ml
 
 soak: control-plane ## Run the fault-injection soak at full size; SOAK_SEED=N repeats a run
+	$(MAKE) simulate SIMULATION_HISTORIES=$(SOAK_HISTORIES)
 	SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
 		$(CARGO) test --locked --test soak -- --nocapture $(ARGS)
 

@@ -11,7 +11,6 @@ use super::{Name, digest::Tag};
 
 pub const API_VERSION: &str = "restamp.dev/v1alpha1";
 pub const KIND: &str = "ConfigChange";
-pub const PLURAL: &str = "configchanges";
 
 /// The bounds that keep a record small, whatever the number of readers.
 pub const MAX_READERS: usize = 20;
@@ -137,6 +136,13 @@ pub struct Reader {
     /// The ids of the values that it took. Empty if it took them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Tag>,
+}
+
+impl Reader {
+    /// Whether it failed, and that has since been put down to another change.
+    pub fn is_cleared(&self) -> bool {
+        self.outcome == ReaderOutcome::Unproven && self.time.is_some() && !self.reason.is_empty()
+    }
 }
 
 /// How a change went for one reader. The order is that in which a record lists them.

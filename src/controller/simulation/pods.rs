@@ -95,6 +95,8 @@ impl World {
                 }
                 if (pod.state.clone(), pod.restarts) != before {
                     pod.version = self.next_version();
+                }
+                if pod.state != before.0 {
                     self.note(format_args!(
                         "w{number} pod {} is {:?} with {:?}",
                         pod.id, pod.state, pod.holds

@@ -21,6 +21,7 @@ use crate::{
         queue::{Inputs, Now, Queue},
     },
     model::{
+        brake::{Brakes, Entry},
         config::Config,
         fixtures::{key, reduce},
         namespace::{Mode, Namespace},
@@ -141,6 +142,13 @@ impl Process {
         let queue = Queue::new(inputs, world.records.values().cloned().collect());
         let random = fastrand::Rng::with_seed(seed);
         Self { index, queue, policy, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
+    }
+
+    pub fn read_brakes(&self, world: &World) {
+        let now = time(world.now).to_string();
+        let keys: Vec<String> =
+            world.released.iter().map(|id| Entry::ReleaseChange(*id).key()).collect();
+        self.index.set_brakes(Brakes::parse(keys.iter().map(|key| (key.as_str(), now.as_str()))));
     }
 
     /// What its Lease would say if it were killed now.

@@ -7,7 +7,13 @@ use super::{
     process::{Process, admit},
     world::{Data, Deployment, Source, Template, Workload, World},
 };
-use crate::{cluster::lease::Predecessor, model::workload::Records};
+use crate::{
+    cluster::lease::Predecessor,
+    model::{
+        config_change::{Phase, ReaderOutcome},
+        workload::Records,
+    },
+};
 
 /// Longer than every timeout together, in milliseconds.
 const QUIET: i64 = 3_600_000;
@@ -62,6 +68,7 @@ impl Run {
         self.world.note("--- every obstacle is cleared");
         self.heal();
         self.pass(QUIET)?;
+        self.release_abandoned_halts()?;
         self.oracle.quiet(&self.world, true)
     }
 
@@ -266,6 +273,36 @@ impl Run {
         pod.start(values, self.world.now);
         pod.version = version;
         self.world.wake_controllers();
+    }
+
+    /// A good value can be blamed for a bad image, or for a bad value that pods picked up as they
+    /// started. If its victims cannot recover on it, only a person ends its halt.
+    fn release_abandoned_halts(&mut self) -> Result<(), Violation> {
+        while self.world.workloads.iter().any(|workload| workload.is_disturbed) {
+            let values = self.world.records.values().flat_map(|record| {
+                let has_victim = record
+                    .status
+                    .readers
+                    .iter()
+                    .any(|reader| reader.outcome == ReaderOutcome::Failed);
+                let is_blocked = has_victim || record.status.phase == Phase::Halted;
+                record
+                    .status
+                    .values
+                    .iter()
+                    .filter(move |value| is_blocked && !value.superseded && !value.released)
+            });
+            let count = self.world.released.len();
+            self.world.released.extend(values.map(|value| value.id));
+            let (Ok(process), true) = (&self.process, self.world.released.len() > count) else {
+                break;
+            };
+            self.world.note("--- halts are released");
+            process.read_brakes(&self.world);
+            self.world.wake_controllers();
+            self.pass(QUIET)?;
+        }
+        Ok(())
     }
 
     /// Lifts holds, and replaces what is bad or absent with a good value.

@@ -1,6 +1,6 @@
 //! The simulated cluster: its clock, sources and workloads, and what its watches will say.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde_json::Value;
 
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::model::{
     config_change::{ConfigChange, Metadata},
+    digest::Tag,
     tracking::Policy,
     workload::Records,
 };
@@ -105,6 +106,7 @@ pub struct World {
     pub writes: Vec<(i64, usize, SourceName, bool)>,
     pub policy: Policy,
     pub records: BTreeMap<Metadata, ConfigChange>,
+    pub released: BTreeSet<Tag>,
     pub log: Vec<String>,
 }
 

@@ -33,6 +33,7 @@ pub struct Evidence {
     pub trying: usize,
     pub succeeded: usize,
     pub failed: usize,
+    /// Former victims, that have recovered or been put down to another change.
     pub recovered: usize,
     /// Victims of the key's earlier value that have yet to take this one, and those that have.
     pub victims_waiting: usize,
@@ -51,6 +52,7 @@ impl Evidence {
         match reader.outcome {
             ReaderOutcome::Trying => self.trying += 1,
             ReaderOutcome::Failed => self.failed += 1,
+            _ if reader.is_cleared() => return self.recovered += 1,
             ReaderOutcome::Recovered => return self.recovered += 1,
             ReaderOutcome::Succeeded | ReaderOutcome::Waiting | ReaderOutcome::Unproven => return,
         }

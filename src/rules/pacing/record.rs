@@ -120,7 +120,7 @@ impl Record {
         }
     }
 
-    pub fn victims(&self) -> impl Iterator<Item = &Reader> {
+    pub fn victims(&self) -> impl Iterator<Item = &Reader> + Clone {
         self.readers.values().filter(|reader| reader.outcome == ReaderOutcome::Failed)
     }
 
@@ -189,13 +189,23 @@ impl Record {
         // A failure stands, whatever the workload does next, until it has recovered.
         match self.readers.get(name).map(|known| known.outcome) {
             Some(ReaderOutcome::Failed) => return,
+            Some(ReaderOutcome::Unproven)
+                if self.readers[name].is_cleared()
+                    && self.readers[name].time == Some(attempt.at) =>
+            {
+                return;
+            }
             Some(ReaderOutcome::Recovered) if outcome != ReaderOutcome::Failed => return,
             _ => {}
         }
         let reader = Reader {
             workload: name.clone(),
             outcome,
-            reason: attempt.failure.clone().unwrap_or_default(),
+            reason: attempt
+                .failure
+                .clone()
+                .filter(|_| outcome == ReaderOutcome::Failed)
+                .unwrap_or_default(),
             time: Some(attempt.at),
             canary: attempt.canary,
             repair: is_repair,

@@ -309,3 +309,23 @@ fn the_last_ten_records_are_kept_for_thirty_days_and_a_halt_while_it_is_in_force
     assert_eq!(bench.log.take_expired(at(0) + SignedDuration::from_hours(31 * 24)).len(), 10);
     assert_eq!(bench.phase(), Phase::Halted);
 }
+
+#[test]
+fn a_cure_clears_the_value_that_came_with_the_bad_one() {
+    let mut bench = Bench::of("a b c");
+    assert_eq!(bench.want("a b c", &[value("x", 1), value("y", 1)]).pass(), "a b");
+    assert_eq!(bench.end("a b", Outcome::Failed).pass(), "");
+    bench.members.remove(&id("b"));
+    bench.now = 100;
+    bench.want("a", &[value("x", 2)]).want("c", &[value("x", 2), value("y", 1)]);
+    assert_eq!(bench.pending("a", |pending| pending.repairs = vec![value("x", 2).id]).pass(), "a");
+    assert_eq!(bench.end("a", Outcome::Healthy).pass(), "c");
+}
+
+#[test]
+fn a_failure_with_a_value_that_is_known_to_be_bad_blames_no_other() {
+    let mut bench = Bench::halted();
+    bench.released = vec![value("x", 1).id];
+    assert_eq!(bench.want("c d", &[value("x", 1), value("y", 2)]).pass(), "c d e f");
+    assert_eq!(bench.end("c d", Outcome::Failed).want("z", &[value("y", 2)]).pass(), "z");
+}
