@@ -16,9 +16,9 @@ use crate::{
 };
 
 /// Longer than every timeout together, in milliseconds.
-const QUIET: i64 = 3_600_000;
+const QUIET: i64 = 1_500_000;
 /// More turns of the loop than any history needs.
-const MAX_TURNS: usize = 50_000;
+const MAX_TURNS: usize = 15_000;
 
 struct Run {
     seed: u64,

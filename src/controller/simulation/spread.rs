@@ -61,7 +61,9 @@ impl Spread {
             let lower = victims
                 .keys()
                 .find(|other| world.workloads[**other].stored.wave < workload.stored.wave);
-            if let Some(lower) = lower.filter(|_| !victims.contains_key(&number)) {
+            if let Some(lower) =
+                lower.filter(|_| !victims.contains_key(&number) && !workload.has_crashed)
+            {
                 return Err(Violation {
                     rule: Rule::Wave,
                     detail: format!("w{number} got {source:?} {key} after w{lower}"),

@@ -209,9 +209,12 @@ impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
         if evidence.is_halted {
             return Some(WaitReason::Halted);
         }
-        // What else a repair takes with it cannot break the workload further.
-        if !pending.repairs.is_empty() && pending.fitness == Fitness::Broken {
-            return None;
+        // Others wait for a repair, so it waits for none of them. What else it takes with it can do
+        // harm only if the workload is up.
+        if !pending.repairs.is_empty() {
+            let is_full = evidence.succeeded < self.canaries
+                && evidence.trying + evidence.failed >= self.canaries;
+            return (is_full && pending.fitness != Fitness::Broken).then_some(WaitReason::Canary);
         }
         if evidence.wave.is_some_and(|lowest| lowest < member.wave) {
             return Some(WaitReason::Wave);

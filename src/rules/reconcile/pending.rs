@@ -11,7 +11,7 @@ use crate::{
         new_value::{NewValue, key_id},
         status::{Action, Outcome, WaitReason},
     },
-    rules::pacing::{Fitness, Pending, RECOVERY_SOAKS, Stage},
+    rules::pacing::{Fitness, Injury, Pending, RECOVERY_SOAKS, Stage},
 };
 
 /// It keeps the status small. Readers choose by id, so those that overlap mostly choose alike.
@@ -124,10 +124,18 @@ fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
 fn fitness(situation: &Situation) -> Fitness {
     let Situation { facts, config, status, .. } = situation;
     let (health, report) = (facts.workload.health, &facts.notes.pods);
-    // A victim can be ready between two crashes.
-    let is_victim =
-        facts.notes.injuries.iter().any(|injury| config.readings.contains_key(&injury.source))
-            || (status.outcome() == Some(Outcome::Failed) && !health.is_complete);
+    // A victim can be ready between two crashes. Only a new value of the same key makes that count.
+    let is_replaced = |injury: &Injury| {
+        situation.values.iter().any(|value| {
+            value.key_id() == key_id(&injury.source, &injury.key) && value.id != injury.id
+        })
+    };
+    let is_victim = facts
+        .notes
+        .injuries
+        .iter()
+        .any(|injury| config.readings.contains_key(&injury.source) && !is_replaced(injury))
+        || (status.outcome() == Some(Outcome::Failed) && !health.is_complete);
     if is_victim {
         Fitness::Broken
     } else if health.is_sound() {
