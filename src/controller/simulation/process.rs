@@ -183,7 +183,7 @@ impl Process {
                 Err(stage) => self.jobs.push((world.now + self.random.i64(LATENCY), job, stage)),
             }
         }
-        while self.queue.next_schedule().is_some_and(|due| due <= now.time) {
+        if self.queue.next_schedule().is_some_and(|due| due <= now.time) {
             self.queue.schedule(now);
         }
         while let Some(mut job) = self.queue.next_job(now) {

@@ -186,17 +186,12 @@ impl Record {
         if outcome == ReaderOutcome::Failed && attempt.was_broken {
             values.retain(|id| attempt.repairs.contains(id));
         }
-        // A failure stands, whatever the workload does next, until it has recovered.
-        match self.readers.get(name).map(|known| known.outcome) {
-            Some(ReaderOutcome::Failed) => return,
-            Some(ReaderOutcome::Unproven)
-                if self.readers[name].is_cleared()
-                    && self.readers[name].time == Some(attempt.at) =>
-            {
+        // A failure stands, whatever the workload does next. So does its end, though its status may still tell of it.
+        if let Some(known) = self.readers.get(name) {
+            let has_ended = known.outcome == ReaderOutcome::Recovered || known.is_cleared();
+            if known.outcome == ReaderOutcome::Failed || (has_ended && known.time == Some(attempt.at)) {
                 return;
             }
-            Some(ReaderOutcome::Recovered) if outcome != ReaderOutcome::Failed => return,
-            _ => {}
         }
         let reader = Reader {
             workload: name.clone(),
