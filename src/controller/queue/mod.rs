@@ -35,6 +35,7 @@ use crate::{
         tracking::Policy,
         workload::{Workload, WorkloadId},
     },
+    rules::pacing::Verdict,
 };
 
 const JOBS_IN_FLIGHT: usize = 16;
@@ -146,6 +147,9 @@ impl Queue {
                     (&known.verdict, &known.values) != (&turn.verdict, &turn.values)
                 })
             {
+                if let Verdict::Go { canary } = turn.verdict {
+                    tracing::debug!(workload = %id, canary, values = turn.values.len(), "its turn has come");
+                }
                 memory.notes.turn = Some(turn);
                 changed.insert(id);
             }

@@ -189,7 +189,9 @@ impl Record {
         // A failure stands, whatever the workload does next. So does its end, though its status may still tell of it.
         if let Some(known) = self.readers.get(name) {
             let has_ended = known.outcome == ReaderOutcome::Recovered || known.is_cleared();
-            if known.outcome == ReaderOutcome::Failed || (has_ended && known.time == Some(attempt.at)) {
+            if known.outcome == ReaderOutcome::Failed
+                || (has_ended && known.time == Some(attempt.at))
+            {
                 return;
             }
         }
