@@ -106,6 +106,9 @@ pub struct Turn {
     pub verdict: Verdict,
     /// The ids of the keys and values that it was given for.
     pub values: Vec<(Tag, Tag)>,
+    /// Whether it was given to a workload that counts as a trial. One that was broken then, and is
+    /// healthy now, has to ask again.
+    pub proves: bool,
     /// For `Go`, when to start, which spreads out those that are let go together. Otherwise, when it was given.
     pub start: Timestamp,
 }
@@ -113,7 +116,7 @@ pub struct Turn {
 impl Turn {
     pub fn new(verdict: Verdict, pending: &Pending, start: Timestamp) -> Self {
         let values = pending.values.iter().map(|value| (value.key_id(), value.id)).collect();
-        Self { verdict, values, start }
+        Self { verdict, values, proves: pending.proves(), start }
     }
 
     /// Whether this turn is still valid. A canary's carries over to later values of the same keys,
@@ -123,6 +126,7 @@ impl Turn {
         let is_same =
             self.values.iter().map(|(_, id)| *id).eq(pending.values.iter().map(|value| value.id));
         pending.stage == Stage::Ready
+            && self.proves == pending.proves()
             && match self.verdict {
                 Verdict::Go { .. } if limits.canaries == 0 => true,
                 Verdict::Go { canary: true } => pending.values.iter().all(is_among),

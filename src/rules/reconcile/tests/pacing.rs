@@ -327,3 +327,14 @@ fn a_status_remembers_a_halt_until_that_key_has_a_new_value() {
     rig.set(A, "x=good other=1").step(150);
     assert_eq!(pending(&rig).halted, []);
 }
+
+#[test]
+fn a_turn_that_was_given_to_a_broken_workload_lapses_when_it_turns_healthy() {
+    let mut rig = Rig::paced();
+    rig.healthy(false).set(A, "x=2").step(0);
+    rig.decide(20);
+    let turn = rig.notes.turn.clone().unwrap();
+    assert!(turn.is_for(rig.last.member.pending.as_ref().unwrap(), &rig.policy.pacing));
+    rig.healthy(true).decide(21);
+    assert!(!turn.is_for(rig.last.member.pending.as_ref().unwrap(), &rig.policy.pacing));
+}
