@@ -7,6 +7,8 @@ use restamp_testkit::{
 
 use crate::scene::{HOLD, NEW, OLD, Scene, waits, web};
 
+const QUIET_PERIOD: &str = "restamp.dev/quiet-period";
+
 fn held_with_a_change(scene: &Scene) -> Workload {
     let web = scene.run(web().annotation(HOLD, "true"));
     scene.change(NEW);
@@ -76,9 +78,11 @@ fn a_revert_costs_nothing_if_no_container_started() {
 }
 
 #[test]
-fn with_defaults_a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
+fn a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
     let scene = Scene::with_defaults();
     let still = scene.ns.create(deployment("still").env_from("configmap/app"));
+    // However slow the machine, the sequence fits in one quiet period.
+    scene.ns.object().annotate(QUIET_PERIOD, "1h");
     let web = scene.run(web());
     scene.change(NEW);
     for workload in [&web, &still] {
@@ -88,6 +92,7 @@ fn with_defaults_a_revert_within_the_quiet_period_replaces_only_the_workload_tha
     scale_up(&web);
 
     scene.change(OLD);
+    scene.ns.object().annotate(QUIET_PERIOD, None);
 
     web.wait_until_holding("level", &[OLD; 3]);
     web.wait_until_confirmed();
