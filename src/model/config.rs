@@ -70,6 +70,7 @@ pub struct Item {
 
 /// What one named source, or one glob, holds now.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every reading has data")]
 pub enum Reading {
     /// An optional source that is absent reads as empty, since pods cannot tell the two apart.
     Data(Data),

@@ -111,7 +111,7 @@ impl History {
         let events = (0..4 + seed % 12).map(event).collect();
         Self {
             seed,
-            is_group: seed % 5 == 0,
+            is_group: seed.is_multiple_of(5),
             max_rollouts: [10, 10, 3][seed as usize % 3],
             workloads,
             events,

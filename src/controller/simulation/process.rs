@@ -42,11 +42,13 @@ use crate::{
 /// Of one request, in milliseconds.
 const LATENCY: std::ops::Range<i64> = 2..60;
 
+/// A write, with the config and the values that the read before it found.
+type Decided = (Option<Timer>, Write, Option<Config>, Option<Values>);
+
 /// How far a job has come.
 enum Stage {
     Reading,
-    /// With the values that the read found.
-    Writing(Box<(Option<Timer>, Write, Option<Config>, Option<Values>)>),
+    Writing(Box<Decided>),
 }
 
 pub struct Process {

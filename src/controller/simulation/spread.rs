@@ -1,6 +1,6 @@
 //! How far restamp may take a bad value, judged by which pods were given it and crashed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     history::{BAD, SLOW_BAD, SourceName},
@@ -20,6 +20,8 @@ pub struct Spread {
     /// The healthy workloads that restamp has rolled to a bad value of each key since it was last
     /// good, with the time at which each was first seen to crash.
     victims: BTreeMap<Key, BTreeMap<usize, Option<i64>>>,
+    /// The workloads that have crashed with a key, but not as its canaries. Its next value may be a repair for them.
+    others: BTreeSet<(usize, SourceName, &'static str)>,
     /// The rollouts that restamp began on healthy workloads, and that nothing else has touched.
     in_flight: BTreeMap<usize, Option<Revision>>,
 }
@@ -58,6 +60,9 @@ impl Spread {
         let namespace = workload.stored.namespace;
         for ((source, key), _) in values.iter().filter(|(_, value)| is_bad(**value)) {
             let victims = self.victims.entry(key_of(world, namespace, *source, key)).or_default();
+            if self.others.contains(&(number, *source, key)) {
+                continue;
+            }
             let lower = victims
                 .keys()
                 .find(|other| world.workloads[**other].stored.wave < workload.stored.wave);
@@ -108,6 +113,16 @@ impl Spread {
         for (number, crashed) in self.victims.values_mut().flatten() {
             if has_crash(*number) {
                 crashed.get_or_insert(world.now);
+            }
+        }
+        for (number, workload) in world.workloads.iter().enumerate() {
+            let crashed = workload.pods.iter().filter(|pod| pod.state == State::Crashed);
+            for ((source, key), _) in crashed.flat_map(|pod| &pod.holds) {
+                let victims =
+                    self.victims.get(&key_of(world, workload.stored.namespace, *source, key));
+                if !victims.is_some_and(|victims| victims.contains_key(&number)) {
+                    self.others.insert((number, *source, key));
+                }
             }
         }
         self.in_flight.retain(|number, revision| {

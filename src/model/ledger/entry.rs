@@ -18,6 +18,7 @@ use crate::model::{
 pub type Mark = Hash<3>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every entry is given")]
 pub enum Entry {
     Given(Given),
     /// Required and missing when the template was written: the pods get whatever arrives.

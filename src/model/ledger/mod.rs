@@ -11,8 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use self::entry::Entry;
+#[cfg(test)]
+pub use self::format::MAX_BYTES;
 pub use self::{
-    format::{MAX_BYTES, Stored},
+    format::Stored,
     past::{Carried, MAX_LAG_SECONDS, Past, Vantage, content_of},
 };
 use super::{
