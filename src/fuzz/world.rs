@@ -15,14 +15,17 @@ use crate::{
         tracking::{Limits, Policy, Tracking, Untracked},
         workload::{Records, Workload},
     },
-    rules::reconcile::{self, Facts, Notes},
+    rules::{
+        pods::Report,
+        reconcile::{self, Facts, Notes},
+    },
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 pub const NAMESPACE: &str = "shop";
 /// Enough to wait for quiet, to act, and to see the action through.
-const STEPS: usize = 5;
+const STEPS: usize = 8;
 
 static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(&[7; 32]));
 pub static KINDS: LazyLock<Kinds> = LazyLock::new(Kinds::built_in);
@@ -122,6 +125,10 @@ impl World {
                 now,
             });
             notes.timer = decision.timer;
+            if let Some(check) = decision.pod_check.filter(|check| check.is_urgent) {
+                notes.pods = Report::new(&check, now);
+                continue;
+            }
             match (decision.write, decision.wake) {
                 (Some(write), _) => {
                     let written = [&write.records.ledger, &write.records.status];
