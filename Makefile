@@ -19,7 +19,7 @@ SOAK_FAULTS ?= 100
 BUILD_DEMO = $(CARGO) build --locked --workspace --bin restamp --example demo
 DEMO = RESTAMP_BIN="$(TARGET_DIR)/debug/restamp" "$(TARGET_DIR)/debug/examples/demo"
 
-.PHONY: help demo playground test simulate lint soak e2e test-flux-argo bench image control-plane
+.PHONY: help demo playground test simulate test-scale lint soak e2e test-flux-argo bench image control-plane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -53,6 +53,9 @@ soak: control-plane ## Run the fault-injection soak at full size; SOAK_SEED=N re
 	$(MAKE) simulate SIMULATION_HISTORIES=$(SOAK_HISTORIES)
 	SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
 		$(CARGO) test --locked --test soak -- --nocapture $(ARGS)
+
+test-scale: control-plane ## Test a change to 250 readers, and one to 200 namespaces
+	$(CARGO) test --workspace --locked --test scale -- --ignored --nocapture $(ARGS)
 
 e2e: control-plane ## Test with real pods, on a node in a virtual machine
 	$(CARGO) test --locked --test e2e -- --ignored $(ARGS)

@@ -24,7 +24,7 @@ impl Watching {
         wait_for_eq("the last row's state", state, || {
             let log = self.0.log();
             let mut rows = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            rows.next_back().unwrap_or_default()["state"].take()
+            rows.rfind(|row| row["name"] != "sentinel").unwrap_or_default()["state"].take()
         });
     }
 }
