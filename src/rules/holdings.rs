@@ -28,7 +28,7 @@ pub struct Holdings {
     pub sources: BTreeSet<Name>,
     /// Some stale pod has another stamp, which going back to an earlier one might keep.
     pub has_stale_predecessor: bool,
-    /// Some pod was created before the present content.
+    /// Some pod was created before the present content, or is still to be replaced by a rollout.
     pub has_older: bool,
     /// Some pod from before the present content is still starting, so it is too early to tell.
     pub is_provisional: bool,
@@ -62,7 +62,7 @@ impl Holdings {
             }
             let is_older = timeline.holding(read_time(created, now.as_second().max(created)))
                 != Holding::Present;
-            self.has_older |= is_older;
+            self.has_older |= is_older || !has_stamp;
             for (container, access) in readers {
                 let holding = match pod.read_time(container, access, now) {
                     Start::Between(earliest, latest) => {

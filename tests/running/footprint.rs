@@ -65,6 +65,7 @@ fn changes_to_unreferenced_sources_cause_no_request() {
     ns.settle();
 
     let mut requests = proxy.requests().split_off(before);
-    requests.retain(|r| r.name != "sentinel" && !["leases", "events"].contains(&&*r.resource));
+    requests
+        .retain(|r| !r.uri.contains("sentinel") && !["leases", "events"].contains(&&*r.resource));
     assert!(requests.is_empty(), "{requests:#?}");
 }

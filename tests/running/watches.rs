@@ -67,6 +67,7 @@ fn the_resync_finds_a_change_that_a_healthy_watch_lost_and_writes_nothing_else()
     web.wait_for_event("RolledOut");
     wait_for_metric(&restamp, RELISTS, &[("cause", "resync")], 1.0);
 
+    wait_until("its pods to be confirmed", || !format!("{:?}", web.ledger()).contains("past"));
     let writes = || proxy.count(|request| request.is_write() && request.resource != "leases");
     wait_for_lists("deployments", 1);
     let before = writes();
