@@ -128,7 +128,7 @@ fn restamp_writes_records_under_its_policies_and_users_only_read_them() {
 #[test]
 fn serve_installs_it_before_it_is_ready_and_leaves_anothers_alone() {
     let plane = plane_builder().without_controller_manager().start();
-    let restamp = Restamp::builder(RESTAMP, &plane).as_admin().start();
+    let restamp = Restamp::builder(RESTAMP, &plane).as_admin().without_crd().start();
     assert!(is_served(&plane));
 
     let short_names = || definition(&plane).get()["spec"]["names"]["shortNames"].take();
