@@ -64,9 +64,10 @@ fn rollouts_failures_and_halts_are_posted_as_json() {
 
     scene.change(CRASH);
 
-    let (canaries, spared) = split(&fleet, "halted");
+    let (canaries, _) = split(&fleet, "halted");
+    let readers: Vec<_> = fleet.iter().collect();
     for (event, workloads) in
-        [("RolledOut", &canaries), ("RolloutFailed", &canaries), ("Halted", &spared)]
+        [("RolledOut", &canaries), ("RolloutFailed", &canaries), ("Halted", &readers)]
     {
         let names =
             workloads.iter().map(|one| format!("{}/deployment/{}", scene.ns.name(), one.name()));
