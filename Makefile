@@ -9,8 +9,7 @@ TOOLS := tests/kit/tools.sh
 # Tests mostly wait, so more can run at once than there are cores.
 export RUST_TEST_THREADS ?= 4
 
-SIMULATION_HISTORIES ?= 700
-SOAK_HISTORIES ?= 34000
+SOAK_HISTORIES ?= 100000
 SOAK_CHANGES ?= 1000
 SOAK_WORKLOADS ?= 100
 SOAK_FAULTS ?= 100
@@ -34,12 +33,9 @@ playground: control-plane ## Keep such a cluster up, and print its kubeconfig
 
 test: control-plane ## Run the unit, property and integration tests
 	$(CARGO) test --workspace --locked $(ARGS)
-	$(if $(ARGS),,$(MAKE) simulate)
 
-# Only restamp itself is optimised, so its dependencies are not built again.
 simulate: ## Run the seeded simulation; SIMULATION_SEED=N repeats one history
-	SIMULATION_HISTORIES=$(SIMULATION_HISTORIES) $(CARGO) test --workspace --locked --lib \
-		--config profile.dev.package.restamp.opt-level=2 controller::simulation
+	$(CARGO) test --workspace --locked --test simulation $(ARGS)
 
 lint: ## Check formatting, and run clippy, shellcheck and actionlint
 	$(CARGO) fmt --all --check
@@ -50,19 +46,19 @@ lint: ## Check formatting, and run clippy, shellcheck and actionlint
 	actionlint=$$($(TOOLS) actionlint) && "$$actionlint" .github/workflows/*.y*ml
 
 soak: control-plane ## Run the fault-injection soak at full size; SOAK_SEED=N repeats a run
-	$(MAKE) simulate SIMULATION_HISTORIES=$(SOAK_HISTORIES)
+	$(MAKE) simulate SIMULATION_HISTORIES=$(SOAK_HISTORIES) ARGS=--release
 	SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
-		$(CARGO) test --locked --test soak -- --nocapture $(ARGS)
+		$(CARGO) test --workspace --locked --test soak -- --nocapture $(ARGS)
 
 test-scale: control-plane ## Test a change to 250 readers, and one to 200 namespaces
 	$(CARGO) test --workspace --locked --test scale -- --ignored --nocapture $(ARGS)
 
 e2e: control-plane ## Test with real pods, on a node in a virtual machine
-	$(CARGO) test --locked --test e2e -- --ignored $(ARGS)
+	$(CARGO) test --workspace --locked --test e2e -- --ignored $(ARGS)
 
 test-flux-argo: control-plane ## Test against the apply and diff code of Flux and Argo CD
 	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
-	$(CARGO) test --locked --test gitops -- --ignored $(ARGS)
+	$(CARGO) test --workspace --locked --test gitops -- --ignored $(ARGS)
 
 bench: control-plane ## Measure a release build, or the binary that RESTAMP_BIN names
 	$(CARGO) build --locked --release --workspace --bin restamp --example bench

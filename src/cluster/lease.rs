@@ -18,7 +18,7 @@ use super::{
     key::own_metadata,
     resource::Resource,
 };
-use crate::model::Name;
+use crate::model::{Name, predecessor::Predecessor};
 
 const UNSAVED_SINCE: &str = "restamp.dev/unsaved-since";
 
@@ -33,13 +33,6 @@ pub struct Election {
     pub duration: Duration,
     /// The second of the oldest change that the leader holds in memory alone. Each renewal publishes it.
     pub unsaved_since: Arc<Mutex<Option<i64>>>,
-}
-
-/// What the Lease says of the leader before this one.
-#[derive(Clone, Copy, Debug)]
-pub struct Predecessor {
-    pub renewed: Timestamp,
-    pub unsaved_since: Option<i64>,
 }
 
 /// A period of leadership, which ends at `deadline` unless the Lease is renewed.

@@ -64,7 +64,7 @@ pub fn publish<'a>(
 fn wait(memory: &Memory) -> Option<(&'static str, Timestamp)> {
     match (memory.waiting, memory.notes.timer) {
         (_, Some(timer)) if memory.failing.is_some() => Some((FAILING, timer.since())),
-        (Some((reason, since, _)), _) => Some((reason.as_str(), since)),
+        (Some((reason, since)), _) => Some((reason.as_str(), since)),
         (None, Some(timer)) => Some((WaitReason::QuietPeriod.as_str(), timer.since())),
         (None, None) => None,
     }

@@ -9,14 +9,11 @@ use jiff::Timestamp;
 
 use super::assumed::{self, Assumed};
 use crate::{
-    cluster::api,
     model::{
         brake::Brakes,
         config::Config,
         digest::Digest,
         new_value::NewValue,
-        notice::{Notice, Reason},
-        room::Shortfall,
         status::Status,
         tracking::{Policy, Tracking, Untracked},
         workload::{Records, Workload},
@@ -116,41 +113,6 @@ pub enum Ending {
     },
     /// The workload has changed or gone, and the index now knows.
     Overtaken,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("cannot read the config: {0}")]
-    Read(api::Error),
-    #[error("cannot act on its pods: {0}")]
-    Pods(api::Error),
-    #[error("cannot write: {0}")]
-    Write(api::Error),
-    #[error("cannot write: a webhook or the schema undid restamp's annotations")]
-    Undone,
-    #[error("cannot write: {0}")]
-    NoRoom(Shortfall),
-}
-
-impl Failure {
-    pub fn label(&self) -> &'static str {
-        match self {
-            Self::Read(_) => "read",
-            Self::Pods(_) => "pods",
-            Self::Write(_) | Self::Undone | Self::NoRoom(_) => "write",
-        }
-    }
-
-    /// Only a refusal is the user's to fix. An outage would fail the Event too.
-    pub fn notice(&self) -> Option<Notice> {
-        let is_refusal = matches!(
-            self,
-            Self::Undone
-                | Self::NoRoom(_)
-                | Self::Write(api::Error::Status { code: 400..=428, .. })
-        );
-        is_refusal.then(|| Notice::new(Reason::WriteRefused, format!("{self}; retrying")))
-    }
 }
 
 impl Job {

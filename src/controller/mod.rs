@@ -3,14 +3,13 @@
 //! Only the leader runs it. All that it remembers can be lost: it starts by reconciling everything.
 
 mod assumed;
+mod failure;
 mod gauges;
 mod job;
 mod perform;
 mod queue;
 mod records;
 mod run;
-#[cfg(test)]
-mod simulation;
 mod write;
 
 use std::{

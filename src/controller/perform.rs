@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     Controller,
-    job::{Done, Ending, Failure, Job, POD_CHECKS, Task},
+    failure::Failure,
+    job::{Done, Ending, Job, POD_CHECKS, Task},
     write::path,
 };
 use crate::{

@@ -11,11 +11,10 @@ use tracing::Instrument;
 
 use super::{
     Controller, gauges,
-    job::{Done, Failure, Job},
+    job::{Done, Job},
     queue::{Inputs, Now, Queue},
 };
-
-use crate::cluster::lease::Predecessor;
+use crate::model::{notice::Notice, predecessor::Predecessor};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long writes in flight may take to finish, with their Events, on a clean stop.
@@ -95,13 +94,13 @@ impl Controller {
         _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
     }
 
-    async fn work(&self, job: Job) -> (Job, Result<Done, Failure>) {
+    async fn work(&self, job: Job) -> (Job, Result<Done, Option<Notice>>) {
         let result = self.perform(&job).await;
         if let Err(failure) = &result {
             self.metrics.count_failure(failure.label());
             tracing::warn!(workload = %job.workload.id, error = %failure, "cannot reconcile; retrying");
         }
-        (job, result)
+        (job, result.map_err(|failure| failure.notice()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Controller, assumed::Assumed, job::Failure};
+use super::{Controller, assumed::Assumed, failure::Failure};
 use crate::{
     cluster::{
         api::{self, Patch},

@@ -21,6 +21,7 @@ pub mod notice;
 pub mod pattern;
 pub mod peers;
 pub mod pod;
+pub mod predecessor;
 pub mod references;
 pub mod reload_action;
 pub mod room;

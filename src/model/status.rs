@@ -143,7 +143,7 @@ pub struct Last {
     /// Others waited for the outcome.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub canary: bool,
-    /// The ids of the keys that a failure is blamed on.
+    /// The ids of the keys that a failure is blamed on. Unless it was broken before, one for each of `changes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<Tag>,
     /// Those of `changes` that replace a value which had broken it.

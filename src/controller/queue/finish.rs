@@ -9,8 +9,8 @@ use super::{
     memory::{Correction, Failing, Memory, Phase},
 };
 use crate::{
-    controller::job::{Done, Ending, Failure, Job, Task, Trigger},
-    model::{config::Config, digest::Digest, ledger::view_digest},
+    controller::job::{Done, Ending, Job, Task, Trigger},
+    model::{config::Config, digest::Digest, ledger::view_digest, notice::Notice},
 };
 
 /// The least time between two checks of one workload's pods, or two reads that led to no write.
@@ -20,7 +20,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const REMINDER: Duration = Duration::from_secs(20 * 60);
 
 impl Queue {
-    pub fn finish(&mut self, job: &Job, result: Result<Done, Failure>, now: Now) {
+    /// An error holds the refusal that the user should hear of, if it was one.
+    pub fn finish(&mut self, job: &Job, result: Result<Done, Option<Notice>>, now: Now) {
         let id = &job.workload.id;
         self.running[job.lane as usize] -= 1;
         let Some(memory) = self.memory.get_mut(id) else { return };
@@ -40,11 +41,11 @@ impl Queue {
                 }
                 memory.take_in(ending, poll_in, now.time);
             }
-            Err(failure) => {
+            Err(refusal) => {
                 let seed = self.inputs.seed ^ now.time.subsec_nanosecond().unsigned_abs() as u64;
                 let failing = memory.failing.get_or_insert_with(|| Failing::new(seed));
                 failing.add(now.time);
-                if let Some(notice) = failure.notice()
+                if let Some(notice) = refusal
                     && failing
                         .reported
                         .as_ref()

@@ -17,7 +17,7 @@ use crate::{
     model::{
         Name,
         config::Config,
-        digest::{Digest, Tag},
+        digest::Digest,
         kinds::Counts,
         notice::{Notice, Reason},
         status::WaitReason,
@@ -48,8 +48,8 @@ pub struct Memory {
     /// The changes to its sources that have not been taken into the notes yet, and when each arrived.
     pub updates: Vec<(Arc<SourceUpdate>, Timestamp)>,
     pub correction: Option<Box<Correction>>,
-    /// Why the status says that it waits, since when, and for which change.
-    pub waiting: Option<(WaitReason, Timestamp, Option<Tag>)>,
+    /// Why the status says that it waits, and since when.
+    pub waiting: Option<(WaitReason, Timestamp)>,
     /// The end of the quiet period that an Event has told of.
     pub announced_until: Timestamp,
     pub wake: Option<Timestamp>,

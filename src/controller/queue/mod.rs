@@ -23,15 +23,13 @@ pub use self::{memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
-    cluster::{
-        index::{Index, News, Suspects},
-        lease::Predecessor,
-    },
+    cluster::index::{Index, News, Suspects},
     model::{
         Name,
         config_change::ConfigChange,
         digest::Key,
         notice::Notice,
+        predecessor::Predecessor,
         tracking::Policy,
         workload::{Workload, WorkloadId},
     },

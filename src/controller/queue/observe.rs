@@ -4,13 +4,14 @@ use jiff::Timestamp;
 
 use super::{Inputs, Memory};
 use crate::{
-    cluster::{index::SourceUpdate, lease::Predecessor},
+    cluster::index::SourceUpdate,
     model::{
         Name,
         config::{Config, Reading},
         digest::Key,
         ledger::{MAX_LAG_SECONDS, content_of},
         namespace::Namespace,
+        predecessor::Predecessor,
         source::Sources,
         timeline::Observation,
         tracking::Selection,

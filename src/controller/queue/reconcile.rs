@@ -93,7 +93,7 @@ impl Queue {
             now,
         });
         let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
-        memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since, waiting.change));
+        memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
         tracing::trace!(why = ?decision.why, "decided");
 
@@ -113,10 +113,10 @@ impl Queue {
         }
         let retry_at =
             memory.failing.as_ref().map(|failing| failing.retry_at).filter(|at| now < *at);
-        let (wake, pod_check) = (decision.wake, decision.pod_check.clone().unwrap_or_default());
+        let pod_check = decision.pod_check.clone().unwrap_or_default();
         self.remember(&workload, decision, now);
         if let Some(later) = retry_at.or(wanted.map(|(.., at)| at).filter(|at| now < *at)) {
-            self.set_wake(id, Some(wake.map_or(later, |wake| wake.min(later))));
+            self.set_wake(id, Some(self.memory[id].wake.map_or(later, |wake| wake.min(later))));
             return None;
         }
         let ((task, lane, _), Memory { notes, assumed, rehearsed, .. }) =

@@ -12,6 +12,7 @@ use crate::model::{
     Name,
     config::{Coverage, Data, Item, Reading},
     digest::{Digest, Hash, Tag},
+    new_value::value_id,
 };
 
 /// A short fingerprint of one key's value. It explains a change; it never detects one.
@@ -153,9 +154,9 @@ impl Given {
         change.keys = counted.iter().filter_map(|tag| names.get(tag).cloned()).collect();
         change.keys.sort();
         change.has_all_keys = change.keys.len() == counted.len();
-        let present = marks(now.covered());
-        let id =
-            |tag: &&Tag| Hash::of([&tag.0[..], present.get(tag).map_or(&[][..], |mark| &mark.0)]);
+        let present: BTreeMap<Tag, &Digest> =
+            now.covered().map(|item| (item.tag, &item.digest)).collect();
+        let id = |tag: &&Tag| value_id(**tag, present.get(tag).copied());
         change.ids = counted.iter().map(id).collect();
         change.is_per_key = true;
         (!counted.is_empty()).then_some(change)

@@ -235,20 +235,14 @@ impl ChangeLog {
             for (at, record) in records.iter().enumerate() {
                 let source = &record.object.spec.source;
                 for victim in record.victims() {
-                    let has_moved_on = |key: &Name| {
-                        records[at + 1..].iter().any(|later| {
-                            later.object.spec.source == *source
-                                && later.object.spec.keys.contains(key)
-                                && later.readers.get(&victim.workload).is_some_and(|reader| {
-                                    !matches!(
-                                        reader.outcome,
-                                        ReaderOutcome::Waiting | ReaderOutcome::Trying
-                                    )
-                                })
-                        })
-                    };
                     for value in record.values().iter().filter(|value| {
-                        victim.values.contains(&value.id) && !has_moved_on(&value.key)
+                        victim.values.contains(&value.id)
+                            && !has_moved_on(
+                                &records[at + 1..],
+                                source,
+                                &value.key,
+                                &victim.workload,
+                            )
                     }) {
                         let injury =
                             Injury { source: source.clone(), key: value.key.clone(), id: value.id };
@@ -301,6 +295,19 @@ impl ChangeLog {
     pub fn forget_namespace(&mut self, namespace: &str) {
         self.0.remove(namespace);
     }
+}
+
+/// Whether a victim is done with a key's bad value. A repair that a later one overtook showed nothing.
+fn has_moved_on(later: &[Record], source: &Name, key: &Name, victim: &Name) -> bool {
+    use ReaderOutcome::{Trying, Unproven, Waiting};
+    let of_key = later.iter().filter(|record| {
+        record.object.spec.source == *source && record.object.spec.keys.contains(key)
+    });
+    let mut outcomes = of_key
+        .filter_map(|record| Some(record.readers.get(victim)?.outcome))
+        .filter(|outcome| *outcome != Waiting);
+    outcomes.clone().next_back() == Some(Unproven)
+        || outcomes.any(|outcome| !matches!(outcome, Trying | Unproven))
 }
 
 /// `present` gives the id of a key's value, where it is known.

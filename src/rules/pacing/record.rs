@@ -212,6 +212,14 @@ impl Record {
         self.readers.insert(name.clone(), reader);
     }
 
+    pub fn note_recovery(&mut self, name: &Name) {
+        if let Some(victim) =
+            self.readers.get_mut(name).filter(|reader| reader.outcome == ReaderOutcome::Failed)
+        {
+            victim.outcome = ReaderOutcome::Recovered;
+        }
+    }
+
     pub fn tally(&self) -> Tally {
         let mut tally = Tally { readers: self.readers.len(), ..Tally::default() };
         for reader in self.readers.values() {

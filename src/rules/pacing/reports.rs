@@ -1,6 +1,9 @@
 //! Folds what the workloads of one namespace report into its records.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashMap},
+};
 
 use jiff::Timestamp;
 
@@ -13,104 +16,127 @@ use crate::model::{
     workload::WorkloadId,
 };
 
-pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], now: Timestamp) {
-    // A value can come back, and then belongs to its latest record.
-    let mut positions: HashMap<Tag, usize> = HashMap::new();
-    for (at, record) in records.iter().enumerate() {
-        positions.extend(record.values().iter().map(|value| (value.id, at)));
+/// Where each value is among the records. One can come back, and then belongs to its latest record.
+struct Positions(HashMap<Tag, usize>);
+
+impl Positions {
+    fn of(records: &[Record]) -> Self {
+        let ids = |(at, record): (usize, &Record)| {
+            record.values().iter().map(|value| (value.id, at)).collect::<Vec<_>>()
+        };
+        Self(records.iter().enumerate().flat_map(ids).collect())
     }
-    let by_record = |ids: &mut dyn Iterator<Item = Tag>| {
+
+    fn by_record(&self, ids: impl IntoIterator<Item = Tag>) -> BTreeMap<usize, Vec<Tag>> {
         let mut found: BTreeMap<usize, Vec<Tag>> = BTreeMap::new();
         for id in ids {
-            if let Some(at) = positions.get(&id) {
+            if let Some(at) = self.0.get(&id) {
                 found.entry(*at).or_default().push(id);
             }
         }
         found
-    };
-    let successes = |record: &Record, id: Tag| {
-        let readers = record.readers.values().filter(|reader| reader.values.contains(&id));
-        readers
-            .filter(|reader| {
-                matches!(reader.outcome, ReaderOutcome::Succeeded | ReaderOutcome::Recovered)
-            })
-            .count()
-    };
-    // A loaded record counts more successes than it lists.
-    let unlisted: Vec<Vec<usize>> = records
-        .iter()
-        .map(|record| {
-            record
-                .values()
-                .iter()
-                .map(|value| value.succeeded.saturating_sub(successes(record, value.id)))
-                .collect()
-        })
-        .collect();
-    let listed_before: Vec<usize> = records.iter().map(|record| record.readers.len()).collect();
+    }
+}
 
+pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], now: Timestamp) {
+    let positions = Positions::of(records);
+    // A loaded record counts more successes than it lists.
+    let unlisted = |record: &Record| {
+        let counts = record
+            .values()
+            .iter()
+            .map(|value| value.succeeded.saturating_sub(successes(record, value.id)));
+        (record.readers.len(), counts.collect::<Vec<_>>())
+    };
+    let before: Vec<_> = records.iter().map(unlisted).collect();
     let values = records.iter().flat_map(Record::values);
     let halted: Vec<Tag> =
         values.filter(|value| value.halted && !value.superseded).map(|value| value.id).collect();
 
-    // Whoever still waits or tries says so again below.
+    let members: BTreeMap<Name, &Member> =
+        members.iter().map(|(id, member)| (id.local_name(), *member)).collect();
     for record in records.iter_mut() {
-        let is_in_force = record.is_in_force();
-        for reader in record.readers.values_mut() {
-            if reader.outcome == ReaderOutcome::Trying
-                || (reader.outcome == ReaderOutcome::Waiting && is_in_force)
-            {
-                reader.outcome = ReaderOutcome::Unproven;
-            }
-        }
+        forget_unfinished(record, &members);
     }
-    for (id, member) in members {
+    for (name, member) in &members {
         let pending: Vec<Tag> = member
             .pending
             .iter()
             .flat_map(|pending| &pending.values)
             .map(|value| value.id)
             .collect();
-        let name = id.local_name();
         if let Some(attempt) = &member.attempt {
-            // A failure with a value that is known to be bad says nothing of those that came with it.
-            let has_failed = matches!(attempt.outcome, Some(Outcome::Failed | Outcome::TimedOut));
-            let is_explained = has_failed && attempt.changes.iter().any(|id| halted.contains(id));
-            for (at, values) in
-                by_record(&mut attempt.changes.iter().copied().filter(|id| !pending.contains(id)))
-            {
-                if is_explained && !values.iter().any(|id| halted.contains(id)) {
-                    let attempt = Attempt { proves: false, failure: None, ..attempt.clone() };
-                    records[at].note_attempt(&name, member.wave, &attempt, values);
-                } else {
-                    records[at].note_attempt(&name, member.wave, attempt, values);
-                }
+            let taken = positions
+                .by_record(attempt.changes.iter().copied().filter(|id| !pending.contains(id)));
+            for (at, values) in taken {
+                records[at].note_attempt(
+                    name,
+                    member.wave,
+                    &evidence_on(&values, attempt, &halted),
+                    values,
+                );
             }
-            excuse(records, &name, attempt);
+            excuse(records, name, attempt);
         }
-        for (at, values) in by_record(&mut pending.iter().copied()) {
-            records[at].note_waiting(&name, member, values, now);
+        for (at, values) in positions.by_record(pending) {
+            records[at].note_waiting(name, member, values, now);
         }
-        let Some((values, _)) = member.recovering.as_ref().filter(|(_, due)| *due <= now) else {
-            continue;
-        };
-        for at in by_record(&mut values.iter().copied()).into_keys() {
-            if let Some(victim) = records[at]
-                .readers
-                .get_mut(&name)
-                .filter(|reader| reader.outcome == ReaderOutcome::Failed)
-            {
-                victim.outcome = ReaderOutcome::Recovered;
+        if let Some((values, _)) = member.recovering.as_ref().filter(|(_, due)| *due <= now) {
+            for at in positions.by_record(values.iter().copied()).into_keys() {
+                records[at].note_recovery(name);
             }
         }
     }
-    for (at, record) in records.iter_mut().enumerate() {
-        let added = record.readers.len() - listed_before[at];
-        for (position, unlisted) in unlisted[at].iter().enumerate() {
+    for (record, (listed, unlisted)) in records.iter_mut().zip(before) {
+        let added = record.readers.len() - listed;
+        for (position, unlisted) in unlisted.into_iter().enumerate() {
             let id = record.values()[position].id;
             record.object.status.values[position].succeeded =
                 successes(record, id) + unlisted.saturating_sub(added);
         }
+    }
+}
+
+fn successes(record: &Record, id: Tag) -> usize {
+    let readers = record.readers.values().filter(|reader| reader.values.contains(&id));
+    readers
+        .filter(|reader| {
+            matches!(reader.outcome, ReaderOutcome::Succeeded | ReaderOutcome::Recovered)
+        })
+        .count()
+}
+
+/// Whoever still tries a change, or waits for it, is about to say so again.
+fn forget_unfinished(record: &mut Record, members: &BTreeMap<Name, &Member>) {
+    let (is_in_force, spec) = (record.is_in_force(), &record.object.spec);
+    // A read can show a workload the key's next value before the watch has shown it to the record.
+    let waits_for_key = |name: &Name| {
+        let mut values = members
+            .get(name)
+            .into_iter()
+            .flat_map(|member| &member.pending)
+            .flat_map(|pending| &pending.values);
+        values.any(|value| value.source == spec.source && spec.keys.contains(&value.key))
+    };
+    for reader in record.readers.values_mut() {
+        if reader.outcome == ReaderOutcome::Trying
+            || (reader.outcome == ReaderOutcome::Waiting
+                && is_in_force
+                && !waits_for_key(&reader.workload))
+        {
+            reader.outcome = ReaderOutcome::Unproven;
+        }
+    }
+}
+
+/// A failure with a value that is known to be bad says nothing of those that came with it.
+fn evidence_on<'a>(values: &[Tag], attempt: &'a Attempt, halted: &[Tag]) -> Cow<'a, Attempt> {
+    let has_halted = |ids: &[Tag]| ids.iter().any(|id| halted.contains(id));
+    let has_failed = matches!(attempt.outcome, Some(Outcome::Failed | Outcome::TimedOut));
+    if has_failed && has_halted(&attempt.changes) && !has_halted(values) {
+        Cow::Owned(Attempt { proves: false, failure: None, ..attempt.clone() })
+    } else {
+        Cow::Borrowed(attempt)
     }
 }
 

@@ -329,3 +329,19 @@ fn a_failure_with_a_value_that_is_known_to_be_bad_blames_no_other() {
     assert_eq!(bench.want("c d", &[value("x", 1), value("y", 2)]).pass(), "c d e f");
     assert_eq!(bench.end("c d", Outcome::Failed).want("z", &[value("y", 2)]).pass(), "z");
 }
+
+#[test]
+fn a_victim_stays_one_while_bad_values_overtake_its_repairs() {
+    let mut bench = Bench::halted();
+    for version in 2..5 {
+        let next = [value("x", version)];
+        bench.now += 1;
+        bench
+            .want("a b c d e f", &next)
+            .pending("a b", |pending| pending.repairs = vec![next[0].id]);
+        assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
+        assert_eq!(bench.log.injuries().len(), 2, "at version {version}");
+    }
+    bench.end("a b", Outcome::Healthy).pass();
+    assert_eq!(bench.log.injuries().len(), 0);
+}

@@ -61,16 +61,21 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
                 && last.keys.contains(&value.key_id())
         })
     };
+    let fitness = fitness(situation);
+    // A canary can be overtaken before its crash is seen, and is a victim all the same.
+    let has_broken_it = |value: &NewValue| {
+        is_repair(situation, value) || (is_trying(value) && fitness == Fitness::Broken)
+    };
     Pending {
         since: status.waiting.as_ref().map_or(seen, |waiting| waiting.since),
         values: values.clone(),
         stage: Stage::Ready,
-        fitness: fitness(situation),
+        fitness,
         moves: facts.workload.health.stall.is_none()
             || (facts.workload.health.desired != Some(0)
                 && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
-        repairs: ids_where(&|value| is_repair(situation, value)),
+        repairs: ids_where(&has_broken_it),
         continues: ids_where(&is_trying),
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),
     }
@@ -89,7 +94,9 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
         let is_broken = match last.outcome {
             Some(Outcome::Failed | Outcome::TimedOut) => last.proves,
             Some(Outcome::Running | Outcome::Stuck) => {
-                last.ready == Some(0) && !last.repairs.is_empty()
+                let mut tried = last.keys.iter().zip(&last.changes);
+                (last.ready == Some(0) && !last.repairs.is_empty())
+                    || tried.any(|(key, id)| *key == value.key_id() && last.repairs.contains(id))
             }
             _ => false,
         };

@@ -40,7 +40,7 @@ pub fn try_wait_within<T>(
 
 /// Short waits end promptly, and long ones leave the processor to what they wait for.
 fn pause_after(waited: Duration) -> Duration {
-    (waited / 8).clamp(Duration::from_millis(20), Duration::from_millis(250))
+    (waited / 8).clamp(Duration::from_millis(35), Duration::from_millis(250))
 }
 
 /// Lets the clock move on so far that, by Kubernetes' whole seconds, what comes next is clearly

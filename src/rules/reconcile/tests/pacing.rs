@@ -338,3 +338,17 @@ fn a_turn_that_was_given_to_a_broken_workload_lapses_when_it_turns_healthy() {
     rig.healthy(true).decide(21);
     assert!(!turn.is_for(rig.last.member.pending.as_ref().unwrap(), &rig.policy.pacing));
 }
+
+#[test]
+fn a_canary_that_is_overtaken_before_its_crash_is_seen_takes_each_next_value_as_a_repair() {
+    let mut rig = Rig::paced();
+    rig.verdict = Verdict::Go { canary: true };
+    rig.set(A, "x=bad").settle(0);
+    for round in 1..4 {
+        // Its first pod still serves, and every other time the crashing one has just been deleted.
+        rig.object["status"] = json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1});
+        rig.pods.broken_old = (round % 2 == 1).then(|| "pod p is in CrashLoopBackOff".into());
+        let purpose = rig.set(A, &format!("x=bad{round}")).settle(round * 30);
+        assert_eq!(purpose, Some(Purpose::Act(Action::Rollout, Motive::Repair)), "round {round}");
+    }
+}

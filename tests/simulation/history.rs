@@ -1,16 +1,21 @@
 //! What happens to the world in one run, drawn from a seed.
 
-use std::fmt;
+use std::{fmt, ops::Range};
 
 use fastrand::Rng;
 
-/// Pods that are given this value crash at once.
-pub const BAD: u8 = 9;
-/// Pods that are given this value crash 20 s after they are ready.
-pub const SLOW_BAD: u8 = 8;
+/// Pods that are given one of these values crash at once. There are several, so that bad can follow bad.
+pub const CRASHING: Range<u8> = 10..14;
+/// Pods that are given this value crash when they have been ready for two thirds of the soak.
+pub const SLOW_CRASH: u8 = 14;
+/// Pods that are given this value crash when they have been ready for twice the soak.
+pub const LATE_CRASH: u8 = 15;
+/// Pods that are given this value run, and never turn ready.
+pub const NEVER_READY: u8 = 16;
+pub const BAD: Range<u8> = 10..17;
 pub const KEYS: [&str; 3] = ["x", "y", "late"];
 
-/// Which events a history is drawn from. Each adds to the one before.
+/// Which events a history is drawn from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mix {
     /// Changes, reverts, releases, holds, late watch events, write conflicts and restarts of restamp.
@@ -19,6 +24,8 @@ pub enum Mix {
     Pods,
     /// Bad values and rescues, among more workloads.
     Incident,
+    /// The ordinary events, beside a program that rewrites its own config whenever it starts.
+    Loop,
 }
 
 /// A source of one namespace.
@@ -46,6 +53,8 @@ pub struct Setup {
     /// It was there before restamp, and so has no stamp.
     pub is_adopted: bool,
     pub wave: i32,
+    /// How long its pods take to start, in milliseconds.
+    pub start_time: i64,
 }
 
 /// What a release does to the pod template besides changing its image.
@@ -92,6 +101,10 @@ pub struct History {
     /// Its namespaces are one group, and the shared sources are replicated to all of them.
     pub is_group: bool,
     pub max_rollouts: usize,
+    /// Its quiet period is far shorter than a pod's start, so that changes overtake each other.
+    pub is_eager: bool,
+    /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
+    pub has_loop: bool,
     pub workloads: Vec<Setup>,
     /// Each after a pause, in milliseconds.
     pub events: Vec<(i64, Event)>,
@@ -102,15 +115,23 @@ impl History {
         let random = &mut Rng::with_seed(seed);
         let count = if mix == Mix::Incident { random.usize(3..=8) } else { random.usize(1..=3) };
         let namespaces = random.usize(1..=2);
-        let workloads: Vec<Setup> =
+        let mut workloads: Vec<Setup> =
             (0..count).map(|number| setup(random, number, namespaces)).collect();
+        if mix == Mix::Loop {
+            workloads[0].reads.retain(|read| read.source != SourceName::Own(0));
+            workloads[0].reads.push(Read { source: SourceName::Own(0), key: None });
+        }
+        let is_eager = random.u8(..4) == 0;
         let event = |_| {
             let longest = [1_500, 5_000, 8_000, 15_000, 25_000, 90_000][random.usize(..6)];
+            let longest = if is_eager && random.bool() { 1_500 } else { longest };
             (random.i64(10..longest), event(random, mix, &workloads))
         };
         let events = (0..4 + seed % 12).map(event).collect();
         Self {
             seed,
+            is_eager,
+            has_loop: mix == Mix::Loop,
             is_group: seed.is_multiple_of(5),
             max_rollouts: [10, 10, 3][seed as usize % 3],
             workloads,
@@ -166,6 +187,7 @@ fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
         replicas: random.usize(1..=2),
         is_adopted: random.u8(..4) == 0,
         wave: i32::from(random.u8(..6) == 0),
+        start_time: [700, 700, 700, 700, 700, 700, 4_000, 70_000][random.usize(..8)],
     }
 }
 
@@ -179,9 +201,9 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
     let key = KEYS[[0, 0, 0, 0, 0, 0, 1, 2][random.usize(..8)]];
     let set = |value| Event::Set { namespace, source, key, value };
     let choices = match mix {
-        Mix::Ordinary => 14,
+        Mix::Ordinary | Mix::Loop => 14,
         Mix::Pods => 24,
-        Mix::Incident => 32,
+        Mix::Incident => 35,
     };
     match random.u8(..choices) {
         0..6 => set(random.u8(..4)),
@@ -199,15 +221,18 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
         20 => Event::Release(workload, Release::Drops(source)),
         21..23 => Event::Reapply(workload),
         23 => Event::Undo(workload),
-        24..29 => set(BAD),
-        29..31 => set(SLOW_BAD),
+        24..30 => set(random.u8(CRASHING)),
+        30..32 => set(SLOW_CRASH),
+        32 => set(LATE_CRASH),
+        33 => set(NEVER_READY),
         _ => Event::Release(workload, Release::Drops(source)),
     }
 }
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "  with is_group: {}, max_rollouts: {}", self.is_group, self.max_rollouts)?;
+        let Self { is_group, max_rollouts, is_eager, .. } = self;
+        writeln!(f, "  is_group: {is_group}, max_rollouts: {max_rollouts}, is_eager: {is_eager}")?;
         for (number, workload) in self.workloads.iter().enumerate() {
             if !workload.reads.is_empty() {
                 writeln!(f, "  w{number}: {workload:?}")?;

@@ -1,12 +1,12 @@
 //! The simulated Deployment controller and kubelets.
 
 use super::{
-    history::{BAD, SLOW_BAD},
+    history::{BAD, CRASHING, LATE_CRASH, NEVER_READY, SLOW_CRASH, SourceName},
     world::{Counts, Deployment, Revision, Values, World},
 };
 
-const START_TIME: i64 = 700;
-const SLOW_CRASH: i64 = 20_000;
+/// The default soak, in milliseconds.
+pub const SOAK: i64 = 30_000;
 /// How long a crashed container waits before it is started again.
 const CRASH_BACKOFF: i64 = 40_000;
 
@@ -39,12 +39,19 @@ pub struct Pod {
 
 impl Pod {
     pub fn is_ready(&self) -> bool {
-        self.state == State::Running
+        self.state == State::Running && !self.has(NEVER_READY)
+    }
+
+    fn has(&self, value: u8) -> bool {
+        self.holds.values().any(|held| *held == value)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.state != State::Starting && !self.is_ready()
     }
 
     pub fn is_doomed(&self) -> bool {
-        self.revision.template.image_crashes
-            || self.holds.values().any(|value| matches!(*value, BAD | SLOW_BAD))
+        self.revision.template.image_crashes || self.holds.values().any(|value| BAD.contains(value))
     }
 
     /// Starts its container, if the config that it needs is there.
@@ -57,10 +64,14 @@ impl Pod {
         self.state = State::Running;
         self.started = now;
         self.holds = values;
-        if self.revision.template.image_crashes || self.holds.values().any(|value| *value == BAD) {
+        if self.revision.template.image_crashes
+            || self.holds.values().any(|value| CRASHING.contains(value))
+        {
             self.crash(now);
-        } else if self.is_doomed() {
-            self.due = Some(now + SLOW_CRASH);
+        } else if self.has(SLOW_CRASH) {
+            self.due = Some(now + SOAK * 2 / 3);
+        } else if self.has(LATE_CRASH) {
+            self.due = Some(now + SOAK * 2);
         }
     }
 
@@ -96,6 +107,9 @@ impl World {
                 if (pod.state.clone(), pod.restarts) != before {
                     pod.version = self.next_version();
                 }
+                if self.has_loop && number == 0 && before.0 == State::Starting {
+                    self.rewrite_own_config();
+                }
                 if pod.state != before.0 {
                     self.note(format_args!(
                         "w{number} pod {} is {:?} with {:?}",
@@ -103,10 +117,16 @@ impl World {
                     ));
                 }
             }
-            self.workloads[number].has_crashed |=
-                matches!(pod.state, State::Crashed | State::Blocked);
+            self.workloads[number].has_failed |= pod.has_failed();
             self.workloads[number].pods.push(pod);
         }
+    }
+
+    pub fn rewrite_own_config(&mut self) {
+        let (namespace, source) = (self.workloads[0].stored.namespace, SourceName::Own(0));
+        let count = self.sources[&(namespace, source)].data.get("starts").copied();
+        let next = count.and_then(|count| count.checked_add(1)).unwrap_or(BAD.end);
+        self.set(namespace, source, "starts", Some(next));
     }
 
     /// A rolling update with one pod of surge and none unavailable.
@@ -130,7 +150,7 @@ impl World {
                 created: self.now,
                 state: State::Starting,
                 started: 0,
-                due: Some(self.now + START_TIME),
+                due: Some(self.now + self.workloads[number].start_time),
                 restarts: 0,
                 holds: Values::new(),
                 created_with: created_with.clone(),

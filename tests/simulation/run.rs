@@ -1,22 +1,26 @@
 //! Plays one history, lets things go quiet, clears every obstacle, and lets them go quiet again.
 
+use jiff::SignedDuration;
+
 use super::{
-    history::{BAD, Event, History, KEYS, Release, SLOW_BAD, SourceName},
+    history::{BAD, Event, History, KEYS, Release, SourceName},
     objects::time,
-    oracle::{Oracle, Rule, Violation, is_undone},
+    oracle::{Oracle, Rule, Violation, waits_for},
     process::{Process, admit},
+    spread::key_of,
     world::{Data, Deployment, Source, Template, Workload, World},
 };
-use crate::{
-    cluster::lease::Predecessor,
-    model::{
-        config_change::{Phase, ReaderOutcome},
-        workload::Records,
-    },
+use crate::model::{
+    config_change::{Phase, ReaderOutcome},
+    predecessor::Predecessor,
+    status::WaitReason,
+    workload::Records,
 };
 
 /// Longer than every timeout together, in milliseconds.
 const QUIET: i64 = 1_500_000;
+/// A loop is watched for this long, and may cost this many rollouts in the second half.
+const LOOP: (i64, usize) = (7_200_000, 2);
 /// More turns of the loop than any history needs.
 const MAX_TURNS: usize = 15_000;
 
@@ -57,13 +61,22 @@ pub fn run(history: &History, is_traced: bool) -> Result<Vec<String>, Violation>
 impl Run {
     fn play(&mut self, history: &History) -> Result<(), Violation> {
         self.populate(history);
-        self.pass(30_000)?;
+        self.pass(150_000)?;
+        self.world.has_loop = history.has_loop;
         for (pause, event) in &history.events {
             self.pass(*pause)?;
             self.world.note(format_args!("--- {event:?}"));
             self.apply(*event);
         }
-        self.pass(QUIET)?;
+        if history.has_loop {
+            self.watch_loop()?;
+        }
+        // In steps, so that waits are checked while rollouts are stalled and have not timed out.
+        for _ in 0..10 {
+            self.pass(QUIET / 10)?;
+            let running_since = self.oracle.downtime.last().map_or(0, |down| down.end);
+            self.oracle.pace.check_waits(&self.world, running_since)?;
+        }
         self.oracle.quiet(&self.world, false)?;
         self.world.note("--- every obstacle is cleared");
         self.heal();
@@ -72,10 +85,29 @@ impl Run {
         self.oracle.quiet(&self.world, true)
     }
 
+    /// Lets the program go on rewriting its config, then stops it and waits out the longest delay.
+    fn watch_loop(&mut self) -> Result<(), Violation> {
+        let (duration, most) = LOOP;
+        self.apply(Event::Hold(0, false));
+        self.world.rewrite_own_config();
+        self.pass(duration / 2)?;
+        let before = self.oracle.rollouts;
+        self.pass(duration / 2)?;
+        let count = self.oracle.rollouts - before;
+        if count > most {
+            return Rule::Loop.broken(format!("{count} rollouts in the second hour"));
+        }
+        self.world.has_loop = false;
+        self.pass(4 * duration)
+    }
+
     fn populate(&mut self, history: &History) {
         let world = &mut self.world;
         world.now = 1_000;
         world.policy.pacing.max_rollouts = history.max_rollouts;
+        if history.is_eager {
+            world.policy.defaults.quiet_period = SignedDuration::from_millis(200);
+        }
         world.policy.defaults.group = history.is_group.then(|| "all".into());
         for (number, setup) in history.workloads.iter().enumerate() {
             for name in
@@ -108,7 +140,8 @@ impl Run {
                 pods: Vec::new(),
                 previous: None,
                 last_release: None,
-                has_crashed: false,
+                start_time: setup.start_time,
+                has_failed: false,
                 is_disturbed: false,
             });
         }
@@ -130,11 +163,12 @@ impl Run {
             }
             self.turns += 1;
             if self.turns > MAX_TURNS {
-                return Err(Violation { rule: Rule::Restless, detail: "it never stops".into() });
+                return Rule::Restless.broken("it never stops".into());
             }
             if self.world.next_tick.is_some_and(|tick| tick <= self.world.now) {
                 self.world.run_controllers();
                 self.oracle.spread.watch(&self.world);
+                self.oracle.pace.watch(&self.world);
             }
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
@@ -172,7 +206,18 @@ impl Run {
                     }
                     _ => {}
                 }
+                let is_followed = matches!(release, Release::Good)
+                    && self.process.is_ok()
+                    && self.world.workloads[number].is_healthy();
                 self.release(number, template);
+                let stored = &self.world.workloads[number].stored;
+                if let Some(values) = self
+                    .world
+                    .values(stored.namespace, &stored.template.reads)
+                    .filter(|_| is_followed)
+                {
+                    self.oracle.spread.carried(&self.world, number, &values);
+                }
             }
             Event::Reapply(number) => {
                 if let Some(template) = self.world.workloads[number].last_release.clone() {
@@ -222,15 +267,15 @@ impl Run {
         value: Option<u8>,
     ) -> Option<u8> {
         let before = self.world.sources[&(namespace, source)].data.get(key).copied();
-        let is_replicated =
-            self.world.policy.defaults.group.is_some() && !matches!(source, SourceName::Own(_));
         for (within, name) in self.world.sources.keys().copied().collect::<Vec<_>>() {
-            if name == source && (within == namespace || is_replicated) {
+            if name == source && (within == namespace || self.world.is_replicated(source)) {
                 self.world.set(within, source, key, value);
             }
         }
         if before != value {
-            self.oracle.spread.rewritten(&self.world, namespace, source, key, value);
+            let key = key_of(&self.world, namespace, source, key);
+            self.oracle.spread.rewritten(&self.world, key, value);
+            self.oracle.pace.rewritten(&self.world, key);
         }
         before
     }
@@ -258,6 +303,7 @@ impl Run {
             != (&live.template, live.replicas, &live.records.stamp)
         {
             self.oracle.spread.disturbed(&self.world, number);
+            self.oracle.pace.disturbed(&self.world, number);
             self.world.workloads[number].is_disturbed = true;
         }
         self.world.store(sent);
@@ -317,7 +363,7 @@ impl Run {
                         .iter()
                         .any(|read| (read.source, read.key) == (source, Some(key)))
                 });
-                if data.get(key).map_or(is_needed, |value| matches!(*value, BAD | SLOW_BAD)) {
+                if data.get(key).map_or(is_needed, |value| BAD.contains(value)) {
                     self.set(namespace, source, key, Some(5));
                 }
             }
@@ -325,7 +371,7 @@ impl Run {
         for number in 0..self.world.workloads.len() {
             let stored = &self.world.workloads[number].stored;
             let (is_held, crashes) = (stored.is_held, stored.template.image_crashes);
-            if is_undone(&self.world.workloads[number].stored) {
+            if waits_for(stored) == Some(WaitReason::RolledBack) {
                 self.apply(Event::Release(number, Release::Good));
             }
             if is_held {

@@ -78,9 +78,29 @@ pub struct Workload {
     pub previous: Option<(Template, Records)>,
     /// The template before the last release.
     pub last_release: Option<Template>,
-    pub has_crashed: bool,
+    /// How long its pods take to start.
+    pub start_time: i64,
+    /// One of its pods has crashed, could not start or would not turn ready.
+    pub has_failed: bool,
     /// A user has released, rolled back or scaled it.
     pub is_disturbed: bool,
+}
+
+impl Workload {
+    /// Whether it has all its pods, ready and of its present revision.
+    pub fn is_rolled_out(&self) -> bool {
+        let is_done = |pod: &Pod| {
+            pod.is_ready()
+                && pod.revision.template == self.stored.template
+                && pod.revision.stamp == self.stored.records.stamp
+        };
+        self.pods.len() == self.stored.replicas && self.pods.iter().all(is_done)
+    }
+
+    /// Whether it is rolled out, and will stay up.
+    pub fn is_healthy(&self) -> bool {
+        self.stored.replicas > 0 && self.is_rolled_out() && !self.pods.iter().any(Pod::is_doomed)
+    }
 }
 
 /// What a watch delivers.
@@ -104,6 +124,8 @@ pub struct World {
     pub next_tick: Option<i64>,
     /// Every write to a source: when, to which, and whether it removed a key.
     pub writes: Vec<(i64, usize, SourceName, bool)>,
+    /// See [`super::history::History::has_loop`].
+    pub has_loop: bool,
     pub policy: Policy,
     pub records: BTreeMap<Metadata, ConfigChange>,
     pub released: BTreeSet<Tag>,
@@ -113,6 +135,11 @@ pub struct World {
 impl World {
     pub fn note(&mut self, text: impl std::fmt::Display) {
         self.log.push(format!("{:>9.3} {text}", self.now as f64 / 1000.0));
+    }
+
+    /// Whether every namespace has a copy of this source, and shares canaries for it.
+    pub fn is_replicated(&self, source: SourceName) -> bool {
+        self.policy.defaults.group.is_some() && !matches!(source, SourceName::Own(_))
     }
 
     pub fn next_version(&mut self) -> u64 {

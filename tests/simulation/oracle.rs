@@ -3,15 +3,21 @@
 use std::{fmt, ops::Range};
 
 use super::{
+    pace::Pace,
     pods::Pod,
     spread::Spread,
     world::{Deployment, Values, World},
 };
-use crate::model::status::{Status, WaitReason};
+use crate::model::{
+    config_change::{ConfigChange, ReaderOutcome},
+    status::{Status, WaitReason},
+};
 
 /// Kubernetes' times are whole seconds, so a start this close to a write cannot be placed.
 const UNCLEAR: i64 = 3_000;
 const UNDATED: i64 = 13_000;
+/// Long enough for restamp to see a crash, even if it was down and its watches lag.
+pub const TIME_TO_NOTICE: i64 = 90_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -25,12 +31,28 @@ pub enum Rule {
     Spread,
     /// A higher wave was given a bad value that a lower one had not survived.
     Wave,
+    /// More were trying a value than had succeeded with it, or than there are canaries.
+    Ramp,
+    /// restamp went on with a value that had broken too many, after the soak or within it.
+    Halt,
+    /// A record names a victim none of whose pods ever failed.
+    Blame,
+    /// A workload waited for a slot behind the stalled rollouts of another namespace.
+    Starved,
+    /// A workload whose own rollouts change its config was not slowed.
+    Loop,
     /// A namespace had more rollouts in flight than its share.
     Share,
     /// restamp rolled a workload that was held.
     Held,
     /// restamp never came to rest.
     Restless,
+}
+
+impl Rule {
+    pub fn broken(self, detail: String) -> Result<(), Violation> {
+        Err(Violation { rule: self, detail })
+    }
 }
 
 #[derive(Debug)]
@@ -48,14 +70,15 @@ impl fmt::Display for Violation {
 #[derive(Default)]
 pub struct Oracle {
     pub spread: Spread,
+    pub pace: Pace,
+    /// How many rollouts restamp has begun.
+    pub rollouts: usize,
     /// When restamp was not running, or saw changes that then died with it.
     pub downtime: Vec<Range<i64>>,
 }
 
-/// Whether its status says that an undo sticks.
-pub fn is_undone(stored: &Deployment) -> bool {
-    let waiting = Status::parse(stored.records.status.as_deref()).waiting;
-    waiting.is_some_and(|waiting| waiting.reason == WaitReason::RolledBack)
+pub fn waits_for(stored: &Deployment) -> Option<WaitReason> {
+    Status::parse(stored.records.status.as_deref()).waiting.map(|waiting| waiting.reason)
 }
 
 impl Oracle {
@@ -69,13 +92,10 @@ impl Oracle {
         let workload = &world.workloads[number];
         let (stored, revision) = (&workload.stored, workload.stored.revision());
         let Some(values) = values else {
-            return Err(Violation {
-                rule: Rule::Spare,
-                detail: format!("w{number} was rolled into a missing key"),
-            });
+            return Rule::Spare.broken(format!("w{number} was rolled into a missing key"));
         };
         if stored.is_held {
-            return Err(Violation { rule: Rule::Held, detail: format!("w{number} was held") });
+            return Rule::Held.broken(format!("w{number} was held"));
         }
         let is_right = |pod: &Pod| {
             pod.is_ready()
@@ -85,13 +105,30 @@ impl Oracle {
                 && !self.is_unclear(world, number, pod)
         };
         if !workload.pods.is_empty() && workload.pods.iter().all(is_right) {
-            return Err(Violation {
-                rule: Rule::Spare,
-                detail: format!("every pod of w{number} was created with {values:?}"),
-            });
+            return Rule::Spare
+                .broken(format!("every pod of w{number} was created with {values:?}"));
         }
 
-        self.spread.rollout(world, number, &values)
+        self.rollouts += 1;
+        self.pace.disturbed(world, number);
+        if !workload.is_healthy() {
+            return Ok(());
+        }
+        self.spread.rollout(world, number, &values)?;
+        self.pace.rollout(world, number, &values)
+    }
+
+    /// restamp is about to store a record. Being slow, or waiting for a person, is not failing.
+    pub fn record(&self, world: &World, record: &ConfigChange) -> Result<(), Violation> {
+        let failed =
+            record.status.readers.iter().filter(|reader| reader.outcome == ReaderOutcome::Failed);
+        for victim in failed {
+            let number: usize = victim.workload.trim_start_matches("deployment/w").parse().unwrap();
+            if !world.workloads[number].has_failed {
+                return Rule::Blame.broken(format!("w{number} is blamed: {}", victim.reason));
+            }
+        }
+        Ok(())
     }
 
     fn is_unclear(&self, world: &World, number: usize, pod: &Pod) -> bool {
@@ -137,7 +174,7 @@ impl Oracle {
                     pod.holds,
                     present(pod)
                 );
-                return Err(Violation { rule, detail });
+                return rule.broken(detail);
             }
         }
         Ok(())

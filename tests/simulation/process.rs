@@ -12,10 +12,7 @@ use super::{
     world::{Deployment, Values, Watched, World},
 };
 use crate::{
-    cluster::{
-        index::{Index, Listed, Listing},
-        lease::Predecessor,
-    },
+    cluster::index::{Index, Listed, Listing},
     controller::{
         job::{Done, Ending, Job, Task},
         queue::{Inputs, Now, Queue},
@@ -26,6 +23,7 @@ use crate::{
         fixtures::{key, reduce},
         namespace::{Mode, Namespace},
         pod::Pod,
+        predecessor::Predecessor,
         source::Source,
         source_id::{SourceId, SourceKind},
         tracking::{Policy, Selection, Tracking},
@@ -198,6 +196,7 @@ impl Process {
         while let Some(write) = self.queue.next_record(now) {
             match &write.object {
                 Some(object) => {
+                    oracle.record(world, object)?;
                     world.note(format_args!(
                         "record {:?} {:?}: {}",
                         object.spec.keys, object.status.phase, object.status.message
