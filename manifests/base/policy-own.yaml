@@ -31,9 +31,10 @@ spec:
     - name: was
       expression: dyn(oldObject)
   validations:
-    # A Secret of the token type would be filled in with any account's credentials.
+    # A Secret of the token type would be filled in with any account's credentials. Only the pinning
+    # grant reaches other namespaces, and it has a policy of its own.
     - expression: |-
-        request.resource.resource != 'secrets' ||
+        request.resource.resource != 'secrets' || request.namespace != 'restamp-system' ||
         object.metadata.name in ["restamp-tls","restamp-key"] && variables.now.type in ['Opaque', 'kubernetes.io/tls']
       reason: Forbidden
       message: restamp may create only its own key and certificate Secrets

@@ -1,4 +1,4 @@
-# RBAC cannot grant less than a patch of the whole workload. This narrows it to three annotations.
+# RBAC cannot grant less than a patch of the whole workload. This narrows it to restamp's annotations.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -48,6 +48,7 @@ spec:
       expression: |-
         [
           'spec.template.metadata.annotations.restamp.dev/checksum',
+          'spec.template.metadata.annotations.restamp.dev/pins',
           'metadata.annotations.restamp.dev/state',
           'metadata.annotations.restamp.dev/status',
           'metadata.generation',

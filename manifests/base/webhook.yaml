@@ -47,11 +47,11 @@ webhooks:
         expression: >-
           !has(object.spec) ?
           [object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({}).exists(k,
-          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$'))) :
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$'))) :
           !has(object.metadata.ownerReferences) &&
           [object.metadata.?annotations, object.?spec.?template.?metadata.?annotations,
           object.?spec.?jobTemplate.?spec.?template.?metadata.?annotations].exists(m, m.orValue({}).exists(k,
-          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$') ||
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$') ||
           k.contains('reloader.stakater.com/')))
   - name: namespaces.restamp.dev
     admissionReviewVersions: [v1]
@@ -67,4 +67,4 @@ webhooks:
       - name: has-settings
         expression: >-
           [object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({}).exists(k,
-          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')))
+          k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')))

@@ -58,6 +58,15 @@ reload:
   # Where restamp may exec into, annotate and evict pods, for on-change: reload and evict.
   namespaces: []
 
+# Pinning gives each pod an immutable copy of its revision's config, so that a bad config is rolled back.
+pin:
+  # The grant to create and delete copies: "off", configmaps, or all, which adds Secrets.
+  allow: "off"
+  # What to pin where restamp.dev/pin says nothing: "off", configmaps or all.
+  default: "off"
+  # How long a copy stays once nothing names it.
+  # retention: 1h
+
 # More kinds of workload. The webhook's rules, RBAC and the admission policy follow this list.
 kinds: []
   # - group: example.com

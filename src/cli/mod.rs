@@ -8,6 +8,7 @@ mod invocation;
 mod leaders;
 mod manifests;
 mod output;
+mod pins;
 mod reads;
 mod records;
 mod scope;
@@ -22,7 +23,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use tokio::runtime::Builder;
 
 use self::{
-    commands::{audit, brake, doctor, explain, graph, history, plan, status, uninstall},
+    commands::{audit, brake, doctor, explain, graph, history, plan, rollback, status, uninstall},
     invocation::program,
     output::Tone,
 };
@@ -73,6 +74,8 @@ enum Command {
     Resume(brake::pause::Resume),
     /// Roll a waiting workload now, or go on past a halt
     Release(brake::release::Args),
+    /// Return a workload, or the readers of a source, to their previous pinned config
+    Rollback(rollback::Args),
     /// Check an installation, and say how to fix it
     Doctor(doctor::Args),
     /// Take restamp's records off workloads, restarting nothing
@@ -134,6 +137,7 @@ fn run(command: Command) -> Result {
             Command::Pause(args) => brake::pause::pause(args).await,
             Command::Resume(args) => brake::pause::resume(args).await,
             Command::Release(args) => brake::release::run(args).await,
+            Command::Rollback(args) => rollback::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Uninstall(args) => uninstall::run(args).await,
             Command::Completion { shell } => complete(shell),

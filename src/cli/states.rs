@@ -4,6 +4,7 @@ use super::{
     events::LatestEvents,
     installation::Home,
     leaders::Leaders,
+    pins::UnpinnedPods,
     scope::Cluster,
     survey::Survey,
     tracking::{TrackingState, TrackingView},
@@ -19,6 +20,8 @@ pub struct States {
     pub view: TrackingView,
     pub leaders: Leaders,
     pub events: LatestEvents,
+    /// Empty until [`Self::with_pods`].
+    pub unpinned: UnpinnedPods,
 }
 
 impl States {
@@ -29,7 +32,12 @@ impl States {
             Leaders::read(survey, name, home),
             LatestEvents::read(survey),
         );
-        Ok(Self { view: view?, leaders, events: events? })
+        Ok(Self { view: view?, leaders, events: events?, unpinned: UnpinnedPods::default() })
+    }
+
+    /// Adds what only the pods of pinned workloads can tell.
+    pub async fn with_pods(self, survey: &Survey, workloads: &[Workload]) -> Result<Self> {
+        Ok(Self { unpinned: UnpinnedPods::read(survey, workloads).await?, ..self })
     }
 
     pub fn assess(&self, workload: &Workload, status: &Status) -> Assessment {

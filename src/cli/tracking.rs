@@ -21,6 +21,7 @@ use crate::{
         brake::{Brakes, Entries, config_map_name},
         json::{Lenient, parse_object},
         namespace::{Mode, Namespace},
+        settings::Pin,
         text::listed,
         tracking::{Policy, Selection, Tracking, Untracked},
         workload::{Owner, Workload, WorkloadId},
@@ -144,7 +145,8 @@ impl TrackingView {
         let name = &workload.id.namespace;
         // What cannot be seen is taken in its most inclusive form, so "untracked" is always true.
         let enabled = Namespace { label: Some(Mode::All), ..Namespace::default() };
-        let inclusive = Policy { unlabelled_opt_in: true, ..Policy::default() };
+        let inclusive =
+            Policy { unlabelled_opt_in: true, allow_pin: Pin::All, ..Policy::default() };
         let known = self.namespaces.get(name);
         let namespace = known.unwrap_or(&enabled);
         let policy = self.policies.iter().max_by_key(|policy| {

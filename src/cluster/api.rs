@@ -192,6 +192,16 @@ impl Api {
         }
     }
 
+    /// Deletes it only if it has this `uid` or `resourceVersion`. Returns whether it was there to delete.
+    pub async fn delete_if(&self, path: &str, preconditions: Value) -> Result<bool, Error> {
+        let options = json!({"preconditions": preconditions}).to_string();
+        match self.exchange(Request::delete(path).header(CONTENT_TYPE, JSON), options.into()).await
+        {
+            Err(error) if error.is(404) || error.is(409) => Ok(false),
+            other => other.map(|_| true),
+        }
+    }
+
     /// Returns the object without its `managedFields`.
     pub async fn patch(&self, path: &str, style: Patch, patch: &Value) -> Result<Value, Error> {
         let (path, content_type) = match style {
@@ -201,6 +211,14 @@ impl Api {
         };
         let answer = self.write(Method::PATCH, &path, content_type, patch).await?;
         parse_object(answer.body()).ok_or(Error::Malformed)
+    }
+
+    /// A merge patch under another field manager than restamp's own, by which the webhook knows what it is for.
+    pub async fn patch_as(&self, manager: &str, path: &str, patch: &Value) -> Result<Value, Error> {
+        let head = Request::patch(with_query(path, &format!("fieldManager={manager}")));
+        let head = head.header(ACCEPT, JSON).header(CONTENT_TYPE, "application/merge-patch+json");
+        parse_object(self.exchange(head, patch.to_string().into()).await?.body())
+            .ok_or(Error::Malformed)
     }
 
     /// The object as a merge patch would leave it.

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod connection;
+pub mod copier;
 pub mod events;
 pub mod feeds;
 pub mod frames;

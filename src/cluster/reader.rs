@@ -89,6 +89,7 @@ impl Reader {
     ) -> Result<Config, Error> {
         let mut ids: BTreeSet<SourceId> =
             selection.named.keys().filter(|id| is_source_name(&id.name)).cloned().collect();
+        ids.extend(selection.pins.copies().map(|(_, copy)| copy));
         for kind in selection.globs.iter().map(|glob| glob.kind).collect::<BTreeSet<_>>() {
             ids.extend(self.matching(namespace, kind, selection).await?);
         }
@@ -119,7 +120,8 @@ impl Reader {
         Ok(ids)
     }
 
-    async fn shared(
+    /// One source or copy, as it was at some moment after `not_before`.
+    pub async fn shared(
         &self,
         key: &Key,
         namespace: &str,

@@ -15,6 +15,9 @@ impl Resource {
     pub const CONFIG_MAPS: Self = Self::known("v1", "configmaps");
     pub const SECRETS: Self = Self::known("v1", "secrets");
     pub const PODS: Self = Self::known("v1", "pods");
+    pub const REPLICA_SETS: Self = Self::known("apps/v1", "replicasets");
+    pub const CONTROLLER_REVISIONS: Self = Self::known("apps/v1", "controllerrevisions");
+    pub const REPLICATION_CONTROLLERS: Self = Self::known("v1", "replicationcontrollers");
     pub const BUDGETS: Self = Self::known("policy/v1", "poddisruptionbudgets");
     pub const EVENTS: Self = Self::known("v1", "events");
     pub const LEASES: Self = Self::known("coordination.k8s.io/v1", "leases");

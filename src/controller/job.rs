@@ -10,10 +10,12 @@ use jiff::Timestamp;
 use super::assumed::{self, Assumed};
 use crate::{
     model::{
+        Name,
         brake::Brakes,
         config::Config,
         digest::Digest,
         new_value::NewValue,
+        source::copy::Copy,
         status::Status,
         tracking::{Policy, Tracking, Untracked},
         workload::{Records, Workload},
@@ -56,12 +58,16 @@ pub enum Lane {
     Slow,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Task {
     Confirm,
     /// Confirm, and take one step of a reload or eviction.
     Step,
     CheckPods,
+    /// Make again a copy that its template names.
+    Recopy(Box<Copy>),
+    /// Delete the pod of this name and uid, which keeps a rollback from going on.
+    DeletePod(Box<[Name; 2]>),
 }
 
 /// A workload as the cache had it, and what to do about it.
@@ -158,7 +164,7 @@ impl Ending {
         now: Timestamp,
     ) -> Self {
         match write.purpose {
-            Purpose::Act(..) => {
+            purpose if purpose.is_action() => {
                 Self::Acted { assumed, first_check: check_interval(&write.records, now) }
             }
             Purpose::Wait(_) => {

@@ -10,6 +10,7 @@ mod perform;
 mod queue;
 mod records;
 mod run;
+mod sweep;
 mod write;
 
 use std::{
@@ -17,11 +18,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::SignedDuration;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    cluster::{api::Api, events::Events, index::Index, lease::Election, reader::Reader},
+    cluster::{
+        api::Api, copier::Copier, events::Events, index::Index, lease::Election, reader::Reader,
+    },
     model::{
         digest::Key,
         notice::Notice,
@@ -40,6 +44,9 @@ pub struct Controller {
     pub api: Api,
     pub index: Arc<Index>,
     pub reader: Reader,
+    pub copier: Copier,
+    /// How long a copy stays once nothing names it.
+    pub pin_retention: SignedDuration,
     pub key: watch::Receiver<Key>,
     pub policy: Policy,
     pub metrics: Arc<Metrics>,
@@ -62,11 +69,12 @@ impl Controller {
                 self.index.relist_fleet();
             }
             let predecessor = term.predecessor;
-            // One task polls both, the Lease first, so no write can start after the deadline.
+            // One task polls them all, the Lease first, so no write can start after the deadline.
             let stopped = tokio::select! {
                 biased;
                 () = term.hold() => false,
                 () = self.run(predecessor, &election.unsaved_since, stop) => true,
+                never = self.sweep() => match never {},
             };
             self.metrics.leader.set(0);
             gauges::clear(&self.metrics);

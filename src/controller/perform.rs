@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Controller,
@@ -12,13 +12,20 @@ use super::{
     write::path,
 };
 use crate::{
-    cluster::{api, reader::pods_of},
-    model::{config::Config, ledger::Stored, status::Status},
+    cluster::{api, reader::pods_of, resource::Resource},
+    model::{
+        Name,
+        config::Config,
+        ledger::Stored,
+        notice::{Notice, Reason},
+        status::{Action, Status},
+        workload::Workload,
+    },
     reload,
     rules::{
         pods,
         quiet::Timer,
-        reconcile::Write,
+        reconcile::{Purpose, Write},
         reload::{Mode, Progress},
     },
 };
@@ -28,17 +35,24 @@ const RECOVERY_CHECK: Duration = Duration::from_secs(5);
 
 impl Controller {
     pub(super) async fn perform(&self, job: &Job) -> Result<Done, Failure> {
-        if job.task == Task::CheckPods {
-            return Ok(self.check_pods(job).await);
-        }
-        if let (Task::Confirm, Some(write)) = (job.task, &job.unread) {
-            return Ok(Done {
-                ending: self.end_with(job, write, job.notes.timer).await?,
-                poll_in: None,
-                read: None,
-            });
-        }
         let (key, namespace) = (self.key.borrow().clone(), &job.workload.id.namespace);
+        let done = |ending| Ok(Done { ending, poll_in: None, read: None });
+        match &job.task {
+            Task::CheckPods => return Ok(self.check_pods(job).await),
+            Task::Recopy(copy) => {
+                let made = self.copier.ensure(&key, namespace, copy).await;
+                made.map_err(|error| Failure::Copy(copy.source.clone(), error))?;
+                return done(Ending::Unwritten { timer: job.notes.timer });
+            }
+            Task::DeletePod(pod) => {
+                self.delete_pod(&job.workload, pod).await.map_err(Failure::StuckPod)?;
+                return done(Ending::Pods(pods::Report::default()));
+            }
+            Task::Confirm | Task::Step => {}
+        }
+        if let (Task::Confirm, Some(write)) = (&job.task, &job.unread) {
+            return done(self.end_with(job, write, job.notes.timer).await?);
+        }
         let config = match &job.tracking.selection {
             Ok(selection) => Ok(self
                 .reader
@@ -58,7 +72,7 @@ impl Controller {
 
         let (mut decision, mut poll_in) = (decide(None), None);
         let progress;
-        if let (Task::Step, Some(mode), Ok(config)) = (job.task, decision.step, &config) {
+        if let (Task::Step, Some(mode), Ok(config)) = (&job.task, decision.step, &config) {
             progress = self.step(job, mode, config).await.map_err(Failure::Pods)?;
             poll_in = Some(match &progress {
                 Some(Progress::Working { retry_in, .. }) => *retry_in,
@@ -67,13 +81,25 @@ impl Controller {
             });
             decision = decide(progress.as_ref());
         }
-        let Some(write) = decision.write.take() else {
+        let Some(mut write) = decision.write.take() else {
             return Ok(Done {
                 ending: Ending::Unwritten { timer: decision.timer },
                 poll_in,
                 read: config.ok(),
             });
         };
+        if let (Purpose::Act(Action::Rollout, _), Ok(config), false) =
+            (write.purpose, &config, self.observe)
+        {
+            for (source, error) in
+                self.copier.provide(&key, namespace, &config.pinning, &mut write.records.pins).await
+            {
+                if error.is_passing() {
+                    return Err(Failure::Copy(source, error));
+                }
+                write.notices.push(error.notice(&source));
+            }
+        }
         Ok(Done {
             ending: self.end_with(job, &write, decision.timer).await?,
             poll_in,
@@ -137,6 +163,22 @@ impl Controller {
             run: &run,
         };
         reload::step(&self.reload, &step).await.map(Some)
+    }
+
+    /// It is not ready, so no disruption budget counts it, though one could refuse its eviction for ever.
+    async fn delete_pod(
+        &self,
+        workload: &Workload,
+        [name, uid]: &[Name; 2],
+    ) -> Result<(), api::Error> {
+        let path = Resource::PODS.object(Some(&workload.id.namespace), name);
+        if self.api.delete_if(&path, json!({"uid": uid})).await? {
+            let message = format!(
+                "deleted pod {name}, which had the config that was rolled back and would never turn ready"
+            );
+            self.report(workload, &Notice::new(Reason::RolledBack, message));
+        }
+        Ok(())
     }
 
     /// Without an answer, a rollout is still judged by its workload's own status.

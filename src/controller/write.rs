@@ -1,4 +1,4 @@
-//! The controller's one kind of write: stamp, ledger and status, on the version that was reasoned about.
+//! The controller's one kind of write: stamp, pins, ledger and status, on the version that was reasoned about.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,7 @@ use crate::{
         resource::Resource,
     },
     model::{
-        names::{LEDGER, STAMP, STATUS},
+        names::{LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
         room::Shortfall,
         status::Outcome,
@@ -118,7 +118,8 @@ fn patch(workload: &Workload, records: &Records) -> Value {
             .template
             .iter()
             .fold(&mut patch, |value, step| &mut value[step.as_str()]);
-        *template = json!({"metadata": {"annotations": {STAMP: records.stamp}}});
+        *template =
+            json!({"metadata": {"annotations": {STAMP: records.stamp, PINS: records.pins}}});
     }
     patch
 }

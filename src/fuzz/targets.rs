@@ -82,7 +82,12 @@ pub fn review(input: &[u8]) {
     // Serde also takes an array in place of a struct, which no API server sends.
     let sent = &serde_json::from_slice::<Value>(input).unwrap_or_default()["request"]["object"];
     let text = |text: &str| Some(text.into());
-    let full = Records { stamp: text("stamp"), ledger: text("ledger"), status: text("status") };
+    let full = Records {
+        stamp: text("stamp"),
+        pins: text("pins"),
+        ledger: text("ledger"),
+        status: text("status"),
+    };
     for wanted in [full, Records::default()].into_iter().filter(|_| sent.is_object()) {
         let mut object = sent.clone();
         json_patch::patch(&mut object, &write.shape.set_records(&write.sent.records, &wanted))

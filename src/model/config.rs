@@ -13,6 +13,7 @@ use super::{
     digest::{Digest, Hash, Key, Tag},
     pattern::Pattern,
     peers::Follow,
+    pinning::Pinning,
     references::Keys,
     source::{CERTIFICATE_KEY, Sighting, Source, Sources, Written, is_helm_release},
     source_id::{SourceId, SourceKind},
@@ -158,20 +159,31 @@ impl fmt::Display for Missing {
     }
 }
 
-/// What a pod of one workload would be given if it started now.
+/// What a pod of one workload would be given if it started now, and read the sources themselves.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub key_id: Tag,
     /// By `kind/name`, or by the glob as written.
     pub readings: BTreeMap<Name, Reading>,
     pub missing: Vec<Missing>,
+    pub pinning: Pinning,
 }
 
 impl Config {
     pub fn observe(key: &Key, namespace: &str, selection: &Selection, sources: &Sources) -> Self {
+        let config = Self::unpinned(key, namespace, selection, sources);
+        Self { pinning: Pinning::observe(key, namespace, selection, sources, &config), ..config }
+    }
+
+    /// Like [`Self::observe`], with nothing said of pins.
+    pub fn unpinned(key: &Key, namespace: &str, selection: &Selection, sources: &Sources) -> Self {
         let observer = Observer { key, namespace, selection };
-        let mut config =
-            Self { key_id: key.id(namespace), readings: BTreeMap::new(), missing: Vec::new() };
+        let mut config = Self {
+            key_id: key.id(namespace),
+            readings: BTreeMap::new(),
+            missing: Vec::new(),
+            pinning: Pinning::default(),
+        };
         let deliveries = deliveries(&selection.references, sources, |id, key| {
             let source = &sources[id];
             is_followed(selection, id, Some(source))
@@ -307,7 +319,8 @@ impl Observer<'_> {
             };
         }
         // A class comes and goes with its pods, so it counts only where it is named or mounted.
-        let is_stored = |source: &Source| !source.opaque && source.sighting.is_none();
+        let is_stored =
+            |source: &Source| !source.opaque && source.sighting.is_none() && source.copy.is_none();
         for (id, source) in
             sources.iter().filter(|(id, source)| glob.matches(id) && is_stored(source))
         {

@@ -131,6 +131,9 @@ pub struct Reader {
     /// An earlier value of the same key had broken it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub repair: bool,
+    /// It failed and was rolled back, and the source has since returned to what its pods hold.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub cured: bool,
     #[serde(default, skip_serializing_if = "super::timeline::is_zero")]
     pub wave: i32,
     /// The ids of the values that it took. Empty if it took them all.

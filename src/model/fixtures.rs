@@ -9,7 +9,7 @@ use super::{
     config::Config,
     digest::Key,
     kinds::Kinds,
-    names::{LEDGER, STAMP, STATUS},
+    names::{LEDGER, PINS, STAMP, STATUS},
     namespace::{Mode, Namespace},
     pattern::Pattern,
     source::{Source, Sources},
@@ -67,6 +67,7 @@ pub fn annotated(mut object: Value, setting: &str, value: &str) -> Value {
 
 pub fn with_records(mut object: Value, records: &Records) -> Value {
     object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(records.stamp);
+    object["spec"]["template"]["metadata"]["annotations"][PINS] = json!(records.pins);
     object["metadata"]["annotations"][LEDGER] = json!(records.ledger);
     object["metadata"]["annotations"][STATUS] = json!(records.status);
     object

@@ -20,6 +20,8 @@ pub mod new_value;
 pub mod notice;
 pub mod pattern;
 pub mod peers;
+pub mod pinning;
+pub mod pins;
 pub mod pod;
 pub mod predecessor;
 pub mod references;

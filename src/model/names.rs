@@ -4,6 +4,14 @@
 pub const PREFIX: &str = "restamp.dev/";
 /// On the pod template. Changing it starts a rollout.
 pub const STAMP: &str = "restamp.dev/checksum";
+/// On the pod template, and so on its pods: the copies that they read in place of sources.
+pub const PINS: &str = "restamp.dev/pins";
+/// The label of a copy.
+pub const COPY: &str = "restamp.dev/copy";
+/// On a copy: the name of its source.
+pub const COPY_OF: &str = "restamp.dev/copy-of";
+/// On a copy: the keys that it was made for, or `*` for all.
+pub const COPY_KEYS: &str = "restamp.dev/copy-keys";
 /// On the workload: the config that its pods were given.
 pub const LEDGER: &str = "restamp.dev/state";
 /// On the workload: the controller's last action, and what waits.
@@ -12,5 +20,7 @@ pub const STATUS: &str = "restamp.dev/status";
 pub const ENABLED: &str = "restamp.dev/enabled";
 /// The field manager of restamp's own writes.
 pub const FIELD_MANAGER: &str = "restamp";
+/// The field manager of `restamp rollback`.
+pub const ROLLBACK_MANAGER: &str = "restamp-rollback";
 /// On a dry-run Namespace: asks the installation that it names to answer with a warning.
 pub const PROBE: &str = "restamp.dev/probe";

@@ -23,6 +23,8 @@ pub enum Reason {
     WriteResumed,
     NoRoom,
     RolloutLoop,
+    RolledBack,
+    NotPinned,
 }
 
 impl Reason {

@@ -1,12 +1,17 @@
 //! A pod: who owns it, when its containers started, and how they are doing.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{
+    Name,
     json::{Lenient, second},
-    names::STAMP,
+    names::{PINS, STAMP},
+    pins::Pins,
     references::{Access, Reference, references},
+    source_id::SourceId,
     workload::Workload,
 };
 
@@ -44,6 +49,11 @@ pub enum Start {
 /// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
 #[derive(Clone, Debug)]
 pub struct Pod(pub Value);
+
+/// Kubernetes adds this volume to every pod, and its clients read it afresh.
+pub fn is_token_volume(volume: &Value) -> bool {
+    volume["name"].text().starts_with("kube-api-access-")
+}
 
 impl Pod {
     pub fn name(&self) -> &str {
@@ -95,12 +105,39 @@ impl Pod {
             || self.owner() == Some((&id.kind.kind, &id.name))
     }
 
-    /// The ways in which it reads sources.
+    /// Its template's. Whether it reads those copies is for [`Self::copies`] to say.
+    pub fn pins(&self) -> Option<&str> {
+        self.0["metadata"]["annotations"][PINS].as_str()
+    }
+
+    /// The ways in which it reads sources, directly or through their copies.
     pub fn references(&self) -> Box<[Reference]> {
-        // Kubernetes adds this volume to every pod, and its clients read it afresh.
+        let (mut references, pins) = (self.references_as_named(), Pins::parse(self.pins()));
+        for (source, copy) in pins.copies() {
+            for reference in references.iter_mut().filter(|reference| reference.source == copy) {
+                reference.source = source.clone();
+            }
+        }
+        references
+    }
+
+    /// By source, the copies that it reads.
+    pub fn copies(&self) -> BTreeMap<SourceId, Name> {
+        let Pins(mut pins) = Pins::parse(self.pins());
+        if !pins.is_empty() {
+            let named = self.references_as_named();
+            pins.retain(|source, copy| {
+                named.iter().any(|one| one.source.kind == source.kind && one.source.name == *copy)
+            });
+        }
+        pins
+    }
+
+    /// The ways in which it reads objects, under the names that its spec has.
+    pub fn references_as_named(&self) -> Box<[Reference]> {
         let mut spec = self.spec().clone();
         if let Some(volumes) = spec.get_mut("volumes").and_then(Value::as_array_mut) {
-            volumes.retain(|volume| !volume["name"].text().starts_with("kube-api-access-"));
+            volumes.retain(|volume| !is_token_volume(volume));
         }
         references(&spec)
     }

@@ -36,6 +36,13 @@ impl Keys {
         }
     }
 
+    pub fn includes(&self, other: &Self) -> bool {
+        match other {
+            Self::All => *self == Self::All,
+            Self::Only(keys) => keys.iter().all(|key| self.contains(key)),
+        }
+    }
+
     /// The keys that are spelled out, which for `All` is none.
     pub fn named(&self) -> &[Name] {
         match self {

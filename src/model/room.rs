@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     json::Lenient,
     ledger::Stored,
-    names::{LEDGER, STAMP, STATUS},
+    names::{LEDGER, PINS, STAMP, STATUS},
     workload::Records,
 };
 
@@ -57,10 +57,11 @@ impl Room {
         let metadata = &object["metadata"];
         let uncounted = field_bytes(metadata, "managedFields")
             + field_bytes(&metadata["annotations"], LEDGER)
-            + field_bytes(&metadata["annotations"], STATUS);
+            + field_bytes(&metadata["annotations"], STATUS)
+            + field_bytes(&template["metadata"]["annotations"], PINS);
         Self {
             annotations: others(object, &[LEDGER, STATUS]),
-            template_annotations: others(template, &[STAMP]),
+            template_annotations: others(template, &[STAMP, PINS]),
             object: json_bytes(object).saturating_sub(uncounted),
             has_stamp: template["metadata"]["annotations"][STAMP].is_string(),
         }
@@ -75,6 +76,9 @@ impl Room {
             return (Records::default(), Some(Shortfall::Stamp));
         }
         let mut records = wanted;
+        if !self.holds_pins(&records) {
+            records.pins = None;
+        }
         if self.holds(&records) {
             return (records, None);
         }
@@ -117,16 +121,24 @@ impl Room {
             && (self.has_stamp || self.object + bytes <= OBJECT_LIMIT)
     }
 
+    /// Without them, pods read the sources themselves.
+    fn holds_pins(&self, records: &Records) -> bool {
+        let bytes = size(STAMP, &records.stamp) + size(PINS, &records.pins);
+        self.template_annotations + bytes <= ANNOTATION_LIMIT && self.object + bytes <= OBJECT_LIMIT
+    }
+
     fn holds(&self, records: &Records) -> bool {
-        let size = |key: &str, text: &Option<Box<str>>| {
-            text.as_ref().map_or(0, |text| key.len() + text.len())
-        };
         let bytes = size(LEDGER, &records.ledger) + size(STATUS, &records.status);
         // The records are JSON inside a JSON string, where a quote takes two bytes.
         bytes == 0
             || (self.annotations + bytes + ANNOTATION_RESERVE <= ANNOTATION_LIMIT
-                && self.object + 2 * bytes + OBJECT_RESERVE <= OBJECT_LIMIT)
+                && self.object + size(PINS, &records.pins) + 2 * bytes + OBJECT_RESERVE
+                    <= OBJECT_LIMIT)
     }
+}
+
+fn size(key: &str, text: &Option<Box<str>>) -> usize {
+    text.as_ref().map_or(0, |text| key.len() + text.len())
 }
 
 /// As the API server writes it, which is with `<`, `>` and `&` as six bytes each.
@@ -162,7 +174,7 @@ mod tests {
     fn wanted() -> Records {
         let config = config(&deployment(&["secret/a"]), &[("secret/a", "x=1 y=1 z=1")]);
         let ledger = Some(Ledger::new(&config, Some("s")).encode());
-        Records { stamp: Some("s".into()), ledger, status: Some(r#"{"v":1}"#.into()) }
+        Records { stamp: Some("s".into()), pins: None, ledger, status: Some(r#"{"v":1}"#.into()) }
     }
 
     #[test]

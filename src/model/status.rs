@@ -31,6 +31,8 @@ pub struct Status {
     pub run: Option<Run>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mixed: Option<Mixed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinning: Option<PinChange>,
 }
 
 /// How many of a workload's running pods hold, or may hold, other config than the present.
@@ -55,6 +57,7 @@ macro_rules! words {
             #[allow(dead_code, reason = "not every set of words is listed somewhere")]
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
+            #[allow(dead_code, reason = "not every set of words is printed")]
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $word,)* Self::Unknown => "unknown" }
             }
@@ -108,8 +111,16 @@ words! {
         MaxRollouts = "max-rollouts",
         CannotMove = "cannot-move",
         Reloading = "reloading",
-        /// Somebody undid a rollout, and pods from before it survive.
+        /// A rollout was undone, and pods from before it survive or are pinned to older config.
         RolledBack = "rolled-back",
+    }
+}
+
+words! {
+    /// What its next rollout will do to a template whose pins are not yet what its settings ask for.
+    PinChange {
+        Begins = "begins",
+        Ends = "ends",
     }
 }
 
@@ -167,6 +178,21 @@ pub struct Last {
     /// Why it failed, in Kubernetes' own word where a pod gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    /// What to go back to if it fails. Only if all that changed was pinned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<Revision>>,
+    /// Its pods were taken back to older pins.
+    #[serde(default, rename = "rolledBack", skip_serializing_if = "Not::not")]
+    pub rolled_back: bool,
+}
+
+/// What restamp had put on a pod template.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub stamp: Option<Box<str>>,
+    pub pins: Box<str>,
+    /// Stands for the rest of that template. Under another, a failure may be the release's.
+    pub release: Tag,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -250,6 +276,7 @@ impl Status {
             waiting: part(parts, "waiting"),
             run: part(parts, "run"),
             mixed: part(parts, "mixed"),
+            pinning: part(parts, "pinning"),
         }
     }
 

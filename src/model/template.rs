@@ -1,14 +1,14 @@
 //! Comparing pod templates.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    digest::{Digest, Hash},
-    names::STAMP,
+    digest::{Digest, Hash, Tag},
+    names::{PINS, STAMP},
 };
 
-/// Whether two templates are the same but for the stamp, taking empty as absent.
+/// Whether two templates are the same but for the stamp and pins, taking empty as absent.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Array(a), Value::Array(b)) => {
@@ -23,9 +23,13 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Only an annotation can have the stamp's name, so it is dropped at any depth.
+/// Only an annotation can have one of those names, so they are dropped at any depth.
 fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten().filter(|(name, _)| *name != STAMP)
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| ![STAMP, PINS].contains(&name.as_str()))
 }
 
 /// Stands for a template exactly as stored: any difference at all could start a rollout.
@@ -34,10 +38,15 @@ pub fn fingerprint(template: &Value) -> Digest {
     Hash::of([Sha256::digest(json)])
 }
 
+/// Stands for what its owner put in a template, whatever restamp has added.
+pub fn release(template: &Value) -> Tag {
+    let metadata = &template["metadata"];
+    let annotations: Vec<_> = fields(&metadata["annotations"]).collect();
+    Hash::of([json!([annotations, metadata["labels"], template["spec"]]).to_string()])
+}
+
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

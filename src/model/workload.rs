@@ -9,7 +9,7 @@ use super::{
     digest::{Digest, Tag},
     json::{Lenient, second},
     kinds::{Health, Kind},
-    names::{LEDGER, STAMP, STATUS},
+    names::{LEDGER, PINS, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
     references::{Reference, references},
@@ -33,10 +33,11 @@ impl fmt::Display for WorkloadId {
     }
 }
 
-/// The three annotations that restamp writes, as text.
+/// The annotations that restamp writes, as text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Records {
     pub stamp: Option<Box<str>>,
+    pub pins: Option<Box<str>>,
     pub ledger: Option<Box<str>>,
     pub status: Option<Box<str>>,
 }
@@ -58,6 +59,8 @@ pub struct Workload {
     pub records: Records,
     pub room: Room,
     pub template: Digest,
+    /// For a pinned workload: it stands for its template but for the stamp and pins.
+    pub release: Option<Tag>,
     pub pod_labels: Box<[(Name, Name)]>,
     /// One bit for each of the first 64 `pod_labels` that its selector leaves out.
     unselected: u64,
@@ -134,11 +137,13 @@ impl Workload {
             references: references(&template["spec"]),
             records: Records {
                 stamp: text(&of_template[STAMP]),
+                pins: text(&of_template[PINS]),
                 ledger: text(&own[LEDGER]),
                 status: text(&own[STATUS]),
             },
             room: Room::of(object, template),
             template: template::fingerprint(template),
+            release: of_template[PINS].is_string().then(|| template::release(template)),
             pod_labels: template["metadata"]["labels"]
                 .pairs()
                 .map(|(key, value)| (key.into(), value.into()))

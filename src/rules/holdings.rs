@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::pods::PodCheck;
 use crate::model::{
     Name,
     json::Lenient,
-    ledger::Past,
     pod::{Pod, Start, containers},
     references::Access,
     timeline::{Holding, ReadTime},
@@ -35,7 +35,8 @@ pub struct Holdings {
 }
 
 impl Holdings {
-    pub fn add(&mut self, workload: &Workload, past: &Past, pod: &Pod, now: Timestamp) {
+    pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
+        let past = &check.past;
         let has_stamp = pod.stamp() == workload.records.stamp.as_deref();
         let created = pod.created().as_second();
         let read_time = |earliest, latest| ReadTime {
@@ -45,7 +46,7 @@ impl Holdings {
             at_most: pod.version().unwrap_or(u64::MAX),
             tie: if has_stamp && earliest == created { past.seen } else { 0 },
         };
-        let references = pod.references();
+        let (references, copies) = (pod.references(), pod.copies());
         let mut worst = Holding::Present;
         for (source, timeline) in &past.timelines {
             let is_its = |id: &dyn ToString| id.to_string() == *source;
@@ -60,14 +61,19 @@ impl Holdings {
                     containers(pod.spec()).map(|container| (container["name"].text(), Access::Env)),
                 );
             }
-            let is_older = timeline.holding(read_time(created, now.as_second().max(created)))
-                != Holding::Present;
+            // A copy never changes, so it does not matter when a pod read it.
+            let copy = copies.iter().find(|(id, _)| is_its(id)).map(|(_, copy)| copy);
+            let holding = |earliest, latest| match copy {
+                Some(copy) if check.present_copies.contains(copy) => Holding::Present,
+                Some(_) => Holding::Other,
+                None => timeline.holding(read_time(earliest, latest)),
+            };
+            let is_older = holding(created, now.as_second().max(created)) != Holding::Present;
             self.has_older |= is_older || !has_stamp;
             for (container, access) in readers {
                 let holding = match pod.read_time(container, access, now) {
-                    Start::Between(earliest, latest) => {
-                        timeline.holding(read_time(earliest, latest))
-                    }
+                    _ if copy.is_some() => holding(created, created),
+                    Start::Between(earliest, latest) => holding(earliest, latest),
                     Start::Never => Holding::Present,
                     Start::Soon => {
                         self.is_provisional |= is_older;

@@ -11,4 +11,6 @@ pub mod pods;
 pub mod quiet;
 pub mod reconcile;
 pub mod reload;
+pub mod rename;
 pub mod state;
+pub mod sweep;

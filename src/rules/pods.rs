@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::holdings::Holdings;
-use crate::model::{digest::Digest, ledger::Past, pod::Pod, workload::Workload};
+use crate::model::{Name, digest::Digest, ledger::Past, pod::Pod, workload::Workload};
 
 /// A check of pods that a decision asks for.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,8 @@ pub struct PodCheck {
     /// It stands for the state of the workload and its sources. An answer holds while that lasts.
     pub basis: Option<Digest>,
     pub past: Past,
+    /// The names of the copies that hold the present config.
+    pub present_copies: Vec<Name>,
     /// A decision waits for the answer. Otherwise it only watches a rollout.
     pub is_urgent: bool,
 }
@@ -30,6 +32,8 @@ pub struct Report {
     /// A pod with the workload's present stamp, and its trouble.
     pub broken_new: Option<String>,
     pub broken_old: Option<String>,
+    /// The name and uid of a pinned pod of another stamp that is not ready.
+    pub unready_old: Option<Box<[Name; 2]>>,
     /// Among the pods with the present stamp: how many are ready, and the last restart.
     pub ready_new: usize,
     pub restarted_new: Option<Timestamp>,
@@ -48,12 +52,14 @@ impl Report {
             return;
         }
         if let Some(holdings) = &mut self.holdings {
-            holdings.add(workload, &check.past, pod, now);
+            holdings.add(workload, check, pod, now);
         }
         let is_new = pod.stamp() == workload.records.stamp.as_deref();
         if is_new {
             self.ready_new += usize::from(pod.is_ready());
             self.restarted_new = self.restarted_new.max(pod.last_restart().map(|at| at.min(now)));
+        } else if !pod.is_ready() && pod.pins().is_some() {
+            self.unready_old = Some(Box::new([pod.name(), pod.uid()].map(Name::from)));
         }
         let Some(trouble) = pod.trouble() else { return };
         let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };

@@ -111,7 +111,8 @@ fn without_ledger(facts: &Facts) -> Assessment {
     if let Some(doubt) = facts.doubt {
         return State::Unknown.because("maybe-untracked", doubt);
     }
-    let wanted = Records { stamp: filler(STAMP_BYTES), ledger: filler(LEDGER_BYTES), status: None };
+    let wanted =
+        Records { stamp: filler(STAMP_BYTES), ledger: filler(LEDGER_BYTES), ..Records::default() };
     if let (_, Some(shortfall)) = facts.workload.room.fit(wanted) {
         return State::Unadopted.because("no-room", shortfall.to_string());
     }
@@ -294,6 +295,7 @@ mod tests {
                 object["metadata"]["annotations"]["a"] = json!("x".repeat((256 << 10) - free));
             }
             let records = Records {
+                pins: None,
                 stamp: Some("s".into()),
                 ledger: (!self.lacks_ledger).then(|| ledger.encode()),
                 status: Some(self.status.to_string().into()),

@@ -18,7 +18,7 @@ use crate::{
     model::{
         Name,
         settings::{
-            Defaults,
+            Defaults, Pin,
             values::{self, dns_label},
         },
         tracking::{DEFAULT_RECEIVER, Installations, Limits, Policy},
@@ -89,6 +89,8 @@ pub struct Args {
     #[command(flatten)]
     pub reload: Reload,
     #[command(flatten)]
+    pub pinning: Pinning,
+    #[command(flatten)]
     pub tls: Tls,
     #[command(flatten)]
     pub connection: Connection,
@@ -132,6 +134,29 @@ pub struct Reload {
     #[arg(long, env = "RESTAMP_KUBELET_PERIOD", default_value = "2m", value_name = "DURATION",
         value_parser = values::duration)]
     pub kubelet_period: SignedDuration,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Pinning")]
+pub struct Pinning {
+    /// The most that may be pinned, where the rights for it are granted: off, configmaps or all
+    #[arg(long, env = "RESTAMP_ALLOW_PIN", num_args = 0..=1, require_equals = true, default_value = "off",
+        default_missing_value = "all", value_name = "WHAT", value_parser = allowed_pin)]
+    allow_pin: Pin,
+    /// What to pin for workloads and namespaces that do not say: off, configmaps or all
+    #[arg(long, env = "RESTAMP_PIN", default_value = "off", value_name = "WHAT", value_parser = Pin::parse)]
+    pin: Pin,
+    /// How long a copy stays once nothing names it
+    #[arg(long, env = "RESTAMP_PIN_RETENTION", default_value = "1h", value_name = "DURATION",
+        value_parser = values::duration)]
+    pub pin_retention: SignedDuration,
+}
+
+/// It also takes a boolean, as `--allow-reload` does.
+fn allowed_pin(text: &str) -> Result<Pin, String> {
+    values::boolean(text)
+        .map(|is_on| if is_on { Pin::All } else { Pin::Off })
+        .or_else(|_| Pin::parse(text))
 }
 
 #[derive(clap::Args)]
@@ -214,6 +239,7 @@ impl Args {
                 quiet_period: self.quiet_period,
                 max_wait,
                 group: self.pacing.group.clone().filter(|name| name != "none"),
+                pin: self.pinning.pin,
             },
             pacing: Limits {
                 max_rollouts: self.pacing.max_rollouts,
@@ -223,6 +249,7 @@ impl Args {
                 reports_outcomes: !receivers.is_empty(),
             },
             allow_reload: self.reload.allow_reload,
+            allow_pin: self.pinning.allow_pin,
             receivers: (!self.observe).then_some(named),
             unlabelled_opt_in: self.unlabelled == Unlabelled::OptIn,
             own_namespace: own_namespace.unwrap_or("restamp-system".into()),

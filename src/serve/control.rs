@@ -9,7 +9,9 @@ use super::{
     startup::{Started, await_registration},
 };
 use crate::{
-    cluster::{events, feeds::Feeds, lease::Election, reader::Reader, watch::Watcher},
+    cluster::{
+        copier::Copier, events, feeds::Feeds, lease::Election, reader::Reader, watch::Watcher,
+    },
     controller::Controller,
     ops::{
         Result,
@@ -49,6 +51,12 @@ impl Process {
             api: api.clone(),
             index: self.index.clone(),
             reader: Reader::new(api.clone()),
+            copier: Copier::new(
+                api.clone(),
+                self.index.clone(),
+                args.pinning.pin_retention.unsigned_abs(),
+            ),
+            pin_retention: args.pinning.pin_retention,
             key,
             policy: policy.clone(),
             reload: reload::Context::new(api.clone(), metrics.clone(), options),

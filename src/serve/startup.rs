@@ -17,6 +17,7 @@ use super::{Args, Process, crd};
 use crate::{
     cluster::{
         api::{self, Api},
+        copier::Copier,
         installations,
         key::{self, KeySecret},
         reader::Reader,
@@ -78,11 +79,17 @@ impl Process {
         // Before the first admission, which may be for a namespace that another installation has.
         installations::watch(watcher, policy, &self.index, background).await;
 
+        let own_api = listeners.connect(args.connection.clone()).await?;
         let webhook = Webhook {
             name: args.name.clone(),
             own_user,
             index: self.index.clone(),
-            reader: Reader::new(listeners.connect(args.connection.clone()).await?),
+            reader: Reader::new(own_api.clone()),
+            copier: Copier::new(
+                own_api,
+                self.index.clone(),
+                args.pinning.pin_retention.unsigned_abs(),
+            ),
             key: key.clone(),
             kinds: kinds.clone(),
             policy: policy.clone(),

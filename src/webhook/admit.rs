@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Leaves a second of the webhook's timeout for answering without the config.
-const READ_DEADLINE: Duration = Duration::from_secs(2);
+pub(super) const READ_DEADLINE: Duration = Duration::from_secs(2);
 
 /// The answer to one review, which always allows the write.
 pub struct Reply {
@@ -29,6 +29,18 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// It `is_degraded` if it had to do without a read.
+    pub fn of(patch: Vec<PatchOperation>, warnings: Vec<String>, is_degraded: bool) -> Self {
+        let outcome = if is_degraded {
+            "degraded"
+        } else if patch.is_empty() {
+            "unchanged"
+        } else {
+            "patched"
+        };
+        Self { outcome, patch, warnings }
+    }
+
     fn untouched(warnings: Vec<String>) -> Self {
         Self { outcome: "ignored", patch: Vec::new(), warnings }
     }
@@ -49,8 +61,14 @@ impl Webhook {
             Subject::Probe(name) if name == self.name => {
                 Reply::untouched(vec![probe_answer(&name)])
             }
+            Subject::Pod(namespace, pod, warnings) if self.policy.includes(&namespace) => {
+                let span = tracing::info_span!("admission", %namespace, pod_of = ?pod.owner(), operation = "CREATE");
+                self.admit_pod(&namespace, &pod, warnings, arrived).instrument(span).await
+            }
             Subject::Other(warnings) => Reply::untouched(warnings),
-            Subject::Workload(_) | Subject::Probe(_) => Reply::untouched(Vec::new()),
+            Subject::Workload(_) | Subject::Pod(..) | Subject::Probe(_) => {
+                Reply::untouched(Vec::new())
+            }
         }
     }
 
@@ -74,8 +92,10 @@ impl Webhook {
             };
         }
 
-        let informed =
-            timeout_at((arrived + READ_DEADLINE).into(), self.answer(row, &request, arrived));
+        let informed = timeout_at(
+            (arrived + READ_DEADLINE).into(),
+            self.answer(row, &request, write.is_dry_run, arrived),
+        );
         let informed = informed.await.unwrap_or(Err(Error::Timeout));
         let is_degraded = informed.is_err();
         let answer = match informed {
@@ -89,17 +109,11 @@ impl Webhook {
         let live = write.live.as_ref().map(|live| &live.records);
         let (records, shortfall) = write.sent.fit(answer.records, live);
         let patch = write.shape.set_records(&write.sent.records, &records);
-        let outcome = if is_degraded {
-            "degraded"
-        } else if patch.is_empty() {
-            "unchanged"
-        } else {
-            "patched"
-        };
-        tracing::debug!(workload = %id, ?row, outcome, "admitted");
         let shortfall = shortfall.map(|shortfall| shortfall.to_string());
         let warnings = shortfall.into_iter().chain(answer.warnings).chain(write.advice).collect();
-        Reply { outcome, patch, warnings }
+        let reply = Reply::of(patch, warnings, is_degraded);
+        tracing::debug!(workload = %id, ?row, outcome = reply.outcome, "admitted");
+        reply
     }
 
     /// The pods that a new workload takes over. If they cannot be listed, it is stamped as if alone.
@@ -118,6 +132,7 @@ impl Webhook {
         &self,
         row: Row,
         request: &Request<'_>,
+        is_dry_run: bool,
         arrived: Instant,
     ) -> Result<Option<Answer>, Error> {
         let name = &request.sent.id.namespace;
@@ -144,7 +159,19 @@ impl Webhook {
                 let key = self.key.borrow().clone();
                 let config = self.reader.config(&key, name, &selection, arrived);
                 let (config, survivors) = tokio::join!(config, self.survivors(request));
-                admission::decide_over(row, request, Present::Read(&config?), &survivors)
+                let config = config?;
+                let mut answer =
+                    admission::decide_over(row, request, Present::Read(&config), &survivors);
+                if !is_dry_run {
+                    let failures = self
+                        .copier
+                        .provide(&key, name, &config.pinning, &mut answer.records.pins)
+                        .await;
+                    answer.warnings.extend(
+                        failures.iter().map(|(source, error)| error.notice(source).message),
+                    );
+                }
+                answer
             }
             Ok(_) => admission::decide(row, request, Present::Unread),
         };

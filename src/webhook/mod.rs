@@ -1,8 +1,9 @@
-//! The admission webhook, which every replica serves. It never denies and has no side effects.
+//! The admission webhook, which every replica serves. It never denies, and its only side effect is to make copies.
 
 mod admit;
 mod managers;
 mod patch;
+mod pods;
 pub mod registration;
 pub mod review;
 pub mod tls;
@@ -27,7 +28,7 @@ use tokio::{
 
 use self::review::{MAX_BYTES, Refusal, Review};
 use crate::{
-    cluster::{index::Index, reader::Reader},
+    cluster::{copier::Copier, index::Index, reader::Reader},
     model::{Name, digest::Key, kinds::Kinds, tracking::Policy},
     ops::metrics::Metrics,
 };
@@ -48,6 +49,7 @@ pub struct Webhook {
     pub own_user: String,
     pub index: Arc<Index>,
     pub reader: Reader,
+    pub copier: Copier,
     pub key: watch::Receiver<Key>,
     pub kinds: Kinds,
     pub policy: Policy,

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::managers::Managers;
 use crate::model::{
+    Name,
     json::Lenient,
-    names::{LEDGER, STAMP, STATUS},
+    names::{LEDGER, PINS, STAMP, STATUS},
     workload::{Records, Workload},
 };
 
@@ -40,7 +41,7 @@ impl Shape {
     }
 
     pub fn set_records(&self, sent: &Records, wanted: &Records) -> Vec<PatchOperation> {
-        let stamp = [(STAMP, &sent.stamp, &wanted.stamp)];
+        let stamp = [(STAMP, &sent.stamp, &wanted.stamp), (PINS, &sent.pins, &wanted.pins)];
         let mut patch =
             self.template.as_ref().map_or_else(Vec::new, |template| template.set(&stamp));
         patch.extend(self.own.set(&[
@@ -94,6 +95,14 @@ impl Annotations {
     }
 }
 
+/// Gives the strings at these JSON pointers new values.
+pub fn set_names(names: Vec<(String, Name)>) -> Vec<PatchOperation> {
+    names
+        .into_iter()
+        .filter_map(|(path, name)| Some(add(PointerBuf::parse(path).ok()?, json!(name))))
+        .collect()
+}
+
 fn add(path: PointerBuf, value: Value) -> PatchOperation {
     PatchOperation::Add(AddOperation { path, value })
 }
@@ -129,7 +138,12 @@ mod tests {
             for template in forms.iter().chain([&Value::Null]) {
                 for wanted in [
                     Records::default(),
-                    Records { stamp: some("a"), ledger: some("b"), status: some("c") },
+                    Records {
+                        stamp: some("a"),
+                        pins: some("d"),
+                        ledger: some("b"),
+                        status: some("c"),
+                    },
                 ] {
                     let mut object =
                         json!({"metadata": own, "spec": {"template": {"metadata": template}}});

@@ -9,7 +9,8 @@ use crate::{
     },
     model::{
         kinds::Kinds,
-        names::{ENABLED, PROBE},
+        names::{ENABLED, PINS, PROBE},
+        settings::Pin,
         tracking::Policy,
     },
 };
@@ -18,7 +19,7 @@ pub const TIMEOUT_SECONDS: u64 = 3;
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// True of a key `k` that is meant for restamp, however it is misspelt, and is not one of its records.
-const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')";
+const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')";
 
 /// The entries of the configuration, each with this `clientConfig`.
 pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Value> {
@@ -64,15 +65,38 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
         json!({"key": NAME_LABEL, "operator": "NotIn", "values": ["kube-system", policy.own_namespace]}),
     ];
 
+    let may_pin = policy.allow_pin != Pin::Off;
+    let for_workloads = |name: &str| {
+        let mut entry = entry(name, workloads.clone());
+        entry["sideEffects"] = json!(if may_pin { "NoneOnDryRun" } else { "None" });
+        entry
+    };
+    let for_pods = |name: &str| {
+        let mut entry = entry(name, vec![rule("", "v1", &["pods"])]);
+        entry["rules"][0]["operations"] = json!(["CREATE"]);
+        let expression = format!("'{PINS}' in object.metadata.?annotations.orValue({{}})");
+        // Its name tells the command line what may be pinned.
+        entry["matchConditions"] = json!([{"name": format!("pins-{}", policy.allow_pin.as_str()), "expression": expression}]);
+        entry
+    };
+
     let mut entries = vec![
-        within(entry("workloads", workloads.clone()), labelled.clone()),
-        only_if(within(entry("advice", others.clone()), labelled), needs_advice()),
+        within(for_workloads("workloads"), labelled.clone()),
+        only_if(within(entry("advice", others.clone()), labelled.clone()), needs_advice()),
         only_if(entry("namespaces", vec![rule("", "v1", &["namespaces"])]), has_settings()),
     ];
     if policy.unlabelled_opt_in {
-        entries.push(within(entry("unlabelled", workloads), unlabelled.clone()));
-        entries
-            .push(only_if(within(entry("unlabelled-advice", others), unlabelled), needs_advice()));
+        entries.push(within(for_workloads("unlabelled"), unlabelled.clone()));
+        entries.push(only_if(
+            within(entry("unlabelled-advice", others), unlabelled.clone()),
+            needs_advice(),
+        ));
+    }
+    if may_pin {
+        entries.push(within(for_pods("pods"), labelled));
+        if policy.unlabelled_opt_in {
+            entries.push(within(for_pods("unlabelled-pods"), unlabelled));
+        }
     }
     entries
 }

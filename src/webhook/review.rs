@@ -12,7 +12,8 @@ use crate::{
         Name,
         json::{Lenient, parse_object},
         kinds::Kinds,
-        names::PROBE,
+        names::{PINS, PROBE},
+        pod::Pod,
         template,
         text::{clipped, one_line},
         workload::Workload,
@@ -52,6 +53,8 @@ pub struct Review {
 /// What a review is about.
 pub enum Subject {
     Workload(Box<Write>),
+    /// A new pod with pins, after its namespace and before any warnings about it.
+    Pod(Name, Pod, Vec<String>),
     /// A dry run that asks whether the installation of this name can be reached.
     Probe(Name),
     /// Allowed as it is, with any warnings.
@@ -66,6 +69,7 @@ pub struct Write {
     pub sent: Workload,
     pub live: Option<Workload>,
     pub template_changes: bool,
+    pub is_dry_run: bool,
     pub shape: Shape,
     pub advice: Vec<String>,
 }
@@ -105,6 +109,8 @@ struct Request<'a> {
     user_info: Value,
     #[serde(default)]
     options: Value,
+    #[serde(default)]
+    dry_run: Value,
 }
 
 fn check_complexity(body: &[u8]) -> Result<(), Refusal> {
@@ -130,7 +136,12 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         ("UPDATE", "") => true,
         _ => return None,
     };
-    let (object, kind_name) = (&parse(request.object)?, request.kind["kind"].text());
+    let (object, kind_name) = (parse(request.object)?, request.kind["kind"].text());
+    if kind_name == "Pod" && !is_update && object["metadata"]["annotations"][PINS].is_string() {
+        let warnings = advice::on_other_kind(kind_name, &object);
+        return Some(Subject::Pod(request.namespace.text().into(), Pod(object), warnings));
+    }
+    let object = &object;
     let Some(kind) = kinds.find(request.kind["group"].text(), kind_name) else {
         return Some(match object["metadata"]["annotations"][PROBE].as_str() {
             Some(name) => Subject::Probe(name.into()),
@@ -154,6 +165,7 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
         template_changes: old
             .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
+        is_dry_run: request.dry_run.is_true(),
         advice: advice::on_labels(object).collect(),
     })))
 }

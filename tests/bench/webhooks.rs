@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::{
     Result,
     api::collection,
-    baselines::webhook::DUTIFUL,
+    baselines::webhook::{DUTIFUL, NO_OP},
     cluster::Cluster,
     objects::{self, Read},
     process::DEADLINE,
@@ -48,6 +48,11 @@ pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
                 "apiVersions": ["v1"],
                 "operations": ["CREATE", "UPDATE"],
                 "resources": ["deployments"],
+            }, {
+                "apiGroups": [""],
+                "apiVersions": ["v1"],
+                "operations": ["CREATE"],
+                "resources": if name == NO_OP { &["pods"] } else { &["none"] },
             }],
         }],
     });

@@ -37,6 +37,7 @@ fn main() {
     let restamp = Restamp::builder(arguments.restamp, &plane)
         .flag("--quiet-period", QUIET_PERIOD)
         .paced()
+        .allow_pin()
         .flag("--canary-soak", CANARY_SOAK)
         .without("--log-level")
         .start();

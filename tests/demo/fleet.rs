@@ -20,8 +20,12 @@ const BAD_PORT: &str = "eighty";
 const POLL: Duration = Duration::from_millis(500);
 
 pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
-    narrator.scene("A change that crashes pods stops at the canaries, even if the leader dies");
+    narrator.scene(
+        "A bad config is tried on two of a hundred and rolled back, even if the leader dies",
+    );
     let ns = leader.plane().namespace_named("fleet", Some("true"));
+    ns.object().annotate("restamp.dev/pin", "all");
+    narrator.did("annotate namespace fleet restamp.dev/pin=all");
     let config = ns.config_map("shared", &[("port", "80")]);
     let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {
         if values.get("port") == Some(BAD_PORT) { PodState::CrashLoop } else { PodState::Ready }
@@ -46,13 +50,29 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
     let halt =
         wait_for("a halt", || ns.events().into_iter().find(|event| event.reason == "Halted"));
     narrator.saw(format!("{}: Event {}: {}", halt.object, halt.reason, halt.message));
+    wait_until("the rollbacks", || {
+        sleep(POLL);
+        fleet(&ns).iter().all(|deployment| is_healthy(deployment) && rollouts_of(deployment) != 1)
+    });
     ns.settle();
-    let reached = count(&ns, has_rolled);
-    let untouched = count(&ns, |d| !has_rolled(d) && d["status"]["availableReplicas"] == 1);
-    narrator.saw(format!(
-        "the change reached {reached} of {SIZE}; {untouched} are untouched and available"
-    ));
-    assert!(reached <= CANARIES, "restamp let a bad change past its canaries");
+    for event in ns.events().iter().filter(|event| event.reason == "RolledBack") {
+        narrator.saw(format!("{}: Event {}: {}", event.object, event.reason, event.message));
+    }
+    let (reached, healthy) = (count(&ns, has_rolled), count(&ns, is_healthy));
+    narrator.saw(format!("the change reached {reached} of {SIZE}, and {healthy} are healthy"));
+    assert_eq!((reached, healthy), (CANARIES, SIZE), "restamp broke its promise");
+
+    let spared = ns.workload(
+        fleet(&ns)
+            .iter()
+            .find(|one| !has_rolled(one))
+            .map(|one| deployment(one["metadata"]["name"].as_str().unwrap()))
+            .unwrap(),
+    );
+    spared.scale(2);
+    narrator.did(format!("scale up {} while the ConfigMap still has the bad value", spared.name()));
+    spared.wait_until_holding("port", &["80"; 2]);
+    narrator.saw(format!("its pods were given port={}", spared.held("port").join(" and port=")));
 
     narrator.scene("Its fix reaches them all, a few at a time");
     config.set("port", "8080");
@@ -60,7 +80,9 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
     let (started, mut reported) = (Instant::now(), 0);
     wait_within(4 * PATIENCE, "the fix to reach every Deployment", || {
         sleep(POLL);
-        let fixed = count(&ns, |deployment| has_rolled(deployment) && is_healthy(deployment));
+        // A canary has had two rollouts already.
+        let fixed =
+            count(&ns, |deployment| rollouts_of(deployment) % 2 == 1 && is_healthy(deployment));
         if fixed >= reported + SIZE / 4 || fixed == SIZE {
             narrator.saw(format!(
                 "{fixed} of {SIZE} have rolled and are healthy after {:.0?}",
@@ -71,8 +93,9 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
         if fixed == SIZE { Ok(()) } else { Err(fixed.to_string()) }
     });
     let rollouts: u64 = fleet(&ns).iter().map(rollouts_of).sum();
-    narrator.saw(format!("{rollouts} rollouts in all, for the bad change and its fix"));
-    assert_eq!(rollouts as usize, SIZE + reached, "restamp broke its promise");
+    narrator
+        .saw(format!("{rollouts} rollouts in all, for the bad change, its rollback and its fix"));
+    assert_eq!(rollouts as usize, SIZE + 2 * reached, "restamp broke its promise");
 }
 
 fn fleet(ns: &Namespace) -> Vec<Value> {

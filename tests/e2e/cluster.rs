@@ -89,6 +89,7 @@ impl Cluster {
             "image": {"tag": self.tag, "pullPolicy": "Never"},
             "namespaces": [NAMESPACE],
             "reload": {"namespaces": [NAMESPACE]},
+            "pin": {"allow": "all"},
             "pacing": {"quietPeriod": "0s"},
             "extraArgs": ["--lease-duration=1m"],
             "extraEnv": environment,

@@ -9,6 +9,7 @@
 mod apps;
 mod cluster;
 mod node;
+mod pinning;
 mod scenes;
 mod stage;
 mod timing;

@@ -97,6 +97,10 @@ impl App<'_> {
         self.scene.api.get(&self.path).ok()
     }
 
+    pub fn patch(&self, patch: Value) {
+        self.scene.api.patch(&self.path, &patch).ok();
+    }
+
     pub fn status(&self) -> Value {
         let status = &self.get()["metadata"]["annotations"][STATUS];
         serde_json::from_str(status.as_str().unwrap_or("null")).unwrap()

@@ -60,3 +60,11 @@ fn an_old_stamp_in_git_stays_out_of_sync_but_syncing_it_rolls_nothing() {
     });
     assert!(out_of_sync(&trial.ns, "legacy", &export).is_some());
 }
+
+#[test]
+#[ignore = "needs Go; run make test-flux-argo"]
+fn pins_are_in_sync_however_it_syncs() {
+    for sync in ["apply", "server-side", "replace"] {
+        Trial::pinned(Argo { sync }).run_all();
+    }
+}

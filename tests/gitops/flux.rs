@@ -56,3 +56,9 @@ fn an_old_stamp_in_git_is_no_drift_to_flux() {
     });
     assert_reconciles_without_a_write(&trial.ns, &export);
 }
+
+#[test]
+#[ignore = "needs Go; run make test-flux-argo"]
+fn pins_are_no_drift_to_flux() {
+    Trial::pinned(Flux).run_all();
+}

@@ -89,3 +89,15 @@ fn a_charts_own_checksum_adds_no_rollout() {
     trial.apply_again();
     trial.change_config_and_image(1);
 }
+
+#[test]
+fn pins_are_no_drift_and_a_rollback_returns_to_the_old_ones() {
+    let mut trial = Trial::pinned(Helm::with(SERVER_SIDE));
+    trial.change_config();
+    let pins = || trial.workloads().map(|web| web.pin("configmap/app"));
+    let (before, next) = (pins(), Release { level: 9, version: 9, ..trial.release });
+    trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
+    trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
+    assert_eq!(pins(), before);
+    trial.run_all();
+}

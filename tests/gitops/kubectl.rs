@@ -83,3 +83,10 @@ fn an_export_with_an_old_stamp_neither_conflicts_nor_drifts_nor_rolls() {
         assert_eq!(kubectl.diff(&trial.ns, &export), None);
     }
 }
+
+#[test]
+fn pins_are_no_drift_to_any_way_of_applying() {
+    for kubectl in [Kubectl::Apply, Kubectl::ServerSideApply, Kubectl::Replace] {
+        Trial::pinned(kubectl).run_all();
+    }
+}

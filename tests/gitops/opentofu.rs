@@ -73,8 +73,8 @@ impl Tool for OpenTofu {
 }
 
 #[test]
-fn typed_resources_pass_through_with_the_documented_settings() {
-    Trial::start(OpenTofu::new(&with_documented_settings(TYPED))).run_all();
+fn typed_resources_pass_through_with_the_documented_settings_and_pins() {
+    Trial::pinned(OpenTofu::new(&with_documented_settings(TYPED))).run_all();
 }
 
 #[test]
@@ -105,7 +105,7 @@ fn a_saved_plan_that_holds_an_old_stamp_rolls_nothing() {
 
 #[test]
 fn kubernetes_manifest_passes_through_but_config_with_an_image_costs_two_rollouts() {
-    let mut trial = Trial::start(OpenTofu::new(&with_documented_settings(MANIFEST)));
+    let mut trial = Trial::pinned(OpenTofu::new(&with_documented_settings(MANIFEST)));
     trial.change_config();
     trial.apply_again();
     trial.change_config_under_a_hold();

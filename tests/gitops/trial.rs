@@ -1,12 +1,24 @@
 //! The releases that every tool is put through.
 
+use std::sync::LazyLock;
+
 use restamp_testkit::{
-    ENABLED, Manifest, Namespace, Restamp, Value, Workload, config_map, deployment, json,
-    wait_until,
+    ControlPlane, ENABLED, Manifest, Namespace, Restamp, Value, Workload, config_map, deployment,
+    json, wait_until,
 };
 
 /// The first is there before restamp, and so has no stamp. The second is stamped at creation.
 const WORKLOADS: [&str; 2] = ["adopted", "created"];
+
+const PIN: &str = "restamp.dev/pin";
+
+/// It pins only where a namespace asks.
+pub fn restamp() -> &'static Restamp {
+    static RESTAMP: LazyLock<Restamp> = LazyLock::new(|| {
+        Restamp::builder(env!("CARGO_BIN_EXE_restamp"), &ControlPlane::start()).allow_pin().start()
+    });
+    &RESTAMP
+}
 
 /// What is in Git: the ConfigMap `app`, and Deployments that read it.
 #[derive(Clone, Copy)]
@@ -58,10 +70,19 @@ pub struct Trial<T> {
 }
 
 impl<T: Tool> Trial<T> {
-    /// Deploys one workload before the namespace is enabled, and another after.
     pub fn start(tool: T) -> Self {
-        let restamp = Restamp::shared(env!("CARGO_BIN_EXE_restamp"));
+        Self::with_pin(tool, "off")
+    }
+
+    pub fn pinned(tool: T) -> Self {
+        Self::with_pin(tool, "all")
+    }
+
+    /// Deploys one workload before the namespace is enabled, and another after.
+    fn with_pin(tool: T, pin: &str) -> Self {
+        let restamp = restamp();
         let ns = restamp.plane().namespace_labelled(None);
+        ns.object().annotate(PIN, pin);
         let release = Release { level: 1, version: 1, replicas: 0, workloads: &WORKLOADS };
         tool.apply(&ns, &Release { workloads: &WORKLOADS[..1], ..release });
         ns.object().label(ENABLED, "true");
@@ -129,7 +150,7 @@ impl<T: Tool> Trial<T> {
     /// However slow the machine, `action` fits in one quiet period, which ends when it returns.
     #[track_caller]
     pub fn assert_cost(&self, what: &str, rollouts: u64, action: impl FnOnce(&Self)) {
-        let before = self.rollouts();
+        let (before, copies) = (self.rollouts(), self.ns.copies());
         self.ns.object().annotate("restamp.dev/quiet-period", "1h");
         action(self);
         self.ns.object().annotate("restamp.dev/quiet-period", None);
@@ -138,6 +159,17 @@ impl<T: Tool> Trial<T> {
         let [adopted, created] = &self.workloads();
         self.ns
             .expect_rollouts(&[(adopted, before[0] + rollouts), (created, before[1] + rollouts)]);
+        let now = self.ns.copies();
+        assert!(copies.iter().all(|copy| now.contains(copy)), "{what} pruned a copy");
+        if self.ns.object().annotation(PIN).as_deref() == Some("all") {
+            for workload in [adopted, created] {
+                let pin = json!(workload.pin("configmap/app"));
+                assert!(
+                    now.iter().any(|copy| copy["metadata"]["name"] == pin),
+                    "{what} lost the pins"
+                );
+            }
+        }
     }
 
     #[track_caller]

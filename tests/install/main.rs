@@ -4,6 +4,7 @@ mod applying;
 mod chart;
 mod installation;
 mod monitoring;
+mod pinning;
 mod pod;
 mod policy;
 mod records;

@@ -46,12 +46,12 @@ fn confined() -> &'static Confined {
     &CONFINED
 }
 
-fn is_denied(response: &Response) -> bool {
+pub fn is_denied(response: &Response) -> bool {
     response.status == 403 && response.body.to_string().contains("denied request: restamp may")
 }
 
 #[track_caller]
-fn assert_denied(response: Response, naming: &str) {
+pub fn assert_denied(response: Response, naming: &str) {
     let named = response.body.to_string().contains(naming);
     assert!(is_denied(&response) && named, "expected a denial naming {naming}: {response:?}");
 }
@@ -61,7 +61,7 @@ fn at(path: &str, value: Value) -> Value {
     path.rsplit('.').fold(value, |inner, field| json!({field: inner}))
 }
 
-fn pod(name: &str) -> Manifest {
+pub fn pod(name: &str) -> Manifest {
     let spec = json!({"containers": [{"name": "app", "image": "app:1"}]});
     Manifest(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}))
 }

@@ -50,6 +50,11 @@ fn the_replace_policy_overlay_equals_the_chart() {
 }
 
 #[test]
+fn the_pinning_overlay_equals_the_chart() {
+    assert_same("manifests/pinning", &json!({"pin": {"allow": "all"}}));
+}
+
+#[test]
 fn the_chart_and_its_image_have_the_version_of_the_crate() {
     let version = env!("CARGO_PKG_VERSION");
     assert_eq!(documents(include_str!("../../manifests/chart/Chart.yaml"))[0]["version"], version);
@@ -128,6 +133,7 @@ fn a_bad_value_is_refused_by_name() {
     let kind = "group: example.com, version: v1, kind: Worker";
     for (values, named) in [
         ("replicaCount: 3", "replicaCount"),
+        ("pin: {allow: secrets}", "configmaps"),
         ("pacing: {quietPeriod: 10}", "quietPeriod"),
         ("pacing: {quietperiod: 10s}", "quietperiod"),
         ("pacing: {canaries: -1}", "canaries"),

@@ -140,10 +140,11 @@ fn every_option_is_understood_and_a_users_kind_rolls() {
     assert!(created.is_string() && worker.annotation(LEDGER).is_some());
     config.set("level", "debug");
     wait_until("the Worker to roll", || stamp() != created);
+    assert_eq!(ns.copies().len(), 2);
     pod.assert_nothing_was_forbidden();
 
     // The controller manager checks each policy against the schemas of the kinds it names.
-    for suffix in ["workloads", "own", "pods"] {
+    for suffix in ["workloads", "own", "pods", "pin"] {
         let policies = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies";
         let path = format!("{policies}/{}", it.own(suffix));
         let checked = wait_for("the type check", || {
@@ -168,8 +169,12 @@ fn the_charts_webhooks_equal_those_that_restamp_registers_itself() {
             vec![("--unlabelled", "opt-in"), ("--kinds-file", kinds_file.to_str().unwrap())],
         ),
         (
-            json!({"unlabelled": "opt-in", "namespaces": [a.name(), b.name()]}),
-            vec![("--unlabelled", "opt-in"), ("--namespaces", &list)],
+            json!({"unlabelled": "opt-in", "namespaces": [a.name(), b.name()], "pin": {"allow": "configmaps"}}),
+            vec![
+                ("--unlabelled", "opt-in"),
+                ("--namespaces", &list),
+                ("RESTAMP_ALLOW_PIN", "configmaps"),
+            ],
         ),
     ];
     let without_addresses = |configuration: Value| {
@@ -183,7 +188,12 @@ fn the_charts_webhooks_equal_those_that_restamp_registers_itself() {
             plane.api().dry_run().create(find(&rendered, "MutatingWebhookConfiguration"));
 
         let builder = Restamp::builder(BINARY, &plane).as_admin();
-        let restamp = flags.iter().fold(builder, |b, (flag, value)| b.flag(flag, value)).start();
+        let restamp = flags
+            .iter()
+            .fold(builder, |b, (name, value)| {
+                if name.starts_with("--") { b.flag(name, value) } else { b.env(name, value) }
+            })
+            .start();
         let registered = webhook_configuration(&plane, restamp.name());
         let [ours, its] = [rendered.ok(), registered.get()].map(without_addresses);
         restamp.kill();

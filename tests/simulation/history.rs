@@ -24,6 +24,8 @@ pub enum Mix {
     Pods,
     /// Bad values and rescues, among more workloads.
     Incident,
+    /// The events of an incident, with every source pinned.
+    Pinned,
     /// The ordinary events, beside a program that rewrites its own config whenever it starts.
     Loop,
 }
@@ -105,6 +107,7 @@ pub struct History {
     pub is_eager: bool,
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
+    pub is_pinned: bool,
     pub workloads: Vec<Setup>,
     /// Each after a pause, in milliseconds.
     pub events: Vec<(i64, Event)>,
@@ -113,7 +116,11 @@ pub struct History {
 impl History {
     pub fn draw(seed: u64, mix: Mix) -> Self {
         let random = &mut Rng::with_seed(seed);
-        let count = if mix == Mix::Incident { random.usize(3..=8) } else { random.usize(1..=3) };
+        let count = match mix {
+            Mix::Incident => random.usize(3..=8),
+            Mix::Pinned => random.usize(1..=5),
+            _ => random.usize(1..=3),
+        };
         let namespaces = random.usize(1..=2);
         let mut workloads: Vec<Setup> =
             (0..count).map(|number| setup(random, number, namespaces)).collect();
@@ -132,6 +139,7 @@ impl History {
             seed,
             is_eager,
             has_loop: mix == Mix::Loop,
+            is_pinned: mix == Mix::Pinned,
             is_group: seed.is_multiple_of(5),
             max_rollouts: [10, 10, 3][seed as usize % 3],
             workloads,
@@ -204,6 +212,7 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
         Mix::Ordinary | Mix::Loop => 14,
         Mix::Pods => 24,
         Mix::Incident => 35,
+        Mix::Pinned => 37,
     };
     match random.u8(..choices) {
         0..6 => set(random.u8(..4)),
@@ -225,6 +234,7 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
         30..32 => set(SLOW_CRASH),
         32 => set(LATE_CRASH),
         33 => set(NEVER_READY),
+        35.. => Event::Undo(workload),
         _ => Event::Release(workload, Release::Drops(source)),
     }
 }

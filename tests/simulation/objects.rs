@@ -11,8 +11,8 @@ use super::{
 };
 use crate::model::{
     fixtures::{at, with_records},
-    names::STAMP,
-    source_id::SourceKind,
+    names::{PINS, STAMP},
+    source_id::{SourceId, SourceKind},
 };
 
 pub fn time(millis: i64) -> Timestamp {
@@ -31,6 +31,10 @@ pub fn namespace_name(namespace: usize) -> String {
 impl SourceName {
     pub fn kind(self) -> SourceKind {
         if self == Self::SharedSecret { SourceKind::Secret } else { SourceKind::ConfigMap }
+    }
+
+    pub fn id(self) -> SourceId {
+        SourceId::new(self.kind(), &self.name())
     }
 
     pub fn name(self) -> String {
@@ -115,17 +119,21 @@ impl Pod {
         let mut spec = self.revision.template.spec();
         spec["nodeName"] = json!("node");
         let owner = json!({"controller": true, "kind": "ReplicaSet", "name": format!("w{}-hash", owner.number)});
-        json!({
+        let mut object = json!({
             "metadata": {
                 "name": format!("pod-{}", self.id), "resourceVersion": self.version.to_string(),
                 "creationTimestamp": whole(self.created), "ownerReferences": [owner],
-                "labels": {"pod-template-hash": "hash"}, "annotations": {STAMP: self.revision.stamp},
+                "labels": {"pod-template-hash": "hash"}, "annotations": {STAMP: self.revision.stamp, PINS: self.revision.pins},
             },
             "spec": spec,
             "status": {
                 "conditions": [{"type": "Ready", "status": if self.is_ready() { "True" } else { "False" }}],
                 "containerStatuses": [{"name": "app", "restartCount": self.restarts, "state": state}],
             },
-        })
+        });
+        for (pointer, name) in &self.renames {
+            *object.pointer_mut(pointer).unwrap() = json!(name);
+        }
+        object
     }
 }

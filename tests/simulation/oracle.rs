@@ -6,7 +6,7 @@ use super::{
     pace::Pace,
     pods::Pod,
     spread::Spread,
-    world::{Deployment, Values, World},
+    world::{Deployment, Values, Workload, World},
 };
 use crate::model::{
     config_change::{ConfigChange, ReaderOutcome},
@@ -45,6 +45,12 @@ pub enum Rule {
     Share,
     /// restamp rolled a workload that was held.
     Held,
+    /// A copy was swept while a pod read it.
+    CopyGone,
+    /// A copy that nothing names was never swept.
+    Leak,
+    /// A pinned workload was left with a pod that a bad value had broken.
+    LeftBroken,
     /// restamp never came to rest.
     Restless,
 }
@@ -104,7 +110,10 @@ impl Oracle {
                 && pod.created_with.as_ref() == Some(&values)
                 && !self.is_unclear(world, number, pod)
         };
-        if !workload.pods.is_empty() && workload.pods.iter().all(is_right) {
+        // Whatever its unpinned pods hold, a pinned template would give the next one other values.
+        let is_pinned_alike = revision.pins.is_none()
+            || workload.pods.iter().any(|pod| pod.renames.len() == revision.template.reads.len());
+        if !workload.pods.is_empty() && workload.pods.iter().all(is_right) && is_pinned_alike {
             return Rule::Spare
                 .broken(format!("every pod of w{number} was created with {values:?}"));
         }
@@ -116,6 +125,28 @@ impl Oracle {
         }
         self.spread.rollout(world, number, &values)?;
         self.pace.rollout(world, number, &values)
+    }
+
+    /// restamp is about to roll a workload back.
+    pub fn rollback(&mut self, world: &World, number: usize) -> Result<(), Violation> {
+        let workload = &world.workloads[number];
+        self.pace.disturbed(world, number);
+        match (workload.stored.is_held, workload.has_failed) {
+            (true, _) => Rule::Held.broken(format!("w{number} was held")),
+            (_, false) => Rule::Blame.broken(format!("w{number} was rolled back")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Once things are quiet, and before anybody has helped.
+    pub fn unbroken(&self, world: &World) -> Result<(), Violation> {
+        let is_protected = |workload: &&Workload| {
+            !(workload.is_disturbed || workload.was_unpinned || workload.stored.is_held)
+        };
+        match world.workloads.iter().filter(is_protected).find(|workload| !workload.is_healthy()) {
+            Some(workload) => Rule::LeftBroken.broken(format!("w{}", workload.stored.number)),
+            None => Ok(()),
+        }
     }
 
     /// restamp is about to store a record. Being slow, or waiting for a person, is not failing.

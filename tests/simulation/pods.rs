@@ -5,6 +5,8 @@ use super::{
     world::{Counts, Deployment, Revision, Values, World},
 };
 
+use crate::model::Name;
+
 /// The default soak, in milliseconds.
 pub const SOAK: i64 = 30_000;
 /// How long a crashed container waits before it is started again.
@@ -25,6 +27,8 @@ pub struct Pod {
     pub id: u64,
     pub version: u64,
     pub revision: Revision,
+    /// The references that the webhook renamed to copies.
+    pub renames: Vec<(String, Name)>,
     pub created: i64,
     pub state: State,
     /// When its container last started.
@@ -102,7 +106,7 @@ impl World {
                 if pod.state == State::Running {
                     pod.crash(now);
                 } else {
-                    pod.start(self.values(namespace, &pod.revision.template.reads), now);
+                    pod.start(self.values_for(namespace, &pod), now);
                 }
                 if (pod.state.clone(), pod.restarts) != before {
                     pod.version = self.next_version();
@@ -133,7 +137,7 @@ impl World {
     fn roll(&mut self, number: usize) {
         let stored = &self.workloads[number].stored;
         let (revision, replicas) = (stored.revision(), stored.replicas);
-        let created_with = self.values(stored.namespace, &revision.template.reads);
+        let namespace = stored.namespace;
         let pods = std::mem::take(&mut self.workloads[number].pods);
         let (mut new, mut old): (Vec<_>, Vec<_>) =
             pods.into_iter().partition(|pod| pod.revision == revision);
@@ -143,7 +147,8 @@ impl World {
         old.truncate(replicas - new.iter().filter(|pod| pod.is_ready()).count());
         while new.len() < replicas && new.len() + old.len() <= replicas {
             let id = self.next_version();
-            new.push(Pod {
+            let mut pod = Pod {
+                renames: Vec::new(),
                 id,
                 version: id,
                 revision: revision.clone(),
@@ -153,8 +158,13 @@ impl World {
                 due: Some(self.now + self.workloads[number].start_time),
                 restarts: 0,
                 holds: Values::new(),
-                created_with: created_with.clone(),
-            });
+                created_with: None,
+            };
+            self.admit_pod(number, &mut pod);
+            pod.created_with = self.values_for(namespace, &pod);
+            self.workloads[number].was_unpinned |=
+                pod.renames.len() < revision.template.reads.len();
+            new.push(pod);
         }
         new.append(&mut old);
         self.workloads[number].pods = new;

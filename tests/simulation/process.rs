@@ -6,6 +6,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{
+    copies::Sweeper,
     history::SourceName,
     objects::{namespace_name, time},
     oracle::{Oracle, Violation},
@@ -24,6 +25,7 @@ use crate::{
         namespace::{Mode, Namespace},
         pod::Pod,
         predecessor::Predecessor,
+        settings::Pin,
         source::Source,
         source_id::{SourceId, SourceKind},
         tracking::{Policy, Selection, Tracking},
@@ -33,7 +35,7 @@ use crate::{
         admission::{self, Present, Request, Row},
         pods::Report,
         quiet::Timer,
-        reconcile::Write,
+        reconcile::{Purpose, Write},
     },
 };
 
@@ -53,6 +55,7 @@ pub struct Process {
     index: Arc<Index>,
     queue: Queue,
     policy: Policy,
+    sweeper: Option<Sweeper>,
     /// Each with the time at which its request is answered.
     jobs: Vec<(i64, Job, Stage)>,
     random: fastrand::Rng,
@@ -72,20 +75,23 @@ fn decode(name: SourceName, object: &Value) -> (String, SourceId, Source) {
 
 /// An uncached read.
 fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
-    let is_wanted =
-        |name: SourceName| selection.named.contains_key(&SourceId::new(name.kind(), &name.name()));
+    let is_wanted = |name: SourceName| selection.named.contains_key(&name.id());
     let wanted =
         world.sources.iter().filter(|((within, name), _)| *within == namespace && is_wanted(*name));
     let sources = wanted.map(|((_, name), source)| {
         let (_, id, source) = decode(*name, &source.object(namespace, *name));
         (id, Arc::new(source))
     });
-    Config::observe(&key(), &namespace_name(namespace), selection, &sources.collect())
+    let copies = selection.pins.copies().filter_map(|(_, id)| {
+        let copy = world.copies.get(&(namespace_name(namespace).into(), id.clone()))?;
+        Some((id, Arc::new(copy.decoded.clone())))
+    });
+    Config::observe(&key(), &namespace_name(namespace), selection, &sources.chain(copies).collect())
 }
 
 /// The records that the webhook gives a user's write.
 pub fn admit(
-    world: &World,
+    world: &mut World,
     sent: &Deployment,
     live: Option<&Deployment>,
     field_manager: Option<&str>,
@@ -103,13 +109,13 @@ pub fn admit(
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
     let (row, tracking) = (Row::of(&request), Tracking::of(&workload, &enabled(), &world.policy));
-    match &tracking.selection {
-        Ok(selection) => {
-            admission::decide(row, &request, Present::Read(&read(world, sent.namespace, selection)))
-        }
-        Err(why) => admission::decide(row, &request, Present::Untracked(*why)),
+    let config = tracking.selection.map(|selection| read(world, sent.namespace, &selection));
+    let present = config.as_ref().map_or_else(|why| Present::Untracked(*why), Present::Read);
+    let records = admission::decide(row, &request, present).records;
+    if let Ok(config) = config {
+        assert!(world.provide(sent.namespace, &config.pinning, records.pins.as_deref()));
     }
-    .records
+    records
 }
 
 impl Process {
@@ -121,6 +127,9 @@ impl Process {
             let (namespace, id, source) = decode(*name, &source.object(*namespace, *name));
             index.set_namespace(&namespace, Some(enabled()));
             index.set_source(&namespace, id, Some(source));
+        }
+        for ((namespace, id), copy) in &world.copies {
+            index.set_source(namespace, id.clone(), Some(copy.decoded.clone()));
         }
         for kind in SourceKind::STORED {
             index.set_listing(None, &Listed::Sources(kind), Listing::Complete);
@@ -141,7 +150,8 @@ impl Process {
         };
         let queue = Queue::new(inputs, world.records.values().cloned().collect());
         let random = fastrand::Rng::with_seed(seed);
-        Self { index, queue, policy, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
+        let sweeper = (policy.allow_pin != Pin::Off).then(|| Sweeper::new(world.now));
+        Self { index, queue, policy, sweeper, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
     }
 
     pub fn read_brakes(&self, world: &World) {
@@ -165,7 +175,13 @@ impl Process {
                 (wake.duration_since(time(0)).as_nanos() as u128).div_ceil(1_000_000) as i64
             },
         );
-        self.jobs.iter().map(|(at, ..)| *at).chain(watches).chain(wake).min()
+        self.jobs
+            .iter()
+            .map(|(at, ..)| *at)
+            .chain(watches)
+            .chain(wake)
+            .chain(self.sweeper.as_ref().map(|sweeper| sweeper.due))
+            .min()
     }
 
     pub fn run(&mut self, world: &mut World, oracle: &mut Oracle) -> Result<(), Violation> {
@@ -174,6 +190,9 @@ impl Process {
             while let Some((_, event)) = stream.pop_front_if(|(at, _)| *at <= world.now) {
                 self.deliver(event);
             }
+        }
+        if let Some(sweeper) = self.sweeper.as_mut().filter(|sweeper| sweeper.due <= world.now) {
+            sweeper.run(world, &self.index)?;
         }
         self.queue.advance(now);
         while let Some(at) = self.jobs.iter().position(|(at, ..)| *at <= world.now) {
@@ -218,6 +237,7 @@ impl Process {
                 let (namespace, id, source) = decode(name, &object);
                 self.index.set_source(&namespace, id, Some(source));
             }
+            Watched::Copy((namespace, id), copy) => self.index.set_source(&namespace, id, copy),
             Watched::Workload(object) => {
                 let workload = reduce(&object);
                 self.index.set_workload(&workload.id.clone(), Some(workload));
@@ -243,6 +263,10 @@ impl Process {
             }
             return Ok(Ok(job.checked(report, now)));
         }
+        if let Task::Recopy(copy) = &job.task {
+            world.ensure(stored.namespace, copy);
+            return done(Ending::Unwritten { timer: job.notes.timer }, None);
+        }
         let Stage::Writing(decided) = stage else {
             let config = job
                 .tracking
@@ -258,6 +282,11 @@ impl Process {
             return Ok(Err(Stage::Writing(Box::new((decision.timer, write, config.ok(), values)))));
         };
         let (timer, write, config, values) = *decided;
+        if let (Purpose::Act(..), Some(config)) = (write.purpose, &config)
+            && !world.provide(stored.namespace, &config.pinning, write.records.pins.as_deref())
+        {
+            return done(Ending::Unwritten { timer }, None);
+        }
         if self.conflicts.remove(&number) {
             world.store(stored.clone());
         }
@@ -266,7 +295,11 @@ impl Process {
         if !is_conflict {
             let status = write.records.status.as_deref().unwrap_or_default();
             world.note(format_args!("restamp writes w{number}: {:?} {status}", write.purpose));
-            if write.records.stamp != stored.records.stamp {
+            if write.purpose == Purpose::RollBack {
+                oracle.rollback(world, number)?;
+            } else if (&write.records.stamp, &write.records.pins)
+                != (&stored.records.stamp, &stored.records.pins)
+            {
                 oracle.rollout(world, number, values)?;
             }
             world.store(Deployment { records: write.records.clone(), ..stored });

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{
-    history::{BAD, Event, History, KEYS, Release, SourceName},
+    history::{BAD, Event, History, KEYS, LATE_CRASH, Release, SourceName},
     objects::time,
     oracle::{Oracle, Rule, Violation, waits_for},
     process::{Process, admit},
@@ -13,6 +13,7 @@ use super::{
 use crate::model::{
     config_change::{Phase, ReaderOutcome},
     predecessor::Predecessor,
+    settings::Pin,
     status::WaitReason,
     workload::Records,
 };
@@ -78,10 +79,19 @@ impl Run {
             self.oracle.pace.check_waits(&self.world, running_since)?;
         }
         self.oracle.quiet(&self.world, false)?;
+        // A value that crashes after the soak can pass for good, and so become what a later rollout goes back to.
+        let has_late_crash = history
+            .events
+            .iter()
+            .any(|(_, event)| matches!(event, Event::Set { value: LATE_CRASH, .. }));
+        if history.is_pinned && !has_late_crash {
+            self.oracle.unbroken(&self.world)?;
+        }
         self.world.note("--- every obstacle is cleared");
         self.heal();
         self.pass(QUIET)?;
         self.release_abandoned_halts()?;
+        self.world.check_leaks()?;
         self.oracle.quiet(&self.world, true)
     }
 
@@ -105,6 +115,11 @@ impl Run {
         let world = &mut self.world;
         world.now = 1_000;
         world.policy.pacing.max_rollouts = history.max_rollouts;
+        if history.is_pinned {
+            world.policy.allow_pin = Pin::All;
+            world.policy.defaults.pin = Pin::All;
+        }
+        world.is_admitting = true;
         if history.is_eager {
             world.policy.defaults.quiet_period = SignedDuration::from_millis(200);
         }
@@ -142,6 +157,7 @@ impl Run {
                 last_release: None,
                 start_time: setup.start_time,
                 has_failed: false,
+                was_unpinned: false,
                 is_disturbed: false,
             });
         }
@@ -172,6 +188,7 @@ impl Run {
             }
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
+                self.world.is_admitting = true;
                 self.process = Ok(Process::start(&mut self.world, self.lease, self.seed));
             }
             if let Ok(process) = &mut self.process {
@@ -255,6 +272,7 @@ impl Run {
                     unsaved.map_or(self.world.now, |second| (second - time(0).as_second()) * 1000);
                 self.oracle.downtime.push(since..self.world.now + seconds * 1000);
                 self.process = Err(self.world.now + seconds * 1000);
+                self.world.is_admitting = false;
             }
         }
     }
@@ -293,11 +311,11 @@ impl Run {
         field_manager: Option<&str>,
         edit: impl FnOnce(&mut Deployment),
     ) {
-        let live = &self.world.workloads[number].stored;
+        let live = &self.world.workloads[number].stored.clone();
         let mut sent = live.clone();
         edit(&mut sent);
         if self.process.is_ok() {
-            sent.records = admit(&self.world, &sent, Some(live), field_manager);
+            sent.records = admit(&mut self.world, &sent, Some(live), field_manager);
         }
         if (&sent.template, sent.replicas, &sent.records.stamp)
             != (&live.template, live.replicas, &live.records.stamp)
@@ -312,9 +330,7 @@ impl Run {
     fn restart_container(&mut self, number: usize) {
         let (version, workload) = (self.world.next_version(), &self.world.workloads[number]);
         let Some(at) = workload.pods.iter().position(|pod| pod.is_ready()) else { return };
-        let values = self
-            .world
-            .values(workload.stored.namespace, &workload.pods[at].revision.template.reads);
+        let values = self.world.values_for(workload.stored.namespace, &workload.pods[at]);
         let pod = &mut self.world.workloads[number].pods[at];
         pod.start(values, self.world.now);
         pod.version = version;
@@ -371,7 +387,10 @@ impl Run {
         for number in 0..self.world.workloads.len() {
             let stored = &self.world.workloads[number].stored;
             let (is_held, crashes) = (stored.is_held, stored.template.image_crashes);
-            if waits_for(stored) == Some(WaitReason::RolledBack) {
+            // What restamp rolled back by itself, the fix alone must move on.
+            if self.world.workloads[number].is_disturbed
+                && waits_for(stored) == Some(WaitReason::RolledBack)
+            {
                 self.apply(Event::Release(number, Release::Good));
             }
             if is_held {

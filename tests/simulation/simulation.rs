@@ -7,6 +7,7 @@
 //! It compiles those parts of restamp's source into itself. They need optimising to run thousands
 //! of histories, and optimising all of restamp would take several minutes.
 
+mod copies;
 mod history;
 mod objects;
 mod oracle;
@@ -45,11 +46,12 @@ use self::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Each with its percentage of the histories. An incident or a loop costs ten times as much to play.
-const MIXES: [(&str, Mix, u64); 4] = [
-    ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 40),
-    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 47),
-    ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 12),
+/// Each with its percentage of the histories. The last three cost several times as much to play.
+const MIXES: [(&str, Mix, u64); 5] = [
+    ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 34),
+    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 50),
+    ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 10),
+    ("with_pins_a_bad_value_is_rolled_back_and_no_copy_is_lost_or_leaked", Mix::Pinned, 5),
     ("a_program_that_rewrites_its_own_config_is_slowed", Mix::Loop, 1),
 ];
 

@@ -5,15 +5,18 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde_json::Value;
 
 use super::{
+    copies,
     history::{Read, SourceName},
     pods::Pod,
 };
 use crate::model::{
     config_change::{ConfigChange, Metadata},
     digest::Tag,
+    source,
     tracking::Policy,
     workload::Records,
 };
+use crate::rules::sweep::Address;
 
 pub type Data = BTreeMap<&'static str, u8>;
 /// What one container was given, by source and key.
@@ -34,11 +37,12 @@ pub struct Template {
     pub reads: Vec<Read>,
 }
 
-/// A pod template with its stamp, as a ReplicaSet has it.
+/// A pod template with its stamp and pins, as a ReplicaSet has it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
     pub template: Template,
     pub stamp: Option<Box<str>>,
+    pub pins: Option<Box<str>>,
 }
 
 /// A Deployment's counts of pods.
@@ -67,7 +71,11 @@ pub struct Deployment {
 
 impl Deployment {
     pub fn revision(&self) -> Revision {
-        Revision { template: self.template.clone(), stamp: self.records.stamp.clone() }
+        Revision {
+            template: self.template.clone(),
+            stamp: self.records.stamp.clone(),
+            pins: self.records.pins.clone(),
+        }
     }
 }
 
@@ -82,6 +90,8 @@ pub struct Workload {
     pub start_time: i64,
     /// One of its pods has crashed, could not start or would not turn ready.
     pub has_failed: bool,
+    /// One of its pods has read a source live, though pinning is on.
+    pub was_unpinned: bool,
     /// A user has released, rolled back or scaled it.
     pub is_disturbed: bool,
 }
@@ -92,7 +102,8 @@ impl Workload {
         let is_done = |pod: &Pod| {
             pod.is_ready()
                 && pod.revision.template == self.stored.template
-                && pod.revision.stamp == self.stored.records.stamp
+                && (&pod.revision.stamp, &pod.revision.pins)
+                    == (&self.stored.records.stamp, &self.stored.records.pins)
         };
         self.pods.len() == self.stored.replicas && self.pods.iter().all(is_done)
     }
@@ -106,6 +117,7 @@ impl Workload {
 /// What a watch delivers.
 pub enum Watched {
     Source(SourceName, Value),
+    Copy(Address, Option<source::Source>),
     Workload(Value),
 }
 
@@ -115,7 +127,10 @@ pub struct World {
     pub now: i64,
     pub version: u64,
     pub sources: BTreeMap<(usize, SourceName), Source>,
+    pub copies: BTreeMap<Address, copies::Stored>,
     pub workloads: Vec<Workload>,
+    /// A replica answers admission reviews.
+    pub is_admitting: bool,
     /// How late watch events are.
     pub lag: i64,
     /// One stream for sources and one for workloads, each event with the time at which it arrives.
@@ -149,9 +164,22 @@ impl World {
 
     /// What a container that started now would be given. `None` if it could not start.
     pub fn values(&self, namespace: usize, reads: &[Read]) -> Option<Values> {
+        self.read(reads, |source| &self.sources[&(namespace, source)].data)
+    }
+
+    /// Like [`Self::values`], for a container of this pod, which may be pinned.
+    pub fn values_for(&self, namespace: usize, pod: &Pod) -> Option<Values> {
+        let data = |source| {
+            self.copy_for(namespace, pod, source)
+                .unwrap_or(&self.sources[&(namespace, source)].data)
+        };
+        self.read(&pod.revision.template.reads, data)
+    }
+
+    fn read<'a>(&self, reads: &[Read], data_of: impl Fn(SourceName) -> &'a Data) -> Option<Values> {
         let mut values = Values::new();
         for Read { source, key } in reads {
-            let data = &self.sources[&(namespace, *source)].data;
+            let data = data_of(*source);
             match key {
                 Some(key) => _ = values.insert((*source, key), *data.get(key)?),
                 None => values.extend(data.iter().map(|(key, value)| ((*source, *key), *value))),
@@ -211,7 +239,7 @@ impl World {
         self.next_tick = Some(self.next_tick.unwrap_or(i64::MAX).min(self.now + 30));
     }
 
-    fn announce(&mut self, stream: usize, lag: i64, event: Watched) {
+    pub fn announce(&mut self, stream: usize, lag: i64, event: Watched) {
         let behind = self.watches[stream].back().map_or(0, |(at, _)| *at);
         self.watches[stream].push_back((behind.max(self.now + 2 + lag), event));
     }

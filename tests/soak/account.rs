@@ -31,6 +31,8 @@ pub enum Cause {
     /// A source was written and a container started while no leader was watching, so a change
     /// and its revert cannot be ruled out.
     StartedWhileUnwatched,
+    /// Its pinned pod crashed, or its user undid a rollout.
+    Rollback,
 }
 
 /// One workload's changes and container starts.
@@ -44,13 +46,19 @@ pub struct Account {
     pub starts: Vec<Instant>,
     /// Every write to one of its sources, whether or not it changed what is read.
     pub writes: Vec<Instant>,
+    /// How many times it may go back, or forward again.
+    pub rollbacks: usize,
 }
 
 impl Account {
     /// Books a rollout that no user asked for. An error says why it is spare.
     pub fn roll(&mut self, now: Instant) -> Result<Cause, &'static str> {
         if self.undelivered.is_empty() {
-            return Err("nothing has changed since its last rollout");
+            self.rollbacks = self
+                .rollbacks
+                .checked_sub(1)
+                .ok_or("nothing has changed since its last rollout")?;
+            return Ok(Cause::Rollback);
         }
         let cause = self.cause();
         self.undelivered.remove(0);
@@ -104,7 +112,7 @@ fn a_change_excuses_one_rollout_unless_every_pod_clearly_started_after_it() {
     ] {
         let undelivered = vec![Change { at: changed, pods }];
         let mut account =
-            Account { undelivered, starts: Vec::from_iter(start.map(after)), writes: Vec::new() };
+            Account { undelivered, starts: Vec::from_iter(start.map(after)), ..Account::default() };
         assert_eq!(account.roll(after(4)).ok(), expected);
         assert!(account.roll(after(5)).is_err());
     }

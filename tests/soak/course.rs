@@ -21,6 +21,8 @@ pub struct Verdict {
     pub missed_changes: Vec<String>,
     pub spare_rollouts: Vec<String>,
     pub failed_writes: Vec<String>,
+    /// Copies that went while they were named, or stayed when they were not.
+    pub wrong_copies: Vec<String>,
 }
 
 #[derive(Default)]
@@ -167,6 +169,10 @@ impl Course {
 
     pub fn failed_write(&self, finding: String) {
         self.find(|verdict| &mut verdict.failed_writes, finding);
+    }
+
+    pub fn wrong_copy(&self, finding: String) {
+        self.find(|verdict| &mut verdict.wrong_copies, finding);
     }
 
     fn find(&self, list: fn(&mut Verdict) -> &mut Vec<String>, finding: String) {

@@ -2,6 +2,7 @@
 //! docs/testing.md gives the method.
 
 mod account;
+mod copies;
 mod course;
 mod faults;
 mod leaks;
@@ -16,11 +17,12 @@ use restamp_testkit::{ControlPlane, FakeKubelet, Namespace, Pair, PodState, Rest
 use crate::{
     course::{Course, Size, Verdict},
     faults::Saboteur,
-    team::{MEMBERS, Shared, Team},
+    team::{BAD, MEMBERS, PIN, Shared, Team},
     witness::Witness,
 };
 
 const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
+/// Every second one is pinned.
 const NAMESPACES: usize = 4;
 
 #[test]
@@ -32,18 +34,24 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     let course = Arc::new(Course::new(size));
     let witness = Witness::start(&plane, &course);
     let told = witness.clone();
-    let kubelet = FakeKubelet::everywhere(&plane, move |pod, _| {
-        told.container_starts(pod);
-        PodState::Ready
+    let kubelet = FakeKubelet::everywhere(&plane, move |pod, values| {
+        let crashes = values.contains(BAD);
+        told.container_starts(pod, crashes);
+        if crashes { PodState::CrashLoop } else { PodState::Ready }
     });
     FakeKubelet::add_node(&plane, "node");
     let options = Restamp::builder(BINARY, &plane)
         .paced()
+        .allow_pin()
+        .flag("--pin-retention", "2s")
         .flag("--lease-duration", "5s")
         .flag("--watch-timeout", "3s")
         .flag("--log-level", "trace");
     let pair = Pair::start(&plane, |_| options.clone());
     let namespaces: Vec<_> = (0..NAMESPACES).map(|_| plane.namespace()).collect();
+    let pinned: Vec<_> = namespaces.iter().skip(1).step_by(2).collect();
+    pinned.iter().for_each(|ns| ns.object().annotate(PIN, "all"));
+    copies::watch(&plane, &course);
     let shared = Shared { course: &course, witness: &witness, kubelet: &kubelet };
     let mut teams: Vec<_> = (0..size.workloads.div_ceil(MEMBERS))
         .map(|number| {
@@ -66,6 +74,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         teams.iter().for_each(Team::touch_every_source);
         namespaces.iter().for_each(Namespace::settle);
         teams.iter().for_each(Team::finish);
+        pinned.iter().for_each(|ns| copies::check_swept(ns, &course));
     }
 
     let verdict = course.verdict();

@@ -34,6 +34,7 @@ struct History {
     /// 0 until the workload has been seen.
     version: u64,
     template_changes: u64,
+    crashes: usize,
     account: Account,
 }
 
@@ -79,9 +80,22 @@ impl Witness {
         action(self.state.lock().histories.get_mut(name).expect("the workload was added"))
     }
 
-    pub fn container_starts(&self, pod: &Value) {
+    pub fn container_starts(&self, pod: &Value, crashes: bool) {
         let name = pod["metadata"]["labels"]["app"].as_str().unwrap_or_default();
-        self.with(name, |history| history.account.starts.push(Instant::now()));
+        self.with(name, |history| {
+            history.account.starts.push(Instant::now());
+            history.crashes += usize::from(crashes);
+        });
+    }
+
+    /// How many of its containers have crashed.
+    pub fn crashes(&self, name: &str) -> usize {
+        self.with(name, |history| history.crashes)
+    }
+
+    /// Sets how many changes of its template need no change of config.
+    pub fn allow_rollbacks(&self, name: &str, count: usize) {
+        self.with(name, |history| history.account.rollbacks = count);
     }
 
     /// A value that the workload reads is about to change.

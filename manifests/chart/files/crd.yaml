@@ -102,6 +102,7 @@ spec:
                       time: {type: string, format: date-time, description: When its rollout began.}
                       canary: {type: boolean}
                       repair: {type: boolean, description: An earlier value of the same key had broken it.}
+                      cured: {type: boolean, description: It was rolled back and the source has since returned to what its pods hold.}
                       wave: {type: integer}
                       values:
                         description: The ids of the values that it took. Absent if it took them all.

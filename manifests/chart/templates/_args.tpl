@@ -51,6 +51,15 @@ serve
 {{- range $name, $receiver := .Values.notifications.receivers }}
 --notify-receivers={{ $name }}:{{ $receiver.format | default $.Values.notifications.format }}
 {{- end }}
+{{- with include "restamp.allowedPin" . }}
+--allow-pin={{ . }}
+{{- with include "restamp.pinLevel" $.Values.pin.default }}
+--pin={{ . }}
+{{- end }}
+{{- with $.Values.pin.retention }}
+--pin-retention={{ . }}
+{{- end }}
+{{- end }}
 {{- if .Values.reload.namespaces }}
 --allow-reload
 --helper-image={{ include "restamp.image" . }}

@@ -63,3 +63,18 @@ metadata:
 {{- define "restamp.rule" -}}
 - {apiGroups: [{{ first . | default `""` }}], apiVersions: [{{ index . 1 }}], resources: [{{ index . 2 }}], operations: [{{ last . }}], scope: "*"}
 {{- end }}
+
+{{/* Takes a value of `pin`, and gives it back unless it is off. YAML reads an unquoted off as false. */}}
+{{- define "restamp.pinLevel" -}}
+{{- if has (toString .) (list "configmaps" "all") }}{{ . }}{{ end }}
+{{- end }}
+
+{{/* configmaps, all, or nothing. `helm upgrade --reuse-values` from a release without `pin` leaves it unset. */}}
+{{- define "restamp.allowedPin" -}}
+{{- $allow := include "restamp.pinLevel" (.Values.pin).allow }}
+{{- $default := include "restamp.pinLevel" (.Values.pin).default }}
+{{- if and $default (ne $allow "all") (ne $allow $default) }}
+{{- fail (printf "pin.default is %s, which needs a grant: set pin.allow to %s too" $default $default) }}
+{{- end }}
+{{- if not .Values.observe }}{{ $allow }}{{ end }}
+{{- end }}

@@ -2,7 +2,6 @@
 
 {{- define "restamp.hook" -}}
 admissionReviewVersions: [v1]
-sideEffects: None
 failurePolicy: Ignore
 reinvocationPolicy: IfNeeded
 timeoutSeconds: 3
@@ -10,7 +9,17 @@ clientConfig:
   service: {name: {{ include "restamp.name" . }}, namespace: {{ quote .Release.Namespace }}, path: /mutate}
 {{- end }}
 
+{{- define "restamp.podRules" -}}
+sideEffects: None
+rules:
+  {{ include "restamp.rule" (list "" "v1" "pods" "CREATE") }}
+matchConditions:
+  - name: pins-{{ include "restamp.allowedPin" . }}
+    expression: "'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
+{{- end }}
+
 {{- define "restamp.workloadRules" -}}
+sideEffects: {{ if include "restamp.allowedPin" . }}NoneOnDryRun{{ else }}None{{ end }}
 rules:
   {{- range include "restamp.workloads" . | fromYamlArray }}
   {{ include "restamp.rule" (list .group .version .plural "CREATE, UPDATE") }}
@@ -19,7 +28,7 @@ rules:
 
 {{/* CEL: the key `k` is meant for restamp, however it is misspelt, and is not one of its records. */}}
 {{- define "restamp.isSetting" -}}
-k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')
+k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')
 {{- end }}
 
 {{- define "restamp.hasSettings" -}}
@@ -28,6 +37,7 @@ k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status)$')
 {{- end }}
 
 {{- define "restamp.adviceRules" -}}
+sideEffects: None
 rules:
   {{ include "restamp.rule" (list "" "v1" "configmaps, secrets, pods" "CREATE, UPDATE") }}
   {{ include "restamp.rule" (list "apps" "v1" "replicasets" "CREATE, UPDATE") }}

@@ -16,9 +16,10 @@
     - name: was
       expression: dyn(oldObject)
   validations:
-    # A Secret of the token type would be filled in with any account's credentials.
+    # A Secret of the token type would be filled in with any account's credentials. Only the pinning
+    # grant reaches other namespaces, and it has a policy of its own.
     - expression: |-
-        request.resource.resource != 'secrets' ||
+        request.resource.resource != 'secrets' || request.namespace != '{{ .Release.Namespace }}' ||
         object.metadata.name in {{ toJson $secrets }} && variables.now.type in ['Opaque', 'kubernetes.io/tls']
       reason: Forbidden
       message: restamp may create only its own key and certificate Secrets

@@ -62,6 +62,9 @@ spec:
     - name: stamp
       expression: |-
         dyn(oldObject){{ $at }}[?'metadata'][?'annotations'][?'restamp.dev/checksum'].orValue('')
+    - name: pins
+      expression: |-
+        dyn(oldObject){{ $at }}[?'metadata'][?'annotations'][?'restamp.dev/pins'].orValue('')
     - name: records
       expression: |-
         ['restamp.dev/state', 'restamp.dev/status'].filter(key, key in dyn(oldObject).metadata.annotations)
@@ -72,7 +75,9 @@ spec:
           metadata[?'annotations'].orValue({})).map(all,
           all.map(key, size(bytes(string(key))) + size(bytes(string(all[key])))).sum())
     - name: stampFits
-      expression: variables.used[1] + size('restamp.dev/checksum') + size(bytes(string(variables.stamp))) <= 262144
+      expression: |-
+        variables.used[1] + size('restamp.dev/checksum') + size(bytes(string(variables.stamp))) +
+        (variables.pins == '' ? 0 : size('restamp.dev/pins') + size(bytes(string(variables.pins)))) <= 262144
     - name: recordsFit
       expression: |-
         variables.used[0] + 512 + variables.records.map(key,
@@ -87,6 +92,8 @@ spec:
             !dyn(object){{ $at }}[?'metadata'][?'annotations'].hasValue() ?
               [JSONPatch{op: 'add', path: '{{ $path }}/annotations', value: {'restamp.dev/checksum': variables.stamp} }] :
               [JSONPatch{op: 'add', path: '{{ $path }}/annotations/restamp.dev~1checksum', value: variables.stamp}]
+          ) + (variables.stamp == '' || variables.pins == '' || !variables.stampFits ? [] :
+            [JSONPatch{op: 'add', path: '{{ $path }}/annotations/restamp.dev~1pins', value: variables.pins}]
           ) + (!variables.stampFits || !variables.recordsFit ? [] :
             (dyn(object).metadata[?'annotations'].hasValue() ? [] :
               [JSONPatch{op: 'add', path: '/metadata/annotations', value: {'restamp.dev/state': ''} }]) +

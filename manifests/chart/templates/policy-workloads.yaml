@@ -3,7 +3,7 @@
 {{- range .Values.kinds }}
 {{- $templates = append $templates (.template | default "spec.template") }}
 {{- end -}}
-# RBAC cannot grant less than a patch of the whole workload. This narrows it to three annotations.
+# RBAC cannot grant less than a patch of the whole workload. This narrows it to restamp's annotations.
 {{ include "restamp.policy" (list . "-workloads") }}
     resourceRules:
       {{- range include "restamp.workloads" . | fromYamlArray }}
@@ -25,6 +25,7 @@
         [
           {{- range uniq $templates }}
           '{{ . }}.metadata.annotations.restamp.dev/checksum',
+          '{{ . }}.metadata.annotations.restamp.dev/pins',
           {{- end }}
           'metadata.annotations.restamp.dev/state',
           'metadata.annotations.restamp.dev/status',

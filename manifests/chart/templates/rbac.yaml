@@ -22,7 +22,7 @@ kind: ServiceAccount
 {{ include "restamp.metadata" (list . "" .Release.Namespace) }}
 {{- range $namespace := .Values.namespaces | default (list "") }}
 ---
-# What restamp needs of users' objects. It can write no ConfigMap or Secret of theirs.
+# What restamp needs of users' objects. It can change no ConfigMap or Secret of theirs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ if $namespace }}Role{{ else }}ClusterRole{{ end }}
 {{ include "restamp.metadata" (list $ "" $namespace) }}

@@ -22,6 +22,7 @@ webhooks:
     {{- include "restamp.adviceRules" . | nindent 4 }}
   - name: namespaces.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
+    sideEffects: None
     rules:
       {{ include "restamp.rule" (list "" "v1" "namespaces" "CREATE, UPDATE") }}
     matchConditions:
@@ -37,5 +38,17 @@ webhooks:
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.unlabelled" . | nindent 4 }}
     {{- include "restamp.adviceRules" . | nindent 4 }}
+  {{- end }}
+  {{- if include "restamp.allowedPin" . }}
+  - name: pods.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.labelled" . | nindent 4 }}
+    {{- include "restamp.podRules" . | nindent 4 }}
+  {{- if eq (toString .Values.unlabelled) "opt-in" }}
+  - name: unlabelled-pods.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    {{- include "restamp.unlabelled" . | nindent 4 }}
+    {{- include "restamp.podRules" . | nindent 4 }}
+  {{- end }}
   {{- end }}
 {{- end }}

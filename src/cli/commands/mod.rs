@@ -7,5 +7,6 @@ pub mod explain;
 pub mod graph;
 pub mod history;
 pub mod plan;
+pub mod rollback;
 pub mod status;
 pub mod uninstall;

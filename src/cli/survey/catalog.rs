@@ -11,8 +11,9 @@ use crate::{
     cluster::{api::METADATA_LIST, resource::Resource},
     model::{
         Name,
+        names::COPY_OF,
         references::Keys,
-        source::SourceSettings,
+        source::{SourceSettings, copy::is_copy_name},
         source_id::{SourceId, SourceKind},
     },
     ops::Result,
@@ -22,6 +23,8 @@ use crate::{
 #[derive(Default)]
 pub struct Catalog {
     sources: HashMap<Name, BTreeMap<SourceId, Entry>>,
+    /// When each copy was made. Copies are no sources.
+    copies: HashMap<(Name, SourceId), Timestamp>,
     listed: Vec<SourceKind>,
 }
 
@@ -36,6 +39,7 @@ pub enum Presence<'a> {
 pub struct Entry {
     pub settings: SourceSettings,
     created: Timestamp,
+    is_copy: bool,
     /// For each key, the last write by a manager that owns it: it changed then, or earlier.
     written: BTreeMap<Name, Timestamp>,
 }
@@ -62,7 +66,11 @@ impl Catalog {
         for (kind, entries) in lists.into_iter().flatten() {
             catalog.listed.push(kind);
             for (namespace, id, entry) in entries {
-                catalog.sources.entry(namespace).or_default().insert(id, entry);
+                if entry.is_copy {
+                    catalog.copies.insert((namespace, id), entry.created);
+                } else {
+                    catalog.sources.entry(namespace).or_default().insert(id, entry);
+                }
             }
         }
         Ok(catalog)
@@ -74,6 +82,11 @@ impl Catalog {
             None if self.listed.contains(&id.kind) => Presence::Missing,
             None => Presence::Unknown,
         }
+    }
+
+    /// When this copy was made. `None` if there is none.
+    pub fn copied(&self, namespace: &str, copy: SourceId) -> Option<Timestamp> {
+        self.copies.get(&(namespace.into(), copy)).copied()
     }
 
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = &SourceId> {
@@ -98,7 +111,11 @@ fn reduce(kind: SourceKind, json: &[u8]) -> Option<(Name, SourceId, Entry)> {
     let annotations =
         metadata.annotations.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     let settings = SourceSettings::parse(annotations).0;
-    let entry = Entry { settings, created: metadata.creation_timestamp, written };
+    let is_copy = metadata
+        .annotations
+        .get(COPY_OF)
+        .is_some_and(|source| is_copy_name(source, &metadata.name));
+    let entry = Entry { settings, is_copy, created: metadata.creation_timestamp, written };
     Some((metadata.namespace, SourceId { kind, name: metadata.name }, entry))
 }
 

@@ -112,6 +112,18 @@ impl State {
         self.lists.values().all(|listing| *listing != Listing::Awaited)
     }
 
+    /// Whether no list of workloads or sources was refused here either.
+    pub fn knows_all(&self, namespace: &Name) -> bool {
+        let mut lists = self
+            .lists
+            .iter()
+            .filter(|((scope, _), _)| scope.as_ref().is_none_or(|scope| scope == namespace));
+        self.knows_sources(namespace)
+            && lists.all(|((_, what), listing)| {
+                !matches!(what, Listed::Workloads(_)) || *listing == Listing::Complete
+            })
+    }
+
     fn suspect(&mut self, ids: impl IntoIterator<Item = WorkloadId>) {
         if let Some(suspects) = &mut self.suspects {
             suspects.extend(ids);
@@ -142,6 +154,10 @@ impl Index {
 
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
         self.lock().space(name)?.namespace.clone()
+    }
+
+    pub fn source(&self, namespace: &str, id: &SourceId) -> Option<Arc<Source>> {
+        self.lock().space(namespace)?.sources.get(id).cloned()
     }
 
     pub fn referrer(&self, id: &WorkloadId) -> Option<Arc<Workload>> {
@@ -178,9 +194,11 @@ impl Index {
         }
         if !affected.is_empty() && state.suspects.is_some() {
             state.suspect(affected.iter().cloned());
-            state
-                .updates
-                .push((Arc::new(SourceUpdate { id, old, new, unwatched_since }), affected));
+            if old.iter().chain(&new).any(|source| source.copy.is_none()) {
+                state
+                    .updates
+                    .push((Arc::new(SourceUpdate { id, old, new, unwatched_since }), affected));
+            }
             self.changed.notify_one();
         }
     }

@@ -10,6 +10,7 @@ use crate::model::{
     Name,
     disruption_budget::Budget,
     namespace::Namespace,
+    pins::Pins,
     settings::Layer,
     source::Sources,
     source_id::SourceId,
@@ -30,7 +31,7 @@ pub struct Space {
     pub sources: Sources,
     pub budgets: BTreeMap<Name, Budget>,
     pub workloads: BTreeMap<WorkloadId, Seen>,
-    /// The workloads that refer to each source.
+    /// The workloads that refer to each source, or pin each copy.
     readers: HashMap<SourceId, Vec<WorkloadId>>,
     /// The workloads with a `watch` of their own, which has to be matched rather than looked up.
     watchers: BTreeSet<WorkloadId>,
@@ -53,6 +54,19 @@ impl Space {
 
     pub fn referrer(&self, id: &WorkloadId) -> Option<&Arc<Workload>> {
         self.referrers.get(&id.name).filter(|_| id.is_deployment())
+    }
+
+    /// Whether some workload's template names this object.
+    pub fn is_named(&self, id: &SourceId) -> bool {
+        self.readers.contains_key(id)
+    }
+
+    /// The copies that no template names. An older revision or a pod still may.
+    pub fn spare_copies(&self) -> impl Iterator<Item = &SourceId> {
+        self.sources
+            .iter()
+            .filter(|(id, source)| source.copy.is_some() && !self.is_named(id))
+            .map(|(id, _)| id)
     }
 
     pub(super) fn everyone(&self) -> Vec<WorkloadId> {
@@ -103,24 +117,25 @@ impl Space {
     }
 
     fn set_readers(&mut self, id: &WorkloadId, old: Option<&Workload>, new: Option<&Workload>) {
-        let [before, after] = [old, new].map(|workload| -> BTreeSet<&SourceId> {
-            workload
-                .iter()
-                .flat_map(|workload| &workload.references)
-                .map(|reference| &reference.source)
+        let [before, after] = [old, new].map(|workload| -> BTreeSet<SourceId> {
+            let references = workload.iter().flat_map(|workload| &workload.references);
+            let pins = Pins::parse(workload.and_then(|workload| workload.records.pins.as_deref()));
+            references
+                .map(|reference| reference.source.clone())
+                .chain(pins.copies().map(|(_, copy)| copy))
                 .collect()
         });
         for source in before.difference(&after) {
-            if let Some(readers) = self.readers.get_mut(*source) {
+            if let Some(readers) = self.readers.get_mut(source) {
                 readers.retain(|reader| reader != id);
                 if readers.is_empty() {
-                    self.readers.remove(*source);
+                    self.readers.remove(source);
                 }
             }
         }
         for source in after.difference(&before) {
             self.readers
-                .entry((*source).clone())
+                .entry(source.clone())
                 .or_insert_with(|| Vec::with_capacity(1))
                 .push(id.clone());
         }

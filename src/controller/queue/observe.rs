@@ -86,7 +86,7 @@ impl Memory {
             let others = named.filter_map(|id| Some((id.clone(), sources.get(id)?.clone())));
             let updated = update.new.clone().map(|source| (update.id.clone(), source));
             let config =
-                Config::observe(key, namespace, selection, &others.chain(updated).collect());
+                Config::unpinned(key, namespace, selection, &others.chain(updated).collect());
             let source = Name::from(update.id.to_string());
             if let Some(seen) = observation(&update, &source, &config, arrived.as_second()) {
                 self.notes.add_version(source, seen, arrived);

@@ -22,7 +22,7 @@ use crate::{
     rules::{
         pacing::{Stage, Verdict},
         quiet::Timer,
-        reconcile::{self, Decision, Facts, Purpose, Why},
+        reconcile::{self, Decision, Facts, Why},
     },
 };
 
@@ -97,7 +97,14 @@ impl Queue {
         memory.tracked = config.is_ok();
         tracing::trace!(why = ?decision.why, "decided");
 
-        let wanted = wanted(&decision, memory);
+        let mut lost = config.iter().flat_map(|config| &config.pinning.lost);
+        let lost = lost.find(|copy| self.inputs.policy.allow_pin.covers(copy.source.kind));
+        let upkeep = decision
+            .stuck_pod
+            .take()
+            .map(Task::DeletePod)
+            .or(lost.map(|copy| Task::Recopy(Box::new(copy.clone()))));
+        let wanted = wanted(&decision, upkeep.filter(|_| !self.inputs.observe), memory);
         let is_ready =
             decision.member.pending.as_ref().is_some_and(|pending| pending.stage == Stage::Ready);
         if wanted.is_none() && !is_ready {
@@ -115,7 +122,8 @@ impl Queue {
             memory.failing.as_ref().map(|failing| failing.retry_at).filter(|at| now < *at);
         let pod_check = decision.pod_check.clone().unwrap_or_default();
         self.remember(&workload, decision, now);
-        if let Some(later) = retry_at.or(wanted.map(|(.., at)| at).filter(|at| now < *at)) {
+        if let Some(later) = retry_at.or(wanted.as_ref().map(|(.., at)| *at).filter(|at| now < *at))
+        {
             self.set_wake(id, Some(self.memory[id].wake.map_or(later, |wake| wake.min(later))));
             return None;
         }
@@ -200,11 +208,20 @@ impl Queue {
     }
 }
 
-/// The job that a decision calls for, and the earliest time for it.
-fn wanted(decision: &Decision, memory: &Memory) -> Option<(Task, Lane, Timestamp)> {
+/// The job that a decision calls for, and the earliest time for it. `upkeep` comes once nothing is left to write.
+fn wanted(
+    decision: &Decision,
+    upkeep: Option<Task>,
+    memory: &Memory,
+) -> Option<(Task, Lane, Timestamp)> {
     let purpose = decision.write.as_ref().map(|write| write.purpose);
+    if let (None, Some(task)) = (purpose, upkeep) {
+        return Some((task, Lane::Urgent, memory.confirm_at));
+    }
     Some(match (purpose, decision.step, &decision.pod_check) {
-        (Some(Purpose::Act(..)), ..) => (Task::Confirm, Lane::Urgent, memory.confirm_at),
+        (Some(purpose), ..) if purpose.is_action() => {
+            (Task::Confirm, Lane::Urgent, memory.confirm_at)
+        }
         // The answer may add to the write, so it comes first.
         (.., Some(check)) if check.is_urgent => (Task::CheckPods, Lane::Urgent, memory.check_at),
         (Some(_), ..) => (Task::Confirm, Lane::Routine, memory.confirm_at),

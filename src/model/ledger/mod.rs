@@ -4,6 +4,7 @@ mod entry;
 mod format;
 mod members;
 mod past;
+mod pinned;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -94,10 +95,11 @@ pub fn config_digest(config: &Config) -> Digest {
     fold(&entries(config)).config
 }
 
-/// Like [`config_digest`], and it also stands for what is missing or ignored.
+/// Like [`config_digest`], and it also stands for what is missing, ignored or pinned.
 pub fn view_digest(config: &Config) -> Digest {
     let missing = config.missing.iter().map(|missing| missing.to_string().into_bytes());
-    Hash::of(missing.chain([config_digest(config).0.to_vec()]))
+    let held = config.pinning.held.keys().map(|source| source.as_bytes().to_vec());
+    Hash::of(missing.chain(held).chain([config_digest(config).0.to_vec()]))
 }
 
 /// The stamp of a config.
@@ -184,6 +186,7 @@ impl Ledger {
     pub fn rolled_back(&self, config: &Config, stamp: Option<&str>) -> Self {
         let mut next = self.keeping(config, stamp, &[]);
         next.past.undone = !next.is_confirmed();
+        next.past.declined = self.still_declined(config);
         next
     }
 
@@ -192,6 +195,7 @@ impl Ledger {
         let mut next = self.keeping(config, stamp, &self.changes(config));
         next.past.seen = self.past.seen;
         next.past.undone = self.past.undone;
+        next.past.declined = self.still_declined(config);
         next
     }
 

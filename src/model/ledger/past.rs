@@ -35,6 +35,9 @@ pub struct Past {
     /// A person undid a rollout, so the pods that survived it are to be left alone.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub undone: bool,
+    /// By source, the content that a rollback to older pins turned down.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub declined: BTreeMap<Name, Tag>,
     /// What a user's write took to the pods, until the controller has begun to follow that rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried: Option<Carried>,
@@ -157,7 +160,12 @@ impl Ledger {
         }
         for (source, data, content) in dated(config) {
             let known = timelines.get(source).cloned();
-            let Some(before) = known.or_else(|| self.first_period(source)) else { continue };
+            // A release that no replica admitted may have begun to read it before it was last written.
+            let is_new = matches!(entries.get(source), None | Some(Entry::Awaited));
+            let unseen = || is_new.then(|| Timeline::of(Some(content)));
+            let Some(before) = known.or_else(|| self.first_period(source)).or_else(unseen) else {
+                continue;
+            };
             let after = self.extended(before.clone(), source, data, content, vantage);
             if after != before {
                 timelines.insert(source.clone(), after);
@@ -193,7 +201,7 @@ impl Ledger {
             given.is_some() && change.is_none() && !timeline.knows_selection(content);
         if !is_present && (is_unchanged || version == Some(timeline.last_version())) {
             timeline.reselect(content);
-            return timeline;
+            return self.extended(timeline, source, data, content, vantage);
         }
         // Only a key that was set dates a write. A removal may be of any time since.
         let is_all_set = is_present

@@ -39,6 +39,8 @@ pub enum Setting {
     Group,
     Receiver,
     OnChange,
+    Pin,
+    OnFailure,
     Reload,
 }
 
@@ -66,11 +68,13 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("group", Setting::Group, &[Place::Namespace]),
     ("receiver", Setting::Receiver, &[Place::Namespace]),
     ("on-change", Setting::OnChange, LAYERS),
+    ("pin", Setting::Pin, LAYERS),
+    ("on-failure", Setting::OnFailure, LAYERS),
     ("reload", Setting::Reload, &[Place::Template]),
 ];
 
 /// What restamp writes itself. Controllers copy these around, so they pass anywhere in silence.
-const RECORDS: [&str; 3] = ["checksum", "state", "status"];
+const RECORDS: [&str; 7] = ["checksum", "state", "status", "pins", "copy", "copy-of", "copy-keys"];
 
 /// The part after the prefix, for a key that is meant for restamp and is not one of its records.
 pub fn addressed_to_restamp(key: &str) -> Option<&str> {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    OnChange, Place, Problem, Window,
+    OnChange, OnFailure, Pin, Place, Problem, Window,
     keys::{Setting, identify},
     values,
 };
@@ -31,6 +31,8 @@ pub struct Layer {
     /// The name of the receiver of a namespace's notifications.
     pub receiver: Option<Name>,
     pub on_change: Option<Result<OnChange, Problem>>,
+    pub pin: Option<Result<Pin, Problem>>,
+    pub on_failure: Option<Result<OnFailure, Problem>>,
     /// Those that cost no setting its value.
     pub problems: Vec<Problem>,
     /// Each setting as it was typed, for `restamp explain`.
@@ -97,6 +99,8 @@ impl Layer {
                 self.receiver = Some(name);
             }
             Setting::OnChange => self.on_change = Some(OnChange::parse(value).map_err(holding)),
+            Setting::Pin => self.pin = Some(Pin::parse(value).map_err(holding)),
+            Setting::OnFailure => self.on_failure = Some(OnFailure::parse(value).map_err(holding)),
             // These are read from the source, and from the pod.
             Setting::IgnoreKeys | Setting::Reload => return,
         }

@@ -12,7 +12,7 @@ pub use self::{
     layer::{Layer, MAX_PROBLEMS},
     window::Window,
 };
-use super::{Name, pattern::Pattern, text::quoted};
+use super::{Name, pattern::Pattern, source_id::SourceKind, text::quoted};
 
 /// Something wrong with an annotation, with its fix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,12 +49,70 @@ impl OnChange {
     }
 }
 
+/// Which sources are pinned. Each choice includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pin {
+    #[default]
+    Off,
+    ConfigMaps,
+    All,
+}
+
+impl Pin {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match values::trimmed(text).to_ascii_lowercase().as_str() {
+            // YAML reads an unquoted `off` as false.
+            "off" | "false" => Ok(Self::Off),
+            "configmaps" | "configmap" => Ok(Self::ConfigMaps),
+            "all" => Ok(Self::All),
+            _ => Err(format!(
+                "{} is none of off, configmaps and all (which adds Secrets)",
+                quoted(text)
+            )),
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Off => "off",
+            Self::ConfigMaps => "configmaps",
+            Self::All => "all",
+        }
+    }
+
+    pub fn covers(self, kind: SourceKind) -> bool {
+        matches!(
+            (self, kind),
+            (Self::ConfigMaps | Self::All, SourceKind::ConfigMap) | (Self::All, SourceKind::Secret)
+        )
+    }
+}
+
+/// What becomes of a failed rollout of restamp's, if all that changed was pinned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnFailure {
+    #[default]
+    Rollback,
+    Keep,
+}
+
+impl OnFailure {
+    fn parse(text: &str) -> Result<Self, String> {
+        match values::trimmed(text).to_ascii_lowercase().as_str() {
+            "rollback" => Ok(Self::Rollback),
+            "keep" => Ok(Self::Keep),
+            _ => Err(format!("{} is neither rollback nor keep", quoted(text))),
+        }
+    }
+}
+
 /// The settings that flags give.
 #[derive(Clone, Debug)]
 pub struct Defaults {
     pub quiet_period: SignedDuration,
     pub max_wait: SignedDuration,
     pub group: Option<Name>,
+    pub pin: Pin,
 }
 
 impl Default for Defaults {
@@ -63,6 +121,7 @@ impl Default for Defaults {
             quiet_period: SignedDuration::from_secs(10),
             max_wait: SignedDuration::from_mins(2),
             group: None,
+            pin: Pin::Off,
         }
     }
 }
@@ -87,6 +146,9 @@ pub struct Settings {
     /// The namespaces of a group share canaries, waves and halts for an equal value.
     pub group: Option<Name>,
     pub on_change: OnChange,
+    /// As asked for, which may be more than `--allow-pin` allows.
+    pub pin: Pin,
+    pub on_failure: OnFailure,
     pub problems: Vec<Problem>,
 }
 
@@ -103,6 +165,8 @@ impl Settings {
         let wave = resolver.first(|layer| &layer.wave).unwrap_or_default().1;
         let group = resolver.first(|layer| &layer.group);
         let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
+        let pin = resolver.first(|layer| &layer.pin);
+        let on_failure = resolver.first(|layer| &layer.on_failure).unwrap_or_default().1;
 
         let level = |found: Option<(usize, _)>| found.map_or(layers.len(), |(level, _)| level);
         let quiet_is_more_specific = level(quiet_period) < level(max_wait);
@@ -140,6 +204,8 @@ impl Settings {
             wave,
             group: group.map_or_else(|| defaults.group.clone(), |(_, value)| value),
             on_change,
+            pin: pin.map_or(defaults.pin, |(_, value)| value),
+            on_failure,
             problems,
         }
     }

@@ -1,5 +1,6 @@
 //! A ConfigMap or Secret, reduced to one digest a key. Values never get past this module.
 
+pub mod copy;
 mod settings;
 pub mod wire;
 mod written;
@@ -8,7 +9,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use self::wire::Object;
+use self::{copy::Claim, wire::Object};
 pub use self::{settings::SourceSettings, written::Written};
 use super::{
     Name, certificate,
@@ -54,6 +55,8 @@ pub struct Source {
     /// Of a type that the watch leaves out, so only an uncached read finds it.
     pub unwatched: bool,
     pub written: Option<Written>,
+    /// A copy is no source. Its digests are made as if it were the source that it names.
+    pub copy: Option<Box<Claim>>,
 }
 
 /// The evidence behind a SecretProviderClass's versions.
@@ -88,9 +91,10 @@ impl Source {
             unwatched,
             written: _,
             shared: _,
+            copy,
         } = self;
-        (keys, binary, settings, immutable)
-            == (&other.keys, &other.binary, &other.settings, &other.immutable)
+        (keys, binary, settings, immutable, copy)
+            == (&other.keys, &other.binary, &other.settings, &other.immutable, &other.copy)
             && (expires, sighting, opaque, unwatched)
                 == (&other.expires, &other.sighting, &other.opaque, &other.unwatched)
     }
@@ -113,6 +117,8 @@ impl Source {
         bytes: &[u8],
         key: &Key,
     ) -> Result<(Name, SourceId, Self), Undecodable> {
+        let object = Object::decode(kind, bytes).ok_or(Undecodable)?;
+        let claim = Claim::of(kind, &object);
         let Object {
             namespace,
             name,
@@ -122,7 +128,7 @@ impl Source {
             mut values,
             binary,
             written,
-        } = Object::decode(kind, bytes).ok_or(Undecodable)?;
+        } = object;
         let id = SourceId { kind, name };
         let unwatched = UNWATCHED_SECRET_TYPES.contains(&&*secret_type);
         if unwatched || secret_type == TOKEN_TYPE {
@@ -130,14 +136,16 @@ impl Source {
         }
 
         values.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let owner = claim.as_ref().map_or(&id, |claim| &claim.source);
         let digest = |(name, value): &(Name, Cow<[u8]>)| {
-            (name.clone(), key.digest(&namespace, &id, name, value))
+            (name.clone(), key.digest(&namespace, owner, name, value))
         };
         let keys = values.iter().map(digest).collect();
-        let shared = values.iter().map(|(name, value)| key.shared_tag(&id, name, value)).collect();
+        let shared =
+            values.iter().map(|(name, value)| key.shared_tag(owner, name, value)).collect();
         let certificate = values.iter().find(|(name, _)| name == CERTIFICATE_KEY);
         let annotations = annotations.iter().map(|(key, value)| (&**key, &**value));
-        let source = Self {
+        let mut source = Self {
             keys,
             shared,
             binary,
@@ -147,6 +155,8 @@ impl Source {
             expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
             ..Self::default()
         };
+        source.copy =
+            claim.map(|claim| Box::new(claim.checked(key, &namespace, &id.name, &source)));
         Ok((namespace, id, source))
     }
 }

@@ -16,6 +16,7 @@ use crate::model::{
     Name,
     json::Lenient,
     namespace::{Mode, Namespace},
+    settings::Pin,
 };
 
 /// An installation, as its MutatingWebhookConfiguration shows it.
@@ -34,6 +35,8 @@ impl Registration {
         let unlabelled = webhook(configuration, "unlabelled");
         let spared = unlabelled.and_then(|webhook| named_namespaces(webhook, "NotIn").pop());
         let behind_service = workloads["clientConfig"]["service"]["namespace"].as_str();
+        let condition = webhook(configuration, "pods")
+            .map_or("", |webhook| webhook["matchConditions"][0]["name"].text());
         let metadata = &configuration["metadata"];
         Some(Self {
             name: metadata["name"].text().into(),
@@ -42,6 +45,7 @@ impl Registration {
                 unlabelled_opt_in: unlabelled.is_some(),
                 own_namespace: behind_service.map(Name::from).or(spared).unwrap_or_default(),
                 namespaces: named_namespaces(workloads, "In"),
+                allow_pin: Pin::parse(condition.trim_start_matches("pins-")).unwrap_or_default(),
                 ..Policy::default()
             },
         })

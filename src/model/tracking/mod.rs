@@ -87,11 +87,16 @@ impl Tracking {
             _ if workload.health.stall == Some(Stall::NamedRevision) => {
                 Err(Untracked::NamedRevision)
             }
-            _ => {
-                Ok(Selection::new(&workload.references, &settings, peer.filter(|_| !is_own_opt_in)))
-            }
+            _ => Ok(Selection::new(workload, &settings, peer.filter(|_| !is_own_opt_in), policy)),
         };
-        let warnings = warnings(workload, &settings, selection.as_ref().err());
+        let mut warnings = warnings(workload, &settings, selection.as_ref().err());
+        if selection.is_ok() && settings.pin > policy.allow_pin {
+            let pin = settings.pin.as_str();
+            let message = format!(
+                "restamp.dev/pin is {pin}, but restamp runs without --allow-pin={pin}; ask its administrator for that grant"
+            );
+            warnings.push(Notice::new(Reason::NotPinned, message));
+        }
         Self { settings, selection, warnings }
     }
 

@@ -4,7 +4,7 @@ use super::{Installations, Limits};
 use crate::model::{
     Name,
     namespace::{Mode, Namespace},
-    settings::{Defaults, Problem},
+    settings::{Defaults, Pin, Problem},
     text::listed,
 };
 
@@ -17,6 +17,8 @@ pub struct Policy {
     pub defaults: Defaults,
     pub pacing: Limits,
     pub allow_reload: bool,
+    /// The most that may be pinned.
+    pub allow_pin: Pin,
     /// The named receivers of notifications. `None` where they are not known, as on the command line.
     pub receivers: Option<Vec<Name>>,
     /// Unlabelled namespaces count as `opt-in`.

@@ -1,14 +1,17 @@
 //! Which sources and keys count for a tracked workload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::Policy;
 use crate::model::{
     Name,
     pattern::Pattern,
     peers::{Follow, Peer},
+    pins::Pins,
     references::{Access, Keys, Reference},
-    settings::Settings,
+    settings::{OnChange, Settings},
     source_id::{SourceId, SourceKind},
+    workload::Workload,
 };
 
 /// What a workload wants of one source that it names.
@@ -44,10 +47,20 @@ pub struct Selection {
     pub named: BTreeMap<SourceId, Want>,
     pub globs: Vec<Pattern>,
     pub ignore: Box<[Pattern]>,
+    /// Those that its template has.
+    pub pins: Pins,
+    /// The sources that its settings ask to pin, and restamp may.
+    pub to_pin: BTreeSet<SourceId>,
 }
 
 impl Selection {
-    pub(super) fn new(references: &[Reference], settings: &Settings, peer: Option<&Peer>) -> Self {
+    pub(super) fn new(
+        workload: &Workload,
+        settings: &Settings,
+        peer: Option<&Peer>,
+        policy: &Policy,
+    ) -> Self {
+        let references = &*workload.references;
         let mut wants: BTreeMap<SourceId, Gathered> = BTreeMap::new();
         for reference in references {
             let want = wants.entry(reference.source.clone()).or_default();
@@ -89,7 +102,14 @@ impl Selection {
             named: wants.into_iter().map(|(source, gathered)| (source, want(gathered))).collect(),
             globs,
             ignore: settings.ignore.as_slice().into(),
+            pins: Pins::parse(workload.records.pins.as_deref()),
+            to_pin: to_pin(references, settings, policy),
         }
+    }
+
+    /// Whether the pod spec names this source, rather than only `watch`.
+    pub fn refers_to(&self, source: &SourceId) -> bool {
+        self.references.iter().any(|reference| reference.source == *source)
     }
 
     pub fn ignores(&self, source: &SourceId) -> bool {
@@ -99,4 +119,18 @@ impl Selection {
     pub fn ignored_keys<'a>(&'a self, source: &'a SourceId) -> impl Iterator<Item = &'a Name> {
         self.ignore.iter().filter(|pattern| pattern.matches(source)).filter_map(|p| p.key.as_ref())
     }
+}
+
+/// A pinned file never changes under its pod, and an evicted pod would come back with its old pins.
+fn to_pin(references: &[Reference], settings: &Settings, policy: &Policy) -> BTreeSet<SourceId> {
+    let pin = settings.pin.min(policy.allow_pin);
+    let is_live = |source: &SourceId| match settings.on_change {
+        OnChange::Evict => true,
+        OnChange::Reload => {
+            references.iter().any(|other| other.source == *source && other.access == Access::File)
+        }
+        OnChange::Rollout | OnChange::Notify => false,
+    };
+    let sources = references.iter().map(|reference| &reference.source);
+    sources.filter(|source| pin.covers(source.kind) && !is_live(source)).cloned().collect()
 }

@@ -35,6 +35,7 @@ fn headline(reason: Reason) -> Option<&'static str> {
         Reason::Reloaded => "Updated in place",
         Reason::ConfigChanged => "Not restarted",
         Reason::RolloutFailed | Reason::ReloadFailed => "Failed",
+        Reason::RolledBack => "Rolled back",
         Reason::PodStuck => "Stuck",
         Reason::Halted => "Halted",
         Reason::HaltEnded => "No longer halted",

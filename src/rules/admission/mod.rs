@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use crate::model::{
-    config::Config,
+    Name,
+    config::{Config, Reading},
     kinds::Stall,
     ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
-    names::FIELD_MANAGER,
+    names::{FIELD_MANAGER, ROLLBACK_MANAGER},
     notice::Notice,
+    pins::Pins,
     pod::Pod,
     settings::{OnChange, Settings},
     status::{Status, WaitReason},
@@ -67,6 +69,7 @@ impl Row {
             {
                 Self::Rollback
             }
+            (Some(ROLLBACK_MANAGER), Some(_)) => Self::Rollback,
             // Ansible's `k8s_rollback` sends a ReplicaSet's template whole, with the label that only those have.
             (None, Some(live))
                 if is_from_replica_set(request.sent)
@@ -96,8 +99,10 @@ pub fn needs_config(row: Row, sent: &Workload, settings: &Settings) -> bool {
 
 /// A full replace also sends no stamp, but with it no ledger, or the live one.
 fn is_other_revision(sent: &Records, live: &Records) -> bool {
-    sent.stamp != live.stamp
-        && (sent.stamp.is_some() || (sent.ledger.is_some() && sent.ledger != live.ledger))
+    let has_other_ledger = sent.ledger.is_some() && sent.ledger != live.ledger;
+    // An undo of an image keeps the stamp, and must not take a waiting change into pinned pods.
+    (sent.stamp != live.stamp && (sent.stamp.is_some() || has_other_ledger))
+        || (sent.pins.is_some() && (sent.pins != live.pins || has_other_ledger))
 }
 
 fn is_from_replica_set(sent: &Workload) -> bool {
@@ -107,19 +112,22 @@ fn is_from_replica_set(sent: &Workload) -> bool {
 /// The pods that a workload will take over when it is created: orphans, or restored from a backup.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Survivors {
-    /// How many have each stamp, or none.
-    stamps: BTreeMap<Option<Box<str>>, usize>,
+    /// How many have each stamp and pins, or none.
+    stamps: BTreeMap<[Option<Box<str>>; 2], usize>,
 }
 
 impl Survivors {
     pub fn add(&mut self, workload: &Workload, pod: &Pod) {
         if !pod.is_leaving() && (pod.owner().is_none() || pod.belongs_to(workload)) {
-            *self.stamps.entry(pod.stamp().map(Box::from)).or_default() += 1;
+            *self
+                .stamps
+                .entry([pod.stamp(), pod.pins()].map(|text| text.map(Box::from)))
+                .or_default() += 1;
         }
     }
 
-    /// The stamp, or lack of one, that keeps the most of them. `None` if there are none.
-    fn stamp(&self) -> Option<&Option<Box<str>>> {
+    /// The stamp and pins, or lack of them, that keep the most of them. `None` if there are none.
+    fn revision(&self) -> Option<&[Option<Box<str>>; 2]> {
         self.stamps.iter().max_by_key(|(_, count)| **count).map(|(stamp, _)| stamp)
     }
 }
@@ -152,7 +160,9 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
     let carried = match row {
         Row::Own => return Answer { records: sent.clone(), warnings: Vec::new() },
         Row::Terraform => return Answer { records: as_sent, warnings: Vec::new() },
-        Row::Restore | Row::Rollback => Records { stamp: sent.stamp.clone(), ..live.clone() },
+        Row::Restore | Row::Rollback => {
+            Records { stamp: sent.stamp.clone(), pins: sent.pins.clone(), ..live.clone() }
+        }
         Row::Create | Row::TemplateChange | Row::Other => live.clone(),
     };
 
@@ -174,6 +184,9 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             as_sent
         }
         // Pods are about to be given config that nobody records, so the ledger would be a lie.
+        Present::Untracked(_) if row == Row::TemplateChange => {
+            Records { ledger: None, pins: None, ..carried }
+        }
         Present::Untracked(_) if row.starts_pods() => Records { ledger: None, ..carried },
         Present::Read(config) if row.starts_pods() => {
             warnings.extend(warnings_about(row, config));
@@ -192,8 +205,22 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
                 }
                 None => begin(row, config, carried.stamp, survivors),
             };
+            let (pins, ledger) = match (row, survivors.revision()) {
+                (Row::Rollback, _) => {
+                    let [restored, left] =
+                        [sent, &live].map(|records| Pins::parse(records.pins.as_deref()));
+                    let older = restored
+                        .differing(&left)
+                        .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
+                    (carried.pins, ledger.as_pinned(config).declining(config, older))
+                }
+                (Row::Restore, _) => (carried.pins, ledger.as_pinned(config)),
+                (_, Some([_, pins])) => (pins.clone(), ledger),
+                _ => (config.pinning.next_pins(), ledger),
+            };
             Records {
                 stamp,
+                pins,
                 ledger: Some(ledger.encode_over(live.ledger.as_deref())),
                 status: live.status,
             }
@@ -211,10 +238,10 @@ fn begin(
     survivors: &Survivors,
 ) -> (Option<Box<str>>, Ledger) {
     let present = Some(stamp_of(config));
-    let stamp =
-        if row == Row::Create { survivors.stamp().unwrap_or(&present).clone() } else { stamp };
+    let surviving = survivors.revision().map(|[stamp, _]| stamp);
+    let stamp = if row == Row::Create { surviving.unwrap_or(&present).clone() } else { stamp };
     let mut ledger = Ledger::new(config, stamp.as_deref());
-    if survivors.stamp().is_some_and(|stamp| *stamp != present) {
+    if surviving.is_some_and(|stamp| *stamp != present) {
         ledger = ledger.doubting(config, i64::MIN);
     }
     (stamp, ledger)
@@ -259,6 +286,7 @@ fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> 
     let why = match Status::parse(request.live?.records.status.as_deref()).waiting?.reason {
         WaitReason::Halted => "is halted because it broke other workloads",
         WaitReason::Hold | WaitReason::Paused | WaitReason::BadSetting => "is being held back",
+        WaitReason::RolledBack => "was rolled back",
         _ => return None,
     };
     Some(format!("this rollout also takes the change to {}, which {why}", listed(&changes)))
@@ -267,10 +295,16 @@ fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> 
 fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {
     let missing = (!config.missing.is_empty())
         .then(|| format!("new pods cannot start until this exists: {}", listed(&config.missing)));
-    let rollback = (row == Row::Rollback).then(|| {
-        "a rollback restores the pod template, not ConfigMaps or Secrets: new pods read the present config, and surviving pods keep the old"
-            .to_owned()
-    });
+    let is_live = |(source, reading): &(&Name, &Reading)| {
+        matches!(reading, Reading::Data(_)) && !config.pinning.held.contains_key(*source)
+    };
+    let live: Vec<&Name> =
+        config.readings.iter().filter(is_live).map(|(source, _)| source).collect();
+    let rollback = match row {
+        Row::Rollback if config.pinning.held.is_empty() => Some("a rollback restores the pod template, not ConfigMaps or Secrets: new pods read the present config, and surviving pods keep the old".to_owned()),
+        Row::Rollback if !live.is_empty() => Some(format!("this rollback restores only what is pinned: new pods read the present {}", listed(live))),
+        _ => None,
+    };
     missing.into_iter().chain(rollback)
 }
 

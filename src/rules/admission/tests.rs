@@ -17,6 +17,7 @@ fn present(data: &str) -> Config {
 fn records_of(data: &str) -> Records {
     let stamp = stamp_of(&present(data));
     Records {
+        pins: None,
         ledger: Some(Ledger::new(&present(data), Some(&stamp)).encode()),
         stamp: Some(stamp),
         status: Some("live".into()),

@@ -234,7 +234,7 @@ impl ChangeLog {
         for (namespace, records) in &self.0 {
             for (at, record) in records.iter().enumerate() {
                 let source = &record.object.spec.source;
-                for victim in record.victims() {
+                for victim in record.victims().filter(|victim| !victim.cured) {
                     for value in record.values().iter().filter(|value| {
                         victim.values.contains(&value.id)
                             && !has_moved_on(

@@ -62,6 +62,8 @@ pub struct Attempt {
     pub failure: Option<String>,
     /// It has made no progress for a while, and holds a slot only of its own namespace.
     pub is_stalled: bool,
+    /// It was rolled back, and the source has since returned to what its pods hold.
+    pub is_cured: bool,
     /// The values that a user's write carried, while they may have no record yet.
     pub carried: Vec<NewValue>,
 }
@@ -78,6 +80,7 @@ impl Attempt {
             was_broken: last.ready == Some(0),
             failure: last.failure.clone(),
             is_stalled: false,
+            is_cured: last.rolled_back && !last.proves,
             carried: Vec::new(),
         }
     }

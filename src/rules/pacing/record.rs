@@ -156,6 +156,7 @@ impl Record {
                 time: None,
                 canary: false,
                 repair: false,
+                cured: false,
                 wave,
                 values,
             };
@@ -206,6 +207,7 @@ impl Record {
             time: Some(attempt.at),
             canary: attempt.canary,
             repair: is_repair,
+            cured: false,
             wave,
             values,
         };
@@ -218,6 +220,15 @@ impl Record {
         {
             victim.outcome = ReaderOutcome::Recovered;
         }
+    }
+
+    /// Takes in that a reader is well on the present config, without a rollout to it.
+    pub fn note_cure(&mut self, name: &Name) {
+        let Some(reader) = self.readers.get_mut(name) else { return };
+        let mut taken =
+            self.object.status.values.iter().filter(|value| reader.values.contains(&value.id));
+        reader.cured |=
+            reader.outcome == ReaderOutcome::Failed && taken.all(|value| value.superseded);
     }
 
     pub fn tally(&self) -> Tally {
@@ -246,7 +257,7 @@ impl Record {
             .into_iter()
             .filter(|reader| reader.canary || reader.outcome == ReaderOutcome::Failed)
         {
-            (&reader.workload, reader.outcome).hash(&mut hasher);
+            (&reader.workload, reader.outcome, reader.cured).hash(&mut hasher);
         }
         hasher.finish()
     }

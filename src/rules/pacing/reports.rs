@@ -77,6 +77,11 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
                 );
             }
             excuse(records, name, attempt);
+            if attempt.is_cured {
+                for record in records.iter_mut() {
+                    record.note_cure(name);
+                }
+            }
         }
         for (at, values) in positions.by_record(pending) {
             records[at].note_waiting(name, member, values, now);

@@ -112,6 +112,7 @@ impl Bench {
                 repairs: pending.repairs,
                 failure: None,
                 is_stalled: false,
+                is_cured: false,
                 carried: Vec::new(),
             });
             started.push(id.name.to_string());

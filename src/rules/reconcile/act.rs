@@ -1,7 +1,12 @@
 //! Acting on a change: by a rollout, or in place.
 
 use super::{
-    Facts, Motive, Purpose, effect::Effect, pending::MAX_VALUES, situation::Situation, wait::Wait,
+    Facts, Motive, Purpose,
+    effect::{Delivery, Effect},
+    pending::MAX_VALUES,
+    rollback,
+    situation::Situation,
+    wait::Wait,
 };
 use crate::{
     model::{
@@ -10,6 +15,7 @@ use crate::{
         ledger::{Change, config_digest},
         new_value::NewValue,
         notice::{Notice, Reason},
+        pins::Pins,
         settings::OnChange,
         source_id::SourceKind,
         status::{Action, Last, Outcome, Run, Status, WaitReason, to_the_millisecond},
@@ -57,9 +63,13 @@ pub fn choose(
     allow_reload: bool,
     changes: &[Change],
 ) -> Choice {
+    let pins = Pins::parse(workload.records.pins.as_deref());
     let (action, obstacle) = match (on_change, &workload.reloadable) {
         (OnChange::Rollout | OnChange::Notify, _) => (Action::Rollout, None),
         _ if !allow_reload => (Action::Rollout, Some("restamp runs without --allow-reload".into())),
+        _ if changes.iter().any(|change| pins.has(&change.source)) => {
+            (Action::Rollout, Some("its pods read a pinned copy, which never changes".into()))
+        }
         (OnChange::Evict, _) => (Action::Evict, None),
         _ if changes
             .iter()
@@ -100,7 +110,7 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
         last: Some(record(situation, action, start, facts.records.stamp.clone(), outcome)),
         run: Some(Run::continued(situation.status.run, config_digest(situation.config), facts.now)),
         waiting: Some(waiting),
-        mixed: None,
+        ..Status::default()
     };
     Effect { purpose: Purpose::Act(action, motive), ..Effect::of(status) }
 }
@@ -123,8 +133,9 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         None => Motive::Repair,
     };
     let last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
+    let last = Last { before: rollback::fallback(situation), ..last };
     Effect {
-        delivered: Some((stamp, ledger)),
+        delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),
         purpose: Purpose::Act(Action::Rollout, motive),
         notices: rollout_notices(situation, fallback),
         ..Effect::of(Status { last: Some(last), ..Status::default() })
@@ -201,6 +212,8 @@ fn record(
         by_user: false,
         ended: None,
         failure: None,
+        before: None,
+        rolled_back: false,
     };
     // The new pods get the values that it was still trying too, so their trial goes on.
     let trial = situation
@@ -218,6 +231,10 @@ fn record(
             last.repairs.extend(before.repairs.iter().filter(|id| **id == value.id));
         }
         last.canary |= before.canary;
+        // It had all its pods until that trial began, so lacking some is no excuse.
+        if before.ready.is_none() && last.ready != Some(0) {
+            last.ready = None;
+        }
     }
     last
 }
@@ -267,7 +284,7 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
             let stamp = facts.records.stamp.clone();
             let ledger = situation.ledger.renewed(situation.config, stamp.as_deref()).confirmed();
             let effect = Effect {
-                delivered: Some((stamp, ledger)),
+                delivered: Some(Delivery { stamp, pins: facts.records.pins.clone(), ledger }),
                 notices: vec![Notice::new(Reason::Reloaded, message).about(&last.cause)],
                 ..Effect::of(Status::default())
             };

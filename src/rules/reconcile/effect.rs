@@ -8,10 +8,16 @@ use crate::{
     rules::reload::Mode,
 };
 
+pub struct Delivery {
+    pub stamp: Option<Box<str>>,
+    pub pins: Option<Box<str>>,
+    pub ledger: Ledger,
+}
+
 pub struct Effect {
     pub status: Status,
-    /// The stamp and ledger, if pods are given the present config.
-    pub delivered: Option<(Option<Box<str>>, Ledger)>,
+    /// Set if pods are given other config than they had.
+    pub delivered: Option<Delivery>,
     pub purpose: Purpose,
     /// To be reported once the status is stored.
     pub notices: Vec<Notice>,

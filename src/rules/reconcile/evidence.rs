@@ -11,6 +11,7 @@ use crate::{
         config::{Config, Reading},
         digest::Digest,
         ledger::{Change, Ledger},
+        pins::Pins,
         status::Mixed,
     },
     rules::{
@@ -83,13 +84,17 @@ impl Evidence {
     }
 
     /// Whether every running pod holds the present config, so that the ledger can say so.
-    pub fn confirms(&self, ledger: &Ledger, changes: &[Change]) -> bool {
+    pub fn confirms(&self, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
         let Some(holdings) = self.holdings() else { return false };
         if changes.is_empty() {
             return holdings.stale == 0;
         }
-        holdings.are_all_new()
-            && changes.iter().all(|change| ledger.past().timelines.contains_key(&change.source))
+        // Whatever its pods hold, a pinned template would give the next one the old config.
+        let is_settled = |change: &Change| {
+            ledger.past().timelines.contains_key(&change.source)
+                && !config.pinning.held.contains_key(&change.source)
+        };
+        holdings.are_all_new() && changes.iter().all(is_settled)
     }
 
     /// The count for the status, which stays as it was `before` until a check says otherwise.
@@ -126,19 +131,35 @@ pub fn last_write(facts: &Facts, ledger: &Ledger) -> Timestamp {
 }
 
 /// The check that would tell what the pods hold now.
-pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger) -> PodCheck {
+pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Change]) -> PodCheck {
     let mut past = ledger.past().clone();
     // What the template no longer reads matters again only if a rollback brings it back.
     past.timelines.retain(|source, _| {
         config.readings.contains_key(source) || !facts.workload.health.is_replaced
     });
+    let mut present_copies: Vec<Name> =
+        config.pinning.next.iter().map(|copy| copy.name.clone()).collect();
+    for (source, copy) in Pins::parse(facts.records.pins.as_deref()).0 {
+        let source = source.to_string();
+        let is_held = config.pinning.held.contains_key(&*source)
+            && changes.iter().all(|change| change.source != source);
+        if is_held || config.pinning.lost.iter().any(|lost| lost.name == copy) {
+            present_copies.push(copy);
+        }
+    }
     let mut hasher = DefaultHasher::new();
     (
         &past.timelines,
+        &present_copies,
         facts.workload.template,
         facts.workload.health.counts,
         facts.notes.pods_moved,
     )
         .hash(&mut hasher);
-    PodCheck { basis: Some(Digest::of([hasher.finish().to_be_bytes()])), past, is_urgent: false }
+    PodCheck {
+        basis: Some(Digest::of([hasher.finish().to_be_bytes()])),
+        past,
+        present_copies,
+        is_urgent: false,
+    }
 }

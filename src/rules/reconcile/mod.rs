@@ -10,6 +10,7 @@ mod follow;
 mod next;
 mod pending;
 mod purpose;
+mod rollback;
 mod situation;
 mod tracked;
 mod wait;
@@ -35,8 +36,9 @@ use crate::model::{
     digest::Tag,
     ledger::{Ledger, Stored},
     new_value::NewValue,
-    notice::Notice,
+    notice::{Notice, Reason},
     status::{Outcome, WaitReason},
+    text::listed,
     timeline::Observation,
     tracking::{Limits, Policy, Tracking, Untracked},
     workload::{Records, Workload},
@@ -147,6 +149,7 @@ pub enum Why {
     AwaitingTurn,
     Waiting(WaitReason),
     Changed,
+    Failed,
     InPlace,
 }
 
@@ -166,13 +169,15 @@ pub struct Decision {
     pub settling: Option<(String, Timestamp)>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
     pub is_past_stored: bool,
+    /// Delete the pod of this name and uid, which keeps a rollback from going on.
+    pub stuck_pod: Option<Box<[Name; 2]>>,
     /// Take a step of this, and decide again.
     pub step: Option<Mode>,
     /// Standing problems, to be reported once.
     pub warnings: Vec<Notice>,
 }
 
-/// Stamp, ledger and status, to be changed in one write.
+/// Stamp, pins, ledger and status, to be changed in one write.
 #[derive(Debug)]
 pub struct Write {
     pub purpose: Purpose,
@@ -209,12 +214,13 @@ pub fn decide(facts: &Facts) -> Decision {
         (Err(_), _) => only(
             Why::Untracked,
             Purpose::Untrack,
-            Records { stamp: facts.records.stamp.clone(), ..Records::default() },
+            Records { ledger: None, status: None, ..facts.records.clone() },
         ),
         (Ok(config), stored) => match stored.under(config.key_id) {
             Some(ledger) => tracked::decide(facts, config, ledger),
             None => {
-                let mut ledger = Ledger::new(config, facts.records.stamp.as_deref());
+                let mut ledger =
+                    Ledger::new(config, facts.records.stamp.as_deref()).as_pinned(config);
                 if facts.notes.missed_creation {
                     ledger = ledger.doubting(config, facts.workload.created);
                 }
@@ -227,6 +233,14 @@ pub fn decide(facts: &Facts) -> Decision {
         },
     };
     decision.warnings.extend(facts.tracking.warnings.iter().cloned());
+    if let Some(config) = facts.config.ok().filter(|config| !config.pinning.crowded_out.is_empty())
+    {
+        let message = format!(
+            "restamp.dev/pins has no room for {}, so pods read that live; merge sources or shorten their names",
+            listed(&config.pinning.crowded_out)
+        );
+        decision.warnings.push(Notice::new(Reason::NotPinned, message));
+    }
     decision
 }
 

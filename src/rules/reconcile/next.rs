@@ -5,14 +5,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     act::Start,
     evidence::{Evidence, last_write},
-    pending,
+    pending, rollback,
     situation::Situation,
     wait::Wait,
 };
 use crate::{
     model::{
         ledger::config_digest,
-        status::{Outcome, WaitReason},
+        status::{Outcome, Revision, WaitReason},
         text::listed,
     },
     rules::{
@@ -40,6 +40,7 @@ pub enum Step {
     Queue,
     Wait(Wait),
     Start(Start),
+    RollBack(Box<Revision>),
     /// A reload or an eviction is under way.
     Continue,
 }
@@ -62,6 +63,9 @@ impl From<Step> for Next {
 
 pub fn choose(situation: &Situation) -> Next {
     let Situation { facts, config, changes, status, .. } = situation;
+    if let Some(before) = rollback::due(situation) {
+        return Step::RollBack(before).into();
+    }
     if !config.missing.is_empty() {
         return for_missing_sources(situation);
     }
@@ -73,7 +77,7 @@ pub fn choose(situation: &Situation) -> Next {
             (None, _) => Step::Rest.into(),
         };
     }
-    if let Some(wait) = undone(situation) {
+    if let Some(wait) = rollback::sticks(situation).or_else(|| undone(situation)) {
         return Step::Wait(wait).into();
     }
     let (settings, digest) = (&facts.tracking.settings, config_digest(config));

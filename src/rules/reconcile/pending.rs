@@ -89,6 +89,9 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
     }) {
         return true;
     }
+    if is_retry(situation, value) {
+        return true;
+    }
     // With no record, its own status still tells. The first release's names no keys but in its cause.
     situation.status.last.as_ref().is_some_and(|last| {
         let is_broken = match last.outcome {
@@ -107,6 +110,16 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
         };
         is_broken && is_same_key && !last.changes.contains(&value.id)
     })
+}
+
+/// Whether this value was rolled back along with another, which has since been reverted or
+/// replaced. Only a rollout without that one can show which was to blame.
+fn is_retry(situation: &Situation, value: &NewValue) -> bool {
+    let Situation { facts, status, values, .. } = situation;
+    let is_gone = |injury: &Injury| values.iter().all(|value| value.id != injury.id);
+    status.last.as_ref().is_some_and(|last| last.rolled_back)
+        && facts.notes.injuries.iter().any(|injury| injury.id == value.id)
+        && facts.notes.injuries.iter().any(is_gone)
 }
 
 fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
@@ -192,5 +205,6 @@ pub fn recovering(
         .pods_moved
         .checked_add(facts.tracking.settings.canary_soak * RECOVERY_SOAKS)
         .ok()?;
-    (!values.is_empty() && !ledger.past().undone).then_some((values, due))
+    (!values.is_empty() && !ledger.past().undone && !ledger.declines(config))
+        .then_some((values, due))
 }

@@ -11,6 +11,8 @@ pub enum Purpose {
     /// The status says why a change waits.
     Wait(WaitReason),
     Act(Action, Motive),
+    /// A failed rollout goes back to its previous stamp and pins.
+    RollBack,
     /// The workload is no longer tracked: its ledger and status go, and its stamp stays.
     Untrack,
 }
@@ -31,10 +33,15 @@ impl Purpose {
         let acts = Action::ALL
             .iter()
             .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
-        [Self::Adopt, Self::Record, Self::Untrack]
+        [Self::Adopt, Self::Record, Self::RollBack, Self::Untrack]
             .into_iter()
             .chain(WaitReason::ALL.iter().copied().map(Self::Wait))
             .chain(acts)
+    }
+
+    /// Whether pods are replaced or reloaded for it.
+    pub fn is_action(self) -> bool {
+        matches!(self, Self::Act(..) | Self::RollBack)
     }
 
     /// The `action` and `reason` of `restamp_actions_total`.
@@ -46,6 +53,7 @@ impl Purpose {
             Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
             Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),
             Self::Act(action, Motive::Fallback) => (action.as_str(), "fallback"),
+            Self::RollBack => ("rollback", "rollout-failed"),
             Self::Untrack => ("release", "untracked"),
         }
     }

@@ -5,11 +5,11 @@ use jiff::Timestamp;
 use super::{
     Decision, Facts, Purpose, Unwatched, Why, Write, act,
     carried::carried,
-    effect::Effect,
+    effect::{Delivery, Effect},
     evidence::{Evidence, pod_check},
     follow::{Followed, Need, follow},
     next::{self, Next, Step},
-    pending,
+    pending, rollback,
     situation::Situation,
 };
 use crate::{
@@ -29,28 +29,36 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let live = facts.records;
     let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
     let (by_user, carried) = carried(facts, config, &stored_ledger, &stored).unzip();
-    let mut ledger = up_to_date(facts, config, stored_ledger.clone().carrying(None), &stored);
-    let check = pod_check(facts, config, &ledger);
+    let mut ledger =
+        up_to_date(facts, config, stored_ledger.clone().carrying(None).as_pinned(config), &stored);
+    let mut changes = ledger.changes(config);
+    let check = pod_check(facts, config, &ledger, &changes);
     let report = Some(&facts.notes.pods).filter(|report| report.basis == check.basis);
 
     let mut last = by_user.or_else(|| stored.last.clone());
     let followed = last.as_ref().and_then(|last| follow(facts, last, report));
     if let (Some(last), Some(followed)) = (&mut last, &followed) {
         *last = followed.applied_to(last, facts.now);
+        last.rolled_back |= last.stamp != live.stamp && ledger.declines(config);
+        // The source is back at what its pods hold, so no value of it is a repair any more.
+        last.proves &= !(last.rolled_back
+            && changes.is_empty()
+            && config.missing.is_empty()
+            && !ledger.declines(config));
     }
     let followed = followed.unwrap_or(Followed::from(Outcome::Unproven));
     let mut status = stored.followed(last, &live.stamp);
 
-    let mut changes = ledger.changes(config);
     let mut evidence = Evidence::default();
     if config.missing.is_empty() && status.run.is_none() {
         evidence = Evidence::of(facts, &ledger, &changes, report);
     }
-    if evidence.confirms(&ledger, &changes) {
+    if evidence.confirms(config, &ledger, &changes) {
         ledger = ledger.renewed(config, live.stamp.as_deref()).confirmed();
         changes.clear();
     }
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
+    status.pinning = config.pinning.change;
     let recovering = pending::recovering(facts, config, &ledger, &changes);
     let lingering = if changes.is_empty() { evidence.lingering(facts, config) } else { Vec::new() };
     let is_lingering = !lingering.is_empty();
@@ -82,6 +90,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         _ if needs_pods => Need::Now,
         Evidence::Awaited if !is_quiet => Need::Now,
         Evidence::Inconclusive => Need::Watch,
+        _ if rollback::may_be_stuck(&situation) => Need::Watch,
         _ => Need::None,
     });
     // An action that is yet to be written holds its slot as a pending one.
@@ -113,6 +122,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         pod_check: (need > Need::None)
             .then_some(PodCheck { is_urgent: need == Need::Now, ..check }),
         settling,
+        stuck_pod: rollback::stuck_pod(&situation),
         is_past_stored: is_stored,
         step,
         warnings,
@@ -129,11 +139,14 @@ fn write(
 ) -> (Option<Write>, bool) {
     let (live, Effect { status, delivered, purpose, notices, .. }) =
         (situation.facts.records, effect);
-    let settled =
-        || (live.stamp.clone(), situation.ledger.settled(situation.config, live.stamp.as_deref()));
-    let (stamp, ledger) = delivered.unwrap_or_else(settled);
+    let Delivery { stamp, pins, ledger } = delivered.unwrap_or_else(|| Delivery {
+        stamp: live.stamp.clone(),
+        pins: live.pins.clone(),
+        ledger: situation.ledger.settled(situation.config, live.stamp.as_deref()),
+    });
     let records = Records {
         stamp,
+        pins,
         ledger: Some(ledger.encode_over(live.ledger.as_deref())),
         status: if status == *stored {
             live.status.clone()
@@ -207,6 +220,7 @@ fn take(situation: &Situation, step: Step) -> (Why, Effect) {
         Step::Queue => (Why::AwaitingTurn, Effect::of(status)),
         Step::Wait(wait) => (Why::Waiting(wait.reason), wait.effect(situation)),
         Step::Start(start) => (Why::Changed, act::begin(situation, start)),
+        Step::RollBack(before) => (Why::Failed, rollback::roll_back(situation, *before)),
         Step::Continue => (Why::InPlace, act::continue_in_place(situation)),
     }
 }

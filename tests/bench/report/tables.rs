@@ -17,7 +17,7 @@ pub struct Table {
     rows: &'static [(&'static str, &'static str)],
 }
 
-pub const ALL: [Table; 6] = [
+pub const ALL: [Table; 7] = [
     Table {
         marker: "memory",
         sections: &[Section::Usual, Section::Tenfold, Section::Large],
@@ -51,6 +51,17 @@ pub const ALL: [Table; 6] = [
             ("update.p99", "no-op UPDATE, p99 (ms)"),
             ("create.p50", "CREATE, p50 (ms)"),
             ("create.p99", "CREATE, p99 (ms)"),
+        ],
+    },
+    Table {
+        marker: "pinning",
+        sections: &[Section::Pinning],
+        subjects: &[RESTAMP, NO_OP_WEBHOOK, NO_WEBHOOK],
+        rows: &[
+            ("pod.p50", "CREATE of a pod with three pins, p50 (ms)"),
+            ("pod.p99", "CREATE of a pod with three pins, p99 (ms)"),
+            ("pinned.peak", "peak memory, 500 pinned sources of 10 kB (MiB)"),
+            ("pinned.tenfold", "peak memory, 500 pinned sources of 100 kB (MiB)"),
         ],
     },
     Table {

@@ -24,7 +24,7 @@ struct Target(Section, &'static str, &'static str, &'static str, Limit);
 #[rustfmt::skip]
 const TARGETS: &[Target] = {
     use Limit::{Absolute, Times, TimesBetterPeer, TimesUsual, Zero};
-    use Section::{Admission, Commands, FanOut, Large, Reaction, Tenfold, Unrelated, Usual};
+    use Section::{Admission, Commands, FanOut, Large, Pinning, Reaction, Tenfold, Unrelated, Usual};
     &[
         Target(Large, "peak memory, large size", "large.peak", "MiB", Absolute(64.0)),
         Target(Large, "peak memory, large size", "large.peak", "MiB", TimesBetterPeer(0.1)),
@@ -32,6 +32,8 @@ const TARGETS: &[Target] = {
         Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.1, NO_OP_WEBHOOK)),
         Target(Admission, "no-op UPDATE, p99", "update.p99", "ms", Times(1.1, NO_OP_WEBHOOK)),
         Target(Admission, "CREATE that reads three sources, p50", "create.p50", "ms", Times(1.5, NO_OP_WEBHOOK)),
+        Target(Pinning, "CREATE of a pinned pod, p50", "pod.p50", "ms", Times(1.2, NO_OP_WEBHOOK)),
+        Target(Pinning, "peak memory with pins, values ten times larger", "pinned.tenfold", "MiB", TimesUsual(1.2, "pinned.peak")),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(1.5, BARE)),

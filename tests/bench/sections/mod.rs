@@ -2,6 +2,7 @@
 
 mod admission;
 mod commands;
+mod pinning;
 mod reaction;
 pub mod scenarios;
 mod start_up;
@@ -25,6 +26,8 @@ pub enum Section {
     Unrelated,
     /// A no-op UPDATE and a CREATE, as the client sees them
     Admission,
+    /// Admitting a pinned pod, and memory while values are copied
+    Pinning,
     /// From a source's write to its one reader's write
     Reaction,
     /// One change with 1,000 consumers
@@ -45,7 +48,7 @@ impl Section {
             Self::Tenfold => Some(Size::Tenfold),
             Self::Large | Self::Commands => Some(Size::Large),
             Self::Reaction | Self::FanOut => Some(Size::Crowd),
-            Self::Admission | Self::Scenarios => None,
+            Self::Admission | Self::Pinning | Self::Scenarios => None,
         }
     }
 
@@ -57,6 +60,7 @@ impl Section {
             Self::Commands => commands::run(bench).await,
             Self::Unrelated => unrelated::run(bench).await,
             Self::Admission => admission::run(bench).await,
+            Self::Pinning => pinning::run(bench).await,
             Self::Reaction => reaction::run(bench, reaction::Change::OneReader).await,
             Self::FanOut => reaction::run(bench, reaction::Change::EveryReader).await,
             Self::Scenarios => scenarios::run(bench).await,

@@ -71,6 +71,10 @@ pub use wait::{
 
 /// On the pod template. Spelt out again here, so that renaming it in the product fails tests.
 pub const STAMP: &str = "restamp.dev/checksum";
+/// On the pod template: the copy that its pods read in place of each source.
+pub const PINS: &str = "restamp.dev/pins";
+/// The label of a pinned copy.
+pub const COPY: &str = "restamp.dev/copy";
 /// On the workload: the config that its pods were given.
 pub const LEDGER: &str = "restamp.dev/state";
 /// On the workload: the controller's last action, and what waits.

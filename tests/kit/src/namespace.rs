@@ -5,8 +5,8 @@ use std::{sync::OnceLock, thread};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, ControlPlane, ENABLED, Event, Object, Output, Source, Workload, config_map, deployment,
-    path, path_of,
+    Api, COPY, ControlPlane, ENABLED, Event, Object, Output, Source, Workload, config_map,
+    deployment, path, path_of,
     process::{read_log, tail},
     secret, wait_until,
 };
@@ -94,6 +94,14 @@ impl Namespace {
         self.api().list(&path(api_version, kind, &self.name, ""))
     }
 
+    /// The ConfigMaps and Secrets that restamp has made for pinned pods.
+    pub fn copies(&self) -> Vec<Value> {
+        let of_kind = |kind| {
+            self.api().list(&format!("{}?labelSelector={COPY}", path("v1", kind, &self.name, "")))
+        };
+        ["ConfigMap", "Secret"].into_iter().flat_map(of_kind).collect()
+    }
+
     /// restamp's Events here.
     pub fn events(&self) -> Vec<Event> {
         Event::list(self.api(), &self.name, "")
@@ -130,6 +138,7 @@ impl Namespace {
         let (sentinel, sources) = self.sentinel.get_or_init(|| {
             let sources = [self.secret("sentinel", &[]), self.config_map("sentinel", &[])];
             let manifest = deployment("sentinel").replicas(0).annotation(ENABLED, "true");
+            let manifest = manifest.annotation("restamp.dev/pin", "off");
             let manifest = manifest.env_from("secret/sentinel").volume("configmap/sentinel");
             (self.create(manifest), sources)
         });

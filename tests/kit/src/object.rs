@@ -6,8 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, ControlPlane, LEDGER, PATIENCE, STAMP, STATUS, Values, kubelet::present_values, path,
-    wait_for, wait_for_eq, wait_until, wait_within,
+    Api, ControlPlane, LEDGER, PATIENCE, PINS, STAMP, STATUS, Values, kubelet::present_values,
+    path, wait_for, wait_for_eq, wait_until, wait_within,
 };
 
 #[derive(Clone)]
@@ -148,6 +148,14 @@ impl Workload {
     #[track_caller]
     pub fn stamp(&self) -> Option<String> {
         self.get()["spec"]["template"]["metadata"]["annotations"][STAMP].as_str().map(str::to_owned)
+    }
+
+    /// The name of the copy that its template pins for a source, which is written `kind/name`.
+    #[track_caller]
+    pub fn pin(&self, source: &str) -> Option<String> {
+        let pins = text(&self.get()["spec"]["template"]["metadata"]["annotations"][PINS]);
+        pins.split(',')
+            .find_map(|pin| Some(pin.strip_prefix(source)?.strip_prefix('=')?.to_owned()))
     }
 
     #[track_caller]

@@ -14,7 +14,8 @@ use crate::{
         tracking,
     },
     model::{
-        Name, references::Reference, source_id::SourceId, tracking::Selection, workload::Workload,
+        Name, pins::Pins, references::Reference, source_id::SourceId, tracking::Selection,
+        workload::Workload,
     },
 };
 
@@ -49,6 +50,14 @@ pub fn stale(pods: &[PodReads], workloads: &Workloads, catalog: &Catalog) -> Vec
         for pod in &pods {
             let mut counted = BTreeSet::new();
             for (reference, started) in &pod.reads {
+                // A pinned pod holds what the source did when its copy was made.
+                let copy = pod
+                    .copies
+                    .get(&reference.source)
+                    .map(|copy| SourceId::new(reference.source.kind, copy));
+                let started = &copy
+                    .and_then(|copy| catalog.copied(&owner.namespace, copy))
+                    .unwrap_or(*started);
                 let written = last_write(&owner.namespace, reference, selection.as_ref(), catalog);
                 let Some(written) = written.filter(|written| written > started) else { continue };
                 let stale = found.entry(reference.source.clone()).or_insert_with(|| Stale {
@@ -92,7 +101,13 @@ pub fn missing(workloads: &Workloads, catalog: &Catalog) -> Vec<MissingSource> {
     for (subject, workload) in workloads.iter().filter(|(_, workload)| !workload.deleting) {
         let required = workload.references.iter().filter(|reference| reference.needs.is_some());
         let sources: BTreeSet<&SourceId> = required.map(|reference| &reference.source).collect();
-        for source in sources {
+        let pins = Pins::parse(workload.records.pins.as_deref());
+        let is_pinned = |source: &SourceId| {
+            pins.copies().any(|(of, copy)| {
+                of == source && catalog.copied(&subject.namespace, copy).is_some()
+            })
+        };
+        for source in sources.into_iter().filter(|source| !is_pinned(source)) {
             if matches!(catalog.find(&subject.namespace, source), Presence::Missing) {
                 found.push(MissingSource { subject: subject.clone(), source: source.to_string() });
             }

@@ -1,10 +1,12 @@
 //! What an audit keeps of each running pod.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use crate::{
     cli::target::Subject,
-    model::{pod::Pod, references::Reference},
+    model::{Name, pod::Pod, references::Reference, source_id::SourceId},
 };
 
 /// What one pod has read, and who owns it.
@@ -13,6 +15,8 @@ pub struct PodReads {
     pub owner: Subject,
     /// Each with the time at which its container started.
     pub reads: Vec<(Reference, Timestamp)>,
+    /// By source, the copies that it reads instead.
+    pub copies: BTreeMap<SourceId, Name>,
 }
 
 impl PodReads {
@@ -28,6 +32,10 @@ impl PodReads {
         let with_start = |reference: Reference| {
             pod.started(&reference.container).map(|started| (reference, started))
         };
-        Some(Self { owner, reads: pod.references().into_iter().filter_map(with_start).collect() })
+        Some(Self {
+            owner,
+            copies: pod.copies(),
+            reads: pod.references().into_iter().filter_map(with_start).collect(),
+        })
     }
 }

@@ -19,8 +19,10 @@ use crate::{
         target::{Subject, Target},
     },
     model::{
+        Name,
         brake::Entry,
         digest::Tag,
+        ledger::Stored,
         status::{Status, WaitReason, Waiting},
         text::listed,
         workload::Workload,
@@ -30,7 +32,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(after_help = "A release ends a wait for a window, an interval, a canary, a wave or a \
-halt. It acts on a change that was only announced, and replaces the pods that an undo kept. It does \
+halt. It acts on a change that was only announced, and takes a workload that was rolled back to the present config. It does \
 not lift a pause or a hold.
 
 Examples:
@@ -131,7 +133,33 @@ async fn of_changes(
             }
         }
     }
-    if selected.ids.is_empty() {
+    // A rollback sticks whatever becomes of the halt, so each workload that had one needs a release of its own.
+    let mut entries = Entries::new();
+    for workload in workloads {
+        let Stored::Ledger(ledger) = Stored::parse(workload.records.ledger.as_deref()) else {
+            continue;
+        };
+        let waiting = Status::parse(workload.records.status.as_deref())
+            .waiting
+            .filter(|waiting| waiting.reason == WaitReason::RolledBack);
+        let is_halted = |name: &Name| {
+            halts.iter().any(|halt| {
+                halt.namespace == workload.id.namespace && halt.source.as_ref() == Some(name)
+            })
+        };
+        let is_meant = |name: &&Name| {
+            source.map_or_else(|| is_halted(name), |source| source.to_string() == **name)
+        };
+        if let Some((waiting, source)) = waiting.zip(ledger.past().declined.keys().find(is_meant)) {
+            entries.insert(
+                Entry::ReleaseWorkload(&workload.id).key(),
+                Some(waiting.since.to_string()),
+            );
+            selected.names.insert(format!("the rollback of {source}"));
+            selected.waiting += 1;
+        }
+    }
+    if selected.ids.is_empty() && entries.is_empty() {
         let what = source.map_or("no change".into(), |source| format!("no change to {source}"));
         let mut message = format!("{what} is halted {}", survey.place());
         if halts.iter().any(|halt| halt.source.is_none()) {
@@ -143,5 +171,6 @@ async fn of_changes(
     let entry = |id: &Tag| (Entry::ReleaseChange(*id).key(), Some(now.clone()));
     let waiting = counted(selected.waiting, "waiting workload");
     let done = format!("Released {}, for {waiting}.", listed(selected.names));
-    Ok((selected.ids.iter().map(entry).collect(), done))
+    entries.extend(selected.ids.iter().map(entry));
+    Ok((entries, done))
 }

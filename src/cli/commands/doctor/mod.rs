@@ -140,6 +140,7 @@ pub async fn run(args: Args) -> Result {
     );
     checks.extend(webhook);
     checks.extend([leader, rights]);
+    checks.extend(rights::check_pinning(&examined).await);
     checks.extend(namespaces(&examined, &all_namespaces));
     checks.push(records);
     checks.extend(overlaps);

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use super::{Check, Examined, Verdict};
 use crate::{
     cluster::{api::Error, resource::Resource},
-    model::{Name, brake::config_map_name, kinds::Kinds, text::listed},
+    model::{
+        Name, brake::config_map_name, kinds::Kinds, settings::Pin, source_id::SourceKind,
+        text::listed,
+    },
 };
 
 const ACCESS_REVIEWS: Resource = Resource::known("authorization.k8s.io/v1", "subjectaccessreviews");
@@ -62,6 +65,46 @@ pub async fn refused_on_records(examined: &Examined<'_>) -> Result<Vec<String>, 
         }
     }
     refused(examined, &account, &rights).await
+}
+
+/// `None` for an installation that may pin nothing.
+pub async fn check_pinning(examined: &Examined<'_>) -> Option<Check> {
+    let allowed = examined.installation.as_ref()?.policy.allow_pin;
+    if allowed == Pin::Off {
+        return None;
+    }
+    let mut needs = vec![("delete", Resource::PODS)];
+    needs.extend(
+        [Resource::REPLICA_SETS, Resource::CONTROLLER_REVISIONS, Resource::REPLICATION_CONTROLLERS]
+            .map(|resource| ("list", resource)),
+    );
+    for kind in SourceKind::STORED.into_iter().filter(|kind| allowed.covers(*kind)) {
+        needs.extend(["create", "delete"].map(|verb| (verb, Resource::of_source(kind))));
+    }
+    let mut rights = Vec::new();
+    for namespace in scopes(examined) {
+        rights.extend(needs.iter().cloned().map(|(verb, resource)| Right {
+            verb,
+            resource,
+            namespace: namespace.clone(),
+            name: None,
+        }));
+    }
+    let what = format!("--allow-pin={}", allowed.as_str());
+    let lacking = async {
+        let Some(account) = account(examined).await? else { return Ok(None) };
+        refused(examined, &account, &rights).await.map(Some)
+    };
+    Some(match lacking.await {
+        Err(error) => Check::unknown("pinning", "look up its ServiceAccount's rights", &error),
+        Ok(None) => Verdict::Unknown.on("pinning", format!("{what}, with its kubeconfig's rights")),
+        Ok(Some(refused)) if refused.is_empty() => {
+            Verdict::Ok.on("pinning", format!("{what}, with the rights to make and sweep copies"))
+        }
+        Ok(Some(refused)) => Verdict::Failed
+            .on("pinning", format!("{what}, but it may not {}", listed(refused)))
+            .fix("set pin.allow in the chart, or apply manifests/pinning"),
+    })
 }
 
 async fn refused(

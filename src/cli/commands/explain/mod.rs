@@ -66,7 +66,10 @@ pub async fn run(args: Args) -> Result {
             args.output.format.emit(&Answer { halts, explanation }, &survey.finish())?;
         }
         Target::Workload(..) => {
-            let states = States::read(&survey, &args.cluster, &args.home).await?;
+            let states = States::read(&survey, &args.cluster, &args.home)
+                .await?
+                .with_pods(&survey, &workloads)
+                .await?;
             let workload = survey.pick(&workloads, &target)?;
             let explanation = workload::explain(workload, &states, &Catalog::read(&survey).await?);
             args.output.format.emit(&Answer { halts, explanation }, &survey.finish())?;

@@ -160,11 +160,18 @@ impl Report for Explanation {
         let mut reads = Table::new(&["SOURCE", "KEYS", "VIA", "CONTAINER", "NOTES"]);
         for Reading { read, exists, ignored } in &self.reads {
             let is_missing = *exists == Some(false);
+            let pin = self
+                .row
+                .pinned
+                .pins
+                .get(read.source.as_str())
+                .map(|copy| format!("pinned to {copy}"));
             let notes = [
                 (!read.required && read.container.is_some()).then_some("optional"),
                 is_missing.then_some("missing"),
                 read.id.is_none().then_some("no known source matches"),
                 ignored.as_deref(),
+                pin.as_deref(),
             ];
             let tone = if is_missing && read.required { Tone::Bad } else { Tone::Faint };
             reads.row([

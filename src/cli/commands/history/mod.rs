@@ -1,5 +1,6 @@
 //! `restamp history`: the recorded changes to a source, or to what a workload reads.
 
+mod diff;
 mod text;
 mod workload;
 
@@ -25,16 +26,21 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "It names keys, and never shows a value. The last 10 changes of a source \
+#[command(
+    after_help = "It names keys, and shows a ConfigMap's values only under --diff, and a Secret's never. The last 10 changes of a source \
 are kept for 30 days.
 
 Examples:
   restamp history configmap/settings -n shop   who changed it, and how that went for each reader
-  restamp history deploy/web -n shop           the changes that it was given, or waits for")]
+  restamp history deploy/web -n shop           the changes that it was given, or waits for"
+)]
 pub struct Args {
     /// A workload, a ConfigMap or a Secret
     #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
     object: Vec<String>,
+    /// Show how a pinned ConfigMap's values differed, from its copies
+    #[arg(long)]
+    diff: bool,
     #[command(flatten)]
     within: Within,
     #[command(flatten)]
@@ -71,6 +77,8 @@ struct Change {
     /// For a source, those that the record lists. For a workload, itself if its outcome is known.
     readers: Vec<Reader>,
     interventions: Vec<Intervention>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    diff: Vec<diff::KeyDiff>,
 }
 
 impl From<ConfigChange> for Change {
@@ -91,6 +99,7 @@ impl From<ConfigChange> for Change {
             counts: status.counts,
             readers,
             interventions: status.interventions,
+            diff: Vec::new(),
         }
     }
 }
@@ -100,6 +109,8 @@ pub async fn run(args: Args) -> Result {
     let (survey, namespace) = args.within.survey(&args.cluster).await?;
     let object = target.to_string();
     let mut records = read(&survey).await?;
+    let mut diffs =
+        if args.diff { diff::read(&survey, &records).await? } else { Default::default() };
     let mut status = None;
     match &target {
         Target::Source(_) => {
@@ -116,7 +127,11 @@ pub async fn run(args: Args) -> Result {
             status = Some(Status::parse(live.and_then(|live| live.records.status.as_deref())));
         }
     }
-    let changes = records.into_iter().map(Change::from).collect();
+    let change = |record: ConfigChange| Change {
+        diff: diffs.remove(&record.metadata.name).unwrap_or_default(),
+        ..record.into()
+    };
+    let changes = records.into_iter().map(change).collect();
     args.output.format.emit(&History { namespace, object, status, changes }, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 //! A history, for people.
 
-use super::{Change, History};
+use super::{Change, History, diff::KeyDiff};
 use crate::{
     cli::{
         commands::status::last_action,
@@ -54,6 +54,7 @@ impl Change {
         }
         let mut text = format!("{}: {}", tone.paint(word(&self.phase)), Tone::Strong.line(title));
         let note = |note: &str| Tone::Plain.line(format!("  {note}"));
+        text.extend(self.diff.iter().map(KeyDiff::text));
         text += &note(&tally(self.counts));
         if let Some(group) = &self.group {
             text += &note(&format!(

@@ -84,6 +84,7 @@ fn from_status(
     newer: &[ConfigChange],
 ) -> Option<Reader> {
     let reader = |outcome, reason: &str, last: Option<&Last>| Reader {
+        cured: false,
         workload: name.into(),
         outcome,
         reason: reason.into(),

@@ -6,7 +6,11 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{Name, json::Lenient, names::STAMP};
+use crate::model::{
+    Name,
+    json::Lenient,
+    names::{PINS, STAMP},
+};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Stands for a value that `managedFields` does not give.
@@ -101,9 +105,13 @@ fn merged(live: &Value, new: &Value, applied: &Value) -> Value {
     result.into()
 }
 
-/// An object's fields without the stamp, which the webhook carries over whatever the manifest says.
+/// An object's fields without the stamp and pins, which the webhook carries over whatever the manifest says.
 fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten().filter(|(name, _)| *name != STAMP)
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| ![STAMP, PINS].contains(&name.as_str()))
 }
 
 /// Whether something that was applied, and is still there, is no longer in the manifest.

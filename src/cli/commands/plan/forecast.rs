@@ -17,7 +17,8 @@ use crate::{
         digest::Key,
         kinds::Stall,
         ledger::{Change, Ledger},
-        settings::Settings,
+        pins::Pins,
+        settings::{OnFailure, Settings},
         source_id::SourceId,
         status::{Action, WaitReason},
         text::listed,
@@ -135,6 +136,9 @@ impl Forecaster<'_> {
             .stall
             .filter(|stall| effect == Effect::Roll && *stall != Stall::NoReplicas);
         notes.extend(stall.map(|stall| format!("no pod restarts yet, because {stall}")));
+        if step.before.is_some() && step.rewritten_at.is_none() {
+            notes.extend(pin_note(workload, &tracking.settings, effect, &difference));
+        }
         let shown = changes.iter().filter(|_| effect != Effect::Create);
         Some(Forecast {
             subject: (&workload.id).into(),
@@ -179,8 +183,16 @@ impl Forecaster<'_> {
             changes,
             doubts: unread.chain(returning).collect(),
             is_newly_missing: after.missing.iter().any(|gone| !before.missing.contains(gone)),
-            missing: (!after.missing.is_empty())
-                .then(|| format!("new pods cannot start without {}", listed(&after.missing))),
+            missing: (!after.missing.is_empty()).then(|| {
+                let is_pinned = step.rewritten_at.is_none()
+                    && after.missing.iter().all(|gone| selection.pins.0.contains_key(&gone.source));
+                let harm = if is_pinned {
+                    "its pods stay on their pinned copies, and nothing rolls"
+                } else {
+                    "new pods cannot start"
+                };
+                format!("{harm} without {}", listed(&after.missing))
+            }),
         }
     }
 
@@ -213,5 +225,31 @@ impl Forecaster<'_> {
         };
         notes.push("it rolls instead if restamp runs without --allow-reload".into());
         effect
+    }
+}
+
+/// What pins mean for a rollout that restamp starts.
+fn pin_note(
+    workload: &Workload,
+    settings: &Settings,
+    effect: Effect,
+    difference: &Difference,
+) -> Option<String> {
+    let pins = Pins::parse(workload.records.pins.as_deref());
+    if pins.0.is_empty() || effect != Effect::Roll || difference.changes.is_empty() {
+        return None;
+    }
+    let live: Vec<&Name> = difference
+        .changes
+        .iter()
+        .map(|change| &change.source)
+        .filter(|source| !pins.has(source))
+        .collect();
+    match settings.on_failure {
+        _ if !live.is_empty() => {
+            Some(format!("{} is not pinned, so a failure is not rolled back", listed(live)))
+        }
+        OnFailure::Rollback => Some("it is pinned, so a failure is rolled back".into()),
+        OnFailure::Keep => None,
     }
 }

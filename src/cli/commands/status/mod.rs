@@ -102,6 +102,7 @@ pub async fn run(args: Args) -> Result {
     if let Some(target) = &filter.only {
         survey.pick(&workloads, target)?;
     }
+    let states = states.with_pods(&survey, &workloads).await?;
     let halts = filter.halts(&survey, &workloads).await?;
     let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &states)).collect();
     let untracked = rows.iter().filter(|row| row.state() == State::Untracked).count();

@@ -6,6 +6,7 @@ use serde::Serialize;
 use crate::{
     cli::{
         output::{Cell, Table, Tone, when, word},
+        pins::Pinned,
         states::States,
         target::Subject,
         tracking::TrackingView,
@@ -30,6 +31,8 @@ pub struct Row {
     pub assessment: Assessment,
     #[serde(flatten)]
     pub status: Status,
+    #[serde(flatten)]
+    pub pinned: Pinned,
 }
 
 impl Row {
@@ -40,7 +43,12 @@ impl Row {
             // It is left over from when the namespace was enabled.
             status.waiting = None;
         }
-        Self { subject: (&workload.id).into(), assessment, status }
+        Self {
+            subject: (&workload.id).into(),
+            assessment,
+            status,
+            pinned: Pinned::of(workload, &states.unpinned),
+        }
     }
 
     pub fn state(&self) -> State {
@@ -57,13 +65,16 @@ impl Row {
         tone.cell(word(&self.state()))
     }
 
-    /// Why it is not current. A wait leads with its reason.
+    /// Why it is not current, or not pinned. A wait leads with its reason.
     pub fn why(&self) -> Option<String> {
         let Assessment { state, reason, why } = &self.assessment;
-        match (state, reason, why) {
+        let why = match (state, reason, why) {
             (State::Waiting, Some(reason), Some(why)) => Some(format!("{reason}: {why}")),
             _ => why.clone(),
-        }
+        };
+        why.into_iter()
+            .chain(self.pinned.notes(&self.status))
+            .reduce(|all, more| format!("{all}; {more}"))
     }
 
     /// A status also holds pacing's own notes, whose changes a table would not show.
@@ -106,7 +117,8 @@ impl Row {
 
 pub fn last_action(last: &Last, is_exact: bool) -> String {
     let whose = if last.by_user { "a user's " } else { "" };
-    format!("{whose}{} {}", last.action.as_str(), when(last.at, is_exact))
+    let fate = if last.rolled_back { ", rolled back" } else { "" };
+    format!("{whose}{} {}{fate}", last.action.as_str(), when(last.at, is_exact))
 }
 
 /// What would keep these changes waiting, by the controller's own gates.

@@ -184,6 +184,7 @@ impl Row {
     fn gone(&self) -> Self {
         let why = "it was deleted, or no longer matches the selector";
         Self {
+            pinned: self.pinned.clone(),
             subject: self.subject.clone(),
             assessment: State::Untracked.because("gone", why),
             status: Default::default(),

@@ -1,4 +1,4 @@
-//! What an uninstall leaves behind: changes that wait, ConfigChanges, and teams' pause ConfigMaps.
+//! What an uninstall leaves behind: changes that wait, ConfigChanges, copies, and teams' pause ConfigMaps.
 
 use serde::Serialize;
 
@@ -10,11 +10,14 @@ use crate::{
         target::Subject,
     },
     cluster::{
-        api::METADATA_LIST,
+        api::{METADATA_LIST, with_query},
         resource::{Resource, escaped},
-        watch::Metadata,
+        watch::{self, Metadata},
     },
-    model::{Name, brake::config_map_name, status::Status, text::listed, workload::Workload},
+    model::{
+        Name, brake::config_map_name, json::parse_object, names::COPY, status::Status,
+        text::listed, workload::Workload,
+    },
     ops::Result,
 };
 
@@ -26,6 +29,9 @@ pub struct Leftovers {
     config_changes: Option<usize>,
     /// The namespaces that have one.
     pause_config_maps: Vec<Name>,
+    /// The ConfigMaps and Secrets that restamp made for pinned pods.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<Subject>,
     #[serde(skip)]
     advice: Vec<String>,
 }
@@ -88,12 +94,25 @@ impl Leftovers {
             advice.push(command(survey, &[&words[..], &scope].concat()));
         }
 
+        let copies = copies(survey, workloads).await?;
+        if !copies.is_empty() {
+            advice.push(format!(
+                "The pinned copies stay, {} in all. Running pods keep reading them, and new pods read the sources. \
+                 A container cannot restart without its copy, so first restart the pinned workloads, and then:",
+                copies.len()
+            ));
+            advice.push(command(
+                survey,
+                &[&["delete", "configmaps,secrets", "-l", COPY], &scope[..]].concat(),
+            ));
+        }
+
         let wait = |workload: &&Workload| {
             let waiting = Status::parse(workload.records.status.as_deref()).waiting?;
             Some(Wait { subject: (&workload.id).into(), why: waiting.message })
         };
         let waiting = workloads.iter().filter_map(wait).collect();
-        Ok(Self { waiting, config_changes, pause_config_maps, advice })
+        Ok(Self { waiting, config_changes, pause_config_maps, copies, advice })
     }
 
     /// What becomes of the objects. The waits are listed with the other workloads.
@@ -104,6 +123,29 @@ impl Leftovers {
         let lines: String = self.advice.iter().map(|line| Tone::Plain.line(line)).collect();
         format!("\n{lines}")
     }
+}
+
+/// A user who may not list Secrets is warned of that only where some workload is pinned.
+async fn copies(survey: &Survey, workloads: &[&Workload]) -> Result<Vec<Subject>> {
+    let (mut found, namespace) = (Vec::new(), survey.namespace.as_deref());
+    let is_expected = workloads.iter().any(|workload| workload.records.pins.is_some());
+    let query = format!("labelSelector={}", escaped(COPY));
+    for (kind, resource) in [("ConfigMap", Resource::CONFIG_MAPS), ("Secret", Resource::SECRETS)] {
+        let take =
+            |json: &[u8]| found.extend(parse_object(json).map(|copy| Subject::of(kind, &copy)));
+        if is_expected {
+            survey.list(&resource, namespace, Some(query.clone()), METADATA_LIST, take).await?;
+        } else {
+            _ = watch::list(
+                &survey.api,
+                &with_query(&resource.collection(namespace), &query),
+                METADATA_LIST,
+                take,
+            )
+            .await;
+        }
+    }
+    Ok(found)
 }
 
 fn command(survey: &Survey, words: &[&str]) -> String {

@@ -249,6 +249,10 @@ impl Report for Summary {
             waiting.map(|wait| (&wait.subject, wait.why.as_str())).collect(),
         );
         section(
+            "\nThese copies of config remain:\n".into(),
+            self.leftovers.copies.iter().map(|copy| (copy, "")).collect(),
+        );
+        section(
             format!("\n{}", Tone::Bad.line("Not cleaned:")),
             self.failed.iter().map(|f| (&f.subject, &*f.why)).collect(),
         );

@@ -7,6 +7,8 @@ use serde_json::json;
 use super::{Restamp, rights};
 use crate::{ControlPlane, Namespace};
 
+const ALLOW_PIN: &str = "--allow-pin";
+
 #[derive(Clone)]
 pub struct RestampBuilder {
     pub(super) binary: PathBuf,
@@ -58,6 +60,11 @@ impl RestampBuilder {
     /// The product's own quiet period, cap, canaries and soak.
     pub fn with_defaults(self) -> Self {
         self.paced().without("--canary-soak").without("--quiet-period")
+    }
+
+    /// Lets it pin ConfigMaps and Secrets, under the shipped grant and its admission policy.
+    pub fn allow_pin(self) -> Self {
+        self.switch(ALLOW_PIN)
     }
 
     /// Its `--name`, which is also its ServiceAccount's. Its own namespace is `NAME-system`.
@@ -149,7 +156,9 @@ impl RestampBuilder {
         // The base manifests grant nothing for these two.
         match self.as_admin || self.has("--allow-reload") || self.has("--kinds-file") {
             true => rights::grant_everything(&self.plane, &namespace, &self.name),
-            false => rights::grant_shipped(&self.plane, &namespace, &self.name),
+            false => {
+                rights::grant_shipped(&self.plane, &namespace, &self.name, self.has(ALLOW_PIN))
+            }
         }
         let token = self.plane.token(&namespace, &self.name);
         self.plane.write_kubeconfig(&self.server, &json!({"token": token}))

@@ -7,9 +7,10 @@ use crate::{ControlPlane, documents, path, repository, wait_until};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub(super) fn grant_shipped(plane: &ControlPlane, namespace: &str, name: &str) {
-    for file in ["rbac.yaml", "policy-workloads.yaml"] {
-        let path = repository().join("manifests/base").join(file);
+pub(super) fn grant_shipped(plane: &ControlPlane, namespace: &str, name: &str, may_pin: bool) {
+    let pinning = ["pinning/rbac.yaml", "pinning/policy.yaml"].into_iter().filter(|_| may_pin);
+    for file in ["base/rbac.yaml", "base/policy-workloads.yaml"].into_iter().chain(pinning) {
+        let path = repository().join("manifests").join(file);
         let shipped = std::fs::read_to_string(path).expect("the shipped manifests");
         documents(&renamed(&shipped, namespace, name)).iter().for_each(|o| plane.ensure(o));
     }
@@ -44,6 +45,8 @@ fn renamed(manifests: &str, namespace: &str, name: &str) -> String {
     manifests
         .replace("restamp-system:restamp", &format!("{namespace}:{name}"))
         .replace("namespace: restamp-system", &format!("namespace: {namespace}"))
+        .replace("'restamp-system'", &format!("'{namespace}'"))
+        .replace("'restamp-tls', 'restamp-key'", &format!("'{name}-tls', '{name}-key'"))
         .replace("ame: restamp", &format!("ame: {name}"))
         .replace("resourceNames: [restamp", &format!("resourceNames: [{name}"))
 }

@@ -3,6 +3,8 @@
 //! A team changes its config again only when its pods hold the last change, so a change that is
 //! missed cannot hide behind the next. The teams work side by side.
 
+mod pinned;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use restamp_testkit::{
@@ -13,6 +15,9 @@ use restamp_testkit::{
 use crate::{account::Pods, course::Course, leaks::PLANTED, witness::Witness};
 
 pub const MEMBERS: usize = 5;
+pub const PIN: &str = "restamp.dev/pin";
+/// A pod that is given this value crashes.
+pub const BAD: &str = "crash";
 
 struct Member {
     manifest: Manifest,
@@ -22,6 +27,8 @@ struct Member {
 /// The key `read` of one source.
 struct Setting {
     source: Manifest,
+    /// The variable or file in which pods get it.
+    seen_as: &'static str,
     readers: Vec<usize>,
     value: usize,
     previous: Option<usize>,
@@ -37,6 +44,7 @@ pub struct Shared<'a> {
 
 pub struct Team<'a> {
     ns: &'a Namespace,
+    is_pinned: bool,
     course: &'a Course,
     witness: &'a Witness,
     kubelet: &'a FakeKubelet,
@@ -50,12 +58,6 @@ pub struct Team<'a> {
 impl Setting {
     fn is_secret(&self) -> bool {
         self.source["kind"] == "Secret"
-    }
-
-    /// Its name among a pod's values.
-    fn origin(&self) -> String {
-        let kind = if self.is_secret() { "secret" } else { "configmap" };
-        format!("{kind}/{}/read", self.source["metadata"]["name"].as_str().unwrap())
     }
 
     fn text(&self, value: usize) -> String {
@@ -90,24 +92,27 @@ impl<'a> Team<'a> {
         random: Rng,
     ) -> Self {
         let team = format!("team-{number}");
-        let setting = |source: Manifest, readers: std::ops::Range<usize>| {
+        let setting = |source: Manifest, seen_as, readers: std::ops::Range<usize>| {
             let source = Manifest(ns.place(source));
-            let setting = Setting { source, readers: readers.collect(), value: 0, previous: None };
+            let setting =
+                Setting { source, seen_as, readers: readers.collect(), value: 0, previous: None };
             ns.create(setting.manifest(0));
             setting
         };
         let mut settings = vec![
-            setting(config_map(&team, &[]), 0..size),
-            setting(secret(&team, &[]), 0..size.min(2)),
+            setting(config_map(&team, &[]), "VALUE_0", 0..size),
+            setting(secret(&team, &[]), "/etc/volume-1/read", 0..size.min(2)),
         ];
         let member = |at: usize| {
             let name = format!("{team}-{at}");
-            settings.push(setting(config_map(&name, &[]), at..at + 1));
+            settings.push(setting(config_map(&name, &[]), "/etc/volume-0/read", at..at + 1));
             let mut manifest = match at {
                 1 => stateful_set(&name),
                 2 => daemon_set(&name),
                 _ => deployment(&name),
             }
+            // So that copies soon go unnamed.
+            .merge(json!({"spec": {"revisionHistoryLimit": 1}}))
             .env_key(&format!("configmap/{team}"), "read")
             .volume_with(&format!("configmap/{name}"), &["read"], json!({}));
             if at < 2 {
@@ -119,7 +124,9 @@ impl<'a> Team<'a> {
             Member { live: ns.workload(&manifest), manifest }
         };
         let members = (0..size).map(member).collect();
-        let team = Self { ns, course, witness, kubelet, random, members, settings, serial: 0 };
+        let is_pinned = ns.object().annotation(PIN).is_some();
+        let team =
+            Self { ns, is_pinned, course, witness, kubelet, random, members, settings, serial: 0 };
         team.check_all("the start");
         team
     }
@@ -127,6 +134,9 @@ impl<'a> Team<'a> {
     pub fn work(&mut self) {
         let course = self.course;
         while course.begin_change() {
+            if self.is_pinned && self.random.usize(..3) == 0 {
+                self.go_back();
+            }
             let setting = self.random.usize(..self.settings.len());
             let readers = self.settings[setting].readers.clone();
             let racer = readers[self.random.usize(..readers.len())];
@@ -189,8 +199,11 @@ impl<'a> Team<'a> {
         setting.previous = Some(std::mem::replace(&mut setting.value, value));
         for &reader in &setting.readers {
             let live = &self.members[reader].live;
-            let held = live.held(&setting.origin());
-            let pods = if held.is_empty() {
+            let held = live.held(setting.seen_as);
+            // A pinned template holds a value too, for its next pod.
+            let pods = if self.is_pinned {
+                Pods::AnotherValue
+            } else if held.is_empty() {
                 Pods::None
             } else if held.iter().all(|held| *held == setting.text(value)) {
                 Pods::TheNewValue
@@ -304,8 +317,8 @@ impl<'a> Team<'a> {
             }
             let pods = live.values();
             for setting in self.settings.iter().filter(|setting| setting.readers.contains(&at)) {
-                let (origin, present) = (setting.origin(), setting.stored(self.ns));
-                let mut held = pods.iter().map(|values| values.get(&origin).unwrap_or_default());
+                let (origin, present) = (setting.seen_as, setting.stored(self.ns));
+                let mut held = pods.iter().map(|values| values.get(origin).unwrap_or_default());
                 if let Some(held) = held.find(|held| *held != present) {
                     return Err(format!("a pod holds {held} for {origin}, which is {present}"));
                 }

@@ -1,0 +1,41 @@
+{{- if and .Values.admissionPolicy.enabled (include "restamp.allowedPin" .) -}}
+{{- $name := include "restamp.name" . -}}
+# Confines the pinning grant to restamp's own immutable copies, and to broken pods of pinned StatefulSets.
+{{ include "restamp.policy" (list . "-pin") }}
+    resourceRules:
+      {{ include "restamp.rule" (list "" "v1" "configmaps, secrets" "CREATE, DELETE") }}
+      {{ include "restamp.rule" (list "" "v1" "pods" "DELETE") }}
+  variables:
+    - name: it
+      expression: "request.operation == 'DELETE' ? dyn(oldObject) : dyn(object)"
+    - name: isOwnSecret
+      expression: |-
+        request.operation == 'CREATE' && request.resource.resource == 'secrets' &&
+        request.namespace == '{{ .Release.Namespace }}' && variables.it.metadata.name in ['{{ $name }}-tls', '{{ $name }}-key']
+    - name: isCopy
+      expression: |-
+        variables.it.?immutable.orValue(false) &&
+        'restamp.dev/copy' in variables.it.metadata.?labels.orValue({}) &&
+        'restamp.dev/copy-of' in variables.it.metadata.?annotations.orValue({}) &&
+        variables.it.metadata.name.matches('-[0-9a-f]{10}$')
+    # A label or an annotation can make another controller act on it, and a token's type gets it filled in.
+    - name: isInert
+      expression: |-
+        [variables.it.metadata.?labels.orValue({}), variables.it.metadata.?annotations.orValue({})].all(map, map.all(key,
+          key in {{ concat (list "restamp.dev/copy" "restamp.dev/copy-of" "restamp.dev/copy-keys") (.Values.admissionPolicy.extraAnnotations | default list) | toJson }})) &&
+        !has(variables.it.metadata.ownerReferences) && !has(variables.it.metadata.finalizers) &&
+        variables.it.?type.orValue('') != 'kubernetes.io/service-account-token'
+  validations:
+    - expression: |-
+        request.resource.resource == 'pods' || variables.isOwnSecret ||
+        variables.isCopy && (request.operation == 'DELETE' || variables.isInert)
+      reason: Forbidden
+      message: restamp may create and delete only its own immutable copies
+    - expression: |-
+        request.resource.resource != 'pods' ||
+        'restamp.dev/pins' in variables.it.metadata.?annotations.orValue({}) &&
+        variables.it.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'StatefulSet') &&
+        !variables.it.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
+      reason: Forbidden
+      message: restamp may delete only a pinned pod of a StatefulSet that is not ready
+{{- end }}

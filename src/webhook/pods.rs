@@ -1,0 +1,68 @@
+//! Admits a pinned pod: its references are renamed to the copies of its revision.
+
+use std::{sync::Arc, time::Instant};
+
+use futures::future::join_all;
+use tokio::time::timeout_at;
+
+use super::{
+    Webhook,
+    admit::{READ_DEADLINE, Reply},
+    patch::set_names,
+};
+use crate::{
+    cluster::api::Error,
+    model::{
+        Name,
+        pins::Pins,
+        pod::Pod,
+        source::{Source, Sources},
+        source_id::SourceId,
+    },
+    rules::rename::renames,
+};
+
+impl Webhook {
+    pub(super) async fn admit_pod(
+        &self,
+        namespace: &Name,
+        pod: &Pod,
+        warnings: Vec<String>,
+        arrived: Instant,
+    ) -> Reply {
+        let pins = Pins::parse(pod.pins());
+        let wanted = pins
+            .copies()
+            .map(|(_, copy)| copy)
+            .filter(|copy| self.policy.allow_pin.covers(copy.kind));
+        let found =
+            join_all(wanted.map(async |id| (self.copy(namespace, &id, arrived).await, id))).await;
+        let (mut copies, mut is_degraded) = (Sources::new(), false);
+        for (copy, id) in found {
+            match copy {
+                Ok(copy) => copies.extend(copy.map(|copy| (id, copy))),
+                Err(error) => {
+                    tracing::warn!(%namespace, copy = %id, %error, "cannot check a copy, so a new pod reads its source");
+                    is_degraded = true;
+                }
+            }
+        }
+        let patch = set_names(renames(pod, |id| copies.get(id).map(|copy| &**copy)));
+        Reply::of(patch, warnings, is_degraded)
+    }
+
+    /// A copy never changes, so the cache will do. Only a copy that it lacks is read.
+    async fn copy(
+        &self,
+        namespace: &Name,
+        id: &SourceId,
+        arrived: Instant,
+    ) -> Result<Option<Arc<Source>>, Error> {
+        if let Some(cached) = self.index.source(namespace, id) {
+            return Ok(Some(cached));
+        }
+        let key = self.key.borrow().clone();
+        let read = self.reader.shared(&key, namespace, id, arrived);
+        timeout_at((arrived + READ_DEADLINE).into(), read).await.unwrap_or(Err(Error::Timeout))
+    }
+}

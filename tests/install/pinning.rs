@@ -1,0 +1,74 @@
+//! The pinning grant and the policy that confines it, tried with the token of restamp's account.
+
+use restamp_testkit::{COPY, Manifest, PINS, config_map, json, secret, wait_until};
+
+use crate::{
+    installation::{Installation, idle_plane},
+    policy::{assert_denied, is_denied, pod},
+};
+
+fn as_copy(source: Manifest) -> Manifest {
+    source
+        .label(COPY, "true")
+        .annotation("restamp.dev/copy-of", "app")
+        .merge(json!({"immutable": true}))
+}
+
+#[test]
+fn the_grant_reaches_only_restamps_own_copies_and_broken_pinned_pods() {
+    let ns = idle_plane().namespace_labelled(None);
+    let it = Installation::new(idle_plane(), &json!({"pin": {"allow": "all"}}));
+    let api = it.api().dry_run();
+    let create = |manifest: Manifest| api.create(&ns.place(manifest));
+    wait_until("the policy to take effect", || is_denied(&create(config_map("app", &[]))));
+
+    for source in [config_map, secret] {
+        let copy = as_copy(source("app-0123456789", &[]));
+        create(copy.clone()).ok();
+        let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1"});
+        for other in [
+            as_copy(source("app", &[])),
+            copy.clone().merge(json!({"immutable": false})),
+            copy.clone().merge(json!({"metadata": {"labels": null}})),
+            copy.clone().merge(json!({"metadata": {"ownerReferences": [owner]}})),
+            copy.clone().label("argocd.argoproj.io/secret-type", "cluster"),
+            copy.clone().annotation("kubernetes.io/service-account.name", "default"),
+        ] {
+            assert_denied(create(other), "immutable copies");
+        }
+        let copy = ns.create(copy);
+        api.delete(copy.path()).ok();
+        assert_eq!(api.patch(copy.path(), &json!({"immutable": true})).status, 403);
+        let hashed = source("app-aaaaaaaaaa", &[]).merge(json!({"immutable": true}));
+        assert_denied(api.delete(ns.create(hashed).path()), "immutable copies");
+    }
+    api.create(&it.home.place(secret(&it.own("key"), &[]))).ok();
+
+    let owned = |name, kind| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "db", "uid": "1"});
+        pod(name).merge(json!({"metadata": {"ownerReferences": [owner]}}))
+    };
+    let broken = ns.create(owned("broken", "StatefulSet").annotation(PINS, "x"));
+    api.delete(broken.path()).ok();
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    ns.api().patch(&format!("{}/status", broken.path()), &ready).ok();
+    let others =
+        [owned("unpinned", "StatefulSet"), owned("web", "ReplicaSet").annotation(PINS, "x")];
+    for pod in others.map(|pod| ns.create(pod)).iter().chain([&broken]) {
+        assert_denied(api.delete(pod.path()), "not ready");
+    }
+}
+
+#[test]
+fn secrets_are_a_grant_apart_and_both_end_at_the_listed_namespaces() {
+    let [served, other] = [(); 2].map(|()| idle_plane().namespace_labelled(None));
+    let values = json!({"pin": {"allow": "configmaps"}, "namespaces": [served.name()]});
+    let it = Installation::new(idle_plane(), &values);
+    for verb in ["create", "delete"] {
+        wait_until(verb, || it.may(verb, "configmaps", served.name(), ""));
+        assert!(
+            !it.may(verb, "secrets", served.name(), "")
+                && !it.may(verb, "configmaps", other.name(), "")
+        );
+    }
+}

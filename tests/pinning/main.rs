@@ -1,0 +1,11 @@
+//! Pinning, judged by what pods were given. restamp runs under the shipped grant and its admission policy.
+
+mod commands;
+mod copies;
+mod forgery;
+mod revisions;
+mod rollbacks;
+mod scene;
+mod selection;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_restamp");

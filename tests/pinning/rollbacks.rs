@@ -1,0 +1,164 @@
+//! A rollout of restamp's that fails goes back to its previous pins, with nobody's help.
+
+use restamp_testkit::{
+    FakeKubelet, PodState, Restamp, Workload, deployment, stateful_set, wait_until,
+};
+
+use crate::{
+    BINARY,
+    scene::{APP, BAD, NEW, OLD, PIN, Scene, reader, waits},
+};
+
+const ON_FAILURE: &str = "restamp.dev/on-failure";
+
+fn fails(workload: &Workload) {
+    workload.wait_for_status("that it failed", |status| status["last"]["outcome"] == "failed");
+}
+
+#[test]
+fn with_default_settings_and_a_kill_two_try_a_bad_value_all_end_healthy_and_the_fix_reaches_all() {
+    let scene = Scene::with(|_, options| options.with_defaults());
+    let fleet = Vec::from_iter((0..5).map(|at| scene.run(reader(&format!("web-{at}")))));
+
+    scene.change(BAD);
+    scene.wait_for_victims(2);
+    scene.restamp.restart();
+    wait_until("two rollbacks", || fleet.iter().filter(|web| web.rollouts() == 2).count() == 2);
+    let (canaries, spared): (Vec<_>, Vec<_>) = fleet.iter().partition(|web| web.rollouts() > 0);
+    for web in &spared {
+        waits(web, "halted");
+    }
+    spared[0].scale(2);
+    spared[0].wait_until_holding("level", &[OLD; 2]);
+    spared[0].scale(1);
+    for web in &fleet {
+        web.wait_until_holding("level", &[OLD]);
+        web.wait_until_healthy();
+    }
+
+    scene.change(NEW);
+    for (group, rollouts) in [(canaries, 3), (spared, 1)] {
+        for web in group {
+            web.wait_until_holding("level", &[NEW]);
+            assert_eq!(web.rollouts(), rollouts);
+        }
+    }
+    assert_eq!(scene.victims(), 2);
+}
+
+#[test]
+fn every_kind_is_rolled_back_and_recovering_does_not_end_the_halt() {
+    let scene = Scene::with(|_, options| options.paced().flag("--canaries", "3"));
+    let all = scene.every_kind();
+    let later = scene.run(reader("later").annotation("restamp.dev/hold", "true"));
+
+    scene.change(BAD);
+
+    for (_, workload) in &all {
+        scene.expect(workload, &[OLD], 2);
+        workload.wait_for_event("RolledBack");
+    }
+    later.annotate("restamp.dev/hold", None);
+    waits(&later, "halted");
+    scene.restamp.restart();
+    scene.expect(&later, &[OLD], 0);
+    assert_eq!(scene.victims(), 3);
+
+    scene.change(OLD);
+    for (_, workload) in &all {
+        workload.wait_for_status("that nothing waits", |status| status["waiting"].is_null());
+        scene.expect(workload, &[OLD], 2);
+    }
+}
+
+#[test]
+fn a_stateful_set_that_is_stuck_on_its_broken_pod_loses_only_that_pod() {
+    let scene = Scene::start();
+    let secret = scene.ns.secret("db", &[("level", OLD)]);
+    let db = scene.run(stateful_set("db").replicas(3).env_from("secret/db"));
+    let before = db.pod_uids();
+
+    secret.set("level", BAD);
+
+    scene.expect(&db, &[OLD; 3], 2);
+    assert_eq!(db.pod_uids()[..2], before[..2]);
+}
+
+#[test]
+fn keep_leaves_the_failure_and_the_fix_still_gets_past_the_broken_pod() {
+    let scene = Scene::start();
+    let db = scene.run(stateful_set("db").env_from(APP).annotation(ON_FAILURE, "keep"));
+
+    scene.change(BAD);
+    fails(&db);
+    scene.ns.expect_rollouts(&[(&db, 1)]);
+    assert_eq!(db.held("level"), [BAD]);
+
+    scene.change(NEW);
+    scene.expect(&db, &[NEW], 2);
+}
+
+#[test]
+fn a_failure_is_left_if_something_that_changed_is_not_pinned() {
+    let scene = Scene::start();
+    let secret = scene.ns.secret("db", &[("password", OLD)]);
+    let web = scene.run(reader("web").env_from("secret/db").annotation(PIN, "configmaps"));
+
+    secret.set("password", BAD);
+
+    fails(&web);
+    scene.ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn a_good_key_that_came_with_a_bad_one_arrives_once_that_is_fixed() {
+    let scene = Scene::start();
+    let secret = scene.ns.secret("db", &[("password", OLD)]);
+    let web = scene.run(reader("web").env_from("secret/db").annotation("restamp.dev/hold", "true"));
+    scene.change(BAD);
+    secret.set("password", NEW);
+    scene.ns.settle();
+    web.annotate("restamp.dev/hold", None);
+    scene.expect(&web, &[OLD], 2);
+    assert_eq!(web.held("password"), [OLD]);
+
+    scene.change(NEW);
+
+    scene.expect(&web, &[NEW], 3);
+    assert_eq!(web.held("password"), [NEW]);
+}
+
+#[test]
+fn a_bad_value_right_after_a_users_release_goes_back_to_that_releases_config() {
+    let scene = Scene::with(|_, options| options.paced().flag("--canary-soak", "1h"));
+    let web = scene.run(reader("web").annotation("restamp.dev/hold", "true"));
+    scene.change(NEW);
+    web.set_image("app:2");
+    web.wait_until_holding("level", &[NEW]);
+    web.annotate("restamp.dev/hold", None);
+
+    scene.change(BAD);
+
+    scene.expect(&web, &[NEW], 3);
+    assert_eq!(web.pods()[0]["spec"]["containers"][0]["image"], "app:2");
+}
+
+#[test]
+fn a_pod_that_never_turns_ready_is_rolled_back_only_at_the_timeout() {
+    let (ns, options) = Restamp::private(BINARY);
+    let _restamp =
+        options.paced().allow_pin().flag("--pin", "all").flag("--rollout-timeout", "8s").start();
+    let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {
+        if values.contains(BAD) { PodState::Pending } else { PodState::Ready }
+    });
+    let config = ns.config_map("app", &[("level", OLD)]);
+    let web = ns.create(deployment("web").env_from(APP));
+    web.wait_until_healthy();
+
+    config.set("level", BAD);
+
+    web.wait_for_rollouts(2);
+    web.wait_until_healthy();
+    assert!(web.wait_for_event("RolloutFailed").message.contains("no progress for 8s"));
+    assert_eq!(web.held("level"), [OLD]);
+}
