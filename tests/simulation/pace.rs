@@ -88,12 +88,13 @@ impl Pace {
             let is_crashed = |pod: &Pod| matches!(pod.state, State::Crashed | State::Blocked);
             world.workloads[number].pods.iter().any(is_crashed)
         };
-        self.in_flight.retain(|number, Rollout { revision, .. }| {
+        self.in_flight.retain(|number, Rollout { revision, began }| {
             let workload = &world.workloads[*number];
             let present = workload.stored.revision();
             *revision.get_or_insert_with(|| present.clone()) == present
                 && !workload.is_rolled_out()
                 && !has_crash(*number)
+                && world.now < *began + world.policy.pacing.timeout.as_millis() as i64
         });
         for (number, crashed) in self.trials.values_mut().flatten() {
             if has_crash(*number) {

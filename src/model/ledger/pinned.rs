@@ -22,6 +22,13 @@ impl Ledger {
     pub fn as_pinned(mut self, config: &Config) -> Self {
         let Contents::Entries(entries) = &mut self.contents else { return self };
         for (source, held) in &config.pinning.held {
+            // A copy for other keys may hold just what the source does, and so turns nothing down.
+            let content = content(config, source);
+            if content == Some(Tag::of([held.digest()]))
+                && self.past.declined.get(source) == content.as_ref()
+            {
+                self.past.declined.remove(source);
+            }
             if !matches!(entries.get(source), Some(Entry::Given(given)) if given.change(source, held).is_none())
             {
                 entries.insert(source.clone(), Entry::of(&Reading::Data(held.clone())));

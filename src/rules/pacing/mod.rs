@@ -55,6 +55,7 @@ pub struct Attempt {
     pub outcome: Option<Outcome>,
     pub proves: bool,
     pub canary: bool,
+    pub by_user: bool,
     /// Those of the changes that replace a value which had broken it.
     pub repairs: Vec<Tag>,
     /// It was broken before, so a failure says nothing of the changes that are not repairs.
@@ -76,6 +77,7 @@ impl Attempt {
             outcome: last.outcome,
             proves: last.proves,
             canary: last.canary,
+            by_user: last.by_user,
             repairs: last.repairs.clone(),
             was_broken: last.ready == Some(0),
             failure: last.failure.clone(),

@@ -76,7 +76,12 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
                     values,
                 );
             }
-            excuse(records, name, attempt);
+            // A user's release may also have stopped reading what was blamed along with it.
+            if !attempt.by_user
+                || member.recovering.as_ref().is_some_and(|(held, _)| !held.is_empty())
+            {
+                excuse(records, name, attempt);
+            }
             if attempt.is_cured {
                 for record in records.iter_mut() {
                     record.note_cure(name);

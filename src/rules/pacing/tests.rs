@@ -108,6 +108,7 @@ impl Bench {
                 outcome: Some(Outcome::Running),
                 proves: pending.proves(),
                 canary,
+                by_user: false,
                 was_broken: pending.fitness == Fitness::Broken,
                 repairs: pending.repairs,
                 failure: None,

@@ -193,8 +193,18 @@ fn record(
     stamp: Option<Box<str>>,
     outcome: Option<Outcome>,
 ) -> Last {
-    let (facts, proves) = (situation.facts, start.proves && outcome == Some(Outcome::Running));
-    let is_blamed = |value: &&NewValue| start.ready != Some(0) || start.repairs.contains(&value.id);
+    let (facts, reads) = (situation.facts, Some(situation.facts.workload.reads()));
+    // The new pods get the values that it was still trying too, so their trial goes on.
+    let trial = situation.status.last.as_ref().filter(|before| {
+        before.proves && before.outcome == Some(Outcome::Running) && before.reads == reads
+    });
+    let proves = (start.proves || trial.is_some()) && outcome == Some(Outcome::Running);
+    // Whatever it has lost since that trial began is no excuse.
+    let ready = match trial {
+        Some(before) if start.ready.is_some() && before.ready != Some(0) => before.ready,
+        _ => start.ready,
+    };
+    let is_blamed = |value: &&NewValue| ready != Some(0) || start.repairs.contains(&value.id);
     let mut last = Last {
         action,
         at: to_the_millisecond(facts.now),
@@ -205,23 +215,17 @@ fn record(
         proves,
         canary: start.canary && proves,
         keys: situation.values.iter().filter(is_blamed).map(NewValue::key_id).collect(),
-        reads: proves.then(|| facts.workload.reads()),
+        reads: reads.filter(|_| proves),
         streak: situation.streak(),
         repairs: start.repairs.clone(),
-        ready: start.ready.filter(|_| proves),
+        ready: ready.filter(|_| proves),
         by_user: false,
         ended: None,
         failure: None,
         before: None,
         rolled_back: false,
     };
-    // The new pods get the values that it was still trying too, so their trial goes on.
-    let trial = situation
-        .status
-        .last
-        .as_ref()
-        .filter(|before| before.proves && before.outcome == Some(Outcome::Running));
-    if let Some(before) = trial.filter(|before| proves && before.reads == last.reads) {
+    if let Some(before) = trial.filter(|_| proves) {
         let in_force = facts.recent.iter().filter(|value| {
             before.changes.contains(&value.id) && !last.changes.contains(&value.id)
         });
@@ -231,10 +235,6 @@ fn record(
             last.repairs.extend(before.repairs.iter().filter(|id| **id == value.id));
         }
         last.canary |= before.canary;
-        // It had all its pods until that trial began, so lacking some is no excuse.
-        if before.ready.is_none() && last.ready != Some(0) {
-            last.ready = None;
-        }
     }
     last
 }

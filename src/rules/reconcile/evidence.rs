@@ -65,7 +65,9 @@ impl Evidence {
                 facts.notes.pods_moved.as_second()
                     >= first.min(facts.notes.sources_moved.as_second())
             });
-            if !has_moved || health.desired == Some(0) {
+            let may_linger =
+                health.is_replaced && timelines.keys().any(|source| !is_changed(changes, source));
+            if !(has_moved || may_linger) || health.desired == Some(0) {
                 return Self::NotNeeded;
             }
         }
@@ -112,14 +114,31 @@ impl Evidence {
     }
 
     /// Pods that hold other content of a source whose entry is up to date need it as much as a change.
-    pub fn lingering(&self, facts: &Facts, config: &Config) -> Vec<Change> {
-        let Some(holdings) = self.holdings().filter(|_| facts.workload.health.is_replaced) else {
-            return Vec::new();
+    pub fn lingering(
+        &self,
+        facts: &Facts,
+        config: &Config,
+        ledger: &Ledger,
+        changes: &[Change],
+    ) -> Vec<Change> {
+        let past = ledger.past();
+        let sources: Vec<&Name> = match self.holdings() {
+            // A check cannot tell what an undo left them lacking from what has changed since.
+            _ if past.undone && !changes.is_empty() => past.timelines.keys().collect(),
+            Some(holdings) if facts.workload.health.is_replaced => {
+                holdings.sources.iter().filter(|source| !is_changed(changes, source)).collect()
+            }
+            _ => Vec::new(),
         };
-        let is_read = |source: &&_| matches!(config.readings.get(*source), Some(Reading::Data(_)));
+        let is_read =
+            |source: &&Name| matches!(config.readings.get(*source), Some(Reading::Data(_)));
         let change = |source: &Name| Change { source: source.clone(), ..Change::default() };
-        holdings.sources.iter().filter(is_read).map(change).collect()
+        sources.into_iter().filter(is_read).map(change).collect()
     }
+}
+
+fn is_changed(changes: &[Change], source: &str) -> bool {
+    changes.iter().any(|change| change.source == source)
 }
 
 /// When one of the sources that are in doubt was last written.
@@ -141,8 +160,7 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         config.pinning.next.iter().map(|copy| copy.name.clone()).collect();
     for (source, copy) in Pins::parse(facts.records.pins.as_deref()).0 {
         let source = source.to_string();
-        let is_held = config.pinning.held.contains_key(&*source)
-            && changes.iter().all(|change| change.source != source);
+        let is_held = config.pinning.held.contains_key(&*source) && !is_changed(changes, &source);
         if is_held || config.pinning.lost.iter().any(|lost| lost.name == copy) {
             present_copies.push(copy);
         }

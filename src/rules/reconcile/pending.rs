@@ -31,8 +31,25 @@ pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> 
     ranked.into_iter().take(MAX_VALUES).map(|(_, value)| value).collect()
 }
 
-/// For pods that linger: the values written since their content was first in doubt. They are new to those pods.
-pub fn lingering_values(
+/// The values that a rollout would bring its pods: those of `changes`, and of the `lingering` sources.
+pub fn lacking(
+    facts: &Facts,
+    config: &Config,
+    ledger: &Ledger,
+    changes: &[Change],
+    lingering: &[Change],
+) -> Vec<NewValue> {
+    let mut all = values(facts, config, changes, ledger.past().seen);
+    for value in lingering_values(facts, config, ledger, lingering) {
+        if all.len() < MAX_VALUES && all.iter().all(|known| known.id != value.id) {
+            all.push(value);
+        }
+    }
+    all
+}
+
+/// The values written since the content of these sources was first in doubt.
+fn lingering_values(
     facts: &Facts,
     config: &Config,
     ledger: &Ledger,
@@ -116,10 +133,9 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
 /// replaced. Only a rollout without that one can show which was to blame.
 fn is_retry(situation: &Situation, value: &NewValue) -> bool {
     let Situation { facts, status, values, .. } = situation;
-    let is_gone = |injury: &Injury| values.iter().all(|value| value.id != injury.id);
-    status.last.as_ref().is_some_and(|last| last.rolled_back)
+    let is_gone = |id: &Tag| values.iter().all(|value| value.id != *id);
+    status.last.as_ref().is_some_and(|last| last.rolled_back && last.changes.iter().any(is_gone))
         && facts.notes.injuries.iter().any(|injury| injury.id == value.id)
-        && facts.notes.injuries.iter().any(is_gone)
 }
 
 fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
@@ -156,7 +172,7 @@ fn fitness(situation: &Situation) -> Fitness {
         .iter()
         .any(|injury| config.readings.contains_key(&injury.source) && !is_replaced(injury))
         || (status.outcome() == Some(Outcome::Failed) && !health.is_complete);
-    if is_victim {
+    if is_victim && !status.last.as_ref().is_some_and(|last| last.rolled_back) {
         Fitness::Broken
     } else if health.is_sound() {
         Fitness::Sound

@@ -6,6 +6,7 @@ use crate::model::{
     notice::{Notice, Reason},
     pins::Pins,
     settings::OnFailure,
+    source_id::SourceId,
     status::{Action, Last, Outcome, Revision, Status, WaitReason},
 };
 
@@ -55,17 +56,21 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && situation.gates(false).brake().is_none()
         // A repair is on its way, and takes one rollout where a rollback first would take two.
-        && pending::pending(situation, facts.now).repairs.is_empty();
+        && (situation.waits_for() == Some(WaitReason::Halted) || pending::pending(situation, facts.now).repairs.is_empty());
     is_due.then(|| before.clone())
 }
 
 pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let Situation { facts, config, status, .. } = situation;
     let [restored, failed] = [Some(&*before.pins), facts.records.pins.as_deref()].map(Pins::parse);
+    // A source that has changed again since has content that nobody has tried.
+    let has_failed = |source: &&SourceId| {
+        situation.changes.iter().all(|change| change.source != source.to_string())
+    };
     let ledger = situation
         .ledger
         .rolled_back(config, before.stamp.as_deref())
-        .declining(config, restored.differing(&failed));
+        .declining(config, restored.differing(&failed).filter(has_failed));
     let last = status.last.clone().map(|last| Last { rolled_back: true, before: None, ..last });
     let cause = last.as_ref().map_or("", |last| &last.cause);
     let message = format!(

@@ -60,14 +60,12 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
     status.pinning = config.pinning.change;
     let recovering = pending::recovering(facts, config, &ledger, &changes);
-    let lingering = if changes.is_empty() { evidence.lingering(facts, config) } else { Vec::new() };
-    let is_lingering = !lingering.is_empty();
-    changes.extend(lingering);
-    let values = if is_lingering {
-        pending::lingering_values(facts, config, &ledger, &changes)
-    } else {
-        pending::values(facts, config, &changes, ledger.past().seen)
-    };
+    let lingering = evidence.lingering(facts, config, &ledger, &changes);
+    let values = pending::lacking(facts, config, &ledger, &changes, &lingering);
+    let is_lingering = changes.is_empty() && !lingering.is_empty();
+    if is_lingering {
+        changes = lingering;
+    }
     let situation = Situation {
         facts,
         config,
