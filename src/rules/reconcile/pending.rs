@@ -134,8 +134,9 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
 fn is_retry(situation: &Situation, value: &NewValue) -> bool {
     let Situation { facts, status, values, .. } = situation;
     let is_gone = |id: &Tag| values.iter().all(|value| value.id != *id);
-    status.last.as_ref().is_some_and(|last| last.rolled_back && last.changes.iter().any(is_gone))
-        && facts.notes.injuries.iter().any(|injury| injury.id == value.id)
+    let injuries = || facts.notes.injuries.iter().map(|injury| &injury.id);
+    status.last.as_ref().is_some_and(|last| last.rolled_back && injuries().chain(&last.changes).any(is_gone))
+        && injuries().any(|id| *id == value.id)
 }
 
 fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
