@@ -49,9 +49,11 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         (record.readers.len(), counts.collect::<Vec<_>>())
     };
     let before: Vec<_> = records.iter().map(unlisted).collect();
-    let values = records.iter().flat_map(Record::values);
-    let halted: Vec<Tag> =
-        values.filter(|value| value.halted && !value.superseded).map(|value| value.id).collect();
+    let halted_since = |record: &Record| {
+        let values = record.values().iter().filter(|value| value.halted && !value.superseded);
+        values.map(|value| (value.id, record.phase_since)).collect::<Vec<_>>()
+    };
+    let halted: HashMap<Tag, Timestamp> = records.iter().flat_map(halted_since).collect();
 
     let members: BTreeMap<Name, &Member> =
         members.iter().map(|(id, member)| (id.local_name(), *member)).collect();
@@ -139,9 +141,9 @@ fn forget_unfinished(record: &mut Record, members: &BTreeMap<Name, &Member>) {
     }
 }
 
-/// A failure with a value that is known to be bad says nothing of those that came with it.
-fn evidence_on<'a>(values: &[Tag], attempt: &'a Attempt, halted: &[Tag]) -> Cow<'a, Attempt> {
-    let has_halted = |ids: &[Tag]| ids.iter().any(|id| halted.contains(id));
+/// A failure with a value that was already known to be bad says nothing of those that came with it.
+fn evidence_on<'a>(values: &[Tag], attempt: &'a Attempt, halted: &HashMap<Tag, Timestamp>) -> Cow<'a, Attempt> {
+    let has_halted = |ids: &[Tag]| ids.iter().any(|id| halted.get(id).is_some_and(|since| *since <= attempt.at));
     let has_failed = matches!(attempt.outcome, Some(Outcome::Failed | Outcome::TimedOut));
     if has_failed && has_halted(&attempt.changes) && !has_halted(values) {
         Cow::Owned(Attempt { proves: false, failure: None, ..attempt.clone() })
@@ -164,7 +166,11 @@ fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
             .iter()
             .any(|value| value.superseded == superseded && victim.values.contains(&value.id))
     };
-    // The cure speaks for the other victims of the same record too, which may be gone.
+    // The cure speaks for the other victims of the same record too, which may be gone, unless they have failed again.
+    let has_failed_again = |victim: &Reader| {
+        let mut all = records.iter().flat_map(Record::victims);
+        all.any(|later| later.workload == victim.workload && later.time > victim.time)
+    };
     let mut failures = Vec::new();
     for record in records.iter() {
         let victims = record
@@ -173,7 +179,7 @@ fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
         if victims.clone().any(|victim| victim.workload == *name) {
             failures.extend(
                 victims
-                    .filter(|victim| is_cured || victim.workload == *name)
+                    .filter(|victim| victim.workload == *name || (is_cured && !has_failed_again(victim)))
                     .map(|victim| (victim.workload.clone(), victim.time)),
             );
         }

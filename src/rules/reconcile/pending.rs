@@ -202,7 +202,8 @@ pub fn recovering(
     changes: &[Change],
 ) -> Option<(Vec<Tag>, Timestamp)> {
     let injuries = &facts.notes.injuries;
-    if injuries.is_empty() || !facts.workload.health.is_sound() {
+    // Until its controller has seen the write, its status is of the pods from before.
+    if injuries.is_empty() || !facts.workload.health.is_observed || !facts.workload.health.is_sound() {
         return None;
     }
     let holds = |id: &Tag| {
