@@ -14,11 +14,14 @@ SOAK_CHANGES ?= 1000
 SOAK_WORKLOADS ?= 100
 SOAK_FAULTS ?= 100
 
+CONTROLLERS := ARGO_ROLLOUTS FLAGGER KRUISE FLUX ARGO_CD
+PRESENT := $(strip $(foreach name,$(CONTROLLERS),$(if $($(name)_BIN),$(name))))
+
 # Building the workspace's examples together with the binary reuses what the tests compiled.
 BUILD_DEMO = $(CARGO) build --locked --workspace --bin restamp --example demo
 DEMO = RESTAMP_BIN="$(TARGET_DIR)/debug/restamp" "$(TARGET_DIR)/debug/examples/demo"
 
-.PHONY: help demo playground test simulate test-scale lint soak e2e test-flux-argo bench image control-plane
+.PHONY: help demo playground test simulate test-scale lint soak e2e test-flux-argo test-controllers bench image control-plane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,6 +62,12 @@ e2e: control-plane ## Test with real pods, on a node in a virtual machine
 test-flux-argo: control-plane ## Test against the apply and diff code of Flux and Argo CD
 	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
 	$(CARGO) test --workspace --locked --test gitops -- --ignored $(ARGS)
+
+test-controllers: control-plane ## Test beside the real controllers that variables name; see docs/testing.md
+	@$(foreach name,$(filter-out $(PRESENT),$(CONTROLLERS)),echo 'not run: $(name)_BIN is not set';)
+	@test -n "$(PRESENT)"
+	$(CARGO) test --workspace --locked --test controllers -- --ignored \
+		$$(printf '%s:: ' $(PRESENT) | tr '[:upper:]' '[:lower:]') $(ARGS)
 
 bench: control-plane ## Measure a release build, or the binary that RESTAMP_BIN names
 	$(CARGO) build --locked --release --workspace --bin restamp --example bench

@@ -27,7 +27,7 @@ spec:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: "*"}
       - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [UPDATE], scope: "*"}
       - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: "*"}
-      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1, v1beta1], resources: [clonesets], operations: [UPDATE], scope: "*"}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [UPDATE], scope: "*"}
   variables:
     # For the new object and the old: each map on the way to an annotation, by its path.
@@ -49,6 +49,7 @@ spec:
         [
           'spec.template.metadata.annotations.restamp.dev/checksum',
           'spec.template.metadata.annotations.restamp.dev/pins',
+          'spec.template.metadata.creationTimestamp',
           'metadata.annotations.restamp.dev/state',
           'metadata.annotations.restamp.dev/status',
           'metadata.generation',

@@ -3,6 +3,8 @@ kind: Service
 metadata:
   name: restamp
   namespace: restamp-system
+  labels:
+    app.kubernetes.io/part-of: restamp
 spec:
   selector:
     app.kubernetes.io/name: restamp

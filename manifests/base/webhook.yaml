@@ -22,7 +22,7 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: "*"}
-      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1, v1beta1], resources: [clonesets], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: "*"}
   # The next two only warn, of settings that are misspelt or misplaced.
   - name: advice.restamp.dev

@@ -1,7 +1,10 @@
-# A value that is commented out shows the default of `restamp serve`.
+# A value that is commented out shows its default, or an example.
 
 # Names every object. Give each installation in a cluster its own.
 fullnameOverride: restamp
+# On every object. The labels are on the pods too.
+commonLabels: {}
+commonAnnotations: {}
 
 image:
   repository: restamp
@@ -18,6 +21,8 @@ namespaces: []
 unlabelled: "off"
 # Log and count what restamp would do: one replica, read-only rights, no webhook.
 observe: false
+# The default of restamp.dev/with-apply: a config change rolls within the next apply of its workload.
+withApply: false
 
 crd:
   # The ConfigChange definition. Helm leaves it out by itself where another installation has it; tools
@@ -119,6 +124,9 @@ log: {}
 
 extraArgs: []
 extraEnv: []
+extraEnvFrom: []
+# Manifests to install with the chart. They are rendered as templates.
+extraObjects: []
 # Each is mounted read-only at /etc/restamp/NAME.
 extraVolumes: []
 
@@ -143,6 +151,41 @@ affinity: {}
 topologySpreadConstraints: []
 podLabels: {}
 podAnnotations: {}
+deploymentAnnotations: {}
+# These four are laid over the chart's own, which fit the restricted profile.
+podSecurityContext: {}
+securityContext: {}
+readinessProbe: {}
+livenessProbe: {}
+dnsPolicy: ""
+dnsConfig: {}
+hostAliases: []
+runtimeClassName: ""
+schedulerName: ""
+# hostUsers: true
+# revisionHistoryLimit: 10
+# minReadySeconds: 0
+# terminationGracePeriodSeconds: 30
+
+podDisruptionBudget:
+  enabled: true
+  # One of:
+  # maxUnavailable: 1
+  # minAvailable: 1
+
+serviceAccount:
+  annotations: {}
+  labels: {}
+
+service:
+  annotations: {}
+  labels: {}
+  # ipFamilyPolicy: SingleStack
+  # ipFamilies: [IPv4]
+
+webhook:
+  # On AKS, admissions.enforcer/disabled: "true" keeps the platform from editing its selectors.
+  annotations: {}
 
 networkPolicy:
   enabled: false
@@ -160,6 +203,9 @@ metrics:
 serviceMonitor:
   enabled: false
   interval: 30s
+  # scrapeTimeout: 10s
+  # relabelings: []
+  # metricRelabelings: []
   labels: {}
 alerts:
   enabled: false

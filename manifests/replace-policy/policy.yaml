@@ -19,7 +19,7 @@ spec:
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: "*"}
       - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [UPDATE], scope: "*"}
       - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: "*"}
-      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1], resources: [clonesets], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1, v1beta1], resources: [clonesets], operations: [UPDATE], scope: "*"}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [UPDATE], scope: "*"}
   matchConditions:
     # A rollback keeps a stamp or a ledger, and so does a patch of one annotation.

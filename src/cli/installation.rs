@@ -16,6 +16,7 @@ use crate::{
     },
     model::{
         Name,
+        backlog::{self, Backlog},
         json::{Lenient, parse_object},
         text::listed,
         tracking::{Installations, Policy, Registration, installations},
@@ -110,6 +111,7 @@ pub struct Lease {
     pub holder: String,
     pub renewed: Option<Timestamp>,
     pub duration: SignedDuration,
+    pub backlog: Option<Backlog>,
 }
 
 impl Lease {
@@ -140,6 +142,10 @@ impl Lease {
             holder: spec["holderIdentity"].text().into(),
             renewed: spec["renewTime"].text().parse().ok(),
             duration: SignedDuration::from_secs(seconds),
+            backlog: serde_json::from_str(
+                lease["metadata"]["annotations"][backlog::ANNOTATION].text(),
+            )
+            .ok(),
         }
     }
 

@@ -7,7 +7,9 @@ use clap::Command;
 use crate::{cluster::connection::Connection, model::Name};
 
 /// The flags that kubectl users put before the command, and whether each takes a value.
-const LEADING_FLAGS: [(&str, bool); 6] = [
+const LEADING_FLAGS: [(&str, bool); 8] = [
+    ("--as-group", true),
+    ("--as", true),
     ("-n", true),
     ("--namespace", true),
     ("--context", true),
@@ -47,12 +49,17 @@ impl Flags {
 
     fn command(&self, program: &str, words: &[&str]) -> String {
         let mut words: Vec<String> = words.iter().map(|word| word.to_string()).collect();
-        if let Some(Connection { kubeconfig, context }) = &self.connection {
+        if let Some(Connection { kubeconfig, context, as_user, as_group }) = &self.connection {
             if let Some(path) = kubeconfig {
                 words.extend(["--kubeconfig".into(), path.display().to_string()]);
             }
-            if let Some(context) = context {
-                words.extend(["--context".into(), context.clone()]);
+            let given = [
+                ("--context", context.as_slice()),
+                ("--as", as_user.as_slice()),
+                ("--as-group", as_group),
+            ];
+            for (flag, values) in given {
+                words.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));
             }
         }
         let quoter = shlex::Quoter::new().allow_nul(true);
@@ -93,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_printed_command_keeps_the_cluster_and_quotes_what_a_shell_would_read() {
-        let connection = Connection { kubeconfig: None, context: Some("my prod".into()) };
+        let connection = Connection { context: Some("my prod".into()), ..Connection::default() };
         let flags = Flags { connection: Some(connection), name: Some("a".into()) };
         assert_eq!(
             flags.restamp(&["release", "configmap/cfg-*"]),

@@ -59,10 +59,24 @@ impl Leaders {
 
     /// Whether the installation that acts in a namespace has no leader.
     pub fn is_missing_for(&self, name: &str, namespace: Option<&Namespace>) -> bool {
-        let acts = |policy: &Policy| {
+        self.acting_in(name, namespace).any(|leader| leader.is_missing)
+    }
+
+    /// The namespace and name of the Lease of the installation that acts in a namespace.
+    pub fn lease_for(&self, name: &str, namespace: Option<&Namespace>) -> Option<(Name, Name)> {
+        let leader = self.acting_in(name, namespace).next()?;
+        Some((leader.namespace.clone(), leader.name.clone()))
+    }
+
+    fn acting_in(
+        &self,
+        name: &str,
+        namespace: Option<&Namespace>,
+    ) -> impl Iterator<Item = &Leader> {
+        let acts = move |policy: &Policy| {
             policy.includes(name) && !namespace.is_some_and(|found| policy.yields(name, found))
         };
-        self.0.iter().any(|leader| leader.is_missing && leader.policy.as_ref().is_none_or(acts))
+        self.0.iter().filter(move |leader| leader.policy.as_ref().is_none_or(acts))
     }
 }
 

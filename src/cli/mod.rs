@@ -16,6 +16,7 @@ mod states;
 mod survey;
 mod target;
 mod tracking;
+mod unseen;
 
 use std::process::ExitCode;
 
@@ -23,7 +24,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use tokio::runtime::Builder;
 
 use self::{
-    commands::{audit, brake, doctor, explain, graph, history, plan, rollback, status, uninstall},
+    commands::{
+        audit, brake, doctor, explain, graph, history, plan, rollback, status, uninstall, wait,
+    },
     invocation::program,
     output::Tone,
 };
@@ -64,6 +67,8 @@ enum Command {
     History(history::Args),
     /// Show what applying some manifests would restart
     Plan(plan::Args),
+    /// Wait until config changes have reached every pod; for the end of a pipeline
+    Wait(wait::Args),
     /// Find pods that may hold old config, and missing sources; needs no installation
     Audit(audit::Args),
     /// Draw which workloads read which sources
@@ -132,6 +137,7 @@ fn run(command: Command) -> Result {
             Command::Explain(args) => explain::run(args).await,
             Command::History(args) => history::run(args).await,
             Command::Plan(args) => plan::run(args).await,
+            Command::Wait(args) => wait::run(args).await,
             Command::Audit(args) => audit::run(args).await,
             Command::Graph(args) => graph::run(args).await,
             Command::Pause(args) => brake::pause::pause(args).await,

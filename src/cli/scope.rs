@@ -65,7 +65,7 @@ pub struct Scope {
     pub all_namespaces: bool,
     /// Only workloads with these labels, such as app=web,tier!=cache
     #[arg(short = 'l', long)]
-    selector: Option<String>,
+    pub selector: Option<String>,
 }
 
 impl Scope {

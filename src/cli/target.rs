@@ -29,7 +29,7 @@ const SHORT_NAMES: [(&str, &str); 7] = [
 ];
 
 /// The object that a command was asked about.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Workload(Arc<Kind>, Name),
     Source(SourceId),
@@ -38,6 +38,16 @@ pub enum Target {
 impl Target {
     pub fn is(&self, id: &WorkloadId) -> bool {
         matches!(self, Self::Workload(kind, name) if *kind == id.kind && *name == id.name)
+    }
+
+    /// Takes `KIND/NAME...`, or `KIND` and `NAME...`.
+    pub fn parse_all(words: &[String], kinds: &Kinds) -> Result<Vec<Self>> {
+        match words {
+            [kind, names @ ..] if !(kind.contains('/') || names.is_empty()) => {
+                names.iter().map(|name| Self::parse(&[kind.clone(), name.clone()], kinds)).collect()
+            }
+            _ => words.chunks(1).map(|word| Self::parse(word, kinds)).collect(),
+        }
     }
 
     /// Takes `KIND/NAME`, or `KIND` and `NAME`.
@@ -143,6 +153,15 @@ mod tests {
             "deployments.v1.apps/web\r",
         ] {
             assert_eq!(parse(typed).unwrap(), Target::Workload(kind.clone(), "web".into()));
+        }
+    }
+
+    #[test]
+    fn several_are_named_as_in_kubectl() {
+        for typed in ["deploy/a deploy/b", "deploy a b"] {
+            let words: Vec<_> = typed.split(' ').map(String::from).collect();
+            let found = Target::parse_all(&words, &Kinds::built_in()).unwrap();
+            assert_eq!(found, ["deploy/a", "deploy/b"].map(|one| parse(one).unwrap()));
         }
     }
 

@@ -47,6 +47,8 @@ pub struct TrackingView {
     policies: Vec<Policy>,
     /// Those that could be read, each with the policy of its installation.
     brakes: Vec<(Policy, Brakes)>,
+    /// An installation handles kinds that this command was not told of.
+    pub has_unknown_kinds: bool,
 }
 
 impl TrackingView {
@@ -74,7 +76,7 @@ impl TrackingView {
         let is_relevant = |installation: &&Installation| {
             survey.namespace.as_ref().is_none_or(|name| installation.policy.includes(name))
         };
-        let mut brakes = Vec::new();
+        let (mut brakes, mut has_unknown_kinds) = (Vec::new(), false);
         for installation in found.iter().filter(is_relevant) {
             let name = &installation.name;
             let lease = installation.lease(&survey.api).await;
@@ -88,6 +90,7 @@ impl TrackingView {
                 !survey.kinds.iter().any(|kind| kind.group == group && kind.plural == plural)
             });
             if !unknown.is_empty() {
+                has_unknown_kinds = true;
                 let unknown =
                     listed(unknown.iter().map(|(group, plural)| format!("{plural}.{group}")));
                 survey.warn(format!(
@@ -96,7 +99,7 @@ impl TrackingView {
             }
         }
         let policies = found.into_iter().map(|installation| installation.policy).collect();
-        Self { policies, brakes, ..Self::default() }
+        Self { policies, brakes, has_unknown_kinds, ..Self::default() }
     }
 
     /// For a team, which cannot see webhooks but may get restamp's Lease and pauses by name.

@@ -3,7 +3,7 @@
 //! kube supplies configuration, credentials and transport. Its typed layer is bypassed, because it
 //! logs bodies that it cannot decode, and here those would be Secrets.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{
@@ -13,11 +13,7 @@ use http::{
 };
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use kube::{
-    Client, Config,
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Client, Config, client::Body};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -27,6 +23,7 @@ use crate::model::{
     json::{Lenient, parse_object},
     names::FIELD_MANAGER,
     text::{clipped, one_line},
+    workload::WorkloadId,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -86,10 +83,6 @@ impl Error {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("no usable cluster configuration: {0}; set KUBECONFIG or --kubeconfig, or run in a pod")]
-pub struct ConfigError(String);
-
 /// The format of a patch.
 #[derive(Clone, Copy)]
 pub enum Patch {
@@ -106,31 +99,14 @@ pub struct Api {
 }
 
 impl Api {
-    pub async fn connect(
-        kubeconfig: Option<PathBuf>,
-        context: Option<String>,
-    ) -> Result<Self, ConfigError> {
-        // A YAML error goes on to quote the file, credentials and all.
-        let failed = |error: &dyn std::fmt::Display| {
-            ConfigError(one_line(error.to_string().lines().next().unwrap_or_default()))
-        };
-        let is_implicit = kubeconfig.is_none() && context.is_none();
-        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut config = match file {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
-            Err(error) => Err(error),
-        }
-        .or_else(|error| if is_implicit { Config::incluster().or(Err(error)) } else { Err(error) })
-        .map_err(|error| failed(&error))?;
-
+    pub fn new(mut config: Config) -> Result<Self, kube::Error> {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.read_timeout = None;
         let agent = HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
         let server = config.cluster_url.to_string();
-        Ok(Self { client: Client::try_from(config).map_err(|error| failed(&error))?, server })
+        Ok(Self { client: Client::try_from(config)?, server })
     }
 
     /// For what plain requests cannot do, such as `exec`.
@@ -213,17 +189,35 @@ impl Api {
         parse_object(answer.body()).ok_or(Error::Malformed)
     }
 
-    /// A merge patch under another field manager than restamp's own, by which the webhook knows what it is for.
-    pub async fn patch_as(&self, manager: &str, path: &str, patch: &Value) -> Result<Value, Error> {
-        let head = Request::patch(with_query(path, &format!("fieldManager={manager}")));
-        let head = head.header(ACCEPT, JSON).header(CONTENT_TYPE, "application/merge-patch+json");
-        parse_object(self.exchange(head, patch.to_string().into()).await?.body())
-            .ok_or(Error::Malformed)
-    }
-
-    /// The object as a merge patch would leave it.
-    pub async fn dry_run(&self, path: &str, patch: &Value) -> Result<Value, Error> {
-        self.patch(&with_query(path, "dryRun=All"), Patch::Merge, patch).await
+    /// A merge patch of a workload, through the newest version of its kind that is served.
+    ///
+    /// The webhook knows by the field `manager` what the write is for.
+    pub async fn patch_workload(
+        &self,
+        id: &WorkloadId,
+        manager: &str,
+        patch: &Value,
+        is_dry_run: bool,
+    ) -> Result<Value, Error> {
+        let query =
+            format!("fieldManager={manager}{}", if is_dry_run { "&dryRun=All" } else { "" });
+        let through = async |resource: Resource| {
+            let head =
+                Request::patch(with_query(&resource.object(Some(&id.namespace), &id.name), &query));
+            let head =
+                head.header(ACCEPT, JSON).header(CONTENT_TYPE, "application/merge-patch+json");
+            parse_object(self.exchange(head, patch.to_string().into()).await?.body())
+                .ok_or(Error::Malformed)
+        };
+        let resource = Resource::of_workload(&id.kind);
+        if let Some(version) = &id.kind.newer_version {
+            let api_version = format!("{}/{version}", id.kind.group).into();
+            match through(Resource { api_version, ..resource.clone() }).await {
+                Err(error) if error.is(404) => {}
+                result => return result,
+            }
+        }
+        through(resource).await
     }
 
     /// The warnings that admission would give to this new object.

@@ -18,7 +18,11 @@ use super::{
     key::own_metadata,
     resource::Resource,
 };
-use crate::model::{Name, predecessor::Predecessor};
+use crate::model::{
+    Name,
+    backlog::{self, Backlog},
+    predecessor::Predecessor,
+};
 
 const UNSAVED_SINCE: &str = "restamp.dev/unsaved-since";
 
@@ -31,8 +35,15 @@ pub struct Election {
     /// Unique among live processes, and the same after a restart, which then need not wait.
     pub identity: String,
     pub duration: Duration,
-    /// The second of the oldest change that the leader holds in memory alone. Each renewal publishes it.
-    pub unsaved_since: Arc<Mutex<Option<i64>>>,
+    pub bulletin: Arc<Mutex<Bulletin>>,
+}
+
+/// What each renewal publishes.
+#[derive(Clone, Default)]
+pub struct Bulletin {
+    /// The second of the oldest change that the leader holds in memory alone.
+    pub unsaved_since: Option<i64>,
+    pub backlog: Backlog,
 }
 
 /// A period of leadership, which ends at `deadline` unless the Lease is renewed.
@@ -96,14 +107,16 @@ impl Election {
         // Until this leader has looked at every workload, what the last one left is still unsaved.
         let inherited =
             predecessor.map(|last| last.unsaved_since.unwrap_or(last.renewed.as_second()));
-        *self.unsaved_since.lock() = inherited;
+        *self.bulletin.lock() = Bulletin { unsaved_since: inherited, ..Bulletin::default() };
         Ok(Some(Term { predecessor, ..self.claim(lease).await? }))
     }
 
     /// Writes this process's name into the Lease, if it is still at the version given.
     async fn claim(&self, mut lease: Lease) -> Result<Term<'_>, Error> {
         let annotations = lease.metadata.annotations.get_or_insert_default();
-        match self.unsaved_since.lock().and_then(|second| Timestamp::from_second(second).ok()) {
+        let Bulletin { unsaved_since, backlog } = self.bulletin.lock().clone();
+        annotations.insert(backlog::ANNOTATION.into(), serde_json::json!(backlog).to_string());
+        match unsaved_since.and_then(|second| Timestamp::from_second(second).ok()) {
             Some(time) => annotations.insert(UNSAVED_SINCE.into(), time.to_string()),
             None => annotations.remove(UNSAVED_SINCE),
         };

@@ -20,6 +20,7 @@ use super::{
 use crate::model::{
     Name,
     config::Config,
+    config_change::ConfigChange,
     csi::{self, Mount},
     digest::{Key, Tag},
     json::parse_object,
@@ -65,6 +66,17 @@ impl Reader {
         let _permit = self.permits.acquire().await;
         let object: Option<Value> = self.api.get(&Resource::NAMESPACES.object(None, name)).await?;
         Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
+    }
+
+    /// A namespace's ConfigChanges. There are none without their CRD, or the right to them.
+    pub async fn records(&self, namespace: &str) -> Result<Vec<ConfigChange>, Error> {
+        let (_permit, mut found) = (self.permits.acquire().await, Vec::new());
+        let path = Resource::CONFIG_CHANGES.collection(Some(namespace));
+        match list(&self.api, &path, JSON, |json| found.extend(serde_json::from_slice(json))).await
+        {
+            Err(error) if !(error.is(403) || error.is(404)) => Err(error),
+            _ => Ok(found),
+        }
     }
 
     /// The pods that a workload would take over if it were created now.

@@ -73,7 +73,7 @@ impl Controller {
             let stopped = tokio::select! {
                 biased;
                 () = term.hold() => false,
-                () = self.run(predecessor, &election.unsaved_since, stop) => true,
+                () = self.run(predecessor, &election.bulletin, stop) => true,
                 never = self.sweep() => match never {},
             };
             self.metrics.leader.set(0);

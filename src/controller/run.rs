@@ -14,7 +14,10 @@ use super::{
     job::{Done, Job},
     queue::{Inputs, Now, Queue},
 };
-use crate::model::{notice::Notice, predecessor::Predecessor};
+use crate::{
+    cluster::lease::Bulletin,
+    model::{notice::Notice, predecessor::Predecessor},
+};
 
 const TICK: Duration = Duration::from_secs(1);
 /// How long writes in flight may take to finish, with their Events, on a clean stop.
@@ -27,11 +30,11 @@ fn now() -> Now {
 }
 
 impl Controller {
-    /// It keeps `unsaved_since` up to date, for the Lease to tell the next leader.
+    /// It keeps the `bulletin` up to date, for the Lease to publish.
     pub async fn run(
         &self,
         predecessor: Option<Predecessor>,
-        unsaved_since: &Mutex<Option<i64>>,
+        bulletin: &Mutex<Bulletin>,
         stop: &CancellationToken,
     ) {
         let Some(records) = stop.run_until_cancelled(self.read_records()).await else { return };
@@ -60,8 +63,8 @@ impl Controller {
                 _ = tick.tick() => {
                     gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
                     if queue.next_schedule().is_some() {
-                        queue.advance(now());
-                        *unsaved_since.lock() = queue.unsaved_since();
+                        let backlog = queue.backlog(now());
+                        *bulletin.lock() = Bulletin { unsaved_since: queue.unsaved_since(), backlog };
                     }
                 }
             }

@@ -4,12 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Controller, assumed::Assumed, failure::Failure};
 use crate::{
-    cluster::{
-        api::{self, Patch},
-        resource::Resource,
-    },
+    cluster::{api, resource::Resource},
     model::{
-        names::{LEDGER, PINS, STAMP, STATUS},
+        names::{FIELD_MANAGER, LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
         room::Shortfall,
         status::Outcome,
@@ -70,12 +67,14 @@ impl Controller {
         records: &Records,
         is_rehearsed: bool,
     ) -> Result<Option<Workload>, Failure> {
-        let (path, patch) = (path(workload), patch(workload, records));
+        let patch = patch(workload, records);
+        let send =
+            |is_dry_run| self.api.patch_workload(&workload.id, FIELD_MANAGER, &patch, is_dry_run);
         let reduce = |object: &Value| {
             Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
         };
         if records.stamp == workload.records.stamp && !is_rehearsed {
-            match self.api.dry_run(&path, &patch).await {
+            match send(true).await {
                 Ok(rehearsed) if reduce(&rehearsed)?.template == workload.template => {}
                 Err(error) if !error.to_string().contains(POLICY_REFUSAL) => {
                     return Err(Failure::Write(error));
@@ -83,8 +82,7 @@ impl Controller {
                 _ => return Ok(None),
             }
         }
-        let written =
-            reduce(&self.api.patch(&path, Patch::Merge, &patch).await.map_err(Failure::Write)?)?;
+        let written = reduce(&send(false).await.map_err(Failure::Write)?)?;
         self.index.advance_workload(workload, Some(written.clone()));
         if written.records == *records { Ok(Some(written)) } else { Err(Failure::Undone) }
     }

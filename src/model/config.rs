@@ -11,6 +11,7 @@ use super::{
     Name,
     delivery::{Delivery, deliveries},
     digest::{Digest, Hash, Key, Tag},
+    notice::{Notice, Reason},
     pattern::Pattern,
     peers::Follow,
     pinning::Pinning,
@@ -166,6 +167,8 @@ pub struct Config {
     /// By `kind/name`, or by the glob as written.
     pub readings: BTreeMap<Name, Reading>,
     pub missing: Vec<Missing>,
+    /// The sources that are asked for by name, and whose content restamp never reads.
+    pub unseen: Vec<SourceId>,
     pub pinning: Pinning,
 }
 
@@ -175,6 +178,29 @@ impl Config {
         Self { pinning: Pinning::observe(key, namespace, selection, sources, &config), ..config }
     }
 
+    /// Whether all that is missing may be Secrets that the CSI driver makes once a pod mounts its volume.
+    pub fn may_await_csi(&self) -> bool {
+        self.readings.keys().any(|source| source.starts_with(SourceKind::ProviderClass.as_str()))
+            && self
+                .missing
+                .iter()
+                .all(|missing| missing.source.kind == SourceKind::Secret && missing.keys.is_empty())
+    }
+
+    /// What its owner should be told of it.
+    pub fn warnings(&self) -> impl Iterator<Item = Notice> {
+        let crowded_out = &self.pinning.crowded_out;
+        let unpinned = (!crowded_out.is_empty()).then(|| {
+            format!("restamp.dev/pins has no room for {}, so pods read that live; merge sources or shorten their names", listed(crowded_out))
+        });
+        let unseen = (!self.unseen.is_empty()).then(|| {
+            format!("{} is listed to be watched, but restamp follows no service-account token or Helm release; take it off the list", listed(&self.unseen))
+        });
+        [(Reason::NotPinned, unpinned), (Reason::BadSetting, unseen)]
+            .into_iter()
+            .filter_map(|(reason, message)| Some(Notice::new(reason, message?)))
+    }
+
     /// Like [`Self::observe`], with nothing said of pins.
     pub fn unpinned(key: &Key, namespace: &str, selection: &Selection, sources: &Sources) -> Self {
         let observer = Observer { key, namespace, selection };
@@ -182,6 +208,7 @@ impl Config {
             key_id: key.id(namespace),
             readings: BTreeMap::new(),
             missing: Vec::new(),
+            unseen: Vec::new(),
             pinning: Pinning::default(),
         };
         let deliveries = deliveries(&selection.references, sources, |id, key| {
@@ -217,6 +244,9 @@ impl Config {
                     delivery,
                 ))
             };
+            if source.is_some_and(|source| source.opaque) && selection.watched.contains(id) {
+                config.unseen.push(id.clone());
+            }
             // Ignored or not, new pods cannot start without it.
             config.missing.extend(missing);
             config.readings.insert(id.to_string().into(), reading);

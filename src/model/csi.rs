@@ -48,22 +48,19 @@ impl Mount {
 
 /// The versions that were last to appear among the mounts of one class.
 ///
+/// Only a rotation can bring in new ones beside others, since some stores give each mount its own.
 /// `None` if no pod mounts it, or if pods differ only because they started at different times.
 pub fn newest<'a>(mounts: impl Iterator<Item = &'a Mount>) -> Option<Source> {
-    let (mut first_seen, mut is_rotated) = (BTreeMap::new(), false);
+    let mut seen: BTreeMap<_, Sighting> = BTreeMap::new();
     for Mount { versions, sighting, .. } in mounts {
-        let as_of = first_seen.entry(versions).or_insert(sighting.as_of);
-        *as_of = sighting.as_of.min(*as_of);
-        is_rotated |= sighting.is_rotated;
+        let first = seen.entry(versions).or_insert(*sighting);
+        first.as_of = first.as_of.min(sighting.as_of);
+        first.is_rotated |= sighting.is_rotated;
     }
-    let is_clear = is_rotated || first_seen.len() == 1;
-    let (versions, as_of) =
-        first_seen.into_iter().max_by_key(|(_, as_of)| *as_of).filter(|_| is_clear)?;
-    Some(Source {
-        keys: versions.clone(),
-        sighting: Some(Sighting { as_of, is_rotated }),
-        ..Source::default()
-    })
+    let is_alone = seen.len() == 1;
+    let candidates = seen.into_iter().filter(|(_, sighting)| is_alone || sighting.is_rotated);
+    let (versions, sighting) = candidates.max_by_key(|(_, sighting)| sighting.as_of)?;
+    Some(Source { keys: versions.clone(), sighting: Some(sighting), ..Source::default() })
 }
 
 #[cfg(test)]
@@ -129,6 +126,19 @@ mod tests {
             ]),
             0
         );
+    }
+
+    #[test]
+    fn versions_that_differ_on_every_mount_make_no_loop() {
+        let rotated = ("v2", 2, 20);
+        let history: [&[_]; 5] = [
+            &[("v1", 1, 10)],
+            &[rotated],
+            &[rotated, ("v3", 1, 30)],
+            &[rotated, ("v4", 1, 40)],
+            &[("v5", 1, 50)],
+        ];
+        assert_eq!(rollouts(&history), 1);
     }
 
     #[test]

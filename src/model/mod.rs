@@ -3,6 +3,7 @@
 //!
 //! Nothing here has a client or a clock, and nothing here imports from the rest of the crate.
 
+pub mod backlog;
 pub mod brake;
 pub mod certificate;
 pub mod config;
@@ -24,6 +25,7 @@ pub mod pinning;
 pub mod pins;
 pub mod pod;
 pub mod predecessor;
+pub mod quantity;
 pub mod references;
 pub mod reload_action;
 pub mod room;

@@ -24,3 +24,5 @@ pub const FIELD_MANAGER: &str = "restamp";
 pub const ROLLBACK_MANAGER: &str = "restamp-rollback";
 /// On a dry-run Namespace: asks the installation that it names to answer with a warning.
 pub const PROBE: &str = "restamp.dev/probe";
+/// What Flagger adds to the names of its copies of a workload, of its labels and of its config.
+pub const FLAGGER_SUFFIX: &str = "-primary";

@@ -100,6 +100,10 @@ words! {
         Paused = "paused",
         Hold = "hold",
         Notify = "notify",
+        /// Argo Rollouts or Flagger is taking a release through its steps.
+        OtherRelease = "other-release",
+        /// Such a release is paused, aborted or has failed.
+        StoppedRelease = "stopped-release",
         MinInterval = "min-interval",
         Window = "window",
         /// Its own rollouts keep changing its config.
@@ -127,8 +131,30 @@ words! {
 impl WaitReason {
     /// Whether it may last until somebody does something.
     pub fn needs_person(self) -> bool {
-        use WaitReason::{BadSetting, Halted, Hold, MissingSource, Notify, Paused, RolledBack};
-        matches!(self, BadSetting | Halted | Hold | MissingSource | Notify | Paused | RolledBack)
+        use WaitReason::{
+            BadSetting, Halted, Hold, MissingSource, Notify, Paused, RolledBack, StoppedRelease,
+        };
+        matches!(
+            self,
+            BadSetting
+                | Halted
+                | Hold
+                | MissingSource
+                | Notify
+                | Paused
+                | RolledBack
+                | StoppedRelease
+        )
+    }
+
+    /// What a person should know of a waiting change before their own rollout takes it. It completes "the change, which ...".
+    pub fn caution(self) -> Option<&'static str> {
+        match self {
+            Self::Halted => Some("is halted because it broke other workloads"),
+            Self::Hold | Self::Paused | Self::BadSetting => Some("is being held back"),
+            Self::RolledBack => Some("was rolled back"),
+            _ => None,
+        }
     }
 }
 
@@ -184,6 +210,15 @@ pub struct Last {
     /// Its pods were taken back to older pins.
     #[serde(default, rename = "rolledBack", skip_serializing_if = "Not::not")]
     pub rolled_back: bool,
+    /// Stands for the rest of the template. Under another, a failure may be that release's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Tag>,
+    /// Under Argo Rollouts: it differs from the stable revision in its config alone.
+    #[serde(default, rename = "configOnly", skip_serializing_if = "Not::not")]
+    pub config_only: bool,
+    /// Flagger has begun to analyse it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub analysed: bool,
 }
 
 /// What restamp had put on a pod template.

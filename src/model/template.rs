@@ -1,30 +1,53 @@
-//! Comparing pod templates.
+//! Comparing pod templates by what they mean. Controllers rewrite them: they add and drop empty
+//! fields, and spell `1000m` as `1`.
 
-use serde_json::{Value, json};
-use sha2::{Digest as _, Sha256};
-
-use super::{
-    digest::{Digest, Hash, Tag},
-    names::{PINS, STAMP},
+use std::{
+    hash::{DefaultHasher, Hasher},
+    io::Write,
 };
 
-/// Whether two templates are the same but for the stamp and pins, taking empty as absent.
+use memchr::memmem;
+use serde_json::Value;
+
+use super::{
+    digest::{Digest, Tag},
+    json::Lenient,
+    names::{FLAGGER_SUFFIX, PINS, STAMP},
+    quantity,
+};
+
+/// Whether two templates are the same but for the stamp and pins.
 pub fn same(a: &Value, b: &Value) -> bool {
-    match (a, b) {
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
-        }
-        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
-            fields(a).all(|(name, value)| same(value, &b[name]))
-                && fields(b).all(|(name, value)| a.get(name).is_some() || same(&Value::Null, value))
-        }
-        (Value::Array(items), Value::Null) | (Value::Null, Value::Array(items)) => items.is_empty(),
-        _ => a == b,
-    }
+    difference(a, b).is_none()
 }
 
-/// Only an annotation can have one of those names, so they are dropped at any depth.
-fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+/// The path of the first field in which they differ, such as `.spec.containers[0].image`.
+pub fn difference(a: &Value, b: &Value) -> Option<String> {
+    differs(a, b, false)
+}
+
+fn differs(a: &Value, b: &Value, is_quantity: bool) -> Option<String> {
+    let is_same = match (a, b) {
+        (Value::Array(a), Value::Array(b)) if a.len() == b.len() => {
+            let mut pairs = a.iter().zip(b).enumerate();
+            return pairs
+                .find_map(|(at, (a, b))| Some(format!("[{at}]{}", differs(a, b, is_quantity)?)));
+        }
+        (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => {
+            let only_in_b = fields(b).filter(|(name, _)| a.get(name).is_none());
+            return fields(a).chain(only_in_b).find_map(|(name, _)| {
+                let path = differs(&a[name], &b[name], is_quantity || quantity::is_field(name))?;
+                Some(format!(".{name}{path}"))
+            });
+        }
+        (Value::Array(items), Value::Null) | (Value::Null, Value::Array(items)) => items.is_empty(),
+        _ => a == b || (is_quantity && quantity::are_equal(a, b)),
+    };
+    (!is_same).then(String::new)
+}
+
+/// An object's fields without the stamp and pins. Only an annotation can have one of those names.
+pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value
         .as_object()
         .into_iter()
@@ -32,21 +55,71 @@ fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
         .filter(|(name, _)| ![STAMP, PINS].contains(&name.as_str()))
 }
 
-/// Stands for a template exactly as stored: any difference at all could start a rollout.
-pub fn fingerprint(template: &Value) -> Digest {
-    let json = serde_json::to_vec(template).expect("a JSON value serialises");
-    Hash::of([Sha256::digest(json)])
+/// Digests that each stand for a part of a template.
+pub struct Summary {
+    /// All of it, so any difference could start a rollout.
+    pub fingerprint: Digest,
+    /// What its owner put there, whatever restamp has added.
+    pub release: Tag,
+    /// Its pod spec, the same in Flagger's primary as in the target that it was copied from. It is never stored.
+    pub pod: u32,
 }
 
-/// Stands for what its owner put in a template, whatever restamp has added.
-pub fn release(template: &Value) -> Tag {
-    let metadata = &template["metadata"];
-    let annotations: Vec<_> = fields(&metadata["annotations"]).collect();
-    Hash::of([json!([annotations, metadata["labels"], template["spec"]]).to_string()])
+impl Summary {
+    pub fn of(template: &Value) -> Self {
+        let [metadata, spec] = ["metadata", "spec"].map(|part| {
+            let mut bytes = Vec::new();
+            spell(&template[part], false, &mut bytes);
+            bytes
+        });
+        let release = Digest::of([&metadata, &spec]);
+        let own =
+            [STAMP, PINS].map(|key| template["metadata"]["annotations"][key].text().as_bytes());
+        let (mut pod, mut from) = (DefaultHasher::new(), 0);
+        for at in memmem::find_iter(&spec, FLAGGER_SUFFIX) {
+            pod.write(&spec[from..at]);
+            from = at + FLAGGER_SUFFIX.len();
+        }
+        pod.write(&spec[from..]);
+        Self {
+            fingerprint: Digest::of([&release.0, own[0], own[1]]),
+            release: Tag::of([release]),
+            pod: pod.finish() as u32,
+        }
+    }
+}
+
+/// Writes the same bytes for all values that are the [`same`], and none for an empty one.
+fn spell(value: &Value, is_quantity: bool, bytes: &mut Vec<u8>) {
+    match value {
+        Value::Null => {}
+        Value::Object(_) => {
+            for (name, value) in fields(value) {
+                let start = bytes.len();
+                bytes.extend(name.as_bytes());
+                bytes.push(b'{');
+                let opened = bytes.len();
+                spell(value, is_quantity || quantity::is_field(name), bytes);
+                if bytes.len() == opened { bytes.truncate(start) } else { bytes.push(b'}') }
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                spell(item, is_quantity, bytes);
+                bytes.push(b',');
+            }
+        }
+        _ => match Some(value).filter(|_| is_quantity).and_then(quantity::parse) {
+            Some(number) => _ = write!(bytes, "{number:.11e}"),
+            None => _ = serde_json::to_writer(bytes, value),
+        },
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -60,6 +133,19 @@ mod tests {
     }
 
     #[test]
+    fn neither_does_the_spelling_of_a_quantity_but_a_difference_is_named() {
+        let with =
+            |cpu: Value| json!({"spec": {"containers": [{"resources": {"limits": {"cpu": cpu}}}]}});
+        let [typed, mut rewritten, other] = [json!("1000m"), json!(1), json!("1001m")].map(with);
+        rewritten["metadata"] = json!({"creationTimestamp": null});
+        assert!(same(&typed, &rewritten));
+        assert_eq!(difference(&typed, &other).unwrap(), ".spec.containers[0].resources.limits.cpu");
+        let [typed, rewritten, other] =
+            [typed, rewritten, other].map(|template| Summary::of(&template).fingerprint);
+        assert!(typed == rewritten && typed != other);
+    }
+
+    #[test]
     fn anything_else_does() {
         let base = json!({"metadata": {"annotations": {"a": "1"}}, "spec": {"args": ["x", "y"]}});
         for other in [
@@ -69,6 +155,7 @@ mod tests {
             json!({"spec": {"args": ["x", "y"]}}),
         ] {
             assert!(!same(&base, &other) && !same(&other, &base), "{other}");
+            assert_ne!(Summary::of(&base).release, Summary::of(&other).release);
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{
     digest::{Digest, Tag},
     json::{Lenient, second},
     kinds::{Health, Kind},
-    names::{LEDGER, PINS, STAMP, STATUS},
+    names::{FLAGGER_SUFFIX, LEDGER, PINS, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
     references::{Reference, references},
@@ -17,7 +17,7 @@ use super::{
     room::{Room, Shortfall},
     settings::{Layer, Place, addressed_to_restamp},
     source_id::SourceId,
-    template,
+    template::Summary,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,8 +59,10 @@ pub struct Workload {
     pub records: Records,
     pub room: Room,
     pub template: Digest,
-    /// For a pinned workload: it stands for its template but for the stamp and pins.
-    pub release: Option<Tag>,
+    /// It stands for its template but for the stamp and pins.
+    pub release: Tag,
+    /// See [`Summary::pod`].
+    pod: u32,
     pub pod_labels: Box<[(Name, Name)]>,
     /// One bit for each of the first 64 `pod_labels` that its selector leaves out.
     unselected: u64,
@@ -72,7 +74,7 @@ pub struct Workload {
     pub bad_action: Option<Box<str>>,
     /// On an Argo Rollout that has no template of its own.
     pub workload_ref: Option<Box<WorkloadRef>>,
-    /// The Rollout that takes its template from this one. See [`Self::referred_to_by`].
+    /// The Rollout, or Flagger's primary, that takes its template from this one. See [`Self::referred_to_by`].
     pub referrer: Option<Arc<Workload>>,
 }
 
@@ -82,6 +84,8 @@ pub enum Owner {
     Controller,
     /// One that copies down the stamp and settings of a workload above, and undoes any other change.
     StampedWorkload,
+    /// A Flagger Canary, which does the same once its target has passed an analysis.
+    Flagger,
 }
 
 #[derive(Clone, Debug)]
@@ -119,6 +123,7 @@ impl Workload {
         let (own, of_template) = (&metadata["annotations"], &template["metadata"]["annotations"]);
         let is_action = |key| addressed_to_restamp(key).is_some_and(is_action_key);
         let text = |value: &Value| value.as_str().map(Box::from);
+        let Summary { fingerprint, release, pod } = Summary::of(template);
         Ok(Self {
             id: WorkloadId {
                 namespace: metadata["namespace"].text().into(),
@@ -142,8 +147,9 @@ impl Workload {
                 status: text(&own[STATUS]),
             },
             room: Room::of(object, template),
-            template: template::fingerprint(template),
-            release: of_template[PINS].is_string().then(|| template::release(template)),
+            template: fingerprint,
+            release,
+            pod,
             pod_labels: template["metadata"]["labels"]
                 .pairs()
                 .map(|(key, value)| (key.into(), value.into()))
@@ -198,16 +204,39 @@ impl Workload {
         own.zip(other).is_some_and(|(own, other)| own > other)
     }
 
-    /// The name of the Deployment that holds this Rollout's template.
-    pub fn refers_to(&self) -> Option<&Name> {
-        self.workload_ref
-            .as_ref()
-            .filter(|target| target.kind == "Deployment")
-            .map(|target| &target.name)
+    /// The name of the Deployment from which this Rollout or primary takes its template.
+    pub fn refers_to(&self) -> Option<Name> {
+        if self.owner == Owner::Flagger && self.id.is_deployment() {
+            return self.id.name.strip_suffix(FLAGGER_SUFFIX).map(Name::from);
+        }
+        let target = self.workload_ref.as_ref().filter(|target| target.kind == "Deployment")?;
+        Some(target.name.clone())
     }
 
-    /// This workload under the settings of a Rollout that refers to it, whose pods are the ones that roll.
+    /// Whether Flagger tracks this source of its target itself. Its primary then reads Flagger's copy.
+    pub fn leaves_to_flagger(&self, source: &SourceId) -> bool {
+        let primary = self.referrer.iter().filter(|referrer| referrer.owner == Owner::Flagger);
+        primary.flat_map(|primary| &primary.references).any(|Reference { source: read, .. }| {
+            read.kind == source.kind && read.name.strip_suffix(FLAGGER_SUFFIX) == Some(&source.name)
+        })
+    }
+
+    /// This workload under the settings of one that refers to it, whose pods are the ones that roll.
     pub fn referred_to_by(&self, rollout: &Arc<Self>) -> Self {
+        if rollout.owner == Owner::Flagger {
+            let has_same_stamp = self.records.stamp == rollout.records.stamp;
+            return Self {
+                health: self.health.under_flagger(
+                    rollout.health,
+                    self.pod == rollout.pod,
+                    has_same_stamp,
+                ),
+                pod_labels: rollout.pod_labels.clone(),
+                unselected: rollout.unselected,
+                referrer: Some(rollout.clone()),
+                ..self.clone()
+            };
+        }
         let has_seen = rollout
             .workload_ref
             .as_ref()
@@ -221,6 +250,11 @@ impl Workload {
     /// Whether it tracks sources that it has no reference to.
     pub fn has_watch(&self) -> bool {
         self.watched().next().is_some()
+    }
+
+    /// Whether its template refers to a source, or its own annotations watch it.
+    pub fn may_read(&self, source: &SourceId) -> bool {
+        self.watches(source) || self.references.iter().any(|found| found.source == *source)
     }
 
     pub fn watches(&self, source: &SourceId) -> bool {
@@ -258,6 +292,7 @@ impl Owner {
             Some(owner) if owner["apiVersion"].text().starts_with("serving.knative.dev/") => {
                 Self::StampedWorkload
             }
+            Some(owner) if owner["apiVersion"].text().starts_with("flagger.app/") => Self::Flagger,
             Some(_) => Self::Controller,
             None => Self::None,
         }

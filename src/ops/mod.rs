@@ -6,6 +6,7 @@ pub mod logs;
 pub mod metrics;
 pub mod notify;
 pub mod probes;
+pub mod proxy;
 
 /// The result of a command. Its error is only ever printed, so it can be of any type.
 pub type Result<T = std::process::ExitCode, E = Box<dyn std::error::Error + Send + Sync>> =

@@ -22,7 +22,7 @@ use super::{
     step,
 };
 use crate::{
-    cluster::api::Api,
+    cluster::connection::Connection,
     model::{digest::Digest, ledger::Change, pod::Pod, status::Run},
     rules::reload::files::sum,
 };
@@ -91,7 +91,14 @@ impl Driver {
         let created = Timestamp::now().as_second();
         wait_until("the next second", || Timestamp::now().as_second() > created);
 
-        let api = block_on(Api::connect(Some(ns.plane().kubeconfig().to_owned()), None)).unwrap();
+        let api = block_on(
+            Connection {
+                kubeconfig: Some(ns.plane().kubeconfig().to_owned()),
+                ..Connection::default()
+            }
+            .connect(),
+        )
+        .unwrap();
         let long = SignedDuration::from_mins(10);
         let options = Options {
             helper_image: Some("restamp".into()),

@@ -1,14 +1,16 @@
-//! The gates that a settled change passes before it may take its turn: brakes, `notify` and schedules.
+//! The gates that a settled change passes before it may take its turn: brakes, `notify`, others'
+//! releases and schedules.
 //!
 //! The controller and the command line both ask here, so they cannot disagree.
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
+    kinds::Release,
     ledger::Change,
     settings::{OnChange, Settings},
-    status::WaitReason,
-    workload::WorkloadId,
+    status::{Outcome, Status, WaitReason},
+    workload::Workload,
 };
 
 /// With less than this left on a certificate, windows and intervals give way.
@@ -20,14 +22,13 @@ const MAX_LOOP_DELAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// What the gates look at, for one workload.
 pub struct Gates<'a> {
-    pub id: &'a WorkloadId,
+    pub workload: &'a Workload,
+    pub status: &'a Status,
     pub settings: &'a Settings,
     /// The pause that covers it, in words.
     pub pause: Option<String>,
     /// When that pause ends by itself.
     pub paused_until: Option<Timestamp>,
-    /// When restamp last acted on it.
-    pub last_action: Option<Timestamp>,
     /// How many actions in a row, with this one, its own rollouts have caused.
     pub streak: u8,
     pub changes: &'a [Change],
@@ -71,14 +72,35 @@ impl Gates<'_> {
         if self.settings.on_change == OnChange::Notify && !self.is_released {
             let why = format!(
                 "restamp.dev/on-change is notify; restart it yourself, or run restamp release {}",
-                self.id.as_arguments()
+                self.workload.id.as_arguments()
             );
             return Passage::Closed(Obstacle::new(WaitReason::Notify, why));
+        }
+        if let Some(release) = self.other_release().filter(|_| !self.is_released) {
+            let reason = if release.is_moving() {
+                WaitReason::OtherRelease
+            } else {
+                WaitReason::StoppedRelease
+            };
+            return Passage::Closed(Obstacle::new(reason, release.to_string()));
         }
         if self.is_released || self.is_repair {
             return Passage::Open { until: Timestamp::MAX };
         }
         self.slowed().map_or_else(|| self.schedule(), Passage::Closed)
+    }
+
+    /// The release that a new stamp would restart, resume or override. One that brought nothing but
+    /// config is restamp's to replace once it has failed.
+    fn other_release(&self) -> Option<Release> {
+        let release = self.workload.health.release?;
+        let has_failed = matches!(release, Release::Aborted | Release::Unpromoted)
+            || matches!(self.status.outcome(), Some(Outcome::Failed | Outcome::TimedOut));
+        (!(has_failed && is_config_only(self.workload, self.status))).then_some(release)
+    }
+
+    fn last_action(&self) -> Option<Timestamp> {
+        self.status.last.as_ref().map(|last| last.at)
     }
 
     fn slowed(&self) -> Option<Obstacle> {
@@ -88,7 +110,7 @@ impl Gates<'_> {
             .quiet_period
             .max(SignedDuration::from_secs(1))
             .saturating_mul(2 << doublings);
-        let until = self.last_action?.checked_add(delay.min(MAX_LOOP_DELAY)).ok()?;
+        let until = self.last_action()?.checked_add(delay.min(MAX_LOOP_DELAY)).ok()?;
         let why = "its own rollouts keep changing its config, so each waits twice as long as the last; name the key in restamp.dev/ignore";
         (self.now < until)
             .then(|| Obstacle { until: Some(until), ..Obstacle::new(WaitReason::Slowed, why) })
@@ -116,7 +138,7 @@ impl Gates<'_> {
     fn schedule(&self) -> Passage {
         let Self { settings, now, .. } = *self;
         let mut rested = now;
-        if let Some(last) = self.last_action
+        if let Some(last) = self.last_action()
             && !settings.min_interval.is_zero()
         {
             rested = now.max(last.saturating_add(settings.min_interval).unwrap_or(now));
@@ -140,4 +162,12 @@ impl Gates<'_> {
 pub fn certificate_deadline(changes: &[Change]) -> Option<Timestamp> {
     let expires = changes.iter().filter_map(|change| change.expires).min()?;
     expires.checked_sub(CERTIFICATE_MARGIN).ok()
+}
+
+/// Whether its template differs from that of its stable pods in nothing but the stamp and pins.
+pub fn is_config_only(workload: &Workload, status: &Status) -> bool {
+    let last = status.last.as_ref();
+    workload.health.release.is_none()
+        || workload.health.is_config_only
+        || last.is_some_and(|last| last.config_only && last.release == Some(workload.release))
 }

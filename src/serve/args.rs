@@ -77,6 +77,11 @@ pub struct Args {
     #[arg(long, env = "RESTAMP_MAX_WAIT", value_name = "DURATION", value_parser = values::duration,
         help_heading = "Tracking")]
     max_wait: Option<SignedDuration>,
+    /// Start a rollout in a deployment tool's own apply, so that its wait sees it
+    #[arg(long, env = "RESTAMP_WITH_APPLY", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+        default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean,
+        help_heading = "Tracking")]
+    with_apply: bool,
 
     /// More kinds of workload, as a YAML list; see docs/kinds.md
     #[arg(long, env = "RESTAMP_KINDS_FILE", value_name = "FILE", help_heading = "Tracking")]
@@ -240,6 +245,7 @@ impl Args {
                 max_wait,
                 group: self.pacing.group.clone().filter(|name| name != "none"),
                 pin: self.pinning.pin,
+                with_apply: self.with_apply,
             },
             pacing: Limits {
                 max_rollouts: self.pacing.max_rollouts,

@@ -71,7 +71,7 @@ impl Process {
             name: args.name.clone(),
             identity: format!("{}_{address}", gethostname::gethostname().to_string_lossy()),
             duration: args.tuning.lease_duration,
-            unsaved_since: Default::default(),
+            bulletin: Default::default(),
         };
 
         let stop = &shutdown.requested;

@@ -13,8 +13,12 @@ use super::{
 };
 use crate::{
     cluster::api::Error,
-    model::tracking::{Tracking, Untracked},
-    rules::admission::{self, Answer, Present, Request, Row, Survivors},
+    model::{
+        config::Config,
+        settings::Settings,
+        tracking::{Tracking, Untracked},
+    },
+    rules::admission::{self, Answer, Applied, Present, Request, Row, Survivors},
 };
 
 /// Leaves a second of the webhook's timeout for answering without the config.
@@ -73,12 +77,15 @@ impl Webhook {
     }
 
     async fn admit_write(&self, write: Write, arrived: Instant) -> Reply {
+        let referrer = self.index.referrer(&write.sent.id);
+        let referred = write.live.as_ref().zip(referrer).map(|(live, by)| live.referred_to_by(&by));
         let request = Request {
             from_own_user: write.user == self.own_user,
             field_manager: write.field_manager.as_deref(),
             stamp_manager: write.stamp_manager.as_deref(),
             sent: &write.sent,
-            live: write.live.as_ref(),
+            live: referred.as_ref().or(write.live.as_ref()),
+            is_apply: write.is_apply,
             template_changes: write.template_changes,
             is_followed: self.policy.pacing.follows_rollouts(),
             now: jiff::Timestamp::now(),
@@ -127,6 +134,23 @@ impl Webhook {
         })
     }
 
+    /// An apply that takes a change counts as a change of the template. One that may not gets a warning.
+    async fn with_apply(
+        &self,
+        row: Row,
+        request: &Request<'_>,
+        config: &Config,
+        settings: &Settings,
+    ) -> Result<(Row, Option<String>), Error> {
+        let applied =
+            request.live.filter(|_| row == Row::Apply).and_then(|live| Applied::find(live, config));
+        let brakes = self.index.lock().brakes();
+        let Some((applied, brakes)) = applied.zip(brakes) else { return Ok((row, None)) };
+        let records = self.reader.records(&request.sent.id.namespace).await?;
+        let waits = applied.obstacle(settings, &brakes, &records, request.now);
+        Ok((if waits.is_some() { row } else { Row::TemplateChange }, waits))
+    }
+
     /// `None` if the namespace is not enabled.
     async fn answer(
         &self,
@@ -160,9 +184,11 @@ impl Webhook {
                 let config = self.reader.config(&key, name, &selection, arrived);
                 let (config, survivors) = tokio::join!(config, self.survivors(request));
                 let config = config?;
+                let (row, waits) = self.with_apply(row, request, &config, &settings).await?;
                 let mut answer =
                     admission::decide_over(row, request, Present::Read(&config), &survivors);
-                if !is_dry_run {
+                answer.warnings.extend(waits);
+                if !is_dry_run && row.starts_pods() {
                     let failures = self
                         .copier
                         .provide(&key, name, &config.pinning, &mut answer.records.pins)

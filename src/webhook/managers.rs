@@ -10,6 +10,15 @@ use crate::model::{
     names::{FIELD_MANAGER, STAMP},
 };
 
+/// The deployment tools that write a whole manifest by a patch or a replace.
+const CLIENT_SIDE_TOOLS: [&str; 5] = [
+    "argocd-controller",
+    "helm",
+    "helm-controller",
+    "kubectl-client-side-apply",
+    "kubectl-replace",
+];
+
 /// The field managers of the object in a review.
 #[derive(Default, Deserialize)]
 pub struct Managers<'a> {
@@ -20,6 +29,7 @@ pub struct Managers<'a> {
 #[derive(Deserialize)]
 struct Entry<'a> {
     manager: Option<Name>,
+    operation: Option<Name>,
     #[serde(borrow, rename = "fieldsV1")]
     fields: Option<&'a RawValue>,
 }
@@ -39,6 +49,16 @@ impl<'a> Managers<'a> {
     pub fn own(&self) -> (Vec<usize>, usize) {
         let is_own = |at: &usize| self.entries[*at].manager.as_deref() == Some(FIELD_MANAGER);
         ((0..self.entries.len()).filter(is_own).collect(), self.entries.len())
+    }
+
+    /// Whether this manager deploys the object. One that applies only a few fields, as an autoscaler may, does not.
+    pub fn is_deployer(&self, manager: &str) -> bool {
+        let applies_containers = |entry: &Entry| {
+            entry.manager.as_deref() == Some(manager)
+                && entry.operation.as_deref() == Some("Apply")
+                && entry.fields.is_some_and(|fields| fields.get().contains(r#""f:image""#))
+        };
+        CLIENT_SIDE_TOOLS.contains(&manager) || self.entries.iter().any(applies_containers)
     }
 
     /// Who is said to have written the stamp.

@@ -1,5 +1,7 @@
 //! The MutatingWebhookConfiguration. A test keeps the one in manifests/ equal to this.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -8,7 +10,7 @@ use crate::{
         resource::Resource,
     },
     model::{
-        kinds::Kinds,
+        kinds::{Kind, Kinds},
         names::{ENABLED, PINS, PROBE},
         settings::Pin,
         tracking::Policy,
@@ -49,8 +51,17 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
         entry
     };
 
-    let workloads: Vec<Value> =
-        kinds.iter().map(|kind| rule(&kind.group, &kind.version, &[&kind.plural])).collect();
+    // A write in a version that is not listed would be converted for the webhook, and could lose fields.
+    let of_kind = |kind: &Arc<Kind>| {
+        let mut rule = rule(&kind.group, &kind.version, &[&kind.plural]);
+        rule["apiVersions"] = [&kind.version]
+            .into_iter()
+            .chain(&kind.newer_version)
+            .map(|version| version.as_str())
+            .collect();
+        rule
+    };
+    let workloads: Vec<Value> = kinds.iter().map(of_kind).collect();
     let others = vec![
         rule("", "v1", &["configmaps", "secrets", "pods"]),
         rule("apps", "v1", &["replicasets"]),

@@ -69,6 +69,7 @@ pub struct Write {
     pub sent: Workload,
     pub live: Option<Workload>,
     pub template_changes: bool,
+    pub is_apply: bool,
     pub is_dry_run: bool,
     pub shape: Shape,
     pub advice: Vec<String>,
@@ -165,6 +166,7 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
         template_changes: old
             .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
+        is_apply: managers.is_deployer(request.options["fieldManager"].text()),
         is_dry_run: request.dry_run.is_true(),
         advice: advice::on_labels(object).collect(),
     })))

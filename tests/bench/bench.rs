@@ -73,7 +73,8 @@ fn run(options: Options) -> Result<()> {
         print!("{}", report::markdown(&results, None));
     } else {
         let tools = options.tools()?;
-        machine::isolate()?;
+        // The peers listen on every address.
+        restamp_testkit::isolate(&[]);
         let bench = Bench { options, tools, fills: out.join("fills"), logs: out.join("logs") };
         measure(&bench, &mut results, &out)?;
     }

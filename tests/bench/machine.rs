@@ -1,38 +1,10 @@
-//! The machine: a network of the benchmark's own, and what to say about the rest.
+//! What to say about the machine.
 
-use std::{
-    collections::BTreeMap, env, fs, os::unix::process::CommandExt, path::Path, process::Command,
-};
+use std::{collections::BTreeMap, fs, path::Path, process::Command};
 
 use restamp_testkit::{run, tool};
 
 use crate::{Bench, Result, population::Size, tools::Kind};
-
-const INSIDE: &str = "RESTAMP_BENCH_ISOLATED";
-
-/// Starts this program again with only a loopback interface: the peers listen on every address.
-pub fn isolate() -> Result<()> {
-    if env::var_os(INSIDE).is_some() {
-        return Ok(());
-    }
-    // While there is a network to install them from.
-    for name in ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"] {
-        tool(name);
-    }
-    let unshare = |flags: &[&str]| {
-        let mut command = Command::new("unshare");
-        let script = r#"PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@""#;
-        command.args(flags).args(["sh", "-c", script, "sh"]).env(INSIDE, "1");
-        command
-    };
-    let works = |flags| unshare(flags).arg("true").output().is_ok_and(|run| run.status.success());
-    let ways: [&[&str]; 2] = [&["--map-root-user", "--net"], &["--net"]];
-    let flags = ways.into_iter().find(|flags| works(flags)).ok_or(
-        "cannot make a network namespace: this needs Linux with `unshare` and `ip`, and either \
-         unprivileged user namespaces or root",
-    )?;
-    Err(unshare(flags).arg(env::current_exe()?).args(env::args_os().skip(1)).exec().into())
-}
 
 pub fn describe(bench: &Bench) -> Result<BTreeMap<String, String>> {
     let field = |file, name: &str| -> Result<String> {

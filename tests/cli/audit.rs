@@ -68,3 +68,36 @@ fn what_would_differ_from_reloader_and_wave_is_listed() {
     ns.kubectl(&["annotate", "cronjob", "nightly", "reloader.stakater.com/auto=true"]).ok();
     assert_transcript!("peers", Cli::admin(ns.plane()).run("audit -n peers"));
 }
+
+#[test]
+fn workloads_that_probably_reload_by_themselves_are_named_with_an_annotation_that_works() {
+    let ns = ControlPlane::shared().namespace_named("self-reload", None);
+    ns.config_map("rules", &[("k", "1")]);
+    ns.secret("serving", &[("tls.crt", "c"), ("tls.key", "k")]);
+    let mut sidecar = deployment("sidecar").volume("configmap/rules").0;
+    let containers =
+        sidecar.pointer_mut("/spec/template/spec/containers").unwrap().as_array_mut().unwrap();
+    containers.push(json!({"name": "watcher", "image": "configmap-reload:1", "volumeMounts": containers[0]["volumeMounts"]}));
+    ns.create(sidecar);
+    let unmounted = json!({"volumes": [{"name": "idle", "configMap": {"name": "rules"}}]});
+    let named = [
+        deployment("certificate").volume("secret/serving"),
+        deployment("managed")
+            .env_from("configmap/rules")
+            .label("app.kubernetes.io/managed-by", "db-operator"),
+        deployment("plain").volume("configmap/rules").env_from("secret/serving"),
+        deployment("wave")
+            .pod(unmounted)
+            .annotation("wave.pusher.com/update-on-config-change", "true"),
+    ];
+    named.into_iter().for_each(|manifest| drop(ns.create(manifest)));
+    let admin = Cli::admin(ns.plane());
+    assert_transcript!("self_reloading", admin.run("audit -n self-reload"));
+
+    for found in admin.json("audit -n self-reload")["selfReloading"].as_array().unwrap() {
+        let (key, value) = found["annotation"].as_str().unwrap().split_once(": ").unwrap();
+        ns.workload(deployment(found["name"].as_str().unwrap()))
+            .annotate(key, value.trim_matches('"'));
+    }
+    assert_eq!(admin.json("audit -n self-reload")["selfReloading"], json!([]));
+}

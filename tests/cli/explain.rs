@@ -55,3 +55,28 @@ fn the_view_role_gets_all_but_secrets_and_is_told_so() {
     assert!(found["warnings"][0].as_str().unwrap().starts_with("you may not list secrets"));
     assert_transcript!("secret_by_viewer", viewer.run("explain secret/db -n explain-view"));
 }
+
+#[test]
+fn a_pod_leads_to_its_workload_and_istios_own_volumes_point_to_watch() {
+    let ns = namespace("explain-pod");
+    ns.config_map("app", &[]);
+    let volumes = r#"[{"name": "ca", "secret": {"secretName": "mesh-ca"}}]"#;
+    let web = ns.create(
+        deployment("web")
+            .env_from("configmap/app")
+            .template_annotation("sidecar.istio.io/userVolume", volumes),
+    );
+    let pod = restamp_testkit::wait_for("a pod", || web.pods().pop());
+    let explain = || {
+        Cli::admin(ns.plane()).json(&format!(
+            "explain -n explain-pod pod/{}",
+            pod["metadata"]["name"].as_str().unwrap()
+        ))
+    };
+    assert_eq!(explain()["name"], "web");
+    assert!(
+        explain()["problems"][0].as_str().unwrap().ends_with("restamp.dev/watch: secret/mesh-ca")
+    );
+    web.annotate("restamp.dev/watch", "secret/mesh-ca");
+    assert_eq!(explain()["problems"].get(0), None);
+}

@@ -148,19 +148,30 @@ fn tunnel_to(server: String) -> (String, mpsc::Receiver<String>) {
 }
 
 #[test]
-fn https_proxy_and_no_proxy_are_honoured() {
+fn https_proxy_is_used_as_kubectl_uses_it() {
     let ns = namespace("proxied");
     ns.create(deployment("web").env_from("configmap/a?"));
     let server = ns.plane().url().trim_start_matches("https://").to_owned();
-    let (proxy, requests) = tunnel_to(server.clone());
-    let status = |exempt: &str| {
+    let (proxy, requests) = tunnel_to(server);
+    let status = |kubeconfig: &std::path::Path| {
         let mut command = Cli::admin(ns.plane()).command();
-        command.env("HTTPS_PROXY", &proxy).env("NO_PROXY", exempt);
-        execute(&mut command, "status -n proxied", "").ok()
+        command
+            .env("HTTPS_PROXY", proxy.trim_start_matches("http://"))
+            .env("NO_PROXY", "other.example");
+        execute(command.env("KUBECONFIG", kubeconfig), "status -n proxied", "").ok()
     };
+    assert!(status(ns.plane().kubeconfig()).contains("deployment/web"));
+    assert_eq!(requests.try_recv().ok(), None, "loopback is never proxied");
 
-    assert!(status("127.0.0.1").contains("deployment/web"));
-    assert_eq!(requests.try_recv().ok(), None);
-    assert!(status("other.example").contains("deployment/web"));
-    assert_eq!(requests.try_recv().ok(), Some(format!("CONNECT {server} HTTP/1.1")));
+    // Only the proxy is told this name.
+    let mut config =
+        restamp_testkit::documents(&std::fs::read_to_string(ns.plane().kubeconfig()).unwrap())
+            .remove(0);
+    config["clusters"][0]["cluster"]["server"] = "https://cluster.test".into();
+    config["clusters"][0]["cluster"]["tls-server-name"] = "127.0.0.1".into();
+    assert!(
+        status(&ns.plane().scratch().write("proxied.json", config.to_string()))
+            .contains("deployment/web")
+    );
+    assert_eq!(requests.try_recv().unwrap(), "CONNECT cluster.test:443 HTTP/1.1");
 }

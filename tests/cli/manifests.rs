@@ -80,7 +80,7 @@ fn utf_16_without_a_byte_order_mark_is_refused_with_the_fix() {
 fn a_directory_is_read_as_kubectl_reads_it_and_says_what_it_skipped() {
     let desk = Desk::default();
     desk.write("old.yaml", SHOP).write("new/a.YML", SHOP).write("new/README.md", "# no: [yaml");
-    desk.write("new/kustomization.yaml", "resources: [a.YML]").write("new/.git/x.yaml", "[");
+    desk.write("new/.git/x.yaml", "[");
     desk.write("new/prod/db.yaml", release().split("---\n").nth(1).unwrap());
     assert_transcript!("shallow", desk.run("plan -f new --from old.yaml"));
     assert_transcript!("recursive", desk.run("plan -Rf new --from old.yaml"));

@@ -159,3 +159,17 @@ fn watching_prints_a_row_for_each_change_and_none_for_other_writes() {
     web.delete();
     wait_until("the deletion to show", || watching.log().contains("it was deleted"));
 }
+
+#[test]
+fn several_names_and_kubectls_bare_forms_work() {
+    let ns = namespace("status-names");
+    ns.config_map("app", &[]);
+    for name in ["a", "b", "c"] {
+        ns.create(deployment(name).env_from("configmap/app"));
+    }
+    let status =
+        |words| Cli::admin(ns.plane()).run(&format!("status -n status-names {words}")).ok();
+    assert_eq!(status("deploy/a deploy/b -o name"), "deployment.apps/a\ndeployment.apps/b\n");
+    let bare = status("deploy c --no-headers");
+    assert!(bare.starts_with("deployment/c ") && bare.lines().count() == 1, "{bare}");
+}

@@ -46,7 +46,9 @@ fn pinned_pods_keep_the_old_value_through_a_restart_and_a_scale_up_and_an_undo_b
     app.wait_for_status("the hold", |status| {
         status["waiting"].to_string().contains("secret/pinned")
     });
-    CLUSTER.kubectl(NAMESPACE, &["exec", crate::cluster::name(&pod), "--", "sh", "-c", "kill 1"]);
+    // The shell may die with its container before it has exited.
+    _ = CLUSTER
+        .kubectl(NAMESPACE, &["exec", crate::cluster::name(&pod), "--", "sh", "-c", "kill 1"]);
     app.wait_for_all("restart", |pod| match pod["status"]["containerStatuses"][0]["restartCount"]
         .as_u64()
     {

@@ -1,27 +1,27 @@
-use restamp_testkit::{Namespace, json, repository, run, tool};
+use restamp_testkit::{Namespace, Output, json, repository, run, tool};
 
 use crate::{
     kubectl::Kubectl,
     trial::{Release, Tool, Trial},
 };
 
-const SERVER_SIDE: &[&str] = &["--server-side=true"];
+pub const SERVER_SIDE: &[&str] = &["--server-side=true"];
 /// Helm 3's way.
-const CLIENT_SIDE: &[&str] = &["--server-side=false"];
-const FORCE_REPLACE: &[&str] = &["--server-side=false", "--force-replace"];
+pub const CLIENT_SIDE: &[&str] = &["--server-side=false"];
+pub const FORCE_REPLACE: &[&str] = &["--server-side=false", "--force-replace"];
 
-struct Helm {
+pub struct Helm {
     flags: &'static [&'static str],
     /// The chart hashes its config into the pod template itself.
     checksum: bool,
 }
 
 impl Helm {
-    fn with(flags: &'static [&'static str]) -> Self {
+    pub fn with(flags: &'static [&'static str]) -> Self {
         Self { flags, checksum: false }
     }
 
-    fn on_chart(&self, ns: &Namespace, verb: &[&str], release: &Release) -> String {
+    pub fn on_chart(&self, ns: &Namespace, verb: &[&str], release: &Release) -> Output {
         let values = json!({
             "level": release.level,
             "image": release.image(),
@@ -31,7 +31,7 @@ impl Helm {
         });
         let mut helm = ns.plane().command(tool("helm"));
         helm.args(verb).arg("app").arg(repository().join("tests/gitops/chart"));
-        run(helm.args(["--namespace", ns.name(), "--values=-"]), &values.to_string()).ok()
+        run(helm.args(["--namespace", ns.name(), "--values=-"]), &values.to_string())
     }
 
     fn roll_back(&self, ns: &Namespace) {
@@ -42,12 +42,12 @@ impl Helm {
 
 impl Tool for Helm {
     fn apply(&self, ns: &Namespace, release: &Release) {
-        self.on_chart(ns, &[&["upgrade", "--install"], self.flags].concat(), release);
+        self.on_chart(ns, &[&["upgrade", "--install"], self.flags].concat(), release).ok();
     }
 
     /// Helm has no diff of its own.
     fn drift(&self, ns: &Namespace, release: &Release) -> Option<String> {
-        Kubectl::Apply.diff(ns, &self.on_chart(ns, &["template"], release))
+        Kubectl::Apply.diff(ns, &self.on_chart(ns, &["template"], release).ok())
     }
 }
 

@@ -8,3 +8,4 @@ mod kubectl;
 mod kustomize;
 mod opentofu;
 mod trial;
+mod with_apply;

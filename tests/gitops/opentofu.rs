@@ -111,3 +111,9 @@ fn kubernetes_manifest_passes_through_but_config_with_an_image_costs_two_rollout
     trial.change_config_under_a_hold();
     trial.change_config_and_image(2);
 }
+
+#[test]
+fn it_skips_an_unchanged_workload_so_with_apply_starts_no_rollout() {
+    let tofu = OpenTofu::new(&with_documented_settings(TYPED));
+    assert_eq!(crate::with_apply::Pipeline::start(&tofu).rollouts_after_a_change(&tofu), 0);
+}

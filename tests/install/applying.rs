@@ -58,6 +58,25 @@ fn a_helm_upgrade_keeps_the_ca_bundle() {
 }
 
 #[test]
+fn a_helm_upgrade_keeps_the_selector_terms_that_a_platform_has_added() {
+    let installation = Installation::new(idle_plane(), &json!({}));
+    let configuration = installation.webhooks();
+    let term =
+        json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
+    let mut webhooks = configuration.get()["webhooks"].take();
+    for webhook in webhooks.as_array_mut().unwrap() {
+        let terms = &mut webhook["namespaceSelector"]["matchExpressions"];
+        *terms = terms.as_array().into_iter().flatten().chain([&term]).cloned().collect();
+    }
+    let enforcer = idle_plane().api().manager("admissionsenforcer");
+    enforcer.patch(configuration.path(), &json!({"webhooks": webhooks})).ok();
+    for replicas in [3, 4] {
+        installation.upgrade(&json!({"replicas": replicas}), &["--server-side=true"]);
+        assert_eq!(configuration.get()["webhooks"], webhooks);
+    }
+}
+
+#[test]
 fn pod_security_admits_the_pods_as_restricted() {
     let mut everything = many_options();
     everything["unlabelled"] = "off".into();

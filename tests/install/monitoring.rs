@@ -58,7 +58,7 @@ fn the_chart_points_the_rules_at_its_own_service() {
     // The operator names the job after the Service.
     let (service, monitor) = (find(&objects, "Service"), &find(&objects, "ServiceMonitor")["spec"]);
     assert_eq!(service["metadata"]["name"], "edge");
-    assert_eq!(service["metadata"]["labels"], monitor["selector"]["matchLabels"]);
+    assert_eq!(monitor["selector"]["matchLabels"]["app.kubernetes.io/part-of"], "edge");
     let ports = items(&service["spec"]["ports"]);
     assert!(ports.iter().any(|port| port["name"] == monitor["endpoints"][0]["port"]));
 

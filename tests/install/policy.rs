@@ -95,6 +95,19 @@ fn every_kind(name: &str) -> Vec<(Manifest, String)> {
         .collect()
 }
 
+/// Knative 1.21 drops the `creationTimestamp: null` that its earlier releases stored.
+#[test]
+fn a_write_that_loses_a_templates_null_creation_time_is_allowed() {
+    let Confined { ns, api, .. } = confined();
+    let (service, _) = every_kind("timeless").swap_remove(6);
+    let service = ns.create(service.merge(
+        json!({"spec": {"template": {"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}}}}),
+    ));
+    let metadata = json!({"annotations": {STAMP: "a"}, "creationTimestamp": null});
+    let written = api.patch(service.path(), &at("spec.template.metadata", metadata)).ok();
+    assert_eq!(written["kind"], "Service");
+}
+
 #[test]
 fn its_annotations_can_be_added_changed_and_removed_on_every_kind() {
     let Confined { ns, api, .. } = confined();

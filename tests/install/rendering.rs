@@ -115,6 +115,38 @@ fn a_change_of_kinds_restarts_restamp() {
 }
 
 #[test]
+fn a_platforms_values_are_laid_over_the_charts_own() {
+    let mut values = many_options();
+    values["serviceMonitor"] = json!({"enabled": true, "labels": {"cost-centre": "13"}});
+    values["extraObjects"] =
+        json!([{"kind": "Extra", "metadata": {"name": "{{ .Release.Name }}"}}]);
+    let objects = render(&values);
+    let deployment = find(&objects, "Deployment");
+    let pod = &deployment["spec"]["template"];
+    for object in [deployment, pod, find(&objects, "MutatingWebhookConfiguration")] {
+        assert_eq!(object["metadata"]["labels"]["cost-centre"], "12");
+    }
+    assert_eq!(
+        deployment["spec"]["selector"],
+        find(&render(&json!({})), "Deployment")["spec"]["selector"]
+    );
+    assert_eq!(deployment["spec"]["revisionHistoryLimit"], 0);
+    let security = &pod["spec"]["securityContext"];
+    assert_eq!((&security["runAsUser"], &security["runAsNonRoot"]), (&json!(1000), &json!(true)));
+    assert_eq!(container(&objects)["readinessProbe"]["httpGet"]["path"], "/readyz");
+    assert_eq!(find(&objects, "PodDisruptionBudget")["spec"].get("maxUnavailable"), None);
+    assert_eq!(find(&objects, "Extra")["metadata"]["name"], "restamp");
+
+    // Argo CD's label tracking gives the Service another instance.
+    let mut labels = find(&objects, "Service")["metadata"]["labels"].clone();
+    labels["app.kubernetes.io/instance"] = "an-application".into();
+    let monitor = find(&objects, "ServiceMonitor");
+    let selector = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    assert!(selector.iter().all(|(key, value)| labels[key] == *value), "{selector:?}");
+    assert_eq!(monitor["metadata"]["labels"]["cost-centre"], "13");
+}
+
+#[test]
 fn values_work_as_people_type_them() {
     let plain =
         try_render("unlabelled: 'off'\npacing: {quietPeriod: '0'}\nnamespaces: ['1', 'no']\n");
@@ -134,10 +166,13 @@ fn a_bad_value_is_refused_by_name() {
     for (values, named) in [
         ("replicaCount: 3", "replicaCount"),
         ("pin: {allow: secrets}", "configmaps"),
-        ("pacing: {quietPeriod: 10}", "quietPeriod"),
+        ("pacing: {canarySoak: 60}", "pacing.canarySoak is 60; write 60s"),
+        ("resyncPeriod: 1 hour", "such as 30s"),
+        ("image: {tag: 1.2}", "write \"1.2\""),
+        ("fullnameOverride: My_Restamp", "such as restamp"),
         ("pacing: {quietperiod: 10s}", "quietperiod"),
         ("pacing: {canaries: -1}", "canaries"),
-        ("namespaces: a,b", "namespaces"),
+        ("namespaces: a,b", "write [a,b]"),
         ("namespaces: [Shop]", "Shop"),
         ("notifications: {url: 'https://chat.example/hook'}", "url"),
         ("notifications: {receivers: {a: {url: 'https://chat.example/hook'}}}", "secretName"),

@@ -199,3 +199,12 @@ fn a_rotation_while_restamp_is_down_is_one_rollout_and_a_restart_is_none() {
     restamp.restart();
     assert_rollouts(&ns, &web, 1, "a restart while both versions are mounted");
 }
+
+#[test]
+fn a_secret_that_the_first_mount_will_make_draws_no_warning() {
+    let (ns, _restamp) = start();
+    let created = ns.api().create(&ns.place(mounting("web", "vault").env_from("secret/synced")));
+    assert_eq!(created.warnings, [""; 0]);
+    ns.settle();
+    assert!(ns.workload(created.ok()).events().iter().all(|event| !event.is_warning));
+}

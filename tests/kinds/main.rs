@@ -9,5 +9,6 @@ mod csi;
 mod late;
 mod progress;
 mod quirks;
+mod releases;
 mod samples;
 mod user_kinds;

@@ -144,16 +144,48 @@ fn a_clone_set_that_updates_in_place_gets_a_warning_in_either_version() {
 }
 
 #[test]
-fn an_opt_in_on_the_template_is_enough_for_flaggers_primary() {
+fn flaggers_target_is_stamped_unless_flagger_tracks_its_config_and_its_primary_never_is() {
     let (ns, _restamp) = start();
     let config = ns.config_map("app", &[("level", "info")]);
-    let primary = |name| {
-        owned_by("flagger.app/v1beta1", "Canary", deployment(name).env_from("configmap/app"))
-    };
-    let opted_in = ns.create(primary("web-primary").template_annotation(ENABLED, "true"));
-    let other = ns.create(primary("api-primary"));
-    opted_in.wait_for_rollouts(0);
+    ns.config_map("app-primary", &[("level", "info")]);
+    let [[target, primary], [tracked, its_primary]] =
+        [("web", "configmap/app"), ("api", "configmap/app-primary")].map(
+            |(name, read_by_primary)| {
+                let target = ns.create(
+                    deployment(name)
+                        .replicas(0)
+                        .env_from("configmap/app")
+                        .template_annotation(ENABLED, "true"),
+                );
+                let copy = deployment(&format!("{name}-primary"))
+                    .env_from(read_by_primary)
+                    .template_annotation(ENABLED, "true");
+                let copy = copy.template_annotation(STAMP, &target.stamp().unwrap());
+                [target, ns.create(owned_by("flagger.app/v1beta1", "Canary", copy))]
+            },
+        );
+    ns.settle();
 
     config.set("level", "debug");
-    ns.expect_rollouts(&[(&opted_in, 1), (&other, 0)]);
+    ns.expect_rollouts(&[(&target, 1), (&primary, 0), (&tracked, 0), (&its_primary, 0)]);
+}
+
+#[test]
+fn a_knative_service_whose_traffic_goes_to_a_named_revision_gets_a_warning() {
+    let (ns, _restamp) = start();
+    ns.config_map("app", &[]);
+    let traffic = json!({"spec": {"traffic": [{"revisionName": "knative-00001", "percent": 100}]}});
+    create_with_a_warning(&ns, samples::knative_service().merge(traffic), "latestRevision");
+}
+
+#[test]
+fn a_clone_set_is_rolled_through_its_newer_version() {
+    let (ns, restamp) = start();
+    let config = ns.config_map("app", &[]);
+    let set = ns.create(samples::clone_set("v1beta1"));
+    config.set("level", "debug");
+    wait_for_template_changes(&set, 1);
+    let managers = set.get()["metadata"]["managedFields"].take();
+    let own = managers.as_array().unwrap().iter().find(|entry| entry["manager"] == "restamp");
+    assert_eq!(own.unwrap()["apiVersion"], "apps.kruise.io/v1beta1", "{}", restamp.logs());
 }

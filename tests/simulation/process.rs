@@ -105,6 +105,7 @@ pub fn admit(
         sent: &workload,
         live: live_workload.as_ref(),
         now: time(world.now),
+        is_apply: false,
         is_followed: true,
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };

@@ -50,7 +50,8 @@ impl Spread {
         // One that was rolled back from several bad values cannot show which of them breaks it again.
         if workload.has_failed && bad_keys(values).count() > 1 {
             for (source, key) in bad_keys(values) {
-                let victims = self.victims.entry(key_of(world, workload.stored.namespace, source, key));
+                let victims =
+                    self.victims.entry(key_of(world, workload.stored.namespace, source, key));
                 victims.or_default().remove(&number);
             }
             return Ok(());

@@ -112,3 +112,20 @@ fn what_reloader_and_wave_wrote_themselves_gets_none() {
     let created = ns.api().create(&ns.place(manifest));
     assert_eq!((created.status, created.warnings), (201, vec![]));
 }
+
+#[test]
+fn settings_of_reloaders_that_can_do_nothing_get_a_warning() {
+    let ns = namespace(None);
+    ns.config_map("app", &[]);
+    let auto = |name| deployment(name).env_from("configmap/app").annotation(AUTO, "true");
+    warning_on_creating(
+        &ns,
+        &auto("paused").template_annotation(PAUSE_PERIOD, "5m"),
+        "pod template",
+    );
+    warning_on_creating(
+        &ns,
+        &auto("named").annotation(RELOAD_CONFIG_MAPS, "configmap/app"),
+        "can match no",
+    );
+}

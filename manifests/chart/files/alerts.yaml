@@ -104,10 +104,10 @@ groups:
       - alert: RestampLongWait
         expr: |-
           max by (job, namespace, workload_namespace, reason) (
-            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading"}
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading|other-release"}
           ) > 2 * 3600
           or on (job, namespace, reason) max by (job, namespace, reason) (
-            restamp_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading"}
+            restamp_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading|other-release"}
           ) > 2 * 3600
         labels: {severity: warning}
         annotations:
@@ -117,10 +117,10 @@ groups:
       - alert: RestampForgottenWait
         expr: |-
           max by (job, namespace, workload_namespace, reason) (
-            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move|rolled-back"}
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move|rolled-back|stopped-release"}
           ) > 8 * 86400
           or on (job, namespace, reason) max by (job, namespace, reason) (
-            restamp_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move|rolled-back"}
+            restamp_oldest_wait_seconds{job="restamp", reason=~"hold|paused|window|min-interval|notify|cannot-move|rolled-back|stopped-release"}
           ) > 8 * 86400
         labels: {severity: info}
         annotations:

@@ -17,6 +17,9 @@ serve
 {{- range $key, $value := .Values.pacing }}
 --{{ kebabcase $key }}={{ $value }}
 {{- end }}
+{{- if .Values.withApply }}
+--with-apply
+{{- end }}
 {{- if hasKey .Values "resyncPeriod" }}
 --resync-period={{ .Values.resyncPeriod }}
 {{- end }}

@@ -7,16 +7,29 @@ app.kubernetes.io/name: restamp
 app.kubernetes.io/instance: {{ include "restamp.name" . | quote }}
 {{- end }}
 
-{{/* Takes (list $ SUFFIX NAMESPACE). A cluster-scoped object has the namespace "". */}}
+{{/*
+Takes (list $ SUFFIX NAMESPACE [MORE]). A cluster-scoped object has the namespace "". MORE is a dict
+with labels, annotations or both.
+*/}}
 {{- define "restamp.metadata" -}}
 {{- $root := first . -}}
+{{- $more := ternary (last .) dict (eq (len .) 4) | default dict -}}
 metadata:
   name: {{ include "restamp.name" $root }}{{ index . 1 }}
   {{- with index . 2 }}
   namespace: {{ quote . }}
   {{- end }}
   labels:
-    {{- include "restamp.labels" $root | nindent 4 }}
+    {{- merge (include "restamp.labels" $root | fromYaml) ($more.labels | default dict) ($root.Values.commonLabels | default dict) | toYaml | nindent 4 }}
+  {{- with merge dict ($more.annotations | default dict) ($root.Values.commonAnnotations | default dict) }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes (list DEFAULTS GIVEN), and lays the second over the first. */}}
+{{- define "restamp.over" -}}
+{{ mustMergeOverwrite (first .) (last . | default dict) | toYaml }}
 {{- end }}
 
 {{- define "restamp.image" -}}

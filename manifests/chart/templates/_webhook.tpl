@@ -76,3 +76,22 @@ namespaceSelector:
     - {key: kubernetes.io/metadata.name, operator: In, values: {{ sortAlpha . | toJson }}}
 {{- end }}
 {{- end }}
+
+{{/*
+Takes (list $ LIVE NAME). The terms that a platform such as AKS has added to the namespaceSelector of
+that entry. The selector is atomic, so a server-side apply without them would conflict.
+*/}}
+{{- define "restamp.foreignTerms" -}}
+{{- $own := list "kube-system" (first .).Release.Namespace }}
+{{- $name := last . }}
+{{- range (index . 1).webhooks }}
+{{- if eq .name $name }}
+{{- range (.namespaceSelector).matchExpressions }}
+{{- $isByName := and (eq .key "kubernetes.io/metadata.name") (or (eq .operator "In") (and (hasPrefix "unlabelled" $name) (deepEqual .values $own))) }}
+{{- if not (or $isByName (eq .key "restamp.dev/enabled")) }}
+        - {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -9,7 +9,7 @@ installation in a cluster keeps the definition and later ones leave it out.
 {{- $owner := dig "metadata" "annotations" dict $found }}
 {{- $isOwn := and (eq (get $owner "meta.helm.sh/release-name") .Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") .Release.Namespace) }}
 {{- if or (not $found) $isOwn }}
-{{- $_ := set $crd.metadata "labels" (include "restamp.labels" . | fromYaml) }}
+{{- $_ := set $crd.metadata "labels" (merge (include "restamp.labels" . | fromYaml) (.Values.commonLabels | default dict)) }}
 {{- toYaml $crd }}
 {{- end }}
 {{- end }}

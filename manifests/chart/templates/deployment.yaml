@@ -28,8 +28,11 @@
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
-{{ include "restamp.metadata" (list . "" .Release.Namespace) }}
+{{ include "restamp.metadata" (list . "" .Release.Namespace (dict "annotations" .Values.deploymentAnnotations)) }}
 spec:
+  {{- with pick .Values "revisionHistoryLimit" "minReadySeconds" }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
   {{- /* Observers hold no Lease, so a second one would count everything twice. */}}
   replicas: {{ if .Values.observe }}1{{ else }}{{ .Values.replicas }}{{ end }}
   strategy:
@@ -44,7 +47,7 @@ spec:
     metadata:
       # The API server is in no mesh, so a sidecar would only stand in its way.
       labels:
-        {{- merge (include "restamp.labels" . | fromYaml) (.Values.podLabels | default dict) $meshLabels | toYaml | nindent 8 }}
+        {{- merge (include "restamp.labels" . | fromYaml) (.Values.podLabels | default dict) (.Values.commonLabels | default dict) $meshLabels | toYaml | nindent 8 }}
       annotations:
         {{- toYaml $annotations | nindent 8 }}
     spec:
@@ -53,13 +56,17 @@ spec:
       enableServiceLinks: false
       {{- if .Values.hostNetwork }}
       hostNetwork: true
-      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with .Values.dnsPolicy | default (ternary "ClusterFirstWithHostNet" "" .Values.hostNetwork) }}
+      dnsPolicy: {{ . }}
+      {{- end }}
+      {{- with pick .Values "hostUsers" "terminationGracePeriodSeconds" }}
+      {{- toYaml . | nindent 6 }}
       {{- end }}
       # No runAsUser: the image names a numeric user, and OpenShift assigns its own.
       securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+        {{- $pod := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- include "restamp.over" (list $pod .Values.podSecurityContext) | nindent 8 }}
       containers:
         - name: restamp
           image: {{ include "restamp.image" . | quote }}
@@ -77,25 +84,21 @@ spec:
             {{- end }}
             - name: metrics
               containerPort: {{ .Values.ports.metrics }}
+          {{- with .Values.extraEnvFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           readinessProbe:
-            httpGet:
-              path: /readyz
-              port: metrics
-            periodSeconds: 2
-            timeoutSeconds: 2
+            {{- $ready := dict "httpGet" (dict "path" "/readyz" "port" "metrics") "periodSeconds" 2 "timeoutSeconds" 2 }}
+            {{- include "restamp.over" (list $ready .Values.readinessProbe) | nindent 12 }}
           livenessProbe:
-            httpGet:
-              path: /livez
-              port: metrics
-            timeoutSeconds: 5
-            failureThreshold: 6
+            {{- $live := dict "httpGet" (dict "path" "/livez" "port" "metrics") "timeoutSeconds" 5 "failureThreshold" 6 }}
+            {{- include "restamp.over" (list $live .Values.livenessProbe) | nindent 12 }}
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- $container := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+            {{- include "restamp.over" (list $container .Values.securityContext) | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
           {{- with $volumes }}
           volumeMounts:
@@ -121,18 +124,19 @@ spec:
               {{- include "restamp.labels" $ | nindent 14 }}
         {{- end }}
         {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "imagePullSecrets" }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "imagePullSecrets" "dnsConfig" "hostAliases" "runtimeClassName" "schedulerName" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-{{- if not .Values.observe }}
+{{- $budget := .Values.podDisruptionBudget | default dict }}
+{{- if and (dig "enabled" true $budget) (not .Values.observe) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "restamp.metadata" (list . "" .Release.Namespace) }}
 spec:
-  maxUnavailable: 1
+  {{- pick $budget "minAvailable" "maxUnavailable" | default (dict "maxUnavailable" 1) | toYaml | nindent 2 }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

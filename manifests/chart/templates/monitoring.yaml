@@ -3,15 +3,16 @@
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-{{ include "restamp.metadata" (list . "" .Release.Namespace) }}
-    {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "restamp.metadata" (list . "" .Release.Namespace .Values.serviceMonitor) }}
 spec:
   selector:
+    # Not by app.kubernetes.io/instance, which Argo CD's label tracking rewrites.
     matchLabels:
-      {{- include "restamp.labels" . | nindent 6 }}
+      app.kubernetes.io/name: restamp
+      app.kubernetes.io/part-of: {{ $name }}
   endpoints:
     - port: metrics
-      interval: {{ .Values.serviceMonitor.interval }}
+      {{- pick .Values.serviceMonitor "interval" "scrapeTimeout" "relabelings" "metricRelabelings" | toYaml | nindent 6 }}
 {{- end }}
 {{- if .Values.alerts.enabled }}
 {{- $job := printf "job=%q, namespace=%q" $name .Release.Namespace }}
@@ -19,8 +20,7 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-{{ include "restamp.metadata" (list . "" .Release.Namespace) }}
-    {{- with .Values.alerts.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "restamp.metadata" (list . "" .Release.Namespace .Values.alerts) }}
 spec:
   groups:
     {{- ternary (slice $groups 0 1) $groups .Values.observe | toYaml | nindent 4 }}
@@ -29,8 +29,7 @@ spec:
 ---
 apiVersion: v1
 kind: ConfigMap
-{{ include "restamp.metadata" (list . "-dashboard" .Release.Namespace) }}
-    {{- with .Values.dashboard.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{ include "restamp.metadata" (list . "-dashboard" .Release.Namespace .Values.dashboard) }}
 data:
   restamp.json: |
     {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

@@ -27,6 +27,7 @@
           '{{ . }}.metadata.annotations.restamp.dev/checksum',
           '{{ . }}.metadata.annotations.restamp.dev/pins',
           {{- end }}
+          'spec.template.metadata.creationTimestamp',
           'metadata.annotations.restamp.dev/state',
           'metadata.annotations.restamp.dev/status',
           'metadata.generation',

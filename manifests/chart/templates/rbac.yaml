@@ -19,7 +19,7 @@ subjects:
 {{- $selfManaged := eq .Values.tls.source "self-managed" -}}
 apiVersion: v1
 kind: ServiceAccount
-{{ include "restamp.metadata" (list . "" .Release.Namespace) }}
+{{ include "restamp.metadata" (list . "" .Release.Namespace .Values.serviceAccount) }}
 {{- range $namespace := .Values.namespaces | default (list "") }}
 ---
 # What restamp needs of users' objects. It can change no ConfigMap or Secret of theirs.

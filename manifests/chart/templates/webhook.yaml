@@ -1,24 +1,26 @@
 {{- if not .Values.observe -}}
+{{- $annotations := deepCopy ((.Values.webhook).annotations | default dict) }}
+{{- if eq .Values.tls.source "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace (include "restamp.mountedTLSSecret" .)) }}
+{{- else if eq .Values.tls.source "openshift" }}
+{{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
+{{- end }}
+{{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "restamp.name" .) -}}
 # No caBundle here: it is filled in at run time, and applying this again leaves it alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-{{ include "restamp.metadata" (list . "" "") }}
-  {{- if eq .Values.tls.source "cert-manager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "restamp.mountedTLSSecret" . }}
-  {{- else if eq .Values.tls.source "openshift" }}
-  annotations:
-    service.beta.openshift.io/inject-cabundle: "true"
-  {{- end }}
+{{ include "restamp.metadata" (list . "" "" (dict "annotations" $annotations)) }}
 webhooks:
   - name: workloads.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.labelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "workloads.restamp.dev") }}
     {{- include "restamp.workloadRules" . | nindent 4 }}
   # The next two only warn, of settings that are misspelt or misplaced.
   - name: advice.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.labelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "advice.restamp.dev") }}
     {{- include "restamp.adviceRules" . | nindent 4 }}
   - name: namespaces.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
@@ -33,21 +35,25 @@ webhooks:
   - name: unlabelled.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.unlabelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "unlabelled.restamp.dev") }}
     {{- include "restamp.workloadRules" . | nindent 4 }}
   - name: unlabelled-advice.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.unlabelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "unlabelled-advice.restamp.dev") }}
     {{- include "restamp.adviceRules" . | nindent 4 }}
   {{- end }}
   {{- if include "restamp.allowedPin" . }}
   - name: pods.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.labelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "pods.restamp.dev") }}
     {{- include "restamp.podRules" . | nindent 4 }}
   {{- if eq (toString .Values.unlabelled) "opt-in" }}
   - name: unlabelled-pods.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
     {{- include "restamp.unlabelled" . | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list . $live "unlabelled-pods.restamp.dev") }}
     {{- include "restamp.podRules" . | nindent 4 }}
   {{- end }}
   {{- end }}

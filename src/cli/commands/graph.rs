@@ -109,7 +109,8 @@ async fn of_cluster(args: &Args) -> Result<(Graph, Vec<String>)> {
 
 fn of_files(args: &Args) -> Result<(Graph, Vec<String>)> {
     let namespace = args.scope.within.namespace.as_deref().unwrap_or("default");
-    let reader = Reader { kinds: &args.cluster.kinds()?, namespace, is_recursive: args.recursive };
+    let kinds = args.cluster.kinds()?;
+    let reader = Reader::new(&kinds, namespace, args.recursive);
     let manifests = reader.read_some(&args.filename)?;
     let (mut workloads, mut sources) = (Vec::new(), BTreeMap::<&str, Vec<SourceId>>::new());
     for ((subject, _), manifest) in &manifests.objects {
@@ -119,13 +120,13 @@ fn of_files(args: &Args) -> Result<(Graph, Vec<String>)> {
                 .entry(&subject.namespace)
                 .or_default()
                 .push(SourceId::new(*kind, &subject.name)),
-            Role::Namespace => {}
+            Role::Namespace | Role::Generator(_) => {}
         }
     }
     // What the files lack may well be in the cluster.
     let existing = |namespace: &str| sources.get(namespace).into_iter().flatten().collect();
     let graph = Graph::new(&workloads, &TrackingView::default(), existing, |_, _| false);
-    Ok((graph, manifests.warnings.clone()))
+    Ok((graph, [manifests.doubts.clone(), manifests.warnings.clone()].concat()))
 }
 
 impl Graph {

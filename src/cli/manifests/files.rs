@@ -15,10 +15,11 @@ use crate::ops::Result;
 /// The limit on the total size of the files that one flag names.
 pub const MAX_BYTES: usize = 64 << 20;
 pub const STDIN: &str = "-";
+pub const KUSTOMIZE: &str = "is for kustomize; pipe `kubectl kustomize` into -f -";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The files that a path stands for, in the order in which kubectl would apply them.
-pub fn expand(path: &Path, is_recursive: bool, warnings: &mut Vec<String>) -> Result<Vec<PathBuf>> {
+pub fn expand(path: &Path, is_recursive: bool, doubts: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     if is_stdin(path) || !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
@@ -34,20 +35,16 @@ pub fn expand(path: &Path, is_recursive: bool, warnings: &mut Vec<String>) -> Re
             has_directories = true;
             continue;
         }
-        if !EXTENSIONS.into_iter().any(has_extension) {
-            continue;
+        // What kustomize makes of a folder has little to do with the files in it.
+        if file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case("kustomization")) {
+            return Err(format!("{} {KUSTOMIZE}", file.display()).into());
         }
-        if file.file_stem().is_some_and(|stem| stem == "kustomization") {
-            warnings.push(format!(
-                "{} is not applied; for its result, pipe `kubectl kustomize` into -f -",
-                file.display()
-            ));
-        } else {
+        if EXTENSIONS.into_iter().any(has_extension) {
             files.push(file.to_owned());
         }
     }
     if has_directories && !is_recursive {
-        warnings.push(format!("the directories in {} are not read; add -R", path.display()));
+        doubts.push(format!("the directories in {} are not read; add -R", path.display()));
     }
     Ok(files)
 }

@@ -1,6 +1,8 @@
 //! Manifests as people keep them, read into the objects that restamp cares about.
 
 mod files;
+mod generators;
+mod memory;
 mod shape;
 mod syntax;
 
@@ -12,7 +14,11 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::shape::{Checked, FieldError};
+pub use self::generators::Generator;
+use self::{
+    memory::Allowance,
+    shape::{Checked, FieldError},
+};
 use super::target::Subject;
 use crate::{
     model::{
@@ -31,11 +37,14 @@ struct LineError {
 }
 
 impl LineError {
-    /// Adds a hint for two causes that the parser's message hides: templates and no-break spaces.
+    /// Adds a hint for causes that the message hides: templates, variables and no-break spaces.
     fn with_hint(mut self, text: &str) -> Self {
         let line = |back| text.lines().nth(self.line.saturating_sub(back)).unwrap_or_default();
         if line(1).contains("{{") {
             self.cause += "; if this is a template, render it first";
+        } else if line(1).contains("${") {
+            self.cause.truncate(self.cause.find([';', ',']).unwrap_or(self.cause.len()));
+            self.cause += "; substitute its ${variable} first, as `flux envsubst` does";
         } else if [1, 2].into_iter().any(|back| line(back).contains('\u{a0}')) {
             self.cause += "; replace the no-break space on this line or the one above";
         }
@@ -49,6 +58,7 @@ pub enum Role {
     Namespace,
     Source(SourceKind),
     Workload(Arc<Kind>),
+    Generator(&'static Generator),
 }
 
 /// One object read from a file.
@@ -60,6 +70,8 @@ pub struct Manifest {
     pub position: usize,
     /// `FILE:LINE`.
     pub origin: String,
+    /// It has a mistake that a lenient reader let through.
+    pub is_faulty: bool,
 }
 
 /// The namespaces, sources and workloads found in a set of files.
@@ -70,25 +82,38 @@ pub struct Manifests {
     /// Every object read, of whatever kind.
     pub count: usize,
     pub warnings: Vec<String>,
+    /// What was not read or not understood, and may matter.
+    pub doubts: Vec<String>,
+    memory: Allowance,
 }
 
 /// How to read a set of manifests.
 pub struct Reader<'a> {
-    pub kinds: &'a Kinds,
+    kinds: &'a Kinds,
     /// For objects that name none.
-    pub namespace: &'a str,
-    pub is_recursive: bool,
+    namespace: &'a str,
+    is_recursive: bool,
+    is_lenient: bool,
 }
 
 pub fn is_stdin(path: &Path) -> bool {
     path == Path::new(files::STDIN)
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    pub fn new(kinds: &'a Kinds, namespace: &'a str, is_recursive: bool) -> Self {
+        Self { kinds, namespace, is_recursive, is_lenient: false }
+    }
+
+    /// For the old side of a change, which may have the very mistake that the change repairs.
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
+    }
+
     pub fn read(&self, paths: &[PathBuf]) -> Result<Manifests> {
         let (mut found, mut allowance) = (Manifests::default(), files::MAX_BYTES);
         for path in paths {
-            for file in files::expand(path, self.is_recursive, &mut found.warnings)? {
+            for file in files::expand(path, self.is_recursive, &mut found.doubts)? {
                 let (name, bytes) = (files::name_of(&file), files::read(&file, &mut allowance)?);
                 self.read_file(&name, &bytes, &mut found)
                     .map_err(|LineError { line, cause }| format!("{name}:{line}: {cause}"))?;
@@ -104,22 +129,38 @@ impl Reader<'_> {
             return Ok(found);
         }
         let names: Vec<String> = paths.iter().map(|path| files::name_of(path)).collect();
-        let why: String = found.warnings.iter().map(|warning| format!("; {warning}")).collect();
+        let why: String = found.doubts.iter().map(|doubt| format!("; {doubt}")).collect();
         Err(format!("there are no objects in {}{why}", names.join(", ")).into())
     }
 
     fn read_file(&self, name: &str, bytes: &[u8], found: &mut Manifests) -> Result<(), LineError> {
         let text = files::decode(bytes)?;
         let with_hint = |error: LineError| error.with_hint(&text);
-        for (index, document) in
-            syntax::documents(&text).map_err(with_hint)?.into_iter().enumerate()
-        {
+        if syntax::may_be_json(&text) {
+            found.memory.admit_json(&text)?;
+        }
+        let excuse = |error: LineError, found: &mut Manifests| {
+            if !self.is_lenient || error.cause.contains("limit of") {
+                return Err(error);
+            }
+            found.doubts.push(format!("{name}:{}: {}", error.line, error.cause));
+            Ok(())
+        };
+        let documents = match syntax::documents(&text) {
+            Ok(documents) => documents,
+            Err(error) => return excuse(with_hint(error), found),
+        };
+        for (index, document) in documents.into_iter().enumerate() {
+            found.memory.spend(&document.value, document.line)?;
             let origin = format!("{name}:{}", document.line);
-            self.take(document.value, &origin, found).map_err(|FieldError { path, cause }| {
-                let line = syntax::locate(&text, index, &path).unwrap_or(document.line);
+            if let Err(FieldError { path, cause }) = self.take(document.value, &origin, found) {
+                // Finding the line parses the file again, which is too slow to do for each of many.
+                let exact = (!self.is_lenient).then(|| syntax::locate(&text, index, &path));
+                let line = exact.flatten().unwrap_or(document.line);
                 let field = if path.is_empty() { "this document".into() } else { path.join(".") };
-                with_hint(LineError { line, cause: format!("{} {cause}", clipped(&field, 200)) })
-            })?;
+                let cause = format!("{} {cause}", clipped(&field, 200));
+                excuse(with_hint(LineError { line, cause }), found)?;
+            }
         }
         Ok(())
     }
@@ -162,15 +203,15 @@ impl Reader<'_> {
         found.count += 1;
         let group = version.text().rsplit_once('/').map_or("", |(group, _)| group);
         match self.role(group, &kind)? {
-            Some(role) => self.keep(role, group, object, origin, found),
-            None => {
-                if kind == "Template" && object["objects"].is_array() {
-                    found.warnings.push(format!(
-                        "{origin}: the objects of a Template are not read; pipe `oc process` into -f -"
-                    ));
-                }
-                Ok(())
+            Some(role) => self.keep(role, object, origin, found),
+            None if kind == "Template" && object["objects"].is_array() => Err(FieldError::at(
+                &["objects"],
+                "of a Template are not read; pipe `oc process` into -f -",
+            )),
+            None if group == "kustomize.config.k8s.io" => {
+                Err(FieldError::at::<&str>(&[], files::KUSTOMIZE))
             }
+            None => Ok(()),
         }
     }
 
@@ -203,6 +244,12 @@ impl Reader<'_> {
         namesakes.sort_by_key(|(known, ..)| *known != group);
         match namesakes.into_iter().next() {
             Some((known, name, role)) if known == group && name == kind => Ok(Some(role)),
+            Some((known, _, role))
+                if self.is_lenient
+                    && (known == group || is_built_in(known) && is_built_in(group)) =>
+            {
+                Ok(Some(role))
+            }
             Some((known, name, _)) if known == group => {
                 Err(FieldError::at(&["kind"], format!("is {}; write {name}", quoted(kind))))
             }
@@ -211,35 +258,43 @@ impl Reader<'_> {
                 let cause = format!("of a {name} must be {}", version.trim_start_matches('/'));
                 Err(FieldError::at(&["apiVersion"], cause))
             }
-            _ => Ok(None),
+            _ => Ok(Generator::find(group, kind).map(Role::Generator)),
         }
     }
 
-    fn keep(
-        &self,
-        role: Role,
-        group: &str,
-        mut object: Value,
-        origin: &str,
-        found: &mut Manifests,
-    ) -> Checked {
+    fn keep(&self, role: Role, mut object: Value, origin: &str, found: &mut Manifests) -> Checked {
         shape::metadata(&object)?;
-        match &role {
-            Role::Namespace => object["metadata"]["namespace"] = object["metadata"]["name"].clone(),
-            Role::Source(kind) => shape::source(&mut object, *kind)?,
-            Role::Workload(kind) => shape::workload(&mut object, &kind.template)?,
+        let (group, kind, checked) = match &role {
+            Role::Namespace => {
+                object["metadata"]["namespace"] = object["metadata"]["name"].clone();
+                ("", "Namespace", Ok(()))
+            }
+            Role::Source(kind) => {
+                let name = if *kind == SourceKind::Secret { "Secret" } else { "ConfigMap" };
+                ("", name, shape::source(&mut object, *kind))
+            }
+            Role::Workload(kind) => {
+                (&*kind.group, &*kind.kind, shape::workload(&mut object, &kind.template))
+            }
+            Role::Generator(generator) => (generator.group, generator.kind, Ok(())),
+        };
+        let is_faulty = checked.is_err();
+        if !self.is_lenient {
+            checked?;
         }
         if object["metadata"]["namespace"].text().is_empty() {
             object["metadata"]["namespace"] = json!(self.namespace);
         }
-        let subject = Subject::of(object["kind"].text(), &object);
+        let subject = Subject::of(kind, &object);
+        let id = (subject.clone(), group.into());
         if object["sops"].is_object() {
-            found.warnings.push(format!(
+            found.doubts.push(format!(
                 "{origin}: {subject} is encrypted, so its ciphertext is compared; decrypt it first"
             ));
         }
-        let manifest = Manifest { role, object, position: found.count, origin: origin.into() };
-        if let Some(first) = found.objects.insert((subject.clone(), group.into()), manifest) {
+        let manifest =
+            Manifest { role, object, position: found.count, origin: origin.into(), is_faulty };
+        if let Some(first) = found.objects.insert(id, manifest) {
             let first = first.origin;
             found
                 .warnings

@@ -28,7 +28,7 @@ pub struct Document {
 /// Every document that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Document>, LineError> {
     // A stream of JSON objects is not YAML, and flow-style YAML is not JSON.
-    let json_error = match text.trim_start().starts_with(['{', '[']).then(|| json(text)) {
+    let json_error = match may_be_json(text).then(|| json(text)) {
         Some(Ok(documents)) => return Ok(documents),
         Some(Err(error)) => Some(error),
         None => None,
@@ -38,6 +38,10 @@ pub fn documents(text: &str) -> Result<Vec<Document>, LineError> {
         Ok(found) => Ok(found.into_iter().map(document).collect()),
         Err(error) => Err(json_error.filter(|json| json.line > error.line).unwrap_or(error)),
     }
+}
+
+pub fn may_be_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
 }
 
 fn json(text: &str) -> Result<Vec<Document>, LineError> {

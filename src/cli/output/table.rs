@@ -41,6 +41,10 @@ impl Table {
         table
     }
 
+    pub fn without_headings(self) -> Self {
+        Self { rows: Vec::new(), ..self }
+    }
+
     pub fn indented(self) -> Self {
         Self { indent: 2, ..self }
     }

@@ -38,6 +38,8 @@ pub enum Presence<'a> {
 
 pub struct Entry {
     pub settings: SourceSettings,
+    /// Its resource version, or 0 where those are not numbers.
+    pub version: u64,
     created: Timestamp,
     is_copy: bool,
     /// For each key, the last write by a manager that owns it: it changed then, or earlier.
@@ -45,6 +47,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// As far as its field managers tell.
+    pub fn has_key(&self, key: &str) -> bool {
+        self.written.contains_key(key)
+    }
+
     /// The latest time at which one of `keys` that `counts` can have changed, as far as is recorded.
     pub fn last_change(&self, keys: &Keys, counts: impl Fn(&Name) -> bool) -> Timestamp {
         let read = self.written.iter().filter(|(key, _)| keys.contains(key) && counts(key));
@@ -115,7 +122,8 @@ fn reduce(kind: SourceKind, json: &[u8]) -> Option<(Name, SourceId, Entry)> {
         .annotations
         .get(COPY_OF)
         .is_some_and(|source| is_copy_name(source, &metadata.name));
-    let entry = Entry { settings, is_copy, created: metadata.creation_timestamp, written };
+    let version = metadata.resource_version.parse().unwrap_or_default();
+    let entry = Entry { settings, version, is_copy, created: metadata.creation_timestamp, written };
     Some((metadata.namespace, SourceId { kind, name: metadata.name }, entry))
 }
 
@@ -129,6 +137,7 @@ struct Wire {
 struct Metadata {
     namespace: Name,
     name: Name,
+    resource_version: Name,
     creation_timestamp: Timestamp,
     annotations: BTreeMap<Name, Name>,
     managed_fields: Vec<Manager>,

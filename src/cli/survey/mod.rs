@@ -27,7 +27,7 @@ use crate::{
         Name,
         json::{Lenient, parse_object},
         kinds::{Kind, Kinds},
-        text::quoted,
+        text::{listed, quoted},
         workload::Workload,
     },
     ops::Result,
@@ -46,6 +46,8 @@ pub struct Survey {
     /// The flags by which the user chose this cluster and installation.
     pub flags: Flags,
     warnings: Mutex<BTreeSet<String>>,
+    /// The kinds of workload that exist, or may, and could not be listed.
+    unlisted: Mutex<BTreeSet<Arc<Kind>>>,
     progress: ProgressBar,
 }
 
@@ -68,6 +70,7 @@ impl Survey {
             selector,
             flags: Flags::default(),
             warnings: Mutex::default(),
+            unlisted: Mutex::default(),
             progress,
         }
     }
@@ -174,6 +177,9 @@ impl Survey {
             let reduce = move |json: &[u8]| reduce(&row, json);
             let (found, items) =
                 self.reduced(&resource, namespace, self.label_query(), reduce).await?;
+            if found == Found::Unknown {
+                self.unlisted.lock().insert(kind.clone());
+            }
             Ok(((found == Found::Present(())).then(|| kind.clone()), items))
         };
         let (kinds, items): (Vec<_>, Vec<_>) =
@@ -187,6 +193,20 @@ impl Survey {
             );
         }
         Ok((items.into_iter().flatten().collect(), kinds))
+    }
+
+    /// Fails if a kind that `matters` could not be listed, for commands whose success is a promise.
+    pub fn require_listed(&self, matters: impl Fn(&Arc<Kind>) -> bool) -> Result<()> {
+        let unlisted = std::mem::take(&mut *self.unlisted.lock());
+        let unlisted: Vec<_> = unlisted.into_iter().filter(matters).collect();
+        if unlisted.is_empty() {
+            return Ok(());
+        }
+        let kinds = listed(unlisted.iter().map(|kind| format!("{}.{}", kind.plural, kind.group)));
+        Err(format!(
+            "cannot list {kinds}, which may read this config; ask for the right to list them"
+        )
+        .into())
     }
 
     /// Sorted by namespace and name.
@@ -227,12 +247,12 @@ pub fn reduce_workload(kind: &Arc<Kind>, json: &[u8]) -> Option<Workload> {
     Workload::reduce(kind, &parse_object(json)?).ok()
 }
 
-/// The Argo Rollouts that refer to a Deployment, by its namespace and name.
+/// The Argo Rollouts and Flagger primaries that refer to a Deployment, by its namespace and name.
 pub fn referrers<'a>(
     workloads: impl Iterator<Item = &'a Workload>,
 ) -> BTreeMap<(Name, Name), Arc<Workload>> {
     let referring = |rollout: &Workload| {
-        let target = (rollout.id.namespace.clone(), rollout.refers_to()?.clone());
+        let target = (rollout.id.namespace.clone(), rollout.refers_to()?);
         Some((target, Arc::new(rollout.clone())))
     };
     workloads.filter_map(referring).collect()

@@ -190,6 +190,12 @@ impl Sink for Filler<'_> {
         self.target.set_listing(Listing::Complete);
     }
 
+    fn note_version(&mut self, version: &str) {
+        if let (Listed::Sources(kind), Ok(version)) = (&self.target.what, version.parse()) {
+            self.target.index.set_version(self.target.feed.namespace.as_ref(), *kind, version);
+        }
+    }
+
     fn list_failed(&mut self, error: &Error) {
         // An add-on's API can be down for days, and must not keep every other kind from rolling.
         if error.is(403) || self.target.feed.resource.is_add_on() {

@@ -77,6 +77,8 @@ pub struct State {
     updates: Vec<(Arc<SourceUpdate>, Vec<WorkloadId>)>,
     /// For each list of sources under way: the second since which its watch may have missed versions.
     gaps: HashMap<(Option<Name>, SourceKind), i64>,
+    /// The resource version that each watch of sources has reached.
+    versions: HashMap<(Option<Name>, SourceKind), u64>,
 }
 
 impl State {
@@ -122,6 +124,22 @@ impl State {
             && lists.all(|((_, what), listing)| {
                 !matches!(what, Listed::Workloads(_)) || *listing == Listing::Complete
             })
+    }
+
+    /// The highest resource version that a watch of this kind has reached.
+    pub fn version(&self, kind: SourceKind) -> u64 {
+        let of_kind = self.versions.iter().filter(|((_, watched), _)| *watched == kind);
+        of_kind.map(|(_, version)| *version).max().unwrap_or_default()
+    }
+
+    /// Whether no watch of ConfigMaps or Secrets is known to have missed something.
+    pub fn is_following_sources(&self) -> bool {
+        let is_stored = |what: &Listed| matches!(what, Listed::Sources(kind) if SourceKind::STORED.contains(kind));
+        self.gaps.keys().all(|(_, kind)| !SourceKind::STORED.contains(kind))
+            && self
+                .lists
+                .iter()
+                .all(|((_, what), listing)| !is_stored(what) || *listing == Listing::Complete)
     }
 
     fn suspect(&mut self, ids: impl IntoIterator<Item = WorkloadId>) {
@@ -206,6 +224,10 @@ impl Index {
     /// The list of sources that follows makes up for a watch that has been silent since `second`.
     pub fn note_gap(&self, scope: Option<&Name>, kind: SourceKind, second: i64) {
         self.lock().gaps.entry((scope.cloned(), kind)).or_insert(second);
+    }
+
+    pub fn set_version(&self, scope: Option<&Name>, kind: SourceKind, version: u64) {
+        self.lock().versions.insert((scope.cloned(), kind), version);
     }
 
     pub fn set_budget(&self, namespace: &str, name: &str, budget: Option<Budget>) {

@@ -35,7 +35,7 @@ pub struct Space {
     readers: HashMap<SourceId, Vec<WorkloadId>>,
     /// The workloads with a `watch` of their own, which has to be matched rather than looked up.
     watchers: BTreeSet<WorkloadId>,
-    /// The Rollouts that take their template from a Deployment, by that Deployment's name.
+    /// The Rollouts and Flagger primaries that take their template from a Deployment, by that Deployment's name.
     referrers: HashMap<Name, Arc<Workload>>,
 }
 
@@ -109,10 +109,9 @@ impl Space {
             false => self.watchers.remove(id),
         };
         if let Some(target) = old.as_ref().and_then(|old| old.refers_to()) {
-            self.referrers.remove(target);
+            self.referrers.remove(&target);
         }
-        self.referrers
-            .extend(new.iter().filter_map(|new| Some((new.refers_to()?.clone(), new.clone()))));
+        self.referrers.extend(new.iter().filter_map(|new| Some((new.refers_to()?, new.clone()))));
         old.iter().chain(&new).flat_map(|workload| self.with_target(workload)).collect()
     }
 
@@ -144,7 +143,7 @@ impl Space {
     /// Itself, and the Deployment that it lends its settings to.
     fn with_target(&self, workload: &Workload) -> impl Iterator<Item = WorkloadId> + use<> {
         let target = workload.refers_to().and_then(|name| {
-            self.workloads.keys().find(|id| id.name == *name && id.is_deployment())
+            self.workloads.keys().find(|id| id.name == name && id.is_deployment())
         });
         [workload.id.clone()].into_iter().chain(target.cloned())
     }

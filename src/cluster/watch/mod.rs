@@ -47,6 +47,8 @@ pub trait Sink: Send {
     fn remove(&mut self, namespace: &str, name: &str);
     /// Whatever was not put since `begin_list` is gone.
     fn end_list(&mut self);
+    /// It has been given every change up to this resource version.
+    fn note_version(&mut self, _: &str) {}
     /// It will be tried again.
     fn list_failed(&mut self, _: &Error) {}
 }
@@ -215,6 +217,7 @@ impl<'a> Watch<'a> {
             version = list(api, &path, feed.accept, |object| sink.put(object)).await?;
         }
         sink.end_list();
+        sink.note_version(&version);
         Ok(version)
     }
 

@@ -156,6 +156,7 @@ fn apply(kind: &[u8], object: &[u8], sink: &mut dyn Sink) -> Result<Name, Error>
         b"DELETED" => sink.remove(&metadata.namespace, &metadata.name),
         _ => {}
     }
+    sink.note_version(&metadata.resource_version);
     Ok(metadata.resource_version)
 }
 

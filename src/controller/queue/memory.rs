@@ -37,6 +37,8 @@ pub struct Memory {
     pub uid: Name,
     pub phase: Phase,
     pub tracked: bool,
+    /// Its records do not tell yet of all that has been seen.
+    pub is_behind: bool,
     pub notes: Notes,
     /// Its pods, as it last counted them.
     pub counts: Counts,

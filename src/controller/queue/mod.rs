@@ -26,10 +26,12 @@ use crate::{
     cluster::index::{Index, News, Suspects},
     model::{
         Name,
+        backlog::{self, Backlog, MAX_WORKLOADS},
         config_change::ConfigChange,
         digest::Key,
         notice::Notice,
         predecessor::Predecessor,
+        source_id::SourceKind,
         tracking::Policy,
         workload::{Workload, WorkloadId},
     },
@@ -229,6 +231,22 @@ impl Queue {
             memory.notes.versions.iter().map(|(_, seen)| seen.earliest).chain(inherited).min()
         };
         self.memory.values().filter(|memory| memory.tracked).filter_map(of_workload).min()
+    }
+
+    /// Takes in all that the watches have brought, and says whose records are still behind that.
+    pub fn backlog(&mut self, now: Now) -> Backlog {
+        let state = self.inputs.index.lock();
+        let [config_maps, secrets] =
+            [SourceKind::ConfigMap, SourceKind::Secret].map(|kind| state.version(kind));
+        let is_complete = state.brakes().is_some() && state.is_following_sources();
+        drop(state);
+        self.advance(now);
+        let behind =
+            self.memory.values().filter(|memory| memory.is_behind || memory.phase != Phase::Idle);
+        let tags: BTreeSet<_> =
+            behind.map(|memory| backlog::tag(&memory.uid)).take(MAX_WORKLOADS + 1).collect();
+        let workloads = Some(tags).filter(|tags| is_complete && tags.len() <= MAX_WORKLOADS);
+        Backlog { at: now.time, workloads, config_maps, secrets }
     }
 
     pub fn in_flight(&self) -> usize {

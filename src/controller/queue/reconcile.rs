@@ -95,6 +95,8 @@ impl Queue {
         let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
+        memory.is_behind =
+            decision.write.is_some() || matches!(decision.why, Why::Settling | Why::AwaitingTurn);
         tracing::trace!(why = ?decision.why, "decided");
 
         let mut lost = config.iter().flat_map(|config| &config.pinning.lost);

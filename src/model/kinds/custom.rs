@@ -64,6 +64,7 @@ impl Row {
             plural: lower(&self.plural),
             version: lower(&self.version),
             template: steps(trimmed(self.template.as_deref().unwrap_or("spec.template"))),
+            newer_version: None,
             is_ordered: false,
             rollout: self.rollout.unwrap_or_default(),
             stalls: &[],

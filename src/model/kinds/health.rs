@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Kind, Stall, steps};
+use super::{Kind, Release, Stall, steps};
 use crate::model::{Name, json::Lenient, settings::values::trimmed};
 
 /// Where a kind reports on its rollouts.
@@ -84,6 +84,14 @@ pub struct Health {
     /// When its own controller gave up on a rollout.
     pub failed_at: Option<Timestamp>,
     pub stall: Option<Stall>,
+    /// Argo Rollouts or Flagger decides whether its releases succeed.
+    pub is_judged: bool,
+    /// The release that they have yet to promote.
+    pub release: Option<Release>,
+    /// That release is known to differ from the stable one in its stamp alone.
+    pub is_config_only: bool,
+    /// Each of its releases stops for a person.
+    pub needs_promotion: bool,
 }
 
 /// A workload's pods, as its status counts them.
@@ -130,7 +138,7 @@ impl Health {
         let (total, updated) = (count(&fields.total).or(desired), count(&fields.updated));
         let [total_pods, updated_pods, ready] = [total, updated, count(&fields.ready)]
             .map(|count| count.unwrap_or_default().try_into().unwrap_or(u32::MAX));
-        Self {
+        let health = Self {
             is_replaced: total
                 .zip(updated)
                 .map_or(is_complete || !is_known, |(total, updated)| updated >= total),
@@ -149,7 +157,9 @@ impl Health {
                 .filter(|stall| stall.is_silent())
                 .or((wanted == 0).then_some(Stall::NoReplicas))
                 .or(stall),
-        }
+            ..Self::default()
+        };
+        if kind.is_argo_rollout() { health.under_argo(object) } else { health }
     }
 
     /// It has running pods, and all of them are fine.

@@ -2,6 +2,7 @@
 
 mod custom;
 mod health;
+mod release;
 mod stall;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
 use self::{health::Fields, stall::Check};
 pub use self::{
     health::{Counts, Health},
+    release::Release,
     stall::Stall,
 };
 use super::Name;
@@ -24,6 +26,8 @@ pub struct Kind {
     pub kind: Name,
     pub plural: Name,
     pub version: Name,
+    /// A version that newer installations serve too. Writing through the older one would lose fields.
+    pub newer_version: Option<Name>,
     /// The path from the object's root to its pod template.
     pub template: Vec<Name>,
     /// Its controller waits for a broken pod to turn ready before it replaces it.
@@ -41,6 +45,10 @@ impl Kind {
         }
     }
 
+    pub fn is_argo_rollout(&self) -> bool {
+        self.group == "argoproj.io" && self.kind == "Rollout"
+    }
+
     fn built_in(api_version: &str, kind: &str, rollout: Fields, stalls: &'static [Check]) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or_default();
         Self {
@@ -48,6 +56,7 @@ impl Kind {
             kind: kind.into(),
             plural: format!("{}s", kind.to_lowercase()).into(),
             version: version.into(),
+            newer_version: None,
             template: steps("spec.template"),
             is_ordered: false,
             rollout,
@@ -80,17 +89,20 @@ impl Kinds {
             row("apps/v1", "DaemonSet", Fields::nodes(), &[stall::update_strategy]),
             row("apps.openshift.io/v1", "DeploymentConfig", replicas(), &[stall::triggers]),
             row("argoproj.io/v1alpha1", "Rollout", replicas(), &[]),
-            row(
-                "apps.kruise.io/v1alpha1",
-                "CloneSet",
-                cloned,
-                &[stall::in_place, stall::update_strategy],
-            ),
+            Kind {
+                newer_version: Some("v1beta1".into()),
+                ..row(
+                    "apps.kruise.io/v1alpha1",
+                    "CloneSet",
+                    cloned,
+                    &[stall::in_place, stall::update_strategy],
+                )
+            },
             row(
                 "serving.knative.dev/v1",
                 "Service",
                 Fields::condition("Ready"),
-                &[stall::revision_name],
+                &[stall::revision_name, stall::named_traffic],
             ),
         ];
         Self(rows.map(Arc::new).into())

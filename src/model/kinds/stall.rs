@@ -28,12 +28,18 @@ pub enum Stall {
         "it names its revision, so Knative would refuse a new stamp; remove spec.template.metadata.name"
     )]
     NamedRevision,
+    #[error(
+        "its traffic goes to a named revision, which keeps the old config; send it to latestRevision"
+    )]
+    NamedTraffic,
+    #[error("its release is paused at a step; promote it")]
+    Promotion,
 }
 
 impl Stall {
     /// The workload will look up to date while its pods are not, so its owner has to be told.
     pub fn is_silent(self) -> bool {
-        matches!(self, Self::NoTrigger | Self::InPlace | Self::NamedRevision)
+        matches!(self, Self::NoTrigger | Self::InPlace | Self::NamedRevision | Self::NamedTraffic)
     }
 }
 
@@ -78,4 +84,10 @@ pub fn triggers(spec: &Value) -> Option<Stall> {
 
 pub fn revision_name(spec: &Value) -> Option<Stall> {
     (!spec["template"]["metadata"]["name"].text().is_empty()).then_some(Stall::NamedRevision)
+}
+
+pub fn named_traffic(spec: &Value) -> Option<Stall> {
+    let is_named =
+        |target: &Value| target["revisionName"].is_string() && target["percent"].count() > Some(0);
+    spec["traffic"].items().iter().any(is_named).then_some(Stall::NamedTraffic)
 }

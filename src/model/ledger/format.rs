@@ -28,6 +28,7 @@ const BYTES_PER_MARK: usize = 12;
 
 /// What was found in the annotation, which anyone who can edit the workload can write.
 #[derive(Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "it is nearly always a ledger, and is not kept")]
 pub enum Stored {
     /// Absent or malformed.
     Nothing,

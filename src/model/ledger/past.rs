@@ -52,6 +52,9 @@ pub struct Carried {
     pub since: u64,
     /// The workload was healthy, so the rollout says something about the values.
     pub sound: bool,
+    /// The write changed nothing else in the template.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub alone: bool,
 }
 
 /// When the present is read, and since when nobody was watching, in seconds.

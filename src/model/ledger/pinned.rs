@@ -19,7 +19,7 @@ fn content(config: &Config, source: &str) -> Option<Tag> {
 
 impl Ledger {
     /// Corrects each entry that says something other than its copy, as after an undo.
-    pub fn as_pinned(mut self, config: &Config) -> Self {
+    pub fn with_pins_of(mut self, config: &Config) -> Self {
         let Contents::Entries(entries) = &mut self.contents else { return self };
         for (source, held) in &config.pinning.held {
             // A copy for other keys may hold just what the source does, and so turns nothing down.

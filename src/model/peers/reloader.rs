@@ -46,6 +46,12 @@ pub(super) fn read(peer: &mut Peer, workload_kind: &str, own: &Value, of_templat
         let regexes = Cell::new(0);
         let watched = peer.list(annotations, reload, |text| {
             let is_regex = Pattern::literal(kind, text).is_err();
+            if is_regex && !text.contains(|c| r"\*+?()|[]{}^$".contains(c)) {
+                return Err(format!(
+                    "{} can match no {singular}'s name; write the name alone",
+                    quoted(text)
+                ));
+            }
             regexes.set(regexes.get() + usize::from(is_regex));
             match is_regex && regexes.get() > MAX_REGEXES {
                 true => Err(format!("only the first {MAX_REGEXES} regular expressions count")),
@@ -64,6 +70,12 @@ pub(super) fn read(peer: &mut Peer, workload_kind: &str, own: &Value, of_templat
     }
 
     let key = format!("deployment.{DOMAIN}pause-period");
+    if of_template[&key].is_string() {
+        peer.warn(
+            &key,
+            "it does nothing on a pod template; move it to the Deployment's own annotations",
+        );
+    }
     if let Some(text) = own[&key].as_str().filter(|_| workload_kind == "Deployment") {
         let holding = |why| Problem { message: format!("{key}: {why}"), holds: true };
         peer.layer.quiet_period = Some(values::duration(text).map_err(holding));

@@ -41,6 +41,7 @@ pub enum Setting {
     OnChange,
     Pin,
     OnFailure,
+    WithApply,
     Reload,
 }
 
@@ -70,6 +71,7 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("on-change", Setting::OnChange, LAYERS),
     ("pin", Setting::Pin, LAYERS),
     ("on-failure", Setting::OnFailure, LAYERS),
+    ("with-apply", Setting::WithApply, LAYERS),
     ("reload", Setting::Reload, &[Place::Template]),
 ];
 

@@ -33,6 +33,7 @@ pub struct Layer {
     pub on_change: Option<Result<OnChange, Problem>>,
     pub pin: Option<Result<Pin, Problem>>,
     pub on_failure: Option<Result<OnFailure, Problem>>,
+    pub with_apply: Option<Result<bool, Problem>>,
     /// Those that cost no setting its value.
     pub problems: Vec<Problem>,
     /// Each setting as it was typed, for `restamp explain`.
@@ -101,6 +102,7 @@ impl Layer {
             Setting::OnChange => self.on_change = Some(OnChange::parse(value).map_err(holding)),
             Setting::Pin => self.pin = Some(Pin::parse(value).map_err(holding)),
             Setting::OnFailure => self.on_failure = Some(OnFailure::parse(value).map_err(holding)),
+            Setting::WithApply => self.with_apply = Some(values::boolean(value).map_err(holding)),
             // These are read from the source, and from the pod.
             Setting::IgnoreKeys | Setting::Reload => return,
         }

@@ -113,6 +113,7 @@ pub struct Defaults {
     pub max_wait: SignedDuration,
     pub group: Option<Name>,
     pub pin: Pin,
+    pub with_apply: bool,
 }
 
 impl Default for Defaults {
@@ -122,6 +123,7 @@ impl Default for Defaults {
             max_wait: SignedDuration::from_mins(2),
             group: None,
             pin: Pin::Off,
+            with_apply: false,
         }
     }
 }
@@ -149,6 +151,8 @@ pub struct Settings {
     /// As asked for, which may be more than `--allow-pin` allows.
     pub pin: Pin,
     pub on_failure: OnFailure,
+    /// A deployment tool's apply of the unchanged workload takes a waiting change with it.
+    pub with_apply: bool,
     pub problems: Vec<Problem>,
 }
 
@@ -166,6 +170,7 @@ impl Settings {
         let group = resolver.first(|layer| &layer.group);
         let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
         let pin = resolver.first(|layer| &layer.pin);
+        let with_apply = resolver.first(|layer| &layer.with_apply);
         let on_failure = resolver.first(|layer| &layer.on_failure).unwrap_or_default().1;
 
         let level = |found: Option<(usize, _)>| found.map_or(layers.len(), |(level, _)| level);
@@ -206,6 +211,7 @@ impl Settings {
             on_change,
             pin: pin.map_or(defaults.pin, |(_, value)| value),
             on_failure,
+            with_apply: with_apply.map_or(defaults.with_apply, |(_, value)| value),
             problems,
         }
     }

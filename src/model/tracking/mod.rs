@@ -15,6 +15,7 @@ use super::{
     kinds::Stall,
     namespace::{Mode, Namespace},
     notice::{Notice, Reason},
+    pattern::Pattern,
     settings::{Layer, OnChange, Settings},
     text::quoted,
     workload::{Owner, Workload},
@@ -32,8 +33,12 @@ pub enum Untracked {
     NotOptedIn,
     #[error("another controller owns it, and it is not annotated restamp.dev/enabled: \"true\"")]
     Owned,
-    #[error("its owner is a Knative Revision; restamp stamps the Knative Service")]
+    #[error(
+        "its template is copied from a Knative Service or a Flagger target, which restamp stamps instead"
+    )]
     OwnedByWorkload,
+    #[error("Flagger tracks its config, and starts an analysis when that changes")]
+    LeftToFlagger,
     #[error("it takes its template from its workloadRef, which restamp stamps instead")]
     RefersToWorkload,
     #[error("{}", Stall::NamedRevision)]
@@ -66,6 +71,13 @@ impl Tracking {
         let peer = workload.peer.as_deref();
         settings.watch.extend(peer.iter().flat_map(|peer| peer.watch.iter().cloned()));
         settings.ignore.extend(peer.iter().flat_map(|peer| peer.ignore.iter().cloned()));
+        let sources = workload.references.iter().map(|reference| &reference.source);
+        let of_flagger = sources.filter(|source| workload.leaves_to_flagger(source));
+        settings.ignore.extend(
+            of_flagger
+                .clone()
+                .filter_map(|source| Pattern::literal(source.kind, &source.name).ok()),
+        );
         // restamp's own opt-in means every reference, however narrowly Reloader's chose.
         let is_own_opt_in = own_layers(workload).any(|(layer, _)| layer.enabled == Some(Ok(true)));
 
@@ -76,13 +88,16 @@ impl Tracking {
         ) {
             (Mode::Off, ..) => Err(Untracked::NamespaceOff),
             _ if workload.deleting => Err(Untracked::Deleting),
-            (.., Owner::StampedWorkload) => Err(Untracked::OwnedByWorkload),
+            (.., Owner::StampedWorkload | Owner::Flagger) => Err(Untracked::OwnedByWorkload),
             (_, Some(false), _) => Err(Untracked::OptedOut),
             (_, None, Owner::Controller) => Err(Untracked::Owned),
             (Mode::OptIn, None, _) => Err(Untracked::NotOptedIn),
             _ if workload.workload_ref.is_some() => Err(Untracked::RefersToWorkload),
             _ if workload.references.is_empty() && settings.watch.is_empty() => {
                 Err(Untracked::NoReferences)
+            }
+            _ if of_flagger.count() == workload.references.len() && settings.watch.is_empty() => {
+                Err(Untracked::LeftToFlagger)
             }
             _ if workload.health.stall == Some(Stall::NamedRevision) => {
                 Err(Untracked::NamedRevision)

@@ -46,6 +46,8 @@ pub struct Selection {
     pub references: Box<[Reference]>,
     pub named: BTreeMap<SourceId, Want>,
     pub globs: Vec<Pattern>,
+    /// Those of the named that a `watch` lists.
+    pub watched: Vec<SourceId>,
     pub ignore: Box<[Pattern]>,
     /// Those that its template has.
     pub pins: Pins,
@@ -101,6 +103,7 @@ impl Selection {
             references: references.into(),
             named: wants.into_iter().map(|(source, gathered)| (source, want(gathered))).collect(),
             globs,
+            watched: settings.watch.iter().filter_map(Pattern::exact).collect(),
             ignore: settings.ignore.as_slice().into(),
             pins: Pins::parse(workload.records.pins.as_deref()),
             to_pin: to_pin(references, settings, policy),

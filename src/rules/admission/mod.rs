@@ -2,10 +2,13 @@
 //!
 //! It comes in two steps, so that the caller reads the present config only for the rows that need it.
 
+mod apply;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+pub use self::apply::Applied;
 use crate::model::{
     Name,
     config::{Config, Reading},
@@ -16,10 +19,10 @@ use crate::model::{
     pins::Pins,
     pod::Pod,
     settings::{OnChange, Settings},
-    status::{Status, WaitReason},
+    status::Status,
     text::listed,
     tracking::Untracked,
-    workload::{Records, Workload},
+    workload::{Owner, Records, Workload},
 };
 
 /// The most sources, and values of each, that a ledger lists as carried.
@@ -37,6 +40,8 @@ pub struct Request<'a> {
     /// `None` on CREATE.
     pub live: Option<&'a Workload>,
     pub template_changes: bool,
+    /// It comes from a deployment tool, and has the whole manifest.
+    pub is_apply: bool,
     pub now: Timestamp,
     /// The controller follows rollouts, and so wants to know what this write carries.
     pub is_followed: bool,
@@ -51,6 +56,7 @@ pub enum Row {
     Create,
     Rollback,
     TemplateChange,
+    Apply,
     Other,
 }
 
@@ -78,7 +84,17 @@ impl Row {
             {
                 Self::Rollback
             }
+            // `kubectl argo rollouts undo` replaces the template and nothing else, so the live ledger comes along.
+            (None, Some(live))
+                if live.referrer.as_deref().unwrap_or(live).id.kind.is_argo_rollout()
+                    && live.owner == Owner::None
+                    && sent.stamp != live.records.stamp
+                    && sent.ledger.is_some() =>
+            {
+                Self::Rollback
+            }
             _ if request.template_changes => Self::TemplateChange,
+            _ if request.is_apply && request.sent.owner == Owner::None => Self::Apply,
             _ => Self::Other,
         }
     }
@@ -91,6 +107,9 @@ impl Row {
 
 /// Whether the answer depends on the present config.
 pub fn needs_config(row: Row, sent: &Workload, settings: &Settings) -> bool {
+    if row == Row::Apply {
+        return settings.with_apply && settings.on_change == OnChange::Rollout;
+    }
     // Where a new template replaces no pod, what is to be reloaded or evicted stays pending.
     let keeps_pods = sent.health.stall.is_some_and(|stall| stall != Stall::NoReplicas);
     let is_in_place = matches!(settings.on_change, OnChange::Reload | OnChange::Evict);
@@ -163,7 +182,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
         Row::Restore | Row::Rollback => {
             Records { stamp: sent.stamp.clone(), pins: sent.pins.clone(), ..live.clone() }
         }
-        Row::Create | Row::TemplateChange | Row::Other => live.clone(),
+        Row::Create | Row::TemplateChange | Row::Apply | Row::Other => live.clone(),
     };
 
     let stored =
@@ -212,9 +231,9 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
                     let older = restored
                         .differing(&left)
                         .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
-                    (carried.pins, ledger.as_pinned(config).declining(config, older))
+                    (carried.pins, ledger.with_pins_of(config).declining(config, older))
                 }
-                (Row::Restore, _) => (carried.pins, ledger.as_pinned(config)),
+                (Row::Restore, _) => (carried.pins, ledger.with_pins_of(config)),
                 (_, Some([_, pins])) => (pins.clone(), ledger),
                 _ => (config.pinning.next_pins(), ledger),
             };
@@ -272,6 +291,7 @@ fn advance(
         values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
         since: ledger.past().seen,
         sound: request.live.is_some_and(|live| live.health.is_sound()),
+        alone: !request.template_changes,
     });
     let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());
     (stamp, ledger.carrying(carried))
@@ -283,17 +303,12 @@ fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> 
     if row != Row::TemplateChange || changes.is_empty() {
         return None;
     }
-    let why = match Status::parse(request.live?.records.status.as_deref()).waiting?.reason {
-        WaitReason::Halted => "is halted because it broke other workloads",
-        WaitReason::Hold | WaitReason::Paused | WaitReason::BadSetting => "is being held back",
-        WaitReason::RolledBack => "was rolled back",
-        _ => return None,
-    };
+    let why = Status::parse(request.live?.records.status.as_deref()).waiting?.reason.caution()?;
     Some(format!("this rollout also takes the change to {}, which {why}", listed(&changes)))
 }
 
 fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {
-    let missing = (!config.missing.is_empty())
+    let missing = (!config.missing.is_empty() && !config.may_await_csi())
         .then(|| format!("new pods cannot start until this exists: {}", listed(&config.missing)));
     let is_live = |(source, reading): &(&Name, &Reading)| {
         matches!(reading, Reading::Data(_)) && !config.pinning.held.contains_key(*source)
@@ -305,7 +320,7 @@ fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {
         Row::Rollback if !live.is_empty() => Some(format!("this rollback restores only what is pinned: new pods read the present {}", listed(live))),
         _ => None,
     };
-    missing.into_iter().chain(rollback)
+    missing.into_iter().chain(rollback).chain(config.warnings().map(|notice| notice.message))
 }
 
 #[cfg(test)]

@@ -50,6 +50,7 @@ impl Write {
             sent: &sent,
             live: live.as_ref(),
             template_changes: self.template_changes,
+            is_apply: false,
             is_followed: false,
             now: crate::model::fixtures::at(0),
         };

@@ -121,6 +121,8 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fitness {
     Sound,
+    /// It is sound, and its rollout will stop for a person.
+    Manual,
     /// Some of its pods are not available, and none is crashing.
     Short,
     Broken,

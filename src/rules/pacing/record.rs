@@ -146,7 +146,8 @@ impl Record {
             self.intervene("Release", &format!("{name} was released from its wait"), now);
         }
         if self.readers.get(name).is_none_or(|known| {
-            !(matches!(known.outcome, ReaderOutcome::Failed | ReaderOutcome::Trying) || known.is_cleared())
+            !(matches!(known.outcome, ReaderOutcome::Failed | ReaderOutcome::Trying)
+                || known.is_cleared())
         }) {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
             let reader = Reader {

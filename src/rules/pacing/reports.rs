@@ -142,8 +142,13 @@ fn forget_unfinished(record: &mut Record, members: &BTreeMap<Name, &Member>) {
 }
 
 /// A failure with a value that was already known to be bad says nothing of those that came with it.
-fn evidence_on<'a>(values: &[Tag], attempt: &'a Attempt, halted: &HashMap<Tag, Timestamp>) -> Cow<'a, Attempt> {
-    let has_halted = |ids: &[Tag]| ids.iter().any(|id| halted.get(id).is_some_and(|since| *since <= attempt.at));
+fn evidence_on<'a>(
+    values: &[Tag],
+    attempt: &'a Attempt,
+    halted: &HashMap<Tag, Timestamp>,
+) -> Cow<'a, Attempt> {
+    let has_halted =
+        |ids: &[Tag]| ids.iter().any(|id| halted.get(id).is_some_and(|since| *since <= attempt.at));
     let has_failed = matches!(attempt.outcome, Some(Outcome::Failed | Outcome::TimedOut));
     if has_failed && has_halted(&attempt.changes) && !has_halted(values) {
         Cow::Owned(Attempt { proves: false, failure: None, ..attempt.clone() })
@@ -179,7 +184,9 @@ fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
         if victims.clone().any(|victim| victim.workload == *name) {
             failures.extend(
                 victims
-                    .filter(|victim| victim.workload == *name || (is_cured && !has_failed_again(victim)))
+                    .filter(|victim| {
+                        victim.workload == *name || (is_cured && !has_failed_again(victim))
+                    })
                     .map(|victim| (victim.workload.clone(), victim.time)),
             );
         }

@@ -22,6 +22,7 @@ use crate::{
         text::{clipped, listed},
         workload::Workload,
     },
+    rules::gates::is_config_only,
     rules::holdings::Holdings,
     rules::pacing::{Fitness, Pending},
     rules::reload::{self, Mode, Progress},
@@ -40,7 +41,7 @@ pub struct Start {
 impl Start {
     pub fn of(situation: &Situation, pending: &Pending, canary: bool) -> Self {
         let ready = match pending.fitness {
-            Fitness::Sound => None,
+            Fitness::Sound | Fitness::Manual => None,
             Fitness::Short => Some(situation.facts.workload.health.counts.ready),
             Fitness::Broken => Some(0),
         };
@@ -181,9 +182,15 @@ fn first_outcome(facts: &Facts) -> Option<Outcome> {
 }
 
 /// The last action for a rollout that a user's write has started, with the changes of `situation`.
-pub fn by_user(situation: &Situation, start: Start) -> Last {
+pub fn by_user(situation: &Situation, start: Start, is_alone: bool) -> Last {
     let (stamp, outcome) = (situation.facts.records.stamp.clone(), first_outcome(situation.facts));
-    Last { by_user: true, streak: 0, ..record(situation, Action::Rollout, start, stamp, outcome) }
+    let config_only = is_alone && situation.facts.workload.health.is_judged;
+    Last {
+        by_user: true,
+        streak: 0,
+        config_only,
+        ..record(situation, Action::Rollout, start, stamp, outcome)
+    }
 }
 
 fn record(
@@ -205,6 +212,7 @@ fn record(
         _ => start.ready,
     };
     let is_blamed = |value: &&NewValue| ready != Some(0) || start.repairs.contains(&value.id);
+    let is_judged = facts.workload.health.is_judged;
     let mut last = Last {
         action,
         at: to_the_millisecond(facts.now),
@@ -224,6 +232,9 @@ fn record(
         failure: None,
         before: None,
         rolled_back: false,
+        release: (proves || is_judged).then_some(facts.workload.release),
+        config_only: is_judged && is_config_only(facts.workload, &situation.status),
+        analysed: false,
     };
     if let Some(before) = trial.filter(|_| proves) {
         let in_force = facts.recent.iter().filter(|value| {

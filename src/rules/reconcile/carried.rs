@@ -61,5 +61,5 @@ pub fn carried(
     let repairs = pending::pending(&situation, facts.now).repairs;
     let proves = carried.sound || !repairs.is_empty();
     let start = Start { proves, canary: true, repairs, ready: (!carried.sound).then_some(0) };
-    Some((act::by_user(&situation, start), situation.values))
+    Some((act::by_user(&situation, start, carried.alone), situation.values))
 }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::Facts;
 use crate::{
     model::{
-        kinds::Stall,
+        kinds::{Release, Stall},
         notice::{Notice, Reason},
         status::{Action, Last, Outcome, to_the_millisecond},
     },
@@ -35,6 +35,8 @@ pub struct Followed {
     pub failure: Option<String>,
     pub notice: Option<Notice>,
     pub is_stalled: bool,
+    /// Flagger is analysing it.
+    pub is_analysed: bool,
     pub pods: Need,
     pub wake: Timestamp,
 }
@@ -46,6 +48,7 @@ impl From<Outcome> for Followed {
             failure: None,
             notice: None,
             is_stalled: false,
+            is_analysed: false,
             pods: Need::None,
             wake: Timestamp::MAX,
         }
@@ -63,6 +66,7 @@ impl Followed {
             last.ended.get_or_insert(to_the_millisecond(now));
             last.failure = None;
         }
+        last.analysed |= self.is_analysed;
         last.failure = self.failure.clone().or(last.failure);
         last
     }
@@ -81,7 +85,11 @@ pub fn follow(facts: &Facts, last: &Last, report: Option<&Report>) -> Option<Fol
     if matches!(outcome, Outcome::Unproven | Outcome::Unknown) {
         return Some(outcome.into());
     }
-    let is_superseded = last.stamp != facts.records.stamp
+    // A plain rollout goes on trying its values under a new image. A verdict on that image is none on them.
+    let is_rereleased = last.release.is_some_and(|release| release != facts.workload.release)
+        && (outcome == Outcome::Healthy || facts.workload.health.is_judged);
+    let is_superseded = is_rereleased
+        || last.stamp != facts.records.stamp
         || last.reads.is_some_and(|reads| reads != facts.workload.reads());
     Some(match outcome {
         // What it showed still holds. An undo in particular does not make a bad config good.
@@ -97,6 +105,11 @@ impl Follower<'_> {
     fn rollout(&self, outcome: Outcome) -> Followed {
         let (facts, last, health) = (self.facts, self.last, self.facts.workload.health);
         let is_under_way = matches!(outcome, Outcome::Running | Outcome::TimedOut);
+        if let Some(release) = health.release.filter(|_| health.is_observed && last.proves)
+            && matches!(outcome, Outcome::Running | Outcome::Blocked)
+        {
+            return self.judged(release);
+        }
         let watched_until = last.ended.unwrap_or(last.at) + facts.policy.pacing.timeout;
         match (outcome, health.stall) {
             // Pods can be ready for a while before they start to crash.
@@ -112,6 +125,31 @@ impl Follower<'_> {
             (Outcome::Running, _) => self.crash().unwrap_or_else(|| self.unfinished()),
             (Outcome::TimedOut, _) => self.crash().unwrap_or(outcome.into()),
             _ => outcome.into(),
+        }
+    }
+
+    /// Another controller takes it through its steps, for as long as those last, and gives the verdict.
+    fn judged(&self, release: Release) -> Followed {
+        let (facts, last) = (self.facts, self.last);
+        let stalls_at = last.at.max(facts.notes.progressed) + STALL;
+        match release {
+            Release::Aborted => {
+                self.failed(Outcome::Failed, "Argo Rollouts aborted it or gave up on it")
+            }
+            Release::Unpromoted if last.analysed => {
+                self.failed(Outcome::Failed, "Flagger rolled it back")
+            }
+            Release::Unpromoted => {
+                self.until(last.at + facts.policy.pacing.timeout, Outcome::Unproven)
+            }
+            Release::Paused => Outcome::Blocked.into(),
+            Release::Stepping | Release::Analysing => self.crash().unwrap_or(Followed {
+                is_stalled: facts.now >= stalls_at,
+                is_analysed: release == Release::Analysing,
+                pods: Need::Watch,
+                wake: if facts.now < stalls_at { stalls_at } else { Timestamp::MAX },
+                ..Outcome::Running.into()
+            }),
         }
     }
 

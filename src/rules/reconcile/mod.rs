@@ -36,9 +36,8 @@ use crate::model::{
     digest::Tag,
     ledger::{Ledger, Stored},
     new_value::NewValue,
-    notice::{Notice, Reason},
+    notice::Notice,
     status::{Outcome, WaitReason},
-    text::listed,
     timeline::Observation,
     tracking::{Limits, Policy, Tracking, Untracked},
     workload::{Records, Workload},
@@ -220,7 +219,7 @@ pub fn decide(facts: &Facts) -> Decision {
             Some(ledger) => tracked::decide(facts, config, ledger),
             None => {
                 let mut ledger =
-                    Ledger::new(config, facts.records.stamp.as_deref()).as_pinned(config);
+                    Ledger::new(config, facts.records.stamp.as_deref()).with_pins_of(config);
                 if facts.notes.missed_creation {
                     ledger = ledger.doubting(config, facts.workload.created);
                 }
@@ -233,14 +232,7 @@ pub fn decide(facts: &Facts) -> Decision {
         },
     };
     decision.warnings.extend(facts.tracking.warnings.iter().cloned());
-    if let Some(config) = facts.config.ok().filter(|config| !config.pinning.crowded_out.is_empty())
-    {
-        let message = format!(
-            "restamp.dev/pins has no room for {}, so pods read that live; merge sources or shorten their names",
-            listed(&config.pinning.crowded_out)
-        );
-        decision.warnings.push(Notice::new(Reason::NotPinned, message));
-    }
+    decision.warnings.extend(facts.config.iter().flat_map(|config| config.warnings()));
     decision
 }
 

@@ -24,6 +24,8 @@ use crate::{
 
 /// Tools delete and create a source within moments; a warning about that would be noise.
 const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
+/// Time for a pod to be scheduled and to mount its volume, at which the driver makes its `secretObjects`.
+const CSI_GRACE: SignedDuration = SignedDuration::from_mins(2);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
 
@@ -142,9 +144,14 @@ fn for_missing_sources(situation: &Situation) -> Next {
     if situation.waits_for() == Some(WaitReason::MissingSource) {
         return wait.into();
     }
-    let grace = facts.tracking.settings.quiet_period.min(MISSING_GRACE);
+    let (grace, longest) = match config.may_await_csi() {
+        // The driver deletes what it synced along with the last pod.
+        true if facts.workload.health.desired == Some(0) => return Step::Rest.into(),
+        true => (CSI_GRACE, CSI_GRACE),
+        false => (facts.tracking.settings.quiet_period.min(MISSING_GRACE), MISSING_GRACE),
+    };
     let timer = Timer::observe(facts.notes.timer, config_digest(config), facts.now, grace);
-    let due = timer.due(grace, MISSING_GRACE);
+    let due = timer.due(grace, longest);
     let next =
         if facts.now < due { Next { wake: due, ..Step::Settle.into() } } else { wait.into() };
     Next { timer: Some(timer), ..next }

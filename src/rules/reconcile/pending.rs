@@ -135,7 +135,10 @@ fn is_retry(situation: &Situation, value: &NewValue) -> bool {
     let Situation { facts, status, values, .. } = situation;
     let is_gone = |id: &Tag| values.iter().all(|value| value.id != *id);
     let injuries = || facts.notes.injuries.iter().map(|injury| &injury.id);
-    status.last.as_ref().is_some_and(|last| last.rolled_back && injuries().chain(&last.changes).any(is_gone))
+    status
+        .last
+        .as_ref()
+        .is_some_and(|last| last.rolled_back && injuries().chain(&last.changes).any(is_gone))
         && injuries().any(|id| *id == value.id)
 }
 
@@ -176,7 +179,7 @@ fn fitness(situation: &Situation) -> Fitness {
     if is_victim && !status.last.as_ref().is_some_and(|last| last.rolled_back) {
         Fitness::Broken
     } else if health.is_sound() {
-        Fitness::Sound
+        if health.needs_promotion { Fitness::Manual } else { Fitness::Sound }
     } else if health.counts.ready > 0 && report.broken_new.is_none() && report.broken_old.is_none()
     {
         Fitness::Short
@@ -203,7 +206,10 @@ pub fn recovering(
 ) -> Option<(Vec<Tag>, Timestamp)> {
     let injuries = &facts.notes.injuries;
     // Until its controller has seen the write, its status is of the pods from before.
-    if injuries.is_empty() || !facts.workload.health.is_observed || !facts.workload.health.is_sound() {
+    if injuries.is_empty()
+        || !facts.workload.health.is_observed
+        || !facts.workload.health.is_sound()
+    {
         return None;
     }
     let holds = |id: &Tag| {

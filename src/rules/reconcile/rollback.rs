@@ -18,7 +18,7 @@ pub fn fallback(situation: &Situation) -> Option<Box<Revision>> {
     {
         return None;
     }
-    let (records, release) = (facts.records, facts.workload.release?);
+    let (records, release) = (facts.records, facts.workload.release);
     let is_unsettled = |last: &&Last| {
         last.stamp == records.stamp
             && matches!(
@@ -47,8 +47,7 @@ pub fn fallback(situation: &Situation) -> Option<Box<Revision>> {
 /// The revision to go back to now, if its last rollout has failed.
 pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
-    let before =
-        last.before.as_ref().filter(|before| Some(before.release) == facts.workload.release)?;
+    let before = last.before.as_ref().filter(|before| before.release == facts.workload.release)?;
     let is_due = last.action == Action::Rollout
         && matches!(last.outcome, Some(Outcome::Failed | Outcome::TimedOut))
         && last.stamp == facts.records.stamp

@@ -84,11 +84,11 @@ impl Situation<'_> {
         let pause = brakes.pause(&workload.id, now);
         let waiting = self.status.waiting.as_ref();
         Gates {
-            id: &workload.id,
+            workload,
+            status: &self.status,
             settings: &tracking.settings,
             paused_until: pause.as_ref().and_then(|pause| pause.until),
             pause: pause.map(|pause| format!("{}; run {}", pause.description, pause.cure)),
-            last_action: self.status.last.as_ref().map(|last| last.at),
             changes: &self.changes,
             is_released: waiting.is_some_and(|wait| brakes.releases_wait(&workload.id, wait.since)),
             is_repair,

@@ -29,8 +29,12 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let live = facts.records;
     let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
     let (by_user, carried) = carried(facts, config, &stored_ledger, &stored).unzip();
-    let mut ledger =
-        up_to_date(facts, config, stored_ledger.clone().carrying(None).as_pinned(config), &stored);
+    let mut ledger = up_to_date(
+        facts,
+        config,
+        stored_ledger.clone().carrying(None).with_pins_of(config),
+        &stored,
+    );
     let mut changes = ledger.changes(config);
     let check = pod_check(facts, config, &ledger, &changes);
     let report = Some(&facts.notes.pods).filter(|report| report.basis == check.basis);

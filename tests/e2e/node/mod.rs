@@ -3,9 +3,7 @@
 //! The kubelet and containerd run in a virtual machine, since they rewrite their kernel's settings.
 
 use std::{
-    env,
     net::Ipv4Addr,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
     time::Duration,
@@ -13,8 +11,6 @@ use std::{
 
 use restamp_testkit::{ControlPlane, Process, repository, run, tool, wait_within};
 
-/// Set for the copy of this process that runs inside the namespace.
-const ISOLATED: &str = "RESTAMP_E2E_ISOLATED";
 const QEMU: &str = "qemu-system-x86_64";
 /// This end of the tap device. `init.sh` has the other.
 const HOST: Ipv4Addr = Ipv4Addr::new(192, 168, 77, 1);
@@ -30,30 +26,24 @@ pub fn build() -> Command {
 
 /// Downloads what is needed, and then runs the tests again from the start, with no network.
 pub fn isolate() {
-    if env::var_os(ISOLATED).is_some() {
-        return;
-    }
     let has = |program, flag| Command::new(program).arg(flag).output().is_ok();
     assert!(
         has(QEMU, "--version") && has("ip", "-V"),
         "the node needs QEMU and ip: apt-get install qemu-system-x86 iproute2"
     );
-    let _ = ["etcd", "kube-apiserver", "kube-scheduler", "kubectl", "kubelet", "helm"].map(tool);
-    let mut again = Command::new("unshare");
-    if run(Command::new("id").arg("-u"), "").ok().trim() != "0" {
-        again.arg("--map-root-user");
-    }
-    again.arg("--net").arg(env::current_exe().unwrap()).args(env::args_os().skip(1));
-    panic!("cannot run unshare: {}", again.env(ISOLATED, "1").exec());
+    restamp_testkit::isolate(&["kube-scheduler", "kubelet", "helm"]);
 }
 
 impl Node {
     /// Boots with the images that are in `directory`.
     pub fn start(directory: &Path) -> Self {
         let links = run(Command::new("ip").args(["-brief", "address", "show", "up"]), "").ok();
-        assert_eq!(links, "", "this is not a new network namespace; unset {ISOLATED}");
+        assert!(
+            links.lines().all(|link| link.starts_with("lo ")),
+            "this is not a new network namespace"
+        );
         let network = format!(
-            "link set lo up\ntuntap add tap0 mode tap\naddress add {HOST}/24 dev tap0\n\
+            "tuntap add tap0 mode tap\naddress add {HOST}/24 dev tap0\n\
              link set tap0 up\nroute add 10.244.0.0/24 via 192.168.77.2\n"
         );
         run(Command::new("ip").args(["-batch", "-"]), &network).ok();

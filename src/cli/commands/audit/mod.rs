@@ -3,8 +3,13 @@
 mod findings;
 mod peers;
 mod pods;
+mod self_reload;
 
-use std::{collections::BTreeSet, process::ExitCode};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use serde::Serialize;
 
@@ -12,6 +17,7 @@ use self::{
     findings::{MissingSource, Stale},
     peers::Difference,
     pods::PodReads,
+    self_reload::{SelfReloader, Signs},
 };
 use crate::{
     cli::{
@@ -20,16 +26,18 @@ use crate::{
         output::{Cell, Output, Report, Table, Tone, counted, when},
         scope::{Cluster, Scope},
         states::States,
-        survey::{Catalog, Survey},
+        survey::{Catalog, Survey, with_referrers},
         target::Subject,
+        unseen,
     },
     cluster::{api::JSON, resource::Resource},
     model::{
         json::{Lenient, parse_object},
+        kinds::Kind,
         names::ENABLED,
         pod::Pod,
         text::listed,
-        workload::Workload,
+        workload::{Workload, WorkloadId},
     },
     ops::Result,
     rules::state::State,
@@ -66,22 +74,28 @@ struct Audit {
     possibly_stale: Vec<Stale>,
     missing: Vec<MissingSource>,
     differences: Vec<Difference>,
+    self_reloading: Vec<SelfReloader>,
     #[serde(skip)]
     has_namespaces: bool,
 }
 
 pub async fn run(args: Args) -> Result {
     let survey = args.scope.survey(&args.cluster).await?;
-    let (workloads, mut pods, catalog, namespaces, jobs, cron_jobs) = tokio::try_join!(
-        survey.workloads(),
+    let ((workloads, signs, unmounted), mut pods, catalog, namespaces, jobs, cron_jobs) = tokio::try_join!(
+        workloads(&survey),
         running_pods(&survey),
         Catalog::read(&survey),
         survey.namespaces(),
         launched_by_reloader(&survey, JOBS, "Job"),
         launched_by_reloader(&survey, CRON_JOBS, "CronJob"),
     )?;
-    let mut differences: Vec<_> =
-        workloads.iter().flat_map(peers::of_workload).chain(jobs).chain(cron_jobs).collect();
+    let mut differences: Vec<_> = workloads
+        .iter()
+        .flat_map(peers::of_workload)
+        .chain(unmounted)
+        .chain(jobs)
+        .chain(cron_jobs)
+        .collect();
     differences.sort();
     let of_peers: BTreeSet<&str> = workloads
         .iter()
@@ -101,6 +115,10 @@ pub async fn run(args: Args) -> Result {
         ));
     }
 
+    let self_reloading = workloads
+        .iter()
+        .filter_map(|w| self_reload::of_workload(w, &signs[&w.id], &catalog))
+        .collect();
     let not_current = not_current(&survey, &args, &workloads).await?;
     let workloads: findings::Workloads =
         workloads.into_iter().map(|w| (Subject::from(&w.id), w)).collect();
@@ -114,10 +132,33 @@ pub async fn run(args: Args) -> Result {
         possibly_stale: findings::stale(&pods, &workloads, &catalog),
         missing: findings::missing(&workloads, &catalog),
         differences,
+        self_reloading,
         has_namespaces: survey.namespace.is_none(),
     };
     args.output.format.emit(&audit, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// In order, with what only their whole manifests tell.
+async fn workloads(
+    survey: &Survey,
+) -> Result<(Vec<Workload>, BTreeMap<WorkloadId, Signs>, Vec<Difference>)> {
+    let reduce = |kind: &Arc<Kind>, json: &[u8]| {
+        let object = parse_object(json)?;
+        let workload = Workload::reduce(kind, &object).ok()?;
+        Some((Signs::of(&workload, &object), unseen::unmounted(&workload, &object), workload))
+    };
+    let (mut workloads, mut signs, mut differences) = (Vec::new(), BTreeMap::new(), Vec::new());
+    for (found, unmounted, workload) in
+        survey.workloads_in(survey.namespace.as_deref(), reduce).await?.0
+    {
+        let about = |difference| Difference { subject: (&workload.id).into(), difference };
+        differences.extend(unmounted.into_iter().map(about));
+        signs.insert(workload.id.clone(), found);
+        workloads.push(workload);
+    }
+    workloads.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+    Ok((with_referrers(workloads), signs, differences))
 }
 
 /// Nothing is read where restamp has never been, so that an audit needs no installation.
@@ -204,6 +245,13 @@ impl Report for Audit {
                 "Set up for Reloader or Wave, and restamp would differ",
                 ["HOW"],
                 differences,
+            ),
+            self.section(
+                "These probably reload by themselves, and restamp would restart them as well",
+                ["WHY", "TO PREVENT IT, ANNOTATE"],
+                self.self_reloading
+                    .iter()
+                    .map(|found| (&found.subject, [&found.why, &found.annotation].map(Cell::from))),
             ),
             Tone::Plain.line(format!(
                 "Read {} and {}: {} possibly stale, {} missing, {}.",

@@ -11,13 +11,16 @@ use crate::{
     cli::{
         halts::{self, Halt},
         installation::Home,
-        output::{Output, Report},
-        scope::{Cluster, Within},
+        output::{self, Output, Report},
+        scope::{Cluster, Within, object_name},
         states::States,
-        survey::Catalog,
+        survey::{Catalog, Found, Survey},
         target::Target,
         tracking::TrackingView,
+        unseen,
     },
+    cluster::resource::Resource,
+    model::{pod::Pod, workload::Workload},
     ops::Result,
 };
 
@@ -26,7 +29,7 @@ use crate::{
   restamp explain deploy/web -n shop     what it reads, its settings, and why it last rolled
   restamp explain configmap/settings     who reads which key")]
 pub struct Args {
-    /// A workload, a ConfigMap or a Secret
+    /// A workload or one of its pods, a ConfigMap or a Secret
     #[arg(value_name = "KIND/NAME", num_args = 1..=2, required = true)]
     object: Vec<String>,
     #[command(flatten)]
@@ -54,9 +57,17 @@ impl<R: Report> Report for Answer<R> {
 }
 
 pub async fn run(args: Args) -> Result {
-    let target = Target::parse(&args.object, &args.cluster.kinds()?)?;
+    let typed =
+        args.object.iter().map(|word| word.trim().to_lowercase()).collect::<Vec<_>>().join("/");
+    let pod = ["po/", "pod/", "pods/"].into_iter().find_map(|kind| typed.strip_prefix(kind));
+    let named =
+        pod.is_none().then(|| Target::parse(&args.object, &args.cluster.kinds()?)).transpose()?;
     let (survey, namespace) = args.within.survey(&args.cluster).await?;
     let workloads = survey.workloads().await?;
+    let target = match named {
+        Some(target) => target,
+        None => owner(&survey, &object_name(pod.unwrap_or_default())?, &workloads).await?,
+    };
     let mut halts = halts::read(&survey, &workloads).await?;
     halts.retain(|halt| halt.touches(&target));
     match &target {
@@ -71,9 +82,34 @@ pub async fn run(args: Args) -> Result {
                 .with_pods(&survey, &workloads)
                 .await?;
             let workload = survey.pick(&workloads, &target)?;
-            let explanation = workload::explain(workload, &states, &Catalog::read(&survey).await?);
+            let resource = Resource::of_workload(&workload.id.kind);
+            let (catalog, object) = tokio::try_join!(
+                Catalog::read(&survey),
+                survey.get(&resource, Some(&namespace), &workload.id.name)
+            )?;
+            let mut explanation = workload::explain(workload, &states, &catalog);
+            if let Found::Present(object) = object {
+                explanation.problems.extend(unseen::injected(workload, &object));
+            }
             args.output.format.emit(&Answer { halts, explanation }, &survey.finish())?;
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The workload of a pod.
+async fn owner(survey: &Survey, pod: &str, workloads: &[Workload]) -> Result<Target> {
+    let found = survey.get(&Resource::PODS, survey.namespace.as_deref(), pod).await?;
+    let Found::Present(object) = found else {
+        output::warn(&survey.finish());
+        return Err(format!("found no pod/{pod} {}", survey.place()).into());
+    };
+    let object = Pod(object);
+    match workloads.iter().find(|workload| object.belongs_to(workload)) {
+        Some(Workload { id, .. }) => Ok(Target::Workload(id.kind.clone(), id.name.clone())),
+        None => Err(format!(
+            "pod/{pod} belongs to no workload that restamp can roll; name one, such as deploy/web"
+        )
+        .into()),
+    }
 }

@@ -31,7 +31,7 @@ pub struct Explanation {
     next_change: Option<String>,
     reads: Vec<Reading>,
     settings: Vec<Setting>,
-    problems: Vec<String>,
+    pub problems: Vec<String>,
 }
 
 #[derive(Serialize)]

@@ -96,9 +96,12 @@ fn from_status(
     };
     let source = record.spec.source.as_str();
     // A record's time is a whole second, which an earlier action can share.
-    let is_awaited = |id| status.waiting.as_ref().is_some_and(|waiting| waiting.changes.contains(id));
+    let is_awaited =
+        |id| status.waiting.as_ref().is_some_and(|waiting| waiting.changes.contains(id));
     let has_yet_to_take = record.status.values.iter().any(|value| is_awaited(&value.id));
-    let Some(last) = status.last.as_ref().filter(|last| last.at >= record.spec.time && !has_yet_to_take) else {
+    let Some(last) =
+        status.last.as_ref().filter(|last| last.at >= record.spec.time && !has_yet_to_take)
+    else {
         if !is_under_way(record) {
             return None;
         }

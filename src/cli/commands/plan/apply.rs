@@ -6,11 +6,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{
-    Name,
-    json::Lenient,
-    names::{PINS, STAMP},
-};
+use crate::model::{Name, json::Lenient, quantity, template::fields};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Stands for a value that `managedFields` does not give.
@@ -29,19 +25,24 @@ const ZERO_IS_ABSENT: [&str; 9] = [
     "stdinOnce",
     "tty",
 ];
-const QUANTITIES: [&str; 4] = ["resources", "sizeLimit", "divisor", "overhead"];
 
-/// Returns the object afterwards, and whether its pod template changes.
+/// Returns the object afterwards, and the first field of its pod template that changes.
 ///
 /// `template` is the path to its pod template, if it has one.
-pub fn applied_over(live: &Value, manifest: &Value, template: Option<&[Name]>) -> (Value, bool) {
+pub fn applied_over(
+    live: &Value,
+    manifest: &Value,
+    template: Option<&[Name]>,
+) -> (Value, Option<String>) {
     let applied = last_applied(live, manifest);
     let mut after = merged(live, manifest, &applied);
-    let Some(path) = template else { return (after, false) };
+    let Some(path) = template else { return (after, None) };
     let (live, new, applied) = (live.at(path), manifest.at(path), applied.at(path));
     let fit = Fit { has_record: !applied.is_null(), is_quantity: false };
-    let changes = !fit.holds(new, live) || drops(applied, new, live);
-    if !changes && let Some(template) = after.pointer_mut(&format!("/{}", path.join("/"))) {
+    let changes = fit.difference(new, live).or_else(|| dropped(applied, new, live));
+    if changes.is_none()
+        && let Some(template) = after.pointer_mut(&format!("/{}", path.join("/")))
+    {
         *template = live.clone();
     }
     (after, changes)
@@ -105,33 +106,57 @@ fn merged(live: &Value, new: &Value, applied: &Value) -> Value {
     result.into()
 }
 
-/// An object's fields without the stamp and pins, which the webhook carries over whatever the manifest says.
-fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(name, _)| ![STAMP, PINS].contains(&name.as_str()))
-}
-
-/// Whether something that was applied, and is still there, is no longer in the manifest.
-fn drops(applied: &Value, new: &Value, live: &Value) -> bool {
+/// The path of something that was applied, is still there, and is no longer in the manifest.
+fn dropped(applied: &Value, new: &Value, live: &Value) -> Option<String> {
     match applied {
-        Value::Null => false,
-        Value::Object(_) => {
-            fields(applied).any(|(name, inner)| drops(inner, &new[name], &live[name]))
-        }
-        Value::Array(items) => items.iter().any(|item| {
+        Value::Null => None,
+        Value::Object(_) => fields(applied).find_map(|(name, inner)| {
+            let comes_back = new.is_object() && is_default(name, live);
+            let path = dropped(inner, &new[name], &live[name]).filter(|_| !comes_back)?;
+            Some(format!(".{name}{path}"))
+        }),
+        Value::Array(items) => items.iter().find_map(|item| {
             let Some(key) =
                 MERGE_KEYS.into_iter().find(|key| !item[key].is_null() && item[key] != OWNED)
             else {
-                return items.len() > new.items().len();
+                return (items.len() > new.items().len()).then(String::new);
             };
-            let [new, live] =
-                [new, live].map(|list| list.items().iter().find(|other| other[key] == item[key]));
-            live.is_some_and(|live| new.is_none_or(|new| drops(item, new, live)))
+            let is_it = |other: &Value| other[key] == item[key];
+            let at = live.items().iter().position(is_it)?;
+            let path = match new.items().iter().find(|other| is_it(other)) {
+                Some(new) => dropped(item, new, &live[at])?,
+                None => String::new(),
+            };
+            Some(format!("[{at}]{path}"))
         }),
-        _ => new.is_null() && !live.is_null() && *live != json!({}),
+        _ => (new.is_null() && !live.is_null() && *live != json!({})).then(String::new),
+    }
+}
+
+/// Whether a field of a pod template has the value that the API server gives it when it is left out.
+fn is_default(name: &str, parent: &Value) -> bool {
+    let value = &parent[name];
+    match name {
+        "apiVersion" => value == "v1",
+        "defaultMode" => value == 0o644,
+        "dnsPolicy" => value == "ClusterFirst",
+        "expirationSeconds" => value == 3600,
+        "failureThreshold" => value == 3,
+        "imagePullPolicy" => {
+            let image = parent["image"].text().rsplit('/').next().unwrap_or_default();
+            let is_latest = !image.contains(':') || image.contains(":latest");
+            value == if is_latest { "Always" } else { "IfNotPresent" }
+        }
+        "periodSeconds" => value == 10,
+        "protocol" => value == "TCP",
+        "restartPolicy" => value == "Always" && parent["containers"].is_array(),
+        "schedulerName" => value == "default-scheduler",
+        "scheme" => value == "HTTP",
+        "successThreshold" | "timeoutSeconds" => value == 1,
+        "terminationGracePeriodSeconds" => value == 30,
+        "terminationMessagePath" => value == "/dev/termination-log",
+        "terminationMessagePolicy" => value == "File",
+        _ => false,
     }
 }
 
@@ -145,63 +170,37 @@ struct Fit {
 }
 
 impl Fit {
-    fn holds(self, new: &Value, live: &Value) -> bool {
+    /// The path of a field of `new` that `live` does not match.
+    fn difference(self, new: &Value, live: &Value) -> Option<String> {
         match new {
-            Value::Null => true,
-            Value::Object(_) => fields(new).all(|(name, value)| {
+            Value::Null => None,
+            Value::Object(_) => fields(new).find_map(|(name, value)| {
                 let is_zero = *value == ""
                     || (ZERO_IS_ABSENT.contains(&&**name) && (*value == false || *value == 0));
-                let is_quantity = self.is_quantity || QUANTITIES.contains(&&**name);
-                (is_zero && live[name].is_null())
-                    || Self { is_quantity, ..self }.holds(value, &live[name])
+                if is_zero && (live[name].is_null() || is_default(name, live)) {
+                    return None;
+                }
+                let is_quantity = self.is_quantity || quantity::is_field(name);
+                Some(format!(
+                    ".{name}{}",
+                    Self { is_quantity, ..self }.difference(value, &live[name])?
+                ))
             }),
             Value::Array(items) => {
                 let is_keyed = |item: &Value| MERGE_KEYS.iter().any(|key| !item[key].is_null());
                 let may_have_more = self.has_record && live.items().iter().all(is_keyed);
                 let mut rest = live.items().iter();
-                (may_have_more || items.len() == rest.len())
-                    && items.iter().all(|item| rest.any(|candidate| self.holds(item, candidate)))
+                if !may_have_more && items.len() != rest.len() {
+                    return Some(String::new());
+                }
+                let at = items
+                    .iter()
+                    .position(|item| !rest.any(|other| self.difference(item, other).is_none()))?;
+                let within = live.get(at).and_then(|live| self.difference(&items[at], live));
+                Some(format!("[{at}]{}", within.unwrap_or_default()))
             }
-            _ => {
-                new == live
-                    || (self.is_quantity && quantity(new).zip(quantity(live)).is_some_and(is_close))
-            }
-        }
-    }
-}
-
-fn is_close((a, b): (f64, f64)) -> bool {
-    (a - b).abs() <= a.abs() * 1e-12
-}
-
-/// The server rewrites `0.5` as `500m`, and `1024Mi` as `1Gi`.
-fn quantity(value: &Value) -> Option<f64> {
-    let text = value.text();
-    value.as_f64().or(text.parse().ok()).or_else(|| {
-        let (number, suffix) = text.split_at(text.find(char::is_alphabetic)?);
-        let power = |letters: &str, letter| letters.find(letter).map(|at| at as i32);
-        let scale = match suffix.strip_suffix('i') {
-            Some(letter) => 1024_f64.powi(power(" KMGTPE", letter)?),
-            None => 1000_f64.powi(power("num kMGTPE", suffix)? - 3),
-        };
-        Some(number.parse::<f64>().ok()? * scale)
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn quantities_compare_by_value() {
-        for (typed, stored, is_same) in [
-            (json!(0.5), "500m", true),
-            (json!("1024Mi"), "1Gi", true),
-            (json!("1e3"), "1k", true),
-            (json!("1G"), "1Gi", false),
-        ] {
-            let fit = Fit { has_record: true, is_quantity: true };
-            assert_eq!(fit.holds(&typed, &json!(stored)), is_same, "{typed}");
+            _ => (new != live && !(self.is_quantity && quantity::are_equal(new, live)))
+                .then(String::new),
         }
     }
 }

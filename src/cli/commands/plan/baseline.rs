@@ -41,14 +41,25 @@ pub struct Baseline {
     /// In full, but only those that a manifest is applied over.
     pub source_objects: BTreeMap<SourceId, Value>,
     pub workload_objects: BTreeMap<WorkloadId, Value>,
+    /// By kind and name.
+    pub generators: BTreeMap<(&'static str, Name), Value>,
+    /// Those that older manifests have, and that the API server would have refused.
+    pub faulty: BTreeSet<SourceId>,
 }
 
 impl Baseline {
     pub fn of_manifests(old: &[&Manifest], key: &Key) -> Self {
         let mut baseline = Self::default();
-        for Manifest { role, object, .. } in old {
+        for Manifest { role, object, is_faulty, .. } in old {
+            let name = object["metadata"]["name"].text();
             match role {
                 Role::Namespace => baseline.namespace = Some(object.clone()),
+                Role::Source(kind) if *is_faulty => {
+                    _ = baseline.faulty.insert(SourceId::new(*kind, name))
+                }
+                Role::Generator(generator) => {
+                    _ = baseline.generators.insert((generator.kind, name.into()), object.clone())
+                }
                 Role::Source(kind) => baseline.sources.extend(reduce_source(*kind, object, key)),
                 Role::Workload(kind) => baseline.add_workload(kind, object.clone(), true),
             }
@@ -91,6 +102,15 @@ impl Baseline {
         )?;
 
         let mut baseline = Self { is_live: true, ..Self::default() };
+        for Manifest { role, object, .. } in new {
+            let Role::Generator(generator) = role else { continue };
+            let name = object["metadata"]["name"].text();
+            let (version, plural) = (object["apiVersion"].text(), generator.plural);
+            let path = format!("/apis/{version}/namespaces/{namespace}/{plural}/{name}");
+            // One that cannot be read counts as changed.
+            let live = survey.api.get(&path).await.ok().flatten();
+            baseline.generators.extend(live.map(|live| ((generator.kind, name.into()), live)));
+        }
         baseline.namespace = match found {
             Found::Present(object) => Some(object),
             Found::Absent => Some(serde_json::json!({"metadata": {"name": namespace}})),

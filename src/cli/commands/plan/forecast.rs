@@ -20,7 +20,7 @@ use crate::{
         pins::Pins,
         settings::{OnFailure, Settings},
         source_id::SourceId,
-        status::{Action, WaitReason},
+        status::{Action, Status, WaitReason},
         text::listed,
         tracking::{Selection, Untracked},
         workload::Workload,
@@ -51,6 +51,9 @@ pub struct Forecast {
     pub effect: Effect,
     pub pods: Option<u64>,
     pub template_changes: bool,
+    /// The first field of the pod template that changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template_field: Option<String>,
     pub changes: Vec<Changed>,
     pub notes: Vec<String>,
 }
@@ -105,10 +108,17 @@ impl Forecaster<'_> {
                 notes.extend(late.map(|change| {
                     format!("it rolls twice if applied in this order; put {} first", change.source)
                 }));
+                notes.extend(overtaking(step));
                 Effect::Roll
             }
             _ if changes.is_empty() && doubts.is_empty() && !difference.is_newly_missing => {
                 return None;
+            }
+            TrackingState::Untracked(why)
+                if matches!(tracking.selection, Err(Untracked::LeftToFlagger)) =>
+            {
+                notes.push(why.clone());
+                Effect::MayRoll
             }
             TrackingState::Untracked(why) => {
                 notes.push(format!("not tracked: {why}"));
@@ -145,6 +155,7 @@ impl Forecaster<'_> {
             effect,
             pods: workload.health.desired.filter(|_| !is_uncounted),
             template_changes: step.rewritten_at.is_some(),
+            template_field: step.field.clone(),
             changes: shown
                 .map(|change| Changed { source: change.source.clone(), keys: change.keys.clone() })
                 .collect(),
@@ -167,13 +178,11 @@ impl Forecaster<'_> {
         }
 
         let has_data = |source: &str| matches!(after.readings.get(source), Some(Reading::Data(_)));
-        let is_read = |id: &&SourceId| {
-            has_data(&format!("{id}")) || selection.globs.iter().any(|glob| glob.matches(id))
+        let is_read = |id: &SourceId| {
+            (selection.named.contains_key(id) && !selection.ignores(id))
+                || selection.globs.iter().any(|glob| glob.matches(id))
         };
-        let unread = uncompared
-            .iter()
-            .filter(is_read)
-            .map(|id| format!("you may not read {id} to compare it"));
+        let unread = uncompared.iter().filter(|(id, _)| is_read(id)).map(|(_, why)| why.clone());
         let returning =
             before.missing.iter().filter(|gone| *is_live && has_data(&gone.source.to_string()));
         let returning = returning.map(|gone| {
@@ -226,6 +235,15 @@ impl Forecaster<'_> {
         notes.push("it rolls instead if restamp runs without --allow-reload".into());
         effect
     }
+}
+
+/// Says that a new template takes along a change that restamp was keeping from its pods.
+fn overtaking(step: &Step) -> Option<String> {
+    let waiting = Status::parse(step.before.as_ref()?.records.status.as_deref()).waiting?;
+    Some(format!(
+        "its new pods also take the config that waits, which {}",
+        waiting.reason.caution()?
+    ))
 }
 
 /// What pins mean for a rollout that restamp starts.

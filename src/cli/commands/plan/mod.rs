@@ -31,12 +31,14 @@ use crate::{
 const NAMESPACES_AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 0 if no workload is affected, 1 if any is, 2 on an error.
+#[command(
+    after_help = "Exit status: 0 if no workload is affected, 1 if any is or may be, 2 on an error.
 
 Examples:
   restamp plan -f deploy/                          against the cluster
   restamp plan -f new/ --from old/ -o markdown     for a pull request, with no cluster
-  restamp plan -n shop -f <(helm template shop .)  what a chart would do")]
+  restamp plan -n shop -f <(helm template shop .)  what a chart would do"
+)]
 pub struct Args {
     /// The manifests: a file, a directory, or - for standard input; may be repeated
     #[arg(short, long, value_name = "PATH", required = true)]
@@ -74,6 +76,7 @@ struct Comparison {
     transitions: Vec<(String, Transition)>,
     view: TrackingView,
     warnings: Vec<String>,
+    doubts: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Result {
@@ -81,21 +84,28 @@ pub async fn run(args: Args) -> Result {
         return Err("standard input can be read only once; give the other side as a file".into());
     }
     let key = key::ephemeral();
-    let Comparison { transitions, mut view, mut warnings } = if args.from.is_empty() {
+    let Comparison { transitions, mut view, mut warnings, mut doubts } = if args.from.is_empty() {
         with_cluster(&args, &key).await?
     } else {
         with_files(&args, &key)?
     };
 
-    let mut plan = Plan { workloads: Vec::new(), has_namespaces: transitions.len() > 1 };
+    let mut workloads = Vec::new();
     for (name, transition) in &transitions {
         if let Some(namespace) = &transition.namespace {
             view.insert(name, namespace.clone());
         }
         let forecaster = Forecaster { transition, view: &view, key: &key };
-        plan.workloads.extend(transition.workloads.iter().filter_map(|step| forecaster.of(step)));
+        workloads.extend(transition.workloads.iter().filter_map(|step| forecaster.of(step)));
         warnings.extend(transition.warnings.iter().cloned());
+        doubts.extend(transition.doubts.iter().cloned());
     }
+    let plan = Plan {
+        workloads,
+        incomplete: !doubts.is_empty() || view.has_unknown_kinds,
+        has_namespaces: transitions.len() > 1,
+    };
+    warnings.splice(..0, doubts);
     match args.output {
         PlanFormat::Text => Format::Text.emit(&plan, &warnings)?,
         PlanFormat::Wide => Format::Wide.emit(&plan, &warnings)?,
@@ -103,14 +113,13 @@ pub async fn run(args: Args) -> Result {
         PlanFormat::Yaml => Format::Yaml.emit(&plan, &warnings)?,
         PlanFormat::Markdown => output::print_with(&plan.markdown(&warnings), &warnings)?,
     }
-    Ok(ExitCode::from(u8::from(!plan.workloads.is_empty())))
+    Ok(ExitCode::from(u8::from(plan.incomplete || !plan.workloads.is_empty())))
 }
 
 async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
     let (api, kinds) = (args.cluster.connection.connect().await?, args.cluster.kinds()?);
     let namespace = args.within.namespace.as_deref().unwrap_or(api.default_namespace());
-    let new = Reader { kinds: &kinds, namespace, is_recursive: args.recursive }
-        .read_some(&args.filename)?;
+    let new = Reader::new(&kinds, namespace, args.recursive).read_some(&args.filename)?;
 
     let spaces = by_namespace(&new);
     let only =
@@ -126,8 +135,11 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
         transitions,
         TrackingView::of_installations(&survey, args.cluster.name.as_deref())
     );
+    let transitions = transitions?;
+    survey.require_listed(|_| true)?;
     Ok(Comparison {
-        transitions: transitions?,
+        transitions,
+        doubts: new.doubts.clone(),
         view,
         warnings: [new.warnings.clone(), survey.finish()].concat(),
     })
@@ -135,8 +147,10 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
 
 fn with_files(args: &Args, key: &Key) -> Result<Comparison> {
     let namespace = args.within.namespace.as_deref().unwrap_or("default");
-    let reader = Reader { kinds: &args.cluster.kinds()?, namespace, is_recursive: args.recursive };
-    let (new, old) = (reader.read_some(&args.filename)?, reader.read(&args.from)?);
+    let kinds = args.cluster.kinds()?;
+    let reader = Reader::new(&kinds, namespace, args.recursive);
+    let (new, old) = (reader.read_some(&args.filename)?, reader.lenient().read(&args.from)?);
+    let doubts = [new.doubts.clone(), old.doubts.clone()].concat();
     let mut warnings = [new.warnings.clone(), old.warnings.clone()].concat();
     let gone: Vec<_> = old.objects.keys().filter(|id| !new.objects.contains_key(id)).collect();
     if !(args.prune || gone.is_empty()) {
@@ -157,6 +171,7 @@ fn with_files(args: &Args, key: &Key) -> Result<Comparison> {
     Ok(Comparison {
         transitions: new.into_iter().map(transition).collect(),
         warnings,
+        doubts,
         ..Comparison::default()
     })
 }

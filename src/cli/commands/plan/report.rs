@@ -18,6 +18,8 @@ const MAX_MARKDOWN_WARNINGS: usize = 10;
 #[derive(Serialize)]
 pub struct Plan {
     pub workloads: Vec<Forecast>,
+    /// Whether something that may matter was not seen or not understood. A warning says what.
+    pub incomplete: bool,
     #[serde(skip)]
     pub has_namespaces: bool,
 }
@@ -56,7 +58,10 @@ impl Forecast {
             }
             .to_string()
         });
-        self.template_changes.then(|| "pod template".to_owned()).into_iter().chain(changes)
+        self.template_field
+            .iter()
+            .map(|field| format!("pod template ({})", clipped(field, 120)))
+            .chain(changes)
     }
 
     fn pod_count(&self) -> String {
@@ -82,10 +87,14 @@ impl Plan {
             };
             format!("{}{total} {}", counted(pods.len(), "workload"), effect.phrase())
         };
-        if groups.is_empty() {
-            "Nothing would restart.".into()
-        } else {
-            groups.into_iter().map(clause).collect::<Vec<_>>().join("; ") + "."
+        let found = groups.into_iter().map(clause).collect::<Vec<_>>().join("; ");
+        match (found.is_empty(), self.incomplete) {
+            (true, false) => "Nothing would restart.".into(),
+            (true, true) => {
+                "No restart was found, but the plan is incomplete; see the warnings.".into()
+            }
+            (false, false) => found + ".",
+            (false, true) => found + ". The plan is incomplete; see the warnings.",
         }
     }
 
@@ -125,7 +134,7 @@ impl Plan {
 impl Report for Plan {
     fn text(&self, is_wide: bool) -> String {
         if self.workloads.is_empty() {
-            return Tone::Good.line(self.summary());
+            return if self.incomplete { Tone::Warning } else { Tone::Good }.line(self.summary());
         }
         let mut table = Table::new(&["NAMESPACE", "WORKLOAD", "EFFECT", "PODS", "BECAUSE OF"])
             .showing("NAMESPACE", self.has_namespaces || is_wide);

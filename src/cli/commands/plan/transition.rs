@@ -1,9 +1,6 @@
 //! One namespace, before and after its manifests are applied.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
@@ -15,6 +12,7 @@ use crate::{
     cli::{
         manifests::{Manifest, Role},
         survey::with_referrers,
+        target::Subject,
     },
     model::{
         digest::Key,
@@ -35,12 +33,14 @@ pub struct Transition {
     pub namespace: Option<Namespace>,
     pub before: Sources,
     pub after: Sources,
-    /// In the manifests, with a present content that cannot be read.
-    pub uncompared: BTreeSet<SourceId>,
+    /// The sources that may change or not, and why that cannot be told.
+    pub uncompared: BTreeMap<SourceId, String>,
     /// Where each source of the manifests comes in their order.
     pub positions: BTreeMap<String, usize>,
     pub workloads: Vec<Step>,
     pub warnings: Vec<String>,
+    /// Why something that is not among `workloads` may restart.
+    pub doubts: Vec<String>,
 }
 
 /// One workload before and after the manifests are applied.
@@ -50,6 +50,8 @@ pub struct Step {
     pub after: Workload,
     /// Where it comes in the manifests, if they change its pod template.
     pub rewritten_at: Option<usize>,
+    /// The first field of its pod template that they change.
+    pub field: Option<String>,
 }
 
 impl Transition {
@@ -59,14 +61,15 @@ impl Transition {
         let mut after = if prunes { Sources::new() } else { before.clone() };
         let mut workloads = if prunes { BTreeMap::new() } else { baseline.workloads.clone() };
         let (mut uncompared, mut positions, mut warnings) =
-            (BTreeSet::new(), BTreeMap::new(), Vec::new());
-        let mut rewritten: BTreeMap<WorkloadId, usize> = BTreeMap::new();
+            (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        let mut doubts = Vec::new();
+        let mut rewritten: BTreeMap<WorkloadId, (usize, String)> = BTreeMap::new();
         let over = |old: Option<&Value>, new: &Value| match old {
             Some(live) if is_live => applied_over(live, new, None).0,
             _ => new.clone(),
         };
 
-        for Manifest { role, object, position, origin } in manifests {
+        for Manifest { role, object, position, origin, .. } in manifests {
             match role {
                 Role::Namespace => namespace = Some(over(namespace.as_ref(), object)),
                 Role::Source(kind) => {
@@ -79,10 +82,41 @@ impl Transition {
                         ));
                     }
                     if is_live && !complete.contains(kind) {
-                        uncompared.insert(id.clone());
+                        uncompared
+                            .insert(id.clone(), format!("you may not read {id} to compare it"));
+                    } else if baseline.faulty.contains(&id) {
+                        uncompared.insert(
+                            id.clone(),
+                            format!("the old {id} is not valid, so it cannot be compared"),
+                        );
                     }
                     positions.insert(id.to_string(), *position);
                     after.insert(id, source);
+                }
+                Role::Generator(generator) => {
+                    let subject = Subject::of(generator.kind, object);
+                    let is_same = |old: &Value| match is_live {
+                        true => applied_over(old, object, Some(&["spec".into()])).1.is_none(),
+                        false => template::same(&old["spec"], &object["spec"]),
+                    };
+                    if baseline
+                        .generators
+                        .get(&(generator.kind, subject.name.clone()))
+                        .is_some_and(is_same)
+                    {
+                        continue;
+                    }
+                    match generator.source(object) {
+                        Some(id) => {
+                            _ = uncompared.insert(
+                                id.clone(),
+                                format!("{subject} changes, and may change {id}"),
+                            )
+                        }
+                        None => doubts.push(format!(
+                            "{origin}: {subject} changes, and what it deploys is not in these files"
+                        )),
+                    }
                 }
                 Role::Workload(kind) => {
                     let name = object["metadata"]["name"].text().into();
@@ -95,15 +129,15 @@ impl Transition {
                         Some(live) if is_live => applied_over(live, object, Some(&kind.template)),
                         Some(old) => (
                             object.clone(),
-                            !template::same(old.at(&kind.template), object.at(&kind.template)),
+                            template::difference(old.at(&kind.template), object.at(&kind.template)),
                         ),
-                        None => (object.clone(), false),
+                        None => (object.clone(), None),
                     };
                     match Workload::reduce(kind, &object) {
                         Ok(workload) => _ = workloads.insert(id.clone(), workload),
-                        Err(why) => warnings.push(format!("{origin}: {id} is left out: {why}")),
+                        Err(why) => doubts.push(format!("{origin}: {id} is left out: {why}")),
                     }
-                    rewritten.extend(changes.then_some((id, *position)));
+                    rewritten.extend(changes.map(|field| (id, (*position, field))));
                 }
             }
         }
@@ -117,10 +151,15 @@ impl Transition {
                 after.insert(id.clone(), Arc::new(Source::opaque()));
             }
         }
-        before.extend(uncompared.iter().map(|id| (id.clone(), after[id].clone())));
+        for id in uncompared.keys() {
+            before.insert(
+                id.clone(),
+                after.entry(id.clone()).or_insert_with(|| Arc::new(Source::opaque())).clone(),
+            );
+        }
 
         if !is_live {
-            warnings.extend(unread_changes(&before, &after, &workloads));
+            doubts.extend(unread_changes(&before, &after, &uncompared, &workloads));
         }
 
         let mut namespace = namespace.as_ref().map(Namespace::reduce);
@@ -131,12 +170,25 @@ impl Transition {
         let mut earlier = baseline.workloads;
         let step = |after: Workload| Step {
             before: earlier.remove(&after.id),
-            rewritten_at: rewritten.get(&after.id).copied(),
+            rewritten_at: rewritten.get(&after.id).map(|(position, _)| *position),
+            field: rewritten
+                .remove(&after.id)
+                .map(|(_, field)| field.trim_start_matches('.').into()),
             after,
         };
         let workloads =
             with_referrers(workloads.into_values().collect()).into_iter().map(step).collect();
-        Self { is_live, namespace, before, after, uncompared, positions, workloads, warnings }
+        Self {
+            is_live,
+            namespace,
+            before,
+            after,
+            uncompared,
+            positions,
+            workloads,
+            warnings,
+            doubts,
+        }
     }
 }
 
@@ -144,16 +196,14 @@ impl Transition {
 fn unread_changes(
     before: &Sources,
     after: &Sources,
+    uncompared: &BTreeMap<SourceId, String>,
     workloads: &BTreeMap<WorkloadId, Workload>,
 ) -> Option<String> {
-    let is_read = |id: &SourceId| {
-        workloads.values().any(|workload| {
-            workload.watches(id) || workload.references.iter().any(|r| r.source == *id)
-        })
-    };
+    let is_read = |id: &SourceId| workloads.values().any(|workload| workload.may_read(id));
     let changed =
         before.iter().filter(|(id, old)| after.get(id).is_none_or(|new| new.keys != old.keys));
-    let unread: Vec<&SourceId> = changed.map(|(id, _)| id).filter(|id| !is_read(id)).collect();
+    let unread: Vec<&SourceId> =
+        changed.map(|(id, _)| id).chain(uncompared.keys()).filter(|id| !is_read(id)).collect();
     (!unread.is_empty()).then(|| {
         format!(
             "no workload in these files reads {}; one that is kept elsewhere may roll",

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::revisions::Earlier;
 use crate::{
     cluster::{
-        api::{Api, Error, with_query},
+        api::{Api, Error},
         resource::Resource,
     },
     model::{
@@ -49,7 +49,7 @@ pub async fn roll_back(
     *workload.id.kind.template.iter().fold(&mut patch, |value, step| &mut value[step.as_str()]) =
         json!({"metadata": {"annotations": {STAMP: stamp, PINS: pins.encode()}}});
     for _ in 0..ATTEMPTS {
-        match attempt(api, &path, &patch, &restored, is_dry_run).await {
+        match attempt(api, workload, &patch, &restored, is_dry_run).await {
             Ok(verdict) => return verdict.map(|()| restored),
             Err(error) if error.is(409) => {}
             Err(error) => return Err(error.to_string()),
@@ -111,12 +111,12 @@ fn choose(
 
 async fn attempt(
     api: &Api,
-    path: &str,
+    workload: &Workload,
     patch: &Value,
     restored: &Restored,
     is_dry_run: bool,
 ) -> Result<Result<(), String>, Error> {
-    let rehearsed = api.patch_as(ROLLBACK_MANAGER, &with_query(path, "dryRun=All"), patch).await?;
+    let rehearsed = api.patch_workload(&workload.id, ROLLBACK_MANAGER, patch, true).await?;
     let declined = declined(Some(rehearsed["metadata"]["annotations"][LEDGER].text()));
     let unusable: Vec<&Name> = restored
         .pins
@@ -131,7 +131,7 @@ async fn attempt(
         )));
     }
     if !is_dry_run {
-        api.patch_as(ROLLBACK_MANAGER, path, patch).await?;
+        api.patch_workload(&workload.id, ROLLBACK_MANAGER, patch, false).await?;
     }
     Ok(Ok(()))
 }

@@ -12,7 +12,7 @@ use crate::{
     cli::{
         halts::{self, Halt},
         installation::Home,
-        output::{Output, Report, Tone, counted},
+        output::{Cell, Format, Report, Table, Tone, counted},
         program,
         scope::{Cluster, Scope},
         states::States,
@@ -30,9 +30,9 @@ use crate::{
   restamp status -n shop -o wide     with exact times, and the cause of each last action
   restamp status -l app=web --watch  then a line for each change")]
 pub struct Args {
-    /// Only this workload, such as deploy/web
-    #[arg(value_name = "KIND/NAME", num_args = 0..=2)]
-    workload: Vec<String>,
+    /// Only these workloads, such as deploy/web
+    #[arg(value_name = "KIND/NAME")]
+    workloads: Vec<String>,
     /// Go on, and print each workload again when its state changes
     #[arg(short, long)]
     watch: bool,
@@ -41,36 +41,69 @@ pub struct Args {
     all: bool,
     #[command(flatten)]
     scope: Scope,
-    #[command(flatten)]
-    output: Output,
+    /// The form of the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: StatusFormat,
+    /// Print the rows of the table, and nothing else
+    #[arg(long)]
+    no_headers: bool,
     #[command(flatten)]
     cluster: Cluster,
     #[command(flatten)]
     home: Home,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum StatusFormat {
+    Text,
+    Wide,
+    Json,
+    Yaml,
+    Name,
+}
+
+/// How rows are printed.
+#[derive(Clone, Copy, Default)]
+struct Layout {
+    is_names: bool,
+    has_headers: bool,
+    has_namespaces: bool,
+}
+
+impl Layout {
+    fn table(self, is_wide: bool) -> Table {
+        let table =
+            if self.is_names { Table::default() } else { Row::table(self.has_namespaces, is_wide) };
+        if self.has_headers { table } else { table.without_headings() }
+    }
+
+    fn cells(self, row: &Row, is_wide: bool) -> Vec<Cell> {
+        if self.is_names { vec![row.full_name.as_str().into()] } else { row.cells(is_wide).into() }
+    }
+}
+
 /// Which rows are wanted.
 struct Filter {
-    only: Option<Target>,
+    /// Empty for all.
+    only: Vec<Target>,
     has_untracked: bool,
 }
 
 impl Filter {
     fn row(&self, workload: &Workload, states: &States) -> Option<Row> {
-        let is_it = |only: &Target| only.is(&workload.id);
-        self.only.as_ref().is_none_or(is_it).then(|| Row::new(workload, states))
+        let is_wanted = self.only.is_empty() || self.only.iter().any(|only| only.is(&workload.id));
+        is_wanted.then(|| Row::new(workload, states))
     }
 
     fn shows(&self, row: &Row) -> bool {
-        self.has_untracked || self.only.is_some() || row.state() != State::Untracked
+        self.has_untracked || !self.only.is_empty() || row.state() != State::Untracked
     }
 
     /// The halts that touch the wanted workloads.
     async fn halts(&self, survey: &Survey, workloads: &[Workload]) -> Result<Vec<Halt>> {
         let mut halts = halts::read(survey, workloads).await?;
-        if let Some(only) = &self.only {
-            halts.retain(|halt| halt.touches(only));
-        }
+        halts
+            .retain(|halt| self.only.is_empty() || self.only.iter().any(|only| halt.touches(only)));
         Ok(halts)
     }
 }
@@ -81,25 +114,37 @@ struct Listing {
     workloads: Vec<Row>,
     untracked: usize,
     #[serde(skip)]
-    has_namespaces: bool,
+    layout: Layout,
     #[serde(skip)]
     place: String,
 }
 
 pub async fn run(args: Args) -> Result {
     let survey = args.scope.survey(&args.cluster).await?;
-    let only = (!args.workload.is_empty()).then(|| Target::parse(&args.workload, &survey.kinds));
-    let filter = Filter { only: only.transpose()?, has_untracked: args.all };
-    if let Some(Target::Source(id)) = &filter.only {
+    let only = Target::parse_all(&args.workloads, &survey.kinds)?;
+    let filter = Filter { only, has_untracked: args.all };
+    let is_names = args.output == StatusFormat::Name;
+    let layout = Layout {
+        is_names,
+        has_headers: !(args.no_headers || is_names),
+        has_namespaces: survey.namespace.is_none(),
+    };
+    let format = match args.output {
+        StatusFormat::Text | StatusFormat::Name => Format::Text,
+        StatusFormat::Wide => Format::Wide,
+        StatusFormat::Json => Format::Json,
+        StatusFormat::Yaml => Format::Yaml,
+    };
+    if let Some(id) = filter.only.iter().find(|target| matches!(target, Target::Source(_))) {
         return Err(format!("{id} is not a workload; try `{} explain {id}`", program()).into());
     }
     let states = States::read(&survey, &args.cluster, &args.home);
     if args.watch {
-        return watch::run(&survey, states.await?, &filter, args.output.format).await;
+        return watch::run(&survey, states.await?, &filter, format, layout).await;
     }
 
     let (workloads, states) = tokio::try_join!(survey.workloads(), states)?;
-    if let Some(target) = &filter.only {
+    for target in &filter.only {
         survey.pick(&workloads, target)?;
     }
     let states = states.with_pods(&survey, &workloads).await?;
@@ -107,30 +152,29 @@ pub async fn run(args: Args) -> Result {
     let mut rows: Vec<Row> = workloads.iter().filter_map(|w| filter.row(w, &states)).collect();
     let untracked = rows.iter().filter(|row| row.state() == State::Untracked).count();
     rows.retain(|row| filter.shows(row));
-    let has_namespaces = survey.namespace.is_none();
-    let listing =
-        Listing { halts, workloads: rows, untracked, has_namespaces, place: survey.place() };
-    args.output.format.emit(&listing, &survey.finish())?;
+    let listing = Listing { halts, workloads: rows, untracked, layout, place: survey.place() };
+    format.emit(&listing, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
 }
 
 impl Report for Listing {
     fn text(&self, is_wide: bool) -> String {
-        halts::text(&self.halts, is_wide) + &self.table(is_wide)
+        let halts = if self.layout.has_headers { &self.halts[..] } else { &[] };
+        halts::text(halts, is_wide) + &self.table(is_wide)
     }
 }
 
 impl Listing {
     fn table(&self, is_wide: bool) -> String {
-        if self.workloads.is_empty() {
+        if self.workloads.is_empty() && self.layout.has_headers {
             let hint = match self.untracked {
                 0 => String::new(),
                 count => format!(" Add --all to see why, for {}.", counted(count, "workload")),
             };
             return Tone::Plain.line(format!("Nothing is tracked {}.{hint}", self.place));
         }
-        let mut table = Row::table(self.has_namespaces, is_wide);
-        self.workloads.iter().for_each(|row| table.row(row.cells(is_wide)));
+        let mut table = self.layout.table(is_wide);
+        self.workloads.iter().for_each(|row| table.row(self.layout.cells(row, is_wide)));
         table.render()
     }
 }

@@ -27,6 +27,9 @@ use crate::{
 pub struct Row {
     #[serde(flatten)]
     pub subject: Subject,
+    /// As `kubectl get -o name` prints it.
+    #[serde(skip)]
+    pub full_name: String,
     #[serde(flatten)]
     pub assessment: Assessment,
     #[serde(flatten)]
@@ -37,14 +40,15 @@ pub struct Row {
 
 impl Row {
     pub fn new(workload: &Workload, states: &States) -> Self {
-        let mut status = states.events.status(workload);
+        let (id, mut status) = (&workload.id, states.events.status(workload));
         let assessment = states.assess(workload, &status);
         if assessment.state == State::Untracked {
             // It is left over from when the namespace was enabled.
             status.waiting = None;
         }
         Self {
-            subject: (&workload.id).into(),
+            subject: id.into(),
+            full_name: format!("{}.{}/{}", id.kind.kind.to_lowercase(), id.kind.group, id.name),
             assessment,
             status,
             pinned: Pinned::of(workload, &states.unpinned),
@@ -129,11 +133,11 @@ pub fn next_change(
     changes: &[Change],
 ) -> Option<Obstacle> {
     let gates = Gates {
-        id: &workload.id,
+        workload,
+        status: &Status::parse(workload.records.status.as_deref()),
         settings,
         pause: view.pause(&workload.id),
         paused_until: None,
-        last_action: Status::parse(workload.records.status.as_deref()).last.map(|last| last.at),
         changes,
         is_released: false,
         is_repair: false,

@@ -11,7 +11,7 @@ use std::{
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{Filter, Row};
+use super::{Filter, Layout, Row};
 use crate::{
     cli::{
         events::{self, Event},
@@ -29,6 +29,7 @@ use crate::{
     model::{
         json::parse_object,
         kinds::Kind,
+        names::FLAGGER_SUFFIX,
         workload::{Workload, WorkloadId},
     },
     ops::{Result, logs},
@@ -49,7 +50,13 @@ enum News {
     Leaders(Leaders),
 }
 
-pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: Format) -> Result {
+pub async fn run(
+    survey: &Survey,
+    mut states: States,
+    filter: &Filter,
+    format: Format,
+    layout: Layout,
+) -> Result {
     let (listed, kinds) =
         survey.workloads_in(survey.namespace.as_deref(), survey::reduce_workload).await?;
     let halts = filter.halts(survey, &listed).await?;
@@ -94,16 +101,16 @@ pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: F
 
     let is_wide = format == Format::Wide;
     let is_table = is_wide || format == Format::Text;
-    if is_table {
+    if is_table && layout.has_headers {
         output::print(&halts::text(&halts, is_wide))?;
     }
-    let mut table = Row::table(namespace.is_none(), is_wide).at_least(&WIDTHS);
+    let mut table = layout.table(is_wide).at_least(&WIDTHS);
     let mut shown: BTreeMap<WorkloadId, Row> = BTreeMap::new();
     let mut touched: Vec<WorkloadId> = workloads.keys().cloned().collect();
     let mut rollouts = BTreeMap::new();
     loop {
         let mut text = String::new();
-        if touched.iter().any(|id| id.kind.kind == "Rollout") {
+        if touched.iter().any(|id| id.kind.is_argo_rollout() || id.name.ends_with(FLAGGER_SUFFIX)) {
             let before = std::mem::replace(&mut rollouts, survey::referrers(workloads.values()));
             let is_target = |id: &&WorkloadId| {
                 let key = (id.namespace.clone(), id.name.clone());
@@ -131,7 +138,7 @@ pub async fn run(survey: &Survey, mut states: States, filter: &Filter, format: F
                 |before| if is_table { before.looks_like(&row) } else { before == row },
             ) {
                 match format {
-                    Format::Text | Format::Wide => table.row(row.cells(is_wide)),
+                    Format::Text | Format::Wide => table.row(layout.cells(&row, is_wide)),
                     Format::Json => text += &(serde_json::to_string(&row)? + "\n"),
                     Format::Yaml => text += &format!("---\n{}", serde_saphyr::to_string(&row)?),
                 }
@@ -184,10 +191,9 @@ impl Row {
     fn gone(&self) -> Self {
         let why = "it was deleted, or no longer matches the selector";
         Self {
-            pinned: self.pinned.clone(),
-            subject: self.subject.clone(),
             assessment: State::Untracked.because("gone", why),
             status: Default::default(),
+            ..self.clone()
         }
     }
 }

@@ -19,13 +19,13 @@ use crate::{
         target::Subject,
     },
     cluster::{
-        api::{Api, Error, Patch},
+        api::{Api, Error},
         resource::Resource,
     },
     model::{
         Name,
         json::Lenient,
-        names::{LEDGER, STATUS},
+        names::{FIELD_MANAGER, LEDGER, STATUS},
         namespace::{Mode, Namespace},
         template,
         tracking::Policy,
@@ -190,7 +190,7 @@ async fn clean(api: &Api, workload: &Workload) -> Result<(), String> {
         .object(Some(&workload.id.namespace), &workload.id.name);
     let mut current = workload.clone();
     for _ in 0..ATTEMPTS {
-        match try_clean(api, &path, &current).await {
+        match try_clean(api, &current).await {
             Ok(verdict) => return verdict.map_err(String::from),
             Err(error) if error.is(404) => return Ok(()),
             Err(error) if error.is(409) => {}
@@ -205,21 +205,19 @@ async fn clean(api: &Api, workload: &Workload) -> Result<(), String> {
     Err("it kept changing".into())
 }
 
-async fn try_clean(
-    api: &Api,
-    path: &str,
-    workload: &Workload,
-) -> Result<Result<(), &'static str>, Error> {
+async fn try_clean(api: &Api, workload: &Workload) -> Result<Result<(), &'static str>, Error> {
     let annotations = json!({LEDGER: null, STATUS: null});
     let patch = json!({"metadata": {"resourceVersion": workload.resource_version, "annotations": annotations}});
-    let rehearsed = api.dry_run(path, &patch).await?;
-    if template::fingerprint(rehearsed.at(&workload.id.kind.template)) != workload.template {
+    let rehearsed = api.patch_workload(&workload.id, FIELD_MANAGER, &patch, true).await?;
+    if template::Summary::of(rehearsed.at(&workload.id.kind.template)).fingerprint
+        != workload.template
+    {
         return Ok(Err("another webhook would change its pod template, and so roll it"));
     }
     if rehearsed["metadata"]["annotations"][LEDGER].is_string() {
         return Ok(Err("restamp's webhook still puts the ledger back; remove restamp first"));
     }
-    api.patch(path, Patch::Merge, &patch).await.map(|_| Ok(()))
+    api.patch_workload(&workload.id, FIELD_MANAGER, &patch, false).await.map(|_| Ok(()))
 }
 
 impl Report for Summary {

@@ -1,0 +1,71 @@
+//! Argo Rollouts' releases, with the statuses that its controller was seen to write.
+
+use restamp_testkit::{Namespace, Value, Workload, deployment, json};
+
+use crate::{
+    cluster::{prepare, start, template_changes, wait_for_template_changes},
+    samples,
+};
+
+/// Reports one ready pod of the revision `current`, with `more` on top.
+fn report(ns: &Namespace, rollout: &Workload, current: &str, more: Value) {
+    let generation = rollout.get()["metadata"]["generation"].to_string();
+    let status = restamp_testkit::Manifest(json!({
+        "observedGeneration": generation, "stableRS": "stable", "currentPodHash": current, "phase": "Healthy",
+        "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
+    }));
+    let patch = json!([{"op": "add", "path": "/status", "value": status.merge(more).0}]);
+    ns.api().json_patch(&format!("{}/status", rollout.path()), &patch).ok();
+}
+
+fn waits(workload: &Workload, reason: &str) {
+    workload.wait_for_status(reason, |status| status["waiting"]["reason"] == reason);
+}
+
+#[test]
+fn a_change_waits_for_an_image_release_that_is_moving_paused_or_aborted() {
+    let (ns, _restamp) = start();
+    let config = ns.config_map("app", &[("level", "info")]);
+    let manual =
+        json!({"spec": {"strategy": {"canary": {"steps": [{"setWeight": 20}, {"pause": {}}]}}}});
+    let rollout = ns.create(samples::rollout().merge(manual.clone()));
+    report(&ns, &rollout, "stable", json!({}));
+    ns.api().force_apply(&ns.place(samples::rollout().merge(manual).image("app:2"))).ok();
+    let moving = json!({"phase": "Progressing", "currentStepIndex": 0});
+    report(&ns, &rollout, "next", moving.clone());
+
+    config.set("level", "debug");
+    let paused = json!({"phase": "Paused", "currentStepIndex": 1, "pauseConditions": [{"reason": "CanaryPauseStep"}]});
+    for (status, reason) in [
+        (paused, "stopped-release"),
+        (moving, "other-release"),
+        (json!({"phase": "Degraded", "abort": true}), "stopped-release"),
+    ] {
+        report(&ns, &rollout, "next", status);
+        waits(&rollout, reason);
+        assert_eq!(template_changes(&rollout), 1);
+    }
+    report(&ns, &rollout, "next", json!({"stableRS": "next"}));
+    wait_for_template_changes(&rollout, 2);
+}
+
+#[test]
+fn full_counts_prove_nothing_until_argo_promotes_and_its_abort_halts_the_change() {
+    let (ns, restamp) = prepare("true");
+    let _restamp = restamp.paced().flag("--canaries", "1").start();
+    let config = ns.config_map("app", &[("level", "info")]);
+    let rollout = ns.create(samples::rollout());
+    report(&ns, &rollout, "stable", json!({}));
+    let _kubelet = restamp_testkit::FakeKubelet::ready(&ns);
+    let other = ns
+        .create(deployment("other").env_from("configmap/app").annotation("restamp.dev/wave", "1"));
+    other.wait_until_healthy();
+
+    config.set("level", "debug");
+    wait_for_template_changes(&rollout, 1);
+    report(&ns, &rollout, "next", json!({"phase": "Progressing"}));
+    ns.settle();
+    report(&ns, &rollout, "next", json!({"phase": "Degraded", "abort": true}));
+    waits(&other, "halted");
+    assert_eq!(other.rollouts(), 0);
+}
