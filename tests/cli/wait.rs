@@ -119,7 +119,7 @@ fn what_leads_to_no_tracked_workload_is_an_error() {
         ("secret/bd", "reads secret/bd"),
         ("-l app=c", "nothing to wait for"),
         ("deploy/b", "does not track"),
-        ("--timeout 60", "60s"),
+        ("--timeout 60", "such as 30s"),
     ] {
         pipeline.expect(words, 2, text);
     }

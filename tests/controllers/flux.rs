@@ -96,25 +96,42 @@ const APPLIED: &str = "/status/lastAppliedRevision";
 
 #[test]
 #[ignore = "needs Flux"]
-fn with_apply_and_pins_its_health_check_sees_a_config_change_and_fails_a_bad_one() {
+fn with_apply_and_depends_on_its_health_check_sees_a_config_change_and_fails_a_bad_one() {
     let flux = Flux::start("1h");
     flux.rig.ns.object().annotate("restamp.dev/pin", "all");
     let manifest = reader("web").annotation("restamp.dev/with-apply", "true");
     let first = flux.push(OLD, &manifest);
-    let all = flux.kustomization("all", json!({}));
-    wait_for_field(&all, APPLIED, first);
+    flux.kustomization("config", json!({"path": "config"}));
+    let app = flux.kustomization("app", json!({"path": "app", "dependsOn": [{"name": "config"}]}));
+    wait_for_field(&app, APPLIED, first);
     let web = flux.rig.ns.workload(manifest.clone());
 
     let good = flux.push(NEW, &manifest);
-    wait_for_field(&all, APPLIED, good.clone());
+    wait_for_field(&app, APPLIED, good.clone());
     assert_eq!(web.rollouts(), 1);
     web.wait_until_holding("level", &[NEW]);
 
     flux.push(BAD, &manifest);
     wait_until("the health check to fail", || {
-        all.get()["status"]["conditions"].to_string().contains("HealthCheckFailed")
+        app.get()["status"]["conditions"].to_string().contains("HealthCheckFailed")
     });
-    assert_eq!(all.get().pointer(APPLIED), Some(&json!(good)));
+    assert_eq!(app.get().pointer(APPLIED), Some(&json!(good)));
+}
+
+/// It makes every dry run of a Kustomization before any write, so the workload looks unchanged.
+#[test]
+#[ignore = "needs Flux"]
+fn within_one_kustomization_with_apply_acts_only_at_the_next_reconcile() {
+    let flux = Flux::start("1h");
+    let manifest = reader("web").annotation("restamp.dev/with-apply", "true");
+    let first = flux.push(OLD, &manifest);
+    let all = flux.kustomization("all", json!({"interval": "1h"}));
+    wait_for_field(&all, APPLIED, first);
+    let web = flux.rig.ns.workload(manifest.clone());
+    wait_for_field(&all, APPLIED, flux.push(NEW, &manifest));
+    assert_eq!(web.rollouts(), 0);
+    all.annotate("reconcile.fluxcd.io/requestedAt", "now");
+    web.wait_for_rollouts(1);
 }
 
 /// `--requeue-dependency` is 3 s here. docs/gitops.md gives the quiet period for its default.

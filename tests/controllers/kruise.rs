@@ -1,6 +1,6 @@
 //! OpenKruise, with the webhooks that default a CloneSet and convert it between its versions.
 
-use restamp_testkit::{Object, free_port, json, path, wait_until};
+use restamp_testkit::{Object, PATIENCE, free_port, json, path, wait_within};
 
 use crate::rig::{NEW, Rig, plane, reader, wait_for_field};
 
@@ -12,14 +12,14 @@ fn register_webhooks() {
     for (kind, verb, name) in
         [("Mutating", "mutate", "mutating"), ("Validating", "validate", "validating")]
     {
-        let rule = json!({"apiGroups": ["apps.kruise.io"], "apiVersions": ["v1alpha1"], "operations": ["CREATE", "UPDATE"], "resources": ["clonesets"]});
+        let rule = json!({"apiGroups": ["apps.kruise.io"], "apiVersions": ["v1alpha1", "v1beta1"], "operations": ["CREATE", "UPDATE"], "resources": ["clonesets"]});
         plane.ensure(&json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": format!("{kind}WebhookConfiguration"),
             "metadata": {"name": format!("kruise-{name}-webhook-configuration")},
             "webhooks": [{
                 "name": "cloneset.kb.io", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
-                "clientConfig": client(&format!("/{verb}-apps-kruise-io-v1alpha1-cloneset")),
+                "clientConfig": client(&format!("/{verb}-apps-kruise-io-cloneset")),
             }],
         }));
     }
@@ -48,8 +48,9 @@ fn a_clone_set_rolls_once_and_keeps_the_fields_of_its_newer_version() {
     let spec = json!({"replicas": 2, "scaleStrategy": {"excludePreparingDelete": true}});
     let manifest = reader("web")
         .merge(json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "CloneSet", "spec": spec}));
-    wait_until("Kruise's webhooks to answer", || {
-        rig.ns.api().create(&rig.ns.place(&manifest)).is_ok()
+    wait_within(PATIENCE, "Kruise's webhooks to answer", || {
+        let created = rig.ns.api().create(&rig.ns.place(&manifest));
+        if created.is_ok() { Ok(()) } else { Err(created.body.to_string()) }
     });
     let web = rig.ns.workload(manifest);
     wait_for_field(&web, "/status/availableReplicas", 2);

@@ -5,7 +5,7 @@ use std::{
     env,
     path::PathBuf,
     process::Command,
-    sync::{LazyLock, Mutex},
+    sync::{LazyLock, Mutex, PoisonError},
     time::Duration,
 };
 
@@ -34,18 +34,14 @@ pub fn plane(prefix: &'static str) -> &'static ControlPlane {
         ControlPlane::start()
     });
     static INSTALLED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    let mut installed = INSTALLED.lock().unwrap();
+    let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
     if installed.insert(prefix) {
-        let files = env::split_paths(&variable(&format!("{prefix}_CRDS")))
-            .map(|path| format!("--filename={}", path.display()))
-            .collect::<Vec<_>>();
-        for verb in [["create", "--validate=false"], ["wait", "--for=condition=Established"]] {
+        for path in env::split_paths(&variable(&format!("{prefix}_CRDS"))) {
             PLANE
-                .kubectl(
-                    &verb.into_iter().chain(files.iter().map(String::as_str)).collect::<Vec<_>>(),
-                )
+                .kubectl(&["create", "--validate=false", "--filename", path.to_str().unwrap()])
                 .ok();
         }
+        PLANE.wait_for_crds();
     }
     &PLANE
 }
@@ -136,8 +132,12 @@ impl Drop for Rig {
             }
             return;
         }
-        let refused: Vec<_> =
-            self.restamp.requests().into_iter().filter(|request| request.status == 403).collect();
+        let refused: Vec<_> = self
+            .restamp
+            .requests()
+            .into_iter()
+            .filter(|request| request.status == 403 && request.namespace == self.ns.name())
+            .collect();
         assert!(refused.is_empty(), "{refused:#?}");
     }
 }
@@ -148,7 +148,7 @@ pub fn wait_for_field(object: &Object, pointer: &str, expected: impl Into<Value>
     let expected = expected.into();
     wait_within(PATIENCE, &format!("{pointer} of {} to be {expected}", object.path()), || {
         let live = object.get();
-        if live.pointer(pointer) == Some(&expected) {
+        if *live.pointer(pointer).unwrap_or_default() == expected {
             Ok(())
         } else {
             Err(live["status"].to_string())

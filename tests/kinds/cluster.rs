@@ -29,7 +29,7 @@ pub fn on_crds(plane: &ControlPlane, verb: &[&str]) {
 
 pub fn install_crds(plane: &ControlPlane) {
     on_crds(plane, &["create", "--validate=false"]);
-    on_crds(plane, &["wait", "--for=condition=Established", "--timeout=90s"]);
+    plane.wait_for_crds();
 }
 
 /// A namespace with this label, and a restamp for it that has yet to be started.

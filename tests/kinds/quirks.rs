@@ -185,7 +185,6 @@ fn a_clone_set_is_rolled_through_its_newer_version() {
     let set = ns.create(samples::clone_set("v1beta1"));
     config.set("level", "debug");
     wait_for_template_changes(&set, 1);
-    let managers = set.get()["metadata"]["managedFields"].take();
-    let own = managers.as_array().unwrap().iter().find(|entry| entry["manager"] == "restamp");
-    assert_eq!(own.unwrap()["apiVersion"], "apps.kruise.io/v1beta1", "{}", restamp.logs());
+    restamp.wait_for_writes_to(set.name(), 1);
+    assert!(restamp.writes_to(set.name()).iter().all(|write| write.uri.contains("/v1beta1/")));
 }

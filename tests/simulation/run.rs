@@ -90,6 +90,14 @@ impl Run {
         self.world.note("--- every obstacle is cleared");
         self.heal();
         self.pass(QUIET)?;
+        // A missing source can hide that somebody's undo sticks.
+        let is_undone = |workload: &Workload| {
+            workload.is_disturbed && waits_for(&workload.stored) == Some(WaitReason::RolledBack)
+        };
+        if self.world.workloads.iter().any(is_undone) {
+            self.heal();
+            self.pass(QUIET)?;
+        }
         self.release_abandoned_halts()?;
         self.world.check_leaks()?;
         self.oracle.quiet(&self.world, true)
@@ -341,11 +349,18 @@ impl Run {
     /// started. If its victims cannot recover on it, only a person ends its halt.
     fn release_abandoned_halts(&mut self) -> Result<(), Violation> {
         while self.world.workloads.iter().any(|workload| workload.is_disturbed) {
-            let values = self.world.records.values().flat_map(|record| {
-                let has_victim = record
-                    .status
-                    .readers
-                    .iter()
+            let records = || self.world.records.values();
+            let values = records().flat_map(|record| {
+                // In a group, the victim that holds up a wave can be in another namespace's record.
+                let has_victim = records()
+                    .filter(|other| {
+                        other.spec.source == record.spec.source
+                            && other.spec.keys == record.spec.keys
+                    })
+                    .filter(|other| {
+                        record.status.group.is_some() || other.metadata == record.metadata
+                    })
+                    .flat_map(|other| &other.status.readers)
                     .any(|reader| reader.outcome == ReaderOutcome::Failed);
                 let is_blocked = has_victim || record.status.phase == Phase::Halted;
                 record

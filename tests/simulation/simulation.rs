@@ -55,6 +55,20 @@ const MIXES: [(&str, Mix, u64); 5] = [
     ("a_program_that_rewrites_its_own_config_is_slowed", Mix::Loop, 1),
 ];
 
+/// Rare histories, past the first few hundred, that each once broke a rule.
+const RARE: [(Mix, &[u64]); 2] =
+    [(Mix::Incident, &[4628, 4631, 5940]), (Mix::Pinned, &[2030, 2422, 2423])];
+
+fn rare_histories_hold() -> Result<(), Failed> {
+    for (mix, seeds) in RARE {
+        for seed in seeds {
+            run::run(&History::draw(*seed, mix), false)
+                .map_err(|found| format!("{mix:?} {seed}: {found}"))?;
+        }
+    }
+    Ok(())
+}
+
 fn a_seed_always_gives_the_same_run() -> Result<(), Failed> {
     let runs = [(); 2].map(|()| run::run(&History::draw(7, Mix::Ordinary), false).unwrap());
     assert!(runs[0] == runs[1] && runs[0].len() > 10);
@@ -67,5 +81,6 @@ fn main() -> ExitCode {
     let mut tests =
         Vec::from(MIXES.map(|(name, mix, percent)| Trial::test(name, move || holds(mix, percent))));
     tests.push(Trial::test("a_seed_always_gives_the_same_run", a_seed_always_gives_the_same_run));
+    tests.push(Trial::test("rare_histories_hold", rare_histories_hold));
     libtest_mimic::run(&Arguments::from_args(), tests).exit_code()
 }

@@ -18,6 +18,8 @@ use crate::model::{
     workload::WorkloadId,
 };
 
+/// After this, a lower resource version is taken for a restore of etcd.
+const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
 const KEPT_PER_SOURCE: usize = 10;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -80,6 +82,15 @@ impl ChangeLog {
                 status.group = group.cloned();
                 return;
             }
+        }
+        // A workload that was rolled by an uncached read differs from a cache that has yet to catch up.
+        let is_later = |record: &Record| {
+            version.is_some_and(|version| version < record.object.spec.source_version)
+                && now.duration_since(record.object.status.observed) < MAX_CACHE_LAG
+                && record.values().iter().any(|known| known.key == value.key && !known.superseded)
+        };
+        if records.iter().any(|record| is_of_source(record) && is_later(record)) {
+            return;
         }
         for record in records.iter_mut().filter(|record| is_of_source(record)) {
             supersede(record, |key| (key == value.key).then_some(value.id));

@@ -12,7 +12,7 @@ use crate::{
         digest::Digest,
         ledger::{Change, Ledger},
         pins::Pins,
-        status::Mixed,
+        status::{Last, Mixed, Outcome, Status},
     },
     rules::{
         holdings::Holdings,
@@ -38,8 +38,14 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    /// `report` is the last check of its pods, if it still holds.
-    pub fn of(facts: &Facts, ledger: &Ledger, changes: &[Change], report: Option<&Report>) -> Self {
+    /// `report` is the last check of its pods, if it still holds. `is_over` is as [`is_over`] gives it.
+    pub fn of(
+        facts: &Facts,
+        ledger: &Ledger,
+        changes: &[Change],
+        report: Option<&Report>,
+        is_over: bool,
+    ) -> Self {
         let (health, timelines) = (facts.workload.health, &ledger.past().timelines);
         if timelines.is_empty() {
             return Self::NotNeeded;
@@ -55,7 +61,7 @@ impl Evidence {
                 return Self::TooEarly(ready);
             }
             // While old pods serve, the workload's own status says all there is to say.
-            if !health.is_observed || !(health.is_replaced || health.counts.ready == 0) {
+            if !health.is_observed || !(is_over || health.counts.ready == 0) {
                 return Self::NotNeeded;
             }
         } else {
@@ -65,8 +71,7 @@ impl Evidence {
                 facts.notes.pods_moved.as_second()
                     >= first.min(facts.notes.sources_moved.as_second())
             });
-            let may_linger =
-                health.is_replaced && timelines.keys().any(|source| !is_changed(changes, source));
+            let may_linger = is_over && timelines.keys().any(|source| !is_changed(changes, source));
             if !(has_moved || may_linger) || health.desired == Some(0) {
                 return Self::NotNeeded;
             }
@@ -116,16 +121,16 @@ impl Evidence {
     /// Pods that hold other content of a source whose entry is up to date need it as much as a change.
     pub fn lingering(
         &self,
-        facts: &Facts,
         config: &Config,
         ledger: &Ledger,
         changes: &[Change],
+        is_over: bool,
     ) -> Vec<Change> {
         let past = ledger.past();
         let sources: Vec<&Name> = match self.holdings() {
             // A check cannot tell what an undo left them lacking from what has changed since.
             _ if past.undone && !changes.is_empty() => past.timelines.keys().collect(),
-            Some(holdings) if facts.workload.health.is_replaced => {
+            Some(holdings) if is_over => {
                 holdings.sources.iter().filter(|source| !is_changed(changes, source)).collect()
             }
             _ => Vec::new(),
@@ -135,6 +140,14 @@ impl Evidence {
         let change = |source: &Name| Change { source: source.clone(), ..Change::default() };
         sources.into_iter().filter(is_read).map(change).collect()
     }
+}
+
+/// Whether no rollout is going to replace more of its pods. New pods that never became ready may have
+/// been given a value that came and went, and then only a new stamp helps.
+pub fn is_over(facts: &Facts, status: &Status) -> bool {
+    let has_timed_out =
+        |last: &Last| last.outcome == Some(Outcome::TimedOut) && last.stamp == facts.records.stamp;
+    facts.workload.health.is_replaced || status.last.as_ref().is_some_and(has_timed_out)
 }
 
 fn is_changed(changes: &[Change], source: &str) -> bool {

@@ -76,6 +76,10 @@ pub fn choose(situation: &Situation) -> Next {
             (Some(wait), _) => Step::Wait(wait).into(),
             (None, Evidence::TooEarly(ready)) => Next { wake: *ready, ..Step::Settle.into() },
             (None, Evidence::Awaited) => Step::Settle.into(),
+            // The write that recorded the wait has yet to be observed. Clearing it now would start a loop.
+            (None, _) if status.mixed.is_some() && !facts.workload.health.is_observed => {
+                Step::Settle.into()
+            }
             (None, _) => Step::Rest.into(),
         };
     }

@@ -106,7 +106,9 @@ fn is_repair(situation: &Situation, value: &NewValue) -> bool {
     }) {
         return true;
     }
-    if is_retry(situation, value) {
+    // Its new pods hung on other content than this.
+    let has_hung = situation.is_lingering && situation.status.outcome() == Some(Outcome::TimedOut);
+    if has_hung || is_retry(situation, value) {
         return true;
     }
     // With no record, its own status still tells. The first release's names no keys but in its cause.

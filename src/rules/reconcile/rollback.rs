@@ -85,10 +85,19 @@ pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     }
 }
 
-/// A rollback to older pins sticks until what it turned down changes again, or a release.
+/// A rollback to older pins sticks until what it turned down changes again, or a release. One that
+/// left the workload broken by another source gives way to the repair of that.
 pub fn sticks(situation: &Situation) -> Option<Wait> {
-    let is_kept =
-        situation.ledger.declines(situation.config) && !situation.gates(false).is_released;
+    let Situation { facts, config, ledger, values, .. } = situation;
+    let has_repair = || {
+        let repairs = pending::pending(situation, facts.now).repairs;
+        values.iter().any(|value| {
+            repairs.contains(&value.id) && !ledger.past().declined.contains_key(&value.source)
+        })
+    };
+    let is_kept = ledger.declines(config)
+        && !situation.gates(false).is_released
+        && (facts.workload.health.is_complete || !has_repair());
     is_kept.then(|| wait(situation, &situation.cause()))
 }
 

@@ -6,7 +6,7 @@ use super::{
     Decision, Facts, Purpose, Unwatched, Why, Write, act,
     carried::carried,
     effect::{Delivery, Effect},
-    evidence::{Evidence, pod_check},
+    evidence::{Evidence, is_over, pod_check},
     follow::{Followed, Need, follow},
     next::{self, Next, Step},
     pending, rollback,
@@ -53,9 +53,9 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let followed = followed.unwrap_or(Followed::from(Outcome::Unproven));
     let mut status = stored.followed(last, &live.stamp);
 
-    let mut evidence = Evidence::default();
+    let (mut evidence, is_over) = (Evidence::default(), is_over(facts, &status));
     if config.missing.is_empty() && status.run.is_none() {
-        evidence = Evidence::of(facts, &ledger, &changes, report);
+        evidence = Evidence::of(facts, &ledger, &changes, report, is_over);
     }
     if evidence.confirms(config, &ledger, &changes) {
         ledger = ledger.renewed(config, live.stamp.as_deref()).confirmed();
@@ -64,7 +64,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
     status.pinning = config.pinning.change;
     let recovering = pending::recovering(facts, config, &ledger, &changes);
-    let lingering = evidence.lingering(facts, config, &ledger, &changes);
+    let lingering = evidence.lingering(config, &ledger, &changes, is_over);
     let values = pending::lacking(facts, config, &ledger, &changes, &lingering);
     let is_lingering = changes.is_empty() && !lingering.is_empty();
     if is_lingering {

@@ -19,6 +19,7 @@ spec:
             spec:
               type: object
               properties:
+                traffic: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
                 template:
                   type: object
                   properties:

@@ -208,6 +208,21 @@ impl ControlPlane {
         command
     }
 
+    /// Waits until every CRD is served. `kubectl wait` fails on one that has no conditions yet.
+    pub fn wait_for_crds(&self) {
+        let is_established = |definition: &Value| {
+            let mut conditions =
+                definition["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|found| found["type"] == "Established" && found["status"] == "True")
+        };
+        crate::wait_until("every CRD to be served", || {
+            self.api()
+                .list("/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+                .iter()
+                .all(is_established)
+        });
+    }
+
     pub fn kubectl(&self, arguments: &[&str]) -> Output {
         self.kubectl_with_input(arguments, "")
     }
