@@ -46,7 +46,9 @@ fn a_clone_set_rolls_once_and_keeps_the_fields_of_its_newer_version() {
     rig.spawn(command.env("WEBHOOK_CERT_DIR", rig.files.path().join("certificates")));
 
     let spec = json!({"replicas": 2, "scaleStrategy": {"excludePreparingDelete": true}});
+    // Kruise counts no pod as available until it is on a node.
     let manifest = reader("web")
+        .pod(json!({"nodeName": "node"}))
         .merge(json!({"apiVersion": "apps.kruise.io/v1beta1", "kind": "CloneSet", "spec": spec}));
     wait_within(PATIENCE, "Kruise's webhooks to answer", || {
         let created = rig.ns.api().create(&rig.ns.place(&manifest));
