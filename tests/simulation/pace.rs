@@ -49,6 +49,9 @@ impl Pace {
             return Ok(());
         }
         let namespace = workload.stored.namespace;
+        // restamp counts a timeout from its decision, a moment before its write.
+        let timeout = limits.timeout.as_millis() as i64 - 1_000;
+        self.in_flight.retain(|_, rollout| world.now < rollout.began + timeout);
         self.in_flight.insert(number, Rollout { revision: None, began: world.now });
         let within = |other: &&usize| world.workloads[**other].stored.namespace == namespace;
         let moving = self.in_flight.values().filter(|rollout| world.now < rollout.began + STALL);
@@ -94,7 +97,6 @@ impl Pace {
             *revision.get_or_insert_with(|| present.clone()) == present
                 && !workload.is_rolled_out()
                 && !has_crash(*number)
-                && world.now < *began + world.policy.pacing.timeout.as_millis() as i64
         });
         for (number, crashed) in self.trials.values_mut().flatten() {
             if has_crash(*number) {

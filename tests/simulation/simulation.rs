@@ -56,8 +56,10 @@ const MIXES: [(&str, Mix, u64); 5] = [
 ];
 
 /// Rare histories, past the first few hundred, that each once broke a rule.
-const RARE: [(Mix, &[u64]); 2] =
-    [(Mix::Incident, &[4628, 4631, 5940]), (Mix::Pinned, &[2030, 2422, 2423])];
+const RARE: [(Mix, &[u64]); 2] = [
+    (Mix::Incident, &[4628, 4631, 5940]),
+    (Mix::Pinned, &[2030, 2422, 2423, 3577, 3674, 3682, 4411, 4864]),
+];
 
 fn rare_histories_hold() -> Result<(), Failed> {
     for (mix, seeds) in RARE {

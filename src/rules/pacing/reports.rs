@@ -82,7 +82,7 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
             if !attempt.by_user
                 || member.recovering.as_ref().is_some_and(|(held, _)| !held.is_empty())
             {
-                excuse(records, name, attempt);
+                excuse(records, name, attempt, &members);
             }
             if attempt.is_cured {
                 for record in records.iter_mut() {
@@ -142,13 +142,17 @@ fn forget_unfinished(record: &mut Record, members: &BTreeMap<Name, &Member>) {
 }
 
 /// A failure with a value that was already known to be bad says nothing of those that came with it.
+/// One that is being retried is only suspected.
 fn evidence_on<'a>(
     values: &[Tag],
     attempt: &'a Attempt,
     halted: &HashMap<Tag, Timestamp>,
 ) -> Cow<'a, Attempt> {
-    let has_halted =
-        |ids: &[Tag]| ids.iter().any(|id| halted.get(id).is_some_and(|since| *since <= attempt.at));
+    let has_halted = |ids: &[Tag]| {
+        ids.iter()
+            .filter(|id| !attempt.repairs.contains(id))
+            .any(|id| halted.get(id).is_some_and(|since| *since <= attempt.at))
+    };
     let has_failed = matches!(attempt.outcome, Some(Outcome::Failed | Outcome::TimedOut));
     if has_failed && has_halted(&attempt.changes) && !has_halted(values) {
         Cow::Owned(Attempt { proves: false, failure: None, ..attempt.clone() })
@@ -159,7 +163,12 @@ fn evidence_on<'a>(
 
 /// A rollout that took several values and failed is blamed on all of them. Once a new value for one
 /// has cured that victim, or has gone to one that can show nothing any more, the others are cleared.
-fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
+fn excuse(
+    records: &mut [Record],
+    name: &Name,
+    repair: &Attempt,
+    members: &BTreeMap<Name, &Member>,
+) {
     let is_cured = match repair.outcome {
         Some(Outcome::Healthy) if !repair.repairs.is_empty() => true,
         Some(Outcome::Unproven) if !repair.repairs.is_empty() => false,
@@ -176,6 +185,14 @@ fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
         let mut all = records.iter().flat_map(Record::victims);
         all.any(|later| later.workload == victim.workload && later.time > victim.time)
     };
+    // One that has a repair of its own speaks for itself.
+    let is_in_repair = |victim: &Reader| {
+        let attempt = members.get(&victim.workload).and_then(|member| member.attempt.as_ref());
+        attempt.is_some_and(|own| {
+            matches!(own.outcome, Some(Outcome::Running | Outcome::Healthy))
+                && !own.repairs.is_empty()
+        })
+    };
     let mut failures = Vec::new();
     for record in records.iter() {
         let victims = record
@@ -185,7 +202,8 @@ fn excuse(records: &mut [Record], name: &Name, repair: &Attempt) {
             failures.extend(
                 victims
                     .filter(|victim| {
-                        victim.workload == *name || (is_cured && !has_failed_again(victim))
+                        victim.workload == *name
+                            || (is_cured && !has_failed_again(victim) && !is_in_repair(victim))
                     })
                     .map(|victim| (victim.workload.clone(), victim.time)),
             );

@@ -85,10 +85,12 @@ pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     }
 }
 
-/// A rollback to older pins sticks until what it turned down changes again, or a release. One that
-/// left the workload broken by another source gives way to the repair of that.
+/// A rollback to older pins sticks until what it turned down changes again, or a release. It gives
+/// way to the repair of another source, unless a person made it and the workload is well.
 pub fn sticks(situation: &Situation) -> Option<Wait> {
     let Situation { facts, config, ledger, values, .. } = situation;
+    let may_give_way = !facts.workload.health.is_complete
+        || situation.status.last.as_ref().is_some_and(|last| last.rolled_back);
     let has_repair = || {
         let repairs = pending::pending(situation, facts.now).repairs;
         values.iter().any(|value| {
@@ -97,7 +99,7 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
     };
     let is_kept = ledger.declines(config)
         && !situation.gates(false).is_released
-        && (facts.workload.health.is_complete || !has_repair());
+        && !(may_give_way && has_repair());
     is_kept.then(|| wait(situation, &situation.cause()))
 }
 
