@@ -91,7 +91,7 @@ impl Pace {
             let is_crashed = |pod: &Pod| matches!(pod.state, State::Crashed | State::Blocked);
             world.workloads[number].pods.iter().any(is_crashed)
         };
-        self.in_flight.retain(|number, Rollout { revision, began }| {
+        self.in_flight.retain(|number, Rollout { revision, .. }| {
             let workload = &world.workloads[*number];
             let present = workload.stored.revision();
             *revision.get_or_insert_with(|| present.clone()) == present

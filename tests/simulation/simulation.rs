@@ -56,7 +56,8 @@ const MIXES: [(&str, Mix, u64); 5] = [
 ];
 
 /// Rare histories, past the first few hundred, that each once broke a rule.
-const RARE: [(Mix, &[u64]); 2] = [
+const RARE: [(Mix, &[u64]); 3] = [
+    (Mix::Ordinary, &[6751, 13138]),
     (Mix::Incident, &[4628, 4631, 5940]),
     (Mix::Pinned, &[2030, 2422, 2423, 3577, 3674, 3682, 4411, 4864]),
 ];

@@ -1,5 +1,7 @@
 //! Turns what the watches deliver into notes about one workload's sources and pods.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 use super::{Inputs, Memory};
@@ -12,7 +14,7 @@ use crate::{
         ledger::{MAX_LAG_SECONDS, content_of},
         namespace::Namespace,
         predecessor::Predecessor,
-        source::Sources,
+        source::{Source, Sources},
         timeline::Observation,
         tracking::Selection,
         workload::Workload,
@@ -82,17 +84,41 @@ impl Memory {
     ) {
         for (update, arrived) in std::mem::take(&mut self.updates) {
             self.correction = None;
-            let named = selection.named.keys().filter(|id| **id != update.id);
-            let others = named.filter_map(|id| Some((id.clone(), sources.get(id)?.clone())));
-            let updated = update.new.clone().map(|source| (update.id.clone(), source));
-            let config =
-                Config::unpinned(key, namespace, selection, &others.chain(updated).collect());
+            let config_with = |version: &Option<Arc<Source>>| {
+                let named = selection.named.keys().filter(|id| **id != update.id);
+                let others = named.filter_map(|id| Some((id.clone(), sources.get(id)?.clone())));
+                let updated = version.clone().map(|source| (update.id.clone(), source));
+                Config::unpinned(key, namespace, selection, &others.chain(updated).collect())
+            };
             let source = Name::from(update.id.to_string());
-            if let Some(seen) = observation(&update, &source, &config, arrived.as_second()) {
+            // The version that this leader first listed came in no event, and is about to be lost.
+            if let Some(Unwatched { since, unsaved_since }) = self.notes.unwatched
+                && self.notes.versions.iter().all(|(name, _)| *name != source)
+                && let Some(seen) =
+                    listed(&source, &config_with(&update.old), since.min(unsaved_since))
+            {
+                self.notes.add_version(source.clone(), seen, arrived);
+            }
+            if let Some(seen) =
+                observation(&update, &source, &config_with(&update.new), arrived.as_second())
+            {
                 self.notes.add_version(source, seen, arrived);
             }
         }
     }
+}
+
+/// The version of a source in `config`, if it was written since nobody has been watching.
+fn listed(source: &str, config: &Config, since: i64) -> Option<Observation> {
+    let Reading::Data(data) = config.readings.get(source)? else { return None };
+    let written = data.written.as_ref()?;
+    Some(Observation {
+        content: content_of(source, data)?,
+        version: written.version,
+        earliest: since,
+        latest: written.second.filter(|second| *second >= since)?,
+        is_gap: true,
+    })
 }
 
 fn observation(
