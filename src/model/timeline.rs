@@ -156,6 +156,14 @@ impl Timeline {
         }
     }
 
+    /// Records that its content is not known from this second on.
+    pub fn doubt_from(&mut self, second: i64) {
+        let Period { from, version, held } = self.last();
+        if !held.is_empty() {
+            self.0.push(Period { from: second.max(*from), version: *version, held: Vec::new() });
+        }
+    }
+
     /// Adds the present version.
     pub fn push(&mut self, seen: Observation) {
         self.add(self.0.len(), seen);

@@ -28,7 +28,7 @@ pub struct Holdings {
     pub sources: BTreeSet<Name>,
     /// Some stale pod has another stamp, which going back to an earlier one might keep.
     pub has_stale_predecessor: bool,
-    /// Some pod was created before the present content, or is still to be replaced by a rollout.
+    /// Some pod was created with other content than the present, or is still to be replaced by a rollout.
     pub has_older: bool,
     /// Some pod from before the present content is still starting, so it is too early to tell.
     pub is_provisional: bool,
@@ -69,7 +69,7 @@ impl Holdings {
                 None => timeline.holding(read_time(earliest, latest)),
             };
             let is_older = holding(created, now.as_second().max(created)) != Holding::Present;
-            self.has_older |= is_older || !has_stamp;
+            self.has_older |= holding(created, created) != Holding::Present || !has_stamp;
             for (container, access) in readers {
                 let holding = match pod.read_time(container, access, now) {
                     _ if copy.is_some() => holding(created, created),

@@ -158,7 +158,11 @@ impl Ledger {
             if matches!(config.readings.get(source), None | Some(Reading::Missing))
                 && let Some(timeline) = self.first_period(source)
             {
-                timelines.entry(source.clone()).or_insert(timeline);
+                let timeline = timelines.entry(source.clone()).or_insert(timeline);
+                // No version of it can be read now, so what came and went unwatched has to be kept in mind.
+                if let Some(since) = vantage.unwatched_since {
+                    timeline.doubt_from(since);
+                }
             }
         }
         for (source, data, content) in dated(config) {

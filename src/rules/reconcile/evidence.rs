@@ -66,13 +66,16 @@ impl Evidence {
             }
         } else {
             let changed = changes.iter().filter_map(|change| timelines.get(&change.source));
+            // Pods that an undo kept may hold just what the source has gone back to.
+            let is_back =
+                ledger.past().undone && changed.clone().any(|timeline| timeline.has_returned());
             let first = changed.map(|timeline| timeline.first_change()).min();
             let has_moved = first.is_some_and(|first| {
                 facts.notes.pods_moved.as_second()
                     >= first.min(facts.notes.sources_moved.as_second())
             });
             let may_linger = is_over && timelines.keys().any(|source| !is_changed(changes, source));
-            if !(has_moved || may_linger) || health.desired == Some(0) {
+            if !(has_moved || may_linger || is_back) || health.desired == Some(0) {
                 return Self::NotNeeded;
             }
         }

@@ -175,13 +175,17 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
         }
     };
     // The pods may turn out to need nothing.
+    let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
+    // A container that has restarted since they were checked may be right again.
+    let is_check_old = situation.is_lingering && facts.notes.pods.at < start && start <= facts.now;
     let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
+        _ if is_check_old => Step::Queue,
         _ => Step::Start(Start::of(situation, &pending, canary)),
     };
     if !limits.is_on() {
         let step = begin(false);
-        return Next { pending: Some(pending), ..step.into() };
+        return Next { pending: Some(pending), needs_pods: is_check_old, ..step.into() };
     }
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
     let needs_pods = pending::needs_pods(situation);
@@ -210,5 +214,6 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
             }
         },
     };
+    let needs_pods = needs_pods || (is_check_old && matches!(step, Step::Queue));
     Next { pending: Some(pending), needs_pods, wake: wake.min(closes), ..step.into() }
 }

@@ -58,8 +58,11 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         evidence = Evidence::of(facts, &ledger, &changes, report, is_over);
     }
     if evidence.confirms(config, &ledger, &changes) {
-        ledger = ledger.renewed(config, live.stamp.as_deref()).confirmed();
-        changes.clear();
+        // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
+        if !std::mem::take(&mut changes).is_empty() {
+            ledger = ledger.renewed(config, live.stamp.as_deref());
+        }
+        ledger = ledger.confirmed();
     }
     status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
     status.pinning = config.pinning.change;
