@@ -1,4 +1,4 @@
-use restamp_testkit::Namespace;
+use restamp_testkit::{Namespace, wait_for};
 
 use crate::trial::{Release, Tool, Trial};
 
@@ -21,7 +21,11 @@ impl Kubectl {
 
     pub fn diff(self, ns: &Namespace, manifests: &str) -> Option<String> {
         let side = format!("--server-side={}", matches!(self, Self::ServerSideApply));
-        let output = ns.kubectl_with_input(&["diff", &side, "--filename=-"], manifests);
+        // kubectl reads an object and then makes a dry run, and shows any write in between as a difference.
+        let output = wait_for("a diff of objects that stood still", || {
+            let output = ns.kubectl_with_input(&["diff", &side, "--filename=-"], manifests);
+            (!output.stdout.contains("\n+  resourceVersion:")).then_some(output)
+        });
         if output.status.code() == Some(1) {
             return Some(output.stdout);
         }

@@ -209,6 +209,15 @@ fn excuse(
             );
         }
     }
+    // It has also just been healthy on whatever it retried, whenever that had failed.
+    let is_retried = |victim: &&Reader| {
+        is_cured
+            && victim.workload == *name
+            && victim.time < Some(repair.at)
+            && victim.values.iter().all(|id| repair.repairs.contains(id))
+    };
+    let retried = records.iter().flat_map(Record::victims).filter(is_retried);
+    failures.extend(retried.map(|victim| (victim.workload.clone(), victim.time)));
     for record in records {
         for (workload, time) in &failures {
             let is_blamed = record.victims().any(|victim| {
