@@ -164,6 +164,13 @@ impl Timeline {
         }
     }
 
+    /// Takes back [`Self::doubt_from`] for a source that turns out to have been last written before.
+    pub fn clear_doubt(&mut self, written: i64) {
+        if self.has_changes() {
+            self.0.pop_if(|last| last.held.is_empty() && written < last.from);
+        }
+    }
+
     /// Adds the present version.
     pub fn push(&mut self, seen: Observation) {
         self.add(self.0.len(), seen);

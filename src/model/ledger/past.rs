@@ -194,6 +194,9 @@ impl Ledger {
         let written = data.written.as_ref().and_then(|written| written.second);
         let known_version = timeline.last_version().max(self.past.seen);
         let is_rewritten = version.is_none_or(|version| version > known_version);
+        if let Some(written) = written.filter(|_| !is_rewritten) {
+            timeline.clear_doubt(written);
+        }
         let is_present = timeline.ends_with(content);
         // A ledger of the first release has no version to compare, and a doubt would restart pods on upgrade.
         let gap =
