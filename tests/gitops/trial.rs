@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use restamp_testkit::{
     ControlPlane, ENABLED, Manifest, Namespace, Restamp, Value, Workload, config_map, deployment,
-    json, wait_until,
+    json, wait_for, wait_until,
 };
 
 /// The first is there before restamp, and so has no stamp. The second is stamped at creation.
@@ -183,8 +183,15 @@ impl<T: Tool> Trial<T> {
         self.tool.apply(&self.ns, &self.release);
     }
 
+    /// A tool reads an object and then makes a dry run, so a difference counts only if nobody wrote in between.
     pub fn drift(&self) -> Option<String> {
-        self.tool.drift(&self.ns, &self.release)
+        let versions =
+            || self.workloads().map(|web| web.get()["metadata"]["resourceVersion"].take());
+        wait_for("a comparison of workloads that stood still", || {
+            let before = versions();
+            let drift = self.tool.drift(&self.ns, &self.release);
+            (drift.is_none() || versions() == before).then_some(drift)
+        })
     }
 
     pub fn workloads(&self) -> [Workload; 2] {
