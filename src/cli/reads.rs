@@ -109,7 +109,7 @@ pub fn is_ignored(selection: &Selection, id: &SourceId, settings: Option<&Source
     });
     selection.ignores(id)
         || settings.is_some_and(|settings| settings.ignored)
-        || (is_passed_over && !selection.globs.iter().any(|glob| glob.matches(id)))
+        || (is_passed_over && !selection.has_glob_for(id))
 }
 
 pub fn ignored_keys<'a>(

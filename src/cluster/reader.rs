@@ -124,7 +124,7 @@ impl Reader {
         let mut ids = Vec::new();
         let keep = |json: &[u8]| {
             let id = SourceId { kind, name: Metadata::of(json).unwrap_or_default().name };
-            if selection.globs.iter().any(|glob| glob.matches(&id)) {
+            if selection.has_glob_for(&id) {
                 ids.push(id);
             }
         };

@@ -115,6 +115,10 @@ impl Selection {
         self.references.iter().any(|reference| reference.source == *source)
     }
 
+    pub fn has_glob_for(&self, source: &SourceId) -> bool {
+        self.globs.iter().any(|glob| glob.matches(source))
+    }
+
     pub fn ignores(&self, source: &SourceId) -> bool {
         self.ignore.iter().any(|pattern| pattern.key.is_none() && pattern.matches(source))
     }

@@ -180,7 +180,7 @@ impl Forecaster<'_> {
         let has_data = |source: &str| matches!(after.readings.get(source), Some(Reading::Data(_)));
         let is_read = |id: &SourceId| {
             (selection.named.contains_key(id) && !selection.ignores(id))
-                || selection.globs.iter().any(|glob| glob.matches(id))
+                || selection.has_glob_for(id)
         };
         let unread = uncompared.iter().filter(|(id, _)| is_read(id)).map(|(_, why)| why.clone());
         let returning =

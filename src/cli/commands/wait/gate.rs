@@ -76,7 +76,7 @@ fn leads_to(target: &Target, workload: &Workload, tracking: &Tracking) -> bool {
 }
 
 fn reads(selection: &Selection, id: &SourceId) -> bool {
-    selection.named.contains_key(id) || selection.globs.iter().any(|glob| glob.matches(id))
+    selection.named.contains_key(id) || selection.has_glob_for(id)
 }
 
 impl Gate {
