@@ -101,6 +101,26 @@ fn a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
 }
 
 #[test]
+fn a_change_and_its_revert_behind_a_stalled_watch_replace_a_container_that_started_between() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let scene =
+        Scene::with(|options| options.paced().via(proxy.url()).flag("--watch-timeout", "10s"));
+    let web = scene.run(web());
+    // The watch that stalls has made progress, so only the time of its last event dates the stall.
+    let watches = || proxy.count(|request| request.is("watch", "configmaps"));
+    let before = watches();
+    wait_until("a new watch", || watches() > before);
+    scene.ns.settle();
+
+    proxy.stall_watches();
+    scene.change(NEW);
+    restart_a_container(&scene, &web);
+    scene.change(OLD);
+
+    scene.expect(&web, &[OLD; 2], 1);
+}
+
+#[test]
 fn a_node_with_a_skewed_clock_costs_one_rollout_and_the_event_says_why() {
     for minutes in [-10, 10] {
         let scene = Scene::start();

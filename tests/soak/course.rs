@@ -45,6 +45,9 @@ pub struct Course {
     pub api_server: RwLock<()>,
     /// Shared by each full replace, and taken whole while a kill could lose its admission.
     pub webhook: RwLock<()>,
+    /// Shared by each team whose source is ahead of its pinned pods on purpose, and taken whole for
+    /// a snapshot. A restore would bring back a bad value that no team is about to fix.
+    pub going_back: RwLock<()>,
 }
 
 impl Size {
@@ -68,8 +71,9 @@ impl Size {
 
 impl Course {
     pub fn new(size: Size) -> Self {
-        let (progress, moved, counts, verdict, api_server, webhook) = Default::default();
-        Self { size, progress, moved, counts, verdict, api_server, webhook }
+        let (progress, moved, counts, verdict, api_server, webhook, going_back) =
+            Default::default();
+        Self { size, progress, moved, counts, verdict, api_server, webhook, going_back }
     }
 
     /// Runs one party. If it panics, the others stop instead of waiting for it.

@@ -47,13 +47,20 @@ pub const PER_ROUND: usize = KINDS.len() + 1;
 const ROUNDS_PER_OUTAGE: usize = 3;
 
 impl Kind {
-    /// Whether it ends in a new leader or a list, neither of which shows the versions in between.
-    fn leaves_changes_unwatched(self) -> bool {
-        use Kind::{ApiServerRestart, ExpiredWatches, KilledBoth, KilledLeader, PartitionedLeader};
-        matches!(
-            self,
-            ApiServerRestart | ExpiredWatches | KilledBoth | KilledLeader | PartitionedLeader
-        )
+    /// `Some` if it ends in a new leader or a list, neither of which shows the versions in between.
+    /// That is how long the list can take to come once the fault is over.
+    fn unwatched_for(self) -> Option<Duration> {
+        match self {
+            Self::ApiServerRestart
+            | Self::ExpiredWatches
+            | Self::KilledBoth
+            | Self::KilledLeader
+            | Self::PartitionedLeader
+            | Self::ServerErrors => Some(Duration::from_secs(2)),
+            // It takes 4.75 s to notice, and the next fault begins meanwhile.
+            Self::StalledWatches => Some(Duration::from_secs(7)),
+            _ => None,
+        }
     }
 }
 
@@ -80,9 +87,9 @@ impl Saboteur<'_> {
                     return;
                 }
                 eprintln!("{} {kind:?}", jiff::Timestamp::now());
-                if kind.leaves_changes_unwatched() {
+                if let Some(aftermath) = kind.unwatched_for() {
                     let (witness, pair) = (self.witness, self.pair);
-                    witness.unwatched(|| {
+                    witness.unwatched(aftermath, || {
                         self.inflict(kind, roles);
                         pair.roles();
                     });
@@ -91,6 +98,7 @@ impl Saboteur<'_> {
                 }
                 self.course.count(format!("fault: {kind:?}"), 1);
                 if has_outages && at == KINDS.len() / 2 {
+                    let _no_bad_value = self.course.going_back.write();
                     let _no_writes = self.course.api_server.write();
                     snapshot = Some(self.plane.snapshot());
                 }

@@ -23,8 +23,6 @@ use crate::{
 const TICK: Duration = Duration::from_millis(100);
 /// A new leader doubts the 5 s before the last renewal of the Lease, which is up to 2 s before a fault.
 const DOUBTED_BEFORE: Duration = Duration::from_secs(7);
-/// A leader takes a moment to list again.
-const LISTED_AFTER: Duration = Duration::from_secs(2);
 /// How long after an unwatched span its doubt can still end in a rollout.
 const EXCUSE_LIFETIME: Duration = Duration::from_secs(30);
 
@@ -109,13 +107,14 @@ impl Witness {
         self.with(name, |history| history.account.writes.push(Instant::now()));
     }
 
-    /// Runs a fault during which changes go unwatched. It must last until a replica leads again.
-    pub fn unwatched(&self, fault: impl FnOnce()) {
+    /// Runs a fault during which, and for its `aftermath`, changes go unwatched. It must last until a
+    /// replica leads again.
+    pub fn unwatched(&self, aftermath: Duration, fault: impl FnOnce()) {
         let from = Instant::now() - DOUBTED_BEFORE;
         self.state.lock().unwatched.push(from..from + Duration::from_secs(3600));
         fault();
         self.state.lock().unwatched.last_mut().expect("it was pushed").end =
-            Instant::now() + LISTED_AFTER;
+            Instant::now() + aftermath;
     }
 
     /// A user's own rollout has given the workload the present config.

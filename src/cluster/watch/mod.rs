@@ -26,7 +26,7 @@ pub use self::{
 use self::{
     health::Health,
     state::{Cause, Ending, State, is_older, stall_timeout},
-    wire::{LIST_TIMEOUT, follow},
+    wire::{LIST_TIMEOUT, Position, follow},
 };
 use super::{
     api::{Api, Error, JSON, with_query},
@@ -81,10 +81,7 @@ struct Watch<'a> {
     feed: &'a Feed,
     sink: &'a mut dyn Sink,
     health: Health,
-    /// The resource version up to which the sink has every change.
-    version: Name,
-    /// When `version` last moved.
-    moved: Instant,
+    position: Position,
     resync_at: Option<Instant>,
     may_lag: bool,
     delays: ExponentialBackoff,
@@ -99,8 +96,7 @@ impl<'a> Watch<'a> {
             feed,
             sink,
             health: Health::new(&watcher.metrics, feed),
-            version: Name::default(),
-            moved: Instant::now(),
+            position: Position::at(Name::default()),
             resync_at: None,
             may_lag: feed.may_lag,
             delays: retry::backoff().build(),
@@ -130,7 +126,7 @@ impl<'a> Watch<'a> {
     async fn list(&mut self, cause: Cause) -> State {
         let started = Instant::now();
         if cause != Cause::Start {
-            self.sink.note_silence(self.moved.elapsed());
+            self.sink.note_silence(self.position.reached.elapsed());
         }
         let from_cache = self.may_lag && cause.trusts_cache();
         let version = match self.request_list(from_cache).await {
@@ -144,25 +140,23 @@ impl<'a> Watch<'a> {
                 return State::Listing(if cause == Cause::Resync { Cause::Failed } else { cause });
             }
         };
-        let is_backwards = !from_cache && is_older(&version, &self.version);
+        let is_backwards = !from_cache && is_older(&version, &self.position.version);
         self.note_list(if is_backwards { Cause::Backwards } else { cause });
-        self.version = version;
-        self.moved = Instant::now();
+        self.position = Position::at(version);
         // The jitter keeps the watches from all listing at once.
         let jitter = 1.0 + fastrand::f64() / 10.0;
         self.resync_at =
-            self.watcher.resync_period.map(|period| self.moved + period.mul_f64(jitter));
+            self.watcher.resync_period.map(|period| self.position.reached + period.mul_f64(jitter));
         State::Watching
     }
 
     async fn watch(&mut self) -> State {
         let started = Instant::now();
-        let before = self.version.clone();
         let result = self.request_watch().await;
         let lasted = started.elapsed();
         // The watch of a single namespace starts from its present state, and needs no version.
-        if self.version != before || self.feed.single_namespace().is_some() {
-            self.moved = Instant::now();
+        if self.feed.single_namespace().is_some() {
+            self.position.reached = Instant::now();
         }
         // A list does not reset the delays, since its watch may fail at once every time.
         if lasted >= SHORT_WATCH {
@@ -178,7 +172,7 @@ impl<'a> Watch<'a> {
         let ending = Ending {
             result,
             lasted,
-            unmoved_for: self.moved.elapsed(),
+            unmoved_for: self.position.reached.elapsed(),
             is_resync_due: self.resync_at.is_some_and(|due| due <= Instant::now()),
         };
         State::after_watch(&ending, self.timeout())
@@ -190,7 +184,9 @@ impl<'a> Watch<'a> {
             return State::Listing(Cause::Failed);
         }
         match list(&self.watcher.api, &self.feed.version_path(), JSON, |_| {}).await {
-            Ok(version) if is_older(&version, &self.version) => State::Listing(Cause::Backwards),
+            Ok(version) if is_older(&version, &self.position.version) => {
+                State::Listing(Cause::Backwards)
+            }
             Ok(_) => State::Watching,
             Err(error) => {
                 self.note_failure("watch", &error);
@@ -221,21 +217,21 @@ impl<'a> Watch<'a> {
         Ok(version)
     }
 
-    /// Hands changes to the sink until the watch ends, keeping `version` at the last one's.
+    /// Hands changes to the sink until the watch ends, keeping `position` at the last one.
     async fn request_watch(&mut self) -> Result<(), Error> {
         let path = match self.feed.single_namespace() {
             // The object's own version may be long compacted, and 0 starts with its present state.
             Some(name) => format!("/api/v1/watch/namespaces/{}?resourceVersion=0", escaped(name)),
             None => with_query(
                 &self.feed.path(),
-                &format!("watch=true&resourceVersion={}", escaped(&self.version)),
+                &format!("watch=true&resourceVersion={}", escaped(&self.position.version)),
             ),
         };
         let seconds = self.timeout().as_secs();
         let path = with_query(&path, &format!("allowWatchBookmarks=true&timeoutSeconds={seconds}"));
         let idle_timeout = stall_timeout(self.timeout());
         let chunks = self.watcher.api.stream(&path, self.feed.accept, idle_timeout).await?;
-        follow(chunks, &mut self.version, self.sink, &|| self.health.note_contact()).await
+        follow(chunks, &mut self.position, self.sink, &|| self.health.note_contact()).await
     }
 
     /// In whole seconds, as the API server takes it.

@@ -1,6 +1,9 @@
 //! Lists and watch events as the API server sends them.
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
 
 use serde::{
     Deserialize, Deserializer,
@@ -122,16 +125,35 @@ impl Metadata {
     }
 }
 
-/// Hands a watch's events to the sink until it ends, keeping `version` at the last one's.
+/// How far a watch has got.
+pub struct Position {
+    /// The resource version up to which the sink has every change.
+    pub version: Name,
+    /// When that version arrived. A list that replaces the watch has to doubt all the time since.
+    pub reached: Instant,
+}
+
+impl Position {
+    pub fn at(version: Name) -> Self {
+        Self { version, reached: Instant::now() }
+    }
+}
+
+/// Hands a watch's events to the sink until it ends, keeping `position` at the last one.
 pub async fn follow(
     mut chunks: Chunks,
-    version: &mut Name,
+    position: &mut Position,
     sink: &mut dyn Sink,
     on_contact: &(impl Fn() + Sync),
 ) -> Result<(), Error> {
     let (mut lines, mut frames) = (LineSplitter::default(), protobuf::EventSplitter::default());
-    let mut take =
-        |kind: &[u8], object: &[u8]| apply(kind, object, sink).map(|seen| *version = seen);
+    let mut take = |kind: &[u8], object: &[u8]| {
+        let version = apply(kind, object, sink)?;
+        if version != position.version {
+            *position = Position::at(version);
+        }
+        Ok(())
+    };
     while let Some(chunk) = chunks.next().await? {
         if chunks.is_protobuf {
             frames.feed(&chunk, &mut take)?

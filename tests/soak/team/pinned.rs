@@ -11,6 +11,7 @@ const SHARED_SETTINGS: usize = 2;
 impl Team<'_> {
     /// Takes one member back to older config of its own ConfigMap, and then on to a new value.
     pub(super) fn go_back(&mut self) {
+        let _no_snapshot = self.course.going_back.read();
         let member = self.random.usize(..self.members.len());
         let (setting, live) = (SHARED_SETTINGS + member, self.members[member].live.clone());
         let up = self.course.api_server.read();
