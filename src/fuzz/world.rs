@@ -27,7 +27,7 @@ pub const NAMESPACE: &str = "shop";
 /// Enough to wait for quiet, to act, and to see the action through.
 const STEPS: usize = 8;
 
-static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(&[7; 32]));
+pub static KEY: LazyLock<Key> = LazyLock::new(|| Key::new(&[7; 32]));
 pub static KINDS: LazyLock<Kinds> = LazyLock::new(Kinds::built_in);
 static OLD_AND_NEW: LazyLock<[Sources; 2]> = LazyLock::new(|| ["b2xk", "bmV3"].map(sources));
 pub static PLAIN: LazyLock<World> = LazyLock::new(|| World::annotated(&json!({})));
@@ -126,7 +126,7 @@ impl World {
             });
             notes.timer = decision.timer;
             if let Some(check) = decision.pod_check.filter(|check| check.is_urgent) {
-                notes.pods = Report::new(&check, now);
+                notes.report = Some(Report::new(&check, now).into());
                 continue;
             }
             match (decision.write, decision.wake) {

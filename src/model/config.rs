@@ -1,8 +1,10 @@
 //! The present config of one workload: what its selection finds among the sources.
 
 use std::{
+    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     fmt,
+    sync::Arc,
 };
 
 use jiff::Timestamp;
@@ -68,6 +70,18 @@ pub struct Item {
     /// Its source's tag, in a glob.
     pub source: Option<Tag>,
     pub digest: Digest,
+    /// For a stored source, a tag of the value that is the same in every namespace.
+    pub shared: Option<Tag>,
+}
+
+/// A source of which only some keys are selected. The others' tags are made only on demand, so
+/// that a reader of one key among thousands pays for one.
+#[derive(Clone, Debug)]
+struct Origin {
+    key: Key,
+    namespace: Name,
+    id: SourceId,
+    source: Arc<Source>,
 }
 
 /// What one named source, or one glob, holds now.
@@ -84,7 +98,9 @@ pub enum Reading {
 /// The keys of one source, or of all that match a glob, and which of them count.
 #[derive(Clone, Debug)]
 pub struct Data {
+    /// Those that are selected. [`Self::items_for`] has the others.
     pub items: Vec<Item>,
+    origin: Option<Box<Origin>>,
     pub coverage: Coverage,
     /// Keys that are selected but that no container gets. `coverage` leaves them out.
     pub unread: BTreeSet<Tag>,
@@ -94,8 +110,6 @@ pub struct Data {
     pub matches: Option<Box<Matches>>,
     /// The names behind tags, for Events. `None` for a glob, which is one digest and no more.
     pub names: Option<BTreeMap<Tag, Name>>,
-    /// For each of the items of a stored source, a tag of its value that is the same in every namespace.
-    pub shared: Box<[Tag]>,
     pub immutable: bool,
     /// Of the TLS certificate among the covered keys.
     pub expires: Option<Timestamp>,
@@ -131,8 +145,38 @@ impl Data {
         Hash::of(self.covered().map(|item| item.digest))
     }
 
-    pub fn digest_where(&self, counts: impl Fn(&Item) -> bool) -> Digest {
-        Hash::of(self.items.iter().filter(|item| counts(item)).map(|item| item.digest))
+    /// Whether it is of a list of keys, each of which exists. No removal has then left a trace.
+    pub fn lacks_no_key(&self) -> bool {
+        matches!(&self.coverage, Coverage::Only(tags) if tags.len() == self.covered().count())
+    }
+
+    /// The items that an earlier selection's `coverage` may have, and perhaps more.
+    pub fn items_for(&self, coverage: &Coverage) -> Cow<'_, [Item]> {
+        match (coverage, &self.names) {
+            (Coverage::Only(tags), Some(names))
+                if tags.iter().all(|tag| names.contains_key(tag)) =>
+            {
+                Cow::Borrowed(&self.items)
+            }
+            _ => self.all_items(),
+        }
+    }
+
+    /// Every key of the source, selected or not.
+    pub fn all_items(&self) -> Cow<'_, [Item]> {
+        let Some(Origin { key, namespace, id, source }) = self.origin.as_deref() else {
+            return Cow::Borrowed(&self.items);
+        };
+        (0..source.keys.len()).map(|at| Item::of(key, namespace, id, source, at)).collect()
+    }
+}
+
+impl Item {
+    /// The key at this position of a source.
+    fn of(key: &Key, namespace: &str, id: &SourceId, source: &Source, at: usize) -> Self {
+        let (name, digest) = &source.keys[at];
+        let (tag, shared) = (key.key_tag(namespace, id, name), source.shared.get(at).copied());
+        Self { tag, source: None, digest: *digest, shared }
     }
 }
 
@@ -216,7 +260,7 @@ impl Config {
             is_followed(selection, id, Some(source))
                 && !observer.ignored_keys(id, source).any(|ignored| ignored == key)
         });
-        let (opaque, nothing) = (Source::opaque(), Delivery::default());
+        let (opaque, nothing) = (Arc::new(Source::opaque()), Delivery::default());
         for (id, want) in &selection.named {
             // The cache has no Helm releases, and must come to the same result as an uncached read.
             let source = match sources.get(id) {
@@ -226,8 +270,9 @@ impl Config {
                 {
                     None
                 }
-                source => source.map(|source| &**source),
+                source => source,
             };
+            let (stored, source) = (source, source.map(|source| &**source));
             let missing = missing(id, want, source);
             let reading = if !is_followed(selection, id, source) {
                 Reading::Ignored
@@ -240,7 +285,7 @@ impl Config {
                 Reading::Data(observer.named(
                     id,
                     want,
-                    source.unwrap_or(&Source::default()),
+                    &stored.cloned().unwrap_or_default(),
                     delivery,
                 ))
             };
@@ -290,9 +335,10 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    fn named(&self, id: &SourceId, want: &Want, source: &Source, delivery: &Delivery) -> Data {
+    fn named(&self, id: &SourceId, want: &Want, source: &Arc<Source>, delivery: &Delivery) -> Data {
         let keys = &want.keys;
-        let items: Vec<Item> = source.keys.iter().map(|entry| self.item(id, entry, None)).collect();
+        let items: Vec<Item> = source.positions(keys).map(|at| self.item(id, source, at)).collect();
+        let named_items = || items.iter().zip(source.positions(keys).map(|at| &source.keys[at].0));
         let spelled: BTreeMap<Tag, Name> =
             keys.named().iter().map(|name| (self.tag(id, name), name.clone())).collect();
         let ignored = self.ignored(id, source);
@@ -303,7 +349,7 @@ impl Observer<'_> {
             ),
         };
         let tags_where = |holds: &dyn Fn(&str) -> bool| -> BTreeSet<Tag> {
-            let found = items.iter().zip(&source.keys).filter(|(_, (name, _))| holds(name));
+            let found = named_items().filter(|(_, name)| holds(name));
             found.map(|(item, _)| item.tag).filter(|tag| selected.has(*tag)).collect()
         };
         let unread = tags_where(&|key| {
@@ -317,18 +363,21 @@ impl Observer<'_> {
         });
         let coverage = selected.with(&unread, false);
         let mut names = spelled;
-        names.extend(
-            items.iter().zip(&source.keys).map(|(item, (name, _))| (item.tag, name.clone())),
-        );
+        names.extend(named_items().map(|(item, name)| (item.tag, name.clone())));
         let expires = source.expires.filter(|_| coverage.has(self.tag(id, CERTIFICATE_KEY)));
+        let origin = (items.len() < source.keys.len()).then(|| {
+            let (key, namespace) = (self.key.clone(), self.namespace.into());
+            Box::new(Origin { key, namespace, id: id.clone(), source: source.clone() })
+        });
         Data {
             items,
+            origin,
             coverage,
             unread,
             variables,
             matches: None,
             names: Some(names),
-            shared: source.shared.clone(),
+
             immutable: source.immutable,
             expires,
             sighting: source.sighting,
@@ -356,8 +405,8 @@ impl Observer<'_> {
         {
             let tag = self.key.source_tag(self.namespace, id);
             matches.present.insert(tag);
-            let chosen = source.keys.iter().filter(|(name, _)| keys.contains(name));
-            items.extend(chosen.map(|entry| self.item(id, entry, Some(tag))));
+            let member = |at| Item { source: Some(tag), shared: None, ..self.item(id, source, at) };
+            items.extend(source.positions(&keys).map(member));
             if source.is_ignored() || self.selection.ignores(id) {
                 ignored.insert(tag);
             } else {
@@ -368,12 +417,13 @@ impl Observer<'_> {
         let expires = expires.into_iter().min();
         Data {
             items,
+            origin: None,
             coverage: Coverage::Except(ignored),
             unread: BTreeSet::new(),
             variables: None,
             matches: Some(Box::new(matches)),
             names: None,
-            shared: Box::default(),
+
             immutable: false,
             expires,
             sighting: None,
@@ -393,8 +443,8 @@ impl Observer<'_> {
         self.selection.ignored_keys(id).chain(&source.settings.ignored_keys)
     }
 
-    fn item(&self, id: &SourceId, (name, digest): &(Name, Digest), source: Option<Tag>) -> Item {
-        Item { tag: self.tag(id, name), source, digest: *digest }
+    fn item(&self, id: &SourceId, source: &Source, at: usize) -> Item {
+        Item::of(self.key, self.namespace, id, source, at)
     }
 
     fn tag(&self, id: &SourceId, key: &str) -> Tag {

@@ -50,9 +50,7 @@ impl NewValue {
         name: &str,
     ) -> Self {
         let (label, tag) = (Name::from(id.to_string()), key.key_tag(namespace, id, name));
-        let found = source.and_then(|source| {
-            Some((source, source.keys.binary_search_by(|(key, _)| key.as_str().cmp(name)).ok()?))
-        });
+        let found = source.and_then(|source| Some((source, source.position(name)?)));
         Self {
             key: name.into(),
             tag: Some(tag),
@@ -122,7 +120,7 @@ impl NewValue {
             key: name.map_or(ANY_KEY.into(), |(_, name)| name.clone()),
             tag: name.map(|(tag, _)| *tag),
             id,
-            shared: at.map_or_else(absent, |at| data.shared.get(at).copied()),
+            shared: at.map_or_else(absent, |at| data.items[at].shared),
             replaces: None,
             written: data.written.clone(),
         }
@@ -131,15 +129,17 @@ impl NewValue {
     /// All of a source's data as one value, so that readers of different keys still share canaries.
     fn unnamed(change: &Change, data: Option<&Data>) -> Self {
         let stored = data.filter(|data| data.written.is_some());
-        let source = change.source.as_bytes();
+        let (source, items) = (change.source.as_bytes(), stored.map(Data::all_items));
         Self {
             source: change.source.clone(),
             key: ANY_KEY.into(),
             tag: None,
-            id: stored.map_or(Hash::of(&change.ids), |data| {
-                Hash::of([source, &data.digest_where(|_| true).0])
+            id: items.as_ref().map_or(Hash::of(&change.ids), |items| {
+                Hash::of([source, &Digest::of(items.iter().map(|item| item.digest)).0])
             }),
-            shared: stored.map(|data| Hash::of([source, &Digest::of(&data.shared).0])),
+            shared: items.map(|items| {
+                Hash::of([source, &Digest::of(items.iter().filter_map(|item| item.shared)).0])
+            }),
             replaces: None,
             written: stored.and_then(|data| data.written.clone()),
         }

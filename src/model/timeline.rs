@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::digest::{Digest, Hash};
 
-/// Past this, the oldest periods but the first are merged into one of unknown content.
+/// Past this, neighbours are merged into a period of unknown content.
 const MAX_PERIODS: usize = 8;
 const MAX_SELECTIONS: usize = 4;
 
@@ -194,9 +194,23 @@ impl Timeline {
         };
         self.0.splice(at..at, has_gap.then_some(gap).into_iter().chain([period]));
         while self.0.len() > MAX_PERIODS {
-            self.0.remove(2);
-            self.0[1].held.clear();
+            self.merge();
         }
+    }
+
+    /// Gives up the two neighbours that are known for the fewest seconds, and so in which a
+    /// container is least likely to have started. The first period and the present stay.
+    fn merge(&mut self) {
+        let periods = &self.0;
+        let known = |at: usize| match periods[at].held.is_empty() {
+            true => 0,
+            false => periods[at + 1].from.saturating_sub(periods[at].from),
+        };
+        let at = (1..periods.len() - 2)
+            .min_by_key(|at| known(*at).saturating_add(known(at + 1)))
+            .unwrap_or(1);
+        self.0.remove(at + 1);
+        self.0[at].held.clear();
     }
 
     pub fn holding(&self, read: ReadTime) -> Holding {
@@ -284,6 +298,15 @@ mod tests {
             timeline.insert(late);
         }
         assert_eq!((timeline.0.len(), timeline.ends_with(data("c"))), (3, true));
+    }
+
+    #[test]
+    fn a_burst_of_writes_does_not_crowd_out_a_long_period() {
+        let mut timeline = reverted();
+        for n in 0..20 {
+            timeline.push(seen(["b", "a"][n % 2], 100 + n as i64));
+        }
+        assert_eq!((timeline.0.len(), timeline.holding(at(50))), (MAX_PERIODS, Holding::Present));
     }
 
     #[test]

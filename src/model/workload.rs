@@ -12,7 +12,7 @@ use super::{
     names::{FLAGGER_SUFFIX, LEDGER, PINS, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
-    references::{Reference, references},
+    references::{Keys, Reference, references},
     reload_action::{ReloadActions, is_action_key},
     room::{Room, Shortfall},
     settings::{Layer, Place, addressed_to_restamp},
@@ -255,6 +255,14 @@ impl Workload {
     /// Whether its template refers to a source, or its own annotations watch it.
     pub fn may_read(&self, source: &SourceId) -> bool {
         self.watches(source) || self.references.iter().any(|found| found.source == *source)
+    }
+
+    /// Whether its pods see or need one of these keys of a source. The keys are sorted.
+    pub fn reads_any(&self, source: &SourceId, keys: &[Name]) -> bool {
+        self.references.iter().filter(|found| found.source == *source).any(|found| {
+            let mut named = found.sees.named().iter().chain(found.needs.iter().flatten());
+            found.sees == Keys::All || named.any(|key| keys.binary_search(key).is_ok())
+        })
     }
 
     pub fn watches(&self, source: &SourceId) -> bool {

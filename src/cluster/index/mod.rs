@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
-pub use self::space::Space;
+pub use self::space::{Readers, Space};
 use crate::model::{
     Name,
     brake::{Brakes, Entries},
@@ -48,9 +48,12 @@ pub enum Listing {
 
 /// One change to a source, as a watch or a list brought it.
 pub struct SourceUpdate {
+    pub namespace: Name,
     pub id: SourceId,
     pub old: Option<Arc<Source>>,
     pub new: Option<Arc<Source>>,
+    /// The keys that it set or removed.
+    pub keys: Vec<Name>,
     /// If a list brought it: the second since which other versions may have come and gone.
     pub unwatched_since: Option<i64>,
 }
@@ -58,7 +61,7 @@ pub struct SourceUpdate {
 /// What has happened since the controller last asked.
 pub struct News {
     pub suspects: BTreeSet<WorkloadId>,
-    pub updates: Vec<(Arc<SourceUpdate>, Vec<WorkloadId>)>,
+    pub updates: Vec<(Arc<SourceUpdate>, Readers)>,
     pub brakes_changed: bool,
 }
 
@@ -73,8 +76,8 @@ pub struct State {
     brakes_changed: bool,
     /// `None` while no controller runs here, so that it cannot grow.
     suspects: Option<BTreeSet<WorkloadId>>,
-    /// The changes to sources that made some of them suspects, in order.
-    updates: Vec<(Arc<SourceUpdate>, Vec<WorkloadId>)>,
+    /// The changes to sources that have readers, in order.
+    updates: Vec<(Arc<SourceUpdate>, Readers)>,
     /// For each list of sources under way: the second since which its watch may have missed versions.
     gaps: HashMap<(Option<Name>, SourceKind), i64>,
     /// The resource version that each watch of sources has reached.
@@ -199,23 +202,27 @@ impl Index {
             Some(source) => space.sources.insert(id.clone(), source),
             None => space.sources.remove(&id),
         };
-        let is_same = match (&old, &new) {
-            // After a gap, the same data under a new version may have been changed and reverted.
-            (Some(old), Some(new)) => {
-                old.is_same(new) && (unwatched_since.is_none() || old.written == new.written)
-            }
-            (old, new) => old.is_none() && new.is_none(),
+        let absent = Source::default();
+        let [before, after] = [&old, &new].map(|source| source.as_deref().unwrap_or(&absent));
+        let keys = before.changed_keys(after);
+        // After a gap, the same data under a new version may have been changed and reverted.
+        let is_about_keys = old.is_some() == new.is_some()
+            && before.is_same_but_for_data(after)
+            && (unwatched_since.is_none() || before.written == after.written);
+        let readers = match is_about_keys {
+            true if keys.is_empty() => Readers::default(),
+            true => space.readers_of(&id, Some(&keys)),
+            false => space.readers_of(&id, None),
         };
-        let affected = if is_same { Vec::new() } else { space.affected_by(&id) };
         if space.is_empty() {
             state.spaces.remove(namespace);
         }
-        if !affected.is_empty() && state.suspects.is_some() {
-            state.suspect(affected.iter().cloned());
+        if !readers.is_empty() && state.suspects.is_some() {
+            state.suspect(readers.affected.iter().cloned());
             if old.iter().chain(&new).any(|source| source.copy.is_none()) {
-                state
-                    .updates
-                    .push((Arc::new(SourceUpdate { id, old, new, unwatched_since }), affected));
+                let namespace = namespace.into();
+                let update = SourceUpdate { namespace, id, old, new, keys, unwatched_since };
+                state.updates.push((Arc::new(update), readers));
             }
             self.changed.notify_one();
         }

@@ -25,6 +25,20 @@ pub struct Seen {
     pub is_ahead: bool,
 }
 
+/// The workloads that read a source which has changed.
+#[derive(Default)]
+pub struct Readers {
+    pub affected: Vec<WorkloadId>,
+    /// They read none of the keys that changed.
+    pub bystanders: Vec<WorkloadId>,
+}
+
+impl Readers {
+    pub fn is_empty(&self) -> bool {
+        self.affected.is_empty() && self.bystanders.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub struct Space {
     pub namespace: Option<Arc<Namespace>>,
@@ -73,11 +87,12 @@ impl Space {
         self.workloads.keys().cloned().collect()
     }
 
-    pub(super) fn affected_by(&self, source: &SourceId) -> Vec<WorkloadId> {
+    /// With `keys`, which are sorted, nothing else about the source has changed.
+    pub(super) fn readers_of(&self, source: &SourceId, keys: Option<&[Name]>) -> Readers {
         let of_namespace =
             self.namespace.as_ref().and_then(|namespace| namespace.settings.as_deref());
         if of_namespace.is_some_and(|layer: &Layer| layer.watches(source)) {
-            return self.everyone();
+            return Readers { affected: self.everyone(), bystanders: Vec::new() };
         }
         let watchers = self
             .watchers
@@ -85,7 +100,11 @@ impl Space {
             .map(|id| &self.workloads[id].workload)
             .filter(|workload| workload.watches(source));
         let readers = self.readers.get(source).into_iter().flatten().cloned();
-        readers.chain(watchers.flat_map(|workload| self.with_target(workload))).collect()
+        let (mut affected, bystanders): (Vec<_>, _) = readers.partition(|id| {
+            keys.is_none_or(|keys| self.workloads[id].workload.reads_any(source, keys))
+        });
+        affected.extend(watchers.flat_map(|workload| self.with_target(workload)));
+        Readers { affected, bystanders }
     }
 
     /// Returns the workloads that this may affect.

@@ -75,14 +75,14 @@ impl Memory {
         let notes = &mut self.notes;
         match ending {
             Ending::Pods(report) => {
-                notes.pods = report;
+                notes.report = Some(report.into());
                 self.check_at = now + SHORTEST_PAUSE;
             }
             Ending::Acted { assumed, first_check } => {
                 notes.forget_past();
                 notes.timer = None;
                 notes.turn = None;
-                notes.pods = Default::default();
+                notes.report = None;
                 self.assumed = assumed;
                 // New pods need a moment to go wrong.
                 self.poll_at = now + poll_in.unwrap_or(first_check);

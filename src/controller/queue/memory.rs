@@ -94,6 +94,16 @@ pub struct Failing {
 }
 
 impl Memory {
+    /// Whether its records say all there is to say. Only then can a change to keys that it does not
+    /// read be passed over, since a change that waits may be known by all of its source's data.
+    pub fn is_at_rest(&self) -> bool {
+        self.phase == Phase::Idle
+            && !self.is_behind
+            && self.waiting.is_none()
+            && self.correction.is_none()
+            && self.notes.unwatched.is_none()
+    }
+
     /// Ends a run of failures, and returns the Event that takes back a refusal.
     pub fn stop_failing(&mut self) -> Option<Notice> {
         self.failing.take()?.reported?;

@@ -23,7 +23,7 @@ pub use self::{memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
-    cluster::index::{Index, News, Suspects},
+    cluster::index::{Index, News, Readers, Suspects},
     model::{
         Name,
         backlog::{self, Backlog, MAX_WORKLOADS},
@@ -65,7 +65,8 @@ pub struct Inputs {
 pub struct Queue {
     inputs: Inputs,
     suspects: Suspects,
-    memory: HashMap<WorkloadId, Memory>,
+    /// Boxed, since a table has up to twice the places that it uses, and more while it grows.
+    memory: HashMap<WorkloadId, Box<Memory>>,
     scheduler: Scheduler,
     wakes: BTreeSet<(Timestamp, WorkloadId)>,
     /// By `Lane`. An entry whose workload has since moved to another lane is skipped.
@@ -96,12 +97,16 @@ impl Queue {
 
     /// Reconciles the workloads that the index suspects, and those whose timers are due.
     pub fn advance(&mut self, now: Now) {
-        let News { suspects, updates, brakes_changed } = self.suspects.take();
-        for (update, readers) in updates {
-            if let Some(reader) = readers.first() {
-                self.scheduler.note_update(&self.inputs, &reader.namespace, &update);
+        let News { mut suspects, updates, brakes_changed } = self.suspects.take();
+        for (update, Readers { mut affected, bystanders }) in updates {
+            self.scheduler.note_update(&self.inputs, &update);
+            for id in bystanders {
+                if !self.memory.get(&id).is_some_and(|memory| memory.is_at_rest()) {
+                    suspects.insert(id.clone());
+                    affected.push(id);
+                }
             }
-            for id in readers {
+            for id in affected {
                 if let Some(memory) = self.memory.get_mut(&id) {
                     memory.updates.push((update.clone(), now.time));
                 }
@@ -150,7 +155,7 @@ impl Queue {
                 if let Verdict::Go { canary } = turn.verdict {
                     tracing::debug!(workload = %id, canary, values = turn.values.len(), "its turn has come");
                 }
-                memory.notes.turn = Some(turn);
+                memory.notes.turn = Some(turn.into());
                 changed.insert(id);
             }
         }
@@ -218,7 +223,7 @@ impl Queue {
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = (&WorkloadId, &Memory)> {
-        self.memory.iter()
+        self.memory.iter().map(|(id, memory)| (id, &**memory))
     }
 
     /// The second of the oldest version of a source that is in no ledger yet, and would die with this process.
@@ -230,7 +235,11 @@ impl Queue {
                 .map(|unwatched| unwatched.since.min(unwatched.unsaved_since));
             memory.notes.versions.iter().map(|(_, seen)| seen.earliest).chain(inherited).min()
         };
-        self.memory.values().filter(|memory| memory.tracked).filter_map(of_workload).min()
+        self.memory
+            .values()
+            .filter(|memory| memory.tracked)
+            .filter_map(|memory| of_workload(memory))
+            .min()
     }
 
     /// Takes in all that the watches have brought, and says whose records are still behind that.

@@ -1,9 +1,6 @@
 //! The keys that have changed lately, for readers whose ledgers are too large to tell.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     cluster::index::SourceUpdate,
@@ -22,11 +19,8 @@ impl Recent {
         self.0.get(namespace).cloned().unwrap_or_default()
     }
 
-    pub fn add_update(&mut self, key: &Key, namespace: &Name, update: &SourceUpdate) {
-        let [old, new] = [&update.old, &update.new]
-            .map(|source| source.iter().flat_map(|source| &source.keys).collect::<BTreeSet<_>>());
-        let changed: BTreeSet<&Name> =
-            old.symmetric_difference(&new).map(|(name, _)| name).collect();
+    pub fn add_update(&mut self, key: &Key, update: &SourceUpdate) {
+        let SourceUpdate { namespace, keys: changed, .. } = update;
         if changed.len() > MAX_VALUES {
             let source = update.id.to_string();
             return self.edit(namespace).retain(|value| value.source != source);

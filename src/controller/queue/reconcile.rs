@@ -55,7 +55,8 @@ impl Queue {
         // A brake that cannot be read may be on. Observing does no harm.
         let brakes = state.brakes().or_else(|| self.inputs.observe.then(Arc::default))?;
         if self.memory.get(id).is_none_or(|memory| memory.uid != workload.uid) {
-            self.memory.insert(id.clone(), Memory::new(&workload, &namespace, &self.inputs, now));
+            let memory = Memory::new(&workload, &namespace, &self.inputs, now);
+            self.memory.insert(id.clone(), Box::new(memory));
         }
         let memory = self.memory.get_mut(id)?;
         memory.note_pods(&workload, now);
@@ -130,7 +131,7 @@ impl Queue {
             return None;
         }
         let ((task, lane, _), Memory { notes, assumed, rehearsed, .. }) =
-            (wanted?, &self.memory[id]);
+            (wanted?, &*self.memory[id]);
         let cached = cached_digest();
         let not_before = suspected.max(seen_at);
         Some(Job {

@@ -121,8 +121,9 @@ impl Scheduler {
         }
     }
 
-    pub fn note_update(&mut self, inputs: &Inputs, namespace: &Name, update: &SourceUpdate) {
-        self.recent.add_update(&inputs.key.borrow(), namespace, update);
+    pub fn note_update(&mut self, inputs: &Inputs, update: &SourceUpdate) {
+        let namespace = &update.namespace;
+        self.recent.add_update(&inputs.key.borrow(), update);
         if self.log.has_in_force(namespace, &update.id.to_string()) {
             self.rewritten.insert(namespace.clone());
             self.reconsider();

@@ -36,7 +36,7 @@ pub fn deliveries<'a>(
     for reference in references.iter().rev() {
         let Some(source) = sources.get(&reference.source) else { continue };
         let delivery = deliveries.entry(&reference.source).or_default();
-        for (key, _) in source.keys.iter().filter(|(key, _)| reference.sees.contains(key)) {
+        for (key, _) in source.positions(&reference.sees).map(|at| &source.keys[at]) {
             let is_variable = reference.access == Access::Env;
             let is_withheld = is_variable && source.is_binary(key);
             if let Some(placement) = &reference.placement {

@@ -83,8 +83,10 @@ impl Given {
 
     /// Whether it is known that no key has been removed since.
     pub fn has_only_set_keys(&self, now: &Data) -> bool {
-        let exists = |tag: &Tag| now.items.iter().any(|item| item.tag == *tag);
-        self.marks.as_ref().is_some_and(|marks| marks.keys().all(exists))
+        self.marks.as_ref().is_some_and(|marks| {
+            let items = now.items_for(&self.coverage);
+            items.iter().filter(|item| marks.contains_key(&item.tag)).count() == marks.len()
+        })
     }
 
     /// The keys that became or ceased to be variables by a move between `data` and `binaryData`.
@@ -104,11 +106,14 @@ impl Given {
 
     /// Whether the recorded digest is that of the present keys which `count`.
     fn is_digest_of(&self, now: &Data, count: impl Fn(&Item) -> bool) -> bool {
-        let was_covered = |item: &Item| self.coverage.covers(item) && count(item);
+        let items = now.items_for(&self.coverage);
+        let as_before = || items.iter().filter(|item| self.coverage.covers(item) && count(item));
         // The second test passes when a new key or source arrives already ignored.
-        self.digest == now.digest_where(was_covered)
+        self.digest == Hash::of(as_before().map(|item| item.digest))
             || self.digest
-                == now.digest_where(|item| was_covered(item) && now.coverage.covers(item))
+                == Hash::of(
+                    as_before().filter(|item| now.coverage.covers(item)).map(|item| item.digest),
+                )
     }
 
     /// `None` if the data is as given.
@@ -137,7 +142,8 @@ impl Given {
             return (!change.ids.is_empty()).then_some(change);
         }
         let (Some(before), Some(names)) = (&self.marks, &now.names) else { return Some(change) };
-        let after = marks(now.items.iter().filter(|item| self.coverage.covers(item)));
+        let after =
+            marks(now.items_for(&self.coverage).iter().filter(|item| self.coverage.covers(item)));
         let differing: BTreeSet<Tag> = before
             .keys()
             .chain(after.keys())

@@ -216,7 +216,8 @@ impl Ledger {
         // Only a key that was set dates a write. A removal may be of any time since.
         let is_all_set = is_present
             || (written > Some(timeline.last_change())
-                && given.is_some_and(|given| given.has_only_set_keys(data)));
+                && (data.lacks_no_key()
+                    || given.is_some_and(|given| given.has_only_set_keys(data))));
         let latest =
             written.filter(|_| is_all_set).unwrap_or(vantage.now.max(written.unwrap_or(0)));
         let earliest = gap.unwrap_or(if is_all_set { latest } else { latest - MAX_LAG_SECONDS });

@@ -77,12 +77,12 @@ pub fn is_copy_name(source: &str, name: &str) -> bool {
 impl Copy {
     /// The copy of these keys of `content`.
     pub fn of(key: &Key, namespace: &str, source: &SourceId, keys: Keys, content: &Source) -> Self {
-        let held = content.keys.iter().filter(|(name, _)| keys.contains(name));
+        let held = content.positions(&keys).map(|at| content.keys[at].1);
         let binary = content.binary.iter().filter(|name| keys.contains(name));
         let suffix = Hash::<SUFFIX>::of([
             &key.source_tag(namespace, source).0[..],
             encode(&keys).as_bytes(),
-            &Digest::of(held.map(|(_, digest)| digest)).0,
+            &Digest::of(held).0,
             &Digest::of(binary).0,
         ]);
         Self {

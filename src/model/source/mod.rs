@@ -7,6 +7,7 @@ mod written;
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use self::{copy::Claim, wire::Object};
@@ -14,6 +15,7 @@ pub use self::{settings::SourceSettings, written::Written};
 use super::{
     Name, certificate,
     digest::{Digest, Key, Tag},
+    references::Keys,
     source_id::{SourceId, SourceKind},
 };
 
@@ -78,25 +80,42 @@ impl Source {
         Self { opaque: true, ..Self::default() }
     }
 
-    /// Whether nothing differs but when it was written.
-    pub fn is_same(&self, other: &Self) -> bool {
+    /// Whether nothing differs but its keys, their values, and when it was written.
+    pub fn is_same_but_for_data(&self, other: &Self) -> bool {
         let Self {
-            keys,
+            keys: _,
+            shared: _,
+            written: _,
+            expires: _,
             binary,
             settings,
             immutable,
-            expires,
             sighting,
             opaque,
             unwatched,
-            written: _,
-            shared: _,
             copy,
         } = self;
-        (keys, binary, settings, immutable, copy)
-            == (&other.keys, &other.binary, &other.settings, &other.immutable, &other.copy)
-            && (expires, sighting, opaque, unwatched)
-                == (&other.expires, &other.sighting, &other.opaque, &other.unwatched)
+        (binary, settings, immutable, copy)
+            == (&other.binary, &other.settings, &other.immutable, &other.copy)
+            && (sighting, opaque, unwatched) == (&other.sighting, &other.opaque, &other.unwatched)
+    }
+
+    /// The keys that only one of the two has, or that they give different values.
+    pub fn changed_keys(&self, other: &Self) -> Vec<Name> {
+        let pairs = self.keys.iter().merge_join_by(&other.keys, |a, b| a.0.cmp(&b.0));
+        let differing = pairs.filter(|pair| pair.clone().both().is_none_or(|(a, b)| a.1 != b.1));
+        differing.map(|pair| pair.into_left().0.clone()).collect()
+    }
+
+    /// Where `key` is among its keys.
+    pub fn position(&self, key: &str) -> Option<usize> {
+        self.keys.binary_search_by(|(name, _)| name.as_str().cmp(key)).ok()
+    }
+
+    /// Where the `chosen` keys that it has are, in order. The others cost nothing.
+    pub fn positions(&self, chosen: &Keys) -> impl Iterator<Item = usize> {
+        let all = if *chosen == Keys::All { self.keys.len() } else { 0 };
+        (0..all).chain(chosen.named().iter().filter_map(|key| self.position(key)))
     }
 
     pub fn is_ignored(&self) -> bool {
@@ -104,7 +123,7 @@ impl Source {
     }
 
     pub fn has(&self, key: &str) -> bool {
-        self.opaque || self.keys.binary_search_by(|(name, _)| name.as_str().cmp(key)).is_ok()
+        self.opaque || self.position(key).is_some()
     }
 
     pub fn is_binary(&self, key: &str) -> bool {

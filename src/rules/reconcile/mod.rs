@@ -67,8 +67,9 @@ pub struct Notes {
     pub timer: Option<Timer>,
     /// What the records say has broken it.
     pub injuries: Vec<Injury>,
-    pub turn: Option<Turn>,
-    pub pods: pods::Report,
+    /// This and the next are boxed, since most workloads have neither.
+    pub turn: Option<Box<Turn>>,
+    pub report: Option<Box<pods::Report>>,
     /// When its pods last came, went or changed readiness, or when it was first seen.
     pub pods_moved: Timestamp,
     /// When its rollout last got further than before, or when it was first seen.
@@ -93,6 +94,11 @@ pub struct Unwatched {
 }
 
 impl Notes {
+    /// When its pods were last checked.
+    pub fn checked(&self) -> Timestamp {
+        self.report.as_ref().map(|report| report.at).unwrap_or_default()
+    }
+
     /// Drops what the ledger now says, or has no need to.
     pub fn forget_past(&mut self) {
         self.versions = Vec::new();

@@ -177,7 +177,8 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     // The pods may turn out to need nothing.
     let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
     // A container that has restarted since they were checked may be right again.
-    let is_check_old = situation.is_lingering && facts.notes.pods.at < start && start <= facts.now;
+    let is_check_old =
+        situation.is_lingering && facts.notes.checked() < start && start <= facts.now;
     let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,
@@ -189,7 +190,7 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     }
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
     let needs_pods = pending::needs_pods(situation);
-    if needs_pods && facts.notes.pods.at < due {
+    if needs_pods && facts.notes.checked() < due {
         pending.stage = Stage::Settling;
         return Next { pending: Some(pending), needs_pods, ..Step::Queue.into() };
     }

@@ -165,7 +165,7 @@ fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
 
 fn fitness(situation: &Situation) -> Fitness {
     let Situation { facts, config, status, .. } = situation;
-    let (health, report) = (facts.workload.health, &facts.notes.pods);
+    let (health, report) = (facts.workload.health, facts.notes.report.as_ref());
     // A victim can be ready between two crashes. Only a new value of the same key makes that count.
     let is_replaced = |injury: &Injury| {
         situation.values.iter().any(|value| {
@@ -182,7 +182,8 @@ fn fitness(situation: &Situation) -> Fitness {
         Fitness::Broken
     } else if health.is_sound() {
         if health.needs_promotion { Fitness::Manual } else { Fitness::Sound }
-    } else if health.counts.ready > 0 && report.broken_new.is_none() && report.broken_old.is_none()
+    } else if health.counts.ready > 0
+        && report.is_none_or(|report| report.broken_new.is_none() && report.broken_old.is_none())
     {
         Fitness::Short
     } else {

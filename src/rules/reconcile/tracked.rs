@@ -37,7 +37,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     );
     let mut changes = ledger.changes(config);
     let check = pod_check(facts, config, &ledger, &changes);
-    let report = Some(&facts.notes.pods).filter(|report| report.basis == check.basis);
+    let report = facts.notes.report.as_deref().filter(|report| report.basis == check.basis);
 
     let mut last = by_user.or_else(|| stored.last.clone());
     let followed = last.as_ref().and_then(|last| follow(facts, last, report));

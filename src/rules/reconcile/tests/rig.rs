@@ -146,10 +146,12 @@ impl Rig {
             self.notes.timer = self.last.timer;
             if let Some(check) = &self.last.pod_check {
                 let (basis, holdings) = (check.basis, Some(self.holdings.clone()));
-                self.notes.pods = Report { basis, holdings, at: now, ..self.pods.clone() };
+                self.notes.report =
+                    Some(Report { basis, holdings, at: now, ..self.pods.clone() }.into());
             }
             let pending = self.last.member.pending.as_ref();
-            self.notes.turn = pending.map(|pending| Turn::new(self.verdict.clone(), pending, now));
+            self.notes.turn =
+                pending.map(|pending| Turn::new(self.verdict.clone(), pending, now).into());
         }
         self.last.write.take()
     }
