@@ -133,8 +133,9 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         None if start.repairs.is_empty() => Motive::Change,
         None => Motive::Repair,
     };
-    let last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
-    let last = Last { before: rollback::fallback(situation), ..last };
+    let mut last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
+    last.before = rollback::fallback(situation);
+    last.changes.extend(rollback::untried(situation, &last));
     Effect {
         delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),
         purpose: Purpose::Act(Action::Rollout, motive),

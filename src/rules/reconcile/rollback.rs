@@ -3,6 +3,7 @@
 use super::{Purpose, effect::Delivery, effect::Effect, pending, situation::Situation, wait::Wait};
 use crate::model::{
     Name,
+    digest::Tag,
     notice::{Notice, Reason},
     pins::Pins,
     settings::OnFailure,
@@ -42,6 +43,27 @@ pub fn fallback(situation: &Situation) -> Option<Box<Revision>> {
             .or_else(|| present().filter(|_| last.outcome == Some(Outcome::Running))),
         None => present(),
     }
+}
+
+/// The values that the failed rollout before `repair` took along without being blamed for them.
+/// They stay in its pods and are rolled back with it, so one of them may be why it fails too.
+pub fn untried(situation: &Situation, repair: &Last) -> Vec<Tag> {
+    let facts = situation.facts;
+    let Some(failed) = situation.status.last.as_ref().filter(|failed| {
+        matches!(failed.outcome, Some(Outcome::Failed | Outcome::TimedOut))
+            && failed.before.is_some()
+            && failed.before == repair.before
+            && repair.ready == Some(0)
+    }) else {
+        return Vec::new();
+    };
+    let in_force =
+        facts.recent.iter().map(|value| value.id).filter(|id| failed.changes.contains(id));
+    let is_blamed = |id: &Tag| facts.notes.injuries.iter().any(|injury| injury.id == *id);
+    in_force
+        .filter(|id| !is_blamed(id) && !repair.changes.contains(id))
+        .take(pending::MAX_VALUES)
+        .collect()
 }
 
 /// The revision to go back to now, if its last rollout has failed.
