@@ -24,6 +24,19 @@ webhooks:
       - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1, v1beta1], resources: [clonesets], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: "*"}
+    # Keeps restamp out of an UPDATE that it would leave alone, such as of a label or a replica count.
+    matchConditions:
+      - name: may-matter
+        expression: >-
+          oldObject == null || request.resource.group != 'apps' ||
+          object.metadata.?annotations != oldObject.metadata.?annotations ||
+          object.spec.template != oldObject.spec.template ||
+          object.metadata.?annotations[?'restamp.dev/status'].orValue('').contains('"waiting"') ||
+          object.metadata.?labels.orValue({}).exists(k, k.matches('(?i)^restamp[./]')) ||
+          has(request.options.fieldManager) && (request.options.fieldManager in
+          ['argocd-controller', 'helm', 'helm-controller', 'kubectl-client-side-apply', 'kubectl-replace'] ||
+          object.metadata.?managedFields.orValue([]).exists(e, e.operation == 'Apply' &&
+          e.manager == request.options.fieldManager))
   # The next two only warn, of settings that are misspelt or misplaced.
   - name: advice.restamp.dev
     admissionReviewVersions: [v1]
@@ -41,7 +54,11 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets, pods], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: "*"}
-    # Keeps restamp out of the write path of every pod and source that has nothing to be warned of.
+    # These keep restamp out of the write path of every pod and source that has nothing to be warned of.
+    objectSelector:
+      matchExpressions:
+        - {key: pod-template-hash, operator: DoesNotExist}
+        - {key: controller-revision-hash, operator: DoesNotExist}
     matchConditions:
       - name: has-settings
         expression: >-

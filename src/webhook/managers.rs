@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 /// The deployment tools that write a whole manifest by a patch or a replace.
-const CLIENT_SIDE_TOOLS: [&str; 5] = [
+pub const CLIENT_SIDE_TOOLS: [&str; 5] = [
     "argocd-controller",
     "helm",
     "helm-controller",

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::managers::CLIENT_SIDE_TOOLS;
 use crate::{
     cluster::{
         api::{Api, Error},
@@ -11,7 +12,7 @@ use crate::{
     },
     model::{
         kinds::{Kind, Kinds},
-        names::{ENABLED, PINS, PROBE},
+        names::{ENABLED, PINS, PROBE, STATUS},
         settings::Pin,
         tracking::Policy,
     },
@@ -19,6 +20,9 @@ use crate::{
 
 pub const TIMEOUT_SECONDS: u64 = 3;
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+/// Controllers put these on the pods and ReplicaSets that they own.
+const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
 
 /// True of a key `k` that is meant for restamp, however it is misspelt, and is not one of its records.
 const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')";
@@ -79,7 +83,15 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
     let may_pin = policy.allow_pin != Pin::Off;
     let for_workloads = |name: &str| {
         let mut entry = entry(name, workloads.clone());
+        entry["matchConditions"] = json!([{"name": "may-matter", "expression": may_matter()}]);
         entry["sideEffects"] = json!(if may_pin { "NoneOnDryRun" } else { "None" });
+        entry
+    };
+    let for_advice = |name: &str| {
+        let mut entry = only_if(entry(name, others.clone()), needs_advice());
+        // A selector costs the API server far less than a condition, and rules out most pods.
+        let absent = REVISION_LABELS.map(|key| json!({"key": key, "operator": "DoesNotExist"}));
+        entry["objectSelector"] = json!({"matchExpressions": absent});
         entry
     };
     let for_pods = |name: &str| {
@@ -93,15 +105,12 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
 
     let mut entries = vec![
         within(for_workloads("workloads"), labelled.clone()),
-        only_if(within(entry("advice", others.clone()), labelled.clone()), needs_advice()),
+        within(for_advice("advice"), labelled.clone()),
         only_if(entry("namespaces", vec![rule("", "v1", &["namespaces"])]), has_settings()),
     ];
     if policy.unlabelled_opt_in {
         entries.push(within(for_workloads("unlabelled"), unlabelled.clone()));
-        entries.push(only_if(
-            within(entry("unlabelled-advice", others), unlabelled.clone()),
-            needs_advice(),
-        ));
+        entries.push(within(for_advice("unlabelled-advice"), unlabelled.clone()));
     }
     if may_pin {
         entries.push(within(for_pods("pods"), labelled));
@@ -114,6 +123,26 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
 
 fn rule(group: &str, version: &str, resources: &[&str]) -> Value {
     json!({"apiGroups": [group], "apiVersions": [version], "operations": ["CREATE", "UPDATE"], "resources": resources})
+}
+
+/// Keeps restamp out of an UPDATE that it would leave alone, such as of a label or a replica count.
+///
+/// Only the kinds of `apps` are known to have their templates at `spec.template`. An apply always
+/// arrives, since a condition cannot see whether the namespace asks for `with-apply`. So does any
+/// write while a change waits: a later webhook may change the template, and the API server calls
+/// again only those that it has called.
+fn may_matter() -> String {
+    let tools = CLIENT_SIDE_TOOLS.map(|tool| format!("'{tool}'")).join(", ");
+    format!(
+        "oldObject == null || request.resource.group != 'apps' || \
+         object.metadata.?annotations != oldObject.metadata.?annotations || \
+         object.spec.template != oldObject.spec.template || \
+         object.metadata.?annotations[?'{STATUS}'].orValue('').contains('\"waiting\"') || \
+         object.metadata.?labels.orValue({{}}).exists(k, k.matches('(?i)^restamp[./]')) || \
+         has(request.options.fieldManager) && (request.options.fieldManager in [{tools}] || \
+         object.metadata.?managedFields.orValue([]).exists(e, e.operation == 'Apply' && \
+         e.manager == request.options.fieldManager))"
+    )
 }
 
 fn has_settings() -> String {

@@ -1,5 +1,6 @@
 //! The webhook: which stamp and ledger each kind of write ends up with, and what it is warned of.
 
+mod conditions;
 mod other_webhooks;
 mod reapplies;
 mod releases;

@@ -24,6 +24,19 @@ rules:
   {{- range include "restamp.workloads" . | fromYamlArray }}
   {{ include "restamp.rule" (list .group .version .plural "CREATE, UPDATE") }}
   {{- end }}
+# Keeps restamp out of an UPDATE that it would leave alone, such as of a label or a replica count.
+matchConditions:
+  - name: may-matter
+    expression: >-
+      oldObject == null || request.resource.group != 'apps' ||
+      object.metadata.?annotations != oldObject.metadata.?annotations ||
+      object.spec.template != oldObject.spec.template ||
+      object.metadata.?annotations[?'restamp.dev/status'].orValue('').contains('"waiting"') ||
+      object.metadata.?labels.orValue({}).exists(k, k.matches('(?i)^restamp[./]')) ||
+      has(request.options.fieldManager) && (request.options.fieldManager in
+      ['argocd-controller', 'helm', 'helm-controller', 'kubectl-client-side-apply', 'kubectl-replace'] ||
+      object.metadata.?managedFields.orValue([]).exists(e, e.operation == 'Apply' &&
+      e.manager == request.options.fieldManager))
 {{- end }}
 
 {{/* CEL: the key `k` is meant for restamp, however it is misspelt, and is not one of its records. */}}
@@ -42,7 +55,11 @@ rules:
   {{ include "restamp.rule" (list "" "v1" "configmaps, secrets, pods" "CREATE, UPDATE") }}
   {{ include "restamp.rule" (list "apps" "v1" "replicasets" "CREATE, UPDATE") }}
   {{ include "restamp.rule" (list "batch" "v1" "jobs, cronjobs" "CREATE, UPDATE") }}
-# Keeps restamp out of the write path of every pod and source that has nothing to be warned of.
+# These keep restamp out of the write path of every pod and source that has nothing to be warned of.
+objectSelector:
+  matchExpressions:
+    - {key: pod-template-hash, operator: DoesNotExist}
+    - {key: controller-revision-hash, operator: DoesNotExist}
 matchConditions:
   - name: has-settings
     expression: >-
