@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use crate::model::{
     json::Lenient,
+    peers::WAVE_OPT_IN,
     source_id::{SourceId, SourceKind},
     workload::Workload,
 };
@@ -27,7 +28,7 @@ pub fn injected(workload: &Workload, object: &Value) -> Vec<String> {
 
 /// A sentence on each source that Wave follows through a volume which no container mounts.
 pub fn unmounted(workload: &Workload, object: &Value) -> Vec<String> {
-    if object["metadata"]["annotations"]["wave.pusher.com/update-on-config-change"] != "true" {
+    if object["metadata"]["annotations"][WAVE_OPT_IN] != "true" {
         return Vec::new();
     }
     let volumes = object.at(&workload.id.kind.template)["spec"]["volumes"].items();

@@ -3,7 +3,7 @@
 //! kube supplies configuration, credentials and transport. Its typed layer is bypassed, because it
 //! logs bodies that it cannot decode, and here those would be Secrets.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{
@@ -16,7 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::{Client, Config, client::Body};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{protobuf, resource::Resource};
 use crate::model::{
@@ -30,9 +30,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A write can pass through other webhooks, which get ten seconds by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// Past this size, only a few answers are read at once. The others wait in the kernel's buffers,
+/// so memory does not follow the size of values times the number of requests.
+const SMALL_BODY: usize = 32 << 10;
+const LARGE_BODIES_IN_FLIGHT: usize = 3;
+
 pub const JSON: &str = "application/json";
 /// Some proxies in front of an API server speak only JSON.
 pub const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf,application/json";
+const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 /// Why a request failed.
@@ -96,6 +103,7 @@ pub enum Patch {
 pub struct Api {
     client: Client,
     pub server: String,
+    large_bodies: Arc<Semaphore>,
 }
 
 impl Api {
@@ -106,7 +114,8 @@ impl Api {
         let agent = HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
         let server = config.cluster_url.to_string();
-        Ok(Self { client: Client::try_from(config)?, server })
+        let large_bodies = Arc::new(Semaphore::new(LARGE_BODIES_IN_FLIGHT));
+        Ok(Self { client: Client::try_from(config)?, server, large_bodies })
     }
 
     /// For what plain requests cannot do, such as `exec`.
@@ -150,6 +159,16 @@ impl Api {
         object: &impl Serialize,
     ) -> Result<T, Error> {
         decode(self.write(Method::POST, path, JSON, object).await?.body())
+    }
+
+    /// Like [`Self::create`], for an object that is too large to keep or to have sent back.
+    pub async fn create_large(&self, path: &str, object: Value) -> Result<(), Error> {
+        let body = serde_json::to_vec(&object).map_err(|_| Error::Malformed)?;
+        drop(object);
+        let head = Request::post(with_query(path, &format!("fieldManager={FIELD_MANAGER}")));
+        self.exchange(head.header(ACCEPT, METADATA).header(CONTENT_TYPE, JSON), body)
+            .await
+            .map(drop)
     }
 
     pub async fn replace<T: DeserializeOwned>(
@@ -259,9 +278,16 @@ impl Api {
 
     async fn exchange(&self, head: Builder, body: Vec<u8>) -> Result<Response<Bytes>, Error> {
         let exchange = async {
-            let (head, body) = self.send(head.body(body.into())).await?.into_parts();
-            let body = body.collect_bytes().await.map_err(|error| Error::transport(&error))?;
-            Ok(Response::from_parts(head, body))
+            let (head, mut body) = self.send(head.body(body.into())).await?.into_parts();
+            let (mut whole, mut permit) = (Vec::new(), None);
+            while let Some(frame) = body.frame().await {
+                let frame = frame.map_err(|error| Error::transport(&error))?;
+                whole.extend_from_slice(&frame.into_data().unwrap_or_default());
+                if whole.len() > SMALL_BODY && permit.is_none() {
+                    permit = Some(self.large_bodies.acquire().await);
+                }
+            }
+            Ok(Response::from_parts(head, whole.into()))
         };
         timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| Error::Timeout)?
     }

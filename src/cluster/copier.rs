@@ -8,7 +8,6 @@ use std::{
 
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
-use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 
 use super::{
@@ -150,9 +149,8 @@ impl Copier {
                 Uncopyable::Changed => Error::Changed,
                 Uncopyable::NotText => Error::NotText,
             })?;
-        match self.api.create::<IgnoredAny>(&resource.collection(Some(namespace)), &manifest).await
-        {
-            Ok(_) => {
+        match self.api.create_large(&resource.collection(Some(namespace)), manifest).await {
+            Ok(()) => {
                 tracing::debug!(%namespace, copy = %copy.id(), "copied");
                 self.unclaimed
                     .lock()

@@ -2,7 +2,12 @@
 
 mod tables;
 
-use std::{collections::HashSet, convert::Infallible, sync::Arc};
+use std::{
+    collections::HashSet,
+    convert::Infallible,
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tokio::{sync::watch, task::JoinSet};
@@ -125,7 +130,10 @@ impl Target {
 
     async fn run(&self, table: &mut dyn Table) -> Infallible {
         self.watcher
-            .run(&self.feed, &mut Filler { target: self, table, unconfirmed: HashSet::new() })
+            .run(
+                &self.feed,
+                &mut Filler { target: self, table, listed: None, hasher: RandomState::new() },
+            )
             .await
     }
 
@@ -138,8 +146,9 @@ impl Target {
 struct Filler<'a> {
     target: &'a Target,
     table: &'a mut dyn Table,
-    /// In the index from before this list, and not yet seen in it.
-    unconfirmed: HashSet<Address>,
+    /// During a list, a hash of each address that it has brought. The addresses would take six times the memory.
+    listed: Option<HashSet<u64>>,
+    hasher: RandomState,
 }
 
 impl Sink for Filler<'_> {
@@ -156,10 +165,7 @@ impl Sink for Filler<'_> {
 
     fn begin_list(&mut self) {
         self.target.index.begin_list(self.target.feed.namespace.as_ref(), &self.target.what);
-        let state = self.target.index.lock();
-        let spaces = state.spaces(self.target.feed.namespace.as_ref());
-        self.unconfirmed =
-            spaces.flat_map(|(name, space)| self.table.addresses(name, space)).collect();
+        self.listed = Some(HashSet::new());
     }
 
     fn put(&mut self, object: &[u8]) {
@@ -176,7 +182,9 @@ impl Sink for Filler<'_> {
             self.table.put_undecodable(&self.target.index, &namespace, &name);
             (namespace, name)
         });
-        self.unconfirmed.remove(&address);
+        if let Some(listed) = &mut self.listed {
+            listed.insert(self.hasher.hash_one(&address));
+        }
     }
 
     fn remove(&mut self, namespace: &str, name: &str) {
@@ -184,7 +192,13 @@ impl Sink for Filler<'_> {
     }
 
     fn end_list(&mut self) {
-        for (namespace, name) in std::mem::take(&mut self.unconfirmed) {
+        let (listed, state) = (self.listed.take().unwrap_or_default(), self.target.index.lock());
+        let spaces = state.spaces(self.target.feed.namespace.as_ref());
+        let known = spaces.flat_map(|(name, space)| self.table.addresses(name, space));
+        let gone: Vec<Address> =
+            known.filter(|address| !listed.contains(&self.hasher.hash_one(address))).collect();
+        drop(state);
+        for (namespace, name) in gone {
             self.remove(&namespace, &name);
         }
         self.target.set_listing(Listing::Complete);

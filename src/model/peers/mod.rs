@@ -5,9 +5,14 @@
 mod reloader;
 mod wave;
 
+use std::sync::{Arc, LazyLock};
+
 use serde_json::Value;
 
-pub use self::reloader::{DOMAIN as RELOADER, source_flag};
+pub use self::{
+    reloader::{DOMAIN as RELOADER, source_flag},
+    wave::OPT_IN as WAVE_OPT_IN,
+};
 use super::{
     json::Lenient,
     pattern::Pattern,
@@ -15,6 +20,10 @@ use super::{
     source_id::SourceKind,
     text::quoted,
 };
+
+/// All that most of their users say. A layer is larger than the rest of a workload, so they share it.
+static OPT_IN: LazyLock<Arc<Layer>> =
+    LazyLock::new(|| Arc::new(Layer { enabled: Some(Ok(true)), ..Layer::default() }));
 
 /// Which of a pod's references count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +38,7 @@ pub enum Follow {
 #[derive(Clone, Debug, Default)]
 pub struct Peer {
     /// The settings that translate one for one.
-    pub layer: Layer,
+    pub layer: Arc<Layer>,
     /// These add to restamp's own `watch` and `ignore`.
     pub watch: Vec<Pattern>,
     pub ignore: Vec<Pattern>,
@@ -52,7 +61,11 @@ impl Peer {
         reloader::read(&mut peer, kind, own, of_template);
         wave::read(&mut peer, namespace, own);
         let opts_out = peer.follow == [Some(Follow::None); 3];
-        peer.layer.enabled = (peer.opts_in || opts_out).then_some(Ok(peer.opts_in));
+        if peer.opts_in && peer.layer.given.is_empty() && peer.layer.problems.is_empty() {
+            peer.layer = OPT_IN.clone();
+        } else {
+            peer.edit().enabled = (peer.opts_in || opts_out).then_some(Ok(peer.opts_in));
+        }
         Some(peer)
     }
 
@@ -61,13 +74,17 @@ impl Peer {
         self.follow[kind as usize].unwrap_or(if self.opts_in { Follow::None } else { Follow::All })
     }
 
+    fn edit(&mut self) -> &mut Layer {
+        Arc::make_mut(&mut self.layer)
+    }
+
     fn widen(&mut self, kind: SourceKind, follow: Follow) {
         self.opts_in |= follow != Follow::None;
         self.follow[kind as usize] = self.follow[kind as usize].max(Some(follow));
     }
 
     fn warn(&mut self, key: &str, why: &str) {
-        self.layer.note(Problem::harmless(format!("{key}: {why}")));
+        self.edit().note(Problem::harmless(format!("{key}: {why}")));
     }
 
     fn is_exactly_true(&mut self, annotations: &Value, key: &str) -> bool {

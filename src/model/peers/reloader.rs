@@ -78,12 +78,12 @@ pub(super) fn read(peer: &mut Peer, workload_kind: &str, own: &Value, of_templat
     }
     if let Some(text) = own[&key].as_str().filter(|_| workload_kind == "Deployment") {
         let holding = |why| Problem { message: format!("{key}: {why}"), holds: true };
-        peer.layer.quiet_period = Some(values::duration(text).map_err(holding));
-        peer.layer.given.push(("quiet-period", text.into()));
+        peer.edit().quiet_period = Some(values::duration(text).map_err(holding));
+        peer.edit().given.push(("quiet-period", text.into()));
     }
     if workload_kind == "Rollout" && own[format!("{DOMAIN}rollout-strategy")] == "restart" {
-        peer.layer.on_change = Some(Ok(OnChange::Evict));
-        peer.layer.given.push(("on-change", "evict".into()));
+        peer.edit().on_change = Some(Ok(OnChange::Evict));
+        peer.edit().given.push(("on-change", "evict".into()));
     }
 }
 

@@ -6,11 +6,11 @@ use super::{Follow, Peer};
 use crate::model::{pattern::Pattern, source_id::SourceKind, text::quoted};
 
 pub const PREFIX: &str = "wave.pusher.com/";
+pub const OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 
 pub(super) fn read(peer: &mut Peer, namespace: &str, own: &Value) {
-    let key = format!("{PREFIX}update-on-config-change");
-    let is_on = peer.is_exactly_true(own, &key);
-    if own[&key].is_string() {
+    let is_on = peer.is_exactly_true(own, OPT_IN);
+    if own[OPT_IN].is_string() {
         SourceKind::ALL
             .into_iter()
             .for_each(|kind| peer.widen(kind, if is_on { Follow::All } else { Follow::None }));

@@ -47,6 +47,13 @@ pub enum Untracked {
     NoReferences,
 }
 
+impl Untracked {
+    /// Whether it is being deleted, or gets its config with another workload's rollouts.
+    pub fn is_moot(self) -> bool {
+        matches!(self, Self::Deleting | Self::OwnedByWorkload | Self::RefersToWorkload)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Tracking {
     pub settings: Settings,
@@ -144,7 +151,7 @@ fn layers<'a>(
     workload: &'a Workload,
     namespace: &'a Namespace,
 ) -> impl Iterator<Item = (&'a Layer, &'static str)> {
-    let peer = workload.peer.as_deref().map(|peer| (&peer.layer, "Reloader annotation"));
+    let peer = workload.peer.as_deref().map(|peer| (&*peer.layer, "Reloader annotation"));
     own_layers(workload)
         .chain(peer)
         .chain(namespace.settings.as_deref().map(|layer| (layer, "namespace")))
