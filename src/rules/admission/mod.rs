@@ -194,9 +194,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
 
     let mut warnings = Vec::new();
     let records = match present {
-        Present::Untracked(
-            Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload,
-        ) => sent.clone(),
+        Present::Untracked(why) if why.is_moot() => sent.clone(),
         Present::Untracked(_) if request.live.is_none() => sent.clone(),
         // Its owner may be a stamped workload that hands its template down.
         Present::Untracked(Untracked::Owned) if live.ledger.is_none() && sent.stamp.is_some() => {

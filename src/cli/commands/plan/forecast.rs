@@ -86,9 +86,7 @@ impl Forecaster<'_> {
         let workload = &step.after;
         let (tracking_state, tracking) = self.view.judge(workload);
         let selection = match &tracking.selection {
-            Err(Untracked::Deleting | Untracked::OwnedByWorkload | Untracked::RefersToWorkload) => {
-                return None;
-            }
+            Err(reason) if reason.is_moot() => return None,
             Ok(selection) => Some(selection.clone()),
             Err(_) => tracking::everything_read_by(workload),
         };
@@ -99,10 +97,10 @@ impl Forecaster<'_> {
         let mut notes = Vec::from_iter(missing.clone());
         let effect = match &tracking_state {
             _ if step.before.is_none() => Effect::Create,
-            _ if step.rewritten_at.is_some() => {
+            _ if step.rewrite.is_some() => {
                 let is_later = |change: &&Change| {
                     self.transition.positions.get(change.source.as_str()).copied()
-                        > step.rewritten_at
+                        > step.rewrite.as_ref().map(|rewrite| rewrite.position)
                 };
                 let late = changes.iter().find(is_later).filter(|_| tracking.selection.is_ok());
                 notes.extend(late.map(|change| {
@@ -146,7 +144,7 @@ impl Forecaster<'_> {
             .stall
             .filter(|stall| effect == Effect::Roll && *stall != Stall::NoReplicas);
         notes.extend(stall.map(|stall| format!("no pod restarts yet, because {stall}")));
-        if step.before.is_some() && step.rewritten_at.is_none() {
+        if step.before.is_some() && step.rewrite.is_none() {
             notes.extend(pin_note(workload, &tracking.settings, effect, &difference));
         }
         let shown = changes.iter().filter(|_| effect != Effect::Create);
@@ -154,8 +152,8 @@ impl Forecaster<'_> {
             subject: (&workload.id).into(),
             effect,
             pods: workload.health.desired.filter(|_| !is_uncounted),
-            template_changes: step.rewritten_at.is_some(),
-            template_field: step.field.clone(),
+            template_changes: step.rewrite.is_some(),
+            template_field: step.rewrite.as_ref().map(|rewrite| rewrite.field.clone()),
             changes: shown
                 .map(|change| Changed { source: change.source.clone(), keys: change.keys.clone() })
                 .collect(),
@@ -193,7 +191,7 @@ impl Forecaster<'_> {
             doubts: unread.chain(returning).collect(),
             is_newly_missing: after.missing.iter().any(|gone| !before.missing.contains(gone)),
             missing: (!after.missing.is_empty()).then(|| {
-                let is_pinned = step.rewritten_at.is_none()
+                let is_pinned = step.rewrite.is_none()
                     && after.missing.iter().all(|gone| selection.pins.0.contains_key(&gone.source));
                 let harm = if is_pinned {
                     "its pods stay on their pinned copies, and nothing rolls"

@@ -48,10 +48,15 @@ pub struct Step {
     /// `None` if it is new.
     pub before: Option<Workload>,
     pub after: Workload,
-    /// Where it comes in the manifests, if they change its pod template.
-    pub rewritten_at: Option<usize>,
-    /// The first field of its pod template that they change.
-    pub field: Option<String>,
+    pub rewrite: Option<Rewrite>,
+}
+
+/// A change that the manifests make to a pod template.
+pub struct Rewrite {
+    /// Where the workload comes in them.
+    pub position: usize,
+    /// The first field that changes.
+    pub field: String,
 }
 
 impl Transition {
@@ -63,7 +68,7 @@ impl Transition {
         let (mut uncompared, mut positions, mut warnings) =
             (BTreeMap::new(), BTreeMap::new(), Vec::new());
         let mut doubts = Vec::new();
-        let mut rewritten: BTreeMap<WorkloadId, (usize, String)> = BTreeMap::new();
+        let mut rewritten: BTreeMap<WorkloadId, Rewrite> = BTreeMap::new();
         let over = |old: Option<&Value>, new: &Value| match old {
             Some(live) if is_live => applied_over(live, new, None).0,
             _ => new.clone(),
@@ -137,7 +142,15 @@ impl Transition {
                         Ok(workload) => _ = workloads.insert(id.clone(), workload),
                         Err(why) => doubts.push(format!("{origin}: {id} is left out: {why}")),
                     }
-                    rewritten.extend(changes.map(|field| (id, (*position, field))));
+                    rewritten.extend(changes.map(|field| {
+                        (
+                            id,
+                            Rewrite {
+                                position: *position,
+                                field: field.trim_start_matches('.').into(),
+                            },
+                        )
+                    }));
                 }
             }
         }
@@ -170,10 +183,7 @@ impl Transition {
         let mut earlier = baseline.workloads;
         let step = |after: Workload| Step {
             before: earlier.remove(&after.id),
-            rewritten_at: rewritten.get(&after.id).map(|(position, _)| *position),
-            field: rewritten
-                .remove(&after.id)
-                .map(|(_, field)| field.trim_start_matches('.').into()),
+            rewrite: rewritten.remove(&after.id),
             after,
         };
         let workloads =

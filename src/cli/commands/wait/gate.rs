@@ -127,14 +127,7 @@ impl Gate {
             }
             match (&tracking.selection, state) {
                 (Ok(selection), _) => gate.follow(workload, selection, &catalog).await?,
-                (
-                    Err(
-                        Untracked::Deleting
-                        | Untracked::OwnedByWorkload
-                        | Untracked::RefersToWorkload,
-                    ),
-                    _,
-                ) => {}
+                (Err(reason), _) if reason.is_moot() => {}
                 (Err(reason), TrackingState::Untracked(why)) if !workload.references.is_empty() => {
                     let message = format!("restamp does not track {}: {why}", workload.id);
                     let is_named = matches!(&wanted, Wanted::Named(all) if all.iter().any(|target| target.is(&workload.id)));
