@@ -10,7 +10,7 @@ pub mod index;
 pub mod installations;
 pub mod key;
 pub mod lease;
-mod protobuf;
+pub mod protobuf;
 pub mod reader;
 pub mod resource;
 pub mod retry;

@@ -5,7 +5,7 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 
 use super::{
-    seeds,
+    seeds, streams,
     targets::{self, Target},
 };
 
@@ -37,7 +37,7 @@ const EDGES: &[&str] = &[
 ];
 
 /// Replaces a word, a JSON string's contents, or any few bytes.
-fn mutate(input: &mut Vec<u8>, seeds: &[String], random: &mut Rng) {
+fn mutate(input: &mut Vec<u8>, seeds: &[impl AsRef<[u8]>], random: &mut Rng) {
     let at = random.usize(..=input.len());
     let borders: &[u8] = random.choice([&b"\"=\0"[..], b"\"=\0 ,:;/{}[]"]).unwrap();
     let span = match random.usize(..4) {
@@ -53,7 +53,7 @@ fn mutate(input: &mut Vec<u8>, seeds: &[String], random: &mut Rng) {
         1 => input[span.clone()].repeat(random.usize(..100)),
         2 => {
             let words: Vec<_> =
-                random.choice(seeds).unwrap().as_bytes().split(|b| borders.contains(b)).collect();
+                random.choice(seeds).unwrap().as_ref().split(|b| borders.contains(b)).collect();
             random.choice(words).unwrap().to_vec()
         }
         _ => random.choice(EDGES).unwrap().as_bytes().to_vec(),
@@ -61,10 +61,10 @@ fn mutate(input: &mut Vec<u8>, seeds: &[String], random: &mut Rng) {
     input.splice(span, replacement);
 }
 
-fn survives(target: Target, seeds: &[String]) {
+fn survives(target: Target, seeds: &[impl AsRef<[u8]>]) {
     let mut random = Rng::with_seed(1);
     for round in 0..ROUNDS {
-        let mut input = seeds[round % seeds.len()].clone().into_bytes();
+        let mut input = seeds[round % seeds.len()].as_ref().to_vec();
         if round >= seeds.len() {
             (0..random.usize(1..4)).for_each(|_| mutate(&mut input, seeds, &mut random));
         }
@@ -94,4 +94,17 @@ fn mutated_statuses_break_no_rule() {
 #[test]
 fn mutated_reviews_are_refused_or_get_a_patch_that_applies() {
     survives(targets::review, &seeds::review());
+}
+
+#[test]
+fn mutated_windows_patterns_and_pins_break_no_rule() {
+    survives(targets::window, seeds::WINDOWS);
+    survives(targets::pattern, seeds::PATTERNS);
+    survives(targets::pins, seeds::PINS);
+}
+
+#[test]
+fn mutated_streams_split_the_same_wherever_they_are_cut() {
+    survives(streams::protobuf, &seeds::protobuf());
+    survives(streams::frames, &seeds::frames());
 }

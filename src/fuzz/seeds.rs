@@ -28,6 +28,48 @@ pub fn settings() -> Vec<String> {
     SETTINGS.iter().map(|seed| (*seed).to_owned()).collect()
 }
 
+pub const WINDOWS: &[&str] = &[
+    "Mon-Fri 22:00-04:00 Europe/Berlin; Sat,Sun 02:30:15-24:00",
+    "Sun 02:00-03:00 Australia/Lord_Howe",
+    "always",
+];
+pub const PATTERNS: &[&str] =
+    &["configmap/a", "secret/d?-*:key", "cm/app:level", r"(?i)d[a-c]{1,3}|\w+-\d*.*$"];
+pub const PINS: &[&str] =
+    &["configmap/app=app-3f9a1c2e7b,secret/db=db-01c4e2aa90", " cm/app=a.b, x"];
+
+pub fn protobuf() -> Vec<Vec<u8>> {
+    let field = |number: u8, content: &[u8]| {
+        let mut bytes = vec![number << 3 | 2];
+        prost::encode_length_delimiter(content.len(), &mut bytes).unwrap();
+        [bytes, content.into()].concat()
+    };
+    let wrapped = |raw: &[u8]| [b"k8s\0".into(), field(1, b"type"), field(2, raw)].concat();
+    let entry = |number, key: &[u8], value: &[u8]| {
+        field(number, &[field(1, key), field(2, value)].concat())
+    };
+    let annotation = entry(12, b"restamp.dev/ignore-keys", b"a, b");
+    let metadata = [field(1, b"db"), field(3, b"shop"), field(6, b"41"), annotation].concat();
+    let source =
+        [field(1, &metadata), entry(2, b"tls.crt", b"value"), entry(2, b"a", b"")].concat();
+    let list =
+        wrapped(&[field(1, &field(2, b"41")), field(2, &source), field(2, &source)].concat());
+    let event = [field(1, b"ADDED"), field(2, &field(1, &wrapped(&source)))].concat();
+    let watch = [(event.len() as u32).to_be_bytes().into(), event].concat().repeat(2);
+    [source, list, watch].map(|stream| [vec![6], stream].concat()).into()
+}
+
+pub fn frames() -> Vec<String> {
+    let metadata = json!({"namespace": "shop", "name": "db", "resourceVersion": "41"});
+    let source = json!({"metadata": metadata, "data": {"a": "dg==", "b": "}]\"\\"}});
+    let list = json!({"items": [source, {"a": [{}]}], "metadata": {"continue": "x"}});
+    let event = format!(r#"{{"type":"ADDED","object":{source}}}"#);
+    vec![
+        format!("\u{6}{list}"),
+        format!("\u{6}{event}\n{}\n", json!({"object": source, "type": "DELETED"})),
+    ]
+}
+
 fn before_and_after() -> [Records; 2] {
     [PLAIN.old_records.clone(), PLAIN.control(PLAIN.old_records.clone())]
 }

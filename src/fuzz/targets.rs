@@ -5,14 +5,20 @@ use std::sync::LazyLock;
 use crate::{
     model::{
         ledger::{self, Stored},
-        pattern::Pattern,
+        names::PINS,
+        pattern::{Pattern, is_source_name},
+        pins::{self, Pins},
+        pod::Pod,
         reload_action::ReloadActions,
+        settings::Window,
         source::SourceSettings,
         status::Status,
         workload::{Records, Workload},
     },
+    rules::rename::renames,
     webhook::review::{self, Review, Subject},
 };
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::world::{self, KINDS, PLAIN, World};
@@ -28,18 +34,53 @@ pub fn settings(input: &[u8]) {
     };
     SourceSettings::parse(pairs());
     _ = ReloadActions::parse(pairs());
-    for pattern in pairs().filter_map(|(_, value)| Pattern::parse(value).ok()) {
-        let shown = pattern.to_string();
-        assert_eq!(Pattern::parse(&shown).map(|again| again.to_string()), Ok(shown));
-    }
 
     let annotations = Value::from_iter(pairs().map(|(key, value)| (key.to_owned(), json!(value))));
     let world = World::annotated(&annotations);
     let settings = &world.tracking.settings;
     assert!(settings.problems.iter().all(|problem| problem.message.len() < 4096));
-    let opening = settings.window.around(world::now());
-    assert!(!opening.is_empty() && world::now() < opening.end, "{opening:?}");
     world.control(world.old_records.clone());
+}
+
+/// It has a next opening, on the days when clocks change too.
+pub fn window(input: &[u8]) {
+    let Ok(window) = Window::parse(&String::from_utf8_lossy(input)) else { return };
+    for hours in [0, 13, 170, 5053] {
+        let now = world::now() + SignedDuration::from_hours(hours);
+        let opening = window.around(now);
+        assert!(!opening.is_empty() && now < opening.end, "{opening:?}");
+    }
+}
+
+/// As restamp's pattern, and as an item in one of Reloader's lists.
+pub fn pattern(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    if let Ok(pattern) = Pattern::parse(&text) {
+        let shown = pattern.to_string();
+        assert!(pattern.exact().is_none_or(|id| pattern.matches(&id)));
+        assert_eq!(Pattern::parse(&shown).map(|again| again.to_string()), Ok(shown));
+    }
+    let world = World::annotated(
+        &json!({"restamp.dev/watch": text, "secret.reloader.stakater.com/reload": text}),
+    );
+    assert!(world.tracking.settings.problems.iter().all(|problem| problem.message.len() < 4096));
+}
+
+/// A name from it goes into a URL and into a pod.
+pub fn pins(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let pins = Pins::parse(Some(&text));
+    assert!(
+        pins.0.iter().all(|(source, copy)| is_source_name(&source.name) && is_source_name(copy))
+    );
+    let encoded = pins.encode();
+    if encoded.as_ref().is_none_or(|encoded| encoded.len() <= pins::MAX_BYTES) {
+        assert_eq!(Pins::parse(encoded.as_deref()), pins);
+    }
+    let object = world::deployment(&json!({}), &json!({PINS: text}));
+    let pod = Pod(object["spec"]["template"].clone());
+    assert_eq!(renames(&pod, |_| None), [], "no copy exists");
+    pod.references();
 }
 
 pub fn ledger(input: &[u8]) {
@@ -74,7 +115,11 @@ pub fn review(input: &[u8]) {
     let write = match subject {
         Subject::Workload(write) => write,
         Subject::Other(warnings) => return check_answer(&uid, &warnings),
-        _ => return,
+        Subject::Pod(_, pod, warnings) => {
+            renames(&pod, |_| None);
+            return check_answer(&uid, &warnings);
+        }
+        Subject::Probe(_) => return,
     };
     check_answer(&uid, &write.advice);
     World::of(write.sent.clone()).control(write.sent.records.clone());

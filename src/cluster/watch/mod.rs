@@ -18,6 +18,8 @@ use std::{
 use backon::{BackoffBuilder, ExponentialBackoff};
 use tokio::time::sleep;
 
+#[cfg(test)]
+pub use self::wire::split_event;
 pub use self::{
     feed::Feed,
     signal::ChangeSignal,

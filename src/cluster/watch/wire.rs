@@ -183,7 +183,7 @@ fn apply(kind: &[u8], object: &[u8], sink: &mut dyn Sink) -> Result<Name, Error>
 }
 
 /// An event's type and object. In the API server's own layout that takes no pass over the object.
-fn split_event(line: &[u8]) -> Result<(&[u8], &[u8]), Error> {
+pub fn split_event(line: &[u8]) -> Result<(&[u8], &[u8]), Error> {
     #[derive(Deserialize)]
     struct Event<'a> {
         r#type: &'a str,
