@@ -12,6 +12,10 @@ use serde::Deserialize;
 
 use crate::{Result, tools::OWN_NAMESPACE};
 
+/// Discovery names no resource.
+const OWN_RESOURCES: [&str; 4] =
+    ["", "selfsubjectreviews", "mutatingwebhookconfigurations", "customresourcedefinitions"];
+
 #[derive(Clone, Default)]
 pub struct Activity {
     /// All but watches and housekeeping.
@@ -62,12 +66,12 @@ struct Status {
 }
 
 impl Entry {
-    /// Requests that follow the clock and not the cluster: discovery, a tool's own Lease, key and
-    /// registration, and looking for custom kinds that are not installed.
+    /// Requests that follow the clock and not the cluster: discovery, a tool's own Lease, key,
+    /// CRD and registration, and looking for custom kinds that are not installed.
     fn is_housekeeping(&self) -> bool {
         let Target { api_group, resource, namespace } = &self.object_ref;
         namespace == OWN_NAMESPACE
-            || ["", "selfsubjectreviews", "mutatingwebhookconfigurations"].contains(&&**resource)
+            || OWN_RESOURCES.contains(&&**resource)
             || (resource == "namespaces" && self.verb == "create")
             || (api_group.contains('.') && self.response_status.code == 404)
     }

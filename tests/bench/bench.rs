@@ -15,7 +15,6 @@ mod process;
 mod report;
 mod results;
 mod sections;
-
 mod tools;
 mod webhooks;
 
@@ -34,7 +33,7 @@ use self::{
     machine::Ticks,
     options::Options,
     results::{Results, Run},
-    tools::Tool,
+    tools::{Kind, Tool},
 };
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -45,6 +44,14 @@ struct Bench {
     /// etcd's data for each filled cluster.
     fills: PathBuf,
     logs: PathBuf,
+}
+
+impl Bench {
+    /// For the sections that measure no peer.
+    fn restamp(&self) -> Result<&Tool> {
+        let found = self.tools.iter().find(|tool| tool.kind == Kind::Restamp);
+        Ok(found.ok_or("this section measures only restamp; add it to --tools")?)
+    }
 }
 
 fn main() -> ExitCode {

@@ -35,7 +35,7 @@ pub fn describe(bench: &Bench) -> Result<BTreeMap<String, String>> {
         };
         setting.insert(key.into(), value);
     }
-    for size in [Size::Usual, Size::Large] {
+    for size in [Size::Usual, Size::Large, Size::Light, Size::Huge] {
         let population = size.population(bench.options.shrink());
         let [workloads, sources] = [population.workloads, population.sources()]
             .map(|count| crate::report::number(count as f64));

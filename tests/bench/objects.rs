@@ -37,6 +37,23 @@ pub fn source(kind: &str, name: &str, bytes: usize, seed: usize) -> Value {
     json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "data": data(kind, &entries)})
 }
 
+/// The name of one key of a [`wide_source`].
+pub fn numbered_key(number: usize) -> String {
+    format!("key-{number}")
+}
+
+/// A ConfigMap with many short values.
+pub fn wide_source(name: &str, keys: usize, value: &str) -> Value {
+    let data: Value = (0..keys).map(|number| (numbered_key(number), value)).collect();
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+/// A Deployment that reads one key of a [`wide_source`].
+pub fn key_reader(source: &str, number: usize) -> Value {
+    let key = numbered_key(number);
+    deployment(&format!("app-{number}"), &[Read::ConfigMapKey(source, &key)], &json!({}))
+}
+
 pub fn namespace(name: &str, labels: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
 }

@@ -11,7 +11,9 @@ use crate::{
     baselines::webhook::DUTIFUL,
     cluster::Cluster,
     objects::{self, MEGABYTE, Read},
-    progress, webhooks,
+    progress,
+    tools::{Kind, Tool},
+    webhooks,
 };
 
 const TEAM_WORKLOADS: usize = 50;
@@ -19,6 +21,7 @@ const TEAM_WORKLOADS: usize = 50;
 pub const PODS_OF_EACH: usize = 3;
 const TEAM_SOURCES_OF_EACH_KIND: usize = 100;
 const TEAM_SOURCE_BYTES: usize = 15_000;
+const LIGHT_SOURCE_BYTES: usize = 200;
 /// The sources of each kind that no workload reads.
 pub const UNREAD: std::ops::Range<usize> = 60..TEAM_SOURCES_OF_EACH_KIND;
 /// The ConfigMap and the Secret that every workload of the crowd reads.
@@ -31,6 +34,10 @@ pub enum Size {
     /// The usual size with values ten times larger, but for those already at the limit of 1 MB.
     Tenfold,
     Large,
+    /// As many objects as the large size, with small sources and no pods.
+    Light,
+    /// Ten times the light size.
+    Huge,
     /// One namespace of 1,000 workloads.
     Crowd,
 }
@@ -41,8 +48,16 @@ impl Size {
             Self::Usual => "usual",
             Self::Tenfold => "tenfold",
             Self::Large => "large",
+            Self::Light => "light",
+            Self::Huge => "huge",
             Self::Crowd => "crowd",
         }
+    }
+
+    /// The tools that are measured on it. The peers' memory follows bytes, which the large size shows.
+    pub fn tools(self, bench: &Bench) -> impl Iterator<Item = &Tool> {
+        let has_peers = !matches!(self, Self::Light | Self::Huge);
+        bench.tools.iter().filter(move |tool| has_peers || tool.kind == Kind::Restamp)
     }
 
     pub fn discard_fills(self, fills: &Path) -> Result<()> {
@@ -57,7 +72,8 @@ impl Size {
     pub fn population(self, shrink: usize) -> Population {
         let (namespaces, each) = match self {
             Self::Usual | Self::Tenfold => (10usize.div_ceil(shrink), TEAM_WORKLOADS),
-            Self::Large => (100usize.div_ceil(shrink), TEAM_WORKLOADS),
+            Self::Large | Self::Light => (100usize.div_ceil(shrink), TEAM_WORKLOADS),
+            Self::Huge => (1000usize.div_ceil(shrink), TEAM_WORKLOADS),
             Self::Crowd => (1, 1000usize.div_ceil(shrink)),
         };
         Population { size: self, namespaces, workloads: namespaces * each }
@@ -95,13 +111,17 @@ impl Population {
             let shared = [("ConfigMap", SHARED.into()), ("Secret", SHARED.into())];
             sources.extend(own.chain(shared).map(|(kind, name)| (kind, name, SMALL_SOURCE_BYTES)));
         } else {
-            let bytes = TEAM_SOURCE_BYTES * if self.size == Size::Tenfold { 10 } else { 1 };
+            let (bytes, largest) = match self.size {
+                Size::Light | Size::Huge => (LIGHT_SOURCE_BYTES, LIGHT_SOURCE_BYTES),
+                Size::Tenfold => (10 * TEAM_SOURCE_BYTES, MEGABYTE),
+                _ => (TEAM_SOURCE_BYTES, MEGABYTE),
+            };
             for index in 0..TEAM_SOURCES_OF_EACH_KIND {
                 sources.push(("ConfigMap", source_name(index), bytes));
                 sources.push((
                     "Secret",
                     source_name(index),
-                    if index == 0 { MEGABYTE } else { bytes },
+                    if index == 0 { largest } else { bytes },
                 ));
             }
         }
@@ -131,7 +151,7 @@ impl Population {
 
     /// A cluster that holds this population, which every tool has adopted. No tool is running.
     pub async fn cluster(&self, bench: &Bench) -> Result<Cluster> {
-        let adopters: Vec<_> = bench.tools.iter().map(|tool| tool.kind.id()).collect();
+        let adopters: Vec<_> = self.size.tools(bench).map(|tool| tool.kind.id()).collect();
         let prefix = format!("{}-{}", self.size.id(), self.workloads);
         // One that all three adopted serves any of them.
         let [full, saved] = ["reloader-wave-restamp".into(), adopters.join("-")]
@@ -158,7 +178,7 @@ impl Population {
         api.create_all(all.clone().flat_map(|at| self.sources_in(at).map(place(at)))).await?;
 
         let mut adopters = Vec::new();
-        for tool in bench.tools.iter().filter(|tool| tool.kind.stamp().is_some()) {
+        for tool in self.size.tools(bench).filter(|tool| tool.kind.stamp().is_some()) {
             let running = tool.start(cluster).await?;
             running.until_admitting(&namespace(0)).await?;
             adopters.push(running);

@@ -61,23 +61,23 @@ impl Kind {
         }
     }
 
-    /// Its fastest settings.
+    /// What it needs to run here.
     fn flags(self) -> &'static [&'static str] {
         match self {
-            Self::Restamp => &[
-                "serve",
-                "--url=https://127.0.0.1:18443",
-                "--listen=127.0.0.1:18443",
-                "--max-rollouts=0",
-                "--canaries=0",
-            ],
+            Self::Restamp => {
+                &["serve", "--url=https://127.0.0.1:18443", "--listen=127.0.0.1:18443"]
+            }
             Self::Reloader => &["--reload-strategy=annotations"],
-            Self::Wave => &[
-                "--enable-webhooks",
-                "--update-rate=1000000",
-                "--update-burst=1000000",
-                "--zap-devel=false",
-            ],
+            Self::Wave => &["--enable-webhooks", "--zap-devel=false"],
+        }
+    }
+
+    /// The flags that turn its pacing off.
+    fn unpaced(self) -> &'static [&'static str] {
+        match self {
+            Self::Restamp => &["--max-rollouts=0", "--canaries=0"],
+            Self::Reloader => &[],
+            Self::Wave => &["--update-rate=1000000", "--update-burst=1000000"],
         }
     }
 }
@@ -97,14 +97,26 @@ impl Tool {
         command
     }
 
-    /// Returns once it has caught up.
+    /// With its fastest settings. Returns once it has caught up.
     pub async fn start<'a>(&self, cluster: &'a Cluster) -> Result<Running<'a>> {
-        // Two lists fewer for each change.
-        let flags =
-            (self.kind == Kind::Reloader).then_some("--ignored-workload-types=jobs,cronjobs");
-        self.start_with(cluster, flags.as_slice()).await
+        let flags: &[&str] = match self.kind {
+            Kind::Restamp => &["--quiet-period=0s"],
+            // Two lists fewer for each change.
+            Kind::Reloader => &["--ignored-workload-types=jobs,cronjobs"],
+            Kind::Wave => &[],
+        };
+        self.start_unpaced(cluster, flags).await
     }
 
+    pub async fn start_unpaced<'a>(
+        &self,
+        cluster: &'a Cluster,
+        flags: &[&str],
+    ) -> Result<Running<'a>> {
+        self.start_with(cluster, &[self.kind.unpaced(), flags].concat()).await
+    }
+
+    /// With its own defaults for all but `flags`.
     pub async fn start_with<'a>(
         &self,
         cluster: &'a Cluster,
@@ -113,12 +125,7 @@ impl Tool {
         let kind = self.kind;
         let mut command = self.command(cluster);
         command.args(kind.flags()).args(flags);
-        // As variables, so that `flags` can override them.
-        command.envs([
-            ("RESTAMP_QUIET_PERIOD", "0s"),
-            ("RESTAMP_NAMESPACE", OWN_NAMESPACE),
-            ("RESTAMP_OPS_LISTEN", OPS_ADDRESS),
-        ]);
+        command.envs([("RESTAMP_NAMESPACE", OWN_NAMESPACE), ("RESTAMP_OPS_LISTEN", OPS_ADDRESS)]);
         if kind == Kind::Wave {
             // Where controller-runtime looks, under TMPDIR.
             let (scratch, directory) =

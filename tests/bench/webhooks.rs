@@ -52,7 +52,7 @@ pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
                 "apiGroups": [""],
                 "apiVersions": ["v1"],
                 "operations": ["CREATE"],
-                "resources": if name == NO_OP { &["pods"] } else { &["none"] },
+                "resources": if [NO_OP, DUTIFUL].contains(&name) { &["pods"] } else { &["none"] },
             }],
         }],
     });

@@ -1,7 +1,8 @@
 //! The baselines' webhooks, which decide nothing.
 //!
 //! The no-op one only allows. The dutiful one also has the API server do what restamp's design asks
-//! of it: serve a new workload's sources and apply its annotations, or drop a field manager.
+//! of it: serve a new workload's sources and apply its annotations, drop a field manager, or rename
+//! a pod's references.
 
 use std::sync::Arc;
 
@@ -36,6 +37,12 @@ pub const DUTIFUL: &str = "dutiful";
 /// What the workloads of the admission section read.
 pub const SOURCES: [(&str, &str); 3] =
     [("ConfigMap", "own"), ("ConfigMap", "common"), ("Secret", "own")];
+/// What pinning does to their pods.
+const RENAMES: [(&str, &str); 3] = [
+    ("/spec/containers/0/env/0/valueFrom/configMapKeyRef/name", "common-0123456789"),
+    ("/spec/containers/0/envFrom/0/configMapRef/name", "own-0123456789"),
+    ("/spec/volumes/0/secret/secretName", "own-0123456789"),
+];
 /// A dry run gets this label.
 const WAS_CALLED: &str = "was-called";
 /// About the size of restamp's for three sources.
@@ -100,6 +107,7 @@ struct Request {
 
 #[derive(Deserialize)]
 struct Object {
+    kind: String,
     metadata: Metadata,
 }
 
@@ -131,6 +139,10 @@ async fn patch(request: &Request, reader: Option<&Api>) -> Result<Option<Value>>
         return Ok(Some(json!([{"op": "add", "path": path, "value": ""}])));
     }
     let Some(api) = reader else { return Ok(None) };
+    if request.object.kind == "Pod" {
+        let rename = |(path, name)| json!({"op": "add", "path": path, "value": name});
+        return Ok(Some(RENAMES.map(rename).into_iter().collect()));
+    }
     if request.operation != "CREATE" {
         let entries = &request.object.metadata.managed_fields;
         let own = entries.iter().position(|entry| entry.manager == DUTIFUL);

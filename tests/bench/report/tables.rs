@@ -4,7 +4,7 @@ use super::{table, with_range};
 use crate::{
     results::{
         BARE, BARE_WATCH, DOWNLOAD, DUTIFUL, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK,
-        NO_WEBHOOK, RELOADER, RESTAMP, Series, WAVE,
+        NO_WEBHOOK, RELOADER, REQUIRED, RESTAMP, RESTAMP_PINNED, Series, WAVE,
     },
     sections::Section,
 };
@@ -17,7 +17,50 @@ pub struct Table {
     rows: &'static [(&'static str, &'static str)],
 }
 
-pub const ALL: [Table; 7] = [
+pub const ALL: [Table; 10] = [
+    Table {
+        marker: "incidents",
+        sections: &[Section::Incidents],
+        subjects: &[RESTAMP_PINNED, RESTAMP, RELOADER, WAVE],
+        rows: &[
+            ("incident.crash.reached", "**crashes at once**: reached"),
+            ("incident.crash.broken", "left broken"),
+            ("incident.crash.seconds", "recovery (s)"),
+            ("incident.late.reached", "**crashes after Ready**: reached"),
+            ("incident.late.broken", "left broken"),
+            ("incident.late.down", "left with no ready pod"),
+            ("incident.late.seconds", "recovery (s)"),
+            ("incident.replicated.reached", "**replicated to 10 namespaces**: reached"),
+            ("incident.replicated.broken", "left broken"),
+            ("incident.replicated.seconds", "recovery (s)"),
+            ("incident.scaled.reached", "**a scale-up meanwhile**: reached"),
+            ("incident.scaled.broken", "left broken"),
+            ("incident.scaled.seconds", "recovery (s)"),
+            ("incident.good.seconds", "**a good change** reaches all (s)"),
+        ],
+    },
+    Table {
+        marker: "paced",
+        sections: &[Section::Paced],
+        subjects: &[RESTAMP, REQUIRED],
+        rows: &[
+            ("paced.few.seconds", "250 readers (s)"),
+            ("paced.many.seconds", "2,500 readers (s)"),
+            ("paced.few.requests", "250 readers, requests for each"),
+            ("paced.many.requests", "2,500 readers, requests for each"),
+        ],
+    },
+    Table {
+        marker: "keys",
+        sections: &[Section::Keys, Section::Plan],
+        subjects: &[RESTAMP],
+        rows: &[
+            ("keys.unread", "a key that nobody reads changes, CPU (ms)"),
+            ("keys.read", "a key with one reader changes, CPU (ms)"),
+            ("plan.few", "`plan`, 200 readers and keys (ms)"),
+            ("plan.many", "`plan`, 2,000 readers and keys (ms)"),
+        ],
+    },
     Table {
         marker: "memory",
         sections: &[Section::Usual, Section::Tenfold, Section::Large],
@@ -56,7 +99,7 @@ pub const ALL: [Table; 7] = [
     Table {
         marker: "pinning",
         sections: &[Section::Pinning],
-        subjects: &[RESTAMP, NO_OP_WEBHOOK, NO_WEBHOOK],
+        subjects: &[RESTAMP, DUTIFUL_WEBHOOK, NO_OP_WEBHOOK, NO_WEBHOOK],
         rows: &[
             ("pod.p50", "CREATE of a pod with three pins, p50 (ms)"),
             ("pod.p99", "CREATE of a pod with three pins, p99 (ms)"),

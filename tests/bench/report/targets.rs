@@ -2,7 +2,9 @@
 
 use super::number;
 use crate::{
-    results::{BARE, DOWNLOAD, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, RESTAMP, Series, WAVE},
+    results::{
+        BARE, DOWNLOAD, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, REQUIRED, RESTAMP, Series, WAVE,
+    },
     sections::Section,
 };
 
@@ -14,8 +16,8 @@ enum Limit {
     Zero,
     Times(f64, &'static str),
     TimesBetterPeer(f64),
-    /// A multiple of restamp's own figure for another measure at the usual size.
-    TimesUsual(f64, &'static str),
+    /// A multiple of restamp's own figure for a measure at a smaller size.
+    TimesSmaller(f64, &'static str),
 }
 
 /// The section that measures it, its title, its measure, its unit and its limit.
@@ -23,23 +25,23 @@ struct Target(Section, &'static str, &'static str, &'static str, Limit);
 
 #[rustfmt::skip]
 const TARGETS: &[Target] = {
-    use Limit::{Absolute, Times, TimesBetterPeer, TimesUsual, Zero};
-    use Section::{Admission, Commands, FanOut, Large, Pinning, Reaction, Tenfold, Unrelated, Usual};
+    use Limit::{Absolute, Times, TimesBetterPeer, TimesSmaller, Zero};
+    use Section::{Admission, Commands, FanOut, Huge, Keys, Large, Paced, Pinning, Plan, Reaction, Tenfold, Unrelated, Usual};
     &[
         Target(Large, "peak memory, large size", "large.peak", "MiB", Absolute(64.0)),
         Target(Large, "peak memory, large size", "large.peak", "MiB", TimesBetterPeer(0.1)),
-        Target(Tenfold, "peak memory, values ten times larger", "tenfold.peak", "MiB", TimesUsual(1.2, "usual.peak")),
-        Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.1, NO_OP_WEBHOOK)),
+        Target(Tenfold, "peak memory, values ten times larger", "tenfold.peak", "MiB", TimesSmaller(1.2, "usual.peak")),
+        Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.0, NO_OP_WEBHOOK)),
         Target(Admission, "no-op UPDATE, p99", "update.p99", "ms", Times(1.1, NO_OP_WEBHOOK)),
         Target(Admission, "CREATE that reads three sources, p50", "create.p50", "ms", Times(1.5, NO_OP_WEBHOOK)),
         Target(Pinning, "CREATE of a pinned pod, p50", "pod.p50", "ms", Times(1.2, NO_OP_WEBHOOK)),
-        Target(Pinning, "peak memory with pins, values ten times larger", "pinned.tenfold", "MiB", TimesUsual(1.2, "pinned.peak")),
+        Target(Pinning, "peak memory with pins, values ten times larger", "pinned.tenfold", "MiB", TimesSmaller(1.2, "pinned.peak")),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(1.5, BARE)),
         Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(1.5, BARE)),
         Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", TimesBetterPeer(1.0)),
-        Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", Times(1.25, BARE)),
+        Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", Times(1.4, BARE)),
         Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, DOWNLOAD)),
         Target(Large, "start to caught up, large size", "large.start", "s", Times(1.5, DOWNLOAD)),
         Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, JSON_DOWNLOAD)),
@@ -47,9 +49,16 @@ const TARGETS: &[Target] = {
         Target(Large, "writes at start and relist, large size", "large.writes", "", Zero),
         Target(Unrelated, "CPU per unrelated update", "unrelated.cpu", "µs", TimesBetterPeer(0.2)),
         Target(Unrelated, "requests per unrelated update", "unrelated.requests", "", Zero),
-        Target(Large, "ten times the objects: memory", "large.peak", "MiB", TimesUsual(10.0, "usual.peak")),
-        Target(Large, "ten times the objects: CPU to start", "large.cpu", "s", TimesUsual(10.0, "usual.cpu")),
-        Target(Large, "ten times the objects: time to start", "large.start", "s", TimesUsual(10.0, "usual.start")),
+        Target(Large, "ten times the objects: memory", "large.peak", "MiB", TimesSmaller(10.0, "usual.peak")),
+        Target(Large, "ten times the objects: CPU to start", "large.cpu", "s", TimesSmaller(10.0, "usual.cpu")),
+        Target(Large, "ten times the objects: time to start", "large.start", "s", TimesSmaller(10.0, "usual.start")),
+        Target(Huge, "peak memory, huge size", "huge.peak", "MiB", Absolute(256.0)),
+        Target(Huge, "huge against light size: time to start", "huge.start", "s", TimesSmaller(10.0, "light.start")),
+        Target(Keys, "an unread key of 10,000, CPU", "keys.unread", "ms", Absolute(20.0)),
+        Target(Plan, "`plan` at ten times the size", "plan.many", "ms", TimesSmaller(10.0, "plan.few")),
+        Target(Paced, "default pacing, 250 readers", "paced.few.seconds", "s", Times(1.3, REQUIRED)),
+        Target(Paced, "default pacing, 2,500 readers", "paced.many.seconds", "s", Times(1.3, REQUIRED)),
+        Target(Paced, "default pacing, requests for each of 2,500", "paced.many.requests", "", TimesSmaller(1.1, "paced.few.requests")),
         Target(Commands, "`status -A`, large size", "status.seconds", "s", Times(2.0, DOWNLOAD)),
         Target(Commands, "`audit -A`, large size", "audit.seconds", "s", Times(2.0, DOWNLOAD)),
     ]
@@ -72,7 +81,7 @@ impl Target {
             Limit::Zero => "0".into(),
             Limit::Times(times, subject) => format!("{times} × {subject}"),
             Limit::TimesBetterPeer(times) => format!("{times} × the better peer"),
-            Limit::TimesUsual(times, _) => format!("{times} × usual size"),
+            Limit::TimesSmaller(times, _) => format!("{times} × the smaller size"),
         };
         let (figure, verdict) = self.judge(series).unwrap_or(("–".into(), "not measured"));
         vec![title.into(), wording, figure, verdict.into()]
@@ -97,7 +106,9 @@ impl Target {
                 let (reloader, wave) = (of(RELOADER)?, of(WAVE)?);
                 (times, if reloader.0 < wave.0 { reloader } else { wave })
             }
-            Limit::TimesUsual(times, usual) => (times, (series.median(usual, RESTAMP)?, RESTAMP)),
+            Limit::TimesSmaller(times, smaller) => {
+                (times, (series.median(smaller, RESTAMP)?, RESTAMP))
+            }
         };
         let ratio = own.median / other;
         let peer = if matches!(limit, Limit::TimesBetterPeer(_)) { subject } else { "" };

@@ -25,9 +25,7 @@ const EVIDENCE: [List; 3] = [("Pod", JSON), ("ConfigMap", METADATA), ("Secret", 
 
 pub async fn run(bench: &Bench) -> Result<Series> {
     let mut series = Series::default();
-    let Some(restamp) = bench.tools.iter().find(|tool| tool.kind == Kind::Restamp) else {
-        return Ok(series);
-    };
+    let restamp = bench.restamp()?;
     let population = Size::Large.population(bench.options.shrink());
     let cluster = population.cluster(bench).await?;
     let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;

@@ -2,7 +2,11 @@
 
 mod admission;
 mod commands;
+mod incidents;
+mod keys;
+mod paced;
 mod pinning;
+mod plan;
 mod reaction;
 pub mod scenarios;
 mod start_up;
@@ -20,10 +24,18 @@ pub enum Section {
     Tenfold,
     /// The same at the large size
     Large,
+    /// The same with small sources
+    Light,
+    /// The same with 50,000 workloads
+    Huge,
     /// `status -A` and `audit -A` at the large size
     Commands,
     /// CPU and requests for a source that nothing reads
     Unrelated,
+    /// CPU for one key of a ConfigMap that has 10,000
+    Keys,
+    /// `plan` at two sizes
+    Plan,
     /// A no-op UPDATE and a CREATE, as the client sees them
     Admission,
     /// Admitting a pinned pod, and memory while values are copied
@@ -32,8 +44,12 @@ pub enum Section {
     Reaction,
     /// One change with 1,000 consumers
     FanOut,
+    /// One change with 250 and with 2,500 readers, on default settings
+    Paced,
     /// Missed and spurious rollouts
     Scenarios,
+    /// Bad configs, with each tool on its default pacing
+    Incidents,
 }
 
 impl Section {
@@ -48,7 +64,9 @@ impl Section {
             Self::Tenfold => Some(Size::Tenfold),
             Self::Large | Self::Commands => Some(Size::Large),
             Self::Reaction | Self::FanOut => Some(Size::Crowd),
-            Self::Admission | Self::Pinning | Self::Scenarios => None,
+            Self::Light => Some(Size::Light),
+            Self::Huge => Some(Size::Huge),
+            _ => None,
         }
     }
 
@@ -64,6 +82,12 @@ impl Section {
             Self::Reaction => reaction::run(bench, reaction::Change::OneReader).await,
             Self::FanOut => reaction::run(bench, reaction::Change::EveryReader).await,
             Self::Scenarios => scenarios::run(bench).await,
+            Self::Light => start_up::run(bench, Size::Light).await,
+            Self::Huge => start_up::run(bench, Size::Huge).await,
+            Self::Keys => keys::run(bench).await,
+            Self::Plan => plan::run(bench).await,
+            Self::Paced => paced::run(bench).await,
+            Self::Incidents => incidents::run(bench).await,
         }
     }
 }

@@ -9,16 +9,16 @@ use super::millis;
 use crate::{
     Bench, Result,
     api::{Api, collection},
-    baselines::webhook::{self, NO_OP, SOURCES},
+    baselines::webhook::{self, DUTIFUL, NO_OP, SOURCES},
     cluster::Cluster,
     objects::{self, Read},
     population::SMALL_SOURCE_BYTES,
-    results::{NO_OP_WEBHOOK, NO_WEBHOOK, RESTAMP, Series},
-    tools::{Kind, Tool},
+    results::{DUTIFUL_WEBHOOK, NO_OP_WEBHOOK, NO_WEBHOOK, RESTAMP, Series},
+    tools::Tool,
     webhooks,
 };
 
-const FLAGS: [&str; 2] = ["--allow-pin", "--pin=all"];
+const FLAGS: [&str; 3] = ["--allow-pin", "--pin=all", "--quiet-period=0s"];
 const PODS: usize = 500;
 const WARM_UP: usize = 30;
 /// Each has a ConfigMap and a Secret of its own.
@@ -27,11 +27,7 @@ const READS: [Read; 3] =
     [Read::ConfigMap("own"), Read::Secret("own"), Read::ConfigMapKey("common", objects::KEY)];
 
 pub async fn run(bench: &Bench) -> Result<Series> {
-    let restamp = bench
-        .tools
-        .iter()
-        .find(|tool| tool.kind == Kind::Restamp)
-        .ok_or("it measures only restamp")?;
+    let restamp = bench.restamp()?;
     let mut series = Series::default();
     admit_pods(bench, restamp, &mut series).await?;
     for (measure, bytes) in [("pinned.peak", 10_000), ("pinned.tenfold", 100_000)] {
@@ -48,8 +44,15 @@ async fn create(api: &Api, namespace: &str, object: &Value) -> Result<Value> {
 /// The same pod, with the same annotations, goes to each webhook in shuffled turns.
 async fn admit_pods(bench: &Bench, restamp: &Tool, series: &mut Series) -> Result<()> {
     let cluster = Cluster::empty(bench).await?;
-    let (api, subjects) =
-        (&cluster.api, [(RESTAMP, "restamp"), (NO_OP_WEBHOOK, NO_OP), (NO_WEBHOOK, "none")]);
+    let (api, subjects) = (
+        &cluster.api,
+        [
+            (RESTAMP, "restamp"),
+            (DUTIFUL_WEBHOOK, DUTIFUL),
+            (NO_OP_WEBHOOK, NO_OP),
+            (NO_WEBHOOK, "none"),
+        ],
+    );
     for (_, id) in subjects {
         api.create("", &objects::namespace(id, &webhooks::labels(&[id]))).await?;
         api.create(
@@ -62,13 +65,14 @@ async fn admit_pods(bench: &Bench, restamp: &Tool, series: &mut Series) -> Resul
         }
     }
     let _no_op = webhook::start(&cluster, NO_OP, NO_OP).await?;
-    let running = restamp.start_with(&cluster, &FLAGS).await?;
+    let _dutiful = webhook::start(&cluster, DUTIFUL, DUTIFUL).await?;
+    let running = restamp.start_unpaced(&cluster, &FLAGS).await?;
     running.until_admitting("restamp").await?;
     let workload = create(api, "restamp", &objects::deployment("app", &READS, &json!({}))).await?;
 
     let (mut random, mut serial) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..bench.options.repeats() {
-        let (mut samples, mut turns) = ([const { Vec::new() }; 3], [0, 1, 2]);
+        let (mut samples, mut turns) = ([const { Vec::new() }; 4], [0, 1, 2, 3]);
         for _ in 0..WARM_UP + PODS.div_ceil(bench.options.shrink()) {
             serial += 1;
             random.shuffle(&mut turns);
@@ -79,7 +83,7 @@ async fn admit_pods(bench: &Bench, restamp: &Tool, series: &mut Series) -> Resul
                 let answer = api.send(Method::POST, &collection("Pod", id), pod.into()).await?;
                 samples[turn].push(millis(started.elapsed()));
                 if String::from_utf8_lossy(&answer).contains(r#""secretName":"own-"#)
-                    != (name == RESTAMP)
+                    != [RESTAMP, DUTIFUL_WEBHOOK].contains(&name)
                 {
                     return Err(format!("with {name}, a pod's references are wrong").into());
                 }
@@ -97,7 +101,7 @@ async fn peak_mib(bench: &Bench, restamp: &Tool, bytes: usize) -> Result<f64> {
     let (cluster, namespace) = (Cluster::empty(bench).await?, "restamp");
     let api = &cluster.api;
     api.create("", &objects::namespace(namespace, &webhooks::labels(&[namespace]))).await?;
-    let mut running = restamp.start_with(&cluster, &FLAGS).await?;
+    let mut running = restamp.start_unpaced(&cluster, &FLAGS).await?;
     running.until_admitting(namespace).await?;
     let names = Vec::from_iter(
         (0..WORKLOADS.div_ceil(bench.options.shrink())).map(|at| format!("app-{at}")),

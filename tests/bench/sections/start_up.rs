@@ -41,7 +41,7 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
 
         // Each is frozen while the others work, so that all can share one restart of the server.
         let mut frozen = Vec::new();
-        for tool in bench.tools.iter().filter(|tool| is_full_repeat || tool.kind == Kind::Restamp) {
+        for tool in size.tools(bench).filter(|tool| is_full_repeat || tool.kind == Kind::Restamp) {
             cluster.collect_garbage().await?;
             let (mut running, name) = (tool.start(&cluster).await?, tool.kind.name());
             series.push(&measure("start"), name, running.start_up.as_secs_f64());

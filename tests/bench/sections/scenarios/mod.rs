@@ -118,7 +118,7 @@ async fn play(bench: &Bench, players: &[Player<'_>], series: &mut Series) -> Res
 
 async fn start<'a>(cluster: &'a Cluster, players: &[Player<'_>]) -> Result<Vec<Running<'a>>> {
     let start = async |Player { tool, flags, .. }: &Player| {
-        let running = tool.start_with(cluster, flags).await?;
+        let running = tool.start_unpaced(cluster, flags).await?;
         running.until_admitting(&format!("{}-0", tool.kind.id())).await?;
         Ok(running)
     };
