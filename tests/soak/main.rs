@@ -1,5 +1,19 @@
 //! Config changes and users' writes on two replicas under faults, judged from outside restamp.
-//! docs/testing.md gives the method.
+//!
+//! The replicas run behind a balancer, each with a fault proxy. The cap and the canaries are at their
+//! defaults. `SOAK_CHANGES`, `SOAK_WORKLOADS` and `SOAK_FAULTS` set the size. `SOAK_SEED` fixes the
+//! order of the faults and each user's choices, but not how they interleave.
+//!
+//! A change is missed if a reader's pods do not all hold it after 90 s, or a pinned one is left
+//! broken. A rollout is spare if no change excuses it, as [`account`] books them; one that merges
+//! with an excused one goes unseen. It allows for four known limits, and for nothing else:
+//!
+//! - A source is written and a container starts while nobody watches, so restamp cannot rule out a
+//!   change and its revert. That excuses one rollout for each such fault.
+//! - A full replace that no replica admits loses the stamp, so users hold those back during a kill.
+//!   They write nothing while the API server is down.
+//! - A pinned pod that no replica admits reads its source, and so can get a bad value.
+//! - New config and a new image cost two rollouts if the webhook could not read the config.
 
 mod account;
 mod copies;

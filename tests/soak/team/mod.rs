@@ -323,7 +323,11 @@ impl<'a> Team<'a> {
                     return Err(format!("a pod holds {held} for {origin}, which is {present}"));
                 }
             }
-            self.witness.catch_up(&live.get());
+            // A rollout that began meanwhile may have left no pod to look at.
+            if live.get()["metadata"]["generation"] != object["metadata"]["generation"] {
+                return Err("it keeps changing".into());
+            }
+            self.witness.catch_up(&object);
             Ok(())
         });
         if let Err(seen) = outcome {

@@ -57,9 +57,8 @@ impl Team<'_> {
     }
 
     fn undo(&mut self, setting: usize, member: usize, live: &Workload) {
-        let (old, fresh, up) =
-            (self.settings[setting].value, self.next_serial(), self.course.api_server.read());
-        let before = live.rollouts();
+        let (fresh, up) = (self.next_serial(), self.course.api_server.read());
+        let (old, before) = (self.settings[setting].stored(self.ns), live.rollouts());
         self.set(setting, fresh, false);
         drop(up);
         self.check(member, "an update");
@@ -77,7 +76,7 @@ impl Team<'_> {
         });
         if is_previous && !was_impaired {
             self.wait(live, "its undo has not restored its config", || {
-                live.held(setting.seen_as).iter().all(|held| *held == setting.text(old))
+                live.held(setting.seen_as).iter().all(|held| *held == old)
             });
             self.course.count("user write: undo", 1);
         }
