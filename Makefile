@@ -63,7 +63,7 @@ test-flux-argo: control-plane ## Test against the apply and diff code of Flux an
 	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
 	$(CARGO) test --workspace --locked --test gitops -- --ignored $(ARGS)
 
-test-controllers: control-plane ## Test beside the real controllers that variables name; see docs/testing.md
+test-controllers: control-plane ## Test beside the real controllers that variables name; see tests/controllers/main.rs
 	@$(foreach name,$(filter-out $(PRESENT),$(CONTROLLERS)),echo 'not run: $(name)_BIN is not set';)
 	@test -n "$(PRESENT)"
 	$(CARGO) test --workspace --locked --test controllers -- --ignored \

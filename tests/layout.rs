@@ -1,4 +1,4 @@
-//! The folders of src import one another in one direction only, as docs/how-it-works.md says.
+//! The folders of src import one another in one direction only, as src/lib.rs says.
 
 use std::{fs, path::Path};
 

@@ -3,7 +3,7 @@
 //! kube supplies configuration, credentials and transport. Its typed layer is bypassed, because it
 //! logs bodies that it cannot decode, and here those would be Secrets.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{
@@ -16,7 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::{Client, Config, client::Body};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
 use super::{protobuf, resource::Resource};
 use crate::model::{
@@ -29,11 +29,6 @@ use crate::model::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A write can pass through other webhooks, which get ten seconds by default.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
-
-/// Past this size, only a few answers are read at once. The others wait in the kernel's buffers,
-/// so memory does not follow the size of values times the number of requests.
-const SMALL_BODY: usize = 32 << 10;
-const LARGE_BODIES_IN_FLIGHT: usize = 3;
 
 pub const JSON: &str = "application/json";
 /// Some proxies in front of an API server speak only JSON.
@@ -103,7 +98,6 @@ pub enum Patch {
 pub struct Api {
     client: Client,
     pub server: String,
-    large_bodies: Arc<Semaphore>,
 }
 
 impl Api {
@@ -114,8 +108,7 @@ impl Api {
         let agent = HeaderValue::from_static(concat!("restamp/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
         let server = config.cluster_url.to_string();
-        let large_bodies = Arc::new(Semaphore::new(LARGE_BODIES_IN_FLIGHT));
-        Ok(Self { client: Client::try_from(config)?, server, large_bodies })
+        Ok(Self { client: Client::try_from(config)?, server })
     }
 
     /// For what plain requests cannot do, such as `exec`.
@@ -278,16 +271,9 @@ impl Api {
 
     async fn exchange(&self, head: Builder, body: Vec<u8>) -> Result<Response<Bytes>, Error> {
         let exchange = async {
-            let (head, mut body) = self.send(head.body(body.into())).await?.into_parts();
-            let (mut whole, mut permit) = (Vec::new(), None);
-            while let Some(frame) = body.frame().await {
-                let frame = frame.map_err(|error| Error::transport(&error))?;
-                whole.extend_from_slice(&frame.into_data().unwrap_or_default());
-                if whole.len() > SMALL_BODY && permit.is_none() {
-                    permit = Some(self.large_bodies.acquire().await);
-                }
-            }
-            Ok(Response::from_parts(head, whole.into()))
+            let (head, body) = self.send(head.body(body.into())).await?.into_parts();
+            let body = body.collect_bytes().await.map_err(|error| Error::transport(&error))?;
+            Ok(Response::from_parts(head, body))
         };
         timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| Error::Timeout)?
     }

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::{
-    api::{self, Api, PROTOBUF_OR_JSON},
-    index::Index,
+    api::{self, PROTOBUF_OR_JSON},
+    clients::Clients,
     resource::Resource,
 };
 use crate::model::{
@@ -83,8 +83,7 @@ impl Error {
 
 /// The only part of restamp that writes users' values.
 pub struct Copier {
-    api: Api,
-    index: Arc<Index>,
+    clients: Arc<Clients>,
     retention: Duration,
     permits: Semaphore,
     /// By namespace, the copies made here that no template has been seen to name, and when.
@@ -92,10 +91,9 @@ pub struct Copier {
 }
 
 impl Copier {
-    pub fn new(api: Api, index: Arc<Index>, retention: Duration) -> Self {
+    pub fn new(clients: Arc<Clients>, retention: Duration) -> Self {
         Self {
-            api,
-            index,
+            clients,
             retention,
             permits: Semaphore::new(COPIES_IN_FLIGHT),
             unclaimed: Mutex::default(),
@@ -134,14 +132,15 @@ impl Copier {
         let is_it = |found: &Source| {
             if found.stands_for(&copy.source, &copy.keys) { Ok(()) } else { Err(Error::Taken) }
         };
-        if let Some(cached) = self.index.source(namespace, &copy.id()) {
+        if let Some(cached) = self.clients.index.source(namespace, &copy.id()) {
             return is_it(&cached);
         }
+        let (api, _turn) = self.clients.for_source(namespace, &copy.source).await;
         let _permit = self.permits.acquire().await;
         self.check_room(namespace, copy)?;
         let resource = Resource::of_source(copy.source.kind);
         let read = async |name| {
-            self.api.get_as(&resource.object(Some(namespace), name), PROTOBUF_OR_JSON).await
+            api.get_as(&resource.object(Some(namespace), name), PROTOBUF_OR_JSON).await
         };
         let manifest = copy
             .manifest(key, namespace, read(&copy.source.name).await?.as_deref())
@@ -149,7 +148,7 @@ impl Copier {
                 Uncopyable::Changed => Error::Changed,
                 Uncopyable::NotText => Error::NotText,
             })?;
-        match self.api.create_large(&resource.collection(Some(namespace)), manifest).await {
+        match api.create_large(&resource.collection(Some(namespace)), manifest).await {
             Ok(()) => {
                 tracing::debug!(%namespace, copy = %copy.id(), "copied");
                 self.unclaimed
@@ -171,7 +170,7 @@ impl Copier {
     }
 
     fn check_room(&self, namespace: &Name, copy: &Copy) -> Result<(), Error> {
-        let (mut unclaimed, state) = (self.unclaimed.lock(), self.index.lock());
+        let (mut unclaimed, state) = (self.unclaimed.lock(), self.clients.index.lock());
         unclaimed.retain(|namespace, copies| {
             copies.retain(|id, made| {
                 made.elapsed() < self.retention

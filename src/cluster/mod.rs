@@ -1,6 +1,7 @@
 //! Everything that talks to the API server, and the index that the watches keep.
 
 pub mod api;
+pub mod clients;
 pub mod connection;
 pub mod copier;
 pub mod events;

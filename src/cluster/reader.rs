@@ -13,6 +13,7 @@ use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 
 use super::{
     api::{Api, Error, JSON, METADATA_LIST, PROTOBUF_OR_JSON},
+    clients::Clients,
     feeds::source_feed,
     resource::{Resource, escaped},
     watch::{Metadata, list},
@@ -45,7 +46,7 @@ const SHARED_FOR: Duration = Duration::from_millis(250);
 type Slot = Arc<AsyncMutex<Option<(Instant, Option<Arc<Source>>)>>>;
 
 pub struct Reader {
-    api: Api,
+    clients: Arc<Clients>,
     permits: Semaphore,
     recent: Mutex<Recent>,
 }
@@ -57,14 +58,15 @@ struct Recent {
 }
 
 impl Reader {
-    pub fn new(api: Api) -> Self {
+    pub fn new(clients: Arc<Clients>) -> Self {
         let recent = Recent { slots: HashMap::new(), swept: Instant::now() };
-        Self { api, permits: Semaphore::new(READS_IN_FLIGHT), recent: Mutex::new(recent) }
+        Self { clients, permits: Semaphore::new(READS_IN_FLIGHT), recent: Mutex::new(recent) }
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Namespace, Error> {
         let _permit = self.permits.acquire().await;
-        let object: Option<Value> = self.api.get(&Resource::NAMESPACES.object(None, name)).await?;
+        let object: Option<Value> =
+            self.clients.usual.get(&Resource::NAMESPACES.object(None, name)).await?;
         Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
     }
 
@@ -72,7 +74,10 @@ impl Reader {
     pub async fn records(&self, namespace: &str) -> Result<Vec<ConfigChange>, Error> {
         let (_permit, mut found) = (self.permits.acquire().await, Vec::new());
         let path = Resource::CONFIG_CHANGES.collection(Some(namespace));
-        match list(&self.api, &path, JSON, |json| found.extend(serde_json::from_slice(json))).await
+        match list(&self.clients.usual, &path, JSON, |json| {
+            found.extend(serde_json::from_slice(json))
+        })
+        .await
         {
             Err(error) if !(error.is(403) || error.is(404)) => Err(error),
             _ => Ok(found),
@@ -84,7 +89,8 @@ impl Reader {
         let _permit = self.permits.acquire().await;
         let mut survivors = Survivors::default();
         if workload.selector().next().is_some() {
-            pods_of(&self.api, workload, true, |pod| survivors.add(workload, &pod)).await?;
+            pods_of(&self.clients.usual, workload, true, |pod| survivors.add(workload, &pod))
+                .await?;
         }
         Ok(survivors)
     }
@@ -128,7 +134,8 @@ impl Reader {
                 ids.push(id);
             }
         };
-        list(&self.api, &source_feed(kind, Some(namespace)).path(), METADATA_LIST, keep).await?;
+        list(&self.clients.usual, &source_feed(kind, Some(namespace)).path(), METADATA_LIST, keep)
+            .await?;
         Ok(ids)
     }
 
@@ -149,26 +156,16 @@ impl Reader {
         {
             return Ok(source.clone());
         }
+        let (api, _turn) = self.clients.for_source(namespace, id).await;
         let _permit = self.permits.acquire().await;
         let sent = Instant::now();
         let source = match id.kind {
             SourceKind::ProviderClass => self.class(key, namespace, id).await?,
-            _ => self.stored(key, namespace, id).await?,
+            _ => stored(api, key, namespace, id).await?,
         }
         .map(Arc::new);
         *last = Some((sent, source.clone()));
         Ok(source)
-    }
-
-    async fn stored(
-        &self,
-        key: &Key,
-        namespace: &str,
-        id: &SourceId,
-    ) -> Result<Option<Source>, Error> {
-        let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
-        let Some(object) = self.api.get_as(&path, PROTOBUF_OR_JSON).await? else { return Ok(None) };
-        Ok(Some(Source::decode(id.kind, &object, key).map_err(|_| Error::Malformed)?.2))
     }
 
     async fn class(
@@ -182,8 +179,13 @@ impl Reader {
             let mount = Mount::reduce(&serde_json::from_slice(json).unwrap_or_default(), key);
             mounts.extend(mount.filter(|mount| mount.class == *id));
         };
-        match list(&self.api, &Resource::of_source(id.kind).collection(Some(namespace)), JSON, keep)
-            .await
+        match list(
+            &self.clients.usual,
+            &Resource::of_source(id.kind).collection(Some(namespace)),
+            JSON,
+            keep,
+        )
+        .await
         {
             // With no driver, or no right to ask it, the workload's other sources still count.
             Err(error) if error.is(404) || error.is(403) => Ok(None),
@@ -199,6 +201,17 @@ impl Reader {
         }
         recent.slots.entry((tag, id.clone())).or_default().clone()
     }
+}
+
+async fn stored(
+    api: &Api,
+    key: &Key,
+    namespace: &str,
+    id: &SourceId,
+) -> Result<Option<Source>, Error> {
+    let path = Resource::of_source(id.kind).object(Some(namespace), &id.name);
+    let Some(object) = api.get_as(&path, PROTOBUF_OR_JSON).await? else { return Ok(None) };
+    Ok(Some(Source::decode(id.kind, &object, key).map_err(|_| Error::Malformed)?.2))
 }
 
 /// Hands over the pods that have a workload's labels, one at a time.

@@ -1,4 +1,8 @@
-//! Fuzz targets for the parsers that restamp has of its own. docs/testing.md says how to fuzz it.
+//! Fuzz targets for the parsers that restamp has of its own.
+//!
+//! The library exports none of them. To fuzz one, make this module public in a scratch copy of the
+//! crate, call the target from libfuzzer-sys's `fuzz_target!`, and start from the inputs in `seeds`.
+//! Keep any input that breaks one as a test in `findings`.
 
 mod findings;
 mod mutations;

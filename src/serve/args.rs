@@ -109,10 +109,10 @@ pub struct Pacing {
     /// The most rollouts in flight at once; 0 for no limit
     #[arg(long, env = "RESTAMP_MAX_ROLLOUTS", default_value_t = 10, value_name = "COUNT")]
     max_rollouts: usize,
-    /// The most consumers of a change to start until one is healthy; 0 for no limit and no halts
+    /// How many readers try a change before it is proven; 0 for no limit and no halts
     #[arg(long, env = "RESTAMP_CANARIES", default_value_t = 2, value_name = "COUNT")]
     canaries: usize,
-    /// When a rollout that has neither finished nor failed gives up its slot
+    /// How long a rollout may make no progress before it has failed
     #[arg(long, env = "RESTAMP_ROLLOUT_TIMEOUT", default_value = "10m", value_name = "DURATION",
         value_parser = values::duration)]
     pub rollout_timeout: SignedDuration,

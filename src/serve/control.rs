@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     cluster::{
-        copier::Copier, events, feeds::Feeds, lease::Election, reader::Reader, watch::Watcher,
+        clients::Clients, copier::Copier, events, feeds::Feeds, lease::Election, reader::Reader,
+        watch::Watcher,
     },
     controller::Controller,
     ops::{
@@ -47,15 +48,13 @@ impl Process {
             kubelet_period: args.reload.kubelet_period,
             ready_timeout: args.pacing.rollout_timeout,
         };
+        let clients =
+            Clients::new(api.clone(), args.connection.connect().await?, self.index.clone());
         let controller = Controller {
             api: api.clone(),
             index: self.index.clone(),
-            reader: Reader::new(api.clone()),
-            copier: Copier::new(
-                api.clone(),
-                self.index.clone(),
-                args.pinning.pin_retention.unsigned_abs(),
-            ),
+            reader: Reader::new(clients.clone()),
+            copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
             pin_retention: args.pinning.pin_retention,
             key,
             policy: policy.clone(),

@@ -17,6 +17,7 @@ use super::{Args, Process, crd};
 use crate::{
     cluster::{
         api::{self, Api},
+        clients::Clients,
         copier::Copier,
         installations,
         key::{self, KeySecret},
@@ -79,17 +80,14 @@ impl Process {
         // Before the first admission, which may be for a namespace that another installation has.
         installations::watch(watcher, policy, &self.index, background).await;
 
-        let own_api = listeners.connect(args.connection.clone()).await?;
+        let connect = || listeners.connect(args.connection.clone());
+        let clients = Clients::new(connect().await?, connect().await?, self.index.clone());
         let webhook = Webhook {
             name: args.name.clone(),
             own_user,
             index: self.index.clone(),
-            reader: Reader::new(own_api.clone()),
-            copier: Copier::new(
-                own_api,
-                self.index.clone(),
-                args.pinning.pin_retention.unsigned_abs(),
-            ),
+            reader: Reader::new(clients.clone()),
+            copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
             key: key.clone(),
             kinds: kinds.clone(),
             policy: policy.clone(),

@@ -30,12 +30,9 @@ pub fn labels(names: &[&str]) -> Value {
 }
 
 pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
-    let configuration = json!({
-        "apiVersion": "admissionregistration.k8s.io/v1",
-        "kind": KIND,
-        "metadata": {"name": name},
-        "webhooks": [{
-            "name": format!("{name}.bench.restamp.dev"),
+    let entry = |resource: &str, group: &str, operations: &[&str]| {
+        json!({
+            "name": format!("{resource}.{name}.bench.restamp.dev"),
             "admissionReviewVersions": ["v1"],
             "clientConfig": {"url": url, "caBundle": STANDARD.encode(cluster.plane.authority().pem())},
             // A webhook that is skipped would look fast.
@@ -43,18 +40,25 @@ pub async fn register(cluster: &Cluster, name: &str, url: &str) -> Result<()> {
             "sideEffects": "NoneOnDryRun",
             "reinvocationPolicy": if name == DUTIFUL { "IfNeeded" } else { "Never" },
             "namespaceSelector": {"matchLabels": {label(name): "true"}},
-            "rules": [{
-                "apiGroups": ["apps"],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE", "UPDATE"],
-                "resources": ["deployments"],
-            }, {
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE"],
-                "resources": if [NO_OP, DUTIFUL].contains(&name) { &["pods"] } else { &["none"] },
-            }],
-        }],
+            "rules": [{"apiGroups": [group], "apiVersions": ["v1"], "operations": operations, "resources": [resource]}],
+        })
+    };
+    let mut entries = vec![entry("deployments", "apps", &["CREATE", "UPDATE"])];
+    if name == DUTIFUL {
+        let expression = "oldObject == null || object.spec.template != oldObject.spec.template";
+        entries[0]["matchConditions"] = json!([{"name": "rolls", "expression": expression}]);
+    }
+    // With no condition, and called once: the least that renaming a pod's references can cost.
+    if [NO_OP, DUTIFUL].contains(&name) {
+        let mut pods = entry("pods", "", &["CREATE"]);
+        pods["reinvocationPolicy"] = "Never".into();
+        entries.push(pods);
+    }
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": KIND,
+        "metadata": {"name": name},
+        "webhooks": entries,
     });
     cluster.api.create("", &configuration).await
 }

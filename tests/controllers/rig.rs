@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 
 #[track_caller]
 pub fn variable(name: &str) -> PathBuf {
-    env::var_os(name).unwrap_or_else(|| panic!("set {name}; see docs/testing.md")).into()
+    env::var_os(name).unwrap_or_else(|| panic!("set {name}; see tests/controllers/main.rs")).into()
 }
 
 /// The control plane, with the CRDs of the project whose variables begin with `prefix`.

@@ -7,7 +7,7 @@ use super::{
     run,
 };
 
-/// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise.
+/// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise. `SIMULATION_FIRST` is the first seed.
 const HISTORIES: u64 = 2_000;
 
 /// The histories among the first 100,000 that break a rule. docs/testing.md says how.

@@ -1,6 +1,9 @@
 //! The files in `fixtures/`, one for each namespace. Digests are keyed by the namespace's name.
 //!
-//! The key and the certificate in them were made for this test, and guard nothing.
+//! The key and the certificate in them were made for this test, and guard nothing. They
+//! must never change. They differ from what 0.1.0 stored in three ways: they lack `status`,
+//! `managedFields` and what the API server assigns; the times in restamp's status are moved to the
+//! present as they are loaded; and the certificate was replaced with one that lasts until 4096.
 
 use std::{fs, path::PathBuf};
 

@@ -24,6 +24,8 @@ const HELM_RELEASE_PREFIX: &str = "sh.helm.release.v1.";
 /// A credential that Kubernetes fills in, not config. It is watched only to know that it exists.
 const TOKEN_TYPE: &str = "kubernetes.io/service-account-token";
 
+const LARGE_BYTES: usize = 32 << 10;
+
 /// Secret types that are never watched: they are large, many, and no config.
 pub const UNWATCHED_SECRET_TYPES: [&str; 1] = [HELM_RELEASE_TYPE];
 
@@ -56,6 +58,8 @@ pub struct Source {
     pub opaque: bool,
     /// Of a type that the watch leaves out, so only an uncached read finds it.
     pub unwatched: bool,
+    /// It is over [`LARGE_BYTES`] on the wire.
+    pub is_large: bool,
     pub written: Option<Written>,
     /// A copy is no source. Its digests are made as if it were the source that it names.
     pub copy: Option<Box<Claim>>,
@@ -86,6 +90,7 @@ impl Source {
             keys: _,
             shared: _,
             written: _,
+            is_large: _,
             expires: _,
             binary,
             settings,
@@ -171,6 +176,7 @@ impl Source {
             written,
             settings: SourceSettings::parse(annotations).0,
             immutable,
+            is_large: bytes.len() > LARGE_BYTES,
             expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
             ..Self::default()
         };

@@ -141,7 +141,7 @@ impl Turn<'_> {
                 break;
             }
             // Events trail the writes that they report.
-            sleep(Duration::from_secs(1)).await;
+            sleep(Duration::from_secs(2)).await;
         }
         Ok(())
     }
