@@ -85,9 +85,9 @@ impl ListSplitter {
                     self.in_items = true;
                     self.envelope.push(&chunk[start..from])?;
                 }
-                (b'{', 3, true) => start = at,
-                (b'}', 2, true) => self.item.finish(&chunk[start..from], &mut emit),
-                (b']', 1, true) => {
+                (b'{' | b'[', 3, true) => start = at,
+                (b'}' | b']', 2, true) => self.item.finish(&chunk[start..from], &mut emit),
+                (b'}' | b']', 1, true) => {
                     self.in_items = false;
                     start = at;
                 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{seeds, targets, world};
+use super::{seeds, streams, targets, world};
 
 #[test]
 fn a_status_with_times_at_either_end_of_time_overflows_nothing() {
@@ -12,4 +12,9 @@ fn a_status_with_times_at_either_end_of_time_overflows_nothing() {
             targets::status(seed.replace(&world::now().to_string(), &edge.to_string()).as_bytes());
         }
     }
+}
+
+#[test]
+fn an_array_among_the_items_of_a_list_does_not_spoil_the_next_item() {
+    streams::frames(b"\x02{\"items\":[[1,2,3,4],{\"a\":1}]}");
 }
