@@ -43,6 +43,7 @@ pub enum Cause {
 pub struct Account {
     /// The changes that no rollout has followed, oldest first.
     pub undelivered: Vec<Change>,
+    /// When its containers started, and when their pods were created: a volume is filled in between.
     pub starts: Vec<Instant>,
     /// Every write to one of its sources, whether or not it changed what is read.
     pub writes: Vec<Instant>,

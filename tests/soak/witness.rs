@@ -80,8 +80,10 @@ impl Witness {
 
     pub fn container_starts(&self, pod: &Value, crashes: bool) {
         let name = pod["metadata"]["labels"]["app"].as_str().unwrap_or_default();
+        let created = pod["metadata"]["creationTimestamp"].as_str().unwrap().parse().unwrap();
+        let age = jiff::Timestamp::now().duration_since(created).unsigned_abs();
         self.with(name, |history| {
-            history.account.starts.push(Instant::now());
+            history.account.starts.extend([Instant::now() - age, Instant::now()]);
             history.crashes += usize::from(crashes);
         });
     }
