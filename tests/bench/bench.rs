@@ -1,7 +1,7 @@
 //! The benchmark: restamp, its baselines and its peers, on the same data on a real API server.
 //!
 //! docs/performance.md gives the method. `sections` measures, `results` keeps the raw figures, and
-//! `report` turns them into tables, verdicts and a plot.
+//! `report` turns them into tables and verdicts.
 
 mod api;
 mod audit;
@@ -66,7 +66,7 @@ fn main() -> ExitCode {
 
 fn run(options: Options) -> Result<()> {
     let (out, write_doc, shrink) = (options.out()?, options.write_doc, options.shrink());
-    if write_doc && cfg!(debug_assertions) {
+    if write_doc && !options.report_only && cfg!(debug_assertions) {
         return Err("--write-doc needs a release build: the baselines run in this program".into());
     }
     let mut results = match fs::read(out.join("results.json")) {
@@ -125,7 +125,7 @@ fn measure(bench: &Bench, results: &mut Results, out: &Path) -> Result<()> {
             }
         }
     }
-    progress(&format!("report.md, results.json and performance.svg are in {}", out.display()));
+    progress(&format!("report.md and results.json are in {}", out.display()));
     if failed.is_empty() { Ok(()) } else { Err(format!("failed: {}", failed.join(", ")).into()) }
 }
 

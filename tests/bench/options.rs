@@ -46,7 +46,7 @@ pub struct Options {
     /// Measure nothing; report the results that are there
     #[arg(long, conflicts_with = "sections")]
     pub report_only: bool,
-    /// Put the tables and the plot into docs/performance.md
+    /// Put the tables into docs/performance.md
     #[arg(long, conflicts_with = "shrink")]
     pub write_doc: bool,
     /// Where results, logs and filled clusters go [default: target/bench]

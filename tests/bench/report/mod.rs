@@ -1,6 +1,5 @@
-//! Markdown and SVG from the raw figures.
+//! Markdown from the raw figures.
 
-mod plot;
 mod rollouts;
 mod sizing;
 mod tables;
@@ -14,7 +13,6 @@ use crate::{
     sections::Section,
 };
 
-const PLOT: &str = "performance.svg";
 /// Above this share of the machine's CPU time in other hands, timings are not to be trusted.
 const QUIET_MACHINE: f64 = 0.1;
 
@@ -28,11 +26,7 @@ fn parts(results: &Results) -> Vec<(&'static str, &'static [Section], String)> {
         ("sizing", &[], sizing::guide(results)),
         ("setting", &[], setting(results)),
     ];
-    [("targets", &[][..], targets::table(series, None))]
-        .into_iter()
-        .chain(tables)
-        .chain(others)
-        .collect()
+    [("missed", &[][..], targets::missed(series))].into_iter().chain(tables).chain(others).collect()
 }
 
 /// All the figures, or one section's.
@@ -56,19 +50,20 @@ pub fn markdown(results: &Results, only: Option<Section>) -> String {
 
 pub fn save(results: &Results, out: &Path) -> Result<()> {
     fs::write(out.join("results.json"), serde_json::to_vec_pretty(results)?)?;
-    fs::write(out.join("report.md"), markdown(results, None))?;
-    Ok(fs::write(out.join(PLOT), plot::svg(&results.series))?)
+    let targets = targets::table(&results.series, None);
+    Ok(fs::write(
+        out.join("report.md"),
+        format!("## targets\n\n{targets}{}", markdown(results, None)),
+    )?)
 }
 
 pub fn write_doc(results: &Results) -> Result<()> {
-    let docs = restamp_testkit::repository().join("docs");
-    let mut page = fs::read_to_string(docs.join("performance.md"))?;
-    let image = ("plot", &[][..], format!("![Bar charts of six of the measures below]({PLOT})\n"));
-    for (marker, _, text) in parts(results).into_iter().chain([image]) {
+    let path = restamp_testkit::repository().join("docs/performance.md");
+    let mut page = fs::read_to_string(&path)?;
+    for (marker, _, text) in parts(results) {
         page = between_markers(&page, marker, &text)?;
     }
-    fs::write(docs.join("performance.md"), page)?;
-    Ok(fs::write(docs.join(PLOT), plot::svg(&results.series))?)
+    Ok(fs::write(path, page)?)
 }
 
 fn between_markers(page: &str, marker: &str, text: &str) -> Result<String> {

@@ -1,5 +1,5 @@
-//! The table of scenarios: the rollouts that each tool caused, against the right number, and the
-//! changes that its pods never got.
+//! The scenarios that some tool got wrong: the rollouts that each caused, against the right number,
+//! and the changes that its pods never got.
 
 use crate::{
     results::{RELOADER, RELOADER_EAGER, RESTAMP, Series, WAVE},
@@ -23,7 +23,10 @@ pub fn table(series: &Series) -> String {
     let missed = |case: &Case, tool| missed(case, tool).unwrap_or_default();
 
     let mut rows = Vec::new();
-    for case in CASES {
+    let is_wrong = |case: &&Case| {
+        tools.iter().any(|tool| missed(case, tool) > 0.0 || excess(case, tool) != 0.0)
+    };
+    for case in CASES.iter().filter(is_wrong) {
         rows.push(row(case.title, case.rollouts.to_string(), &|tool| {
             let made = count(case, tool).unwrap_or_default();
             if missed(case, tool) > 0.0 {

@@ -8,6 +8,8 @@ use crate::{
     sections::Section,
 };
 
+const MISSED: &str = "**missed**";
+
 /// What restamp's figure may be at most.
 #[derive(Clone, Copy)]
 enum Limit {
@@ -73,6 +75,11 @@ pub fn table(series: &Series, only: Option<Section>) -> String {
     }
 }
 
+pub fn missed(series: &Series) -> String {
+    let rows = TARGETS.iter().map(|target| target.row(series)).filter(|row| row[3] == MISSED);
+    super::table(&["measure", "at most", "restamp"], rows.map(|row| row[..3].to_vec()))
+}
+
 impl Target {
     fn row(&self, series: &Series) -> Vec<String> {
         let &Self(_, title, _, unit, limit) = self;
@@ -90,7 +97,7 @@ impl Target {
     fn judge(&self, series: &Series) -> Option<(String, &'static str)> {
         let &Self(_, _, measure, unit, limit) = self;
         let own = series.get(measure, RESTAMP)?;
-        let verdict = |is_met| if is_met { "met" } else { "**missed**" };
+        let verdict = |is_met| if is_met { "met" } else { MISSED };
         let of = |subject| Some((series.median(measure, subject)?, subject));
         let (times, (other, subject)) = match limit {
             Limit::Absolute(most) => {

@@ -28,6 +28,8 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let restamp = bench.restamp()?;
     let population = Size::Large.population(bench.options.shrink());
     let cluster = population.cluster(bench).await?;
+    // With no leader, the commands wait a few seconds to see whether the Lease is renewed.
+    let _running = restamp.start(&cluster).await?;
     let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;
 
     for (name, more) in [("status", &[][..]), ("audit", &EVIDENCE)] {

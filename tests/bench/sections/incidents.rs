@@ -21,7 +21,7 @@ use crate::{
     cluster::Cluster,
     objects::{self, ORIGINAL, Read},
     population::{SHARED, workload_name},
-    process::DEADLINE,
+    process::{DEADLINE, blocking},
     progress,
     results::{RESTAMP_PINNED, Series},
     tools::Kind,
@@ -35,6 +35,8 @@ const READY_FOR: Duration = Duration::from_secs(10);
 const GOOD: &str = "debug";
 /// Half the time until somebody reverts a bad value.
 const HALF_TIME: Duration = Duration::from_secs(22);
+/// A kubelet's shortest wait before it starts a crashed container again, on the present config.
+const BACK_OFF: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
 
 struct Case {
@@ -60,6 +62,7 @@ type Reached = Arc<Mutex<HashSet<(String, String)>>>;
 /// One tool's workloads in one case.
 struct Fleet<'a> {
     api: &'a Api,
+    kubelet: &'a Arc<FakeKubelet>,
     subject: &'static str,
     tool: Kind,
     case: &'a Case,
@@ -70,7 +73,7 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let cluster = Cluster::with_controllers(bench, "deployment,replicaset,serviceaccount").await?;
     let reached = Reached::default();
     let noted = reached.clone();
-    let _kubelet = FakeKubelet::everywhere(&cluster.plane, move |pod, values| {
+    let kubelet = FakeKubelet::everywhere(&cluster.plane, move |pod, values| {
         if !values.contains(ORIGINAL) {
             let metadata = &pod["metadata"];
             noted.lock().insert((
@@ -84,6 +87,7 @@ pub async fn run(bench: &Bench) -> Result<Series> {
             _ => PodState::Ready,
         }
     });
+    let kubelet = &Arc::new(kubelet);
     let (mut subjects, mut running) = (Vec::new(), Vec::new());
     for tool in &bench.tools {
         let is_restamp = tool.kind == Kind::Restamp;
@@ -100,8 +104,14 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let mut series = Series::default();
     for case in &CASES {
         progress(case.id);
-        let fleet =
-            |&(subject, tool)| Fleet { api: &cluster.api, subject, tool, case, reached: &reached };
+        let fleet = |&(subject, tool)| Fleet {
+            api: &cluster.api,
+            kubelet,
+            subject,
+            tool,
+            case,
+            reached: &reached,
+        };
         let fleets: Vec<_> = subjects.iter().map(fleet).collect();
         try_join_all(fleets.iter().map(Fleet::create)).await?;
         // So that the first pods clearly started before the change.
@@ -202,13 +212,30 @@ impl Fleet<'_> {
 
     /// The seconds until this many workloads have been reached, and all are healthy.
     async fn until_healthy(&self, reached: usize) -> Result<f64> {
-        let started = Instant::now();
+        let (started, mut restarts) = (Instant::now(), 1);
         while self.reached() < reached || !self.workloads().await?.iter().all(is_healthy) {
             if started.elapsed() > DEADLINE {
                 return Err(format!("{} never turns healthy", self.prefix()).into());
             }
+            if started.elapsed() > BACK_OFF * restarts {
+                restarts += 1;
+                self.restart_crashed().await?;
+            }
             sleep(POLL).await;
         }
         Ok(started.elapsed().as_secs_f64())
+    }
+
+    async fn restart_crashed(&self) -> Result<()> {
+        for namespace in self.namespaces() {
+            let (mut pods, kubelet) =
+                (self.api.items("Pod", &namespace).await?, self.kubelet.clone());
+            pods.retain(|pod| {
+                pod["status"]["containerStatuses"][0]["state"]["waiting"].is_object()
+            });
+            blocking(move || pods.iter().for_each(|pod| _ = kubelet.try_restart(pod, "app")))
+                .await?;
+        }
+        Ok(())
     }
 }
