@@ -57,12 +57,6 @@ impl Shop {
             narrator.did("change level and the database password, three times each");
         });
 
-        narrator.scene("A key that no pod reads rolls nothing");
-        self.observe(narrator, [0, 0], || {
-            self.settings.set("notes", "ask the on-call before a sale");
-            narrator.did("change notes in configmap/settings");
-        });
-
         narrator.scene("A restart of restamp rolls nothing");
         self.observe(narrator, [0, 0], || {
             let before = restamp.id();
@@ -71,6 +65,14 @@ impl Shop {
                 "kill -9 restamp (pid {before}), and start it again (pid {})",
                 restamp.id()
             ));
+        });
+
+        // After the restart. A new leader doubts any write in the last seconds of the old one, and
+        // would roll the pods that had just started.
+        narrator.scene("A key that no pod reads rolls nothing");
+        self.observe(narrator, [0, 0], || {
+            self.settings.set("notes", "ask the on-call before a sale");
+            narrator.did("change notes in configmap/settings");
         });
 
         narrator.scene("New config and a new image together cost one rollout");
