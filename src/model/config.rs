@@ -4,7 +4,7 @@ use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
     fmt,
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use jiff::Timestamp;
@@ -23,6 +23,9 @@ use super::{
     text::listed,
     tracking::{Selection, Want},
 };
+
+/// Stands in for a Helm release, which the cache never has.
+static OPAQUE: LazyLock<Arc<Source>> = LazyLock::new(|| Arc::new(Source::opaque()));
 
 /// Which keys a digest covers, by tag.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -260,11 +263,11 @@ impl Config {
             is_followed(selection, id, Some(source))
                 && !observer.ignored_keys(id, source).any(|ignored| ignored == key)
         });
-        let (opaque, nothing) = (Arc::new(Source::opaque()), Delivery::default());
+        let nothing = Delivery::default();
         for (id, want) in &selection.named {
             // The cache has no Helm releases, and must come to the same result as an uncached read.
             let source = match sources.get(id) {
-                None if is_helm_release(id) => Some(&opaque),
+                None if is_helm_release(id) => Some(&*OPAQUE),
                 Some(source)
                     if source.unwatched && !is_helm_release(id) && want.needs.is_none() =>
                 {
@@ -377,7 +380,6 @@ impl Observer<'_> {
             variables,
             matches: None,
             names: Some(names),
-
             immutable: source.immutable,
             expires,
             sighting: source.sighting,
@@ -423,7 +425,6 @@ impl Observer<'_> {
             variables: None,
             matches: Some(Box::new(matches)),
             names: None,
-
             immutable: false,
             expires,
             sighting: None,

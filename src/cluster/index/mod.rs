@@ -204,15 +204,14 @@ impl Index {
         };
         let absent = Source::default();
         let [before, after] = [&old, &new].map(|source| source.as_deref().unwrap_or(&absent));
-        let keys = before.changed_keys(after);
         // After a gap, the same data under a new version may have been changed and reverted.
         let is_about_keys = old.is_some() == new.is_some()
             && before.is_same_but_for_data(after)
             && (unwatched_since.is_none() || before.written == after.written);
-        let readers = match is_about_keys {
-            true if keys.is_empty() => Readers::default(),
-            true => space.readers_of(&id, Some(&keys)),
-            false => space.readers_of(&id, None),
+        let keys = is_about_keys.then(|| before.changed_keys(after));
+        let readers = match keys.as_deref() {
+            Some([]) => Readers::default(),
+            keys => space.readers_of(&id, keys),
         };
         if space.is_empty() {
             state.spaces.remove(namespace);
@@ -220,6 +219,7 @@ impl Index {
         if !readers.is_empty() && state.suspects.is_some() {
             state.suspect(readers.affected.iter().cloned());
             if old.iter().chain(&new).any(|source| source.copy.is_none()) {
+                let keys = keys.unwrap_or_else(|| before.changed_keys(after));
                 let namespace = namespace.into();
                 let update = SourceUpdate { namespace, id, old, new, keys, unwatched_since };
                 state.updates.push((Arc::new(update), readers));
