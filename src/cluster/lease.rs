@@ -38,7 +38,7 @@ pub struct Election {
     pub bulletin: Arc<Mutex<Bulletin>>,
 }
 
-/// What each renewal publishes.
+/// What each renewal publishes, and so does a resignation.
 #[derive(Clone, Default)]
 pub struct Bulletin {
     /// The second of the oldest change that the leader holds in memory alone.
@@ -100,26 +100,25 @@ impl Election {
             ),
             ..LeaseSpec::default()
         });
-        let annotation = lease.metadata.annotations.as_ref().and_then(|all| all.get(UNSAVED_SINCE));
-        let unsaved_since = annotation.and_then(|text| text.parse().ok()).map(Timestamp::as_second);
-        let predecessor =
-            spec.renew_time.map(|time| Predecessor { renewed: time.0, unsaved_since });
+        let annotation = |key| lease.metadata.annotations.as_ref()?.get(key);
+        let predecessor = spec.renew_time.map(|time| Predecessor {
+            renewed: time.0,
+            unsaved_since: annotation(UNSAVED_SINCE)
+                .and_then(|text| text.parse().ok())
+                .map(Timestamp::as_second),
+            backlog: annotation(backlog::ANNOTATION)
+                .and_then(|text| serde_json::from_str(text).ok()),
+        });
         // Until this leader has looked at every workload, what the last one left is still unsaved.
         let inherited =
-            predecessor.map(|last| last.unsaved_since.unwrap_or(last.renewed.as_second()));
+            predecessor.as_ref().map(|last| last.unsaved_since.unwrap_or(last.renewed.as_second()));
         *self.bulletin.lock() = Bulletin { unsaved_since: inherited, ..Bulletin::default() };
         Ok(Some(Term { predecessor, ..self.claim(lease).await? }))
     }
 
     /// Writes this process's name into the Lease, if it is still at the version given.
     async fn claim(&self, mut lease: Lease) -> Result<Term<'_>, Error> {
-        let annotations = lease.metadata.annotations.get_or_insert_default();
-        let Bulletin { unsaved_since, backlog } = self.bulletin.lock().clone();
-        annotations.insert(backlog::ANNOTATION.into(), serde_json::json!(backlog).to_string());
-        match unsaved_since.and_then(|second| Timestamp::from_second(second).ok()) {
-            Some(time) => annotations.insert(UNSAVED_SINCE.into(), time.to_string()),
-            None => annotations.remove(UNSAVED_SINCE),
-        };
+        self.publish(&mut lease);
         let spec = lease.spec.get_or_insert_default();
         spec.holder_identity = Some(self.identity.clone());
         spec.lease_duration_seconds = Some(self.duration.as_secs_f64().ceil() as i32);
@@ -132,6 +131,16 @@ impl Election {
             }
         };
         Ok(Term { election: self, lease, deadline, predecessor: None })
+    }
+
+    fn publish(&self, lease: &mut Lease) {
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        let Bulletin { unsaved_since, backlog } = self.bulletin.lock().clone();
+        annotations.insert(backlog::ANNOTATION.into(), serde_json::json!(backlog).to_string());
+        match unsaved_since.and_then(|second| Timestamp::from_second(second).ok()) {
+            Some(time) => annotations.insert(UNSAVED_SINCE.into(), time.to_string()),
+            None => annotations.remove(UNSAVED_SINCE),
+        };
     }
 
     fn blank(&self) -> Lease {
@@ -218,6 +227,7 @@ impl Term<'_> {
         let release = async {
             if let Some(mut lease) = api.get(&path).await?.filter(|lease| self.owns(lease)) {
                 lease.spec.get_or_insert_default().holder_identity = None;
+                self.election.publish(&mut lease);
                 api.replace::<Lease>(&path, &lease).await?;
             }
             Ok(())

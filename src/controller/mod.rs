@@ -68,7 +68,7 @@ impl Controller {
             if self.policy.pacing.is_on() && started.elapsed() > FRESH_FOR {
                 self.index.relist_fleet();
             }
-            let predecessor = term.predecessor;
+            let predecessor = term.predecessor.take();
             // One task polls them all, the Lease first, so no write can start after the deadline.
             let stopped = tokio::select! {
                 biased;

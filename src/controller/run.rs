@@ -55,19 +55,16 @@ impl Controller {
         let mut rested = Instant::now();
         loop {
             tokio::select! {
-                () = stop.cancelled() => break,
-                () = self.index.changed() => queue.advance(now()),
-                () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
-                Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
-                Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
-                _ = tick.tick() => {
-                    gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
-                    if queue.next_schedule().is_some() {
-                        let backlog = queue.backlog(now());
-                        *bulletin.lock() = Bulletin { unsaved_since: queue.unsaved_since(), backlog };
-                    }
-                }
+                            () = stop.cancelled() => break,
+                            () = self.index.changed() => queue.advance(now()),
+                            () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
+                            Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
+                            Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
+                            _ = tick.tick() => {
+                                gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
+                                update(bulletin, &mut queue);
             }
+                        }
             let started = now();
             if started.instant >= rested
                 && queue.next_schedule().is_some_and(|due| due <= started.time)
@@ -94,6 +91,7 @@ impl Controller {
             // A busy loop would keep the Lease, which shares this task, from being renewed or seen to end.
             tokio::task::yield_now().await;
         }
+        update(bulletin, &mut queue);
         _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
     }
 
@@ -104,6 +102,14 @@ impl Controller {
             tracing::warn!(workload = %job.workload.id, error = %failure, "cannot reconcile; retrying");
         }
         (job, result.map_err(|failure| failure.notice()))
+    }
+}
+
+/// Until the queue knows every workload, the bulletin keeps what the last leader left unsaved.
+fn update(bulletin: &Mutex<Bulletin>, queue: &mut Queue) {
+    if queue.next_schedule().is_some() {
+        let backlog = queue.backlog(now());
+        *bulletin.lock() = Bulletin { unsaved_since: queue.unsaved_since(), backlog };
     }
 }
 

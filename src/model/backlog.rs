@@ -1,5 +1,6 @@
 //! How far the leader has got. It publishes this on its Lease, so that `restamp wait` can tell a
-//! workload that is current from one whose change restamp has yet to record.
+//! workload that is current from one whose change restamp has yet to record, and so that the next
+//! leader has no doubt of the writes that this one has dealt with.
 
 use std::collections::BTreeSet;
 

@@ -284,7 +284,7 @@ mod tests {
             let mut ledger = Ledger::new(&config(&object, &[("configmap/a", "k=1")]), Some("s"));
             if self.is_unconfirmed {
                 let changed = config(&object, &[("configmap/a", "k=2")]);
-                ledger = ledger.with_present(&changed, Vantage { now: 100, unwatched_since: None });
+                ledger = ledger.with_present(&changed, Vantage::watching(100));
             }
             let [total, updated, ready] = self.counts.unwrap_or([2, 2, 2]);
             object["spec"]["replicas"] = json!(2);

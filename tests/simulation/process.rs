@@ -134,6 +134,7 @@ impl Process {
         }
         for kind in SourceKind::STORED {
             index.set_listing(None, &Listed::Sources(kind), Listing::Complete);
+            index.set_version(None, kind, world.version);
         }
         for workload in &world.workloads {
             let workload = reduce(&workload.stored.object());
@@ -163,8 +164,10 @@ impl Process {
     }
 
     /// What its Lease would say if it were killed now.
-    pub fn lease(&self, world: &World) -> Predecessor {
-        Predecessor { renewed: time(world.now), unsaved_since: self.queue.unsaved_since() }
+    pub fn lease(&mut self, world: &World) -> Predecessor {
+        let backlog =
+            Some(self.queue.backlog(Now { time: time(world.now), instant: Instant::now() }).into());
+        Predecessor { renewed: time(world.now), unsaved_since: self.queue.unsaved_since(), backlog }
     }
 
     /// When it next has something to do.
@@ -236,7 +239,9 @@ impl Process {
         match event {
             Watched::Source(name, object) => {
                 let (namespace, id, source) = decode(name, &object);
+                let version = source.written.as_ref().unwrap().version;
                 self.index.set_source(&namespace, id, Some(source));
+                self.index.set_version(None, name.kind(), version);
             }
             Watched::Copy((namespace, id), copy) => self.index.set_source(&namespace, id, copy),
             Watched::Workload(object) => {

@@ -197,7 +197,7 @@ impl Run {
             if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
                 self.world.note("restamp starts");
                 self.world.is_admitting = true;
-                self.process = Ok(Process::start(&mut self.world, self.lease, self.seed));
+                self.process = Ok(Process::start(&mut self.world, self.lease.clone(), self.seed));
             }
             if let Ok(process) = &mut self.process {
                 process.run(&mut self.world, &mut self.oracle)?;
@@ -272,10 +272,10 @@ impl Run {
             }
             Event::Lag(lag) => self.world.lag = lag,
             Event::Kill(seconds) => {
-                if let Ok(process) = &self.process {
+                if let Ok(process) = &mut self.process {
                     self.lease = Some(process.lease(&self.world));
                 }
-                let unsaved = self.lease.and_then(|lease| lease.unsaved_since);
+                let unsaved = self.lease.as_ref().and_then(|lease| lease.unsaved_since);
                 let since =
                     unsaved.map_or(self.world.now, |second| (second - time(0).as_second()) * 1000);
                 self.oracle.downtime.push(since..self.world.now + seconds * 1000);

@@ -232,6 +232,7 @@ impl Queue {
             let inherited = memory
                 .notes
                 .unwatched
+                .as_ref()
                 .map(|unwatched| unwatched.since.min(unwatched.unsaved_since));
             memory.notes.versions.iter().map(|(_, seen)| seen.earliest).chain(inherited).min()
         };

@@ -35,11 +35,18 @@ impl Memory {
         inputs: &Inputs,
         now: Timestamp,
     ) -> Self {
-        let unwatched = inputs.predecessor.map(|Predecessor { renewed, unsaved_since }| {
-            let since = renewed.as_second() - WATCH_LAG;
-            Unwatched { since, unsaved_since: unsaved_since.unwrap_or(since) }
-        });
+        let unwatched =
+            inputs.predecessor.as_ref().map(|Predecessor { renewed, unsaved_since, backlog }| {
+                let since = renewed.as_second() - WATCH_LAG;
+                // With a watch for each namespace, a backlog has only the version of the foremost.
+                let has_one_watch = inputs.policy.namespaces.len() <= 1;
+                let settled = backlog
+                    .clone()
+                    .filter(|backlog| has_one_watch && backlog.is_done_with(&workload.uid));
+                Unwatched { since, unsaved_since: unsaved_since.unwrap_or(since), settled }
+            });
         let expected_since = unwatched
+            .as_ref()
             .map_or(inputs.began.as_second(), |unwatched| unwatched.since)
             .max(namespace.labelled);
         let notes = Notes {
@@ -92,7 +99,7 @@ impl Memory {
             };
             let source = Name::from(update.id.to_string());
             // The version that this leader first listed came in no event, and is about to be lost.
-            if let Some(Unwatched { since, unsaved_since }) = self.notes.unwatched
+            if let Some(Unwatched { since, unsaved_since, .. }) = self.notes.unwatched
                 && self.notes.versions.iter().all(|(name, _)| *name != source)
                 && let Some(seen) =
                     listed(&source, &config_with(&update.old), since.min(unsaved_since))

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::model::{
     Name,
+    backlog::Backlog,
     config::{Config, Data, Reading},
     digest::Tag,
     pattern::is_source_name,
@@ -59,10 +60,30 @@ pub struct Carried {
 
 /// When the present is read, and since when nobody was watching, in seconds.
 #[derive(Clone, Copy, Debug)]
-pub struct Vantage {
+pub struct Vantage<'a> {
     pub now: i64,
     /// `None` if every version up to the present has been, or will be, observed.
     pub unwatched_since: Option<i64>,
+    /// An earlier leader has put all that matters of the versions up to here in the ledger.
+    pub settled: Option<&'a Backlog>,
+}
+
+impl Vantage<'_> {
+    /// For one who has missed no version.
+    pub fn watching(now: i64) -> Self {
+        Self { now, unwatched_since: None, settled: None }
+    }
+
+    /// Whether a source is still at a version that the earlier leader had dealt with.
+    fn is_settled(&self, source: &str, data: &Data) -> bool {
+        let kind = source.split_once('/').and_then(|(kind, _)| SourceKind::parse(kind));
+        let (Some(backlog), Some(kind), Some(written)) = (self.settled, kind, &data.written) else {
+            return false;
+        };
+        // After a restore of etcd, a later write can have a lower version.
+        backlog.has_seen(kind, written.version)
+            && written.second.is_some_and(|second| second <= backlog.at.as_second())
+    }
 }
 
 /// `None` for a glob or a class, which have no single time of writing and so no timeline.
@@ -201,7 +222,11 @@ impl Ledger {
         // A ledger of the first release has no version to compare, and a doubt would restart pods on upgrade.
         let gap =
             vantage.unwatched_since.filter(|_| is_rewritten && (known_version > 0 || !is_present));
-        if is_present && gap.zip(written).is_none_or(|(since, written)| written < since) {
+        let was_watched = || {
+            gap.zip(written).is_none_or(|(since, written)| written < since)
+                || vantage.is_settled(source, data)
+        };
+        if is_present && was_watched() {
             return timeline;
         }
 

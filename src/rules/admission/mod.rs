@@ -207,7 +207,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
         Present::Untracked(_) if row.starts_pods() => Records { ledger: None, ..carried },
         Present::Read(config) if row.starts_pods() => {
             warnings.extend(warnings_about(row, config));
-            let vantage = Vantage { now: request.now.as_second(), unwatched_since: None };
+            let vantage = Vantage::watching(request.now.as_second());
             let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
             let (stamp, ledger) = match ledger {
                 Some(ledger) => {

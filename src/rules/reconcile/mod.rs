@@ -15,6 +15,8 @@ mod situation;
 mod tracked;
 mod wait;
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 
 pub use self::{
@@ -31,6 +33,7 @@ use super::{
 };
 use crate::model::{
     Name,
+    backlog::Backlog,
     brake::Brakes,
     config::Config,
     digest::Tag,
@@ -85,12 +88,14 @@ pub struct Notes {
 }
 
 /// The end of an earlier leader's term, in seconds since the epoch.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Unwatched {
     /// It may not have seen the versions from then on.
     pub since: i64,
     /// It had seen the versions from then on, and not yet put all of them in ledgers.
     pub unsaved_since: i64,
+    /// How far its watches had got, if it had nothing left to record for this workload.
+    pub settled: Option<Arc<Backlog>>,
 }
 
 impl Notes {

@@ -201,12 +201,14 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
     // While a change waited, later versions of it were not all stored.
     let waiting_since =
         status.waiting.as_ref().map_or(i64::MAX, |waiting| waiting.since.as_second());
-    let Unwatched { since, unsaved_since } = facts.notes.unwatched.unwrap_or_default();
+    let Unwatched { since, unsaved_since, settled } =
+        facts.notes.unwatched.clone().unwrap_or_default();
     // No change goes unsaved for longer than it may settle.
     let oldest = since - facts.tracking.settings.max_wait.as_secs();
     let since = since.min(unsaved_since.max(oldest)).min(waiting_since);
-    let unwatched_since = facts.notes.unwatched.map(|_| since);
-    let vantage = Vantage { now: facts.now.as_second(), unwatched_since };
+    let unwatched_since = facts.notes.unwatched.as_ref().map(|_| since);
+    let settled = settled.as_deref().filter(|_| status.waiting.is_none());
+    let vantage = Vantage { now: facts.now.as_second(), unwatched_since, settled };
     ledger.with_versions(&facts.notes.versions).with_present(config, vantage)
 }
 
