@@ -1,9 +1,7 @@
 //! What happened while no replica answered, or before restamp served the namespace.
 
 use jiff::Timestamp;
-use restamp_testkit::{
-    ENABLED, Value, Workload, deployment, path, wait_until, wait_until_clearly_later,
-};
+use restamp_testkit::{ENABLED, Value, deployment, path, wait_until, wait_until_clearly_later};
 
 use crate::scene::{NEW, OLD, Scene, web};
 
@@ -70,41 +68,44 @@ fn a_change_and_its_revert_while_restamp_is_down_cost_a_rollout_only_where_a_con
     scene.expect(&still, &[OLD], 0);
 }
 
-/// A workload whose pods start just before a write to a key that they do not read.
-fn started_before_an_unread_write(scene: &Scene) -> Workload {
+/// Starts a pod, writes to a key that it does not read, and restarts restamp after `stop`.
+fn an_unread_write_costs_nothing_across(stop: impl FnOnce(&Scene)) {
+    let scene = Scene::start();
     let web = scene.run(deployment("web").env_key("configmap/app", "level"));
+    let pods = web.pod_uids();
     scene.config.set("notes", "unread");
     scene.ns.settle();
-    web
+
+    stop(&scene);
+    scene.restamp.restart();
+
+    scene.ns.settle();
+    web.wait_until_confirmed();
+    assert_eq!((web.rollouts(), web.pod_uids()), (0, pods));
 }
 
 #[test]
 fn a_stop_just_after_a_write_to_an_unread_key_restarts_nothing() {
-    let scene = Scene::start();
-    let web = started_before_an_unread_write(&scene);
-
-    scene.restamp.terminate();
-    scene.restamp.restart();
-
-    scene.expect(&web, &[OLD], 0);
+    an_unread_write_costs_nothing_across(|scene| _ = scene.restamp.terminate());
 }
 
 #[test]
 fn nor_does_a_kill_once_the_lease_has_been_renewed() {
-    let scene = Scene::start();
-    let web = started_before_an_unread_write(&scene);
-    let written = Timestamp::now();
-    let lease =
-        path("coordination.k8s.io/v1", "Lease", &scene.restamp.namespace(), scene.restamp.name());
-    wait_until("the Lease to tell of that write", || {
-        let lease = scene.ns.api().get(&lease).body;
-        let backlog = lease["metadata"]["annotations"]["restamp.dev/backlog"].as_str().unwrap();
-        let backlog: Value = serde_json::from_str(backlog).unwrap();
-        backlog["at"].as_str().unwrap().parse::<Timestamp>().unwrap() > written
+    an_unread_write_costs_nothing_across(|scene| {
+        let written = Timestamp::now();
+        let lease = path(
+            "coordination.k8s.io/v1",
+            "Lease",
+            &scene.restamp.namespace(),
+            scene.restamp.name(),
+        );
+        wait_until("the Lease to tell of that write", || {
+            let lease = scene.ns.api().get(&lease).body;
+            let backlog = lease["metadata"]["annotations"]["restamp.dev/backlog"].as_str().unwrap();
+            let backlog: Value = serde_json::from_str(backlog).unwrap();
+            backlog["at"].as_str().unwrap().parse::<Timestamp>().unwrap() > written
+        });
+
+        scene.restamp.kill();
     });
-
-    scene.restamp.kill();
-    scene.restamp.restart();
-
-    scene.expect(&web, &[OLD], 0);
 }
