@@ -29,7 +29,7 @@ const BROKEN: [&str; 6] = [
 ];
 
 /// In seconds: how far a node's clock may be from the API server's before its times are not believed.
-const MAX_SKEW: i64 = 2;
+pub const MAX_SKEW: i64 = 2;
 /// In seconds: how long before a container starts the kubelet works out its variables.
 const ENV_LEAD: i64 = 1;
 /// In seconds: how far a mounted volume may be behind its source.
@@ -210,6 +210,14 @@ impl Pod {
                 _ => has_crashed.then_some("Error"),
             }
         })
+    }
+
+    /// When one of its containers that has ended was started, or else when it was created.
+    pub fn last_attempt(&self) -> Timestamp {
+        let states = self.statuses().flat_map(|status| [&status["state"], &status["lastState"]]);
+        states
+            .map(|state| time(&state["terminated"]["startedAt"]))
+            .fold(self.created(), Timestamp::max)
     }
 
     /// When one of its containers last started again.

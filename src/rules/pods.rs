@@ -29,9 +29,9 @@ impl PodCheck {
 pub struct Report {
     /// That of the check.
     pub basis: Option<Digest>,
-    /// A pod with the workload's present stamp, and its trouble.
-    pub broken_new: Option<String>,
-    pub broken_old: Option<String>,
+    /// Of the broken pods with the workload's present stamp, the one that was tried last.
+    pub broken_new: Option<Broken>,
+    pub broken_old: Option<Broken>,
     /// The name and uid of a pinned pod of another stamp that is not ready.
     pub unready_old: Option<Box<[Name; 2]>>,
     /// Among the pods with the present stamp: how many are ready, and the last restart.
@@ -40,6 +40,14 @@ pub struct Report {
     pub at: Timestamp,
     /// `None` if the pods could not be listed.
     pub holdings: Option<Holdings>,
+}
+
+/// A pod that cannot run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Broken {
+    /// Its name and its trouble, in words.
+    pub description: String,
+    pub last_attempt: Timestamp,
 }
 
 impl Report {
@@ -63,7 +71,11 @@ impl Report {
         }
         let Some(trouble) = pod.trouble() else { return };
         let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
-        slot.get_or_insert_with(|| format!("pod {} is in {trouble}", pod.name()));
+        let last_attempt = pod.last_attempt();
+        if slot.as_ref().is_none_or(|known| known.last_attempt < last_attempt) {
+            let description = format!("pod {} is in {trouble}", pod.name());
+            *slot = Some(Broken { description, last_attempt });
+        }
     }
 }
 
@@ -98,7 +110,10 @@ mod tests {
                 Timestamp::MIN,
             );
         }
-        assert_eq!(report.broken_new.unwrap(), "pod a is in CreateContainerConfigError");
-        assert_eq!(report.broken_old.unwrap(), "pod b is in CrashLoopBackOff");
+        assert_eq!(
+            report.broken_new.unwrap().description,
+            "pod a is in CreateContainerConfigError"
+        );
+        assert_eq!(report.broken_old.unwrap().description, "pod b is in CrashLoopBackOff");
     }
 }

@@ -129,3 +129,32 @@ fn a_slow_rollout_has_not_failed_so_the_next_change_waits_for_its_window() {
     let events = db.events();
     assert!(events.iter().all(|event| event.reason != "RolloutFailed"), "{events:#?}");
 }
+
+#[test]
+fn a_revert_is_not_blamed_for_an_old_pod_that_restarted_into_the_bad_value() {
+    let scene = Scene::start(&[]);
+    let web = scene.add(deployment("web").replicas(2));
+    web.wait_until_healthy();
+    let (good, old_pod) = (web.stamp(), web.pods().remove(0));
+    scene.change(CRASH);
+    ends(&web, "failed");
+    scene.nodes.restart_pod(&old_pod);
+    let crashed = Timestamp::now();
+    wait_until("the crash to be older than any clock skew", || {
+        Timestamp::now().duration_since(crashed).as_secs() >= 3
+    });
+
+    scene.change("info");
+
+    wait_until("the return to the old revision", || web.stamp() == good);
+    let checks = || scene.restamp.requests().iter().filter(|r| r.resource == "pods").count();
+    let before = checks();
+    wait_until("restamp to look at the crashed pod", || {
+        checks() >= before + 2 || web.status()["last"]["outcome"] == "failed"
+    });
+    scene.nodes.restart_pod(&old_pod);
+    ends(&web, "healthy");
+    web.wait_until_holding("level", &["info"; 2]);
+    let failures = web.events().into_iter().filter(|event| event.reason == "RolloutFailed");
+    assert_eq!(failures.count(), 1);
+}

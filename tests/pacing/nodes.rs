@@ -70,7 +70,11 @@ impl Nodes {
         let newest = workload.stamp();
         let mut pods = workload.running_pods();
         pods.retain(|pod| pod["metadata"]["annotations"][STAMP].as_str() == newest.as_deref());
-        self.kubelet.restart(&pods[0], "app");
+        self.restart_pod(&pods[0]);
+    }
+
+    pub fn restart_pod(&self, pod: &Value) {
+        self.kubelet.restart(pod, "app");
     }
 
     /// What their new pods do from now on; with `None`, what the config says.

@@ -116,6 +116,8 @@ impl Pod {
             State::Crashed => json!({"waiting": {"reason": "CrashLoopBackOff"}}),
             State::Running => json!({"running": {"startedAt": whole(self.started)}}),
         };
+        let last_state = (self.state == State::Crashed)
+            .then(|| json!({"terminated": {"startedAt": whole(self.started)}}));
         let mut spec = self.revision.template.spec();
         spec["nodeName"] = json!("node");
         let owner = json!({"controller": true, "kind": "ReplicaSet", "name": format!("w{}-hash", owner.number)});
@@ -128,7 +130,9 @@ impl Pod {
             "spec": spec,
             "status": {
                 "conditions": [{"type": "Ready", "status": if self.is_ready() { "True" } else { "False" }}],
-                "containerStatuses": [{"name": "app", "restartCount": self.restarts, "state": state}],
+                "containerStatuses": [
+                    {"name": "app", "restartCount": self.restarts, "state": state, "lastState": last_state},
+                ],
             },
         });
         for (pointer, name) in &self.renames {

@@ -7,9 +7,10 @@ use crate::{
     model::{
         kinds::{Release, Stall},
         notice::{Notice, Reason},
+        pod::MAX_SKEW,
         status::{Action, Last, Outcome, to_the_millisecond},
     },
-    rules::pods::Report,
+    rules::pods::{Broken, Report},
 };
 
 /// How long a workload that was already unhealthy keeps a slot, and a broken pod has to be replaced.
@@ -220,7 +221,8 @@ impl Follower<'_> {
             return Followed { wake: running.wake.min(due), ..running };
         }
         let message = format!(
-            "{pod} with the old config, and its controller waits for it to turn ready; delete that pod"
+            "{} with the old config, and its controller waits for it to turn ready; delete that pod",
+            pod.description
         );
         Followed {
             notice: Some(Notice::new(Reason::PodStuck, message).about(&last.cause)),
@@ -281,7 +283,13 @@ impl Follower<'_> {
         let has_given_up = health.is_observed
             && self.last.ready.is_none_or(|before| before == 0)
             && health.failed_at.is_some_and(|at| at.as_second() >= self.last.at.as_second());
-        let broken = self.report.and_then(|report| report.broken_new.as_deref());
+        // A revert can return to a revision that still has a pod which crashed on the reverted value.
+        // A user's rollout may have begun long before restamp dated it.
+        let is_of_this_rollout = |pod: &&Broken| {
+            self.last.by_user || pod.last_attempt.as_second() >= self.last.at.as_second() - MAX_SKEW
+        };
+        let broken = self.report.and_then(|report| report.broken_new.as_ref());
+        let broken = broken.filter(is_of_this_rollout).map(|pod| &*pod.description);
         Some(self.failed(
             Outcome::Failed,
             broken.or(has_given_up.then_some("its controller gave up on it"))?,

@@ -16,6 +16,7 @@ use crate::{
     },
     rules::{
         pacing::Verdict,
+        pods::Broken,
         reconcile::{Motive, Purpose},
         reload::{Mode, Progress},
     },
@@ -31,11 +32,15 @@ fn outcome(rig: &Rig) -> Option<Outcome> {
     rig.status().last.unwrap().outcome
 }
 
+fn crashed_at(second: i64) -> Option<Broken> {
+    Some(Broken { description: "pod p is in CrashLoopBackOff".into(), last_attempt: at(second) })
+}
+
 /// Its rollout began at second 20, and failed.
 fn broken() -> Rig {
     let mut rig = Rig::paced();
     rig.set(A, "x=bad").settle(0);
-    rig.pods.broken_new = Some("pod p is in CrashLoopBackOff".into());
+    rig.pods.broken_new = crashed_at(21);
     rig.step(25);
     assert_eq!(
         (outcome(&rig), rig.reasons()),
@@ -347,8 +352,21 @@ fn a_canary_that_is_overtaken_before_its_crash_is_seen_takes_each_next_value_as_
     for round in 1..4 {
         // Its first pod still serves, and every other time the crashing one has just been deleted.
         rig.object["status"] = json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1});
-        rig.pods.broken_old = (round % 2 == 1).then(|| "pod p is in CrashLoopBackOff".into());
+        rig.pods.broken_old = crashed_at(0).filter(|_| round % 2 == 1);
         let purpose = rig.set(A, &format!("x=bad{round}")).settle(round * 30);
         assert_eq!(purpose, Some(Purpose::Act(Action::Rollout, Motive::Repair)), "round {round}");
     }
+}
+
+#[test]
+fn a_pod_that_crashed_before_a_rollout_began_fails_it_only_by_crashing_again() {
+    let mut rig = Rig::paced();
+    rig.set(A, "x=2").settle(0);
+    rig.pods.broken_new = crashed_at(10);
+    rig.step(25);
+    assert_eq!(outcome(&rig), Some(Outcome::Running));
+
+    rig.pods.broken_new = crashed_at(30);
+    rig.step(35);
+    assert_eq!(outcome(&rig), Some(Outcome::Failed));
 }
