@@ -158,10 +158,7 @@ impl Api {
     pub async fn create_large(&self, path: &str, object: Value) -> Result<(), Error> {
         let body = serde_json::to_vec(&object).map_err(|_| Error::Malformed)?;
         drop(object);
-        let head = Request::post(with_query(path, &format!("fieldManager={FIELD_MANAGER}")));
-        self.exchange(head.header(ACCEPT, METADATA).header(CONTENT_TYPE, JSON), body)
-            .await
-            .map(drop)
+        self.exchange(write_head(Method::POST, path, JSON, METADATA), body).await.map(drop)
     }
 
     pub async fn replace<T: DeserializeOwned>(
@@ -264,9 +261,7 @@ impl Api {
         object: &impl Serialize,
     ) -> Result<Response<Bytes>, Error> {
         let body = serde_json::to_vec(object).map_err(|_| Error::Malformed)?;
-        let path = with_query(path, &format!("fieldManager={FIELD_MANAGER}"));
-        let head = Request::builder().method(method).uri(path).header(ACCEPT, JSON);
-        self.exchange(head.header(CONTENT_TYPE, content_type), body).await
+        self.exchange(write_head(method, path, content_type, JSON), body).await
     }
 
     async fn exchange(&self, head: Builder, body: Vec<u8>) -> Result<Response<Bytes>, Error> {
@@ -306,6 +301,15 @@ impl Chunks {
             None => Ok(None),
         }
     }
+}
+
+fn write_head(method: Method, path: &str, content_type: &str, accept: &str) -> Builder {
+    let path = with_query(path, &format!("fieldManager={FIELD_MANAGER}"));
+    Request::builder()
+        .method(method)
+        .uri(path)
+        .header(ACCEPT, accept)
+        .header(CONTENT_TYPE, content_type)
 }
 
 fn unwrapped(body: Bytes) -> Result<Bytes, Error> {

@@ -190,16 +190,16 @@ impl EventSplitter {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    fn field(number: u8, content: &[u8]) -> Vec<u8> {
+    pub fn field(number: u8, content: &[u8]) -> Vec<u8> {
         let mut bytes = vec![number << 3 | 2];
         prost::encode_length_delimiter(content.len(), &mut bytes).unwrap();
         [bytes, content.into()].concat()
     }
 
-    fn wrapped(raw: &[u8]) -> Vec<u8> {
+    pub fn wrapped(raw: &[u8]) -> Vec<u8> {
         [MAGIC.into(), field(1, b"type"), field(2, raw), field(3, b""), field(4, b"")].concat()
     }
 

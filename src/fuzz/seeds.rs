@@ -1,8 +1,11 @@
 //! Good inputs for each target, from which mutations start.
 
-use crate::model::{
-    status::{Outcome, WaitReason},
-    workload::Records,
+use crate::{
+    cluster::protobuf::tests::{field, wrapped},
+    model::{
+        status::{Outcome, WaitReason},
+        workload::Records,
+    },
 };
 use serde_json::{Value, json};
 
@@ -39,12 +42,6 @@ pub const PINS: &[&str] =
     &["configmap/app=app-3f9a1c2e7b,secret/db=db-01c4e2aa90", " cm/app=a.b, x"];
 
 pub fn protobuf() -> Vec<Vec<u8>> {
-    let field = |number: u8, content: &[u8]| {
-        let mut bytes = vec![number << 3 | 2];
-        prost::encode_length_delimiter(content.len(), &mut bytes).unwrap();
-        [bytes, content.into()].concat()
-    };
-    let wrapped = |raw: &[u8]| [b"k8s\0".into(), field(1, b"type"), field(2, raw)].concat();
     let entry = |number, key: &[u8], value: &[u8]| {
         field(number, &[field(1, key), field(2, value)].concat())
     };

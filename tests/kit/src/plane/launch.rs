@@ -30,7 +30,6 @@ pub struct ControlPlaneBuilder {
     pub(super) controllers: Option<String>,
     etcd_flags: Vec<String>,
     api_server_flags: Vec<String>,
-    controller_manager_flags: Vec<String>,
 }
 
 impl Default for ControlPlaneBuilder {
@@ -40,7 +39,6 @@ impl Default for ControlPlaneBuilder {
             controllers: Some(CONTROLLERS.to_owned()),
             etcd_flags: Vec::new(),
             api_server_flags: Vec::new(),
-            controller_manager_flags: Vec::new(),
         }
     }
 }
@@ -70,11 +68,6 @@ impl ControlPlaneBuilder {
 
     pub fn api_server_flag(mut self, flag: impl Into<String>) -> Self {
         self.api_server_flags.push(flag.into());
-        self
-    }
-
-    pub fn controller_manager_flag(mut self, flag: impl Into<String>) -> Self {
-        self.controller_manager_flags.push(flag.into());
         self
     }
 
@@ -153,8 +146,7 @@ impl ControlPlaneBuilder {
             .arg(config)
             .arg(format!("--controllers={controllers}"))
             .args(["--secure-port=0", "--leader-elect=false", "--root-ca-file=ca.crt"])
-            .args(["--kube-api-qps=1000", "--kube-api-burst=2000"])
-            .args(&self.controller_manager_flags);
+            .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
         Some(Process::spawn(&mut command, &scratch.path().join("kube-controller-manager.log")))
     }
 }
