@@ -7,6 +7,7 @@ mod api;
 mod audit;
 mod baselines;
 mod cluster;
+mod cpu;
 mod machine;
 mod objects;
 mod options;

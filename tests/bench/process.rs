@@ -1,7 +1,6 @@
 //! A child process, and what the kernel says that it used.
 
 use std::{
-    collections::HashMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -10,30 +9,22 @@ use std::{
 
 use tokio::time::sleep;
 
-use crate::Result;
+use crate::{Result, cpu::Meter};
 
 /// For waits that only a fault would exhaust.
 pub const DEADLINE: Duration = Duration::from_secs(600);
 const POLL: Duration = Duration::from_millis(10);
 
-#[derive(Clone, Copy, Default)]
-pub struct Cpu {
-    pub running: Duration,
-    /// Able to run, but kept from a core.
-    pub queued: Duration,
-}
-
 pub struct Process {
     child: restamp_testkit::Process,
     log: PathBuf,
-    /// By thread, so that the total keeps the time of threads that have ended.
-    threads: HashMap<PathBuf, Cpu>,
+    pub meter: Meter,
 }
 
 impl Process {
     pub fn spawn(command: &mut Command, log: &Path) -> Self {
         let child = restamp_testkit::Process::spawn(command, log);
-        Self { child, log: log.into(), threads: HashMap::new() }
+        Self { meter: Meter::of(child.id()), child, log: log.into() }
     }
 
     /// Polls until `done`, and fails early if the process ends.
@@ -75,22 +66,6 @@ impl Process {
         while self.child.exited().is_none() && started.elapsed() < Duration::from_secs(30) {
             sleep(POLL).await;
         }
-    }
-
-    /// From the scheduler, in nanoseconds: `stat` counts in ticks of 10 ms.
-    pub fn cpu(&mut self) -> Result<Cpu> {
-        for task in fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten() {
-            let line = fs::read_to_string(task.path().join("schedstat")).unwrap_or_default();
-            let mut times = line.split(' ').flat_map(str::parse).map(Duration::from_nanos);
-            if let Some((running, queued)) = times.next().zip(times.next()) {
-                self.threads.insert(task.path(), Cpu { running, queued });
-            }
-        }
-        if self.threads.is_empty() {
-            return Err("this kernel has no /proc/PID/schedstat (CONFIG_SCHED_INFO)".into());
-        }
-        let running = self.threads.values().map(|thread| thread.running).sum();
-        Ok(Cpu { running, queued: self.threads.values().map(|thread| thread.queued).sum() })
     }
 
     pub fn peak_mib(&self) -> Result<f64> {

@@ -17,6 +17,7 @@ pub const NO_OP_WEBHOOK: &str = "no-op webhook";
 pub const DUTIFUL_WEBHOOK: &str = "dutiful webhook";
 pub const BARE_WATCH: &str = "bare watch";
 pub const BARE: &str = "bare client";
+pub const ADMITTED: &str = "bare client and webhook";
 pub const DUTIFUL: &str = "dutiful client";
 
 #[derive(Default, Deserialize, Serialize)]

@@ -172,7 +172,7 @@ impl Running<'_> {
                 return Ok(false);
             }
             is_leading = is_leading || gauge("restamp_leader").await == Some(1);
-            let cpu = process.cpu()?;
+            let cpu = process.meter.read()?;
             let busy_now = cpu.running + cpu.queued;
             if !is_leading || activity.requests != requests || busy_now > busy + IDLE_CPU {
                 (idle_since, requests, busy) = (Instant::now(), activity.requests, busy_now);

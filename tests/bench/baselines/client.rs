@@ -1,10 +1,10 @@
 //! The baseline for reacting to a change: a client that knows the answer and only makes requests.
 //!
-//! The bare one reads the changed source and patches its readers. The dutiful one also makes the
-//! other requests that restamp's design calls for: it reads all of a workload's sources. The caller
-//! puts the dutiful webhook in the way of its patches.
+//! The bare one reads the changed source and patches its readers. The others take on what restamp's
+//! design calls for, one duty at a time.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::webhook::DUTIFUL;
@@ -14,17 +14,26 @@ use crate::{
     population::{SHARED, namespace, source_name, workload_name},
 };
 
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+pub enum Duties {
+    None,
+    /// Its patches go through the dutiful webhook, which the caller starts.
+    Webhook,
+    /// It also reads all of a workload's sources.
+    All,
+}
+
 pub struct Client {
     api: Api,
     sources: Watch,
     workloads: usize,
-    is_dutiful: bool,
+    duties: Duties,
 }
 
 impl Client {
-    pub async fn start(api: Api, workloads: usize, is_dutiful: bool) -> Result<Self> {
+    pub async fn start(api: Api, workloads: usize, duties: Duties) -> Result<Self> {
         let sources = api.watch("ConfigMap", &namespace(0)).await?;
-        Ok(Self { api, sources, workloads, is_dutiful })
+        Ok(Self { api, sources, workloads, duties })
     }
 
     /// Returns only if it fails.
@@ -34,7 +43,7 @@ impl Client {
             let metadata = &event["object"]["metadata"];
             let (changed, stamp) = (text(&metadata["name"]), text(&metadata["resourceVersion"]));
             let mut reads = vec![("ConfigMap", changed)];
-            if self.is_dutiful {
+            if self.duties == Duties::All {
                 reads.push(("Secret", SHARED));
                 reads.extend((changed != SHARED).then_some(("ConfigMap", SHARED)));
             }
@@ -50,7 +59,7 @@ impl Client {
 
     async fn roll_all(&self, stamp: &str) -> Result<()> {
         let roll = async |reader| {
-            if self.is_dutiful {
+            if self.duties == Duties::All {
                 self.read("ConfigMap", &source_name(reader)).await?;
             }
             self.roll(reader, stamp).await
@@ -65,7 +74,7 @@ impl Client {
     async fn roll(&self, reader: usize, stamp: &str) -> Result<()> {
         let (namespace, name) = (namespace(0), workload_name(reader));
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {"stamp": stamp}}}}});
-        let manager = if self.is_dutiful { DUTIFUL } else { "bare" };
+        let manager = if self.duties == Duties::None { "bare" } else { DUTIFUL };
         let path = format!("{}?fieldManager={manager}", path("Deployment", &namespace, &name));
         self.api.patch(&path, &patch).await
     }

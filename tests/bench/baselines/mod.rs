@@ -11,6 +11,7 @@ use std::{env, fs, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::client::Duties;
 use crate::{
     Result,
     api::Api,
@@ -23,7 +24,7 @@ const BRIEF: &str = "BENCH_BASELINE";
 #[derive(Deserialize, Serialize)]
 pub enum Role {
     Webhook { certificate: String, key: String, port: u16, is_dutiful: bool },
-    Client { workloads: usize, is_dutiful: bool },
+    Client { workloads: usize, duties: Duties },
     Watch,
 }
 
@@ -66,8 +67,8 @@ impl Brief {
                     ready()?;
                     webhook::serve(listener, &certificate, &key, is_dutiful.then_some(api)).await
                 }
-                Role::Client { workloads, is_dutiful } => {
-                    let client = client::Client::start(api, workloads, is_dutiful).await?;
+                Role::Client { workloads, duties } => {
+                    let client = client::Client::start(api, workloads, duties).await?;
                     ready()?;
                     client.run().await
                 }

@@ -3,8 +3,8 @@
 use super::{table, with_range};
 use crate::{
     results::{
-        BARE, BARE_WATCH, DOWNLOAD, DUTIFUL, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK,
-        NO_WEBHOOK, RELOADER, REQUIRED, RESTAMP, RESTAMP_PINNED, Series, WAVE,
+        ADMITTED, BARE, BARE_WATCH, DOWNLOAD, DUTIFUL, DUTIFUL_WEBHOOK, JSON_DOWNLOAD,
+        NO_OP_WEBHOOK, NO_WEBHOOK, RELOADER, REQUIRED, RESTAMP, RESTAMP_PINNED, Series, WAVE,
     },
     sections::Section,
 };
@@ -110,12 +110,14 @@ pub const ALL: [Table; 10] = [
     Table {
         marker: "reaction",
         sections: &[Section::Reaction, Section::FanOut],
-        subjects: &[RESTAMP, RELOADER, WAVE, BARE, DUTIFUL],
+        subjects: &[RESTAMP, RELOADER, WAVE, BARE, ADMITTED, DUTIFUL],
         rows: &[
             ("reaction.p50", "one reader, p50 (ms)"),
             ("reaction.p99", "one reader, p99 (ms)"),
             ("reaction.samples", "one reader, samples in a repeat"),
             ("fan-out.seconds", "every reader (s)"),
+            ("fan-out.servers", "for each, CPU of the API server and etcd (ms)"),
+            ("fan-out.own", "for each, own CPU (ms)"),
         ],
     },
     Table {

@@ -33,13 +33,13 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let (mut series, source) = (Series::default(), path("ConfigMap", namespace, SHARED));
     for (measure, key, is_read) in [("keys.unread", keys - 1, false), ("keys.read", 0, true)] {
         for repeat in 0..bench.options.repeats() {
-            let (cpu, writes) = (running.process.cpu()?.running, running.activity()?.writes);
+            let (cpu, writes) = (running.process.meter.read()?.running, running.activity()?.writes);
             for change in 0..CHANGES {
                 let data = json!({objects::numbered_key(key): format!("{repeat}-{change}")});
                 api.patch(&source, &json!({"data": data})).await?;
                 running.catch_up().await?;
             }
-            let cpu = running.process.cpu()?.running - cpu;
+            let cpu = running.process.meter.read()?.running - cpu;
             if (running.activity()?.writes > writes) != is_read {
                 return Err(
                     format!("{measure}: restamp wrote when it should not, or did not").into()

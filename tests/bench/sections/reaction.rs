@@ -16,12 +16,13 @@ use super::millis;
 use crate::{
     Bench, Result,
     api::{Api, Watch, path, text},
-    baselines::{Role, webhook},
+    baselines::{Duties, Role, webhook},
+    cpu::{self, Meter},
     objects::{self, ORIGINAL},
     population::{SHARED, Size, namespace, source_name, workload_name},
     process::DEADLINE,
     progress,
-    results::{BARE, DUTIFUL, Series},
+    results::{ADMITTED, BARE, DUTIFUL, Series},
     tools::Kind,
     webhooks,
 };
@@ -32,6 +33,9 @@ const SOURCES_EACH_REPEAT: usize = 100;
 const TIME_EACH_REPEAT: Duration = Duration::from_secs(6);
 /// Lets a subject finish with one change before the next.
 const GAP: Duration = Duration::from_millis(10);
+
+/// The servers are idle once they go this long on a fifth of a core.
+const IDLE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -44,12 +48,19 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
     let cluster = population.cluster(bench).await?;
     let (namespace, workloads) = (namespace(0), population.workloads);
     let mut series = Series::default();
-    let mut measure = async |subject, patience| {
+    let mut measure = async |subject, own, patience| {
         progress(subject);
         let mut templates = Templates::watch(&cluster.api, &namespace).await?;
         let repeats = bench.options.repeats();
-        let mut turn =
-            Turn { subject, workloads, repeats, templates: &mut templates, series: &mut series };
+        let mut turn = Turn {
+            subject,
+            own,
+            servers: cluster.plane.server_ids().map(Meter::of),
+            workloads,
+            repeats,
+            templates: &mut templates,
+            series: &mut series,
+        };
         match change {
             Change::OneReader => turn.one_reader().await,
             Change::EveryReader => turn.every_reader(patience).await,
@@ -69,27 +80,34 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
         running.confirm_tracking(workloads).await?;
         running.until_admitting(&namespace).await?;
         let is_peer = tool.kind != Kind::Restamp;
-        measure(tool.kind.name(), if is_peer { bench.options.patience() } else { DEADLINE })
-            .await?;
+        let patience = if is_peer { bench.options.patience() } else { DEADLINE };
+        measure(tool.kind.name(), vec![running.process.meter.clone()], patience).await?;
         running.stop().await?;
     }
-    for (subject, is_dutiful) in [(BARE, false), (DUTIFUL, true)] {
+    for (subject, duties) in
+        [(BARE, Duties::None), (ADMITTED, Duties::Webhook), (DUTIFUL, Duties::All)]
+    {
         restore().await?;
-        let _webhook = match is_dutiful {
-            true => Some(webhook::start(&cluster, webhook::DUTIFUL, &namespace).await?),
-            false => None,
+        let webhook = match duties {
+            Duties::None => None,
+            _ => Some(webhook::start(&cluster, webhook::DUTIFUL, &namespace).await?),
         };
-        let mut client = Role::Client { workloads, is_dutiful }.start(&cluster).await?;
+        let mut client = Role::Client { workloads, duties }.start(&cluster).await?;
+        let own = webhook.iter().chain([&client]).map(|process| process.meter.clone()).collect();
         tokio::select! {
-            error = client.failure() => return Err(error.into()),
-            result = measure(subject, DEADLINE) => result?,
-        }
+        error = client.failure() => return Err(error.into()),
+        result = measure(subject, own, DEADLINE) => result?, }
+        webhooks::unregister(&cluster, webhook::DUTIFUL).await?;
     }
     Ok(series)
 }
 
 struct Turn<'a> {
     subject: &'static str,
+    /// The subject's processes.
+    own: Vec<Meter>,
+    /// The API server and etcd.
+    servers: [Meter; 2],
     workloads: usize,
     repeats: usize,
     templates: &'a mut Templates,
@@ -134,16 +152,40 @@ impl Turn<'_> {
             let value = format!("{}-{repeat}", self.subject);
             let is_last = repeat > 0 && repeat + 1 == self.repeats;
             let value = if is_last { ORIGINAL } else { &value };
+            let before = self.cpu()?;
             let elapsed = self.templates.time(SHARED, value, &mut waiting, patience).await?;
+            let after = self.cpu()?;
             self.series.push("fan-out.seconds", self.subject, elapsed.as_secs_f64());
             self.series.push("fan-out.seconds.left", self.subject, waiting.len() as f64);
             if !waiting.is_empty() {
                 break;
             }
-            // Events trail the writes that they report.
-            sleep(Duration::from_secs(2)).await;
+            for (at, measure) in ["fan-out.own", "fan-out.servers"].into_iter().enumerate() {
+                let each = millis(after[at] - before[at]) / self.workloads as f64;
+                self.series.push(measure, self.subject, each);
+            }
+            self.until_idle().await?;
         }
         Ok(())
+    }
+
+    /// The subject's, and the servers'.
+    fn cpu(&mut self) -> Result<[Duration; 2]> {
+        Ok([cpu::running(&mut self.own)?, cpu::running(&mut self.servers)?])
+    }
+
+    /// Events trail the writes that they report, and must not fall in the next repeat.
+    async fn until_idle(&mut self) -> Result<()> {
+        timeout(DEADLINE, async {
+            loop {
+                let before = cpu::running(&mut self.servers)?;
+                sleep(IDLE).await;
+                if cpu::running(&mut self.servers)? - before < IDLE / 5 {
+                    return Ok(());
+                }
+            }
+        })
+        .await?
     }
 }
 

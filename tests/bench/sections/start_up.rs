@@ -45,7 +45,7 @@ pub async fn run(bench: &Bench, size: Size) -> Result<Series> {
             cluster.collect_garbage().await?;
             let (mut running, name) = (tool.start(&cluster).await?, tool.kind.name());
             series.push(&measure("start"), name, running.start_up.as_secs_f64());
-            series.push(&measure("cpu"), name, running.process.cpu()?.running.as_secs_f64());
+            series.push(&measure("cpu"), name, running.process.meter.read()?.running.as_secs_f64());
             series.push(&measure("resident"), name, running.process.resident_mib()?);
             running.confirm_tracking(population.workloads).await?;
             progress(&format!("{name} caught up in {:.2?}", running.start_up));

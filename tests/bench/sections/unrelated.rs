@@ -37,10 +37,11 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     for tool in &bench.tools {
         let (mut running, name) = (tool.start(&cluster).await?, tool.kind.name());
         for repeat in 0..bench.options.repeats() {
-            let (cpu, requests) = (running.process.cpu()?.running, running.activity()?.requests);
+            let (cpu, requests) =
+                (running.process.meter.read()?.running, running.activity()?.requests);
             update_all(format!("{name}-{repeat}")).await?;
             running.catch_up().await?;
-            let cpu = running.process.cpu()?.running - cpu;
+            let cpu = running.process.meter.read()?.running - cpu;
             let requests = running.activity()?.requests - requests;
             series.push("unrelated.cpu", name, micros_each(cpu));
             series.push("unrelated.requests", name, requests as f64 / updates as f64);
@@ -49,9 +50,9 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     }
     let mut watch = Role::Watch.start(&cluster).await?;
     for repeat in 0..bench.options.repeats() {
-        let cpu = watch.cpu()?.running;
+        let cpu = watch.meter.read()?.running;
         update_all(format!("bare-{repeat}")).await?;
-        series.push("unrelated.cpu", BARE_WATCH, micros_each(watch.cpu()?.running - cpu));
+        series.push("unrelated.cpu", BARE_WATCH, micros_each(watch.meter.read()?.running - cpu));
     }
     watch.until("the bare watch to be still running", async |_| Ok(true)).await?;
     Ok(series)
