@@ -7,7 +7,6 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::scope::object_name;
 use crate::{
     cluster::{
         api::{Api, Error, JSON, with_query},
@@ -173,31 +172,5 @@ impl Lease {
 
     fn was_renewed_within(&self, limit: SignedDuration) -> bool {
         self.renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) <= limit)
-    }
-}
-
-/// Where an installation keeps its own objects.
-#[derive(clap::Args)]
-pub struct Home {
-    /// restamp's own namespace [default: found from its webhook or Lease, else restamp-system]
-    #[arg(long, env = "RESTAMP_NAMESPACE", value_name = "NAME", value_parser = object_name,
-        help_heading = "Cluster")]
-    pub restamp_namespace: Option<Name>,
-}
-
-impl Home {
-    /// As given, else as its webhook or its Lease shows.
-    pub async fn find(
-        &self,
-        api: &Api,
-        name: &str,
-        registered: Option<&Installation>,
-    ) -> Option<Name> {
-        let shown =
-            registered.map(|found| &found.policy.own_namespace).filter(|own| !own.is_empty());
-        match self.restamp_namespace.as_ref().or(shown) {
-            Some(namespace) => Some(namespace.clone()),
-            None => Some(Lease::find(api, Some(name)).await.ok()?.pop()?.namespace),
-        }
     }
 }

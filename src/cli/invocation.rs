@@ -33,6 +33,7 @@ pub fn program() -> &'static str {
 pub struct Flags {
     pub connection: Option<Connection>,
     pub name: Option<Name>,
+    pub restamp_namespace: Option<Name>,
 }
 
 impl Flags {
@@ -41,10 +42,9 @@ impl Flags {
     }
 
     pub fn restamp(&self, words: &[&str]) -> String {
-        match &self.name {
-            Some(name) => self.command(program(), &[words, &["--name", name]].concat()),
-            None => self.command(program(), words),
-        }
+        let given = [("--name", &self.name), ("--restamp-namespace", &self.restamp_namespace)];
+        let flags = given.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?]));
+        self.command(program(), &words.iter().copied().chain(flags.flatten()).collect::<Vec<_>>())
     }
 
     fn command(&self, program: &str, words: &[&str]) -> String {
@@ -101,10 +101,14 @@ mod tests {
     #[test]
     fn a_printed_command_keeps_the_cluster_and_quotes_what_a_shell_would_read() {
         let connection = Connection { context: Some("my prod".into()), ..Connection::default() };
-        let flags = Flags { connection: Some(connection), name: Some("a".into()) };
+        let flags = Flags {
+            connection: Some(connection),
+            name: Some("a".into()),
+            restamp_namespace: Some("b".into()),
+        };
         assert_eq!(
             flags.restamp(&["release", "configmap/cfg-*"]),
-            "restamp release 'configmap/cfg-*' --name a --context 'my prod'"
+            "restamp release 'configmap/cfg-*' --name a --restamp-namespace b --context 'my prod'"
         );
         assert_eq!(flags.kubectl(&["edit"]), "kubectl edit --context 'my prod'");
     }

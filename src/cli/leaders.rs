@@ -3,7 +3,8 @@
 use futures::future::join_all;
 
 use super::{
-    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
+    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
+    scope::Cluster,
     survey::Survey,
     tracking::warn_of_no_leader,
 };
@@ -28,8 +29,8 @@ struct Leader {
 
 impl Leaders {
     /// Warns of each installation that has no leader, or whose Lease cannot be read.
-    pub async fn read(survey: &Survey, name: Option<&str>, home: &Home) -> Self {
-        let mut leaders = locate(survey, name, home).await;
+    pub async fn read(survey: &Survey, cluster: &Cluster) -> Self {
+        let mut leaders = locate(survey, cluster).await;
         let results = join_all(leaders.iter_mut().map(|leader| leader.refresh(&survey.api))).await;
         for (Leader { namespace, name, is_missing, .. }, result) in leaders.iter().zip(results) {
             match result {
@@ -91,21 +92,21 @@ impl Leader {
 }
 
 /// From the webhooks, else from the Leases, else from the flags and their defaults.
-async fn locate(survey: &Survey, name: Option<&str>, home: &Home) -> Vec<Leader> {
-    let api = &survey.api;
+async fn locate(survey: &Survey, cluster: &Cluster) -> Vec<Leader> {
+    let (api, name) = (&survey.api, cluster.name.as_deref());
     let registered = Installation::find(api, name).await.unwrap_or_default();
     if registered.is_empty() {
         let lease = Lease::find(api, name).await.unwrap_or_default().pop();
         let name = name.or(lease.as_ref().map(|lease| lease.name.as_str())).unwrap_or(DEFAULT_NAME);
         let shown = lease.as_ref().map(|lease| &lease.namespace);
-        let namespace = home.restamp_namespace.as_ref().or(shown).cloned();
+        let namespace = cluster.restamp_namespace.as_ref().or(shown).cloned();
         let namespace = namespace.unwrap_or(DEFAULT_NAMESPACE.into());
         return vec![Leader { namespace, name: name.into(), policy: None, is_missing: false }];
     }
     let mut leaders = Vec::new();
     for found in registered {
         if survey.namespace.as_ref().is_none_or(|name| found.policy.includes(name)) {
-            let namespace = home.find(api, &found.name, Some(&found)).await;
+            let namespace = cluster.home(api, &found.name, Some(&found)).await;
             leaders.push(Leader {
                 namespace: namespace.unwrap_or(DEFAULT_NAMESPACE.into()),
                 name: found.name,

@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::{invocation::Flags, survey::Survey};
+use super::{
+    installation::{Installation, Lease},
+    invocation::Flags,
+    survey::Survey,
+};
 use crate::{
-    cluster::connection::Connection,
+    cluster::{api::Api, connection::Connection},
     model::{Name, kinds::Kinds, settings::values, text::quoted},
     ops::Result,
     serve::load_kinds,
@@ -18,6 +22,10 @@ pub struct Cluster {
     /// The installation, as in `serve --name` [default: whichever is registered]
     #[arg(long, env = "RESTAMP_NAME", value_parser = object_name, help_heading = "Cluster")]
     pub name: Option<Name>,
+    /// restamp's own namespace [default: found from its webhook or Lease, else restamp-system]
+    #[arg(long, env = "RESTAMP_NAMESPACE", value_name = "NAME", value_parser = object_name,
+        help_heading = "Cluster")]
+    pub restamp_namespace: Option<Name>,
     /// More kinds of workload, as in `serve --kinds-file`
     #[arg(long, env = "RESTAMP_KINDS_FILE", value_name = "FILE", help_heading = "Cluster")]
     kinds_file: Option<PathBuf>,
@@ -28,11 +36,30 @@ impl Cluster {
         load_kinds(self.kinds_file.as_deref())
     }
 
+    /// Where an installation keeps its own objects: as given, else as its webhook or its Lease shows.
+    pub async fn home(
+        &self,
+        api: &Api,
+        name: &str,
+        registered: Option<&Installation>,
+    ) -> Option<Name> {
+        let shown =
+            registered.map(|found| &found.policy.own_namespace).filter(|own| !own.is_empty());
+        match self.restamp_namespace.as_ref().or(shown) {
+            Some(namespace) => Some(namespace.clone()),
+            None => Some(Lease::find(api, Some(name)).await.ok()?.pop()?.namespace),
+        }
+    }
+
     /// With no namespace, of the whole cluster.
     pub async fn survey(&self, namespace: Option<Name>) -> Result<Survey> {
         let mut survey =
             Survey::new(self.connection.connect().await?, self.kinds()?, namespace, None);
-        survey.flags = Flags { connection: Some(self.connection.clone()), name: self.name.clone() };
+        survey.flags = Flags {
+            connection: Some(self.connection.clone()),
+            name: self.name.clone(),
+            restamp_namespace: self.restamp_namespace.clone(),
+        };
         Ok(survey)
     }
 }

@@ -2,7 +2,6 @@
 
 use super::{
     events::LatestEvents,
-    installation::Home,
     leaders::Leaders,
     pins::UnpinnedPods,
     scope::Cluster,
@@ -25,11 +24,10 @@ pub struct States {
 }
 
 impl States {
-    pub async fn read(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<Self> {
-        let name = cluster.name.as_deref();
+    pub async fn read(survey: &Survey, cluster: &Cluster) -> Result<Self> {
         let (view, leaders, events) = tokio::join!(
-            TrackingView::read(survey, name),
-            Leaders::read(survey, name, home),
+            TrackingView::read(survey, cluster),
+            Leaders::read(survey, cluster),
             LatestEvents::read(survey),
         );
         Ok(Self { view: view?, leaders, events: events?, unpinned: UnpinnedPods::default() })

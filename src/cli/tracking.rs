@@ -8,6 +8,7 @@ use super::{
     commands::brake::Brake,
     installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
     program,
+    scope::Cluster,
     survey::Survey,
 };
 use crate::{
@@ -53,9 +54,9 @@ pub struct TrackingView {
 
 impl TrackingView {
     /// Reads the installations, and the namespaces in the survey's scope.
-    pub async fn read(survey: &Survey, name: Option<&str>) -> Result<Self> {
+    pub async fn read(survey: &Survey, cluster: &Cluster) -> Result<Self> {
         let (namespaces, mut view) =
-            tokio::join!(survey.namespaces(), Self::of_installations(survey, name));
+            tokio::join!(survey.namespaces(), Self::of_installations(survey, cluster));
         for namespace in &namespaces? {
             view.put(namespace);
         }
@@ -63,9 +64,9 @@ impl TrackingView {
     }
 
     /// Reads only the installations. Most users may not, so a failure gives no warning.
-    pub async fn of_installations(survey: &Survey, name: Option<&str>) -> Self {
-        let Ok(found) = Installation::find(&survey.api, name).await else {
-            return Self::of_unseen_installation(survey, name.unwrap_or(DEFAULT_NAME)).await;
+    pub async fn of_installations(survey: &Survey, cluster: &Cluster) -> Self {
+        let Ok(found) = Installation::find(&survey.api, cluster.name.as_deref()).await else {
+            return Self::of_unseen_installation(survey, cluster).await;
         };
         let doctor = format!("run `{} doctor`", program());
         if found.is_empty() {
@@ -103,14 +104,15 @@ impl TrackingView {
     }
 
     /// For a team, which cannot see webhooks but may get restamp's Lease and pauses by name.
-    async fn of_unseen_installation(survey: &Survey, name: &str) -> Self {
-        let home = std::env::var("RESTAMP_NAMESPACE").unwrap_or(DEFAULT_NAMESPACE.into());
-        if let Ok(Some(lease)) = Lease::get(&survey.api, &home, name).await
+    async fn of_unseen_installation(survey: &Survey, cluster: &Cluster) -> Self {
+        let name = cluster.name.as_deref().unwrap_or(DEFAULT_NAME);
+        let home = cluster.restamp_namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        if let Ok(Some(lease)) = Lease::get(&survey.api, home, name).await
             && lease.is_abandoned()
         {
             warn_of_no_leader(survey, name);
         }
-        let brakes = read_brakes(survey, name, Some(&home)).await;
+        let brakes = read_brakes(survey, name, Some(home)).await;
         Self { brakes: vec![(Policy::default(), brakes)], ..Self::default() }
     }
 

@@ -168,6 +168,10 @@ fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     admin("pause -n frozen --reason freeze --until 2999-01-04T08:00Z");
     let seen = dev("explain -n frozen deploy/web").ok();
     assert!(seen.contains("(freeze) by ") && seen.contains("until 2999-01-04T08:00:00Z"), "{seen}");
+    let mut by_flags = ns.plane().command(RESTAMP);
+    by_flags.env("KUBECONFIG", ns.plane().kubeconfig_for_user("dev"));
+    let line = "explain -n frozen deploy/web --name frozen --restamp-namespace frozen-system";
+    assert!(execute(&mut by_flags, line, "").ok().contains("(freeze) by "));
     config.set("k", "2");
     wait_for_reason(&web, "paused");
     assert_eq!(web.status()["waiting"]["until"], "2999-01-04T08:00:00Z");

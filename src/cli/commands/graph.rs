@@ -94,7 +94,7 @@ pub async fn run(args: Args) -> Result {
 
 async fn of_cluster(args: &Args) -> Result<(Graph, Vec<String>)> {
     let survey = args.scope.survey(&args.cluster).await?;
-    let view = TrackingView::read(&survey, args.cluster.name.as_deref());
+    let view = TrackingView::read(&survey, &args.cluster);
     let (workloads, view, catalog) =
         tokio::try_join!(survey.workloads(), view, Catalog::read(&survey))?;
     let mut graph = Graph::new(

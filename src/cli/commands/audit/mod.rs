@@ -22,7 +22,6 @@ use self::{
 use crate::{
     cli::{
         commands::status::Row,
-        installation::Home,
         output::{Cell, Output, Report, Table, Tone, counted, when},
         scope::{Cluster, Scope},
         states::States,
@@ -60,8 +59,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 #[derive(Serialize)]
@@ -166,7 +163,7 @@ async fn not_current(survey: &Survey, args: &Args, workloads: &[Workload]) -> Re
     if workloads.iter().all(|workload| workload.records == Default::default()) {
         return Ok(Vec::new());
     }
-    let states = States::read(survey, &args.cluster, &args.home).await?;
+    let states = States::read(survey, &args.cluster).await?;
     let rows = workloads.iter().map(|workload| Row::new(workload, &states));
     Ok(rows.filter(|row| !matches!(row.state(), State::Current | State::Untracked)).collect())
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
+        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
         scope::Cluster,
         survey::{Survey, failure},
     },
@@ -25,8 +25,8 @@ pub struct Location {
 }
 
 impl Location {
-    pub async fn find(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<Self> {
-        let (installation, home) = installation(survey, cluster, home).await?;
+    pub async fn find(survey: &Survey, cluster: &Cluster) -> Result<Self> {
+        let (installation, home) = installation(survey, cluster).await?;
         let mut team = None;
         if !may_write(&survey.api, &home, &installation).await? {
             team = survey.namespace.clone();
@@ -36,9 +36,9 @@ impl Location {
 }
 
 /// Its name and its namespace. A pause in the wrong place would stop nothing, so a guess gets a warning.
-async fn installation(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<(Name, Name)> {
+async fn installation(survey: &Survey, cluster: &Cluster) -> Result<(Name, Name)> {
     let (api, name) = (&survey.api, cluster.name.as_deref());
-    if let (Some(name), Some(namespace)) = (name, &home.restamp_namespace) {
+    if let (Some(name), Some(namespace)) = (name, &cluster.restamp_namespace) {
         return Ok((name.into(), namespace.clone()));
     }
     let registered = match Installation::find(api, name).await {
@@ -48,7 +48,7 @@ async fn installation(survey: &Survey, cluster: &Cluster, home: &Home) -> Result
     };
     let installation = registered.as_ref().and_then(Option::as_ref);
     let name = name.or(installation.map(|found| found.name.as_str())).unwrap_or(DEFAULT_NAME);
-    if let Some(namespace) = home.find(api, name, installation).await {
+    if let Some(namespace) = cluster.home(api, name, installation).await {
         return Ok((name.into(), namespace));
     }
     let fix = "say where it is with --restamp-namespace and --name";

@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use self::location::Location;
 use crate::{
     cli::{
-        installation::Home,
         scope::Cluster,
         survey::{Survey, failure},
     },
@@ -40,8 +39,8 @@ pub struct Brake {
 
 impl Brake {
     /// The administrator's if the user may write it, and otherwise that of the survey's namespace.
-    async fn find(survey: &Survey, cluster: &Cluster, home: &Home) -> Result<Self> {
-        let location = Location::find(survey, cluster, home).await?;
+    async fn find(survey: &Survey, cluster: &Cluster) -> Result<Self> {
+        let location = Location::find(survey, cluster).await?;
         let namespace = location.team.as_ref().unwrap_or(&location.home);
         Self::read(&survey.api, namespace, &location.installation).await
     }

@@ -10,7 +10,6 @@ use super::{
 };
 use crate::{
     cli::{
-        installation::Home,
         output::{self, Tone},
         scope::{Cluster, Within},
         survey::{Found, Survey, failure},
@@ -74,8 +73,6 @@ struct Reach {
     within: Within,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 enum Scope {
@@ -161,7 +158,7 @@ pub async fn pause(Pause { reason, duration, until, reach }: Pause) -> Result {
     }
     let (survey, scope) = reach.resolve().await?;
     let scope = scope.ok_or_else(|| format!("say what to pause: {SCOPES}"))?;
-    let mut brake = Brake::find(&survey, &reach.cluster, &reach.home).await?;
+    let mut brake = Brake::find(&survey, &reach.cluster).await?;
     scope.check_exists(&survey).await?;
     let by = survey.api.user_name().await;
     let by = by.map_err(|error| failure(&survey.api, "learn your user name", &error))?;
@@ -175,7 +172,7 @@ pub async fn pause(Pause { reason, duration, until, reach }: Pause) -> Result {
 
 pub async fn resume(Resume { reach }: Resume) -> Result {
     let (survey, scope) = reach.resolve().await?;
-    let location = Location::find(&survey, &reach.cluster, &reach.home).await?;
+    let location = Location::find(&survey, &reach.cluster).await?;
     let mut pauses = Pauses::read(&survey, &location).await?;
     let scope =
         scope.ok_or_else(|| format!("say what to resume: {SCOPES}. {}", pauses.in_force()))?;

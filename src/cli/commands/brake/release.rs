@@ -12,7 +12,6 @@ use crate::{
     cli::{
         events::LatestEvents,
         halts::{self, Statuses},
-        installation::Home,
         output::{self, Tone, counted},
         scope::{Cluster, Scope},
         survey::Survey,
@@ -51,8 +50,6 @@ pub struct Args {
     scope: Scope,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 type Entries = BTreeMap<String, Option<String>>;
@@ -71,7 +68,7 @@ pub async fn run(args: Args) -> Result {
         }
         source => of_changes(&survey, &workloads, source.as_ref()).await?,
     };
-    Brake::find(&survey, &args.cluster, &args.home).await?.write(entries).await?;
+    Brake::find(&survey, &args.cluster).await?.write(entries).await?;
     output::print_with(&Tone::Plain.line(done), &survey.finish())?;
     Ok(ExitCode::SUCCESS)
 }

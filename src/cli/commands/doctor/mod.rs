@@ -15,7 +15,7 @@ use super::brake::Brake;
 use crate::{
     cli::{
         halts::{self, Halt},
-        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Home, Installation, Lease},
+        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
         output::{Cell, Output, Report, Table, Tone, when, word},
         program,
         scope::{Cluster, object_name},
@@ -50,8 +50,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 /// The result of one check.
@@ -126,8 +124,11 @@ pub async fn run(args: Args) -> Result {
     };
     let name = args.cluster.name.clone().or(installation.as_ref().map(|found| found.name.clone()));
     let name = name.unwrap_or(DEFAULT_NAME.into());
-    let namespace =
-        args.home.find(api, &name, installation.as_ref()).await.unwrap_or(DEFAULT_NAMESPACE.into());
+    let namespace = args
+        .cluster
+        .home(api, &name, installation.as_ref())
+        .await
+        .unwrap_or(DEFAULT_NAMESPACE.into());
     let examined = Examined { api, name, namespace, installation };
 
     let (webhook, leader, rights, records, overlaps, pauses) = tokio::join!(

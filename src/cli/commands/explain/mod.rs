@@ -10,7 +10,6 @@ use serde::Serialize;
 use crate::{
     cli::{
         halts::{self, Halt},
-        installation::Home,
         output::{self, Output, Report},
         scope::{Cluster, Within, object_name},
         states::States,
@@ -38,8 +37,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 /// An explanation, after the halts that touch its object.
@@ -72,15 +69,13 @@ pub async fn run(args: Args) -> Result {
     halts.retain(|halt| halt.touches(&target));
     match &target {
         Target::Source(id) => {
-            let view = TrackingView::read(&survey, args.cluster.name.as_deref()).await?;
+            let view = TrackingView::read(&survey, &args.cluster).await?;
             let explanation = source::explain(&survey, &namespace, id, &workloads, &view).await?;
             args.output.format.emit(&Answer { halts, explanation }, &survey.finish())?;
         }
         Target::Workload(..) => {
-            let states = States::read(&survey, &args.cluster, &args.home)
-                .await?
-                .with_pods(&survey, &workloads)
-                .await?;
+            let states =
+                States::read(&survey, &args.cluster).await?.with_pods(&survey, &workloads).await?;
             let workload = survey.pick(&workloads, &target)?;
             let resource = Resource::of_workload(&workload.id.kind);
             let (catalog, object) = tokio::try_join!(

@@ -131,10 +131,8 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
     };
     let transitions =
         stream::iter(&spaces).map(transition).buffered(NAMESPACES_AT_ONCE).try_collect();
-    let (transitions, view) = tokio::join!(
-        transitions,
-        TrackingView::of_installations(&survey, args.cluster.name.as_deref())
-    );
+    let (transitions, view) =
+        tokio::join!(transitions, TrackingView::of_installations(&survey, &args.cluster));
     let transitions = transitions?;
     survey.require_listed(|_| true)?;
     Ok(Comparison {

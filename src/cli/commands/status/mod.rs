@@ -11,7 +11,6 @@ pub use self::row::{Row, last_action, next_change};
 use crate::{
     cli::{
         halts::{self, Halt},
-        installation::Home,
         output::{Cell, Format, Report, Table, Tone, counted},
         program,
         scope::{Cluster, Scope},
@@ -49,8 +48,6 @@ pub struct Args {
     no_headers: bool,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -138,7 +135,7 @@ pub async fn run(args: Args) -> Result {
     if let Some(id) = filter.only.iter().find(|target| matches!(target, Target::Source(_))) {
         return Err(format!("{id} is not a workload; try `{} explain {id}`", program()).into());
     }
-    let states = States::read(&survey, &args.cluster, &args.home);
+    let states = States::read(&survey, &args.cluster);
     if args.watch {
         return watch::run(&survey, states.await?, &filter, format, layout).await;
     }

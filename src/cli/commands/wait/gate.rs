@@ -8,7 +8,7 @@ use crate::{
         commands::status::Row,
         events::LatestEvents,
         halts::{self, Halt},
-        installation::{Home, Lease},
+        installation::Lease,
         output::{self, Tone, word},
         program,
         scope::Cluster,
@@ -80,15 +80,10 @@ fn reads(selection: &Selection, id: &SourceId) -> bool {
 }
 
 impl Gate {
-    pub async fn open(
-        survey: Survey,
-        wanted: Wanted,
-        cluster: &Cluster,
-        home: &Home,
-    ) -> Result<Self> {
+    pub async fn open(survey: Survey, wanted: Wanted, cluster: &Cluster) -> Result<Self> {
         let (workloads, states, catalog) = tokio::try_join!(
             survey.workloads(),
-            States::read(&survey, cluster, home),
+            States::read(&survey, cluster),
             Catalog::read(&survey)
         )?;
         let is_all = matches!(wanted, Wanted::All);

@@ -19,7 +19,6 @@ use crate::{
     cli::{
         commands::status::Row,
         halts::{self, Halt},
-        installation::Home,
         manifests::{Reader, Role},
         output::{Output, Report, Tone, counted},
         scope::{Cluster, Scope},
@@ -62,8 +61,6 @@ pub struct Args {
     output: Output,
     #[command(flatten)]
     cluster: Cluster,
-    #[command(flatten)]
-    home: Home,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -92,7 +89,7 @@ pub async fn run(args: Args) -> Result {
             targets if targets.is_empty() => Wanted::All,
             targets => Wanted::Named(targets),
         };
-        vec![Gate::open(survey, wanted, &args.cluster, &args.home).await?]
+        vec![Gate::open(survey, wanted, &args.cluster).await?]
     } else {
         of_files(&survey, &args).await?
     };
@@ -155,7 +152,7 @@ async fn of_files(survey: &Survey, args: &Args) -> Result<Vec<Gate>> {
     let open = async |(namespace, targets): (&Name, Vec<Target>)| {
         let mut survey = args.cluster.survey(Some(namespace.clone())).await?;
         survey.selector = args.scope.selector.clone();
-        Gate::open(survey, Wanted::Applied(targets), &args.cluster, &args.home).await
+        Gate::open(survey, Wanted::Applied(targets), &args.cluster).await
     };
     try_join_all(spaces.into_iter().map(open)).await
 }
