@@ -1,8 +1,9 @@
 //! Fuzz targets for the parsers that restamp has of its own.
 //!
 //! The library exports none of them. To fuzz one, make this module public in a scratch copy of the
-//! crate, call the target from libfuzzer-sys's `fuzz_target!`, and start from the inputs in `seeds`.
-//! Keep any input that breaks one as a test in `findings`.
+//! crate, and remove `cfg(test)` from it and from what it imports. Call the target from
+//! libfuzzer-sys's `fuzz_target!`, starting from the inputs in `seeds`. Keep any input that breaks
+//! one as a test in `findings`.
 
 mod findings;
 mod mutations;
