@@ -7,7 +7,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 TOOLS := tests/kit/tools.sh
 
 # Tests mostly wait, so more can run at once than there are cores.
-export RUST_TEST_THREADS ?= 4
+export RUST_TEST_THREADS ?= 6
 
 SOAK_HISTORIES ?= 100000
 SOAK_CHANGES ?= 1000

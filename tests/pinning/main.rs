@@ -1,5 +1,6 @@
 //! Pinning, judged by what pods were given. restamp runs under the shipped grant and its admission policy.
 
+mod canaries;
 mod commands;
 mod copies;
 mod forgery;

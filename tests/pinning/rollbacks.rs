@@ -1,8 +1,6 @@
 //! A rollout of restamp's that fails goes back to its previous pins, with nobody's help.
 
-use restamp_testkit::{
-    FakeKubelet, PodState, Restamp, Workload, deployment, stateful_set, wait_until,
-};
+use restamp_testkit::{FakeKubelet, PodState, Restamp, Workload, deployment, stateful_set};
 
 use crate::{
     BINARY,
@@ -13,37 +11,6 @@ const ON_FAILURE: &str = "restamp.dev/on-failure";
 
 fn fails(workload: &Workload) {
     workload.wait_for_status("that it failed", |status| status["last"]["outcome"] == "failed");
-}
-
-#[test]
-fn with_default_settings_and_a_kill_two_try_a_bad_value_all_end_healthy_and_the_fix_reaches_all() {
-    let scene = Scene::with(|_, options| options.with_defaults());
-    let fleet = Vec::from_iter((0..5).map(|at| scene.run(reader(&format!("web-{at}")))));
-
-    scene.change(BAD);
-    scene.wait_for_victims(2);
-    scene.restamp.restart();
-    wait_until("two rollbacks", || fleet.iter().filter(|web| web.rollouts() == 2).count() == 2);
-    let (canaries, spared): (Vec<_>, Vec<_>) = fleet.iter().partition(|web| web.rollouts() > 0);
-    for web in &spared {
-        waits(web, "halted");
-    }
-    spared[0].scale(2);
-    spared[0].wait_until_holding("level", &[OLD; 2]);
-    spared[0].scale(1);
-    for web in &fleet {
-        web.wait_until_holding("level", &[OLD]);
-        web.wait_until_healthy();
-    }
-
-    scene.change(NEW);
-    for (group, rollouts) in [(canaries, 3), (spared, 1)] {
-        for web in group {
-            web.wait_until_holding("level", &[NEW]);
-            assert_eq!(web.rollouts(), rollouts);
-        }
-    }
-    assert_eq!(scene.victims(), 2);
 }
 
 #[test]
