@@ -1,12 +1,12 @@
 //! A namespace with the ConfigMap `app`, a kubelet, a restamp, and another project's controller.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     env,
     path::PathBuf,
     process::Command,
     sync::{LazyLock, Mutex, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use restamp_testkit::{
@@ -18,6 +18,9 @@ pub const OLD: &str = "info";
 pub const NEW: &str = "debug";
 /// A pod that is given this value crashes.
 pub const BAD: &str = "crash";
+/// A pod that turned ready at once could be replaced between two looks of its controller, whose
+/// counts would then never show it.
+const START_TIME: Duration = Duration::from_secs(1);
 /// Flagger takes ten seconds for each of its steps.
 const PATIENCE: Duration = Duration::from_secs(180);
 
@@ -67,8 +70,17 @@ impl Rig {
     ) -> Self {
         let ns = plane(prefix).namespace();
         let config = ns.config_map("app", &[("level", OLD)]);
-        let kubelet = FakeKubelet::serving(&[&ns], |_, values| {
-            if values.contains(BAD) { PodState::CrashLoop } else { PodState::Ready }
+        let mut arrivals = HashMap::new();
+        let kubelet = FakeKubelet::serving(&[&ns], move |pod, values| {
+            let arrived =
+                arrivals.entry(pod["metadata"]["uid"].to_string()).or_insert_with(Instant::now);
+            if arrived.elapsed() < START_TIME {
+                PodState::Pending
+            } else if values.contains(BAD) {
+                PodState::CrashLoop
+            } else {
+                PodState::Ready
+            }
         });
         let options = Restamp::builder(env!("CARGO_BIN_EXE_restamp"), ns.plane()).only(&[&ns]);
         let restamp = adjust(options.paced().allow_pin()).start();
