@@ -16,7 +16,12 @@ impl Kubectl {
             Self::ServerSideApply => &["apply", "--server-side"],
             Self::Replace => &["replace"],
         };
-        ns.kubectl_with_input(&[verb, &["--filename=-"]].concat(), manifests).ok();
+        // To replace an object, kubectl first reads its version, and loses to any write in between.
+        let output = wait_for("a write that no other overtook", || {
+            let output = ns.kubectl_with_input(&[verb, &["--filename=-"]].concat(), manifests);
+            (!output.stderr.contains("the object has been modified")).then_some(output)
+        });
+        output.ok();
     }
 
     pub fn diff(self, ns: &Namespace, manifests: &str) -> Option<String> {
