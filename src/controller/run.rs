@@ -55,16 +55,16 @@ impl Controller {
         let mut rested = Instant::now();
         loop {
             tokio::select! {
-                            () = stop.cancelled() => break,
-                            () = self.index.changed() => queue.advance(now()),
-                            () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
-                            Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
-                            Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
-                            _ = tick.tick() => {
-                                gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
-                                update(bulletin, &mut queue);
+                () = stop.cancelled() => break,
+                () = self.index.changed() => queue.advance(now()),
+                () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
+                Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
+                Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
+                _ = tick.tick() => {
+                    gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
+                    update(bulletin, &mut queue);
+                }
             }
-                        }
             let started = now();
             if started.instant >= rested
                 && queue.next_schedule().is_some_and(|due| due <= started.time)

@@ -125,12 +125,12 @@ impl ControlPlane {
         self.start_controller_manager();
     }
 
-    /// A client with every right.
     /// The process ids of the API server and of etcd.
     pub fn server_ids(&self) -> [u32; 2] {
         [&self.0.api_server, &self.0.etcd].map(|server| server.lock().id())
     }
 
+    /// A client with every right.
     pub fn api(&self) -> &Api {
         &self.0.api
     }
