@@ -2,7 +2,7 @@
 
 use restamp_testkit::{
     ENABLED, Fault, LEDGER, Manifest, Restamp, STAMP, STATUS, daemon_set, deployment, json,
-    stateful_set, wait_until,
+    stateful_set,
 };
 
 use crate::{
@@ -27,16 +27,7 @@ fn no_way_of_writing_it_again_rolls(manifest: Manifest) {
     for object in [&*manifest, &stale, &*manifest] {
         for verb in [&["apply"][..], &["apply", "--server-side", "--force-conflicts"], &["replace"]]
         {
-            let arguments = [verb, &["-f", "-"]].concat();
-            // A replace can lose a race with the controller that updates the status.
-            wait_until("kubectl to succeed", || {
-                let output = ns.kubectl_with_input(&arguments, &object.to_string());
-                assert!(
-                    output.status.success() || output.stderr.contains("(Conflict)"),
-                    "{output:?}"
-                );
-                output.status.success()
-            });
+            ns.kubectl_write(verb, &object.to_string());
             assert_eq!(records(&live), before, "after {verb:?} of {object}");
         }
     }

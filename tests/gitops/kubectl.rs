@@ -16,12 +16,7 @@ impl Kubectl {
             Self::ServerSideApply => &["apply", "--server-side"],
             Self::Replace => &["replace"],
         };
-        // To replace an object, kubectl first reads its version, and loses to any write in between.
-        let output = wait_for("a write that no other overtook", || {
-            let output = ns.kubectl_with_input(&[verb, &["--filename=-"]].concat(), manifests);
-            (!output.stderr.contains("the object has been modified")).then_some(output)
-        });
-        output.ok();
+        ns.kubectl_write(verb, manifests);
     }
 
     pub fn diff(self, ns: &Namespace, manifests: &str) -> Option<String> {

@@ -8,7 +8,7 @@ use crate::{
     Api, COPY, ControlPlane, ENABLED, Event, Object, Output, Source, Workload, config_map,
     deployment, path, path_of,
     process::{read_log, tail},
-    secret, wait_until,
+    secret, wait_for, wait_until,
 };
 
 /// It is left behind when dropped: deleting a namespace costs more than most tests do.
@@ -113,6 +113,17 @@ impl Namespace {
 
     pub fn kubectl_with_input(&self, arguments: &[&str], input: &str) -> Output {
         self.plane.kubectl_with_input(&[&["--namespace", &self.name], arguments].concat(), input)
+    }
+
+    /// Has kubectl write `manifests`, and fails if it does. To replace an object, kubectl first reads
+    /// its version and loses to any write in between, so that case is tried again.
+    #[track_caller]
+    pub fn kubectl_write(&self, verb: &[&str], manifests: &str) {
+        let output = wait_for("a write that no other overtook", || {
+            let output = self.kubectl_with_input(&[verb, &["--filename=-"]].concat(), manifests);
+            (!output.stderr.contains("the object has been modified")).then_some(output)
+        });
+        output.ok();
     }
 
     /// Waits for each workload to reach its count of rollouts, and checks that it stops there.
