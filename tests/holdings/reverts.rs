@@ -148,19 +148,8 @@ fn mixed_pods_that_wait_for_a_person_cost_no_request_while_nothing_happens() {
     web.wait_for_status("that it is mixed", |status| status["mixed"]["stale"] == 2);
     rolled.wait_for_status("that it is healthy", |status| status["last"]["outcome"] == "healthy");
     rolled.wait_until_confirmed();
-    let watches = || proxy.count(|request| request.is("watch", "deployments"));
-    let wait_for_renewals = |count| {
-        let before = watches();
-        wait_until("the watch to be renewed", || watches() >= before + count);
-    };
-    wait_for_renewals(2);
+    scene.ns.settle_and_confirm();
 
-    let before = proxy.requests().len();
-    wait_for_renewals(2);
-
-    let mut requests = proxy.requests().split_off(before);
-    requests.retain(|request| request.verb != "watch" && request.resource != "leases");
-    // A kind that the cluster lacks cannot be watched, so a list asks whether it has come.
-    requests.retain(|request| request.verb != "list" || scene.ns.api().get(&request.uri).is_ok());
+    let requests = proxy.requests_while_idle(scene.ns.api(), 2);
     assert!(requests.is_empty(), "{requests:#?}");
 }

@@ -43,6 +43,7 @@ fn ten_changes_inside_min_interval_cost_one_rollout_now_and_one_at_its_end() {
 
     scene.change("1");
     assert_eq!(time(&waits(&web, "min-interval")["until"]), first + 1.hour());
+    scene.ns.settle();
     let writes = scene.writes_to(&web);
     let began = Timestamp::now();
     (2..10).for_each(|level| scene.change(&level.to_string()));
@@ -69,6 +70,7 @@ fn a_change_outside_the_window_survives_a_restart_and_rolls_once_when_it_opens()
     scene.change("debug");
     let waiting = waits(&web, "window");
     assert_eq!(time(&waiting["until"]), opens);
+    scene.ns.settle();
 
     let writes = scene.writes_to(&web);
     scene.restamp.restart();

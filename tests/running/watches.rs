@@ -1,8 +1,7 @@
 //! Watches that stop delivering without an error, and what catches the changes that they miss.
 
 use restamp_testkit::{
-    ApiRequest, ControlPlane, FakeKubelet, Fault, Proxy, Restamp, deployment, wait_for_eq,
-    wait_until,
+    ControlPlane, FakeKubelet, Fault, Proxy, Restamp, deployment, wait_for_eq, wait_until,
 };
 
 use crate::{
@@ -67,7 +66,7 @@ fn the_resync_finds_a_change_that_a_healthy_watch_lost_and_writes_nothing_else()
     web.wait_for_event("RolledOut");
     wait_for_metric(&restamp, RELISTS, &[("cause", "resync")], 1.0);
 
-    wait_until("its pods to be confirmed", || !format!("{:?}", web.ledger()).contains("past"));
+    web.wait_until_confirmed();
     let writes = || proxy.count(|request| request.is_write() && request.resource != "leases");
     wait_for_lists("deployments", 1);
     let before = writes();
@@ -80,21 +79,9 @@ fn an_idle_cluster_costs_only_watches_and_the_lease() {
     let (ns, options) = namespace();
     let (_restamp, proxy) = behind_proxy(options.flag("--watch-timeout", "4s"));
     app(&ns, "web");
-    let watches = || proxy.count(|request| request.is("watch", "deployments"));
-    let wait_for_renewal = || {
-        let before = watches();
-        wait_until("the watch to be renewed", || watches() > before);
-    };
-    ns.settle();
-    wait_for_renewal();
+    ns.settle_and_confirm();
 
-    let before = proxy.requests().len();
-    wait_for_renewal();
-
-    // A kind that the cluster lacks cannot be watched, so a list asks whether it has come.
-    let is_absent_kind = |request: &ApiRequest| !ns.api().get(&request.uri).is_ok();
-    let mut requests = proxy.requests().split_off(before);
-    requests.retain(|r| r.verb != "watch" && r.resource != "leases" && !is_absent_kind(r));
+    let requests = proxy.requests_while_idle(ns.api(), 1);
     assert!(requests.is_empty(), "{requests:#?}");
 }
 

@@ -160,6 +160,15 @@ impl Namespace {
             wait_until("the sentinel to roll", || sentinel.stamp() != before);
         }
     }
+
+    /// [`Self::settle`], and then the write that follows the check of the sentinel's pods, some
+    /// seconds later: the barrier to put before asserting that restamp makes no request at all.
+    #[track_caller]
+    pub fn settle_and_confirm(&self) {
+        self.settle();
+        let (sentinel, _) = self.sentinel.get().expect("settling makes the sentinel");
+        sentinel.wait_until_confirmed();
+    }
 }
 
 impl Drop for Namespace {

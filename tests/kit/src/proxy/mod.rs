@@ -109,6 +109,25 @@ impl Proxy {
         self.shared.requests.lock().iter().filter(|request| matches(request)).count()
     }
 
+    /// What restamp asks for over `periods` of its `--watch-timeout`, apart from what an idle one
+    /// needs. As many periods go by first, for the requests that are under way.
+    pub fn requests_while_idle(&self, api: &Api, periods: usize) -> Vec<ApiRequest> {
+        let watches = || self.count(|request| request.is("watch", "deployments"));
+        let wait_for_renewals = || {
+            let before = watches();
+            wait_until("the watch to be renewed", || watches() >= before + periods);
+        };
+        wait_for_renewals();
+        let before = self.requests().len();
+        wait_for_renewals();
+
+        let mut requests = self.requests().split_off(before);
+        requests.retain(|request| request.verb != "watch" && request.resource != "leases");
+        // A kind that the cluster lacks cannot be watched, so a list asks whether it has come.
+        requests.retain(|request| request.verb != "list" || api.get(&request.uri).is_ok());
+        requests
+    }
+
     /// Applies `fault` to every matching request. The earliest matching fault wins.
     pub fn inject(
         &self,
