@@ -1,7 +1,9 @@
 //! What happened while no replica answered, or before restamp served the namespace.
 
-use jiff::Timestamp;
-use restamp_testkit::{ENABLED, Value, deployment, path, wait_until, wait_until_clearly_later};
+use jiff::{Timestamp, ToSpan};
+use restamp_testkit::{
+    ENABLED, Value, deployment, path, wait_for_the_clock, wait_until, wait_until_clearly_later,
+};
 
 use crate::scene::{NEW, OLD, Scene, web};
 
@@ -51,10 +53,7 @@ fn a_change_and_its_revert_while_restamp_is_down_cost_a_rollout_only_where_a_con
     still.wait_until_healthy();
     let web = scene.run(web());
     // A new leader doubts the last few seconds of the old one too.
-    let started = Timestamp::now();
-    wait_until("the pods to be older than that", || {
-        Timestamp::now().duration_since(started).as_secs() >= 7
-    });
+    wait_for_the_clock(Timestamp::now() + 7.seconds());
     scene.restamp.kill();
     scene.change(NEW);
     scene.kubelet.restart(&web.pods()[0], "app");

@@ -1,7 +1,9 @@
 //! A failure counts against the value that caused it, whoever started the rollout.
 
-use jiff::Timestamp;
-use restamp_testkit::{Source, Workload, deployment, json, stateful_set, wait_until};
+use jiff::{Timestamp, ToSpan};
+use restamp_testkit::{
+    Source, Workload, deployment, json, stateful_set, wait_for_the_clock, wait_until,
+};
 
 use crate::{
     nodes::CRASH,
@@ -116,9 +118,7 @@ fn a_slow_rollout_has_not_failed_so_the_next_change_waits_for_its_window() {
     scene.change("debug");
     db.wait_for_rollouts(1);
     let started = time(&db.status()["last"]["at"]);
-    wait_until("the timeout to pass", || {
-        Timestamp::now().duration_since(started).as_secs() > TIMEOUT + 1
-    });
+    wait_for_the_clock(started + (TIMEOUT + 2).seconds());
     assert!(db.held("level").contains(&"info".to_owned()), "it is not slow enough");
 
     db.annotate("restamp.dev/window", window_in(7200).0.as_str());
@@ -139,10 +139,8 @@ fn a_revert_is_not_blamed_for_an_old_pod_that_restarted_into_the_bad_value() {
     scene.change(CRASH);
     ends(&web, "failed");
     scene.nodes.restart_pod(&old_pod);
-    let crashed = Timestamp::now();
-    wait_until("the crash to be older than any clock skew", || {
-        Timestamp::now().duration_since(crashed).as_secs() >= 3
-    });
+    // The crash has to be older than any clock skew.
+    wait_for_the_clock(Timestamp::now() + 3.seconds());
 
     scene.change("info");
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::{SignedDuration, Timestamp};
 use restamp_testkit::{
     ControlPlane, FakeKubelet, Namespace, Restamp, RestampBuilder, STATUS, Source, Value, Workload,
-    config_map, path_of, wait_for_eq, wait_until,
+    config_map, path_of, wait_for_eq, wait_for_the_clock,
 };
 
 use crate::fixtures::{self, CRASH, Fixture, NAMESPACES, OLD, OWN_NAMESPACE, is_workload};
@@ -101,10 +101,6 @@ fn replay_change(plane: &ControlPlane, fixture: &Fixture, changed_at: Timestamp)
         }
         plane.api().replace(&object).ok();
     }
-}
-
-fn wait_for_the_clock(time: Timestamp) {
-    wait_until(&format!("the clock to reach {time}"), || Timestamp::now() >= time);
 }
 
 impl Tenant {

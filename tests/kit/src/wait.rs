@@ -43,11 +43,16 @@ fn pause_after(waited: Duration) -> Duration {
     (waited / 8).clamp(Duration::from_millis(35), Duration::from_millis(250))
 }
 
+/// For a test that is about a time: a deadline, an expiry or an age.
+pub fn wait_for_the_clock(time: Timestamp) {
+    wait_until(&format!("the clock to reach {time}"), || Timestamp::now() >= time);
+}
+
 /// Lets the clock move on so far that, by Kubernetes' whole seconds, what comes next is clearly
 /// later than what came before.
 pub fn wait_until_clearly_later() {
     let later = Timestamp::now().as_second() + 2;
-    wait_until("the clock to move on", || Timestamp::now().as_second() >= later);
+    wait_for_the_clock(Timestamp::from_second(later).expect("it is near the present"));
 }
 
 /// Polls until `probe` finds something.
