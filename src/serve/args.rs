@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long, env = "RESTAMP_KEY_SECRET", value_name = "NAME")]
     pub key_secret: Option<Name>,
     /// Write nothing and serve no webhook; log and count what would be done
-    #[arg(long, env = "RESTAMP_OBSERVE", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+    #[arg(long, env = "RESTAMP_OBSERVE", action = ArgAction::Set, num_args = 0..=1,
         default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean)]
     pub observe: bool,
 
@@ -78,7 +78,7 @@ pub struct Args {
         help_heading = "Tracking")]
     max_wait: Option<SignedDuration>,
     /// Start a rollout in a deployment tool's own apply, so that its wait sees it
-    #[arg(long, env = "RESTAMP_WITH_APPLY", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+    #[arg(long, env = "RESTAMP_WITH_APPLY", action = ArgAction::Set, num_args = 0..=1,
         default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean,
         help_heading = "Tracking")]
     with_apply: bool,
@@ -129,7 +129,7 @@ pub struct Pacing {
 #[command(next_help_heading = "Reloading in place")]
 pub struct Reload {
     /// Honour on-change: reload and evict, where the rights for them are granted
-    #[arg(long, env = "RESTAMP_ALLOW_RELOAD", action = ArgAction::Set, num_args = 0..=1, require_equals = true,
+    #[arg(long, env = "RESTAMP_ALLOW_RELOAD", action = ArgAction::Set, num_args = 0..=1,
         default_value = "false", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean)]
     allow_reload: bool,
     /// restamp's own image, to run beside containers that have no shell
@@ -145,7 +145,7 @@ pub struct Reload {
 #[command(next_help_heading = "Pinning")]
 pub struct Pinning {
     /// The most that may be pinned, where the rights for it are granted: off, configmaps or all
-    #[arg(long, env = "RESTAMP_ALLOW_PIN", num_args = 0..=1, require_equals = true, default_value = "off",
+    #[arg(long, env = "RESTAMP_ALLOW_PIN", num_args = 0..=1, default_value = "off",
         default_missing_value = "all", value_name = "WHAT", value_parser = allowed_pin)]
     allow_pin: Pin,
     /// What to pin for workloads and namespaces that do not say: off, configmaps or all

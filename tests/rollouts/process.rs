@@ -36,6 +36,16 @@ fn a_bad_flag_gives_one_line_that_names_it() {
 }
 
 #[test]
+fn a_switch_takes_its_value_after_a_space_too() {
+    let switches = ["--allow-pin", "configmaps", "--with-apply", "--observe", "false"];
+    let line = complaint(serve(&switches).args(["--kubeconfig", "/nonexistent/other"]));
+    assert!(line.contains("/nonexistent/other"), "{line}");
+
+    let line = complaint(&mut serve(&["--allow-pin", "some"]));
+    assert!(line.contains("--allow-pin") && line.contains("configmaps"), "{line}");
+}
+
+#[test]
 fn a_bad_variable_gives_one_line_that_names_its_setting() {
     let line = complaint(serve(&[]).env("RESTAMP_MAX_WAIT", "long"));
     assert!(line.contains("--max-wait") || line.contains("RESTAMP_MAX_WAIT"), "{line}");
