@@ -11,7 +11,7 @@ use super::{
 const HISTORIES: u64 = 2_000;
 
 /// The histories among the first 100,000 that break a rule. docs/testing.md says how.
-const EXPECTED_FAILURES: &[(Mix, u64)] = &[(Mix::Incident, 5531), (Mix::Incident, 7077)];
+const EXPECTED_FAILURES: &[(Mix, u64)] = &[(Mix::Incident, 5531)];
 
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))

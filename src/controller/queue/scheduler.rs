@@ -111,6 +111,11 @@ impl Scheduler {
             self.log.open(&id.namespace, member.group.as_ref(), value, now);
             self.recent.add_unknown(&id.namespace, value);
         }
+        // A new leader saw no event for these keys. A reader that cannot name them may be ready sooner.
+        let pending = member.pending.iter().flat_map(|pending| &pending.values);
+        for value in pending.filter(|value| value.tag.is_some()) {
+            self.recent.add_unknown(&id.namespace, value);
+        }
         self.members.insert(id.clone(), member);
         self.reconsider();
     }
