@@ -1,6 +1,8 @@
 //! A halt belongs to the value: what ends one, and what does not.
 
-use restamp_testkit::{PodState, Source, Workload, deployment, wait_until};
+use restamp_testkit::{
+    ControlPlane, Fault, PodState, Proxy, Source, Workload, deployment, wait_until,
+};
 
 use crate::{
     nodes::CRASH,
@@ -80,6 +82,32 @@ fn a_key_that_keeps_getting_bad_values_goes_to_the_same_two_until_one_is_cured()
     for workload in &fleet {
         workload.wait_until_holding("level", &["fixed"]);
     }
+}
+
+#[test]
+fn canaries_whose_requests_hang_still_get_the_next_value_before_anyone_else() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let scene = Scene::with(|options| options.paced().via(proxy.url()));
+    let fleet = scene.fleet(4);
+    scene.nodes.stall(&fleet);
+    scene.change("debug");
+    let (canaries, spared) = split(&fleet, "canary");
+    let holds = canaries.iter().map(|canary| {
+        let name = canary.name().to_owned();
+        proxy.inject(Fault::Hold, move |r| r.is("list", "pods") && r.uri.contains(&name))
+    });
+    let holds: Vec<_> = holds.collect();
+    holds.iter().for_each(|hold| hold.wait_for_hits(1));
+
+    scene.change(CRASH);
+    scene.ns.settle();
+    scene.nodes.resume(&fleet);
+    drop(holds);
+
+    for workload in spared {
+        waits(workload, "halted");
+    }
+    scene.expect_victims(2);
 }
 
 #[test]

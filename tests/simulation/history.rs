@@ -26,6 +26,8 @@ pub enum Mix {
     Incident,
     /// The events of an incident, with every source pinned.
     Pinned,
+    /// The events of an incident, while some lists of pods take many seconds.
+    Slow,
     /// The ordinary events, beside a program that rewrites its own config whenever it starts.
     Loop,
 }
@@ -108,6 +110,7 @@ pub struct History {
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
     pub is_pinned: bool,
+    pub has_slow_lists: bool,
     pub workloads: Vec<Setup>,
     /// Each after a pause, in milliseconds.
     pub events: Vec<(i64, Event)>,
@@ -117,7 +120,7 @@ impl History {
     pub fn draw(seed: u64, mix: Mix) -> Self {
         let random = &mut Rng::with_seed(seed);
         let count = match mix {
-            Mix::Incident => random.usize(3..=8),
+            Mix::Incident | Mix::Slow => random.usize(3..=8),
             Mix::Pinned => random.usize(1..=5),
             _ => random.usize(1..=3),
         };
@@ -140,6 +143,7 @@ impl History {
             is_eager,
             has_loop: mix == Mix::Loop,
             is_pinned: mix == Mix::Pinned,
+            has_slow_lists: mix == Mix::Slow,
             is_group: seed.is_multiple_of(5),
             max_rollouts: [10, 10, 3][seed as usize % 3],
             workloads,
@@ -211,7 +215,7 @@ fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
     let choices = match mix {
         Mix::Ordinary | Mix::Loop => 14,
         Mix::Pods => 24,
-        Mix::Incident => 35,
+        Mix::Incident | Mix::Slow => 35,
         Mix::Pinned => 37,
     };
     match random.u8(..choices) {

@@ -1,6 +1,6 @@
 //! One restamp process: the real index, queue and admission rules, with the world for an API server.
 
-use std::{collections::BTreeSet, sync::Arc, time::Instant};
+use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Instant};
 
 use serde_json::Value;
 use tokio::sync::watch;
@@ -40,7 +40,9 @@ use crate::{
 };
 
 /// Of one request, in milliseconds.
-const LATENCY: std::ops::Range<i64> = 2..60;
+const LATENCY: Range<i64> = 2..60;
+/// Of a list of pods that is slow, and yet answered before its timeout.
+const SLOW_LATENCY: Range<i64> = 1_000..14_000;
 
 /// A write, with the config and the values that the read before it found.
 type Decided = (Option<Timer>, Write, Option<Config>, Option<Values>);
@@ -214,7 +216,9 @@ impl Process {
             let stage = unread.map_or(Stage::Reading, |write| {
                 Stage::Writing(Box::new((job.notes.timer, *write, None, None)))
             });
-            self.jobs.push((world.now + self.random.i64(LATENCY), job, stage));
+            let is_slow = world.has_slow_lists && job.task == Task::CheckPods && self.random.bool();
+            let latency = if is_slow { SLOW_LATENCY } else { LATENCY };
+            self.jobs.push((world.now + self.random.i64(latency), job, stage));
         }
         while let Some(write) = self.queue.next_record(now) {
             match &write.object {

@@ -10,9 +10,6 @@ use super::{
 /// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise. `SIMULATION_FIRST` is the first seed.
 const HISTORIES: u64 = 2_000;
 
-/// The histories among the first 100,000 that break a rule. docs/testing.md says how.
-const EXPECTED_FAILURES: &[(Mix, u64)] = &[(Mix::Incident, 5531)];
-
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))
 }
@@ -28,8 +25,6 @@ pub fn search(mix: Mix, percent: u64) -> Option<String> {
                     + (number("SIMULATION_HISTORIES").unwrap_or(HISTORIES) * percent).div_ceil(100)
         }
     };
-    let is_skipped =
-        |seed| number("SIMULATION_SEED").is_none() && EXPECTED_FAILURES.contains(&(mix, seed));
     let next = AtomicU64::new(seeds.start);
     let draw_until_failure = || {
         loop {
@@ -37,9 +32,7 @@ pub fn search(mix: Mix, percent: u64) -> Option<String> {
             if seed >= seeds.end {
                 return None;
             }
-            if is_skipped(seed) {
-                eprintln!("{mix:?} {seed} is an expected failure, and is not played");
-            } else if let Err(violation) = run::run(&History::draw(seed, mix), false) {
+            if let Err(violation) = run::run(&History::draw(seed, mix), false) {
                 next.store(seeds.end, Ordering::Relaxed);
                 return Some((seed, violation));
             }

@@ -46,11 +46,12 @@ use self::{
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Each with its percentage of the histories. The last three cost several times as much to play.
-const MIXES: [(&str, Mix, u64); 5] = [
+/// Each with its percentage of the histories. The last four cost several times as much to play.
+const MIXES: [(&str, Mix, u64); 6] = [
     ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 34),
-    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 50),
+    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 46),
     ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 10),
+    ("a_bad_value_stops_at_its_canaries_while_the_api_server_is_slow", Mix::Slow, 4),
     ("with_pins_a_bad_value_is_rolled_back_and_no_copy_is_lost_or_leaked", Mix::Pinned, 5),
     ("a_program_that_rewrites_its_own_config_is_slowed", Mix::Loop, 1),
 ];
@@ -59,7 +60,7 @@ const MIXES: [(&str, Mix, u64); 5] = [
 const RARE: [(Mix, &[u64]); 4] = [
     (Mix::Pods, &[3270, 4293, 9609, 23443, 25244, 25943]),
     (Mix::Ordinary, &[6751, 13138, 13831, 33934]),
-    (Mix::Incident, &[4628, 4631, 5940, 7077]),
+    (Mix::Incident, &[4628, 4631, 5531, 5940, 7077]),
     (Mix::Pinned, &[1809, 2030, 2422, 2423, 3577, 3587, 3674, 3682, 4411, 4864]),
 ];
 

@@ -34,7 +34,7 @@ impl Queue {
                 }
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
                 if let (Some(cached), Some(read)) = (job.cached, read) {
-                    self.disagreements += usize::from(memory.correct(cached, read));
+                    self.disagreements += usize::from(memory.correct(cached, read, now.time));
                 }
                 if !job.is_rehearsed {
                     memory.rehearsed = None;
@@ -62,12 +62,14 @@ impl Queue {
 
 impl Memory {
     /// Goes by the read from now on, if the cache had something else. Returns whether to count that.
-    fn correct(&mut self, cached: Digest, read: Config) -> bool {
+    fn correct(&mut self, cached: Digest, read: Config, now: Timestamp) -> bool {
         let before = self.correction.take();
         if view_digest(&read) == cached {
             return false;
         }
-        self.correction = Some(Box::new(Correction { cached, read, is_counted: before.is_some() }));
+        let (is_counted, since) =
+            (before.is_some(), before.as_ref().map_or(now, |known| known.since));
+        self.correction = Some(Box::new(Correction { cached, read, is_counted, since }));
         before.is_some_and(|before| !before.is_counted)
     }
 

@@ -82,6 +82,8 @@ pub struct Correction {
     pub read: Config,
     /// Whether it has been counted, which the lag of a watch alone is not.
     pub is_counted: bool,
+    /// When a read first disagreed with the cache.
+    pub since: Timestamp,
 }
 
 /// A run of failed jobs.

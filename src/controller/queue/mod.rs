@@ -32,7 +32,7 @@ use crate::{
         notice::Notice,
         predecessor::Predecessor,
         source_id::SourceKind,
-        tracking::Policy,
+        tracking::{Policy, Tracking},
         workload::{Workload, WorkloadId},
     },
     rules::pacing::Verdict,
@@ -59,6 +59,15 @@ pub struct Inputs {
     pub predecessor: Option<Predecessor>,
     /// For jitter.
     pub seed: u64,
+}
+
+impl Inputs {
+    fn group_of(&self, id: &WorkloadId) -> Option<Name> {
+        let state = self.index.lock();
+        let space = state.space(&id.namespace)?;
+        let (workload, _) = space.workload(id)?;
+        Tracking::of(&workload, space.namespace.as_ref()?, &self.policy).settings.group
+    }
 }
 
 /// All that one term of leadership remembers.
@@ -100,6 +109,13 @@ impl Queue {
         let News { mut suspects, updates, brakes_changed } = self.suspects.take();
         for (update, Readers { mut affected, bystanders }) in updates {
             self.scheduler.note_update(&self.inputs, &update);
+            let is_running = |id: &&WorkloadId| {
+                self.memory.get(*id).is_some_and(|memory| memory.phase == Phase::Running)
+            };
+            for id in affected.iter().filter(is_running) {
+                let group = self.inputs.group_of(id);
+                self.scheduler.note_unreported(id, group, update.id.to_string().into());
+            }
             for id in bystanders {
                 if !self.memory.get(&id).is_some_and(|memory| memory.is_at_rest()) {
                     suspects.insert(id.clone());

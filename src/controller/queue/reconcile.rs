@@ -20,7 +20,7 @@ use crate::{
         workload::{Workload, WorkloadId},
     },
     rules::{
-        pacing::{Stage, Verdict},
+        pacing::{MAX_CACHE_LAG, Stage, Verdict},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Why},
     },
@@ -172,17 +172,23 @@ impl Queue {
             Some(_) => {}
             None => memory.announced_until = Timestamp::MIN,
         }
-        let wake = decision
-            .wake
-            .into_iter()
-            .chain(Some(memory.announced_until).filter(|until| *until > now))
-            .min();
         let notes = &mut memory.notes;
         notes.timer = decision.timer;
         if decision.is_past_stored {
             notes.forget_past();
         }
         let mut member = decision.member;
+        // A read has shown it a change that the other readers cannot see yet, and they may have to go first.
+        let caught_up = memory.correction.as_ref().map(|found| found.since + MAX_CACHE_LAG);
+        if let Some(pending) = &mut member.pending
+            && pending.stage == Stage::Ready
+            && !pending.is_urgent()
+            && caught_up.is_some_and(|at| now < at)
+        {
+            pending.stage = Stage::Settling;
+        }
+        let later = caught_up.into_iter().chain([memory.announced_until]).filter(|at| now < *at);
+        let wake = later.chain(decision.wake).min();
         if let Some(pending) = &mut member.pending
             && memory.failing.as_ref().is_some_and(|failing| failing.yields(now))
         {

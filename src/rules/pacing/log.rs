@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Member, Members,
+    MAX_CACHE_LAG, Member, Members,
     evidence::{Scope, Trials},
     record::Record,
     reports::take_reports,
@@ -18,8 +18,6 @@ use crate::model::{
     workload::WorkloadId,
 };
 
-/// After this, a lower resource version is taken for a restore of etcd.
-const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
 const KEPT_PER_SOURCE: usize = 10;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -84,6 +82,7 @@ impl ChangeLog {
             }
         }
         // A workload that was rolled by an uncached read differs from a cache that has yet to catch up.
+        // Later than that, a lower resource version is taken for a restore of etcd.
         let is_later = |record: &Record| {
             version.is_some_and(|version| version < record.object.spec.source_version)
                 && now.duration_since(record.object.status.observed) < MAX_CACHE_LAG

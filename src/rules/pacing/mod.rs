@@ -12,7 +12,7 @@ mod slots;
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
     log::{ChangeLog, Halt, Injury},
@@ -29,6 +29,9 @@ use crate::model::{
 /// A victim has recovered once it has stayed healthy for this many soaks.
 pub const RECOVERY_SOAKS: i32 = 10;
 
+/// How long pacing allows for the cache to catch up with a read.
+pub const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
+
 pub type Members = BTreeMap<WorkloadId, Member>;
 
 /// What pacing knows of one workload.
@@ -44,6 +47,8 @@ pub struct Member {
     pub recovering: Option<(Vec<Tag>, Timestamp)>,
     /// It has been told to go, and the write has not been seen yet.
     pub is_starting: bool,
+    /// The sources that have changed for it since it last reported.
+    pub unreported: Vec<Name>,
 }
 
 /// Its last action.
