@@ -57,10 +57,11 @@ const MIXES: [(&str, Mix, u64); 6] = [
 ];
 
 /// Rare histories, past the first few hundred, that each once broke a rule.
-const RARE: [(Mix, &[u64]); 4] = [
+const RARE: [(Mix, &[u64]); 5] = [
     (Mix::Pods, &[3270, 4293, 9609, 23443, 25244, 25943]),
     (Mix::Ordinary, &[6751, 13138, 13831, 33934]),
     (Mix::Incident, &[4628, 4631, 5531, 5940, 7077]),
+    (Mix::Slow, &[355]),
     (Mix::Pinned, &[1809, 2030, 2422, 2423, 3577, 3587, 3674, 3682, 4411, 4864]),
 ];
 
