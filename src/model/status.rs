@@ -221,6 +221,19 @@ pub struct Last {
     pub analysed: bool,
 }
 
+impl Last {
+    /// Makes `id` the value that it delivered for a key. Returns whether it delivered any.
+    pub fn replace_value(&mut self, key: Tag, id: Tag) -> bool {
+        let at = self.keys.iter().position(|known| *known == key);
+        let Some(at) = at.filter(|_| self.keys.len() == self.changes.len()) else { return false };
+        let old = std::mem::replace(&mut self.changes[at], id);
+        if let Some(repair) = self.repairs.iter_mut().find(|repair| **repair == old) {
+            *repair = id;
+        }
+        true
+    }
+}
+
 /// What restamp had put on a pod template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {

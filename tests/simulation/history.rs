@@ -26,7 +26,7 @@ pub enum Mix {
     Incident,
     /// The events of an incident, with every source pinned.
     Pinned,
-    /// The events of an incident, while some lists of pods take many seconds.
+    /// The events of an incident, while a third of restamp's requests take many seconds.
     Slow,
     /// The ordinary events, beside a program that rewrites its own config whenever it starts.
     Loop,
@@ -110,7 +110,7 @@ pub struct History {
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
     pub is_pinned: bool,
-    pub has_slow_lists: bool,
+    pub is_slow: bool,
     pub workloads: Vec<Setup>,
     /// Each after a pause, in milliseconds.
     pub events: Vec<(i64, Event)>,
@@ -143,7 +143,7 @@ impl History {
             is_eager,
             has_loop: mix == Mix::Loop,
             is_pinned: mix == Mix::Pinned,
-            has_slow_lists: mix == Mix::Slow,
+            is_slow: mix == Mix::Slow,
             is_group: seed.is_multiple_of(5),
             max_rollouts: [10, 10, 3][seed as usize % 3],
             workloads,

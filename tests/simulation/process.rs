@@ -41,7 +41,7 @@ use crate::{
 
 /// Of one request, in milliseconds.
 const LATENCY: Range<i64> = 2..60;
-/// Of a list of pods that is slow, and yet answered before its timeout.
+/// Of one that is slow, and yet answered before its timeout.
 const SLOW_LATENCY: Range<i64> = 1_000..14_000;
 
 /// A write, with the config and the values that the read before it found.
@@ -205,7 +205,7 @@ impl Process {
             let (_, job, stage) = self.jobs.remove(at);
             match self.perform(&job, stage, world, oracle)? {
                 Ok(done) => self.queue.finish(&job, Ok(done), now),
-                Err(stage) => self.jobs.push((world.now + self.random.i64(LATENCY), job, stage)),
+                Err(stage) => self.send(world, job, stage),
             }
         }
         if self.queue.next_schedule().is_some_and(|due| due <= now.time) {
@@ -216,9 +216,7 @@ impl Process {
             let stage = unread.map_or(Stage::Reading, |write| {
                 Stage::Writing(Box::new((job.notes.timer, *write, None, None)))
             });
-            let is_slow = world.has_slow_lists && job.task == Task::CheckPods && self.random.bool();
-            let latency = if is_slow { SLOW_LATENCY } else { LATENCY };
-            self.jobs.push((world.now + self.random.i64(latency), job, stage));
+            self.send(world, job, stage);
         }
         while let Some(write) = self.queue.next_record(now) {
             match &write.object {
@@ -237,6 +235,12 @@ impl Process {
         self.queue.take_announcements();
         self.queue.take_notices();
         Ok(())
+    }
+
+    fn send(&mut self, world: &World, job: Job, stage: Stage) {
+        let is_slow = world.is_slow && self.random.u8(..3) == 0;
+        let latency = if is_slow { SLOW_LATENCY } else { LATENCY };
+        self.jobs.push((world.now + self.random.i64(latency), job, stage));
     }
 
     fn deliver(&self, event: Watched) {

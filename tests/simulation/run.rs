@@ -128,7 +128,7 @@ impl Run {
             world.policy.defaults.pin = Pin::All;
         }
         world.is_admitting = true;
-        world.has_slow_lists = history.has_slow_lists;
+        world.is_slow = history.is_slow;
         if history.is_eager {
             world.policy.defaults.quiet_period = SignedDuration::from_millis(200);
         }

@@ -141,7 +141,7 @@ pub struct World {
     pub writes: Vec<(i64, usize, SourceName, bool)>,
     /// See [`super::history::History::has_loop`].
     pub has_loop: bool,
-    pub has_slow_lists: bool,
+    pub is_slow: bool,
     pub policy: Policy,
     pub records: BTreeMap<Metadata, ConfigChange>,
     pub released: BTreeSet<Tag>,

@@ -70,7 +70,7 @@ pub struct Attempt {
     pub is_stalled: bool,
     /// It was rolled back, and the source has since returned to what its pods hold.
     pub is_cured: bool,
-    /// The values that a user's write carried, while they may have no record yet.
+    /// The values that reached its pods with no turn, as by a user's write, while they may have no record yet.
     pub carried: Vec<NewValue>,
 }
 

@@ -57,7 +57,16 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     if config.missing.is_empty() && status.run.is_none() {
         evidence = Evidence::of(facts, &ledger, &changes, report, is_over);
     }
+    let mut carried = carried.unwrap_or_default();
     if evidence.confirms(config, &ledger, &changes) {
+        // All its pods were created after these values, so a rollout under way is a trial of them.
+        if let Some(last) = status.last.as_mut().filter(|last| last.stamp == live.stamp)
+            && stored.outcome() == Some(Outcome::Running)
+        {
+            let mut values = pending::values(facts, config, &changes, ledger.past().seen);
+            values.retain(|value| last.replace_value(value.key_id(), value.id));
+            carried.extend(values);
+        }
         // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
         if !std::mem::take(&mut changes).is_empty() {
             ledger = ledger.renewed(config, live.stamp.as_deref());
@@ -100,14 +109,9 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     });
     // An action that is yet to be written holds its slot as a pending one.
     let acting = matches!(effect.purpose, Purpose::Act(..));
-    let attempt =
-        if acting { &situation.status.last } else { &effect.status.last }.as_ref().map(|last| {
-            Attempt {
-                is_stalled: followed.is_stalled,
-                carried: carried.unwrap_or_default(),
-                ..Attempt::of(last)
-            }
-        });
+    let attempt = if acting { &situation.status.last } else { &effect.status.last }
+        .as_ref()
+        .map(|last| Attempt { is_stalled: followed.is_stalled, carried, ..Attempt::of(last) });
     let settings = &facts.tracking.settings;
     let (step, warnings) = (effect.in_place, effect.warnings.clone());
     let (write, is_stored) = write(&situation, (&stored_ledger, &stored), why, effect, followed);

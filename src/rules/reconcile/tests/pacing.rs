@@ -50,6 +50,22 @@ fn broken() -> Rig {
 }
 
 #[test]
+fn a_rollout_whose_pods_all_got_the_keys_next_value_fails_on_that_value() {
+    let mut rig = Rig::paced();
+    rig.set(A, "x=2").settle(0);
+    let first = rig.status().last.unwrap().changes;
+
+    rig.holdings.has_older = false;
+    rig.pods.broken_new = crashed_at(22);
+    assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Record));
+
+    let attempt = rig.last.member.attempt.take().unwrap();
+    assert_eq!((attempt.outcome, attempt.carried.len()), (Some(Outcome::Failed), 1));
+    assert_eq!(rig.status().last.unwrap().changes, [attempt.carried[0].id]);
+    assert_ne!(attempt.changes, first);
+}
+
+#[test]
 fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
     let mut rig = Rig::adopted(&[A]);
     assert_eq!(rig.annotate("min-interval", "10m").set(A, "x=2").settle(0), ROLLOUT);
