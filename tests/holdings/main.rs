@@ -3,6 +3,7 @@
 
 mod downtime;
 mod failed_releases;
+mod late_sources;
 mod new_pods;
 mod odd_objects;
 mod reverts;

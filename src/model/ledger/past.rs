@@ -155,8 +155,14 @@ impl Ledger {
         for (source, seen) in versions {
             if let Some(timeline) = self.past.timelines.get_mut(source) {
                 timeline.insert(*seen);
+            } else if seen.version <= self.past.seen {
+                continue;
+            } else if self.entry(source) == Some(&Entry::Awaited) {
+                // Pods that waited for it start with its first version, which may not be its last.
+                let mut timeline = Timeline::of(Some(seen.content));
+                timeline.insert(*seen);
+                self.past.timelines.insert(source.clone(), timeline);
             } else if let Some(mut timeline) = self.first_period(source)
-                && seen.version > self.past.seen
                 && timeline.knows_selection(seen.content)
             {
                 timeline.insert(*seen);
@@ -188,14 +194,17 @@ impl Ledger {
         }
         for (source, data, content) in dated(config) {
             let known = timelines.get(source).cloned();
+            let is_awaited = entries.get(source) == Some(&Entry::Awaited);
             // A release that no replica admitted may have begun to read it before it was last written.
-            let is_new = matches!(entries.get(source), None | Some(Entry::Awaited));
+            let is_new = is_awaited || !entries.contains_key(source);
             let unseen = || is_new.then(|| Timeline::of(Some(content)));
             let Some(before) = known.or_else(|| self.first_period(source)).or_else(unseen) else {
                 continue;
             };
             let after = self.extended(before.clone(), source, data, content, vantage);
-            if after != before {
+            if is_awaited && !after.has_changes() {
+                timelines.remove(source);
+            } else if after != before {
                 timelines.insert(source.clone(), after);
             }
         }
@@ -263,9 +272,13 @@ impl Ledger {
         Some(Timeline::of(Some(timeline::content(given.coverage.digest(), given.digest))))
     }
 
-    fn given(&self, source: &str) -> Option<&Given> {
+    fn entry(&self, source: &str) -> Option<&Entry> {
         let Contents::Entries(entries) = &self.contents else { return None };
-        match entries.get(source)? {
+        entries.get(source)
+    }
+
+    fn given(&self, source: &str) -> Option<&Given> {
+        match self.entry(source)? {
             Entry::Given(given) => Some(given),
             _ => None,
         }
