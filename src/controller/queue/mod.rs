@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use tokio::sync::watch;
 
 pub use self::{memory::Memory, outbox::RecordWrite};
-use self::{memory::Phase, scheduler::Scheduler};
+use self::{memory::Phase, observe::WATCH_LAG, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
     cluster::index::{Index, News, Readers, Suspects},
@@ -250,7 +250,9 @@ impl Queue {
                 .unwatched
                 .as_ref()
                 .map(|unwatched| unwatched.since.min(unwatched.unsaved_since));
-            memory.notes.versions.iter().map(|(_, seen)| seen.earliest).chain(inherited).min()
+            let noted = memory.notes.versions.iter().map(|(_, seen)| seen.earliest);
+            let arrived = memory.updates.iter().map(|(_, at)| at.as_second() - WATCH_LAG);
+            noted.chain(arrived).chain(inherited).min()
         };
         self.memory
             .values()

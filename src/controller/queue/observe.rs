@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// In seconds: a leader's watches may be this far behind when it last renews its Lease.
-const WATCH_LAG: i64 = 5;
+pub(super) const WATCH_LAG: i64 = 5;
 /// A ledger keeps fewer periods than this, so older versions would end as unknown anyway.
 const MAX_VERSIONS: usize = 32;
 
@@ -65,7 +65,8 @@ impl Memory {
 
     pub(super) fn note_pods(&mut self, workload: &Workload, now: Timestamp) {
         let counts = workload.health.counts;
-        if self.counts != counts {
+        // A whole rollout can pass during one job, and leave the counts as they were.
+        if self.counts != counts || self.template != Some(workload.template) {
             self.counts = counts;
             self.notes.pods_moved = now;
         }

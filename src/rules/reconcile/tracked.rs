@@ -25,6 +25,9 @@ use crate::{
     },
 };
 
+/// A request in flight, a read, a dry run and a write, if each takes until its timeout.
+const SLOW_WRITE_SECONDS: i64 = 60;
+
 pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision {
     let live = facts.records;
     let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
@@ -207,8 +210,8 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
         status.waiting.as_ref().map_or(i64::MAX, |waiting| waiting.since.as_second());
     let Unwatched { since, unsaved_since, settled } =
         facts.notes.unwatched.clone().unwrap_or_default();
-    // No change goes unsaved for longer than it may settle.
-    let oldest = since - facts.tracking.settings.max_wait.as_secs();
+    // No change goes unsaved for longer than it takes to settle and to be written.
+    let oldest = since - facts.tracking.settings.max_wait.as_secs() - SLOW_WRITE_SECONDS;
     let since = since.min(unsaved_since.max(oldest)).min(waiting_since);
     let unwatched_since = facts.notes.unwatched.as_ref().map(|_| since);
     let settled = settled.as_deref().filter(|_| status.waiting.is_none());
