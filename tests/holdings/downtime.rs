@@ -67,6 +67,25 @@ fn a_change_and_its_revert_while_restamp_is_down_cost_a_rollout_only_where_a_con
     scene.expect(&still, &[OLD], 0);
 }
 
+#[test]
+fn a_neighbours_unrecorded_change_does_not_widen_the_doubt_of_a_restart() {
+    let scene = Scene::start();
+    let other = scene.ns.config_map("other", &[("level", OLD)]);
+    let slow = deployment("slow").replicas(0).annotation("restamp.dev/quiet-period", "1h");
+    scene.ns.create(slow.env_from("configmap/other"));
+    other.set("level", NEW);
+    let web = scene.run(deployment("web").env_key("configmap/app", "level"));
+    wait_for_the_clock(Timestamp::now() + 7.seconds());
+
+    scene.restamp.terminate();
+    scene.config.set("notes", "unread");
+    scene.restamp.restart();
+
+    scene.ns.settle();
+    web.wait_until_confirmed();
+    assert_eq!(web.rollouts(), 0);
+}
+
 /// Starts a pod, writes to a key that it does not read, and restarts restamp after `stop`.
 fn an_unread_write_costs_nothing_across(stop: impl FnOnce(&Scene)) {
     let scene = Scene::start();

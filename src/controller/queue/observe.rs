@@ -43,7 +43,9 @@ impl Memory {
                 let settled = backlog
                     .clone()
                     .filter(|backlog| has_one_watch && backlog.is_done_with(&workload.uid));
-                Unwatched { since, unsaved_since: unsaved_since.unwrap_or(since), settled }
+                // What was unsaved belongs to the workloads that it was not done with.
+                let unsaved_since = unsaved_since.filter(|_| settled.is_none()).unwrap_or(since);
+                Unwatched { since, unsaved_since, settled }
             });
         let expected_since = unwatched
             .as_ref()
