@@ -11,6 +11,7 @@ mod loops;
 mod nodes;
 mod notifications;
 mod proof;
+mod receivers;
 mod records;
 mod scene;
 mod schedules;

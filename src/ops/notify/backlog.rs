@@ -3,11 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::message::Message;
-use crate::model::{
-    Name,
-    notice::{Notice, Reason},
-    workload::WorkloadId,
-};
+use crate::model::{Name, notice::Reason};
 
 /// A message is ready after this much silence, or at the latest after `LONGEST_BATCH`.
 const SILENCE: Duration = Duration::from_secs(3);
@@ -51,18 +47,20 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    /// `false` if the notice needs a new message and its namespace has too many waiting.
-    pub fn add(&mut self, workload: &WorkloadId, notice: &Notice, now: Instant) -> bool {
+    /// `false` if it can join no other message and its namespace has too many waiting.
+    pub fn add(&mut self, namespace: &Name, message: Message, now: Instant) -> bool {
+        let notice = &message.first;
         let priority = match notice.reason {
             Reason::Halted | Reason::HaltEnded => Priority::Halt,
             _ => Priority::Routine,
         };
         let (mut round, mut waiting) = (self.round, 0);
         for entry in self.entries.iter_mut().filter(|entry| entry.priority == priority) {
-            let Message { first, workloads } = &mut entry.message;
+            let Message { first, workloads, receipts } = &mut entry.message;
             if first.change == notice.change {
                 if first.reason == notice.reason && !entry.is_closed {
-                    workloads.insert(workload.to_string());
+                    workloads.extend(message.workloads);
+                    receipts.extend(message.receipts);
                     entry.joined = now;
                     return true;
                 }
@@ -72,7 +70,7 @@ impl Backlog {
                     round = round.max(entry.round);
                 }
             }
-            if entry.owner == workload.namespace {
+            if entry.owner == *namespace {
                 waiting += 1;
                 round = round.max(entry.round + 1);
             }
@@ -81,8 +79,8 @@ impl Backlog {
             return false;
         }
         self.entries.push(Entry {
-            message: Message { first: notice.clone(), workloads: [workload.to_string()].into() },
-            owner: workload.namespace.clone(),
+            message,
+            owner: namespace.clone(),
             priority,
             round,
             opened: now,
@@ -117,7 +115,7 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::{deployment, reduce};
+    use crate::model::notice::Notice;
 
     struct Rig {
         backlog: Backlog,
@@ -130,14 +128,18 @@ mod tests {
         }
 
         fn add(&mut self, namespace: &str, reason: Reason, change: &str) -> bool {
-            let id = WorkloadId { namespace: namespace.into(), ..reduce(&deployment(&[])).id };
-            self.backlog.add(&id, &Notice::new(reason, "").about(change), self.now)
+            let message = Message {
+                first: Notice::new(reason, "").about(change),
+                workloads: [format!("{namespace}/deployment/web")].into(),
+                receipts: Vec::new(),
+            };
+            self.backlog.add(&namespace.into(), message, self.now)
         }
 
         /// `REASON CHANGE WORKLOADS` of each message that is ready after a silence.
         fn drain(&mut self) -> Vec<String> {
             self.now += SILENCE;
-            let line = |Message { first, workloads }| {
+            let line = |Message { first, workloads, .. }| {
                 format!("{:?} {} {}", first.reason, first.change.unwrap(), workloads.len())
             };
             std::iter::from_fn(|| self.backlog.take(self.now)).map(line).collect()

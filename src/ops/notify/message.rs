@@ -1,8 +1,9 @@
 //! One notification: the notices of one reason about one change, and its body in each format.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::model::{
     notice::{Notice, Reason},
@@ -20,6 +21,21 @@ pub enum Format {
 pub struct Message {
     pub first: Notice,
     pub workloads: BTreeSet<String>,
+    pub receipts: Vec<Receipt>,
+}
+
+/// Travels with a notice, so that its sender learns when the notifier is done with it.
+#[derive(Clone)]
+pub struct Receipt {
+    _done: Arc<DropGuard>,
+}
+
+impl Receipt {
+    /// The future ends when every copy of the receipt has been dropped.
+    pub fn new() -> (Self, impl Future<Output = ()>) {
+        let token = CancellationToken::new();
+        (Self { _done: Arc::new(token.clone().drop_guard()) }, token.cancelled_owned())
+    }
 }
 
 /// Whether receivers hear of this notice.
@@ -46,7 +62,7 @@ fn headline(reason: Reason) -> Option<&'static str> {
 
 impl Message {
     pub fn body(&self, format: Format) -> Value {
-        let Self { first: Notice { reason, message, change }, workloads } = self;
+        let Self { first: Notice { reason, message, change }, workloads, .. } = self;
         match format {
             Format::Json => json!({
                 "event": format!("{reason:?}"),
@@ -85,6 +101,7 @@ mod tests {
         let message = Message {
             first: Notice::new(Reason::Halted, "<!channel> & *x*"),
             workloads: ["a/deployment/b".into()].into(),
+            receipts: Vec::new(),
         };
         let expected =
             json!({"text": "Halted: a/deployment/b\n&lt;!channel&gt; &amp; *x*", "mrkdwn": false});

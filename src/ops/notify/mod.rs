@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::message::Format;
+pub use self::message::{Format, Receipt};
 use self::{backlog::Backlog, message::Message, post::Poster};
 use super::metrics::Metrics;
 use crate::model::{Name, notice::Notice, tracking::DEFAULT_RECEIVER, workload::WorkloadId};
@@ -73,12 +73,29 @@ impl Notifier {
     /// Routing reads the index, so the caller must not hold its lock.
     #[must_use]
     pub fn post(&self, workload: &WorkloadId, notice: &Notice) -> bool {
+        self.post_all(&workload.namespace, &[workload.local_name()], notice, None)
+    }
+
+    /// Like [`Self::post`], for workloads of one namespace, each written as `deployment/web`.
+    #[must_use]
+    pub fn post_all(
+        &self,
+        namespace: &Name,
+        workloads: &[Name],
+        notice: &Notice,
+        receipt: Option<&Receipt>,
+    ) -> bool {
         if !message::is_wanted(notice) {
             return true;
         }
-        let chosen = (self.route)(&workload.namespace).and_then(|name| self.outboxes.get(&name));
+        let chosen = (self.route)(namespace).and_then(|name| self.outboxes.get(&name));
         let Some(outbox) = chosen.or(self.outboxes.get(DEFAULT_RECEIVER)) else { return true };
-        let is_taken = outbox.backlog.lock().add(workload, notice, Instant::now());
+        let message = Message {
+            first: notice.clone(),
+            workloads: workloads.iter().map(|name| format!("{namespace}/{name}")).collect(),
+            receipts: receipt.into_iter().cloned().collect(),
+        };
+        let is_taken = outbox.backlog.lock().add(namespace, message, Instant::now());
         if !is_taken {
             outbox.count("dropped", 1);
         }
@@ -115,7 +132,8 @@ impl Outbox {
 
     async fn send(&self, message: &Message) {
         let Receiver { name, url, format } = &self.receiver;
-        match self.poster.post(url, &message.body(*format)).await {
+        let retries = if message.receipts.is_empty() { post::BRIEFLY } else { post::FOR_AN_HOUR };
+        match self.poster.post(url, &message.body(*format), retries).await {
             Ok(()) => self.count("sent", 1),
             Err(error) => {
                 tracing::warn!(receiver = %name, %error, "dropped a notification; check the receiver's URL");

@@ -3,18 +3,20 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{
     HeaderValue, Request, StatusCode, Uri,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::Full;
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{
     client::legacy::{Client, connect::proxy::Tunnel},
     rt::TokioExecutor,
 };
-use rustls::{ClientConfig, crypto::CryptoProvider};
+use percent_encoding::percent_decode_str;
+use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -22,7 +24,10 @@ use crate::ops::proxy;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Waits of 1, 2, 4 and 8 seconds.
-const RETRIES: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
+pub const BRIEFLY: ExponentialBuilder = ExponentialBuilder::new().with_max_times(4);
+/// Waits that go on doubling, up to a minute.
+pub const FOR_AN_HOUR: ExponentialBuilder =
+    ExponentialBuilder::new().with_max_delay(Duration::from_secs(60)).with_max_times(65);
 
 /// The longest `Retry-After` that is waited out. The messages behind it wait too.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(300);
@@ -32,34 +37,48 @@ pub struct Poster(ClientConfig);
 
 impl Poster {
     pub fn new() -> Self {
-        // The image has no root certificates of its own; SSL_CERT_FILE can name a private CA.
         let provider = CryptoProvider::get_default().expect("it is installed at start-up");
-        let builder = || {
-            ClientConfig::builder_with_provider(provider.clone())
-                .with_safe_default_protocol_versions()
-                .expect("the provider supports them")
-        };
-        let roots = builder().with_native_roots();
-        Self(roots.unwrap_or_else(|_| builder().with_webpki_roots()).with_no_client_auth())
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .expect("the provider supports them");
+        // These are SSL_CERT_FILE's and SSL_CERT_DIR's, or else the system's. The image has none.
+        let local = rustls_native_certs::load_native_certs();
+        for error in &local.errors {
+            tracing::warn!(%error, "cannot read a CA for notifications; check SSL_CERT_FILE");
+        }
+        let mut roots = RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() };
+        roots.add_parsable_certificates(local.certs);
+        Self(builder.with_root_certificates(roots).with_no_client_auth())
     }
 
-    pub async fn post(&self, url: &Uri, body: &Value) -> Result<(), SendError> {
-        let body = Bytes::from(body.to_string());
-        let send = || self.send(url, body.clone());
+    pub async fn post(
+        &self,
+        url: &Uri,
+        body: &Value,
+        retries: ExponentialBuilder,
+    ) -> Result<(), SendError> {
+        let (body, (url, credentials)) = (Bytes::from(body.to_string()), split_credentials(url));
+        let send = || self.send(&url, credentials.as_ref(), body.clone());
         let as_asked = |error: &SendError, planned: Option<Duration>| match error {
             SendError::Status(_, Some(asked)) => {
                 planned.map(|planned| planned.max(MAX_RETRY_AFTER.min(*asked)))
             }
             _ => planned,
         };
-        send.retry(RETRIES).when(SendError::is_transient).adjust(as_asked).await
+        send.retry(retries).when(SendError::is_transient).adjust(as_asked).await
     }
 
-    async fn send(&self, url: &Uri, body: Bytes) -> Result<(), SendError> {
-        let request = Request::post(url)
+    async fn send(
+        &self,
+        url: &Uri,
+        credentials: Option<&HeaderValue>,
+        body: Bytes,
+    ) -> Result<(), SendError> {
+        let mut request = Request::post(url)
             .header(CONTENT_TYPE, "application/json")
             .body(Full::new(body))
             .expect("the URL has been parsed, and the header is constant");
+        request.headers_mut().extend(credentials.map(|value| (AUTHORIZATION, value.clone())));
         let tls = || {
             HttpsConnectorBuilder::new()
                 .with_tls_config(self.0.clone())
@@ -89,6 +108,22 @@ impl Poster {
     }
 }
 
+/// The URL without its `user:password@`, which the client could log, and those as a header's value.
+fn split_credentials(url: &Uri) -> (Uri, Option<HeaderValue>) {
+    let authority = url.authority().map_or("", |authority| authority.as_str());
+    let Some((credentials, host)) = authority.rsplit_once('@') else { return (url.clone(), None) };
+    let mut decoded: Vec<u8> = percent_decode_str(credentials).collect();
+    if !credentials.contains(':') {
+        decoded.push(b':');
+    }
+    let header = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(decoded)));
+    let mut header = header.expect("base64 is fit for a header");
+    header.set_sensitive(true);
+    let mut parts = url.clone().into_parts();
+    parts.authority = host.parse().ok();
+    (Uri::from_parts(parts).unwrap_or_default(), Some(header))
+}
+
 /// It is a number of seconds, or a date.
 fn retry_after(header: &HeaderValue) -> Option<Duration> {
     let text = header.to_str().ok()?.trim();
@@ -116,6 +151,27 @@ impl SendError {
                 status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
             }
             Self::Connection(_) | Self::Timeout => true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_move_from_the_url_to_a_header_and_are_percent_decoded() {
+        for (given, expected) in [
+            ("", None),
+            ("ann:secret@", Some("ann:secret")),
+            ("token@", Some("token:")),
+            ("ann%40shop:a%2Fb+c:d@e@", Some("ann@shop:a/b+c:d@e")),
+        ] {
+            let url = format!("https://{given}chat.example:8443/a@b?c=d").parse().unwrap();
+            let (url, header) = split_credentials(&url);
+            assert_eq!(url, "https://chat.example:8443/a@b?c=d");
+            let expected = expected.map(|text| format!("Basic {}", BASE64_STANDARD.encode(text)));
+            assert_eq!(header.as_ref().map(|value| value.to_str().unwrap()), expected.as_deref());
         }
     }
 }
