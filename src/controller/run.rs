@@ -37,7 +37,7 @@ impl Controller {
         bulletin: &Mutex<Bulletin>,
         stop: &CancellationToken,
     ) {
-        let Some(records) = stop.run_until_cancelled(self.read_records()).await else { return };
+        let Some(first) = stop.run_until_cancelled(self.read_records()).await else { return };
         let inputs = Inputs {
             index: self.index.clone(),
             key: self.key.clone(),
@@ -47,7 +47,16 @@ impl Controller {
             predecessor,
             seed: fastrand::u64(..),
         };
-        let mut queue = Queue::new(inputs, records);
+        let mut queue = Queue::new(inputs, first.records);
+        let mut record_lists = FuturesUnordered::new();
+        for scope in self.policy.scopes() {
+            let refusal = first.refused.iter().find(|(refused, _)| *refused == scope);
+            if let Some((_, until)) = refusal {
+                queue.await_records(scope.clone(), *until);
+            }
+            record_lists.push(self.reread_records(scope, refusal.is_some()));
+        }
+        let mut announcements = FuturesUnordered::new();
         let mut record_writes = FuturesUnordered::new();
         let mut jobs = FuturesUnordered::new();
         let mut tick = interval(TICK);
@@ -60,6 +69,11 @@ impl Controller {
                 () = sleep(idle_time(&queue, rested)) => queue.advance(now()),
                 Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
                 Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
+                Some((scope, records)) = record_lists.next() => {
+                    queue.load_records(&scope, records);
+                    record_lists.push(self.reread_records(scope, false));
+                }
+                Some(record) = announcements.next() => queue.finish_announcement(&record),
                 _ = tick.tick() => {
                     gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
                     update(bulletin, &mut queue);
@@ -79,8 +93,8 @@ impl Controller {
             while let Some(write) = queue.next_record(now()) {
                 record_writes.push(self.write_record(write));
             }
-            for (id, notice) in queue.take_announcements() {
-                self.notify(&id, &notice);
+            for halt in queue.take_announcements() {
+                announcements.push(self.announce(halt));
             }
             for _ in 0..queue.take_disagreements() {
                 self.metrics.count_failure("cache-disagrees");

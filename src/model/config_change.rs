@@ -22,10 +22,29 @@ pub const ANY_KEY: &str = "*";
 
 /// As it is stored, but for `apiVersion` and `kind`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored")]
 pub struct ConfigChange {
     pub metadata: Metadata,
     pub spec: Spec,
     pub status: Progress,
+}
+
+/// A record as the API server may have it. Velero restores objects without their status.
+#[derive(Deserialize)]
+struct Stored {
+    metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    status: Progress,
+}
+
+impl From<Stored> for ConfigChange {
+    fn from(Stored { metadata, spec, mut status }: Stored) -> Self {
+        if status == Progress::default() {
+            status = Progress { phase: Phase::Unknown, observed: spec.time, ..status };
+        }
+        Self { metadata, spec, status }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,6 +84,9 @@ pub struct Progress {
     /// The group whose namespaces share its canaries and halts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Name>,
+    /// A notification of its halt, or of the halt's end, has yet to be sent. A new leader sends it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub unannounced: bool,
     /// Of all readers, as of the record's last write.
     pub counts: Tally,
     /// At most [`MAX_READERS`]: the failed first, then canaries, then the rest.
@@ -86,7 +108,7 @@ pub enum Phase {
     Superseded,
     /// Its keys went back to the values that they had before, and it had failed.
     RolledBack,
-    /// From a later release.
+    /// The record has lost its status, or is from a later release.
     #[serde(other)]
     Unknown,
 }

@@ -1,12 +1,16 @@
 //! `--notify-url`, with a receiver on loopback.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use axum::{Json, Router, routing::post};
 use http::StatusCode;
 use parking_lot::Mutex;
 use restamp_testkit::{
     ControlPlane, Restamp, Value, block_on, deployment, json, runtime, wait_for, wait_for_eq,
+    wait_until,
 };
 use tokio::net::TcpListener;
 
@@ -21,8 +25,9 @@ const TOKEN: &str = "T0-planted-token";
 
 struct Receiver {
     url: String,
-    /// Every attempt, accepted or not.
+    /// Every attempt while it is up, accepted or not.
     posts: Arc<Mutex<Vec<Value>>>,
+    is_down: Arc<AtomicBool>,
 }
 
 impl Receiver {
@@ -31,15 +36,19 @@ impl Receiver {
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/{TOKEN}", listener.local_addr().unwrap());
         let posts = Arc::<Mutex<Vec<Value>>>::default();
-        let received = posts.clone();
+        let is_down = Arc::<AtomicBool>::default();
+        let (received, is_refusing) = (posts.clone(), is_down.clone());
         let receive = async move |Json(body): Json<Value>| {
+            if is_refusing.load(Ordering::Relaxed) {
+                return StatusCode::SERVICE_UNAVAILABLE;
+            }
             let mut posts = received.lock();
             posts.push(body);
             StatusCode::from_u16(answers[posts.len().min(answers.len()) - 1]).unwrap()
         };
         let routes = Router::new().route(&format!("/{TOKEN}"), post(receive));
         runtime().spawn(axum::serve(listener, routes).into_future());
-        Self { url, posts }
+        Self { url, posts, is_down }
     }
 
     fn posts(&self) -> Vec<Value> {
@@ -74,6 +83,33 @@ fn rollouts_failures_and_halts_are_posted_as_json() {
         wait_for_eq(event, names.collect::<Vec<_>>(), || receiver.named_in(event));
     }
     assert!(receiver.posts().iter().all(|post| post["change"] == "configmap/app (key level)"));
+}
+
+#[test]
+fn the_next_leader_sends_a_halt_that_the_last_did_not_and_repeats_none_that_it_did() {
+    let receiver = Receiver::start(&[200]);
+    receiver.is_down.store(true, Ordering::Relaxed);
+    let scene = Scene::start(&[("--notify-url", &receiver.url)]);
+    let fleet = scene.fleet(3);
+    let name =
+        |one: &restamp_testkit::Workload| format!("{}/deployment/{}", scene.ns.name(), one.name());
+    let names: Vec<_> = fleet.iter().map(name).collect();
+    scene.change(CRASH);
+    split(&fleet, "halted");
+    scene.wait_for_phases(&["Halted"]);
+
+    scene.restamp.kill();
+    receiver.is_down.store(false, Ordering::Relaxed);
+    scene.restamp.restart();
+    wait_for_eq("the halt", names.clone(), || receiver.named_in("Halted"));
+
+    // The record is then as an earlier release stores one.
+    wait_until("the record to say so", || scene.records()[0]["status"]["unannounced"].is_null());
+    scene.restamp.restart();
+    scene.ns.settle();
+    scene.change("debug");
+    wait_for_eq("its end", names.clone(), || receiver.named_in("HaltEnded"));
+    assert_eq!(receiver.named_in("Halted"), names);
 }
 
 #[test]

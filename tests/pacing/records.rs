@@ -1,11 +1,15 @@
 //! The ConfigChange that each change leaves.
 
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
-use restamp_testkit::{Value, deployment, json, wait_for_eq, wait_until};
+use jiff::{SignedDuration, Timestamp};
+use restamp_testkit::{
+    ControlPlane, Fault, Injected, Proxy, Value, Workload, deployment, json, wait_for_eq,
+    wait_until,
+};
 
 use crate::{
     nodes::CRASH,
-    scene::{Scene, ends, split},
+    scene::{Scene, ends, split, waits},
 };
 
 /// Each reader's outcome, sorted.
@@ -144,4 +148,85 @@ fn the_last_ten_of_a_source_are_kept_and_an_older_one_that_is_still_halted() {
         records.map(|record| record["spec"]["sourceVersion"].as_u64().unwrap()).collect()
     });
     assert_eq!(scene.records()[0]["status"]["phase"], "Halted");
+}
+
+/// Starts a leader whose lists of records get `status`, `times` times. Only a record knows of a halt
+/// there: its victims are gone, and the reader that is returned was on hold until just now.
+fn refused_with_a_halt(proxy: &Proxy, status: u16, times: usize) -> (Scene, Workload, Injected) {
+    let scene = Scene::with(|options| options.paced().via(proxy.url()));
+    let victims = scene.fleet(2);
+    let spared = scene.add(deployment("spared").annotation("restamp.dev/hold", "true"));
+    spared.wait_until_healthy();
+    scene.change(CRASH);
+    scene.wait_for_phases(&["Halted"]);
+    waits(&spared, "hold");
+
+    scene.restamp.kill();
+    victims.iter().for_each(|victim| victim.delete());
+    spared.annotate("restamp.dev/hold", None);
+    let refusal = proxy
+        .inject_times(times, Fault::Status(status), |request| request.is("list", "configchanges"));
+    scene.restamp.restart();
+    refusal.wait_for_hits(1);
+    (scene, spared, refusal)
+}
+
+#[test]
+fn one_404_as_a_leader_lists_the_records_loses_no_halt() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let (scene, spared, _refusal) = refused_with_a_halt(&proxy, 404, 1);
+
+    scene.ns.expect_rollouts(&[(&spared, 0)]);
+    waits(&spared, "halted");
+}
+
+#[test]
+fn until_a_leader_may_list_the_records_it_overwrites_none_and_lets_only_new_changes_go() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let (scene, spared, refusal) = refused_with_a_halt(&proxy, 403, usize::MAX);
+    let stored = scene.records();
+    let other = scene.ns.config_map("other", &[("level", "info")]);
+    let idle = scene.ns.create(deployment("idle").replicas(0).env_from("configmap/other"));
+
+    other.set("level", "debug");
+    scene.ns.expect_rollouts(&[(&idle, 1), (&spared, 0)]);
+    assert_eq!(scene.records(), stored);
+
+    refusal.lift();
+    waits(&spared, "halted");
+    let halted = scene.wait_for_phases(&["Halted", "Complete"]).remove(0);
+    assert_eq!(outcomes(&halted), ["Failed", "Failed", "Waiting"]);
+    assert_eq!(spared.rollouts(), 0);
+}
+
+#[test]
+fn records_that_are_restored_without_their_status_are_shown_and_pruned() {
+    let scene = Scene::start(&[]);
+    scene.restamp.kill();
+    let restore = |source: &str, version: i64, age: SignedDuration| {
+        let time = Timestamp::now() - age;
+        let record = json!({
+            "apiVersion": "restamp.dev/v1alpha1",
+            "kind": "ConfigChange",
+            "metadata": {"name": format!("restored-{version}")},
+            "spec": {"source": source, "keys": ["level"], "time": time, "sourceVersion": version},
+        });
+        scene.ns.api().create(&scene.ns.place(record)).ok();
+    };
+    for version in 1..=12 {
+        restore("configmap/app", version, SignedDuration::from_hours(24 - version));
+    }
+    restore("secret/old", 13, SignedDuration::from_hours(31 * 24));
+
+    scene.restamp.restart();
+
+    wait_for_eq("the versions that are kept", Vec::from_iter(3..=12), || -> Vec<_> {
+        let records = scene.records().into_iter();
+        records.map(|record| record["spec"]["sourceVersion"].as_u64().unwrap()).collect()
+    });
+    let history =
+        scene.restamp.run(&["history", "configmap/app", "-n", scene.ns.name(), "-o", "json"]);
+    let history: Value = serde_json::from_str(&history.ok()).unwrap();
+    let changes = history["changes"].as_array().unwrap().iter();
+    assert_eq!(changes.map(|change| &change["phase"]).collect::<Vec<_>>(), ["Unknown"; 10]);
 }

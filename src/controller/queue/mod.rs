@@ -9,6 +9,7 @@ mod outbox;
 mod recent;
 mod reconcile;
 mod scheduler;
+mod unread;
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -27,7 +28,7 @@ use crate::{
     model::{
         Name,
         backlog::{self, Backlog, MAX_WORKLOADS},
-        config_change::ConfigChange,
+        config_change::{ConfigChange, Metadata},
         digest::Key,
         notice::Notice,
         predecessor::Predecessor,
@@ -35,7 +36,7 @@ use crate::{
         tracking::{Policy, Tracking},
         workload::{Workload, WorkloadId},
     },
-    rules::pacing::Verdict,
+    rules::pacing::{Halt, Verdict},
 };
 
 const JOBS_IN_FLIGHT: usize = 16;
@@ -83,7 +84,7 @@ pub struct Queue {
     /// The jobs in flight, by `Lane`.
     running: [usize; 3],
     notices: Vec<(Arc<Workload>, Notice)>,
-    announcements: Vec<(WorkloadId, Notice)>,
+    announcements: Vec<Halt>,
     disagreements: usize,
 }
 
@@ -189,12 +190,28 @@ impl Queue {
     }
 
     pub fn finish_record(&mut self, write: RecordWrite, has_succeeded: bool, now: Now) {
-        self.scheduler.outbox.finish(write, has_succeeded, now.time);
+        let is_gone = self.inputs.index.lock().space(&write.metadata.namespace).is_none();
+        self.scheduler.outbox.finish(write, has_succeeded || is_gone, now.time);
     }
 
-    /// Halts that have begun or ended, for the notifier alone.
-    pub fn take_announcements(&mut self) -> Vec<(WorkloadId, Notice)> {
+    /// Takes in that the records of a namespace, or with `None` of all, were refused as the term began.
+    /// Changes from before then wait for [`Self::load_records`], at most `until`.
+    pub fn await_records(&mut self, scope: Option<Name>, until: Timestamp) {
+        self.scheduler.unread.0.insert(scope, until);
+    }
+
+    /// Takes in a later list of the records of a namespace, or with `None` of all.
+    pub fn load_records(&mut self, scope: &Option<Name>, records: Vec<ConfigChange>) {
+        self.scheduler.load(&self.inputs, scope, records);
+    }
+
+    /// Halts that have begun or ended, for the notifier alone. Each is told to [`Self::finish_announcement`].
+    pub fn take_announcements(&mut self) -> Vec<Halt> {
         std::mem::take(&mut self.announcements)
+    }
+
+    pub fn finish_announcement(&mut self, record: &Metadata) {
+        self.scheduler.note_announced(record);
     }
 
     /// The namespace of each change that is halted.

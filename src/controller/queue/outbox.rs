@@ -8,8 +8,9 @@ use crate::model::config_change::{ConfigChange, Metadata};
 
 const IN_FLIGHT: usize = 4;
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
-/// About an hour in all. After that, as without the CRD, a record is tried again when it next changes.
-const MAX_ATTEMPTS: u32 = 11;
+/// The delay doubles this often, to about four minutes. A write is then tried at that pace, since the
+/// right to it may yet arrive. A delete is left to the next list, so that they do not pile up.
+const MAX_DOUBLINGS: u32 = 7;
 
 /// One request: it stores a record, or with `None` deletes it.
 pub struct RecordWrite {
@@ -46,11 +47,15 @@ impl Outbox {
 
     pub fn finish(&mut self, mut write: RecordWrite, has_succeeded: bool, now: Timestamp) {
         self.running.remove(&write.metadata);
-        if !has_succeeded && write.attempts < MAX_ATTEMPTS {
+        if !has_succeeded && (write.object.is_some() || write.attempts < MAX_DOUBLINGS) {
             write.due = now + FIRST_RETRY * (1 << write.attempts);
-            write.attempts += 1;
+            write.attempts = MAX_DOUBLINGS.min(write.attempts + 1);
             self.waiting.entry(write.metadata.clone()).or_insert(write);
         }
+    }
+
+    pub fn forget_namespace(&mut self, namespace: &str) {
+        self.waiting.retain(|metadata, _| metadata.namespace != namespace);
     }
 
     fn startable(&self) -> impl Iterator<Item = &RecordWrite> {

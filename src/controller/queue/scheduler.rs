@@ -4,21 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Inputs, outbox::Outbox, recent::Recent};
+use super::{Inputs, outbox::Outbox, recent::Recent, unread::Unread};
 use crate::{
     cluster::index::SourceUpdate,
     model::{
         Name,
-        config_change::{ANY_KEY, ConfigChange, Phase},
+        config_change::{ANY_KEY, ConfigChange, Metadata, Phase},
         new_value::NewValue,
-        notice::{Notice, Reason},
         pattern::Pattern,
         source::Written,
         workload::WorkloadId,
     },
     rules::{
         pacing::{ChangeLog, Halt, Injury, Member, Members, Stage, Verdict, schedule},
-        reconcile::{Turn, release_command},
+        reconcile::Turn,
     },
 };
 
@@ -33,6 +32,7 @@ pub struct Scheduler {
     log: ChangeLog,
     pub recent: Recent,
     pub outbox: Outbox,
+    pub unread: Unread,
     injuries: BTreeMap<(Name, Name), Vec<Injury>>,
     /// The namespaces in which a record's value may have been replaced.
     rewritten: BTreeSet<Name>,
@@ -46,14 +46,39 @@ pub struct Pass {
     pub turns: Vec<(WorkloadId, Turn)>,
     /// For the workloads whose injuries have changed.
     pub injuries: Vec<(WorkloadId, Vec<Injury>)>,
-    /// To be announced once for the change, though each names a workload.
-    pub announcements: Vec<(WorkloadId, Notice)>,
+    pub announcements: Vec<Halt>,
 }
 
 impl Scheduler {
     pub fn new(inputs: &Inputs, records: Vec<ConfigChange>) -> Self {
-        let (log, mut recent) = (ChangeLog::load(records), Recent::default());
-        for ConfigChange { metadata, spec, status } in log.objects() {
+        let mut scheduler = Self {
+            members: Members::new(),
+            log: ChangeLog::default(),
+            recent: Recent::default(),
+            outbox: Outbox::default(),
+            unread: Unread::default(),
+            injuries: BTreeMap::new(),
+            rewritten: BTreeSet::new(),
+            next_pass: Timestamp::MIN,
+            random: fastrand::Rng::with_seed(inputs.seed),
+        };
+        scheduler.load(inputs, &None, records);
+        scheduler.injuries = scheduler.log.injuries();
+        scheduler
+    }
+
+    /// Takes in the stored records of a namespace, or with `None` of all.
+    pub fn load(&mut self, inputs: &Inputs, scope: &Option<Name>, records: Vec<ConfigChange>) {
+        let known: BTreeSet<_> = self.log.objects().map(|object| object.metadata.clone()).collect();
+        if self.unread.0.remove(scope).is_some() {
+            self.log.load(records, |namespace| scope.as_ref().is_none_or(|only| only == namespace));
+        } else {
+            self.log.add_unknown(records);
+        }
+        self.reconsider();
+        let added = self.log.objects().filter(|object| !known.contains(&object.metadata));
+        for ConfigChange { metadata, spec, status } in added {
+            self.rewritten.insert(metadata.namespace.clone());
             let id = Pattern::parse(&spec.source).ok().and_then(|pattern| pattern.exact());
             let written = Written {
                 version: spec.source_version,
@@ -80,18 +105,8 @@ impl Scheduler {
                     replaces: value.replaces,
                     written,
                 };
-                recent.add_unknown(&metadata.namespace, &value);
+                self.recent.add_unknown(&metadata.namespace, &value);
             }
-        }
-        Self {
-            members: Members::new(),
-            injuries: log.injuries(),
-            rewritten: log.objects().map(|object| object.metadata.namespace.clone()).collect(),
-            log,
-            recent,
-            outbox: Outbox::default(),
-            next_pass: Timestamp::MIN,
-            random: fastrand::Rng::with_seed(inputs.seed),
         }
     }
 
@@ -149,6 +164,11 @@ impl Scheduler {
         self.next_pass = Timestamp::MIN;
     }
 
+    pub fn note_announced(&mut self, record: &Metadata) {
+        self.log.note_announced(record);
+        self.reconsider();
+    }
+
     pub fn next_pass(&self) -> Timestamp {
         self.next_pass
     }
@@ -177,8 +197,9 @@ impl Scheduler {
         let (brakes, limits) =
             (inputs.index.lock().brakes().unwrap_or_default(), &inputs.policy.pacing);
         let is_released = |namespace: &Name, id| brakes.releases_change(namespace, id, now);
-        let found = schedule(&mut self.log, &self.members, limits, is_released, now);
-        let mut pass = Pass::default();
+        let members = self.unread.hold_back(&self.members, inputs.began, now);
+        let found = schedule(&mut self.log, &members, limits, is_released, now);
+        let mut pass = Pass { announcements: found.halts, ..Pass::default() };
         let mut is_first = true;
         for (id, verdict) in found.verdicts {
             let Some(pending) = self.members[id].pending.as_ref().filter(|_| limits.is_on()) else {
@@ -194,9 +215,6 @@ impl Scheduler {
             });
             pass.turns.push((id.clone(), Turn::new(verdict, pending, now + jitter)));
         }
-        for halt in found.halts {
-            pass.announcements.extend(self.announce(&halt));
-        }
         for (id, _) in
             pass.turns.iter().filter(|(_, turn)| matches!(turn.verdict, Verdict::Go { .. }))
         {
@@ -211,16 +229,17 @@ impl Scheduler {
         }
         let (changed, expired) = (self.log.take_changed(), self.log.take_expired(now));
         if !inputs.observe {
-            for object in changed {
-                self.outbox.put(object.metadata.clone(), Some(object));
-            }
-            for metadata in expired {
-                self.outbox.put(metadata, None);
+            let changed = changed.into_iter().map(|object| (object.metadata.clone(), Some(object)));
+            for (metadata, object) in changed.chain(expired.into_iter().map(|name| (name, None))) {
+                if !self.unread.covers(&metadata.namespace) {
+                    self.outbox.put(metadata, object);
+                }
             }
         }
         let recoveries =
             self.members.values().filter_map(|member| Some(member.recovering.as_ref()?.1));
-        self.next_pass = recoveries.filter(|due| *due > now).fold(now + IDLE_PASS, Timestamp::min);
+        let due = recoveries.filter(|due| *due > now).chain(self.unread.next_deadline(now));
+        self.next_pass = due.fold(now + IDLE_PASS, Timestamp::min);
         pass
     }
 
@@ -237,6 +256,7 @@ impl Scheduler {
         for namespace in gone {
             self.log.forget_namespace(&namespace);
             self.recent.forget_namespace(&namespace);
+            self.outbox.forget_namespace(&namespace);
         }
         for namespace in std::mem::take(&mut self.rewritten) {
             let Some(space) = state.space(&namespace).filter(|_| state.knows_sources(&namespace))
@@ -256,25 +276,5 @@ impl Scheduler {
                 Some(present.id)
             });
         }
-    }
-
-    fn announce(&self, halt: &Halt) -> Vec<(WorkloadId, Notice)> {
-        let Halt { namespace, source, cause, why, .. } = halt;
-        let notice = if halt.has_ended {
-            Notice::new(
-                Reason::HaltEnded,
-                format!("the change to {cause} is no longer halted: {why}"),
-            )
-        } else {
-            let cure = release_command(namespace, source)
-                .map_or(String::new(), |command| format!(", or run {command}"));
-            Notice::new(
-                Reason::Halted,
-                format!("the change to {cause} is halted: {why}; fix or revert it{cure}"),
-            )
-        };
-        let within = self.members.keys().filter(|id| id.namespace == *namespace);
-        let readers = within.filter(|id| halt.readers.contains(&id.local_name()));
-        readers.map(|id| (id.clone(), notice.clone().about(cause))).collect()
     }
 }

@@ -32,7 +32,7 @@ pub struct Injury {
 /// A change that has just halted, or whose halt has just ended.
 #[derive(Debug)]
 pub struct Halt {
-    pub namespace: Name,
+    pub record: Metadata,
     pub source: Name,
     /// The source and keys.
     pub cause: String,
@@ -48,13 +48,35 @@ pub struct Halt {
 pub struct ChangeLog(BTreeMap<Name, Vec<Record>>);
 
 impl ChangeLog {
-    pub fn load(mut objects: Vec<ConfigChange>) -> Self {
-        objects.sort_by_key(|object| object.status.observed);
-        let mut log = Self::default();
-        for object in objects {
-            log.0.entry(object.metadata.namespace.clone()).or_default().push(Record::load(object));
+    /// Takes in the first list of the stored records of some namespaces. Those that were opened there
+    /// meanwhile have not been stored, so each joins the stored record of its change, or is written now.
+    pub fn load(&mut self, stored: Vec<ConfigChange>, is_listed: impl Fn(&Name) -> bool) {
+        let opened: Vec<_> = self.0.extract_if(.., |namespace, _| is_listed(namespace)).collect();
+        self.add_unknown(stored);
+        for (namespace, opened) in opened {
+            let records = self.0.entry(namespace).or_default();
+            let stored = records.len();
+            for record in opened {
+                let is_its = |known: &&mut Record| {
+                    known.object.metadata == record.object.metadata || known.overlaps(&record)
+                };
+                match records[..stored].iter_mut().rfind(is_its) {
+                    Some(known) => known.absorb(record),
+                    None => records.push(Record { sent: None, ..record }),
+                }
+            }
         }
-        log
+    }
+
+    /// Takes in the stored records that it does not have, such as those restored from a backup.
+    pub fn add_unknown(&mut self, stored: Vec<ConfigChange>) {
+        let known: BTreeSet<_> = self.objects().map(|object| object.metadata.clone()).collect();
+        for object in stored.into_iter().filter(|object| !known.contains(&object.metadata)) {
+            self.0.entry(object.metadata.namespace.clone()).or_default().push(Record::load(object));
+        }
+        for records in self.0.values_mut() {
+            records.sort_by_key(|record| record.object.status.observed);
+        }
     }
 
     /// Makes sure that a value which has settled and has a reader is in a record.
@@ -112,6 +134,8 @@ impl ChangeLog {
             records.push(record);
             records.len() - 1
         });
+        // A record that has lost its status knows of no halt either.
+        records[at].is_new |= records[at].values().is_empty();
         records[at].object.status.group = group.cloned();
         records[at].add_value(value);
     }
@@ -227,15 +251,28 @@ impl ChangeLog {
             }
             record.is_new = false;
             let (before, phase) = (record.object.status.phase, phase(record, is_proven));
+            let mut is_due = record.object.status.unannounced && record.announcing == 0;
             if phase != before {
                 record.object.status.phase = phase;
                 record.phase_since = now;
-                if before == Phase::Halted || (phase == Phase::Halted && is_news) {
-                    halts.push(halt(record));
-                }
+                is_due |= before == Phase::Halted || (phase == Phase::Halted && is_news);
+            }
+            if is_due {
+                record.object.status.unannounced = true;
+                record.announcing += 1;
+                halts.push(halt(record));
             }
         }
         halts
+    }
+
+    /// Takes in that the notification of a [`Halt`] has been sent, or never will be.
+    pub fn note_announced(&mut self, name: &Metadata) {
+        let mut records = self.0.get_mut(&name.namespace).into_iter().flatten();
+        if let Some(record) = records.find(|record| record.object.metadata == *name) {
+            record.announcing = record.announcing.saturating_sub(1);
+            record.object.status.unannounced = record.announcing > 0;
+        }
     }
 
     /// The injuries of each workload that has any, by namespace and name.
@@ -289,8 +326,11 @@ impl ChangeLog {
                 let ConfigChange { spec, status, .. } = &records[at].object;
                 let count = later.entry(spec.source.clone()).or_default();
                 *count += 1;
-                let is_over =
-                    matches!(status.phase, Phase::Complete | Phase::Superseded | Phase::RolledBack);
+                let is_over = status.values.is_empty()
+                    || matches!(
+                        status.phase,
+                        Phase::Complete | Phase::Superseded | Phase::RolledBack
+                    );
                 if is_over
                     && (*count > KEPT_PER_SOURCE || now.duration_since(status.observed) > KEPT_FOR)
                 {
@@ -334,6 +374,7 @@ fn phase(record: &Record, is_proven: bool) -> Phase {
     let (tally, before) = (record.tally(), record.object.status.phase);
     if !record.is_in_force() {
         return match before {
+            _ if record.values().is_empty() => Phase::Unknown,
             Phase::Complete if tally.failed == 0 => Phase::Complete,
             _ if record.is_reverted && tally.failed > 0 => Phase::RolledBack,
             _ => Phase::Superseded,
@@ -361,7 +402,7 @@ fn halt(record: &Record) -> Halt {
         None => "the workloads that it broke have recovered".into(),
     };
     Halt {
-        namespace: record.object.metadata.namespace.clone(),
+        record: record.object.metadata.clone(),
         source: record.object.spec.source.clone(),
         cause: record.cause(),
         why,

@@ -32,6 +32,8 @@ pub struct Record {
     pub phase_since: Timestamp,
     /// The summary that was last sent to the API server.
     pub sent: Option<u64>,
+    /// How many notifications of its halts, and of their ends, this leader has under way.
+    pub announcing: usize,
 }
 
 impl Record {
@@ -62,6 +64,7 @@ impl Record {
             is_reverted: false,
             phase_since: now,
             sent: None,
+            announcing: 0,
         }
     }
 
@@ -81,10 +84,61 @@ impl Record {
             .max()
             .unwrap_or_default();
         let is_reverted = object.status.phase == Phase::RolledBack;
-        let mut record =
-            Self { object, readers, is_new: false, is_reverted, phase_since, sent: None };
+        let mut record = Self {
+            object,
+            readers,
+            is_new: false,
+            is_reverted,
+            phase_since,
+            sent: None,
+            announcing: 0,
+        };
         record.sent = Some(record.summary());
         record
+    }
+
+    /// Whether both tell of one new value: from the same write, or one that is still in force in both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let is_same_write = self.object.spec.source_version == other.object.spec.source_version;
+        let is_same = |own: &Value, its: &Value| {
+            own.id == its.id && (is_same_write || !(own.superseded || its.superseded))
+        };
+        self.object.spec.source == other.object.spec.source
+            && self.values().iter().any(|own| other.values().iter().any(|its| is_same(own, its)))
+    }
+
+    /// Takes in a record of the same change, which was opened while this one could not be read.
+    pub fn absorb(&mut self, later: Self) {
+        let ConfigChange { metadata, spec, status } = &mut self.object;
+        for value in later.object.status.values {
+            if let Some(known) = status.values.iter_mut().find(|known| known.id == value.id) {
+                known.succeeded = known.succeeded.max(value.succeeded);
+                known.halted |= value.halted;
+                known.superseded |= value.superseded;
+            } else {
+                spec.keys.push(value.key.clone());
+                status.values.push(value);
+            }
+        }
+        spec.keys.sort();
+        spec.keys.dedup();
+        status.unannounced |= later.object.status.unannounced;
+        if *metadata == later.object.metadata {
+            self.announcing += later.announcing;
+        }
+        self.is_reverted |= later.is_reverted;
+        for (name, reader) in later.readers {
+            let is_news = self.readers.get(&name).is_none_or(|known| {
+                known.outcome != ReaderOutcome::Failed
+                    && (known.time < reader.time || known.outcome == ReaderOutcome::Trying)
+            });
+            if is_news {
+                self.readers.insert(name, reader);
+            }
+        }
+        for Intervention { r#type, message, time } in later.object.status.interventions {
+            self.intervene(&r#type, &message, time);
+        }
     }
 
     pub fn add_value(&mut self, value: &NewValue) {
@@ -249,7 +303,8 @@ impl Record {
     /// A digest of all that is worth a write. Readers that simply succeed are not.
     pub fn summary(&self) -> u64 {
         let (status, mut hasher) = (&self.object.status, DefaultHasher::new());
-        (status.phase, &status.group, status.interventions.len()).hash(&mut hasher);
+        (status.phase, status.unannounced, &status.group, status.interventions.len())
+            .hash(&mut hasher);
         for value in self.values() {
             (value.id, value.halted, value.released, value.superseded).hash(&mut hasher);
         }

@@ -122,6 +122,12 @@ impl Bench {
         started.join(" ")
     }
 
+    /// As a new leader would, with the records that have changed.
+    fn restart(&mut self) {
+        let stored = std::mem::take(&mut self.log).take_changed();
+        self.log.load(stored, |_| true);
+    }
+
     fn phase(&self) -> Phase {
         self.log.objects().last().unwrap().status.phase
     }
@@ -191,9 +197,58 @@ fn a_halt_outlasts_its_victims_and_a_restart_and_holds_other_keys_behind_it() {
     let mut bench = Bench::halted();
     bench.members.retain(|id, _| id.name.as_str() > "b");
     assert_eq!(bench.want("c d", &[value("x", 1), value("y", 2)]).pass(), "");
-    bench.log = ChangeLog::load(bench.log.take_changed());
+    bench.log.note_announced(&bench.halts[0].record);
+    bench.restart();
     assert_eq!(bench.pass(), "");
     assert_eq!(bench.halts.iter().map(|halt| halt.has_ended).collect::<Vec<_>>(), [false]);
+}
+
+#[test]
+fn a_new_leader_announces_a_halt_or_its_end_that_the_last_did_not_and_only_once() {
+    let mut bench = Bench::halted();
+    bench.restart();
+    bench.pass();
+    bench.pass();
+    bench.released = vec![value("x", 1).id];
+    bench.pass();
+    // The halt's notification arrives while that of its end still waits.
+    bench.log.note_announced(&bench.halts[1].record);
+    bench.restart();
+    bench.pass();
+    let ends: Vec<_> = bench.halts.iter().map(|halt| halt.has_ended).collect();
+    assert_eq!(ends, [false, false, true, true]);
+}
+
+#[test]
+fn a_stored_halt_that_is_read_late_joins_the_record_that_was_opened_meanwhile() {
+    let mut bench = Bench::halted();
+    let stored = std::mem::take(&mut bench.log).take_changed();
+    bench.members.retain(|id, _| id.name.as_str() > "b");
+    bench.want("g", &[value("y", 2)]).pending("c d e f", |pending| pending.stage = Stage::Settling);
+    assert_eq!(bench.pass(), "g");
+    bench.log.take_changed();
+
+    bench.log.load(stored, |_| true);
+    assert_eq!(bench.pending("c d e f", |pending| pending.stage = Stage::Ready).pass(), "");
+    let records: Vec<_> = bench.log.objects().map(|record| record.status.phase).collect();
+    assert_eq!(records, [Phase::Halted, Phase::Canary]);
+    assert_eq!(bench.log.injuries().len(), 2);
+    assert!(bench.log.take_changed().iter().any(|record| record.spec.keys == ["y"]));
+}
+
+#[test]
+fn a_record_that_is_restored_without_its_status_is_left_as_it_is_until_it_expires() {
+    let mut bench = Bench::halted();
+    let mut stored = bench.log.take_changed();
+    let spec = serde_json::json!({"source": "secret/a", "keys": ["x"], "time": at(0)});
+    let bare = serde_json::json!({"metadata": {"namespace": "shop", "name": "old"}, "spec": spec});
+    stored.push(serde_json::from_value(bare).unwrap());
+    bench.log.add_unknown(stored);
+
+    assert_eq!((bench.pass(), bench.log.objects().count()), (String::new(), 2));
+    assert!(bench.log.take_changed().is_empty() && bench.log.take_expired(at(60)).is_empty());
+    let expired = bench.log.take_expired(at(31 * 24 * 3600));
+    assert_eq!(expired.iter().map(|record| &*record.name).collect::<Vec<_>>(), ["old"]);
 }
 
 #[test]
