@@ -6,6 +6,8 @@ metadata:
   annotations:
     # Deleting the definition deletes the records of every installation, and the halts in them.
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: restamp.dev
   scope: Namespaced

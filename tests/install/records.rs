@@ -6,7 +6,7 @@ use restamp_testkit::{
 
 use crate::{
     chart::{self, render},
-    installation::{Installation, plane_builder},
+    installation::{Installation, plane_builder, webhook_configuration},
 };
 
 const RESTAMP: &str = env!("CARGO_BIN_EXE_restamp");
@@ -76,6 +76,9 @@ fn an_upgrade_from_the_first_release_installs_it_and_other_installations_share_i
     second.uninstall();
     helm(&upgrade);
     assert!(helm(&["get", "manifest", "restamp"]).contains("kind: CustomResourceDefinition"));
+    wait_until("the release's definition to be kept from other tools", || {
+        plane.api().dry_run().delete(definition(&plane).path()).status == 403
+    });
 
     helm(&["uninstall", "restamp"]);
     assert_eq!(definition(&plane).get()["metadata"].get("deletionTimestamp"), None);
@@ -141,4 +144,39 @@ fn serve_installs_it_before_it_is_ready_and_leaves_anothers_alone() {
     definition(&plane).label("app.kubernetes.io/managed-by", "Helm");
     restamp.restart();
     assert_eq!(short_names(), json!(["old"]));
+}
+
+#[test]
+fn deleting_the_base_leaves_the_records_to_other_installations() {
+    let plane = plane_builder().without_controller_manager().start();
+    let base = repository().join("manifests/base");
+    let kubectl =
+        |words: &[&str]| plane.kubectl(&[words, &["--kustomize", base.to_str().unwrap()]].concat());
+    // No controller empties the namespace, so it is left terminating.
+    let delete = || kubectl(&["delete", "--ignore-not-found", "--wait=false"]);
+    let may_delete = || plane.api().dry_run().delete(definition(&plane).path()).is_ok();
+    kubectl(&["apply"]).ok();
+    wait_until("records to be served", || is_served(&plane));
+    let ns = plane.namespace_labelled(None);
+    let stored = plane.api().create(&ns.place(record())).ok();
+    let other = Installation::new(&plane, &json!({"namespaces": [ns.name()]}));
+    wait_until("the definition to be kept", || !may_delete());
+
+    // The second time, only the other installation's policy is left.
+    for _ in 0..2 {
+        let refusal = delete().stderr;
+        assert!(refusal.contains(&format!("{} keeps its records", other.name)), "{refusal}");
+        assert_eq!(plane.api().get(webhook_configuration(&plane, "restamp").path()).status, 404);
+        assert_eq!(definition(&plane).get()["metadata"].get("deletionTimestamp"), None);
+        assert_eq!(ns.list("restamp.dev/v1alpha1", "ConfigChange"), std::slice::from_ref(&stored));
+    }
+
+    // The last installation takes the definition with it.
+    let objects = chart::kustomize("manifests/base");
+    let admission = objects.iter().filter(|o| o["apiVersion"] == "admissionregistration.k8s.io/v1");
+    admission.for_each(|object| plane.ensure(object));
+    other.uninstall();
+    wait_until("the definition to be released", may_delete);
+    delete().ok();
+    wait_until("the definition to go", || plane.api().get(definition(&plane).path()).status == 404);
 }
