@@ -103,19 +103,20 @@ tls:
     configMapName: ""
     key: ca.crt
 
-# Keeps the stamp and ledger across a full replace while no replica answers. The cluster must serve
-# MutatingAdmissionPolicy.
+# Keeps the stamp and ledger across a full replace while no replica answers.
 replacePolicy:
-  enabled: false
-  # Of admissionregistration.k8s.io.
-  version: v1beta1
+  # true, false, or auto: wherever the cluster serves MutatingAdmissionPolicy. `helm template` knows that
+  # only from --api-versions admissionregistration.k8s.io/v1/MutatingAdmissionPolicy.
+  enabled: auto
+  # Of admissionregistration.k8s.io. By default the newest that is served, or v1beta1 if Helm knows of none.
+  version: ""
 
 # Confines restamp's own account to the fields that it has reason to write.
 admissionPolicy:
   enabled: true
   # [Warn, Audit] only reports.
   actions: [Deny]
-  # Annotations that other mutating webhooks set on every write, restamp's included.
+  # Annotations that a MutatingAdmissionPolicy adds to restamp's writes. What webhooks add needs no entry.
   extraAnnotations: []
 
 log: {}

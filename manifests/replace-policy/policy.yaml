@@ -1,10 +1,21 @@
+# Carries restamp's annotations across a full replace, as the webhook does when a replica answers.
+apiVersion: admissionregistration.k8s.io/v1beta1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: restamp-replace
+  labels:
+    app.kubernetes.io/instance: restamp
+    app.kubernetes.io/name: restamp
+spec:
+  policyName: restamp-replace
+---
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
 metadata:
   name: restamp-replace
   labels:
+    app.kubernetes.io/instance: restamp
     app.kubernetes.io/name: restamp
-    app.kubernetes.io/instance: "restamp"
 spec:
   failurePolicy: Ignore
   # The webhook comes later, and has the last word.
@@ -35,11 +46,13 @@ spec:
     - name: not-on-purpose
       expression: |-
         !(dyn(request.options)[?'fieldManager'].orValue('') in ['restamp', 'Terraform'])
-    # `rollout undo` to a ReplicaSet from before restamp sends neither, but keeps the revision number.
+    # `rollout undo` to a ReplicaSet from before restamp sends neither, but keeps the present revision
+    # number. A manifest that was exported before the stamp has an earlier one.
     - name: not-an-undo
       expression: |-
         !(dyn(request.options)[?'fieldManager'].orValue('') in ['', 'kubectl-rollout'] &&
-          dyn(object).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].hasValue())
+          dyn(object).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].orValue('none') ==
+          dyn(oldObject).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].orValue(''))
   variables:
     - name: stamp
       expression: |-
@@ -85,14 +98,14 @@ spec:
               value: dyn(oldObject).metadata.annotations[key],
             })
           )
----
-# Carries restamp's annotations across a full replace, as the webhook does when a replica answers.
-apiVersion: admissionregistration.k8s.io/v1beta1
-kind: MutatingAdmissionPolicyBinding
-metadata:
-  name: restamp-replace
-  labels:
-    app.kubernetes.io/name: restamp
-    app.kubernetes.io/instance: "restamp"
-spec:
-  policyName: restamp-replace
+    # Takes them out again if the object would be too large for etcd: 1.5 MiB, less 5 KiB for its key and status.
+    # The text of an object is no smaller than its JSON. If it cannot be made, the first mutation stands.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          size(bytes('%s'.format([dyn(object)]))) -
+          size('%s'.format([dyn(object).metadata[?'managedFields'].orValue([])])) <= 1567744 ? [] :
+            ['checksum', 'pins'].filter(key, dyn(object)[?'spec'][?'template'][?'metadata'][?'annotations'][?'restamp.dev/' + key].hasValue())
+              .map(key, JSONPatch{op: 'remove', path: '/spec/template/metadata/annotations/restamp.dev~1' + key}) +
+            ['state', 'status'].filter(key, dyn(object).metadata[?'annotations'][?'restamp.dev/' + key].hasValue())
+              .map(key, JSONPatch{op: 'remove', path: '/metadata/annotations/restamp.dev~1' + key})

@@ -47,6 +47,8 @@ fn each_certificate_overlay_equals_the_chart() {
 #[test]
 fn the_replace_policy_overlay_equals_the_chart() {
     assert_same("manifests/replace-policy", &json!({"replacePolicy": {"enabled": true}}));
+    let v1 = json!({"replacePolicy": {"enabled": true, "version": "v1"}});
+    assert_same("manifests/replace-policy-v1", &v1);
 }
 
 #[test]

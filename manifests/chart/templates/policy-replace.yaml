@@ -1,11 +1,23 @@
-{{- /* `helm upgrade --reuse-values` from a release without this value leaves it unset. */}}
-{{- if and (.Values.replacePolicy).enabled (not .Values.observe) }}
+{{- /*
+The newest version that is served, or the chosen one if that is. Helm lists kinds only when it has a
+cluster or --api-versions. Without either, its group versions and its KubeVersion are its own library's.
+*/}}
+{{- $chosen := (.Values.replacePolicy).version }}
+{{- $served := "" }}
+{{- range list "v1alpha1" "v1beta1" "v1" $chosen | compact }}
+{{- if $.Capabilities.APIVersions.Has (printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .) }}
+{{- $served = . }}
+{{- end }}
+{{- end }}
+{{- /* `helm upgrade --reuse-values` from a release without this value leaves it unset, which is auto. */}}
+{{- $enabled := toString (.Values.replacePolicy).enabled }}
+{{- if and (ne $enabled "false") (or $served (eq $enabled "true")) (not .Values.observe) }}
 {{- $kinds := dict }}
 {{- range include "restamp.workloads" . | fromYamlArray }}
 {{- $template := .template | default "spec.template" }}
 {{- $_ := set $kinds $template (append (get $kinds $template | default list) .) }}
 {{- end }}
-{{- $version := .Values.replacePolicy.version | default "v1beta1" }}
+{{- $version := coalesce $served $chosen "v1beta1" }}
 {{- range $template, $rows := $kinds }}
 {{- $suffix := eq $template "spec.template" | ternary "-replace" (printf "-replace-%s" (sha256sum $template | trunc 8)) }}
 {{- $at := printf "[?'%s']" (replace "." "'][?'" $template) }}
@@ -53,11 +65,13 @@ spec:
     - name: not-on-purpose
       expression: |-
         !(dyn(request.options)[?'fieldManager'].orValue('') in ['restamp', 'Terraform'])
-    # `rollout undo` to a ReplicaSet from before restamp sends neither, but keeps the revision number.
+    # `rollout undo` to a ReplicaSet from before restamp sends neither, but keeps the present revision
+    # number. A manifest that was exported before the stamp has an earlier one.
     - name: not-an-undo
       expression: |-
         !(dyn(request.options)[?'fieldManager'].orValue('') in ['', 'kubectl-rollout'] &&
-          dyn(object).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].hasValue())
+          dyn(object).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].orValue('none') ==
+          dyn(oldObject).metadata[?'annotations'][?'deployment.kubernetes.io/revision'].orValue(''))
   variables:
     - name: stamp
       expression: |-
@@ -103,5 +117,16 @@ spec:
               value: dyn(oldObject).metadata.annotations[key],
             })
           )
+    # Takes them out again if the object would be too large for etcd: 1.5 MiB, less 5 KiB for its key and status.
+    # The text of an object is no smaller than its JSON. If it cannot be made, the first mutation stands.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          size(bytes('%s'.format([dyn(object)]))) -
+          size('%s'.format([dyn(object).metadata[?'managedFields'].orValue([])])) <= 1567744 ? [] :
+            ['checksum', 'pins'].filter(key, dyn(object){{ $at }}[?'metadata'][?'annotations'][?'restamp.dev/' + key].hasValue())
+              .map(key, JSONPatch{op: 'remove', path: '{{ $path }}/annotations/restamp.dev~1' + key}) +
+            ['state', 'status'].filter(key, dyn(object).metadata[?'annotations'][?'restamp.dev/' + key].hasValue())
+              .map(key, JSONPatch{op: 'remove', path: '/metadata/annotations/restamp.dev~1' + key})
 {{- end }}
 {{- end }}
