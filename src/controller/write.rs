@@ -15,8 +15,10 @@ use crate::{
     rules::reconcile::Write,
 };
 
-/// How the shipped ValidatingAdmissionPolicy refuses a write that another webhook has added to.
+/// How the shipped ValidatingAdmissionPolicy refuses a write that another webhook would make a rollout.
 const POLICY_REFUSAL: &str = "restamp may change only its own annotations";
+/// The end of the name of each shipped guard, a webhook that judges restamp's write before others see it.
+const GUARD_SUFFIX: &str = ".guard.restamp.dev";
 
 impl Controller {
     /// Returns the records to assume, if they were not stored.
@@ -44,7 +46,7 @@ impl Controller {
             tracing::debug!(workload = %workload.id, action, reason, observe = self.observe.then_some(true), "wrote");
         } else {
             self.metrics.count_failure("template-would-change");
-            let message = "another webhook would change the pod template on any write, so restamp keeps its records in memory; apply the workload again";
+            let message = "another webhook would change the pod template on any write, so restamp keeps its records in memory until the next rollout; to have them stored, exempt restamp's account in that webhook";
             self.report(workload, &Notice::new(Reason::TemplateWouldChange, message));
         }
         if let Some(outcome @ (Outcome::Healthy | Outcome::Failed | Outcome::TimedOut)) =
@@ -68,8 +70,10 @@ impl Controller {
         is_rehearsed: bool,
     ) -> Result<Option<Workload>, Failure> {
         let patch = patch(workload, records);
-        let send =
-            |is_dry_run| self.api.patch_workload(&workload.id, FIELD_MANAGER, &patch, is_dry_run);
+        let send = async |is_dry_run| {
+            let sent = self.api.patch_workload(&workload.id, FIELD_MANAGER, &patch, is_dry_run);
+            sent.await.map_err(explain_guard)
+        };
         let reduce = |object: &Value| {
             Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
         };
@@ -102,6 +106,16 @@ impl Controller {
 
 pub(super) fn path(workload: &Workload) -> String {
     Resource::of_workload(&workload.id.kind).object(Some(&workload.id.namespace), &workload.id.name)
+}
+
+/// The API server reports a guard's refusal as an outage of that webhook, which names no cause.
+fn explain_guard(error: api::Error) -> api::Error {
+    if !error.to_string().contains(GUARD_SUFFIX) {
+        return error;
+    }
+    let message = "a MutatingAdmissionPolicy, or a webhook whose configuration sorts before restamp's `0--` one, \
+                   changes the write, so restamp's policy refuses it; exempt restamp's account there";
+    api::Error::Status { code: 403, message: message.into() }
 }
 
 fn patch(workload: &Workload, records: &Records) -> Value {

@@ -4,6 +4,7 @@ mod applying;
 mod chart;
 mod installation;
 mod monitoring;
+mod other_webhooks;
 mod pinning;
 mod pod;
 mod policy;

@@ -1,10 +1,10 @@
 //! The pinning grant and the policy that confines it, tried with the token of restamp's account.
 
-use restamp_testkit::{COPY, Manifest, PINS, config_map, json, secret, wait_until};
+use restamp_testkit::{COPY, Manifest, Mutator, Order, PINS, config_map, json, secret, wait_until};
 
 use crate::{
     installation::{Installation, idle_plane},
-    policy::{assert_denied, is_denied, pod},
+    policy::{assert_denied, is_denied, is_guarded, pod},
 };
 
 fn as_copy(source: Manifest) -> Manifest {
@@ -70,5 +70,24 @@ fn secrets_are_a_grant_apart_and_both_end_at_the_listed_namespaces() {
             !it.may(verb, "secrets", served.name(), "")
                 && !it.may(verb, "configmaps", other.name(), "")
         );
+    }
+}
+
+#[test]
+fn another_webhook_may_label_a_copy_and_restamp_may_not() {
+    let ns = idle_plane().namespace();
+    let it = Installation::new(idle_plane(), &json!({"pin": {"allow": "all"}}));
+    let _other = Mutator::comparing(&ns, Order::BeforeRestamp, |object, _| {
+        object["metadata"]["labels"]["team"] = "shop".into();
+    });
+    let api = it.api().manager("restamp").dry_run();
+    for source in [config_map, secret] {
+        let copy = as_copy(source("app-0123456789", &[]));
+        let labelled = ns.place(copy.clone().label("team", "shop"));
+        wait_until("the policy and its guard to take effect", || {
+            is_guarded(&api.create(&labelled))
+                && is_denied(&api.manager("another").create(&labelled))
+        });
+        assert_eq!(api.create(&ns.place(copy)).ok()["metadata"]["labels"]["team"], "shop");
     }
 }

@@ -14,17 +14,18 @@ use crate::{
 
 const IMAGE: &str = "restamp:test";
 const EXTRA: &str = "example.com/touched-by";
+const PROGRESS: &str = "restamp.dev/progress";
 
 struct Confined {
     installation: Installation,
-    /// Where it may reload.
+    /// Enabled, and where it may reload.
     ns: Namespace,
     api: Api,
 }
 
 fn confined() -> &'static Confined {
     static CONFINED: LazyLock<Confined> = LazyLock::new(|| {
-        let ns = idle_plane().namespace_labelled(None);
+        let ns = idle_plane().namespace();
         let values = json!({
             "image": {"tag": "test"},
             "kinds": [worker_kind()],
@@ -38,7 +39,12 @@ fn confined() -> &'static Confined {
         let label = json!({"metadata": {"labels": {"probe": "x"}}});
         for path in [&paths[0], &paths[1], installation.webhooks().path()] {
             wait_until("each policy to take effect", || {
-                is_denied(&api.dry_run().patch(path, &label))
+                is_denied(&api.manager("another").dry_run().patch(path, &label))
+            });
+        }
+        for path in &paths {
+            wait_until("each guard to take effect", || {
+                is_guarded(&api.dry_run().patch(path, &label))
             });
         }
         Confined { installation, ns, api }
@@ -50,6 +56,19 @@ pub fn is_denied(response: &Response) -> bool {
     response.status == 403 && response.body.to_string().contains("denied request: restamp may")
 }
 
+/// Whether a guard refused it, which judges the writes that name restamp as their field manager.
+pub fn is_guarded(response: &Response) -> bool {
+    response.status == 500 && response.body.to_string().contains(".guard.restamp.dev")
+}
+
+/// `write` is refused whichever field manager it names.
+#[track_caller]
+pub fn assert_refused(api: &Api, naming: &str, write: impl Fn(&Api) -> Response) {
+    let response = write(&api.manager("restamp"));
+    assert!(is_guarded(&response), "expected a guard to refuse {naming}: {response:?}");
+    assert_denied(write(&api.manager("another")), naming);
+}
+
 #[track_caller]
 pub fn assert_denied(response: Response, naming: &str) {
     let named = response.body.to_string().contains(naming);
@@ -59,6 +78,19 @@ pub fn assert_denied(response: Response, naming: &str) {
 /// `value`, at a dotted path.
 fn at(path: &str, value: Value) -> Value {
     path.rsplit('.').fold(value, |inner, field| json!({field: inner}))
+}
+
+/// Whether `whole` has every field of `part`.
+fn holds(whole: &Value, part: &Value) -> bool {
+    match part {
+        Value::Object(fields) => fields.iter().all(|(name, part)| holds(&whole[name], part)),
+        Value::Array(items) => items.iter().enumerate().all(|(at, part)| holds(&whole[at], part)),
+        _ => whole == part,
+    }
+}
+
+fn stamp() -> Manifest {
+    Manifest(json!({})).template_annotation(STAMP, "a")
 }
 
 pub fn pod(name: &str) -> Manifest {
@@ -146,10 +178,16 @@ fn nothing_else_can_be_added_changed_or_removed_on_any_kind() {
             (in_template("metadata.annotations"), json!({"restamp.dev/reload": "signal HUP"})),
         ] {
             // A legitimate change in the same write does not carry it through.
-            let patch = Manifest(json!({})).annotation(LEDGER, "a");
+            let stamp = at(&template, json!({"metadata": {"annotations": {STAMP: "a"}}}));
+            let patch = Manifest(stamp).annotation(LEDGER, "a");
             let mut patch = patch.merge(at(&path, json!({}))).0;
-            *patch.pointer_mut(&format!("/{}", path.replace('.', "/"))).unwrap() = value;
-            assert_denied(api.patch(workload.path(), &patch), &format!("changes {path}"));
+            let place = patch.pointer_mut(&format!("/{}", path.replace('.', "/"))).unwrap();
+            match (place.as_object_mut(), value) {
+                (Some(own), Value::Object(more)) => own.extend(more),
+                (_, value) => *place = value,
+            }
+            let naming = format!("changes {path}");
+            assert_refused(api, &naming, |api| api.patch(workload.path(), &patch));
         }
     }
 }
@@ -177,17 +215,110 @@ fn it_can_drop_its_managed_fields_and_write_an_extra_annotation() {
 }
 
 #[test]
-fn another_webhooks_change_to_its_write_is_denied_unless_it_changes_nothing() {
-    let api = &confined().api;
-    let ns = idle_plane().namespace_labelled(None);
-    let older = ns.create(deployment("older"));
-    let _injector = Mutator::start(&ns, Order::AfterRestamp, |workload| {
-        workload["spec"]["template"]["metadata"]["labels"]["injected"] = "true".into();
+fn a_write_on_an_old_version_is_a_conflict() {
+    let Confined { ns, api, .. } = confined();
+    let patch = Manifest(at("metadata.resourceVersion", json!("1")));
+    for (manifest, key) in [(deployment("stale"), LEDGER), (pod("stale"), PROGRESS)] {
+        let patch = patch.clone().annotation(key, "a");
+        assert_eq!(api.patch(ns.create(manifest).path(), &patch).status, 409);
+    }
+}
+
+#[test]
+fn it_is_confined_in_every_namespace_served_or_not() {
+    let plane = idle_plane();
+    let opt_in = Installation::new(plane, &json!({"unlabelled": "opt-in"}));
+    let patch = stamp().pod(json!({"hostPID": true}));
+    for it in [&confined().installation, &opt_in] {
+        let api = it.api().manager("restamp").dry_run();
+        let labelled = [None, Some("false"), Some("opt-in")].map(|l| plane.namespace_labelled(l));
+        for ns in labelled.iter().chain([&it.home]) {
+            let web = ns.create(deployment("web"));
+            wait_until("the write to be refused", || {
+                let response = api.patch(web.path(), &patch);
+                is_denied(&response) || is_guarded(&response)
+            });
+            api.patch(web.path(), &stamp()).ok();
+        }
+    }
+}
+
+#[test]
+fn a_policy_that_only_reports_refuses_nothing() {
+    let values = json!({"admissionPolicy": {"actions": ["Warn", "Audit"]}});
+    let (ns, it) = (idle_plane().namespace(), Installation::new(idle_plane(), &values));
+    let web = ns.create(deployment("web"));
+    let (patch, user) = (stamp().pod(json!({"hostPID": true})).to_string(), it.user());
+    let write = ["patch", "deploy", web.name(), "--field-manager=restamp", "--dry-run=server"];
+    wait_until("a warning", || {
+        let output = ns.kubectl(&[&write[..], &["--as", &user, "--patch", &patch]].concat());
+        output.status.success() && output.stderr.contains("spec.template.spec")
     });
-    let newer = ns.create(deployment("newer"));
-    let patch = Manifest(json!({})).annotation(LEDGER, "a");
-    api.patch(newer.path(), &patch).ok();
-    assert_denied(api.patch(older.path(), &patch), "changes spec.template.metadata.labels");
+}
+
+#[test]
+fn another_webhook_may_add_to_its_write_and_it_may_not_add_the_same() {
+    let api = &confined().api;
+    let additions = [
+        Manifest(json!({})).annotation("example.com/by", "a").label("by", "a"),
+        Manifest(at("spec.paused", json!(true))),
+        Manifest(json!({})).template_annotation("sidecar.istio.io/inject", "true"),
+        Manifest(at("spec.template.metadata.labels", json!({"injected": "true"}))),
+        Manifest(json!({})).pod(json!({"initContainers": [{"name": "mesh", "image": "mesh:1"}]})),
+    ];
+    for order in [Order::BeforeRestamp, Order::AfterRestamp] {
+        let ns = idle_plane().namespace();
+        let all = additions.clone();
+        let _other = Mutator::comparing(&ns, order, move |object, old| {
+            if let Some(name) = old["metadata"]["name"].as_str() {
+                let addition = all[name["web-".len()..].parse::<usize>().unwrap()].0.clone();
+                *object = Manifest(object.take()).merge(addition).0;
+            }
+        });
+        for (index, Manifest(addition)) in additions.iter().enumerate() {
+            let web = ns.create(deployment(&format!("web-{index}")));
+            let own = stamp().merge(addition.clone());
+            assert_refused(api, "changes", |api| api.patch(web.path(), &own));
+
+            // A write that keeps the stamp must start no rollout.
+            let ledger = Manifest(json!({})).annotation(LEDGER, "a");
+            let response = api.dry_run().patch(web.path(), &ledger);
+            if addition["spec"]["template"].is_object() {
+                assert_denied(response, "changes spec.template");
+            } else {
+                response.ok();
+            }
+
+            let written = api.patch(web.path(), &stamp()).ok();
+            assert!(holds(&written, &own), "{written} lacks {addition}");
+        }
+    }
+}
+
+#[test]
+fn another_webhook_may_label_a_pod_and_mirror_the_helpers_image() {
+    let ns = &idle_plane().namespace();
+    let values = json!({"image": {"tag": "test"}, "reload": {"namespaces": [ns.name()]}});
+    let api = Installation::new(idle_plane(), &values).api().manager("restamp");
+    let [labelled, restarted] = ["labelled", "restarted"].map(|name| ns.create(pod(name)));
+    let _other = Mutator::comparing(ns, Order::BeforeRestamp, |object, _| {
+        if object["metadata"]["name"] == "labelled" {
+            object["metadata"]["labels"] = json!({"by": "a"});
+            if let Some(image) = object.pointer_mut("/spec/ephemeralContainers/0/image") {
+                *image = "mirror/restamp".into();
+            }
+        } else if object["metadata"]["name"] == "restarted" {
+            object["spec"]["containers"][0]["image"] = "mirror/app".into();
+        }
+    });
+    let progress = Manifest(json!({})).annotation(PROGRESS, "a");
+    wait_until("the policy to take effect", || {
+        is_denied(&api.dry_run().patch(restarted.path(), &progress))
+    });
+    assert_eq!(api.patch(labelled.path(), &progress).ok()["metadata"]["labels"]["by"], "a");
+    let helper = at("spec.ephemeralContainers", json!([{"name": "restamp-1", "image": IMAGE}]));
+    let written = api.patch(&format!("{}/ephemeralcontainers", labelled.path()), &helper).ok();
+    assert_eq!(written["spec"]["ephemeralContainers"][0]["image"], "mirror/restamp");
 }
 
 #[test]
@@ -243,11 +374,12 @@ fn it_can_change_only_the_ca_bundle_of_its_webhooks() {
 fn on_a_pod_it_can_change_only_its_progress() {
     let Confined { ns, api, .. } = confined();
     let pod = ns.create(pod("annotated"));
-    let annotate = |key| api.patch(pod.path(), &Manifest(json!({})).annotation(key, "a"));
-    annotate("restamp.dev/progress").ok();
-    assert_denied(annotate("restamp.dev/reload"), "restamp.dev/reload");
+    let annotate =
+        |api: &Api, key| api.patch(pod.path(), &Manifest(json!({})).annotation(key, "a"));
+    annotate(api, PROGRESS).ok();
+    assert_refused(api, "restamp.dev/reload", |api| annotate(api, "restamp.dev/reload"));
     let image = at("spec.containers", json!([{"name": "app", "image": "app:2"}]));
-    assert_denied(api.strategic_patch(pod.path(), &image), "spec.containers");
+    assert_refused(api, "spec.containers", |api| api.strategic_patch(pod.path(), &image));
 }
 
 #[test]
@@ -261,11 +393,8 @@ fn it_can_add_only_an_unprivileged_container_of_its_own_image() {
     // Someone else's debugger is no obstacle.
     add(ns.api(), "debugger", "shell:1", json!({"privileged": true})).ok();
     add(api, "restamp-1", IMAGE, json!({"capabilities": {"drop": ["ALL"]}})).ok();
-    for (image, context) in [
-        ("shell:1", json!({})),
-        (IMAGE, json!({"privileged": true})),
-        (IMAGE, json!({"capabilities": {"add": ["SYS_ADMIN"]}})),
-    ] {
-        assert_denied(add(api, "restamp-2", image, context), "unprivileged");
+    assert_refused(api, "its own image", |api| add(api, "restamp-2", "shell:1", json!({})));
+    for context in [json!({"privileged": true}), json!({"capabilities": {"add": ["SYS_ADMIN"]}})] {
+        assert_denied(add(api, "restamp-2", IMAGE, context), "unprivileged");
     }
 }

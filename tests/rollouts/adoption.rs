@@ -114,8 +114,7 @@ fn adoption_waits_if_another_webhook_would_turn_the_write_into_a_rollout() {
         }
     });
 
-    // The shipped admission policy would refuse the other webhook's change, as made by restamp.
-    let _restamp = options.as_admin().start();
+    let _restamp = options.start();
 
     assert!(web.wait_for_event("TemplateWouldChange").is_warning);
     ns.expect_rollouts(&[(&web, 0)]);

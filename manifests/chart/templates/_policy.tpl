@@ -1,3 +1,11 @@
+{{- define "restamp.isOwnAccount" -}}
+request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "restamp.name" . }}'
+{{- end }}
+
+{{- define "restamp.isOwnManager" -}}
+dyn(request.options)[?'fieldManager'].orValue('') == 'restamp'
+{{- end }}
+
 {{/* Takes (list $ SUFFIX). Opens a policy for restamp's account alone, up to its resourceRules. */}}
 {{- define "restamp.policy" -}}
 {{- $root := first . -}}
@@ -15,7 +23,7 @@ spec:
   failurePolicy: Fail
   matchConditions:
     - name: restamps-account
-      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ include "restamp.name" $root }}'
+      expression: {{ include "restamp.isOwnAccount" $root }}
   matchConstraints:
     # This field is atomic, so a server-side apply would conflict over any default left out.
     matchPolicy: Equivalent
@@ -55,4 +63,28 @@ the way to it in the object `o`, and on the way to that object's own annotations
       !(at + field + '.' in side) && !(at + field in variables.allowed) &&
       variables.levels[0][at][?field] != variables.levels[1][at][?field]
     ).map(field, at + field)).filter(paths, paths != [])).filter(found, found != [])
+{{- end }}
+
+{{/*
+Takes (list $ [NAMESPACES]). The variable `isGuarded`: whether a guard in write-guards.yaml has judged
+this write already. NAMESPACES, like the guard's, are by default all that restamp may serve.
+*/}}
+{{- define "restamp.isGuarded" -}}
+{{- $root := first . -}}
+# A guard has judged this write as it was sent, so any other change is a later webhook's.
+- name: isGuarded
+  expression: |-
+    {{- if not (has "Deny" $root.Values.admissionPolicy.actions) }}
+    false
+    {{- else }}
+    {{ include "restamp.isOwnManager" . }} &&
+    {{- if rest . }}
+    request.namespace in {{ toJson (last .) }}
+    {{- else if eq (toString $root.Values.unlabelled) "opt-in" }}
+    ('restamp.dev/enabled' in namespaceObject.metadata.labels ||
+      !(request.namespace in ['kube-system', '{{ $root.Release.Namespace }}']))
+    {{- else }}
+    'restamp.dev/enabled' in namespaceObject.metadata.labels
+    {{- end }}
+    {{- end }}
 {{- end }}

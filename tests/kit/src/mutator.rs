@@ -20,6 +20,8 @@ const PROBE: &str = "mutator-probe";
 /// The API server calls webhooks in the order of their configurations' names.
 #[derive(Clone, Copy, Debug)]
 pub enum Order {
+    /// Even before the guards of the shipped policies.
+    First,
     BeforeRestamp,
     AfterRestamp,
 }
@@ -39,12 +41,33 @@ impl Mutator {
         order: Order,
         mutate: impl Fn(&mut Value) + Send + Sync + 'static,
     ) -> Self {
+        Self::register(namespace, order, &[], move |object, _| mutate(object))
+    }
+
+    /// Like [`Self::start`], for pods and sources too. `mutate` is also given the old object, or null.
+    pub fn comparing(
+        namespace: &Namespace,
+        order: Order,
+        mutate: impl Fn(&mut Value, &Value) + Send + Sync + 'static,
+    ) -> Self {
+        let core = ["pods", "pods/ephemeralcontainers", "configmaps", "secrets"];
+        Self::register(namespace, order, &core, mutate)
+    }
+
+    fn register(
+        namespace: &Namespace,
+        order: Order,
+        core_resources: &[&str],
+        mutate: impl Fn(&mut Value, &Value) + Send + Sync + 'static,
+    ) -> Self {
+        let resources = [&["deployments", "statefulsets", "daemonsets"], core_resources].concat();
         let plane = namespace.plane().clone();
         let mutate = Arc::new(mutate);
         let server =
             Server::start(plane.authority(), move |request| answer(request, mutate.clone()));
         let stem = match order {
-            Order::BeforeRestamp => "a-mutator",
+            Order::First => "0---mutator",
+            Order::BeforeRestamp => "0000-mutator",
             Order::AfterRestamp => "z-mutator",
         };
         let registration = json!({
@@ -59,9 +82,9 @@ impl Mutator {
                 "clientConfig": {"url": server.url, "caBundle": BASE64.encode(plane.authority().pem())},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace.name()}},
                 "rules": [{
-                    "apiGroups": ["apps"],
+                    "apiGroups": ["", "apps"],
                     "apiVersions": ["v1"],
-                    "resources": ["deployments", "statefulsets", "daemonsets"],
+                    "resources": resources,
                     "operations": ["CREATE", "UPDATE"],
                 }],
             }],
@@ -83,17 +106,20 @@ impl Drop for Mutator {
 
 async fn answer(
     request: Request<Incoming>,
-    mutate: Arc<impl Fn(&mut Value)>,
+    mutate: Arc<impl Fn(&mut Value, &Value)>,
 ) -> Result<Response<Body>, HangUp> {
     let mut review: Value = serde_json::from_slice(&request.collect().await?.to_bytes())?;
     let mut object = review["request"]["object"].take();
     if object["metadata"]["name"] == PROBE {
         object["metadata"]["labels"] = json!({PROBE: "seen"});
     } else {
-        mutate(&mut object);
+        mutate(&mut object, &review["request"]["oldObject"]);
     }
-    let patch = ["metadata", "spec"]
-        .map(|field| json!({"op": "replace", "path": format!("/{field}"), "value": object[field]}));
+    let patch: Vec<_> = ["metadata", "spec"]
+        .into_iter()
+        .filter(|field| object[field].is_object())
+        .map(|field| json!({"op": "replace", "path": format!("/{field}"), "value": object[field]}))
+        .collect();
     let response = json!({
         "uid": review["request"]["uid"],
         "allowed": true,

@@ -48,6 +48,7 @@ fn renamed(manifests: &str, namespace: &str, name: &str) -> String {
         .replace("'restamp-system'", &format!("'{namespace}'"))
         .replace("'restamp-tls', 'restamp-key'", &format!("'{name}-tls', '{name}-key'"))
         .replace("ame: restamp", &format!("ame: {name}"))
+        .replace("name: 0--restamp", &format!("name: 0--{name}"))
         .replace("resourceNames: [restamp", &format!("resourceNames: [{name}"))
 }
 
