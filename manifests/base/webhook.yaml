@@ -85,3 +85,16 @@ webhooks:
         expression: >-
           [object.metadata.?annotations, object.metadata.?labels].exists(m, m.orValue({}).exists(k,
           k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')))
+  # Answers the dry run by which the leader checks that the API server reaches it.
+  - name: probe.restamp.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: restamp, namespace: restamp-system, path: /mutate}
+    rules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
+    objectSelector:
+      matchLabels: {restamp.dev/probe: restamp}

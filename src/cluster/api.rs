@@ -229,12 +229,21 @@ impl Api {
         through(resource).await
     }
 
-    /// The warnings that admission would give to this new object.
-    pub async fn dry_create(&self, path: &str, object: &Value) -> Result<Vec<String>, Error> {
-        let response =
-            self.write(Method::POST, &with_query(path, "dryRun=All"), JSON, object).await?;
-        let warnings = response.headers().get_all(WARNING).iter();
-        Ok(warnings.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()).collect())
+    /// What admission would make of this new object.
+    pub async fn dry_create(&self, path: &str, object: &Value) -> DryRun {
+        let head = write_head(Method::POST, &with_query(path, "dryRun=All"), JSON, JSON);
+        let mut warnings = Vec::new();
+        let exchange = async {
+            let response = self.send_unchecked(head.body(object.to_string().into_bytes().into()));
+            let response = response.await?;
+            let texts = response.headers().get_all(WARNING).iter();
+            warnings
+                .extend(texts.map(|text| String::from_utf8_lossy(text.as_bytes()).into_owned()));
+            let body = successful(response).await?.into_body().collect_bytes().await;
+            body.map(drop).map_err(|error| Error::transport(&error))
+        };
+        let result = timeout(REQUEST_TIMEOUT, exchange).await.unwrap_or(Err(Error::Timeout));
+        DryRun { warnings, result }
     }
 
     /// A GET whose body is read as it arrives. It fails once nothing has come for `idle_timeout`.
@@ -274,16 +283,33 @@ impl Api {
     }
 
     async fn send(&self, request: http::Result<Request<Body>>) -> Result<Response<Body>, Error> {
+        successful(self.send_unchecked(request).await?).await
+    }
+
+    /// Returns the response whatever its status.
+    async fn send_unchecked(
+        &self,
+        request: http::Result<Request<Body>>,
+    ) -> Result<Response<Body>, Error> {
         let request = request.map_err(|error| Error::transport(&error))?;
         tracing::trace!(method = %request.method(), path = %request.uri(), "request");
-        let response = self.client.send(request).await.map_err(|error| Error::transport(&error))?;
-        if response.status().is_success() {
-            return Ok(response);
-        }
-        let code = response.status().as_u16();
-        let body = response.into_body().collect_bytes().await.unwrap_or_default();
-        Err(Error::from_status(Some(code), &unwrapped(body).unwrap_or_default()))
+        self.client.send(request).await.map_err(|error| Error::transport(&error))
     }
+}
+
+async fn successful(response: Response<Body>) -> Result<Response<Body>, Error> {
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let code = response.status().as_u16();
+    let body = response.into_body().collect_bytes().await.unwrap_or_default();
+    Err(Error::from_status(Some(code), &unwrapped(body).unwrap_or_default()))
+}
+
+/// The answer to a dry run. One that is refused still has the warnings given before the refusal.
+pub struct DryRun {
+    pub warnings: Vec<String>,
+    pub result: Result<(), Error>,
 }
 
 /// The body of a response, read as it arrives.

@@ -14,6 +14,7 @@ mod sweep;
 mod write;
 
 use std::{
+    convert::Infallible,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -58,8 +59,13 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Works whenever this process leads, until told to stop.
-    pub async fn run_elected(&self, election: &Election, stop: &CancellationToken) {
+    /// Works whenever this process leads, until told to stop. `alongside` runs during each term.
+    pub async fn run_elected(
+        &self,
+        election: &Election,
+        alongside: impl AsyncFn() -> Infallible,
+        stop: &CancellationToken,
+    ) {
         gauges::clear(&self.metrics);
         let started = Instant::now();
         while let Some(mut term) = stop.run_until_cancelled(election.win()).await {
@@ -75,6 +81,7 @@ impl Controller {
                 () = term.hold() => false,
                 () = self.run(predecessor, &election.bulletin, stop) => true,
                 never = self.sweep() => match never {},
+                never = alongside() => match never {},
             };
             self.metrics.leader.set(0);
             gauges::clear(&self.metrics);

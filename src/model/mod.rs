@@ -29,6 +29,7 @@ pub mod quantity;
 pub mod references;
 pub mod reload_action;
 pub mod room;
+pub mod self_check;
 pub mod settings;
 pub mod source;
 pub mod source_id;

@@ -22,7 +22,7 @@ pub const ENABLED: &str = "restamp.dev/enabled";
 pub const FIELD_MANAGER: &str = "restamp";
 /// The field manager of `restamp rollback`.
 pub const ROLLBACK_MANAGER: &str = "restamp-rollback";
-/// On a dry-run Namespace: asks the installation that it names to answer with a warning.
+/// On a dry-run Namespace or Lease: asks the installation that it names to answer with a warning.
 pub const PROBE: &str = "restamp.dev/probe";
 /// What Flagger adds to the names of its copies of a workload, of its labels and of its config.
 pub const FLAGGER_SUFFIX: &str = "-primary";

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use tokio::{task::JoinSet, time::timeout};
+use tokio::{sync::watch, task::JoinSet, time::timeout};
 
 use super::{
     Process,
+    self_check::Checker,
     startup::{Started, await_registration},
 };
 use crate::{
@@ -28,7 +29,7 @@ impl Process {
     /// Returns when the ports may close.
     pub(super) async fn control(
         &mut self,
-        Started { key, address }: Started,
+        Started { key, address, own_user }: Started,
         receivers: Vec<Receiver>,
     ) -> Result<()> {
         let Self { args, policy, watcher, readiness, shutdown, .. } = self;
@@ -47,6 +48,15 @@ impl Process {
             helper_image: args.reload.helper_image.clone().filter(|image| !image.is_empty()),
             kubelet_period: args.reload.kubelet_period,
             ready_timeout: args.pacing.rollout_timeout,
+        };
+        let checker = Checker {
+            api: api.clone(),
+            policy: policy.clone(),
+            user: own_user,
+            url: args.url.as_ref().map(|url| url.origin.clone()),
+            lease_duration: args.tuning.lease_duration,
+            metrics: metrics.clone(),
+            found: watch::Sender::default(),
         };
         let clients =
             Clients::new(api.clone(), args.connection.connect().await?, self.index.clone());
@@ -85,7 +95,7 @@ impl Process {
             if args.observe {
                 controller.run(None, &Default::default(), stop).await;
             } else {
-                controller.run_elected(&election, stop).await;
+                controller.run_elected(&election, async || checker.run().await, stop).await;
             }
             drop(controller);
             _ = timeout(FLUSH_TIMEOUT, deliveries.join_all()).await;

@@ -7,6 +7,7 @@ mod crd;
 mod listeners;
 mod parse;
 mod receivers;
+mod self_check;
 mod shutdown;
 mod startup;
 

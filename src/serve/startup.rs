@@ -45,6 +45,8 @@ pub struct Started {
     pub key: watch::Receiver<Key>,
     /// An address that this process listens on, which tells it from other replicas on its host.
     pub address: SocketAddr,
+    /// The user name of restamp's requests.
+    pub own_user: String,
 }
 
 impl Process {
@@ -58,7 +60,11 @@ impl Process {
         listeners.serve(ops, probes::routes(self.readiness.clone(), metrics.clone()), None);
         if args.observe {
             tracing::info!(ops = %ops_address, observe = true, "listening");
-            return Ok(Started { key: watch::channel(key::ephemeral()).1, address: ops_address });
+            return Ok(Started {
+                key: watch::channel(key::ephemeral()).1,
+                address: ops_address,
+                own_user,
+            });
         }
 
         let listener = listeners.bind("--listen", args.listen()).await?;
@@ -84,7 +90,7 @@ impl Process {
         let clients = Clients::new(connect().await?, connect().await?, self.index.clone());
         let webhook = Webhook {
             name: args.name.clone(),
-            own_user,
+            own_user: own_user.clone(),
             index: self.index.clone(),
             reader: Reader::new(clients.clone()),
             copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
@@ -95,7 +101,7 @@ impl Process {
         };
         listeners.serve(listener, webhook.routes(), Some(acceptor));
         tracing::info!(webhook = %address, ops = %ops_address, version = env!("CARGO_PKG_VERSION"), "listening");
-        Ok(Started { key, address })
+        Ok(Started { key, address, own_user })
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::managers::CLIENT_SIDE_TOOLS;
 use crate::{
     cluster::{
-        api::{Api, Error},
+        api::{Api, DryRun, Error},
         resource::Resource,
     },
     model::{
@@ -103,10 +103,15 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Va
         entry
     };
 
+    let mut probe = entry("probe", vec![rule("coordination.k8s.io", "v1", &["leases"])]);
+    probe["rules"][0]["operations"] = json!(["CREATE"]);
+    probe["objectSelector"] = json!({"matchLabels": {PROBE: policy.installation}});
+
     let mut entries = vec![
         within(for_workloads("workloads"), labelled.clone()),
         within(for_advice("advice"), labelled.clone()),
         only_if(entry("namespaces", vec![rule("", "v1", &["namespaces"])]), has_settings()),
+        probe,
     ];
     if policy.unlabelled_opt_in {
         entries.push(within(for_workloads("unlabelled"), unlabelled.clone()));
@@ -169,6 +174,20 @@ pub fn probe_answer(name: &str) -> String {
 pub async fn probe(api: &Api, name: &str) -> Result<bool, Error> {
     let metadata = json!({"generateName": "restamp-probe-", "annotations": {PROBE: name}});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
-    let warnings = api.dry_create(&Resource::NAMESPACES.collection(None), &namespace).await?;
-    Ok(warnings.iter().any(|warning| warning.contains(&probe_answer(name))))
+    let answer = api.dry_create(&Resource::NAMESPACES.collection(None), &namespace).await;
+    if is_answered(&answer, name) { Ok(true) } else { answer.result.map(|()| false) }
+}
+
+/// The same question for restamp's own account, which may create no Namespace. Its policy denies
+/// this Lease, after the webhook has answered.
+pub async fn probe_with_lease(api: &Api, namespace: &str, name: &str) -> DryRun {
+    let metadata = json!({"generateName": "restamp-probe-", "labels": {PROBE: name}, "annotations": {PROBE: name}});
+    let lease =
+        json!({"apiVersion": Resource::LEASES.api_version, "kind": "Lease", "metadata": metadata});
+    api.dry_create(&Resource::LEASES.collection(Some(namespace)), &lease).await
+}
+
+/// Whether the webhook of this name answered a probe.
+pub fn is_answered(probe: &DryRun, name: &str) -> bool {
+    probe.warnings.iter().any(|warning| warning.contains(&probe_answer(name)))
 }

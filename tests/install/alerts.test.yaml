@@ -20,6 +20,9 @@ tests:
       - {series: 'restamp_oldest_wait_seconds{job="restamp", reason="missing-source"}', values: 0+60x20 0x40}
       - {series: 'restamp_admissions_total{job="restamp", outcome="patched"}', values: 0+95x60}
       - {series: 'restamp_admissions_total{job="restamp", outcome="degraded"}', values: 0+5x60}
+      - {series: 'restamp_self_check{job="restamp", instance="a", check="webhook"}', values: 0x2 1x7 stale}
+      - {series: 'restamp_self_check{job="restamp", instance="b", check="webhook"}', values: _x12 1x48}
+      - {series: 'restamp_self_check{job="restamp", instance="b", check="policy"}', values: _x12 1x10 0x2 1x34}
       - {series: 'restamp_halted_changes{job="restamp"}', values: 0x60}
       - {series: 'restamp_expiring_certificates{job="restamp"}', values: 0x60}
     promql_expr_test:
@@ -104,6 +107,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="RestampWebhookUnreachable", severity="warning"}', value: 1}
           - {labels: '{alertname="RestampCertificateExpiring", severity="warning"}', value: 1}
+
+  - name: the leader's probe goes unanswered, and later its policy stops confining it
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'restamp_self_check{job="restamp", check="webhook"}', values: 0x10 1x10}
+      - {series: 'restamp_self_check{job="restamp", check="policy"}', values: 1x10 0x10}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="RestampProbeUnanswered", severity="warning"}', value: 1}]
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="RestampNotConfined", severity="warning"}', value: 1}]
 
   - name: a fifth of the admissions go without the config
     interval: 1m

@@ -9,8 +9,8 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use restamp_testkit::{
-    Api, Authority, ControlPlane, LEDGER, Metrics, Namespace, Process, Scratch, Value, deployment,
-    free_port, json, path, wait_until,
+    Api, AuditEntry, Authority, ControlPlane, LEDGER, Metrics, Namespace, Process, Scratch, Value,
+    deployment, free_port, json, path, wait_until,
 };
 
 use crate::{
@@ -72,7 +72,7 @@ impl<'a> Pod<'a> {
         route_service(installation, webhook_port);
         mount_volumes(home, &spec, &root);
 
-        let mut command = plane.command(BINARY);
+        let mut command = plane.command(std::env::var_os("RESTAMP_BIN").unwrap_or(BINARY.into()));
         let account = text(&spec["serviceAccountName"]);
         command.env("KUBECONFIG", plane.kubeconfig_for_service_account(home.name(), account));
         set_environment(&mut command, home, container);
@@ -102,6 +102,10 @@ impl<'a> Pod<'a> {
         Metrics(text(&self.ops.get("/metrics").ok()).to_owned())
     }
 
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
     pub fn is_called_for(&self, ns: &Namespace) -> bool {
         let probe = ns.place(deployment("probe").env_from("configmap/probe?"));
         ns.api().dry_run().create(&probe).ok()["metadata"]["annotations"][LEDGER].is_string()
@@ -121,7 +125,11 @@ impl<'a> Pod<'a> {
     #[track_caller]
     pub fn assert_nothing_was_forbidden(&self) {
         let requests = self.installation.plane().requests_by(&self.installation.user());
-        let forbidden: Vec<_> = requests.iter().filter(|request| request.status == 403).collect();
+        // The leader's self-check is a dry run that its policy has to deny.
+        let is_probe =
+            |request: &&AuditEntry| request.resource == "leases" && request.uri.contains("dryRun=");
+        let forbidden: Vec<_> =
+            requests.iter().filter(|request| request.status == 403 && !is_probe(request)).collect();
         assert!(!requests.is_empty() && forbidden.is_empty(), "{forbidden:#?}");
     }
 }

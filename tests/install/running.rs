@@ -1,18 +1,42 @@
 //! The binary, run as the chart's pod would be, and called by the API server through the Service.
 
+mod self_check;
+
+use std::{path::Path, process::Command};
+
 use restamp_testkit::{
-    Authority, LEDGER, Manifest, Restamp, STAMP, Value, deployment, json, secret, wait_for,
-    wait_until,
+    Authority, LEDGER, Manifest, Restamp, STAMP, Scratch, Value, deployment, documents, json, run,
+    secret, tool, wait_for, wait_until,
 };
 
 use crate::{
-    chart::{assert_same_json, find, items, many_options, render, worker_kind},
+    chart::{assert_same_json, find, items, many_options, render, text, worker_kind},
     installation::{Installation, define_kind, webhook_configuration},
     pod::{BINARY, CALLERS, Pod, exclusive_plane},
 };
 
 fn quick() -> Value {
     json!({"quietPeriod": "200ms"})
+}
+
+/// The base in `manifests` as one List, under an overlay with these fields and with more flags for
+/// restamp. The objects that other tests share are left out.
+fn overlay(manifests: &Path, mut fields: Value, flags: &[&str]) -> String {
+    let overlay = Scratch::new();
+    std::os::unix::fs::symlink(manifests.join("base"), overlay.path().join("base")).unwrap();
+    fields["resources"] = json!(["base"]);
+    overlay.write("kustomization.yaml", fields.to_string());
+    let mut kustomize = Command::new(tool("kustomize"));
+    let mut objects = documents(&run(kustomize.arg("build").arg(overlay.path()), "").ok());
+    objects.retain(|o| !["CustomResourceDefinition", "Namespace"].contains(&text(&o["kind"])));
+    for object in &mut objects {
+        if let Some(Value::Array(args)) =
+            object.pointer_mut("/spec/template/spec/containers/0/args")
+        {
+            args.extend(flags.iter().map(|flag| json!(flag)));
+        }
+    }
+    json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string()
 }
 
 #[test]

@@ -36,6 +36,21 @@ groups:
         annotations:
           summary: The API server's calls to {{ $labels.name }} fail, so workloads are written unstamped.
           runbook: docs/operate.md#restampwebhookunreachable
+      # The leader's own dry run, since managed clusters may not show the API server's metrics.
+      - alert: RestampProbeUnanswered
+        expr: min by (job, namespace) (restamp_self_check{job="restamp", check="webhook"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server does not reach restamp's webhook, so workloads are written unstamped.
+          runbook: docs/operate.md#restampprobeunanswered
+      - alert: RestampNotConfined
+        expr: min by (job, namespace) (restamp_self_check{job="restamp", check="policy"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: restamp's admission policies do not confine it, so its token can change what pods run.
+          runbook: docs/operate.md#restampnotconfined
       - alert: RestampAdmissionsDegraded
         expr: |-
           sum by (job, namespace) (rate(restamp_admissions_total{job="restamp", outcome="degraded"}[10m]))

@@ -115,6 +115,11 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     verbs: [list, watch]
+  # To check that its own policies confine it.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [{{ $name }}-workloads, {{ $name }}-own, {{ $name }}-pin, {{ $name }}-pods]
+    verbs: [get]
 ---
 {{ include "restamp.binding" (list . "-installations" "") }}
 {{- range $namespace := .Values.reload.namespaces }}

@@ -31,6 +31,14 @@ webhooks:
       - name: has-settings
         expression: >-
           {{- include "restamp.hasSettings" . | nindent 10 }}
+  # Answers the dry run by which the leader checks that the API server reaches it.
+  - name: probe.restamp.dev
+    {{- include "restamp.hook" . | nindent 4 }}
+    sideEffects: None
+    rules:
+      {{ include "restamp.rule" (list "coordination.k8s.io" "v1" "leases" "CREATE") }}
+    objectSelector:
+      matchLabels: {restamp.dev/probe: {{ include "restamp.name" . | quote }}}
   {{- if eq (toString .Values.unlabelled) "opt-in" }}
   - name: unlabelled.restamp.dev
     {{- include "restamp.hook" . | nindent 4 }}
