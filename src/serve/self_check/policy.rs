@@ -90,8 +90,8 @@ impl Checker {
 
     /// A policy lets through what it takes its guard to have judged, so it needs that guard.
     async fn guard_flaw(&self, name: &str) -> Result<Option<String>, Error> {
-        let found = self.api.get::<Value>(&Feed::named(Resource::WEBHOOKS, None, name).path());
-        let found = found.await?.unwrap_or_default();
+        let path = Feed::named(Resource::WEBHOOKS, None, name).path();
+        let found = self.api.get::<Value>(&path).await?.unwrap_or_default();
         let entries = found["items"][0]["webhooks"].items();
         let refuses =
             |entry: &Value| entry["failurePolicy"] == "Fail" && self.is_for_own_account(entry);
