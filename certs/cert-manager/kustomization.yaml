@@ -1,7 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../manifests/base, certificates.yaml]
-components: [../components/mounted, ../components/injected]
+components: [../components/mounted]
 patches:
   - patch: |-
       apiVersion: admissionregistration.k8s.io/v1

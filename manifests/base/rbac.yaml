@@ -64,6 +64,7 @@ subjects:
     name: restamp
     namespace: restamp-system
 ---
+# To fill in its webhooks' secret path, and their caBundle unless an injector does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -144,6 +145,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # To see when the last replica of an earlier release has gone.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -52,11 +52,6 @@ metadata:
 {{- end }}
 {{- end }}
 
-{{/* Not empty if restamp, rather than an injector, writes the webhook's caBundle. */}}
-{{- define "restamp.publishesCA" -}}
-{{ if and (not .Values.observe) (has .Values.tls.source (list "self-managed" "own-files")) }}true{{ end }}
-{{- end }}
-
 {{/* Every kind of workload, as a YAML list. A user's row for a built-in kind takes its place. */}}
 {{- define "restamp.workloads" -}}
 {{- $rows := concat (.Files.Get "files/kinds.yaml" | fromYamlArray) (.Values.kinds | default list) }}

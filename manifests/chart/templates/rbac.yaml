@@ -89,11 +89,16 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  # To see when the last replica of an earlier release has gone.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   {{- end }}
 ---
 {{ include "restamp.binding" (list . "-own" .Release.Namespace) }}
-{{- if include "restamp.publishesCA" . }}
+{{- if $writes }}
 ---
+# To fill in its webhooks' secret path, and their caBundle unless an injector does.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "restamp.metadata" (list . "-ca-bundle" "") }}
@@ -104,8 +109,6 @@ rules:
     verbs: [get, list, watch, patch]
 ---
 {{ include "restamp.binding" (list . "-ca-bundle" "") }}
-{{- end }}
-{{- if $writes }}
 ---
 # To see which installation is the oldest, and so acts, where several serve one namespace.
 apiVersion: rbac.authorization.k8s.io/v1
