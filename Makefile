@@ -6,8 +6,10 @@ IMAGE ?= restamp
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 TOOLS := tests/kit/tools.sh
 
-# Tests mostly wait, so more can run at once than there are cores.
-export RUST_TEST_THREADS ?= 6
+# Tests mostly wait, so more can run at once than there are cores: this many binaries, with this
+# many tests in each.
+export TEST_BINARIES ?= 3
+export RUST_TEST_THREADS ?= 4
 
 SOAK_HISTORIES ?= 100000
 SOAK_CHANGES ?= 1000
@@ -34,8 +36,8 @@ playground: control-plane ## Keep such a cluster up, and print its kubeconfig
 	$(BUILD_DEMO)
 	@$(DEMO) --playground
 
-test: control-plane ## Run the unit, property and integration tests
-	$(CARGO) test --workspace --locked $(ARGS)
+test: control-plane ## Run the unit, property and integration tests; ARGS go to cargo test
+	$(if $(ARGS),$(CARGO) test --workspace --locked $(ARGS),CARGO="$(CARGO)" tests/kit/suite.sh)
 
 simulate: ## Run the seeded simulation; SIMULATION_SEED=N repeats one history
 	$(CARGO) test --workspace --locked --test simulation $(ARGS)
