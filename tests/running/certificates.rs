@@ -29,16 +29,19 @@ fn ca_and_leaf_are_renewed_on_both_replicas_with_no_failed_admission() {
     let [first, second] = pair.replicas.each_ref().map(|replica| &replica.restamp);
     let (secret, traffic) = (own_secret(first, "tls"), Traffic::start(&ns));
     let (before, first_expiry) = (secret.get()["data"].take(), expiry(first));
+    let is_renewed = || {
+        let after = secret.get()["data"].take();
+        ["ca.crt", "tls.crt", "tls.key"].iter().all(|field| after[field] != before[field])
+    };
 
-    wait_until("the first certificate to expire", || {
+    // The Secret may already have been one renewal ahead of the replica.
+    wait_until("the first certificate to expire, and the Secret to be renewed", || {
         assert!(is_trusted(first) && is_trusted(second));
-        jiff::Timestamp::now().as_second() as f64 > first_expiry
+        jiff::Timestamp::now().as_second() as f64 > first_expiry && is_renewed()
     });
 
     traffic.assert_none_missed();
     assert!(expiry(first) > first_expiry && expiry(second) > first_expiry);
-    let after = secret.get()["data"].take();
-    assert!(["ca.crt", "tls.crt", "tls.key"].iter().all(|field| after[field] != before[field]));
 }
 
 #[test]
