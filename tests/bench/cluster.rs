@@ -71,6 +71,7 @@ impl Cluster {
         });
         let policy = files.write("audit-policy.json", policy.to_string());
         let builder = ControlPlane::builder()
+            .for_load()
             .etcd_flag(format!("--data-dir={}", files.path().join("etcd").display()))
             // A copy then has little of its log to replay.
             .etcd_flag("--snapshot-count=2000")

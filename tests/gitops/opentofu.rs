@@ -34,8 +34,7 @@ impl OpenTofu {
     fn run(&self, ns: &Namespace, arguments: &[&str]) -> Output {
         let mut tofu = ns.plane().command(tool("tofu"));
         tofu.current_dir(self.0.path()).env("TF_CLI_ARGS", "-no-color -input=false");
-        // Each run parses the provider's whole schema, and would spend much of its time collecting.
-        run(tofu.env("GOGC", "400").args(arguments), "")
+        run(tofu.args(arguments), "")
     }
 
     fn prepare(&self, ns: &Namespace, release: &Release) {

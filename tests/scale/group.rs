@@ -15,7 +15,7 @@ const SIZE: usize = 200;
 #[test]
 #[ignore = "it takes minutes; run make test-scale"]
 fn with_defaults_it_breaks_2_of_200_namespaces_across_a_leader_kill_and_its_fix_reaches_all() {
-    let plane = ControlPlane::start();
+    let plane = ControlPlane::builder().for_load().start();
     let options = Restamp::builder(BINARY, &plane).with_defaults().without("--lease-duration");
     let pair = Pair::start(&plane, |_| options.clone());
     let broken = Arc::new(Mutex::new(HashSet::new()));

@@ -49,6 +49,7 @@ impl Node {
         run(Command::new("ip").args(["-batch", "-"]), &network).ok();
 
         let plane = ControlPlane::builder()
+            .for_load()
             .bind_address(HOST.into())
             // An emulated node may be slow to report; nothing should take its pods away for that.
             .controllers("*,-nodelifecycle")

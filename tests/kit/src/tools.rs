@@ -10,6 +10,11 @@ use parking_lot::Mutex;
 
 use crate::run;
 
+/// The environment in which a Go program does its work in the least processor time: no second
+/// thread spins or is woken, garbage is collected less often, and stacks need not grow twice.
+pub(crate) const FRUGAL_GO: [(&str, &str); 3] =
+    [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "gcshrinkstackoff=1")];
+
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the kit is in tests/kit")

@@ -6,7 +6,9 @@ use std::{
     process::Command,
 };
 
-use crate::{Authority, ControlPlane, Process, Scratch, audit, free_port, pki, tool};
+use crate::{
+    Authority, ControlPlane, Process, Scratch, audit, free_port, pki, tool, tools::FRUGAL_GO,
+};
 
 /// Those that workloads need. Without the node lifecycle controller, a made-up Node stays Ready.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,replicationcontroller,job,\
@@ -30,6 +32,7 @@ pub struct ControlPlaneBuilder {
     pub(super) controllers: Option<String>,
     etcd_flags: Vec<String>,
     api_server_flags: Vec<String>,
+    is_for_load: bool,
 }
 
 impl Default for ControlPlaneBuilder {
@@ -39,6 +42,7 @@ impl Default for ControlPlaneBuilder {
             controllers: Some(CONTROLLERS.to_owned()),
             etcd_flags: Vec::new(),
             api_server_flags: Vec::new(),
+            is_for_load: false,
         }
     }
 }
@@ -47,6 +51,13 @@ impl ControlPlaneBuilder {
     /// Where the API server listens. Anything but loopback belongs in a network namespace.
     pub fn bind_address(mut self, address: IpAddr) -> Self {
         self.address = address;
+        self
+    }
+
+    /// For a benchmark or a large cluster: the servers use every core, and the API server queues
+    /// requests by priority as it does in production. Other planes are tuned to run many at once.
+    pub fn for_load(mut self) -> Self {
+        self.is_for_load = true;
         self
     }
 
@@ -82,7 +93,7 @@ impl ControlPlaneBuilder {
 
     pub(super) fn etcd(&self, scratch: &Scratch, urls: &EtcdUrls) -> Process {
         let EtcdUrls { clients, peers } = urls;
-        let mut command = server("etcd", scratch);
+        let mut command = self.server("etcd", scratch);
         command
             .env("ETCD_UNSUPPORTED_ARCH", "arm64") // Read only on Arm, where 3.4 asks for it.
             .arg("--data-dir=etcd")
@@ -111,12 +122,13 @@ impl ControlPlaneBuilder {
     }
 
     pub(super) fn api_server(&self, scratch: &Scratch, etcd: &str, port: u16) -> Process {
-        let mut command = server("kube-apiserver", scratch);
+        let mut command = self.server("kube-apiserver", scratch);
         command
             .arg(format!("--etcd-servers={etcd}"))
             .arg(format!("--bind-address={}", self.address))
             .arg(format!("--advertise-address={}", self.address))
             .arg(format!("--secure-port={port}"))
+            .arg(format!("--enable-priority-and-fairness={}", self.is_for_load))
             .arg(format!("--service-cluster-ip-range={}.0.0/16", self.service_network()))
             .args([
                 "--tls-cert-file=apiserver.crt",
@@ -140,7 +152,7 @@ impl ControlPlaneBuilder {
 
     pub(super) fn controller_manager(&self, scratch: &Scratch, config: &Path) -> Option<Process> {
         let controllers = self.controllers.as_ref()?;
-        let mut command = server("kube-controller-manager", scratch);
+        let mut command = self.server("kube-controller-manager", scratch);
         command
             .arg("--kubeconfig")
             .arg(config)
@@ -149,11 +161,15 @@ impl ControlPlaneBuilder {
             .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
         Some(Process::spawn(&mut command, &scratch.path().join("kube-controller-manager.log")))
     }
-}
 
-fn server(name: &str, scratch: &Scratch) -> Command {
-    let mut command = Command::new(tool(name));
-    // No proxy or ETCD_* setting of the user's applies. Fewer collections trade memory for time.
-    command.current_dir(scratch.path()).env_clear().env("GOGC", "300");
-    command
+    fn server(&self, name: &str, scratch: &Scratch) -> Command {
+        let mut command = Command::new(tool(name));
+        // No proxy or ETCD_* setting of the user's applies.
+        command.current_dir(scratch.path()).env_clear();
+        match self.is_for_load {
+            true => command.env("GOGC", "300"), // Fewer collections trade memory for time.
+            false => command.envs(FRUGAL_GO),
+        };
+        command
+    }
 }

@@ -1,6 +1,7 @@
 //! etcd, kube-apiserver and kube-controller-manager. There is no node, so pods stay Pending.
 
 mod launch;
+mod leftovers;
 mod restore;
 
 use std::{
@@ -14,18 +15,19 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use launch::ControlPlaneBuilder;
 use launch::EtcdUrls;
+use leftovers::{InUse, Namespaces};
 use parking_lot::Mutex;
 pub use restore::Snapshot;
 use serde_json::{Value, json};
 
 use crate::{
     Api, AuditEntry, Authority, Namespace, Output, PATIENCE, Process, Scratch, Values, audit,
-    free_port, path, run, tool, wait_until, wait_within,
+    free_port, path, run, tool, tools::FRUGAL_GO, wait_until, wait_within,
 };
 
 /// A handle on a running control plane, which stops when the last handle is dropped.
 #[derive(Clone)]
-pub struct ControlPlane(Arc<Inner>);
+pub struct ControlPlane(Arc<Inner>, #[expect(dead_code, reason = "it is only held")] Option<InUse>);
 
 struct Inner {
     controller_manager: Mutex<Option<Process>>,
@@ -40,6 +42,7 @@ struct Inner {
     /// Of every restamp that was started here.
     logs: Mutex<Vec<PathBuf>>,
     given: Mutex<Given>,
+    namespaces: Namespaces,
     scratch: Scratch,
 }
 
@@ -71,7 +74,7 @@ impl ControlPlane {
         let address = SocketAddr::new(options.address, free_port());
         let url = format!("https://{address}");
         let admin = kubeconfig(&url, &authority, &json!({"token": token}));
-        let plane = Self(Arc::new(Inner {
+        let inner = Inner {
             controller_manager: Mutex::new(None),
             api_server: Mutex::new(options.api_server(
                 &scratch,
@@ -83,12 +86,14 @@ impl ControlPlane {
             kubeconfig: scratch.write("admin.kubeconfig", admin),
             logs: Mutex::default(),
             given: Mutex::default(),
+            namespaces: Namespaces::default(),
             etcd_urls,
             address,
             options,
             authority,
             scratch,
-        }));
+        };
+        let plane = Self(Arc::new(inner), None);
         plane.wait_ready();
         plane.start_controller_manager();
         plane
@@ -210,6 +215,7 @@ impl ControlPlane {
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command.env("KUBECONFIG", self.kubeconfig()).env("HOME", self.scratch().path());
+        command.envs(FRUGAL_GO);
         command
     }
 
@@ -242,9 +248,14 @@ impl ControlPlane {
     }
 
     /// A new namespace with this value of `restamp.dev/enabled`, or none.
+    ///
+    /// Once it and every handle made from it are dropped, a restamp that served only such
+    /// namespaces loses its webhooks and policy bindings.
     pub fn namespace_labelled(&self, enabled: Option<&str>) -> Namespace {
+        self.0.namespaces.remove_leftovers(self.api());
         // The suffix keeps one name from being the start of another.
-        self.namespace_named(&format!("{}-ns", self.scratch().unique("test")), enabled)
+        let name = format!("{}-ns", self.scratch().unique("test"));
+        Self(self.0.clone(), Some(self.0.namespaces.add(&name))).namespace_named(&name, enabled)
     }
 
     pub fn namespace_named(&self, name: &str, enabled: Option<&str>) -> Namespace {
