@@ -21,6 +21,7 @@
 //! | send any request | [`Api`], [`ControlPlane::kubectl`] |
 //! | restore etcd from a backup | [`ControlPlane::snapshot`], [`ControlPlane::restore`] |
 //! | let rollouts finish or fail, or restart a container | [`FakeKubelet`] |
+//! | crash pods, lose or drain a node, or scale as an autoscaler | [`Trouble`], [`Node`], [`Autoscaler`] |
 //! | see what running pods were given | [`Workload::held`], [`Workload::wait_until_holding`] |
 //! | delay, fail or count restamp's requests | [`Proxy`] |
 //! | add a second mutating webhook | [`Mutator`] |
@@ -31,6 +32,7 @@
 
 mod api;
 mod audit;
+mod autoscaler;
 mod kubelet;
 mod manifest;
 mod mutator;
@@ -51,7 +53,8 @@ mod wait;
 
 pub use api::{Api, Response, Watch, collection_of, path, path_of};
 pub use audit::AuditEntry;
-pub use kubelet::{FakeKubelet, PodState, Values};
+pub use autoscaler::Autoscaler;
+pub use kubelet::{FakeKubelet, Inflicted, Node, PodState, Pods, Trouble, Values};
 pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secret, stateful_set};
 pub use mutator::{Mutator, Order};
 pub use namespace::Namespace;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Api, ControlPlane, LEDGER, PATIENCE, PINS, STAMP, STATUS, Values, kubelet::present_values,
-    path, wait_for, wait_for_eq, wait_until, wait_within,
+    path, path_of, wait_for, wait_for_eq, wait_until, wait_within,
 };
 
 #[derive(Clone)]
@@ -68,7 +68,7 @@ impl Object {
         self.path.split('/').skip_while(|&part| part != "namespaces").nth(1).unwrap_or_default()
     }
 
-    fn api(&self) -> &Api {
+    pub(crate) fn api(&self) -> &Api {
         self.plane.api()
     }
 
@@ -274,6 +274,29 @@ impl Workload {
     #[track_caller]
     pub fn scale(&self, replicas: u32) {
         self.patch(json!({"spec": {"replicas": replicas}}));
+    }
+
+    /// Gives it a disruption budget, such as `{"maxUnavailable": 1}`, and waits until that is in force.
+    #[track_caller]
+    pub fn budget(&self, mut spec: Value) -> Object {
+        spec["selector"] = self.get()["spec"]["selector"].take();
+        let metadata = json!({"namespace": self.namespace(), "name": self.name()});
+        let budget = json!({
+            "apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec,
+        });
+        self.api().create(&budget).ok();
+        let budget = Object::at(&self.plane, path_of(&budget));
+        wait_for_eq("the budget's observed generation", 1, || {
+            budget.get()["status"]["observedGeneration"].take()
+        });
+        budget
+    }
+
+    /// Its pods that are being deleted.
+    pub fn terminating_pods(&self) -> Vec<Value> {
+        let mut pods = self.pods();
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_string());
+        pods
     }
 
     /// Its pods that have started, even if they crash, and are not being deleted.
