@@ -93,6 +93,7 @@ fn an_adopted_workload_stays_unstamped_through_a_replace() {
     app_config(&ns);
     let live = ns.create(web());
     ns.object().label(ENABLED, "true");
+    Restamp::shared(RESTAMP).wait_admitting(ns.name());
     let ledger = live.wait_for_ledger();
     ns.settle();
 

@@ -57,6 +57,7 @@ fn an_adopted_deployment_can_be_undone_to_its_unstamped_replica_set_three_times_
     let config = app_config(&ns);
     let live = ns.create(web());
     ns.object().label(ENABLED, "true");
+    Restamp::shared(RESTAMP).wait_admitting(ns.name());
     live.wait_for_ledger();
     ns.expect_rollouts(&[(&live, 0)]);
     config.set("key", "2");

@@ -24,7 +24,7 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
         "A bad config is tried on two of a hundred and rolled back, even if the leader dies",
     );
     let ns = leader.plane().namespace_named("fleet", Some("true"));
-    ns.object().annotate("restamp.dev/pin", "all");
+    ns.configure("restamp.dev/pin", "all");
     narrator.did("annotate namespace fleet restamp.dev/pin=all");
     let config = ns.config_map("shared", &[("port", "80")]);
     let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {

@@ -132,7 +132,7 @@ impl<T: Tool> Trial<T> {
     pub fn change_config_under_a_hold(&mut self) {
         let before = self.rollouts();
         self.release.level += 1;
-        self.ns.object().annotate("restamp.dev/hold", "true");
+        self.ns.configure("restamp.dev/hold", "true");
         self.apply();
         let is_held = |web: &Workload| web.status()["waiting"]["reason"] == "hold";
         let all_wait = || self.workloads().iter().all(is_held);
@@ -151,9 +151,9 @@ impl<T: Tool> Trial<T> {
     #[track_caller]
     pub fn assert_cost(&self, what: &str, rollouts: u64, action: impl FnOnce(&Self)) {
         let (before, copies) = (self.rollouts(), self.ns.copies());
-        self.ns.object().annotate("restamp.dev/quiet-period", "1h");
+        self.ns.configure("restamp.dev/quiet-period", "1h");
         action(self);
-        self.ns.object().annotate("restamp.dev/quiet-period", None);
+        self.ns.configure("restamp.dev/quiet-period", None);
 
         eprintln!("{what} should cost {rollouts}");
         let [adopted, created] = &self.workloads();

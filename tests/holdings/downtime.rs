@@ -1,8 +1,8 @@
 //! What happened while no replica answered, or before restamp served the namespace.
 
-use jiff::{Timestamp, ToSpan};
+use jiff::Timestamp;
 use restamp_testkit::{
-    ENABLED, Value, deployment, path, wait_for_the_clock, wait_until, wait_until_clearly_later,
+    ENABLED, RestampBuilder, Value, deployment, wait_until, wait_until_clearly_later,
 };
 
 use crate::scene::{NEW, OLD, Scene, web};
@@ -23,8 +23,7 @@ fn a_workload_created_while_restamp_is_down_is_rolled_if_its_pods_predate_a_chan
 
 #[test]
 fn enabling_a_namespace_restarts_nothing_even_where_pods_predate_a_change() {
-    let scene = Scene::start();
-    scene.ns.object().label(ENABLED, None);
+    let scene = Scene::labelled(None, RestampBuilder::paced);
     let web = scene.run(web());
     scene.change(NEW);
 
@@ -52,8 +51,7 @@ fn a_change_and_its_revert_while_restamp_is_down_cost_a_rollout_only_where_a_con
     let still = scene.ns.create(deployment("still").env_from("configmap/app"));
     still.wait_until_healthy();
     let web = scene.run(web());
-    // A new leader doubts the last few seconds of the old one too.
-    wait_for_the_clock(Timestamp::now() + 7.seconds());
+    scene.wait_until_past_doubt();
     scene.restamp.kill();
     scene.change(NEW);
     scene.kubelet.restart(&web.pods()[0], "app");
@@ -75,7 +73,7 @@ fn a_neighbours_unrecorded_change_does_not_widen_the_doubt_of_a_restart() {
     scene.ns.create(slow.env_from("configmap/other"));
     other.set("level", NEW);
     let web = scene.run(deployment("web").env_key("configmap/app", "level"));
-    wait_for_the_clock(Timestamp::now() + 7.seconds());
+    scene.wait_until_past_doubt();
 
     scene.restamp.terminate();
     scene.config.set("notes", "unread");
@@ -111,14 +109,8 @@ fn a_stop_just_after_a_write_to_an_unread_key_restarts_nothing() {
 fn nor_does_a_kill_once_the_lease_has_been_renewed() {
     an_unread_write_costs_nothing_across(|scene| {
         let written = Timestamp::now();
-        let lease = path(
-            "coordination.k8s.io/v1",
-            "Lease",
-            &scene.restamp.namespace(),
-            scene.restamp.name(),
-        );
         wait_until("the Lease to tell of that write", || {
-            let lease = scene.ns.api().get(&lease).body;
+            let lease = scene.lease();
             let backlog = lease["metadata"]["annotations"]["restamp.dev/backlog"].as_str().unwrap();
             let backlog: Value = serde_json::from_str(backlog).unwrap();
             backlog["at"].as_str().unwrap().parse::<Timestamp>().unwrap() > written

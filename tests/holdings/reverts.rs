@@ -82,7 +82,7 @@ fn a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
     let scene = Scene::with_defaults();
     let still = scene.ns.create(deployment("still").env_from("configmap/app"));
     // However slow the machine, the sequence fits in one quiet period.
-    scene.ns.object().annotate(QUIET_PERIOD, "1h");
+    scene.ns.configure(QUIET_PERIOD, "1h");
     let web = scene.run(web());
     scene.change(NEW);
     for workload in [&web, &still] {

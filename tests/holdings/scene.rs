@@ -1,8 +1,9 @@
 //! A namespace with the ConfigMap `app`, a kubelet and a restamp of its own.
 
+use jiff::Timestamp;
 use restamp_testkit::{
-    ENABLED, FakeKubelet, Manifest, Namespace, PodState, Restamp, RestampBuilder, Source, Value,
-    Workload, deployment, wait_until_clearly_later,
+    ControlPlane, ENABLED, FakeKubelet, Manifest, Namespace, PodState, Restamp, RestampBuilder,
+    Source, Value, Workload, deployment, path, wait_until, wait_until_clearly_later,
 };
 
 use crate::BINARY;
@@ -36,13 +37,41 @@ impl Scene {
     }
 
     pub fn with(adjust: impl FnOnce(RestampBuilder) -> RestampBuilder) -> Self {
-        let (ns, options) = Restamp::private(BINARY);
+        Self::labelled(Some("true"), adjust)
+    }
+
+    /// With this value of `restamp.dev/enabled` from the start. A label that is taken off later
+    /// stays in caches for a moment, and a workload that is created then is tracked.
+    pub fn labelled(
+        enabled: Option<&str>,
+        adjust: impl FnOnce(RestampBuilder) -> RestampBuilder,
+    ) -> Self {
+        let ns = ControlPlane::shared().namespace_labelled(enabled);
+        let options = Restamp::builder(BINARY, ns.plane()).only(&[&ns]);
         let config = ns.config_map("app", &[("level", OLD)]);
         let kubelet = FakeKubelet::serving(&[&ns], |pod, _| {
             let is_broken = pod["spec"]["containers"][0]["image"] == BROKEN_IMAGE;
             if is_broken { PodState::CrashLoop } else { PodState::Ready }
         });
-        Self { restamp: adjust(options).start(), kubelet, config, ns }
+        let restamp = adjust(options).start();
+        // A replica is ready before it leads, and only a leader leaves a Lease that dates its end.
+        wait_until("restamp to lead", || restamp.metrics().sum("restamp_leader", &[]) == 1.0);
+        Self { restamp, kubelet, config, ns }
+    }
+
+    pub fn lease(&self) -> Value {
+        let (namespace, name) = (self.restamp.namespace(), self.restamp.name());
+        self.ns.api().get(&path("coordination.k8s.io/v1", "Lease", &namespace, name)).body
+    }
+
+    /// Waits until a new leader would have no doubt about what has happened so far. It doubts the
+    /// 5 s before the last renewal of the Lease.
+    pub fn wait_until_past_doubt(&self) {
+        let later = Timestamp::now().as_second() + 6;
+        wait_until("the Lease to be renewed", || {
+            let renewed = self.lease()["spec"]["renewTime"].as_str().map(str::parse::<Timestamp>);
+            renewed.is_some_and(|at| at.unwrap().as_second() >= later)
+        });
     }
 
     /// Creates a workload, and returns once its pods have clearly started.

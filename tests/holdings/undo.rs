@@ -39,8 +39,10 @@ fn ansibles_rollback_of_an_adopted_workload_returns_to_the_old_replica_set() {
 
 #[test]
 fn ansibles_rollback_of_a_release_that_brought_the_first_stamp_returns_there_too() {
-    let scene = Scene::with(|options| options.paced().flag("--quiet-period", "3s"));
-    let web = scene.before_installing(|| scene.run(web()));
+    let scene = Scene::start();
+    // The release comes within the quiet period, which ends when Ansible replaces the annotations.
+    let manifest = web().annotation("restamp.dev/quiet-period", "1h");
+    let web = scene.before_installing(|| scene.run(manifest));
     web.wait_for_ledger();
     let pods = web.pod_uids();
     scene.config.set("level", NEW);

@@ -1,6 +1,6 @@
 //! What holds for a Deployment holds for each built-in kind.
 
-use restamp_testkit::json;
+use restamp_testkit::{json, wait_for};
 
 use crate::{
     cluster::{prepare, start, template_changes, wait_for_template_changes},
@@ -42,9 +42,13 @@ fn each_kind_is_adopted_and_then_replaced_without_a_new_template() {
     config.set("level", "debug");
     for (workload, sample) in workloads.iter().zip(samples::built_in()) {
         wait_for_template_changes(workload, 1);
-        let version = &workload.get()["metadata"]["resourceVersion"];
-        let sample = sample.merge(json!({"metadata": {"resourceVersion": version}}));
-        ns.api().replace(&ns.place(sample)).ok();
+        // A custom resource is replaced only at a named version, which a write of restamp's can end.
+        let answer = wait_for("a write that no other overtook", || {
+            let version = &workload.get()["metadata"]["resourceVersion"];
+            let sample = sample.clone().merge(json!({"metadata": {"resourceVersion": version}}));
+            Some(ns.api().replace(&ns.place(sample))).filter(|answer| answer.status != 409)
+        });
+        answer.ok();
     }
     ns.settle();
     assert_eq!(workloads.each_ref().map(template_changes), [1; 5]);
@@ -53,7 +57,7 @@ fn each_kind_is_adopted_and_then_replaced_without_a_new_template() {
 #[test]
 fn config_and_image_together_are_one_new_template_for_each_kind() {
     let (ns, _restamp) = start();
-    ns.object().annotate("restamp.dev/quiet-period", "1h");
+    ns.configure("restamp.dev/quiet-period", "1h");
     let config = ns.config_map("app", &[("level", "info")]);
     let apply = |image| {
         samples::built_in().map(|sample| {
@@ -65,7 +69,7 @@ fn config_and_image_together_are_one_new_template_for_each_kind() {
 
     config.set("level", "debug");
     let workloads = apply("app:2");
-    ns.object().annotate("restamp.dev/quiet-period", None);
+    ns.configure("restamp.dev/quiet-period", None);
     ns.settle();
     assert_eq!(workloads.each_ref().map(template_changes), [1; 5]);
 }

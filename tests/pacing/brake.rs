@@ -1,6 +1,6 @@
 //! The pause ConfigMap, and the commands that edit it.
 
-use restamp_testkit::{Source, config_map};
+use restamp_testkit::{Source, config_map, deployment};
 
 use crate::{
     nodes::CRASH,
@@ -16,11 +16,22 @@ fn command(scene: &Scene, words: &[&str]) {
     scene.restamp.run(&[words, &["--namespace", scene.ns.name()]].concat()).ok();
 }
 
+/// The pause has a watch of its own, so a change that follows it may be seen first.
+fn wait_until_paused(scene: &Scene) {
+    let config = scene.ns.config_map("probe", &[]);
+    let probe = deployment("probe").replicas(0).env_from("configmap/probe");
+    let probe = scene.ns.create(probe.annotation("restamp.dev/hold", "true"));
+    config.set("level", "debug");
+    waits(&probe, "paused");
+    probe.delete();
+}
+
 #[test]
 fn a_pause_outlasts_a_restart_delays_no_users_write_and_ends_with_its_config_map() {
     let scene = Scene::start(&[]);
     let [web, api] = ["web", "api"].map(|name| scene.idle(name, &[]));
     let brake = pause_by_hand(&scene, "cluster");
+    wait_until_paused(&scene);
 
     scene.change("debug");
     assert!(waits(&web, "paused")["message"].to_string().contains("sale"));
@@ -30,8 +41,7 @@ fn a_pause_outlasts_a_restart_delays_no_users_write_and_ends_with_its_config_map
     assert_eq!((web.rollouts(), api.rollouts()), (0, 1));
 
     brake.delete();
-    scene.ns.settle();
-    assert_eq!((web.rollouts(), api.rollouts()), (1, 1));
+    scene.ns.expect_rollouts(&[(&web, 1), (&api, 1)]);
 }
 
 #[test]
@@ -47,6 +57,7 @@ fn a_release_takes_one_workload_past_a_halt_and_a_pause_holds_even_the_repair() 
     assert_eq!(spared[1].rollouts(), 0);
 
     command(&scene, &["pause"]);
+    wait_until_paused(&scene);
     scene.change("fixed");
     fleet.iter().for_each(|workload| _ = waits(workload, "paused"));
     assert_eq!(canary[0].rollouts(), 1);

@@ -16,29 +16,30 @@ fn three_sources_changed_within_the_quiet_period_cost_one_rollout() {
     let ns = namespace();
     let sources = ["a", "b", "c"].map(|name| ns.config_map(name, &[("key", "1")]));
     let manifest = deployment("web").env_from("configmap/a").volume("configmap/b");
-    let web = ns.create(manifest.env_key("configmap/c", "key").annotation(QUIET_PERIOD, "3s"));
+    let web = ns.create(manifest.env_key("configmap/c", "key").annotation(QUIET_PERIOD, "1h"));
 
     sources.iter().for_each(|source| source.set("key", "2"));
+    ns.settle();
+    web.annotate(QUIET_PERIOD, None);
 
     let message = web.wait_for_event("RolledOut").message;
     for name in ["configmap/a", "configmap/b", "configmap/c"] {
         assert!(message.contains(name), "{message}");
     }
-    web.annotate(QUIET_PERIOD, None); // Brings it under the barrier.
     ns.expect_rollouts(&[(&web, 1)]);
 }
 
 #[test]
-fn two_changes_back_to_back_cost_one_rollout_that_covers_the_last() {
+fn two_changes_within_the_quiet_period_cost_one_rollout_that_covers_the_last() {
     let ns = namespace();
     let config = ns.config_map("app", &[("key", "1")]);
     let manifest = |name| deployment(name).env_from("configmap/app");
-    let web = ns.create(manifest("web").annotation(QUIET_PERIOD, "3s"));
+    let web = ns.create(manifest("web").annotation(QUIET_PERIOD, "1h"));
 
     config.set("key", "2");
+    ns.settle();
     config.set("key", "3");
 
-    web.wait_for_rollouts(1);
     web.annotate(QUIET_PERIOD, None);
     ns.expect_rollouts(&[(&web, 1)]);
     assert_eq!(web.stamp(), ns.create(manifest("fresh")).stamp());

@@ -1,8 +1,10 @@
 //! `watch`, `ignore`, `ignore-keys` and `quiet-period`, and what a bad one does.
 
-use restamp_testkit::{deployment, json, secret, wait_until};
+use std::thread;
 
-use crate::namespace;
+use restamp_testkit::{Fault, deployment, json, secret, wait_until};
+
+use crate::{namespace, proxied_namespace};
 
 const WATCH: &str = "restamp.dev/watch";
 const IGNORE: &str = "restamp.dev/ignore";
@@ -115,7 +117,7 @@ fn a_source_can_have_itself_or_some_of_its_keys_ignored_by_every_reader() {
 #[test]
 fn a_workloads_setting_wins_over_its_templates_and_that_over_its_namespaces() {
     let ns = namespace();
-    ns.object().annotate(QUIET_PERIOD, "1h");
+    ns.configure(QUIET_PERIOD, "1h");
     let config = ns.config_map("app", &[("key", "1")]);
     let manifest = |name| deployment(name).env_from("configmap/app");
     let by_namespace = ns.create(manifest("by-namespace"));
@@ -131,6 +133,24 @@ fn a_workloads_setting_wins_over_its_templates_and_that_over_its_namespaces() {
     assert_eq!([&by_namespace, &by_template, &by_own].map(|w| w.rollouts()), [0, 1, 0]);
     ns.object().annotate(QUIET_PERIOD, None);
     ns.expect_rollouts(&[(&by_namespace, 1), (&by_template, 1), (&by_own, 0)]);
+}
+
+#[test]
+fn a_namespaces_setting_is_in_force_once_the_kit_has_configured_it_however_its_watch_lags() {
+    let (ns, proxy, _restamp) = proxied_namespace();
+    let config = ns.config_map("app", &[("key", "1")]);
+    let web = ns.create(deployment("web").env_from("configmap/app"));
+    let lag = proxy.inject(Fault::HoldEvents, |request| request.resource == "namespaces");
+
+    thread::scope(|scope| {
+        let configuring = scope.spawn(|| ns.configure("restamp.dev/hold", "true"));
+        ns.settle();
+        assert!(!configuring.is_finished(), "it did not wait for the watch");
+        lag.lift();
+    });
+    config.set("key", "2");
+
+    web.wait_for_status("the hold", |status| status["waiting"]["reason"] == "hold");
 }
 
 #[test]

@@ -31,8 +31,8 @@ fn a_deleted_key_is_put_back_as_it_was_and_no_change_is_lost() {
     wait_until_back(ns.plane(), &key);
 
     assert_eq!((&key.get()["data"], &key.get()["immutable"]), (&before["data"], &json!(true)));
-    ns.settle();
-    assert_eq!((web.rollouts(), writes_to(restamp, &bystander)), (1, 0));
+    ns.expect_rollouts(&[(&web, 1)]);
+    assert_eq!(writes_to(restamp, &bystander), 0);
 }
 
 #[test]
@@ -48,8 +48,7 @@ fn a_replaced_key_rolls_nothing_and_the_next_change_rolls_once() {
     assert_eq!((web.stamp(), web.rollouts()), (stamp, 0));
 
     config.set("level", "debug");
-    ns.settle();
-    assert_eq!(web.rollouts(), 1);
+    ns.expect_rollouts(&[(&web, 1)]);
 }
 
 #[test]

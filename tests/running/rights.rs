@@ -24,6 +24,7 @@ fn under_chart_roles(namespaces: &[&Namespace], observe: bool) -> (RestampBuilde
         .arg(format!("--set=fullnameOverride={name},observe={observe},namespaces={{{list}}}"));
     plane.namespace_named(&own, None);
     documents(&run(&mut helm, "").ok()).iter().for_each(|object| plane.ensure(object));
+    plane.wait_until_rights_apply();
 
     let options = Restamp::builder(BINARY, plane).only(namespaces).name(&name);
     (options.kubeconfig(plane.kubeconfig_for_service_account(&own, &name)), name)
@@ -36,6 +37,7 @@ fn allow_set_up(plane: &ControlPlane, name: &str) {
     let resources = "--resource=namespaces,mutatingwebhookconfigurations";
     plane.kubectl(&["create", "clusterrole", &role, "--verb=create", resources]).ok();
     plane.kubectl(&["create", "clusterrolebinding", &role, "--clusterrole", &role, &account]).ok();
+    plane.wait_until_rights_apply();
 }
 
 #[test]
@@ -56,6 +58,7 @@ fn with_roles_in_two_namespaces_one_keeps_working_when_the_other_is_revoked() {
     let binding = path(RBAC, "RoleBinding", revoked.name(), &name);
     let mut removed = plane.api().get(&binding).ok();
     plane.api().delete(&binding).ok();
+    plane.wait_until_rights_apply();
     restamp.restart();
     wait_for_metric(&restamp, "restamp_watch_errors_total", &[("scope", revoked.name())], 1.0);
     lost_config.set("level", "trace");

@@ -42,9 +42,9 @@ fn switching_restarts_nothing_and_a_change_costs_one_rollout_at_every_stage() {
     wait_until("adoption", || workloads.iter().all(|workload| workload.ledger().is_some()));
     assert_eq!(rollouts(), [1; 3], "restamp arrives");
 
-    ns.object().annotate("restamp.dev/quiet-period", "1h");
+    ns.configure("restamp.dev/quiet-period", "1h");
     change_and_let_the_other_tool_act("both");
-    ns.object().annotate("restamp.dev/quiet-period", None);
+    ns.configure("restamp.dev/quiet-period", None);
     ns.settle();
     assert_eq!(rollouts(), [2; 3], "both run");
 

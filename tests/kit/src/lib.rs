@@ -19,6 +19,7 @@
 //! | run two replicas behind a balancer | [`Pair`] |
 //! | restart the API server, or run a restamp over a whole cluster | [`ControlPlane::builder`] |
 //! | send any request | [`Api`], [`ControlPlane::kubectl`] |
+//! | change a namespace's setting, or rights, and wait for caches | [`Namespace::configure`], [`ControlPlane::wait_until_rights_apply`] |
 //! | restore etcd from a backup | [`ControlPlane::snapshot`], [`ControlPlane::restore`] |
 //! | let rollouts finish or fail, or restart a container | [`FakeKubelet`] |
 //! | crash pods, lose or drain a node, or scale as an autoscaler | [`Trouble`], [`Node`], [`Autoscaler`] |
@@ -30,6 +31,7 @@
 //! Whatever goes wrong panics, and a failing test prints restamp's logs. Child processes and their
 //! files go away when the test process does, even if it is killed.
 
+mod access;
 mod api;
 mod audit;
 mod autoscaler;

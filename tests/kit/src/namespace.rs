@@ -5,7 +5,7 @@ use std::{sync::OnceLock, thread};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, COPY, ControlPlane, ENABLED, Event, Object, Output, Source, Workload, config_map,
+    Api, COPY, ControlPlane, ENABLED, Event, LEDGER, Object, Output, Source, Workload, config_map,
     deployment, path, path_of,
     process::{read_log, tail},
     secret, wait_for, wait_until,
@@ -41,9 +41,31 @@ impl Namespace {
         self.plane.api()
     }
 
-    /// The Namespace object, to label or annotate.
+    /// The Namespace object. restamp and the API server each see a change to it a little later,
+    /// and in no order with other writes. So label it before restamp starts, or follow that with
+    /// [`wait_admitting`](crate::Restamp::wait_admitting), and use [`Self::configure`] for a setting.
     pub fn object(&self) -> Object {
         Object::at(&self.plane, path("v1", "Namespace", "", &self.name))
+    }
+
+    /// Sets or removes an annotation, and returns once the restamp that serves it has seen that.
+    ///
+    /// The same write has restamp ignore a made-up source, which shows in the ledger of a dry run.
+    #[track_caller]
+    pub fn configure<'a>(&self, key: &str, value: impl Into<Option<&'a str>>) {
+        const IGNORE: &str = "restamp.dev/ignore";
+        assert_ne!(key, IGNORE, "`configure` uses that setting itself");
+        let marker = format!("configmap/{}", self.plane.scratch().unique("marker"));
+        let annotations = json!({key: value.into(), IGNORE: marker});
+        self.object().patch(json!({"metadata": {"annotations": annotations}}));
+        let probe = deployment("probe").env_from(&format!("{marker}?"));
+        let probe = self.place(probe.annotation(ENABLED, "true"));
+        wait_until(&format!("restamp to see {key} on {}", self.name), || {
+            let admitted = self.api().dry_run().create(&probe).ok();
+            let ledger = admitted["metadata"]["annotations"][LEDGER].as_str();
+            ledger.is_some_and(|ledger| ledger.contains(&format!(r#""{marker}":"ignored""#)))
+        });
+        self.object().annotate(IGNORE, None);
     }
 
     /// `manifest`, placed in this namespace but not sent.

@@ -160,6 +160,7 @@ impl RestampBuilder {
                 rights::grant_shipped(&self.plane, &namespace, &self.name, self.has(ALLOW_PIN))
             }
         }
+        self.plane.wait_until_rights_apply();
         let token = self.plane.token(&namespace, &self.name);
         self.plane.write_kubeconfig(&self.server, &json!({"token": token}))
     }
