@@ -38,7 +38,9 @@ fn an_app_that_writes_its_own_config_at_each_start_is_slowed_with_a_warning() {
 #[test]
 fn a_source_that_changes_20_times_a_second_is_announced_at_most_once_in_each_max_wait() {
     let scene = Scene::start(&[]);
-    let web = scene.idle("web", &[("on-change", "notify"), ("max-wait", "1s")]);
+    // No gap that a slow machine leaves between two writes ends the wait sooner.
+    let settings = [("on-change", "notify"), ("quiet-period", "1s"), ("max-wait", "1s")];
+    let web = scene.idle("web", &settings);
     let started = Timestamp::now();
 
     for round in 0..100 {

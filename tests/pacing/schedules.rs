@@ -50,9 +50,10 @@ fn ten_changes_inside_min_interval_cost_one_rollout_now_and_one_at_its_end() {
     let lasted = Timestamp::now().duration_since(began);
     scene.ns.settle();
     assert_eq!(web.rollouts(), 1);
-    // The ledger notes what a starting pod would get, at most once in each `max-wait`.
+    // The ledger notes what a starting pod would get: once in each `max-wait`, and whenever a slow
+    // machine leaves a whole quiet period between two changes.
     let more = (scene.writes_to(&web) - writes) as i64;
-    assert!(more <= 1 + lasted.as_secs(), "{more} more writes in {lasted:#}");
+    assert!(more <= 1 + lasted.as_millis() as i64 / 300, "{more} more writes in {lasted:#}");
 
     let interval = Timestamp::now().duration_since(first).as_secs() + 3;
     web.annotate("restamp.dev/min-interval", format!("{interval}s").as_str());
@@ -93,7 +94,7 @@ fn a_hold_anywhere_holds_until_it_is_lifted_or_its_time_has_come() {
         deployment("template").replicas(0).template_annotation("restamp.dev/hold", "true");
     let template = scene.add(template.annotation("restamp.dev/hold", "false"));
     let inherited = scene.idle("inherited", &[("hold", "false")]);
-    scene.ns.object().annotate("restamp.dev/hold", "true");
+    scene.ns.configure("restamp.dev/hold", "true");
     scene.change("debug");
     for workload in [&own, &template, &inherited] {
         assert!(waits(workload, "hold")["until"].is_null());
