@@ -17,7 +17,7 @@ fn command(scene: &Scene, words: &[&str]) {
 }
 
 /// The pause has a watch of its own, so a change that follows it may be seen first.
-fn wait_until_paused(scene: &Scene) {
+pub fn wait_until_paused(scene: &Scene) {
     let config = scene.ns.config_map("probe", &[]);
     let probe = deployment("probe").replicas(0).env_from("configmap/probe");
     let probe = scene.ns.create(probe.annotation("restamp.dev/hold", "true"));

@@ -8,6 +8,7 @@ use restamp_testkit::{
 };
 
 use crate::{
+    brake::wait_until_paused,
     nodes::CRASH,
     scene::{Scene, ends, split, waits},
 };
@@ -30,7 +31,7 @@ fn a_good_change_goes_from_waiting_to_complete_and_names_its_keys_writer_and_rea
     let scene = Scene::start(&[]);
     let fleet = scene.fleet(3);
     scene.nodes.stall(&fleet);
-    scene.ns.object().annotate("restamp.dev/hold", "true");
+    scene.ns.configure("restamp.dev/hold", "true");
     scene.ns.config_map("unread", &[]).set("level", "debug");
 
     let change = json!({"data": {"level": "debug"}});
@@ -110,11 +111,14 @@ fn a_record_lists_the_pause_and_the_release_that_touched_it() {
     let fleet = scene.fleet(2);
     let run = |words: &[&str]| scene.restamp.run(&[words, &["-n", scene.ns.name()]].concat()).ok();
     let interventions = || -> Vec<Value> {
-        let listed = scene.records().pop().unwrap_or_default()["status"]["interventions"].take();
+        let record =
+            scene.records().into_iter().rfind(|one| one["spec"]["source"] == "configmap/app");
+        let listed = record.unwrap_or_default()["status"]["interventions"].take();
         listed.as_array().into_iter().flatten().map(|one| one["type"].clone()).collect()
     };
 
     run(&["pause"]);
+    wait_until_paused(&scene);
     scene.change(CRASH);
     wait_for_eq("the interventions", ["Pause"], interventions);
     run(&["resume"]);
