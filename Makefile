@@ -50,9 +50,10 @@ lint: ## Check formatting, and run clippy, shellcheck and actionlint
 		-exec awk 'FNR == 1 && (FILENAME ~ /\.sh$$/ || /^#!.*sh$$/) { print FILENAME }' {} + | xargs "$$shellcheck"
 	actionlint=$$($(TOOLS) actionlint) && "$$actionlint" .github/workflows/*.y*ml
 
-soak: control-plane ## Run the fault-injection soak at full size; SOAK_SEED=N repeats a run
+soak: control-plane ## Run the fault-injection soak at full size, on a fresh seed; SOAK_SEED=N repeats a run
 	$(MAKE) simulate SIMULATION_HISTORIES=$(SOAK_HISTORIES) ARGS=--release
-	SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
+	seed=$${SOAK_SEED:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "SOAK_SEED=$$seed" && \
+		SOAK_SEED=$$seed SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
 		$(CARGO) test --workspace --locked --test soak -- --nocapture $(ARGS)
 
 test-scale: control-plane ## Test a change to 250 readers, and one to 200 namespaces
