@@ -38,9 +38,9 @@ spec:
         object.metadata.name in ["restamp-tls","restamp-key"] && variables.now.type in ['Opaque', 'kubernetes.io/tls']
       reason: Forbidden
       message: restamp may create only its own key and certificate Secrets
-    - expression: request.resource.resource != 'leases' || object.metadata.name == 'restamp'
+    - expression: request.resource.resource != 'leases' || object.metadata.name in ['restamp', 'status.restamp.dev']
       reason: Forbidden
-      message: restamp may create only its own Lease
+      message: restamp may create only its own Leases
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||
         ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,

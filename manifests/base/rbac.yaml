@@ -50,6 +50,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The bulletin that `restamp status` and `wait` read. A server-side apply creates it by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [status.restamp.dev]
+    verbs: [create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -175,8 +180,12 @@ rules:
   - apiGroups: [restamp.dev]
     resources: [configchanges]
     verbs: [get, list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [status.restamp.dev]
+    verbs: [get, list, watch]
 ---
-# Lets `restamp status` tell a team that restamp is not running, or that an administrator has paused it.
+# The leader's own Lease, and every pause of the administrator's. Teams need neither, so it is bound to nobody.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -201,7 +210,3 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: restamp-status
-subjects:
-  - apiGroup: rbac.authorization.k8s.io
-    kind: Group
-    name: system:authenticated

@@ -29,9 +29,10 @@ crd:
   # that only render the chart, such as Argo CD, need false for every installation but one.
   install: true
 
-# The groups that may get restamp's Lease and the administrator's pause ConfigMap, for `restamp status`.
-# That ConfigMap names what is paused in every namespace, why and by whom. [] for nobody.
-statusReaders: ["system:authenticated"]
+# The groups that may get the leader's own Lease and the administrator's pause ConfigMap. Teams need
+# neither, but with the Lease `wait` is quicker where restamp serves hundreds of namespaces. That
+# ConfigMap names what is paused in every namespace, why and by whom.
+statusReaders: []
 
 pacing: {}
   # quietPeriod: 10s

@@ -16,7 +16,9 @@ use crate::{
     model::{
         Name,
         backlog::{self, Backlog},
+        bulletin,
         json::{Lenient, parse_object},
+        self_check::{self, SelfCheck},
         text::listed,
         tracking::{Installations, Policy, Registration, installations},
     },
@@ -103,14 +105,18 @@ impl Installation {
     }
 }
 
-/// An installation's Lease, which shows whether it has a leader.
+/// One of restamp's Leases: an installation's own, which shows whether it has a leader, or that of
+/// a namespace's bulletin.
+#[derive(Clone)]
 pub struct Lease {
     pub namespace: Name,
     pub name: Name,
     pub holder: String,
     pub renewed: Option<Timestamp>,
     pub duration: SignedDuration,
+    /// These two are on an installation's own.
     pub backlog: Option<Backlog>,
+    pub self_check: SelfCheck,
 }
 
 impl Lease {
@@ -118,9 +124,13 @@ impl Lease {
         Ok(api.get(&Resource::LEASES.object(Some(namespace), name)).await?.as_ref().map(Self::of))
     }
 
-    /// restamp's, in any namespace, the most recently renewed last.
+    /// The installations' own, in any namespace, the most recently renewed last.
     pub async fn find(api: &Api, name: Option<&str>) -> Result<Vec<Self>, Error> {
-        let query = format!("labelSelector={}", escaped(OWN_LABEL));
+        let query = format!(
+            "labelSelector={}&fieldSelector={}",
+            escaped(OWN_LABEL),
+            escaped(&format!("metadata.name!={}", bulletin::LEASE))
+        );
         let (path, mut found) =
             (with_query(&Resource::LEASES.collection(None), &query), Vec::new());
         watch::list(api, &path, JSON, |json| {
@@ -132,8 +142,9 @@ impl Lease {
         Ok(found)
     }
 
-    fn of(lease: &Value) -> Self {
+    pub fn of(lease: &Value) -> Self {
         let spec = &lease["spec"];
+        let annotation = |key: &str| lease["metadata"]["annotations"][key].text();
         let seconds = spec["leaseDurationSeconds"].as_i64().unwrap_or_default();
         Self {
             namespace: lease["metadata"]["namespace"].text().into(),
@@ -141,15 +152,19 @@ impl Lease {
             holder: spec["holderIdentity"].text().into(),
             renewed: spec["renewTime"].text().parse().ok(),
             duration: SignedDuration::from_secs(seconds),
-            backlog: serde_json::from_str(
-                lease["metadata"]["annotations"][backlog::ANNOTATION].text(),
-            )
-            .ok(),
+            backlog: serde_json::from_str(annotation(backlog::ANNOTATION)).ok(),
+            self_check: serde_json::from_str(annotation(self_check::ANNOTATION))
+                .unwrap_or_default(),
         }
     }
 
     pub fn is_held(&self) -> bool {
-        !self.holder.is_empty() && self.was_renewed_within(self.duration)
+        self.is_held_at(Timestamp::now())
+    }
+
+    pub fn is_held_at(&self, now: Timestamp) -> bool {
+        !self.holder.is_empty()
+            && self.renewed.is_some_and(|renewed| now.duration_since(renewed) <= self.duration)
     }
 
     /// The leader, if one is alive. This machine's clock may be wrong, so a Lease that looks old
@@ -167,10 +182,7 @@ impl Lease {
 
     /// Not merely between two leaders.
     pub fn is_abandoned(&self) -> bool {
-        !self.was_renewed_within(self.duration + LEASE_SLACK)
-    }
-
-    fn was_renewed_within(&self, limit: SignedDuration) -> bool {
-        self.renewed.is_some_and(|renewed| Timestamp::now().duration_since(renewed) <= limit)
+        let limit = self.duration + LEASE_SLACK;
+        self.renewed.is_none_or(|renewed| Timestamp::now().duration_since(renewed) > limit)
     }
 }

@@ -1,11 +1,10 @@
 //! The command line: parses the arguments, and runs one command.
 
+mod bulletins;
 mod commands;
-mod events;
 mod halts;
 mod installation;
 mod invocation;
-mod leaders;
 mod manifests;
 mod output;
 mod pins;

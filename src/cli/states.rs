@@ -1,36 +1,103 @@
 //! Gathers what a workload's state depends on besides its own records.
 
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+
 use super::{
-    events::LatestEvents,
-    leaders::Leaders,
+    bulletins::Bulletins,
     pins::UnpinnedPods,
     scope::Cluster,
-    survey::Survey,
+    survey::{Catalog, Presence, Survey},
     tracking::{TrackingState, TrackingView},
 };
 use crate::{
-    model::{ledger::Stored, status::Status, workload::Workload},
+    model::{
+        bulletin::{self, Unwritten},
+        ledger::Stored,
+        source::is_helm_release,
+        source_id::{SourceId, SourceKind},
+        status::Status,
+        tracking::Selection,
+        workload::Workload,
+    },
     ops::Result,
     rules::state::{self, Assessment, Facts, State},
 };
 
+/// How long a command waits for the leader to account for a write that has only just been made.
+const CATCH_UP: Duration = Duration::from_secs(3);
+/// Between two reads of the bulletins.
+pub const POLL: Duration = Duration::from_millis(250);
+
+pub const UNSEEN: &str = "restamp has yet to show that it has seen the latest changes";
+const UNREADABLE: &str = "whether restamp has seen the latest changes cannot be read";
+
 /// What the user can see of restamp, for the workloads in a survey's scope.
+///
+/// A bulletin speaks of records as they were when it was written, or later. So workloads are to be
+/// read after it.
 pub struct States {
     pub view: TrackingView,
-    pub leaders: Leaders,
-    pub events: LatestEvents,
+    pub bulletins: Bulletins,
+    /// The sources at the call, where the user may list them.
+    pub catalog: Catalog,
     /// Empty until [`Self::with_pods`].
     pub unpinned: UnpinnedPods,
 }
 
 impl States {
-    pub async fn read(survey: &Survey, cluster: &Cluster) -> Result<Self> {
-        let (view, leaders, events) = tokio::join!(
+    /// Also returns the workloads, once the leader has had a moment to account for those that are `wanted`.
+    pub async fn read(
+        survey: &Survey,
+        cluster: &Cluster,
+        wanted: impl Fn(&Workload) -> bool,
+    ) -> Result<(Self, Vec<Workload>)> {
+        // Most users may not list Secrets, and the leader answers for those.
+        let (view, catalog, bulletins) = tokio::join!(
             TrackingView::read(survey, cluster),
-            Leaders::read(survey, cluster),
-            LatestEvents::read(survey),
+            Catalog::read_quietly(survey),
+            Bulletins::read(survey),
         );
-        Ok(Self { view: view?, leaders, events: events?, unpinned: UnpinnedPods::default() })
+        let mut states =
+            Self { view: view?, bulletins, catalog: catalog?, unpinned: UnpinnedPods::default() };
+        let mut workloads = survey.workloads().await?;
+        let mut open: Vec<&Workload> =
+            workloads.iter().filter(|w| wanted(w) && states.may_soon_be_known(w)).collect();
+        if !open.is_empty() {
+            let catch_up = async {
+                while !open.is_empty() {
+                    sleep(POLL).await;
+                    states.bulletins.refresh(&survey.api).await;
+                    open.retain(|workload| states.may_soon_be_known(workload));
+                }
+            };
+            _ = timeout(CATCH_UP, catch_up).await;
+            workloads = survey.workloads().await?;
+        }
+        states.warn(survey);
+        Ok((states, workloads))
+    }
+
+    fn may_soon_be_known(&self, workload: &Workload) -> bool {
+        let assessment = self.assess(workload, &self.bulletins.status(workload));
+        self.bulletins.error.is_none()
+            && matches!(assessment.reason, Some("unseen" | "not-running"))
+    }
+
+    fn warn(&self, survey: &Survey) {
+        let (lease, place) = (bulletin::LEASE, survey.place());
+        match &self.bulletins.error {
+            Some(error) if error.is(403) => survey.warn(format!(
+                "you may not list the Lease {lease} {place}, so nothing is known to be current; \
+                 ask for the role view, to which restamp's manifests add that right"
+            )),
+            Some(error) => survey.warn(format!(
+                "cannot list the Lease {lease} {place}, so nothing is known to be current: {error}"
+            )),
+            None => {}
+        }
+        self.bulletins.warn(survey);
     }
 
     /// Adds what only the pods of pinned workloads can tell.
@@ -38,21 +105,43 @@ impl States {
         Ok(Self { unpinned: UnpinnedPods::read(survey, workloads).await?, ..self })
     }
 
+    /// The versions that the sources of a selection had at the call, where the user may list them.
+    pub fn versions(&self, namespace: &str, selection: &Selection) -> Vec<(SourceKind, u64)> {
+        let version = |id: &SourceId| match self.catalog.find(namespace, id) {
+            Presence::Exists(entry) if !is_helm_release(id) => Some((id.kind, entry.version)),
+            _ => None,
+        };
+        let all = (!selection.globs.is_empty()).then(|| self.catalog.within(namespace));
+        let matched = all.into_iter().flatten().filter(|id| selection.has_glob_for(id));
+        selection.named.keys().chain(matched).filter_map(version).collect()
+    }
+
     pub fn assess(&self, workload: &Workload, status: &Status) -> Assessment {
-        let doubt = match self.view.judge(workload).0 {
+        let (tracking_state, tracking) = self.view.judge(workload);
+        let doubt = match tracking_state {
             TrackingState::Untracked(why) => return State::Untracked.because("untracked", why),
             TrackingState::Unsure(why) => Some(why),
             TrackingState::Tracked => None,
         };
         let namespace = &workload.id.namespace;
+        let (bulletin, unwritten) =
+            (self.bulletins.live(namespace), self.bulletins.unwritten(workload));
+        let versions = tracking.selection.map(|selection| self.versions(namespace, &selection));
+        let is_unreadable = bulletin.is_none() && self.bulletins.error.is_some();
+        let is_vouched_for = bulletin
+            .is_some_and(|bulletin| bulletin.vouches_for(workload, &versions.unwrap_or_default()));
         state::assess(&Facts {
             workload,
             ledger: &Stored::parse(workload.records.ledger.as_deref()),
             status,
             doubt,
-            refusal: self.events.refusal(workload, status),
-            unrecorded: self.events.unrecorded(workload),
-            is_leaderless: self.leaders.is_missing_for(namespace, self.view.namespace(namespace)),
+            refusal: match unwritten {
+                Some(Unwritten::WriteRefused { message }) => Some(message),
+                _ => None,
+            },
+            unrecorded: (unwritten == Some(&Unwritten::Unrecorded)).then_some(bulletin::UNRECORDED),
+            unseen: (!is_vouched_for).then_some(if is_unreadable { UNREADABLE } else { UNSEEN }),
+            is_leaderless: bulletin.is_none() && !is_unreadable,
         })
     }
 }

@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::{
-    commands::brake::Brake,
-    installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
-    program,
-    scope::Cluster,
-    survey::Survey,
+    bulletins::Bulletins, commands::brake::Brake, installation::Installation, program,
+    scope::Cluster, survey::Survey,
 };
 use crate::{
     cluster::{
@@ -22,6 +19,7 @@ use crate::{
         brake::{Brakes, Entries, config_map_name},
         json::{Lenient, parse_object},
         namespace::{Mode, Namespace},
+        self_check::{Finding, SelfCheck},
         settings::Pin,
         text::listed,
         tracking::{Policy, Selection, Tracking, Untracked},
@@ -83,8 +81,10 @@ impl TrackingView {
             let lease = installation.lease(&survey.api).await;
             let home = lease.as_ref().ok().and_then(Option::as_ref).map(|lease| &*lease.namespace);
             brakes.push((installation.policy.clone(), read_brakes(survey, name, home).await));
-            if lease.is_ok_and(|lease| lease.is_none_or(|lease| lease.is_abandoned())) {
-                warn_of_no_leader(survey, name);
+            match lease.map(|lease| lease.filter(|lease| !lease.is_abandoned())) {
+                Ok(Some(lease)) => warn_of_failed_checks(survey, &lease.self_check),
+                Ok(None) => warn_of_no_leader(survey, name),
+                Err(_) => {}
             }
             let mut unknown = installation.resources();
             unknown.retain(|&(group, plural)| {
@@ -103,16 +103,15 @@ impl TrackingView {
         Self { policies, brakes, has_unknown_kinds, ..Self::default() }
     }
 
-    /// For a team, which cannot see webhooks but may get restamp's Lease and pauses by name.
+    /// For a team, which cannot see webhooks, and learns of the installation from its bulletins.
     async fn of_unseen_installation(survey: &Survey, cluster: &Cluster) -> Self {
-        let name = cluster.name.as_deref().unwrap_or(DEFAULT_NAME);
-        let home = cluster.restamp_namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
-        if let Ok(Some(lease)) = Lease::get(&survey.api, home, name).await
-            && lease.is_abandoned()
-        {
-            warn_of_no_leader(survey, name);
+        let bulletins = Bulletins::read(survey).await;
+        bulletins.warn(survey);
+        let (name, home) = bulletins.installation(cluster);
+        let mut brakes = read_brakes(survey, &name, Some(&home)).await;
+        for posted in bulletins.all() {
+            brakes.add_central_pauses(&posted.bulletin.pauses);
         }
-        let brakes = read_brakes(survey, name, Some(home)).await;
         Self { brakes: vec![(Policy::default(), brakes)], ..Self::default() }
     }
 
@@ -185,6 +184,14 @@ pub fn warn_of_no_leader(survey: &Survey, name: &str) {
         "{name} has no leader, so changes are not being acted on; run `{} doctor`",
         program()
     ));
+}
+
+pub fn warn_of_failed_checks(survey: &Survey, self_check: &SelfCheck) {
+    for (_, finding) in self_check.findings() {
+        if let Finding::Failed(why) = finding {
+            survey.warn(why.clone());
+        }
+    }
 }
 
 /// The administrator's pauses in `home`, and the teams' in the survey's scope, as far as they can be read.

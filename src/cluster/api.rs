@@ -8,7 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{
     HeaderValue, Method, Request, Response,
-    header::{ACCEPT, CONTENT_TYPE, USER_AGENT, WARNING},
+    header::{ACCEPT, CONTENT_TYPE, DATE, USER_AGENT, WARNING},
     request::Builder,
 };
 use http_body_util::BodyExt;
@@ -127,6 +127,15 @@ impl Api {
             json!({"apiVersion": Resource::SELF_REVIEWS.api_version, "kind": "SelfSubjectReview"});
         let answer: Value = self.create(&Resource::SELF_REVIEWS.collection(None), &review).await?;
         Ok(answer["status"]["userInfo"]["username"].text().to_owned())
+    }
+
+    /// The time on the API server's clock, in whole seconds.
+    pub async fn time(&self) -> Result<jiff::Timestamp, Error> {
+        let answer = self.exchange(Request::get("/version"), Vec::new()).await?;
+        let date = answer.headers().get(DATE).ok_or(Error::Malformed)?;
+        jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(date)
+            .map_err(|_| Error::Malformed)
     }
 
     /// `None` if it does not exist.

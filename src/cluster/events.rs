@@ -14,9 +14,8 @@ use tokio::sync::mpsc;
 use super::{api::Api, resource::Resource, retry};
 use crate::{
     model::{
-        digest::Digest,
         json::Lenient,
-        notice::{Notice, Reason},
+        notice::Notice,
         text::{clipped, one_line},
         workload::Workload,
     },
@@ -31,18 +30,6 @@ const SILENCE: Duration = Duration::from_millis(100);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const RETRIES: usize = 4;
 const MAX_MESSAGE: usize = 1000;
-
-/// The annotation that holds an Event's [`basis`].
-pub const BASIS: &str = "restamp.dev/basis";
-
-/// For an Event that announces no end, a digest of the part of the workload whose change ends it.
-pub fn basis(workload: &Workload, reason: Reason) -> Option<String> {
-    match reason {
-        Reason::TemplateWouldChange => Some(workload.template.hex()),
-        Reason::QuietPeriod => Some(Digest::of(workload.records.ledger.as_deref()).hex()),
-        _ => None,
-    }
-}
 
 /// The sending end of the queue of Events.
 #[derive(Clone)]
@@ -63,7 +50,7 @@ impl Events {
         let (id, now) = (&workload.id, Timestamp::now());
         let stem = id.name.get(..200).unwrap_or(&id.name).trim_end_matches(['-', '.']);
         let time = now.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
-        let mut event = json!({
+        let event = json!({
             "apiVersion": "v1",
             "kind": "Event",
             // The name is fixed now, so that a retry cannot post the Event twice. It also orders a
@@ -88,9 +75,6 @@ impl Events {
             "lastTimestamp": time,
             "count": 1,
         });
-        if let Some(basis) = basis(workload, notice.reason) {
-            event["metadata"]["annotations"] = json!({BASIS: basis});
-        }
         // As text, a queued Event takes a tenth of the memory.
         self.0.try_send(event.to_string().into()).is_ok()
     }

@@ -126,7 +126,7 @@ impl KeySecret {
                     && found != *key.borrow()
                 {
                     tracing::warn!(
-                        "the key was replaced; adopting every workload again, with no rollout"
+                        "the key was replaced; adopting every workload again, which starts no rollout and ends no wait"
                     );
                     key.send_replace(found);
                 }

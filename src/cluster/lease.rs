@@ -11,7 +11,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
+};
 
 use super::{
     api::{Api, Error},
@@ -22,6 +25,7 @@ use crate::model::{
     Name,
     backlog::{self, Backlog},
     predecessor::Predecessor,
+    self_check::{self, SelfCheck},
 };
 
 const UNSAVED_SINCE: &str = "restamp.dev/unsaved-since";
@@ -35,12 +39,14 @@ pub struct Election {
     /// Unique among live processes, and the same after a restart, which then need not wait.
     pub identity: String,
     pub duration: Duration,
-    pub bulletin: Arc<Mutex<Bulletin>>,
+    pub handover: Arc<Mutex<Handover>>,
+    /// Published with each renewal.
+    pub self_check: watch::Receiver<SelfCheck>,
 }
 
 /// What each renewal publishes, and so does a resignation.
 #[derive(Clone, Default)]
-pub struct Bulletin {
+pub struct Handover {
     /// The second of the oldest change that the leader holds in memory alone.
     pub unsaved_since: Option<i64>,
     pub backlog: Backlog,
@@ -112,7 +118,7 @@ impl Election {
         // Until this leader has looked at every workload, what the last one left is still unsaved.
         let inherited =
             predecessor.as_ref().map(|last| last.unsaved_since.unwrap_or(last.renewed.as_second()));
-        *self.bulletin.lock() = Bulletin { unsaved_since: inherited, ..Bulletin::default() };
+        *self.handover.lock() = Handover { unsaved_since: inherited, ..Handover::default() };
         Ok(Some(Term { predecessor, ..self.claim(lease).await? }))
     }
 
@@ -135,8 +141,10 @@ impl Election {
 
     fn publish(&self, lease: &mut Lease) {
         let annotations = lease.metadata.annotations.get_or_insert_default();
-        let Bulletin { unsaved_since, backlog } = self.bulletin.lock().clone();
+        let Handover { unsaved_since, backlog } = self.handover.lock().clone();
         annotations.insert(backlog::ANNOTATION.into(), serde_json::json!(backlog).to_string());
+        let checked = serde_json::json!(*self.self_check.borrow());
+        annotations.insert(self_check::ANNOTATION.into(), checked.to_string());
         match unsaved_since.and_then(|second| Timestamp::from_second(second).ok()) {
             Some(time) => annotations.insert(UNSAVED_SINCE.into(), time.to_string()),
             None => annotations.remove(UNSAVED_SINCE),

@@ -12,21 +12,31 @@ use crate::model::{
 #[derive(Clone)]
 pub struct Assumed {
     pub records: Records,
+    /// Nothing of them was written. Otherwise as much was as had room.
+    pub is_unrecorded: bool,
     stored: Records,
     template: Digest,
 }
 
 impl Assumed {
     pub fn new(workload: &Workload, records: Records) -> Box<Self> {
-        Box::new(Self { records, stored: workload.records.clone(), template: workload.template })
+        let (stored, template) = (workload.records.clone(), workload.template);
+        Box::new(Self { records, is_unrecorded: true, stored, template })
+    }
+
+    /// For a workload that has been written with as much of the records as it has room for.
+    pub fn beyond(written: &Workload, records: Records) -> Box<Self> {
+        Box::new(Self { is_unrecorded: false, ..*Self::new(written, records) })
+    }
+
+    /// Assumed records lapse when the template or the stored ones change.
+    pub fn holds_for(&self, workload: &Workload) -> bool {
+        self.template == workload.template && self.stored == workload.records
     }
 }
 
-/// The records to reason from. Assumed ones lapse when the template or the stored ones change.
+/// The records to reason from.
 pub fn records<'a>(workload: &'a Workload, assumed: Option<&'a Assumed>) -> &'a Records {
-    assumed
-        .filter(|assumed| {
-            assumed.template == workload.template && assumed.stored == workload.records
-        })
-        .map_or(&workload.records, |assumed| &assumed.records)
+    let assumed = assumed.filter(|assumed| assumed.holds_for(workload));
+    assumed.map_or(&workload.records, |assumed| &assumed.records)
 }

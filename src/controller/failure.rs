@@ -37,21 +37,21 @@ impl Failure {
         }
     }
 
-    /// Only a refusal is the user's to fix. An outage would fail the Event too.
-    pub fn notice(&self) -> Option<Notice> {
+    /// What to tell the workload's owner. A refusal is told at once, and anything else once it
+    /// `has_lasted`, since most other failures pass in a moment.
+    pub fn notice(&self, has_lasted: bool) -> Option<Notice> {
+        let is_refusal =
+            |error: &api::Error| matches!(error, api::Error::Status { code: 400..=428, .. });
+        let refused = || Notice::new(Reason::WriteRefused, format!("{self}; retrying"));
         match self {
-            Self::Copy(source, error) if !error.is_passing() => return Some(error.notice(source)),
-            Self::StuckPod(api::Error::Status { code: 400..=428, .. }) => {
-                return Some(Notice::new(Reason::PodStuck, format!("{self}; delete it")));
+            Self::Copy(source, error) if !error.is_passing() => Some(error.notice(source)),
+            Self::StuckPod(error) => (has_lasted || is_refusal(error))
+                .then(|| Notice::new(Reason::PodStuck, format!("{self}; delete it"))),
+            Self::Undone | Self::NoRoom(_) => Some(refused()),
+            Self::Write(error) if is_refusal(error) => Some(refused()),
+            Self::Write(_) | Self::Read(_) | Self::Pods(_) | Self::Copy(..) => {
+                has_lasted.then(refused)
             }
-            _ => {}
         }
-        let is_refusal = matches!(
-            self,
-            Self::Undone
-                | Self::NoRoom(_)
-                | Self::Write(api::Error::Status { code: 400..=428, .. })
-        );
-        is_refusal.then(|| Notice::new(Reason::WriteRefused, format!("{self}; retrying")))
     }
 }

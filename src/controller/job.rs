@@ -86,6 +86,8 @@ pub struct Job {
     pub unread: Option<Box<Write>>,
     /// A dry run has just shown that a write leaves its template alone.
     pub is_rehearsed: bool,
+    /// The jobs before it have been failing for longer than a hiccup lasts.
+    pub keeps_failing: bool,
     pub pod_check: PodCheck,
     /// The digest of the config that the cache had.
     pub cached: Option<Digest>,

@@ -7,6 +7,7 @@ mod failure;
 mod gauges;
 mod job;
 mod perform;
+mod publisher;
 mod queue;
 mod records;
 mod run;
@@ -79,7 +80,7 @@ impl Controller {
             let stopped = tokio::select! {
                 biased;
                 () = term.hold() => false,
-                () = self.run(predecessor, &election.bulletin, stop) => true,
+                () = self.run(predecessor, Some(election), stop) => true,
                 never = self.sweep() => match never {},
                 never = alongside() => match never {},
             };

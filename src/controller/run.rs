@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -12,10 +11,11 @@ use tracing::Instrument;
 use super::{
     Controller, gauges,
     job::{Done, Job},
+    publisher::Publisher,
     queue::{Inputs, Now, Queue},
 };
 use crate::{
-    cluster::lease::Bulletin,
+    cluster::lease::{Election, Handover},
     model::{notice::Notice, predecessor::Predecessor},
 };
 
@@ -30,11 +30,11 @@ fn now() -> Now {
 }
 
 impl Controller {
-    /// It keeps the `bulletin` up to date, for the Lease to publish.
+    /// With an `election`, which an observer lacks, it tells the Leases how far it has got.
     pub async fn run(
         &self,
         predecessor: Option<Predecessor>,
-        bulletin: &Mutex<Bulletin>,
+        election: Option<&Election>,
         stop: &CancellationToken,
     ) {
         let Some(first) = stop.run_until_cancelled(self.read_records()).await else { return };
@@ -58,6 +58,8 @@ impl Controller {
         }
         let mut announcements = FuturesUnordered::new();
         let mut record_writes = FuturesUnordered::new();
+        let mut publisher = Publisher::new(election.map(|e| e.duration).unwrap_or_default());
+        let mut lease_writes = FuturesUnordered::new();
         let mut jobs = FuturesUnordered::new();
         let mut tick = interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -74,9 +76,13 @@ impl Controller {
                     record_lists.push(self.reread_records(scope, false));
                 }
                 Some(record) = announcements.next() => queue.finish_announcement(&record),
+                Some((write, result)) = lease_writes.next() => publisher.finish(&write, result),
                 _ = tick.tick() => {
                     gauges::publish(&self.metrics, queue.workloads(), queue.halted(), queue.in_flight());
-                    update(bulletin, &mut queue);
+                    if let Some(election) = election.filter(|election| hand_over(election, &mut queue)) {
+                        let editions = queue.bulletins(&election.self_check.borrow(), now());
+                        publisher.update(editions, Instant::now());
+                    }
                 }
             }
             let started = now();
@@ -89,6 +95,9 @@ impl Controller {
             while let Some(job) = queue.next_job(now()) {
                 let span = tracing::info_span!("reconcile", workload = %job.workload.id, trigger = ?job.trigger);
                 jobs.push(self.work(job).instrument(span));
+            }
+            while let Some(write) = publisher.next(Instant::now()) {
+                lease_writes.push(self.write_lease(write));
             }
             while let Some(write) = queue.next_record(now()) {
                 record_writes.push(self.write_record(write));
@@ -105,7 +114,9 @@ impl Controller {
             // A busy loop would keep the Lease, which shares this task, from being renewed or seen to end.
             tokio::task::yield_now().await;
         }
-        update(bulletin, &mut queue);
+        if let Some(election) = election {
+            hand_over(election, &mut queue);
+        }
         _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
     }
 
@@ -115,16 +126,20 @@ impl Controller {
             self.metrics.count_failure(failure.label());
             tracing::warn!(workload = %job.workload.id, error = %failure, "cannot reconcile; retrying");
         }
-        (job, result.map_err(|failure| failure.notice()))
+        let result = result.map_err(|failure| failure.notice(job.keeps_failing));
+        (job, result)
     }
 }
 
-/// Until the queue knows every workload, the bulletin keeps what the last leader left unsaved.
-fn update(bulletin: &Mutex<Bulletin>, queue: &mut Queue) {
-    if queue.next_schedule().is_some() {
-        let backlog = queue.backlog(now());
-        *bulletin.lock() = Bulletin { unsaved_since: queue.unsaved_since(), backlog };
+/// Updates what the leader's Lease says, and returns whether it did. Until the queue knows every
+/// workload, the Lease keeps what the last leader left unsaved.
+fn hand_over(election: &Election, queue: &mut Queue) -> bool {
+    if queue.next_schedule().is_none() {
+        return false;
     }
+    let backlog = queue.backlog(now());
+    *election.handover.lock() = Handover { unsaved_since: queue.unsaved_since(), backlog };
+    true
 }
 
 fn idle_time(queue: &Queue, rested: Instant) -> Duration {

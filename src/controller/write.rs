@@ -6,6 +6,7 @@ use super::{Controller, assumed::Assumed, failure::Failure};
 use crate::{
     cluster::{api, resource::Resource},
     model::{
+        bulletin::UNRECORDED,
         names::{FIELD_MANAGER, LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
         room::Shortfall,
@@ -46,8 +47,7 @@ impl Controller {
             tracing::debug!(workload = %workload.id, action, reason, observe = self.observe.then_some(true), "wrote");
         } else {
             self.metrics.count_failure("template-would-change");
-            let message = "another webhook would change the pod template on any write, so restamp keeps its records in memory until the next rollout; to have them stored, exempt restamp's account in that webhook";
-            self.report(workload, &Notice::new(Reason::TemplateWouldChange, message));
+            self.report(workload, &Notice::new(Reason::TemplateWouldChange, UNRECORDED));
         }
         if let Some(outcome @ (Outcome::Healthy | Outcome::Failed | Outcome::TimedOut)) =
             write.outcome.filter(|_| !self.observe)
@@ -57,9 +57,10 @@ impl Controller {
         for notice in &write.notices {
             self.report(workload, notice);
         }
-        let is_whole = is_stored && shortfall.is_none();
-        Ok((!is_whole)
-            .then(|| Assumed::new(stored.as_ref().unwrap_or(workload), write.records.clone())))
+        Ok(match stored {
+            Some(written) => shortfall.map(|_| Assumed::beyond(&written, write.records.clone())),
+            None => Some(Assumed::new(workload, write.records.clone())),
+        })
     }
 
     /// The workload as written, or `None` if the write was meant to restart nothing, and would have.

@@ -1,6 +1,5 @@
-//! How far the leader has got. It publishes this on its Lease, so that `restamp wait` can tell a
-//! workload that is current from one whose change restamp has yet to record, and so that the next
-//! leader has no doubt of the writes that this one has dealt with.
+//! How far the leader has got. The command line tells by it a workload that is current from one whose
+//! change restamp has yet to record, and the next leader has no doubt of the writes that it covers.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +12,7 @@ pub const ANNOTATION: &str = "restamp.dev/backlog";
 /// More would make each renewal of the Lease large.
 pub const MAX_WORKLOADS: usize = 500;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Backlog {
     /// When this was so, on the leader's clock.
@@ -33,6 +32,11 @@ pub fn tag(uid: &str) -> Tag {
 impl Backlog {
     pub fn has_seen(&self, kind: SourceKind, version: u64) -> bool {
         version <= if kind == SourceKind::Secret { self.secrets } else { self.config_maps }
+    }
+
+    /// Whether a workload's records, if read from now on, account for these versions of its sources.
+    pub fn covers(&self, uid: &str, versions: &[(SourceKind, u64)]) -> bool {
+        self.is_done_with(uid) && versions.iter().all(|(kind, at)| self.has_seen(*kind, *at))
     }
 
     pub fn is_done_with(&self, uid: &str) -> bool {

@@ -23,6 +23,8 @@ pub const RELEASE_PREFIX: &str = "release.";
 const MAX_KEY: usize = 253;
 /// The most pauses, and the most releases, that are kept of a team's ConfigMap.
 const MAX_TEAM_ENTRIES: usize = 256;
+/// The most of the administrator's pauses that a bulletin has room for. The widest sort first.
+const MAX_SHOWN_PAUSES: usize = 32;
 const MAX_TEXT: usize = 200;
 
 pub fn config_map_name(installation: &str) -> String {
@@ -210,6 +212,18 @@ impl Brakes {
         let is_changed = self.central != other.central;
         self.central = other.central;
         is_changed
+    }
+
+    /// The administrator's pauses that cover a namespace or a workload in it: all that its team may know.
+    pub fn central_pauses(&self, namespace: &str) -> impl Iterator<Item = (String, Terms)> {
+        let covers = move |key: &str| key == Entry::Cluster.key() || is_within(key, namespace);
+        let pauses = self.central.pauses.iter().filter(move |(key, _)| covers(key));
+        pauses.take(MAX_SHOWN_PAUSES).map(|(key, terms)| (key.clone(), terms.clone()))
+    }
+
+    /// Adds what [`Self::central_pauses`] gave.
+    pub fn add_central_pauses(&mut self, pauses: &BTreeMap<String, Terms>) {
+        self.central.pauses.extend(pauses.clone());
     }
 
     /// Returns whether they differed.

@@ -5,6 +5,7 @@
 
 pub mod backlog;
 pub mod brake;
+pub mod bulletin;
 pub mod certificate;
 pub mod config;
 pub mod config_change;

@@ -58,7 +58,6 @@ impl Notice {
         Self { change: Some(change.into()), ..self }
     }
 
-    /// The status cannot tell of a quiet period, so `restamp status` reads its end from this message.
     pub fn quiet_period(cause: &str, until: jiff::Timestamp) -> Self {
         Self::new(
             Reason::QuietPeriod,

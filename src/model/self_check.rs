@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// On the leader's Lease.
+pub const ANNOTATION: &str = "restamp.dev/self-check";
+
 /// The leader's checks of the two things that can be broken with no error anywhere.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

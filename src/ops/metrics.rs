@@ -18,6 +18,7 @@ const LATENCY_BUCKETS: [f64; 12] =
 
 const FAILURES: [&str; 15] = [
     "record",
+    "bulletin",
     "copy",
     "sweep",
     "cache-disagrees",

@@ -9,7 +9,7 @@ use crate::model::{
     Name,
     json::Lenient,
     pod::{Pod, Start, containers},
-    references::Access,
+    references::{Access, Reference},
     timeline::{Holding, ReadTime},
     workload::Workload,
 };
@@ -32,6 +32,8 @@ pub struct Holdings {
     pub has_older: bool,
     /// Some pod from before the present content is still starting, so it is too early to tell.
     pub is_provisional: bool,
+    /// The ledger's unverified sources that were written after some container read them.
+    pub unverified: BTreeSet<Name>,
 }
 
 impl Holdings {
@@ -50,17 +52,6 @@ impl Holdings {
         let mut worst = Holding::Present;
         for (source, timeline) in &past.timelines {
             let is_its = |id: &dyn ToString| id.to_string() == *source;
-            let mut readers: Vec<(&str, Access)> = references
-                .iter()
-                .filter(|reference| is_its(&reference.source))
-                .map(|reference| (reference.container.as_str(), reference.access))
-                .collect();
-            if readers.is_empty() {
-                // It is named in `watch`, so any container may fetch it when it starts.
-                readers.extend(
-                    containers(pod.spec()).map(|container| (container["name"].text(), Access::Env)),
-                );
-            }
             // A copy never changes, so it does not matter when a pod read it.
             let copy = copies.iter().find(|(id, _)| is_its(id)).map(|(_, copy)| copy);
             let holding = |earliest, latest| match copy {
@@ -70,7 +61,7 @@ impl Holdings {
             };
             let is_older = holding(created, now.as_second().max(created)) != Holding::Present;
             self.has_older |= holding(created, created) != Holding::Present || !has_stamp;
-            for (container, access) in readers {
+            for (container, access) in readers(pod, &references, source) {
                 let holding = match pod.read_time(container, access, now) {
                     _ if copy.is_some() => holding(created, created),
                     Start::Between(earliest, latest) => holding(earliest, latest),
@@ -86,6 +77,16 @@ impl Holdings {
                 worst = worst.max(holding);
             }
         }
+        for (source, written) in past.unverified.iter().flatten() {
+            let is_older = |(container, _): &(&str, Access)| {
+                pod.started(container).is_some_and(|started| started.as_second() < *written)
+            };
+            if copies.keys().all(|id| id.to_string() != *source)
+                && readers(pod, &references, source).iter().any(is_older)
+            {
+                self.unverified.insert(source.clone());
+            }
+        }
         self.pods += 1;
         if worst != Holding::Present {
             self.stale += 1;
@@ -99,4 +100,18 @@ impl Holdings {
     pub fn are_all_new(&self) -> bool {
         self.pods > 0 && !self.has_older && self.stale == 0
     }
+}
+
+/// The containers that read a source, and how.
+fn readers<'a>(pod: &'a Pod, references: &'a [Reference], source: &str) -> Vec<(&'a str, Access)> {
+    let of_source = references.iter().filter(|reference| reference.source.to_string() == source);
+    let mut readers: Vec<_> =
+        of_source.map(|reference| (reference.container.as_str(), reference.access)).collect();
+    if readers.is_empty() {
+        // It is named in `watch`, so any container may fetch it when it starts.
+        readers.extend(
+            containers(pod.spec()).map(|container| (container["name"].text(), Access::Env)),
+        );
+    }
+    readers
 }

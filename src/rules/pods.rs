@@ -15,6 +15,8 @@ pub struct PodCheck {
     pub present_copies: Vec<Name>,
     /// A decision waits for the answer. Otherwise it only watches a rollout.
     pub is_urgent: bool,
+    /// Nothing but the workload's state depends on the answer, so it may wait behind other jobs.
+    pub is_routine: bool,
 }
 
 impl PodCheck {

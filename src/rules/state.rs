@@ -11,6 +11,7 @@ use crate::model::{
     notice::Notice,
     room::Shortfall,
     status::{Action, Last, Mixed, Outcome, Status, WaitReason},
+    text::listed,
     workload::{Records, Workload},
 };
 
@@ -21,7 +22,8 @@ const STATUS_BYTES: usize = 4096;
 
 const NOT_ADOPTED: &str = "restamp has not adopted it yet; if this lasts, restamp is down, \
                            does not cover this namespace, or says why in the workload's Events";
-const NOT_RUNNING: &str = "restamp is not running, so a change would go unnoticed";
+const NOT_RUNNING: &str =
+    "restamp is not running, or does not serve this namespace, so a change would go unnoticed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -54,7 +56,9 @@ pub struct Facts<'a> {
     pub refusal: Option<&'a str>,
     /// Why restamp keeps its records in memory, where nobody else can read them.
     pub unrecorded: Option<&'a str>,
-    /// The Lease shows no live leader.
+    /// Why the leader is not known to have accounted for the latest changes in its records.
+    pub unseen: Option<&'a str>,
+    /// No live leader speaks for its namespace.
     pub is_leaderless: bool,
 }
 
@@ -207,7 +211,10 @@ fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
     // A glob or a class leaves the ledger confirmed, so an unfollowed rollout is all that tells of it.
     let is_unfollowed = rollout.is_some_and(|last| last.outcome != Some(Outcome::Healthy));
     let Counts { total, updated, ready } = health.counts;
-    if health.is_replaced || ready == 0 || (ledger.is_confirmed() && !is_unfollowed) {
+    if health.is_replaced
+        || ready == 0
+        || (ledger.is_confirmed() && !is_unfollowed && ledger.unverified().next().is_none())
+    {
         return None;
     }
     let earlier = total.saturating_sub(updated);
@@ -242,6 +249,16 @@ fn at_rest(facts: &Facts, ledger: &Ledger) -> Assessment {
         let why = "restamp has yet to find that every pod holds the present config";
         return State::Updating.because("unconfirmed", why);
     }
+    if let Some(why) = facts.unseen {
+        return State::Unknown.because("unseen", why);
+    }
+    if ledger.unverified().next().is_some() {
+        let why = format!(
+            "some pods started before the last write to {}, which restamp did not follow then, and may hold old config; `kubectl rollout restart` settles that",
+            listed(ledger.unverified())
+        );
+        return State::Unknown.because("older-pods", why);
+    }
     Assessment { state: State::Current, reason: None, why: None }
 }
 
@@ -275,6 +292,7 @@ mod tests {
         free_bytes: Option<usize>,
         refusal: Option<&'static str>,
         unrecorded: Option<&'static str>,
+        unseen: Option<&'static str>,
         is_leaderless: bool,
     }
 
@@ -307,6 +325,7 @@ mod tests {
                 doubt: None,
                 refusal: self.refusal,
                 unrecorded: self.unrecorded,
+                unseen: self.unseen,
                 is_leaderless: self.is_leaderless,
             })
         }
@@ -340,6 +359,7 @@ mod tests {
         case().is(State::Current, "");
         Case { is_unconfirmed: true, ..case() }.is(State::Updating, "unconfirmed");
         Case { is_leaderless: true, ..case() }.is(State::Unknown, "not-running");
+        Case { unseen: Some("no"), ..case() }.is(State::Unknown, "unseen");
         Case { refusal: Some("no"), ..case() }.is(State::Refused, "write-refused");
         Case { unrecorded: Some("no"), ..case() }.is(State::Unknown, "unrecorded");
         Case { free_bytes: Some(1500), ..case() }.is(State::Unknown, "no-room");

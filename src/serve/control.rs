@@ -80,7 +80,8 @@ impl Process {
             name: args.name.clone(),
             identity: format!("{}_{address}", gethostname::gethostname().to_string_lossy()),
             duration: args.tuning.lease_duration,
-            bulletin: Default::default(),
+            handover: Default::default(),
+            self_check: checker.found.subscribe(),
         };
 
         let stop = &shutdown.requested;
@@ -93,7 +94,7 @@ impl Process {
             }
             readiness.set(!stop.is_cancelled());
             if args.observe {
-                controller.run(None, &Default::default(), stop).await;
+                controller.run(None, None, stop).await;
             } else {
                 controller.run_elected(&election, async || checker.run().await, stop).await;
             }

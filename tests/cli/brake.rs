@@ -166,8 +166,10 @@ fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     let dev = team(&ns, "frozen");
 
     admin("pause -n frozen --reason freeze --until 2999-01-04T08:00Z");
-    let seen = dev("explain -n frozen deploy/web").ok();
-    assert!(seen.contains("(freeze) by ") && seen.contains("until 2999-01-04T08:00:00Z"), "{seen}");
+    wait_until("the team to see the pause", || {
+        let seen = dev("explain -n frozen deploy/web").ok();
+        seen.contains("(freeze) by ") && seen.contains("until 2999-01-04T08:00:00Z")
+    });
     let mut by_flags = ns.plane().command(RESTAMP);
     by_flags.env("KUBECONFIG", ns.plane().kubeconfig_for_user("dev"));
     let line = "explain -n frozen deploy/web --name frozen --restamp-namespace frozen-system";
@@ -199,7 +201,7 @@ fn a_team_sees_an_administrators_pause_and_cannot_lift_it() {
     assert!(!web.status().to_string().contains("frozen-pause"));
 
     drop(restamp);
-    let lease = path("coordination.k8s.io/v1", "Lease", "frozen-system", "frozen");
+    let lease = path("coordination.k8s.io/v1", "Lease", "frozen", "status.restamp.dev");
     let long_ago = restamp_testkit::json!({"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}});
     ns.api().patch(&lease, &long_ago).ok();
     assert!(dev("status -n frozen").stderr.contains("frozen has no leader"));

@@ -161,20 +161,19 @@ fn a_workload_whose_records_another_webhook_keeps_out_is_not_current() {
 
     viewer.wait_for_state(&ns, "deploy/web", "unknown", "unrecorded");
     web.label("applied", "again");
-    wait_until("the Event to lapse", || viewer.row(&ns, "deploy/web")["reason"] != "unrecorded");
+    wait_until("its records to be stored", || {
+        viewer.row(&ns, "deploy/web")["reason"] != "unrecorded"
+    });
 }
 
 #[test]
-fn nothing_is_current_without_a_leader_and_a_user_who_cannot_tell_is_warned_once() {
+fn nothing_is_current_without_a_leader() {
     let (ns, options) = private_namespace("leaderless");
     let restamp = options.start();
     for name in ["api", "web"] {
         ns.create(deployment(name).replicas(0).env_from("configmap/a?"));
     }
     let viewer = Cli::viewer(ns.plane(), "leaderless-viewer", Some("leaderless"));
-    let blind = viewer.run("status -n leaderless --name leaderless");
-    assert_eq!(blind.stderr.matches("you may not get the Lease").count(), 1, "{}", blind.stderr);
-    let viewer = viewer.of("leaderless");
     let watching = Watching::start(&viewer, &ns);
     watching.wait_for("current");
 

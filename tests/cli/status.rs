@@ -65,8 +65,8 @@ fn the_whole_cluster_takes_lists_and_no_request_per_object() {
     }
     let requests = ns.plane().requests_by("lister");
     assert!(requests.iter().any(|request| request.resource == "deployments"));
-    // restamp's Lease and its pauses are read by name.
-    let mut of_users = requests.iter().filter(|request| !request.name.starts_with("restamp"));
+    // restamp's Leases and its pauses are read by name.
+    let mut of_users = requests.iter().filter(|request| !request.name.contains("restamp"));
     assert!(
         of_users.all(|request| request.name.is_empty() && request.namespace.is_empty()),
         "{requests:?}"

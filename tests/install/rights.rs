@@ -71,7 +71,7 @@ fn rights_end_at_the_listed_namespaces() {
 fn with_namespaces_the_only_cluster_roles_are_for_webhook_configurations_and_viewers() {
     for (source, expected) in [
         ("self-managed", vec!["restamp-ca-bundle", "restamp-installations", "restamp-view"]),
-        ("cert-manager", vec!["restamp-installations", "restamp-view"]),
+        ("cert-manager", vec!["restamp-ca-bundle", "restamp-installations", "restamp-view"]),
     ] {
         let objects = render(&json!({"namespaces": ["a", "b"], "tls": {"source": source}}));
         let roles = objects.iter().filter(|object| object["kind"] == "ClusterRole");
@@ -93,8 +93,18 @@ fn an_observer_has_no_webhook_and_can_only_read_whatever_else_is_set() {
 }
 
 #[test]
-fn status_readers_can_get_the_lease_and_the_pauses_and_nothing_else() {
-    let it = Installation::new(idle_plane(), &json!({}));
+fn by_default_nothing_is_bound_to_a_group() {
+    for values in [json!({}), json!({"pin": {"allow": "all"}, "namespaces": ["a"]})] {
+        let objects = render(&values);
+        let subjects = objects.iter().filter_map(|object| object["subjects"].as_array()).flatten();
+        let kinds: std::collections::BTreeSet<_> = subjects.map(|one| text(&one["kind"])).collect();
+        assert_eq!(kinds, ["ServiceAccount"].into());
+    }
+}
+
+#[test]
+fn status_readers_can_get_the_lease_and_the_pauses_and_by_default_nobody_can() {
+    let it = Installation::new(idle_plane(), &json!({"statusReaders": ["system:authenticated"]}));
     let can = |verb: &str, object: &str| {
         let question = ["auth", "can-i", verb, object, "--as=anyone", "-n", it.home.name()];
         idle_plane().kubectl(&question).stdout.starts_with("yes")
@@ -109,6 +119,6 @@ fn status_readers_can_get_the_lease_and_the_pauses_and_nothing_else() {
         assert!(!can(verb, object), "{verb} {object}");
     }
 
-    it.upgrade(&json!({"statusReaders": []}), &[]);
+    it.upgrade(&json!({}), &["--reset-values"]);
     wait_until("neither to be readable", || !can("get", &lease) && !can("get", &pause));
 }

@@ -7,6 +7,7 @@ mod cannot_move;
 mod expiry;
 mod fleet;
 mod halts;
+mod key;
 mod loops;
 mod nodes;
 mod notifications;

@@ -23,9 +23,9 @@
         object.metadata.name in {{ toJson $secrets }} && variables.now.type in ['Opaque', 'kubernetes.io/tls']
       reason: Forbidden
       message: restamp may create only its own key and certificate Secrets
-    - expression: request.resource.resource != 'leases' || object.metadata.name == '{{ $name }}'
+    - expression: request.resource.resource != 'leases' || object.metadata.name in ['{{ $name }}', 'status.restamp.dev']
       reason: Forbidden
-      message: restamp may create only its own Lease
+      message: restamp may create only its own Leases
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||
         ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,

@@ -9,9 +9,13 @@ rules:
   - apiGroups: [restamp.dev]
     resources: [configchanges]
     verbs: [get, list, watch]
-{{- with dig "statusReaders" (list "system:authenticated") .Values.AsMap }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [status.restamp.dev]
+    verbs: [get, list, watch]
 ---
-# Lets `restamp status` tell a team that restamp is not running, or that an administrator has paused it.
+# The leader's own Lease, and every pause of the administrator's. Teams need neither.
+# The binding is there even with no subjects, so that applying it takes away those that it had.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "restamp.metadata" (list $ "-status" $.Release.Namespace) }}
@@ -32,6 +36,7 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: {{ $name }}-status
+{{- with .Values.statusReaders }}
 subjects:
   {{- range . }}
   - apiGroup: rbac.authorization.k8s.io

@@ -52,6 +52,11 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The bulletin that `restamp status` and `wait` read. A server-side apply creates it by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [status.restamp.dev]
+    verbs: [create, patch, delete]
   {{- end }}
 ---
 {{ include "restamp.binding" (list $ "" $namespace) }}

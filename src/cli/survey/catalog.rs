@@ -26,6 +26,8 @@ pub struct Catalog {
     /// When each copy was made. Copies are no sources.
     copies: HashMap<(Name, SourceId), Timestamp>,
     listed: Vec<SourceKind>,
+    /// Those that [`Self::read_quietly`] held back.
+    warnings: Vec<String>,
 }
 
 /// Whether a source exists, as far as the user can tell.
@@ -81,6 +83,18 @@ impl Catalog {
             }
         }
         Ok(catalog)
+    }
+
+    /// For a command that can do without the kinds that the user may not list.
+    pub async fn read_quietly(survey: &Survey) -> Result<Self> {
+        let quiet = survey.without_warnings();
+        let catalog = Self::read(&quiet).await?;
+        Ok(Self { warnings: quiet.take_warnings(), ..catalog })
+    }
+
+    /// Gives the warnings that [`Self::read_quietly`] held back.
+    pub fn warn(&self, survey: &Survey) {
+        self.warnings.iter().for_each(|warning| survey.warn(warning.clone()));
     }
 
     pub fn find(&self, namespace: &str, id: &SourceId) -> Presence<'_> {

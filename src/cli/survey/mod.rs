@@ -75,6 +75,20 @@ impl Survey {
         }
     }
 
+    /// One of the same scope, with no warnings yet.
+    fn without_warnings(&self) -> Self {
+        Self {
+            api: self.api.clone(),
+            kinds: self.kinds.clone(),
+            namespace: self.namespace.clone(),
+            selector: self.selector.clone(),
+            flags: Flags::default(),
+            warnings: Mutex::default(),
+            unlisted: Mutex::default(),
+            progress: self.progress.clone(),
+        }
+    }
+
     pub fn warn(&self, warning: String) {
         self.warnings.lock().insert(warning);
     }
@@ -82,6 +96,10 @@ impl Survey {
     /// Clears the terminal for the answer, and hands over what it lacks.
     pub fn finish(&self) -> Vec<String> {
         self.progress.finish_and_clear();
+        self.take_warnings()
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
         std::mem::take(&mut *self.warnings.lock()).into_iter().collect()
     }
 

@@ -119,13 +119,34 @@ impl State {
 
     /// Whether no list of workloads or sources was refused here either.
     pub fn knows_all(&self, namespace: &Name) -> bool {
-        let mut lists = self
-            .lists
-            .iter()
-            .filter(|((scope, _), _)| scope.as_ref().is_none_or(|scope| scope == namespace));
+        self.knows_sources(namespace) && self.unlisted_kinds(namespace).next().is_none()
+    }
+
+    /// The kinds of workload that have not been listed here.
+    pub fn unlisted_kinds(&self, namespace: &Name) -> impl Iterator<Item = &Kind> {
+        self.lists.iter().filter_map(move |((scope, what), listing)| match what {
+            Listed::Workloads(kind)
+                if *listing != Listing::Complete
+                    && scope.as_ref().is_none_or(|scope| scope == namespace) =>
+            {
+                Some(&**kind)
+            }
+            _ => None,
+        })
+    }
+
+    /// The resource version that the watch of this kind in a namespace has reached.
+    pub fn version_in(&self, namespace: &Name, kind: SourceKind) -> u64 {
+        let of_scope = |scope| self.versions.get(&(scope, kind)).copied();
+        of_scope(None).or_else(|| of_scope(Some(namespace.clone()))).unwrap_or_default()
+    }
+
+    /// Like [`Self::is_following_sources`], for one namespace.
+    pub fn is_following_sources_in(&self, namespace: &Name) -> bool {
         self.knows_sources(namespace)
-            && lists.all(|((_, what), listing)| {
-                !matches!(what, Listed::Workloads(_)) || *listing == Listing::Complete
+            && !self.gaps.keys().any(|(scope, kind)| {
+                SourceKind::STORED.contains(kind)
+                    && scope.as_ref().is_none_or(|scope| scope == namespace)
             })
     }
 
@@ -210,9 +231,12 @@ impl Index {
             && (unwatched_since.is_none() || before.written == after.written);
         let keys = is_about_keys.then(|| before.changed_keys(after));
         let readers = match keys.as_deref() {
-            Some([]) => Readers::default(),
+            Some([]) if before.written == after.written => Readers::default(),
             keys => space.readers_of(&id, keys),
         };
+        space.writes += u64::from(!readers.is_empty());
+        // A write that changed only its metadata is counted, and is no news to its readers.
+        let readers = if keys.as_deref() == Some(&[]) { Readers::default() } else { readers };
         if space.is_empty() {
             state.spaces.remove(namespace);
         }

@@ -45,6 +45,8 @@ pub struct Space {
     pub sources: Sources,
     pub budgets: BTreeMap<Name, Budget>,
     pub workloads: BTreeMap<WorkloadId, Seen>,
+    /// Counts the writes to ledgers, and to sources that have readers.
+    pub writes: u64,
     /// The workloads that refer to each source, or pin each copy.
     readers: HashMap<SourceId, Vec<WorkloadId>>,
     /// The workloads with a `watch` of their own, which has to be matched rather than looked up.
@@ -122,6 +124,8 @@ impl Space {
             None => self.workloads.remove(id),
         };
         let old = old.map(|seen| seen.workload);
+        let [before, after] = [&old, &new].map(|one| one.as_ref().map(|one| &one.records.ledger));
+        self.writes += u64::from(before != after);
         self.set_readers(id, old.as_deref(), new.as_deref());
         match new.as_ref().is_some_and(|workload| workload.has_watch()) {
             true => self.watchers.insert(id.clone()),

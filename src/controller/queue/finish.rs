@@ -16,11 +16,11 @@ use crate::{
 /// The least time between two checks of one workload's pods, or two reads that led to no write.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 
-/// Events expire, and `status` knows of a refusal by its Event alone.
+/// Events expire, so that of a refusal is repeated.
 const REMINDER: Duration = Duration::from_secs(20 * 60);
 
 impl Queue {
-    /// An error holds the refusal that the user should hear of, if it was one.
+    /// An error holds what the user should hear of it, if anything.
     pub fn finish(&mut self, job: &Job, result: Result<Done, Option<Notice>>, now: Now) {
         let id = &job.workload.id;
         self.running[job.lane as usize] -= 1;
@@ -43,7 +43,7 @@ impl Queue {
             }
             Err(refusal) => {
                 let seed = self.inputs.seed ^ now.time.subsec_nanosecond().unsigned_abs() as u64;
-                let failing = memory.failing.get_or_insert_with(|| Failing::new(seed));
+                let failing = memory.failing.get_or_insert_with(|| Failing::new(seed, now.time));
                 failing.add(now.time);
                 if let Some(notice) = refusal
                     && failing

@@ -16,6 +16,7 @@ use crate::{
     },
     model::{
         Name,
+        bulletin::Unwritten,
         config::Config,
         digest::Digest,
         kinds::Counts,
@@ -30,6 +31,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LAST_RETRY: Duration = Duration::from_secs(15);
 /// A write that timed out may yet appear, so its slot is not given away at the first failure.
 const FAILURES_BEFORE_YIELDING: u32 = 3;
+/// Failures that go on for longer are told to the workload's owner, whatever their cause.
+const HICCUP: Duration = Duration::from_secs(5);
 
 /// The controller's state for one workload. Losing it costs time and nothing else.
 #[derive(Default)]
@@ -52,6 +55,10 @@ pub struct Memory {
     pub correction: Option<Box<Correction>>,
     /// Why the status says that it waits, and since when.
     pub waiting: Option<(WaitReason, Timestamp)>,
+    /// The quiet period that it is in, for the bulletin.
+    pub quiet_period: Option<Box<Unwritten>>,
+    /// None of its assumed records could be written.
+    pub is_unrecorded: bool,
     /// The end of the quiet period that an Event has told of.
     pub announced_until: Timestamp,
     pub wake: Option<Timestamp>,
@@ -89,6 +96,7 @@ pub struct Correction {
 /// A run of failed jobs.
 pub struct Failing {
     count: u32,
+    since: Timestamp,
     backoff: ExponentialBackoff,
     pub retry_at: Timestamp,
     /// The refusal that has its Event, and since when.
@@ -114,16 +122,20 @@ impl Memory {
 }
 
 impl Failing {
-    pub fn new(seed: u64) -> Box<Self> {
+    pub fn new(seed: u64, since: Timestamp) -> Box<Self> {
         let delays =
             ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LAST_RETRY);
         let backoff = delays.with_jitter().with_jitter_seed(seed).without_max_times().build();
-        Box::new(Self { count: 0, backoff, retry_at: Timestamp::MIN, reported: None })
+        Box::new(Self { count: 0, since, backoff, retry_at: Timestamp::MIN, reported: None })
     }
 
     pub fn add(&mut self, now: Timestamp) {
         self.count = self.count.saturating_add(1);
         self.retry_at = now + self.backoff.next().unwrap_or(LAST_RETRY);
+    }
+
+    pub fn has_lasted(&self, now: Timestamp) -> bool {
+        now >= self.since + HICCUP
     }
 
     /// Whether it should let others have its turn for now.

@@ -2,6 +2,7 @@
 //!
 //! It does no I/O and reads no clock, so the simulation runs it as it is.
 
+mod bulletins;
 mod finish;
 mod memory;
 mod observe;
@@ -20,7 +21,7 @@ use std::{
 use jiff::Timestamp;
 use tokio::sync::watch;
 
-pub use self::{memory::Memory, outbox::RecordWrite};
+pub use self::{bulletins::Edition, memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, observe::WATCH_LAG, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
@@ -286,8 +287,9 @@ impl Queue {
         let is_complete = state.brakes().is_some() && state.is_following_sources();
         drop(state);
         self.advance(now);
-        let behind =
-            self.memory.values().filter(|memory| memory.is_behind || memory.phase != Phase::Idle);
+        let behind = (self.memory.values()).filter(|memory| {
+            memory.is_behind || memory.is_unrecorded || memory.phase != Phase::Idle
+        });
         let tags: BTreeSet<_> =
             behind.map(|memory| backlog::tag(&memory.uid)).take(MAX_WORKLOADS + 1).collect();
         let workloads = Some(tags).filter(|tags| is_complete && tags.len() <= MAX_WORKLOADS);

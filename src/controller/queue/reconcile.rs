@@ -11,6 +11,7 @@ use crate::{
         job::{Job, Lane, Task, Trigger},
     },
     model::{
+        bulletin::Unwritten,
         config::Config,
         disruption_budget,
         ledger::view_digest,
@@ -96,8 +97,9 @@ impl Queue {
         let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
-        memory.is_behind =
-            decision.write.is_some() || matches!(decision.why, Why::Settling | Why::AwaitingTurn);
+        memory.is_behind = decision.is_behind();
+        memory.is_unrecorded = (memory.assumed.as_ref())
+            .is_some_and(|assumed| assumed.is_unrecorded && assumed.holds_for(&workload));
         tracing::trace!(why = ?decision.why, "decided");
 
         let mut lost = config.iter().flat_map(|config| &config.pinning.lost);
@@ -130,7 +132,7 @@ impl Queue {
             self.set_wake(id, Some(self.memory[id].wake.map_or(later, |wake| wake.min(later))));
             return None;
         }
-        let ((task, lane, _), Memory { notes, assumed, rehearsed, .. }) =
+        let ((task, lane, _), Memory { notes, assumed, rehearsed, failing, .. }) =
             (wanted?, &*self.memory[id]);
         let cached = cached_digest();
         let not_before = suspected.max(seen_at);
@@ -146,6 +148,7 @@ impl Queue {
             recent,
             unread,
             is_rehearsed: rehearsed.is_some_and(|at| now < at + REHEARSAL_LIFETIME),
+            keeps_failing: failing.as_ref().is_some_and(|failing| failing.has_lasted(now)),
             cached,
             notes: notes.clone(),
             assumed: assumed.clone(),
@@ -161,16 +164,22 @@ impl Queue {
             self.notices.push((workload.clone(), warning.clone()));
         }
         memory.reported = decision.warnings;
-        // Once for a change, and again whenever a burst outlasts what was said.
-        match decision.settling {
-            Some((cause, until))
-                if until > now + SHORTEST_QUIET && memory.announced_until <= now =>
+        // The Event comes once for a change, and again whenever a burst outlasts what it said.
+        match decision.settling.zip(decision.timer) {
+            Some(((cause, until), timer))
+                if until > now + SHORTEST_QUIET
+                    || (memory.quiet_period.is_some() && until > now) =>
             {
-                memory.announced_until = until;
-                self.notices.push((workload.clone(), Notice::quiet_period(&cause, until)));
+                let notice = Notice::quiet_period(&cause, until);
+                let (message, since) = (notice.message.clone(), timer.since());
+                memory.quiet_period = Some(Unwritten::QuietPeriod { message, since, until }.into());
+                if until > now + SHORTEST_QUIET && memory.announced_until <= now {
+                    memory.announced_until = until;
+                    self.notices.push((workload.clone(), notice));
+                }
             }
-            Some(_) => {}
-            None => memory.announced_until = Timestamp::MIN,
+            Some(_) => memory.quiet_period = None,
+            None => (memory.quiet_period, memory.announced_until) = (None, Timestamp::MIN),
         }
         let notes = &mut memory.notes;
         notes.timer = decision.timer;
@@ -233,6 +242,9 @@ fn wanted(
         }
         // The answer may add to the write, so it comes first.
         (.., Some(check)) if check.is_urgent => (Task::CheckPods, Lane::Urgent, memory.check_at),
+        (None, None, Some(check)) if check.is_routine => {
+            (Task::CheckPods, Lane::Routine, memory.poll_at)
+        }
         (Some(_), ..) => (Task::Confirm, Lane::Routine, memory.confirm_at),
         (None, Some(_), _) => (Task::Step, Lane::Slow, memory.poll_at),
         (None, None, Some(_)) => (Task::CheckPods, Lane::Urgent, memory.poll_at),

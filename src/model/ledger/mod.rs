@@ -1,5 +1,6 @@
 //! The ledger: the config that a workload's pods were given.
 
+mod adoption;
 mod entry;
 mod format;
 mod members;
@@ -161,6 +162,7 @@ impl Ledger {
     pub fn renewed(&self, config: &Config, stamp: Option<&str>) -> Self {
         let mut next = Self { previous: self.previous.clone(), ..Self::new(config, stamp) };
         next.past.timelines = self.past.timelines.clone();
+        next.past.unverified = self.past.unverified.clone();
         let versions = self.past.timelines.values().map(Timeline::last_version);
         next.past.seen = versions.fold(next.past.seen, u64::max);
         if next.stamp == self.stamp {

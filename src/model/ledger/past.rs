@@ -33,6 +33,10 @@ pub struct Past {
     /// For the sources that have changed since all pods were last found to hold their entries.
     #[serde(default, rename = "past", skip_serializing_if = "BTreeMap::is_empty")]
     pub timelines: BTreeMap<Name, Timeline>,
+    /// The sources that were written before restamp followed them, each with the second of that
+    /// write, for as long as a pod may be older. Nothing is restarted for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverified: Option<BTreeMap<Name, i64>>,
     /// A person undid a rollout, so the pods that survived it are to be left alone.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub undone: bool,
@@ -122,7 +126,9 @@ impl Ledger {
     pub fn confirmed(mut self) -> Self {
         let versions = self.past.timelines.values().map(Timeline::last_version);
         let seen = versions.fold(self.past.seen, u64::max);
-        self.past = Past { seen, ..Past::default() };
+        // An empty list says that the writes up to `seen` were followed, and so need no check.
+        let unverified = self.past.unverified.or(self.stamp.is_none().then(BTreeMap::new));
+        self.past = Past { seen, unverified, ..Past::default() };
         self
     }
 
@@ -277,7 +283,7 @@ impl Ledger {
         entries.get(source)
     }
 
-    fn given(&self, source: &str) -> Option<&Given> {
+    pub(super) fn given(&self, source: &str) -> Option<&Given> {
         match self.entry(source)? {
             Entry::Given(given) => Some(given),
             _ => None,

@@ -10,7 +10,7 @@ use crate::model::{
     source_id::SourceId,
 };
 
-fn content(config: &Config, source: &str) -> Option<Tag> {
+pub(super) fn content(config: &Config, source: &str) -> Option<Tag> {
     match config.readings.get(source)? {
         Reading::Data(data) => Some(Tag::of([data.digest()])),
         _ => None,

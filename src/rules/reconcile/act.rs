@@ -294,7 +294,10 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
                 format!("; {unverified} unverified, with no proof that the new files had arrived")
             }));
             let stamp = facts.records.stamp.clone();
-            let ledger = situation.ledger.renewed(situation.config, stamp.as_deref()).confirmed();
+            let ledger = (situation.ledger.renewed(situation.config, stamp.as_deref()).confirmed())
+                .verifying(|source| {
+                    situation.changes.iter().all(|change| change.source != *source)
+                });
             let effect = Effect {
                 delivered: Some(Delivery { stamp, pins: facts.records.pins.clone(), ledger }),
                 notices: vec![Notice::new(Reason::Reloaded, message).about(&last.cause)],

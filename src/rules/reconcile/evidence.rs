@@ -184,6 +184,7 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
     let mut hasher = DefaultHasher::new();
     (
         &past.timelines,
+        past.unverified.as_ref().filter(|sources| !sources.is_empty()),
         &present_copies,
         facts.workload.template,
         facts.workload.health.counts,
@@ -194,6 +195,6 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         basis: Some(Digest::of([hasher.finish().to_be_bytes()])),
         past,
         present_copies,
-        is_urgent: false,
+        ..PodCheck::default()
     }
 }

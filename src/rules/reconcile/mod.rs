@@ -3,6 +3,7 @@
 //! It is level-based. It runs on the cache to raise suspicion, and again on uncached reads to act.
 
 mod act;
+mod adopt;
 mod carried;
 mod effect;
 mod evidence;
@@ -37,7 +38,7 @@ use crate::model::{
     brake::Brakes,
     config::Config,
     digest::Tag,
-    ledger::{Ledger, Stored},
+    ledger::Stored,
     new_value::NewValue,
     notice::Notice,
     status::{Outcome, WaitReason},
@@ -175,6 +176,8 @@ pub struct Decision {
     pub member: Member,
     /// Check its pods, and decide again.
     pub pod_check: Option<PodCheck>,
+    /// That check may find that no pod is older than the ledger's unverified sources.
+    pub is_verifying: bool,
     /// The change that is in its quiet period, and when that ends.
     pub settling: Option<(String, Timestamp)>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
@@ -185,6 +188,15 @@ pub struct Decision {
     pub step: Option<Mode>,
     /// Standing problems, to be reported once.
     pub warnings: Vec<Notice>,
+}
+
+impl Decision {
+    /// Whether the workload's records do not tell yet of all that is known, or about to be.
+    pub fn is_behind(&self) -> bool {
+        self.write.is_some()
+            || matches!(self.why, Why::Settling | Why::AwaitingTurn)
+            || self.is_verifying
+    }
 }
 
 /// Stamp, pins, ledger and status, to be changed in one write.
@@ -228,18 +240,11 @@ pub fn decide(facts: &Facts) -> Decision {
         ),
         (Ok(config), stored) => match stored.under(config.key_id) {
             Some(ledger) => tracked::decide(facts, config, ledger),
-            None => {
-                let mut ledger =
-                    Ledger::new(config, facts.records.stamp.as_deref()).with_pins_of(config);
-                if facts.notes.missed_creation {
-                    ledger = ledger.doubting(config, facts.workload.created);
-                }
-                only(
-                    Why::NoLedger,
-                    Purpose::Adopt,
-                    Records { ledger: Some(ledger.encode()), ..facts.records.clone() },
-                )
-            }
+            // The timer tells the next attempt, too, that a change was settling.
+            None => Decision {
+                timer: facts.notes.timer,
+                ..only(Why::NoLedger, Purpose::Adopt, adopt::records(facts, config))
+            },
         },
     };
     decision.warnings.extend(facts.tracking.warnings.iter().cloned());

@@ -37,6 +37,11 @@ pub struct Situation<'a> {
     pub status: Status,
 }
 
+/// A digest of every new value in these changes.
+pub fn content(changes: &[Change]) -> Tag {
+    Hash::of(changes.iter().flat_map(|change| &change.ids))
+}
+
 impl Situation<'_> {
     pub fn waits_for(&self) -> Option<WaitReason> {
         self.status.waiting.as_ref().map(|waiting| waiting.reason)
@@ -53,7 +58,7 @@ impl Situation<'_> {
 
     /// A digest of every new value that waits.
     pub fn content(&self) -> Tag {
-        Hash::of(self.changes.iter().flat_map(|change| &change.ids))
+        content(&self.changes)
     }
 
     /// How many changes in a row, with this one, have come to the same key during or right after a rollout.

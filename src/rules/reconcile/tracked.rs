@@ -32,15 +32,17 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let live = facts.records;
     let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
     let (by_user, carried) = carried(facts, config, &stored_ledger, &stored).unzip();
-    let mut ledger = up_to_date(
-        facts,
-        config,
-        stored_ledger.clone().carrying(None).with_pins_of(config),
-        &stored,
-    );
+    let ledger = stored_ledger.clone().carrying(None).with_pins_of(config);
+    let ledger = ledger.with_unverified(config, facts.workload.created, stored.last.is_some());
+    let mut ledger = up_to_date(facts, config, ledger, &stored);
     let mut changes = ledger.changes(config);
     let check = pod_check(facts, config, &ledger, &changes);
     let report = facts.notes.report.as_deref().filter(|report| report.basis == check.basis);
+
+    let holdings = report.and_then(|report| report.holdings.as_ref());
+    if let Some(holdings) = holdings {
+        ledger = ledger.verifying(|source| holdings.unverified.contains(source));
+    }
 
     let mut last = by_user.or_else(|| stored.last.clone());
     let followed = last.as_ref().and_then(|last| follow(facts, last, report));
@@ -110,6 +112,8 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         _ if rollback::may_be_stuck(&situation) => Need::Watch,
         _ => Need::None,
     });
+    let is_unverified =
+        why == Why::Unchanged && holdings.is_none() && ledger.unverified().next().is_some();
     // An action that is yet to be written holds its slot as a pending one.
     let acting = matches!(effect.purpose, Purpose::Act(..));
     let attempt = if acting { &situation.status.last } else { &effect.status.last }
@@ -131,8 +135,12 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
             recovering,
             ..Member::default()
         },
-        pod_check: (need > Need::None)
-            .then_some(PodCheck { is_urgent: need == Need::Now, ..check }),
+        pod_check: (need > Need::None || is_unverified).then_some(PodCheck {
+            is_urgent: need == Need::Now,
+            is_routine: need == Need::None,
+            ..check
+        }),
+        is_verifying: is_unverified && report.is_none(),
         settling,
         stuck_pod: rollback::stuck_pod(&situation),
         is_past_stored: is_stored,

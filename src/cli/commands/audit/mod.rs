@@ -163,7 +163,7 @@ async fn not_current(survey: &Survey, args: &Args, workloads: &[Workload]) -> Re
     if workloads.iter().all(|workload| workload.records == Default::default()) {
         return Ok(Vec::new());
     }
-    let states = States::read(survey, &args.cluster).await?;
+    let (states, workloads) = States::read(survey, &args.cluster, |_| true).await?;
     let rows = workloads.iter().map(|workload| Row::new(workload, &states));
     Ok(rows.filter(|row| !matches!(row.state(), State::Current | State::Untracked)).collect())
 }

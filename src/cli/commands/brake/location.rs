@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
+        bulletins::Bulletins,
+        installation::{DEFAULT_NAME, Installation},
         scope::Cluster,
         survey::{Survey, failure},
     },
@@ -55,12 +56,12 @@ async fn installation(survey: &Survey, cluster: &Cluster) -> Result<(Name, Name)
     if matches!(registered, Some(None)) {
         return Err(format!("found no restamp in this cluster; {fix}").into());
     }
-    if !matches!(Lease::get(api, DEFAULT_NAMESPACE, name).await, Ok(Some(_))) {
-        survey.warn(format!(
-            "restamp is taken to be {name} in {DEFAULT_NAMESPACE}; if it is not, {fix}"
-        ));
+    let bulletins = Bulletins::read(survey).await;
+    let (name, home) = bulletins.installation(cluster);
+    if !bulletins.all().any(|posted| posted.bulletin.installation == name) {
+        survey.warn(format!("restamp is taken to be {name} in {home}; if it is not, {fix}"));
     }
-    Ok((name.into(), DEFAULT_NAMESPACE.into()))
+    Ok((name, home))
 }
 
 /// Whether the user may write the installation's pause ConfigMap in this namespace.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::Brake;
 use crate::{
     cli::{
-        events::LatestEvents,
+        bulletins::Bulletins,
         halts::{self, Statuses},
         output::{self, Tone, counted},
         scope::{Cluster, Scope},
@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result {
     let (entries, done) = match &target {
         Some(target @ Target::Workload(..)) => {
             let workload = survey.pick(&workloads, target)?;
-            of_workload(workload, LatestEvents::read(&survey).await?.status(workload))?
+            of_workload(workload, Bulletins::read(&survey).await.status(workload))?
         }
         source => of_changes(&survey, &workloads, source.as_ref()).await?,
     };

@@ -27,6 +27,7 @@ use crate::{
         json::Lenient,
         names::ENABLED,
         namespace::{Mode, Namespace},
+        self_check::{Finding, SelfCheck},
         text::listed,
         tracking::Policy,
     },
@@ -140,7 +141,8 @@ pub async fn run(args: Args) -> Result {
         pauses(&examined),
     );
     checks.extend(webhook);
-    checks.extend([leader, rights]);
+    checks.extend(leader);
+    checks.push(rights);
     checks.extend(rights::check_pinning(&examined).await);
     checks.extend(namespaces(&examined, &all_namespaces));
     checks.push(records);
@@ -201,35 +203,34 @@ impl Examined<'_> {
     }
 }
 
-async fn leader(examined: &Examined<'_>) -> Check {
+/// Whether there is a leader, and what it has found out about its own installation.
+async fn leader(examined: &Examined<'_>) -> Vec<Check> {
+    let Examined { api, name, namespace, .. } = examined;
     let fix = format!("start restamp, or see why it does not lead: {}", examined.logs());
-    let first = match Lease::get(examined.api, &examined.namespace, &examined.name).await {
+    let failed = |detail| vec![Verdict::Failed.on("leader", detail).fix(&fix)];
+    let lease = match Lease::get(api, namespace, name).await {
         Ok(Some(lease)) => lease,
-        Ok(None) => {
-            return Verdict::Failed
-                .on(
-                    "leader",
-                    format!("there is no Lease {} in {}", examined.name, examined.namespace),
-                )
-                .fix(fix);
-        }
+        Ok(None) => return failed(format!("there is no Lease {name} in {namespace}")),
         Err(error) => {
-            return Check::unknown(
-                "leader",
-                &format!("get leases in {}", examined.namespace),
-                &error,
-            );
+            return vec![Check::unknown("leader", &format!("get leases in {namespace}"), &error)];
         }
     };
-    match first.live_holder(examined.api).await {
-        Ok(Some(holder)) => Verdict::Ok.on("leader", holder),
-        _ => {
-            let renewed = first.renewed.map(|time| format!(", last renewed {}", when(time, false)));
-            Verdict::Failed
-                .on("leader", format!("nobody holds the Lease{}", renewed.unwrap_or_default()))
-                .fix(fix)
-        }
-    }
+    let Ok(Some(holder)) = lease.live_holder(api).await else {
+        let renewed = lease.renewed.map(|time| format!(", last renewed {}", when(time, false)));
+        return failed(format!("nobody holds the Lease{}", renewed.unwrap_or_default()));
+    };
+    let found = |check, finding, passed: &str, verdict: Verdict| match finding {
+        Finding::Passed => Verdict::Ok.on(check, passed),
+        Finding::Failed(why) => verdict.on(check, why),
+        Finding::Unknown(why) => Verdict::Unknown.on(check, why),
+    };
+    let SelfCheck { webhook, policy } = lease.self_check;
+    vec![
+        Verdict::Ok.on("leader", holder),
+        found("self-check", webhook, "the leader's own probe reaches the webhook", Verdict::Failed),
+        // restamp works without its policies, and an administrator may have turned them off.
+        found("policy", policy, "restamp's account is confined", Verdict::Warning),
+    ]
 }
 
 fn namespaces(examined: &Examined<'_>, all: &[Value]) -> Vec<Check> {

@@ -7,7 +7,7 @@ use super::{Check, Examined, Verdict};
 use crate::{
     cluster::{api::Error, resource::Resource},
     model::{
-        Name, brake::config_map_name, kinds::Kinds, settings::Pin, source_id::SourceKind,
+        Name, brake::config_map_name, bulletin, kinds::Kinds, settings::Pin, source_id::SourceKind,
         text::listed,
     },
 };
@@ -176,6 +176,7 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
         need(&["list", "watch"], &Resource::BUDGETS, scope, None);
         need(&["list"], &Resource::PODS, scope, None);
         need(&["create"], &Resource::EVENTS, scope, None);
+        need(&["create", "patch"], &Resource::LEASES, scope, Some(bulletin::LEASE));
     }
     need(&["list", "watch"], &Resource::WEBHOOKS, None, None);
     let own = Some(&examined.namespace);

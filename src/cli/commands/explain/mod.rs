@@ -13,7 +13,7 @@ use crate::{
         output::{self, Output, Report},
         scope::{Cluster, Within, object_name},
         states::States,
-        survey::{Catalog, Found, Survey},
+        survey::{Found, Survey},
         target::Target,
         tracking::TrackingView,
         unseen,
@@ -74,15 +74,16 @@ pub async fn run(args: Args) -> Result {
             args.output.format.emit(&Answer { halts, explanation }, &survey.finish())?;
         }
         Target::Workload(..) => {
-            let states =
-                States::read(&survey, &args.cluster).await?.with_pods(&survey, &workloads).await?;
+            survey.pick(&workloads, &target)?;
+            let (states, workloads) =
+                States::read(&survey, &args.cluster, |workload| target.is(&workload.id)).await?;
+            let states = states.with_pods(&survey, &workloads).await?;
             let workload = survey.pick(&workloads, &target)?;
             let resource = Resource::of_workload(&workload.id.kind);
-            let (catalog, object) = tokio::try_join!(
-                Catalog::read(&survey),
-                survey.get(&resource, Some(&namespace), &workload.id.name)
-            )?;
-            let mut explanation = workload::explain(workload, &states, &catalog);
+            let object = survey.get(&resource, Some(&namespace), &workload.id.name).await?;
+            // It tells which sources exist, which a user who may not list them is to be warned of.
+            states.catalog.warn(&survey);
+            let mut explanation = workload::explain(workload, &states);
             if let Found::Present(object) = object {
                 explanation.problems.extend(unseen::injected(workload, &object));
             }

@@ -8,7 +8,7 @@ use crate::{
         output::{Cell, Report, Table, Tone, when},
         reads::{self, Read},
         states::States,
-        survey::{Catalog, Presence},
+        survey::Presence,
     },
     model::{
         namespace::{Mode, Namespace},
@@ -51,8 +51,8 @@ struct Setting {
     from: String,
 }
 
-pub fn explain(workload: &Workload, states: &States, catalog: &Catalog) -> Explanation {
-    let view = &states.view;
+pub fn explain(workload: &Workload, states: &States) -> Explanation {
+    let States { view, catalog, .. } = states;
     let (_, tracking) = view.judge(workload);
     let namespace = &workload.id.namespace;
     let reading = |read: Read| {

@@ -88,8 +88,11 @@ struct Filter {
 
 impl Filter {
     fn row(&self, workload: &Workload, states: &States) -> Option<Row> {
-        let is_wanted = self.only.is_empty() || self.only.iter().any(|only| only.is(&workload.id));
-        is_wanted.then(|| Row::new(workload, states))
+        self.wants(workload).then(|| Row::new(workload, states))
+    }
+
+    fn wants(&self, workload: &Workload) -> bool {
+        self.only.is_empty() || self.only.iter().any(|only| only.is(&workload.id))
     }
 
     fn shows(&self, row: &Row) -> bool {
@@ -135,12 +138,11 @@ pub async fn run(args: Args) -> Result {
     if let Some(id) = filter.only.iter().find(|target| matches!(target, Target::Source(_))) {
         return Err(format!("{id} is not a workload; try `{} explain {id}`", program()).into());
     }
-    let states = States::read(&survey, &args.cluster);
+    let (states, workloads) = States::read(&survey, &args.cluster, |w| filter.wants(w)).await?;
     if args.watch {
-        return watch::run(&survey, states.await?, &filter, format, layout).await;
+        return watch::run(&survey, states, &filter, format, layout).await;
     }
 
-    let (workloads, states) = tokio::try_join!(survey.workloads(), states)?;
     for target in &filter.only {
         survey.pick(&workloads, target)?;
     }

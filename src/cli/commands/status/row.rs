@@ -40,7 +40,7 @@ pub struct Row {
 
 impl Row {
     pub fn new(workload: &Workload, states: &States) -> Self {
-        let (id, mut status) = (&workload.id, states.events.status(workload));
+        let (id, mut status) = (&workload.id, states.bulletins.status(workload));
         let assessment = states.assess(workload, &status);
         if assessment.state == State::Untracked {
             // It is left over from when the namespace was enabled.

@@ -14,9 +14,8 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{Filter, Layout, Row};
 use crate::{
     cli::{
-        events::{self, Event},
+        bulletins::Bulletins,
         halts,
-        leaders::Leaders,
         output::{self, Format},
         states::States,
         survey::{self, Survey},
@@ -37,8 +36,8 @@ use crate::{
 };
 
 const WATCH_TIMEOUT: Duration = Duration::from_secs(60);
-/// The Lease is polled, since most users may get it but not watch it.
-const LEASE_POLL: Duration = Duration::from_secs(3);
+/// Bulletins are polled, since one that is not renewed lapses with no event to say so.
+const BULLETIN_POLL: Duration = Duration::from_secs(1);
 /// Room for any state and age, so that later rows do not shift the columns.
 const WIDTHS: [usize; 6] = [0, 0, 11, 8, 7, 16];
 
@@ -46,8 +45,7 @@ enum News {
     Namespace(Value),
     Workload(Box<Workload>),
     Gone(WorkloadId),
-    Event(Event),
-    Leaders(Leaders),
+    Bulletins(Box<Bulletins>),
 }
 
 pub async fn run(
@@ -89,15 +87,7 @@ pub async fn run(
         watches.spawn(async move { watcher.run(&feed, &mut relay).await });
     }
 
-    if states.events.is_readable {
-        let feed = Feed {
-            field_selector: Some(events::SELECTOR.into()),
-            ..Feed::new(Resource::EVENTS, namespace)
-        };
-        let mut relay = EventRelay(sender.clone());
-        watches.spawn(async move { watcher.run(&feed, &mut relay).await });
-    }
-    watches.spawn(poll_leases(survey.api.clone(), states.leaders.clone(), sender.clone()));
+    watches.spawn(poll_bulletins(survey.api.clone(), states.bulletins.clone(), sender.clone()));
 
     let is_wide = format == Format::Wide;
     let is_table = is_wide || format == Format::Text;
@@ -169,19 +159,11 @@ pub async fn run(
                 workloads.remove(&id);
                 touched.push(id);
             }
-            News::Event(event) => {
-                let about = workloads.values().filter(|workload| event.is_about(workload));
-                touched.extend(about.map(|workload| workload.id.clone()));
-                states.events.add(event);
-            }
-            News::Leaders(leaders) => {
-                // What an Event said lapses with time alone, so such rows are looked at on every poll.
-                let has_changed = !leaders.is_same(&states.leaders);
-                let may_lapse =
-                    |row: &Row| row.state() == State::Refused || row.status.waiting.is_some();
-                let open = shown.iter().filter(|(_, row)| has_changed || may_lapse(row));
-                touched.extend(open.map(|(id, _)| id.clone()));
-                states.leaders = leaders;
+            News::Bulletins(bulletins) => {
+                let changed = bulletins.changed_since(&states.bulletins);
+                let within = workloads.keys().filter(|id| changed.contains(&id.namespace));
+                touched.extend(within.cloned());
+                states.bulletins = *bulletins;
             }
         }
     }
@@ -198,31 +180,16 @@ impl Row {
     }
 }
 
-async fn poll_leases(
+async fn poll_bulletins(
     api: Api,
-    mut leaders: Leaders,
+    mut bulletins: Bulletins,
     sender: mpsc::UnboundedSender<News>,
 ) -> Infallible {
     loop {
-        tokio::time::sleep(LEASE_POLL).await;
-        leaders.refresh(&api).await;
-        _ = sender.send(News::Leaders(leaders.clone()));
+        tokio::time::sleep(BULLETIN_POLL).await;
+        bulletins.refresh(&api).await;
+        _ = sender.send(News::Bulletins(Box::new(bulletins.clone())));
     }
-}
-
-/// Passes on the Events that bear on a state. That one has expired is no news.
-struct EventRelay(mpsc::UnboundedSender<News>);
-
-impl Sink for EventRelay {
-    fn put(&mut self, json: &[u8]) {
-        if let Some(event) = Event::parse(json) {
-            _ = self.0.send(News::Event(event));
-        }
-    }
-
-    fn remove(&mut self, _: &str, _: &str) {}
-
-    fn end_list(&mut self) {}
 }
 
 /// Passes one feed on: workloads of one kind, or with `None` namespaces.

@@ -1,24 +1,27 @@
 //! The workloads that `wait` follows in one namespace, or in all.
 
-use std::collections::{BTreeMap, btree_map::Entry};
+use std::collections::BTreeMap;
 
-use super::{progress::Progress, verdict::Verdict};
+use super::{
+    progress::{Progress, Renewals},
+    verdict::Verdict,
+};
 use crate::{
     cli::{
+        bulletins::Bulletins,
         commands::status::Row,
-        events::LatestEvents,
         halts::{self, Halt},
-        installation::Lease,
         output::{self, Tone, word},
-        program,
         scope::Cluster,
-        states::States,
-        survey::{self, Catalog, Presence, Survey},
+        states::{States, UNSEEN},
+        survey::{self, Survey},
         target::Target,
         tracking::TrackingState,
     },
     model::{
         Name,
+        backlog::Backlog,
+        bulletin,
         source_id::{SourceId, SourceKind},
         tracking::{Selection, Tracking, Untracked},
         workload::{Workload, WorkloadId},
@@ -26,9 +29,6 @@ use crate::{
     ops::Result,
     rules::state::State,
 };
-
-/// The namespace and name of a Lease.
-type LeaseId = (Name, Name);
 
 pub enum Wanted {
     All,
@@ -41,7 +41,8 @@ pub enum Wanted {
 pub struct Gate {
     pub survey: Survey,
     states: States,
-    leases: BTreeMap<LeaseId, Progress>,
+    /// By namespace.
+    progress: BTreeMap<Name, Progress>,
     open: BTreeMap<WorkloadId, Followed>,
     pub delivered: usize,
     /// Why nothing is followed, if that is likely to be a mistake.
@@ -50,7 +51,6 @@ pub struct Gate {
 
 /// A workload that is not yet known to hold the present config.
 struct Followed {
-    lease: LeaseId,
     /// Of its sources at the call, where the caller may list them.
     versions: Vec<(SourceKind, u64)>,
     row: Row,
@@ -81,18 +81,15 @@ fn reads(selection: &Selection, id: &SourceId) -> bool {
 
 impl Gate {
     pub async fn open(survey: Survey, wanted: Wanted, cluster: &Cluster) -> Result<Self> {
-        let (workloads, states, catalog) = tokio::try_join!(
-            survey.workloads(),
-            States::read(&survey, cluster),
-            Catalog::read(&survey)
-        )?;
+        let (states, workloads) = States::read(&survey, cluster, |_| false).await?;
+        check(&survey, &states.bulletins)?;
         let is_all = matches!(wanted, Wanted::All);
         survey.require_listed(|kind| {
             let is_other =
                 |target: &Target| matches!(target, Target::Workload(of, _) if of != kind);
             is_all || !wanted.targets().iter().all(is_other)
         })?;
-        // The view role cannot list Secrets, and that is all that this command asks for.
+        // A leader that is missing now may be back before the timeout.
         survey.finish();
         for target in wanted.targets() {
             match (target, &wanted) {
@@ -111,8 +108,8 @@ impl Gate {
 
         let emptiness = (is_all && workloads.is_empty())
             .then(|| format!("found no workload {}", survey.place()));
-        let (leases, open) = Default::default();
-        let mut gate = Self { survey, states, leases, open, delivered: 0, emptiness };
+        let (progress, open) = Default::default();
+        let mut gate = Self { survey, states, progress, open, delivered: 0, emptiness };
         for workload in &workloads {
             let (state, tracking) = gate.states.view.judge(workload);
             if !(is_all
@@ -121,7 +118,7 @@ impl Gate {
                 continue;
             }
             match (&tracking.selection, state) {
-                (Ok(selection), _) => gate.follow(workload, selection, &catalog).await?,
+                (Ok(selection), _) => gate.follow(workload, selection),
                 (Err(reason), _) if reason.is_moot() => {}
                 (Err(reason), TrackingState::Untracked(why)) if !workload.references.is_empty() => {
                     let message = format!("restamp does not track {}: {why}", workload.id);
@@ -150,60 +147,46 @@ impl Gate {
         }
     }
 
-    async fn follow(
-        &mut self,
-        workload: &Workload,
-        selection: &Selection,
-        catalog: &Catalog,
-    ) -> Result<()> {
-        let namespace = &workload.id.namespace;
-        let lease = self.states.leaders.lease_for(namespace, self.states.view.namespace(namespace));
-        let lease = lease
-            .ok_or_else(|| format!("no restamp serves {namespace}; run `{} doctor`", program()))?;
-        if let Entry::Vacant(entry) = self.leases.entry(lease.clone()) {
-            entry.insert(Progress::new(
-                read_lease(&self.survey, &lease).await?.and_then(|lease| lease.renewed),
-            ));
-        }
-        let version = |id: &SourceId| match catalog.find(namespace, id) {
-            Presence::Exists(entry) => Some((id.kind, entry.version)),
-            _ => None,
-        };
-        let versions =
-            catalog.within(namespace).filter(|id| reads(selection, id)).filter_map(version);
-        let row = unseen(Row::new(workload, &self.states));
-        let followed =
-            Followed { lease, versions: versions.collect(), row, verdict: Verdict::Pending };
+    fn follow(&mut self, workload: &Workload, selection: &Selection) {
+        let (namespace, states) = (&workload.id.namespace, &self.states);
+        self.progress
+            .entry(namespace.clone())
+            .or_insert_with(|| Progress::new(renewals(&states.bulletins, namespace)));
+        let (versions, row) = (states.versions(namespace, selection), Row::new(workload, states));
+        let followed = Followed { versions, row: unseen(row), verdict: Verdict::Pending };
         self.open.insert(workload.id.clone(), followed);
-        Ok(())
     }
 
     /// Reads the Leases, and after a renewal the workloads.
     pub async fn look(&mut self) -> Result<()> {
+        self.states.bulletins.refresh(&self.survey.api).await;
+        check(&self.survey, &self.states.bulletins)?;
         let mut is_renewed = false;
-        for (id, progress) in &mut self.leases {
-            if let Some(Lease { renewed, backlog, .. }) = read_lease(&self.survey, id).await? {
-                is_renewed |= progress.note(renewed, backlog.unwrap_or_default());
-            }
+        for (namespace, progress) in &mut self.progress {
+            is_renewed |= progress.note(renewals(&self.states.bulletins, namespace));
         }
         if !is_renewed || self.open.is_empty() {
             return Ok(());
         }
-        let (workloads, events, ()) = tokio::join!(
-            self.survey.workloads(),
-            LatestEvents::read(&self.survey),
-            self.states.leaders.refresh(&self.survey.api)
-        );
-        let workloads = workloads?;
+        let workloads = self.survey.workloads().await?;
         self.survey.require_listed(|kind| self.open.keys().any(|id| id.kind == *kind))?;
-        self.states.events = events?;
         self.open.retain(|id, _| workloads.binary_search_by(|found| found.id.cmp(id)).is_ok());
         for workload in &workloads {
             let Some(followed) = self.open.get_mut(&workload.id) else { continue };
             let row = Row::new(workload, &self.states);
-            // A workload whose writes are refused never catches up.
-            let is_covered = matches!(row.state(), State::Refused | State::Untracked)
-                || self.leases[&followed.lease].covers(&workload.uid, &followed.versions);
+            let (bulletins, namespace) = (&self.states.bulletins, &workload.id.namespace);
+            let progress = &self.progress[namespace];
+            let own = bulletins.live(namespace).map(|bulletin| &bulletin.backlog);
+            let leaders = bulletins.leader(namespace).and_then(|lease| lease.backlog.as_ref());
+            let covers = |backlog: &Backlog| {
+                progress.is_since_call(backlog) && backlog.covers(&workload.uid, &followed.versions)
+            };
+            // A workload that cannot be written never catches up, and the bulletin speaks for it.
+            let is_spoken_for = bulletins.unwritten(workload).is_some()
+                && own.is_some_and(|backlog| progress.is_since_call(backlog));
+            let is_covered = row.state() == State::Untracked
+                || is_spoken_for
+                || own.into_iter().chain(leaders).any(covers);
             followed.verdict = if is_covered { Verdict::of(&row) } else { Verdict::Pending };
             if followed.verdict == Verdict::Delivered {
                 self.open.remove(&workload.id);
@@ -250,16 +233,22 @@ impl Gate {
 /// A row whose records may be behind its sources.
 fn unseen(mut row: Row) -> Row {
     if row.state() == State::Current {
-        let why = "restamp has yet to show that it has seen the latest changes";
-        row.assessment = State::Unknown.because("unseen", why);
+        row.assessment = State::Unknown.because("unseen", UNSEEN);
     }
     row
 }
 
-async fn read_lease(survey: &Survey, (namespace, name): &LeaseId) -> Result<Option<Lease>> {
-    Lease::get(&survey.api, namespace, name).await.map_err(|error| {
-        let message = survey::failure(&survey.api, &format!("get the Lease {name} in {namespace}"), &error);
-        let fix = "; pass --name and --restamp-namespace if restamp is elsewhere, or have yourself added to the chart's statusReaders";
-        (message + if error.is(403) { fix } else { "" }).into()
-    })
+/// When a namespace's Lease, and the leader's own, were last renewed.
+fn renewals(bulletins: &Bulletins, namespace: &str) -> Renewals {
+    let leases =
+        [bulletins.posted(namespace).map(|posted| &posted.lease), bulletins.leader(namespace)];
+    leases.map(|lease| lease?.renewed)
+}
+
+/// Fails if the bulletins could not be read.
+fn check(survey: &Survey, bulletins: &Bulletins) -> Result<()> {
+    let Some(error) = &bulletins.error else { return Ok(()) };
+    let what = format!("list the Lease {} {}", bulletin::LEASE, survey.place());
+    let fix = "; ask for the role view, to which restamp's manifests add that right";
+    Err((survey::failure(&survey.api, &what, error) + if error.is(403) { fix } else { "" }).into())
 }

@@ -4,7 +4,7 @@ mod gate;
 mod progress;
 mod verdict;
 
-use std::{collections::BTreeMap, path::PathBuf, process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 
 use futures::future::try_join_all;
 use jiff::SignedDuration;
@@ -22,15 +22,13 @@ use crate::{
         manifests::{Reader, Role},
         output::{Output, Report, Tone, counted},
         scope::{Cluster, Scope},
+        states::POLL,
         survey::Survey,
         target::Target,
     },
     model::{Name, settings::values, source_id::SourceId},
     ops::Result,
 };
-
-/// Of the Lease. Workloads are listed only when it has been renewed.
-const POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 #[command(

@@ -4,67 +4,57 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{backlog::Backlog, source_id::SourceKind};
+use crate::model::backlog::Backlog;
 
 /// For a renewal that was on its way at the call, and for the watch of a source whose version the
 /// caller may not read.
 const MARGIN: SignedDuration = SignedDuration::from_millis(500);
 
-/// What one Lease has shown since the call. Only the leader's own clock is used.
+/// When a namespace's Lease, and the leader's own, were last renewed, where they can be read.
+pub type Renewals = [Option<Timestamp>; 2];
+
+/// What the Leases of one namespace have shown since the call. Only the leader's own clock is used.
 pub struct Progress {
-    renewed: Option<Timestamp>,
+    renewals: Renewals,
     /// The first renewal after the call.
     first: Option<Timestamp>,
-    backlog: Backlog,
 }
 
 impl Progress {
-    /// From the Lease as it was at the call.
-    pub fn new(renewed: Option<Timestamp>) -> Self {
-        Self { renewed, first: None, backlog: Backlog::default() }
+    /// From the Leases as they were at the call.
+    pub fn new(renewals: Renewals) -> Self {
+        Self { renewals, first: None }
     }
 
-    /// Returns whether the Lease has been renewed since the last look.
-    pub fn note(&mut self, renewed: Option<Timestamp>, backlog: Backlog) -> bool {
-        if renewed == self.renewed {
-            return false;
-        }
-        *self = Self { renewed, first: self.first.or(renewed), backlog };
-        true
+    /// Returns whether a Lease has been renewed since the last look.
+    pub fn note(&mut self, renewals: Renewals) -> bool {
+        let pairs = renewals.into_iter().zip(std::mem::replace(&mut self.renewals, renewals));
+        // The latest, since a Lease that could not be read before may be an old one.
+        let renewed = pairs.filter(|(now, before)| now != before).filter_map(|(now, _)| now).max();
+        self.first = self.first.or(renewed);
+        renewed.is_some()
     }
 
-    /// Whether a workload's records, if read from now on, account for these versions of its sources.
-    pub fn covers(&self, uid: &str, versions: &[(SourceKind, u64)]) -> bool {
-        self.first.is_some_and(|first| self.backlog.at >= first + MARGIN)
-            && versions.iter().all(|(kind, version)| self.backlog.has_seen(*kind, *version))
-            && self.backlog.is_done_with(uid)
+    /// Whether the leader said this after it could have seen every write from before the call.
+    pub fn is_since_call(&self, backlog: &Backlog) -> bool {
+        self.first.is_some_and(|first| backlog.at >= first + MARGIN)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::backlog::tag;
 
     fn at(second: i64) -> Option<Timestamp> {
         Timestamp::from_second(second).ok()
     }
 
-    fn backlog(second: i64, behind: &[&str]) -> Backlog {
-        let workloads = Some(behind.iter().map(|uid| tag(uid)).collect());
-        Backlog { at: at(second).unwrap(), workloads, config_maps: 7, secrets: 0 }
-    }
-
     #[test]
     fn only_what_a_leader_says_well_after_the_call_counts() {
-        let mut progress = Progress::new(at(10));
-        assert!(!progress.note(at(10), backlog(10, &[])) && !progress.covers("a", &[]));
-        assert!(progress.note(at(12), backlog(12, &[])) && !progress.covers("a", &[]));
-        assert!(progress.note(at(14), backlog(12, &[])) && !progress.covers("a", &[]));
-        progress.note(at(16), backlog(15, &["b"]));
-        assert!(progress.covers("a", &[(SourceKind::ConfigMap, 7)]));
-        assert!(!progress.covers("a", &[(SourceKind::ConfigMap, 8)]) && !progress.covers("b", &[]));
-        progress.note(at(18), Backlog { workloads: None, ..backlog(17, &[]) });
-        assert!(!progress.covers("a", &[]));
+        let said = |second| Backlog { at: at(second).unwrap(), ..Backlog::default() };
+        let mut progress = Progress::new([at(5), at(10)]);
+        assert!(!progress.note([at(5), at(10)]) && !progress.is_since_call(&said(11)));
+        assert!(progress.note([at(5), at(12)]) && !progress.is_since_call(&said(12)));
+        assert!(progress.note([at(14), at(12)]) && progress.is_since_call(&said(13)));
     }
 }

@@ -30,9 +30,10 @@ impl Verdict {
             (State::Current, _) => Self::Delivered,
             // A change that waits at a failed workload may be its repair.
             (State::Waiting | State::Failed, _) if ends_by_itself => Self::Pending,
-            (_, "rolling-out" | "unconfirmed" | "mixed" | "no-ledger" | "not-running") => {
-                Self::Pending
-            }
+            (
+                _,
+                "rolling-out" | "unconfirmed" | "mixed" | "no-ledger" | "not-running" | "unseen",
+            ) => Self::Pending,
             _ => Self::Failed,
         }
     }
