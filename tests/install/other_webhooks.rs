@@ -42,7 +42,8 @@ fn add(object: &mut Value, old: &Value) {
 #[test]
 fn a_rotation_rolls_once_whatever_another_webhook_adds() {
     let plane = plane_builder().start();
-    let it = Installation::new(&plane, &json!({"pacing": {"quietPeriod": "200ms"}}));
+    let pacing = json!({"quietPeriod": "200ms", "canarySoak": "1s"});
+    let it = Installation::new(&plane, &json!({"pacing": pacing}));
     let pod = Pod::start(&it);
     let namespaces = [(); 2].map(|()| plane.namespace());
     let _kubelets = namespaces.each_ref().map(FakeKubelet::ready);
