@@ -16,7 +16,7 @@ type ByNames<M> = Family<[(&'static str, String); 2], M>;
 const LATENCY_BUCKETS: [f64; 12] =
     [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5];
 
-const FAILURES: [&str; 15] = [
+const FAILURES: [&str; 16] = [
     "record",
     "bulletin",
     "copy",
