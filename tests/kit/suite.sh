@@ -6,7 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-readonly CARGO=${CARGO:-cargo}
+read -ra cargo <<<"${CARGO:-cargo}"
 # These start first, in this order, so that the run does not end with one of them alone.
 readonly SLOWEST='pacing install gitops running cli holdings soak rollouts pinning reload'
 
@@ -17,7 +17,7 @@ export logs
 # Builds the tests, and prints each binary's name, package folder and path, a line for each.
 build() {
   local text='"([^"]*)"'
-  "$CARGO" test --workspace --locked --no-run --message-format=json-render-diagnostics |
+  "${cargo[@]}" test --workspace --locked --no-run --message-format=json-render-diagnostics |
     sed -nE '/"profile":\{[^}]*"test":true/ s|.*"manifest_path":"([^"]*)/Cargo.toml".*"name":'"$text"'.*"executable":'"$text"'.*|\2\t\1\t\3|p'
 }
 
@@ -47,7 +47,7 @@ binaries=$(build)
 slowest_first <<<"$binaries" | tr '\t' '\n' |
   xargs -d '\n' -n 3 -P "${TEST_BINARIES:-3}" bash -c 'run "$@"' run
 # Last, since cargo may have to wait for another build, such as the linter's in .ci/run.
-run doc-tests . "$CARGO" test --workspace --locked --doc
+run doc-tests . "${cargo[@]}" test --workspace --locked --doc
 
 if [[ -e $logs/failed ]]; then
   echo "error: these failed:" >&2
