@@ -44,7 +44,7 @@ impl Receivers {
         if let Some(text) =
             self.notify_url.as_deref().filter(|text| !values::trimmed(text).is_empty())
         {
-            let url = url(text).ok_or("--notify-url is not a URL; write https://HOST/PATH")?;
+            let url = url(text).ok_or("--notify-url is not a URL; write https://HOST/PATH, and percent-encode any password")?;
             receivers.push(Receiver {
                 name: DEFAULT_RECEIVER.into(),
                 url,
@@ -87,7 +87,10 @@ impl Receivers {
 
 fn url(text: &str) -> Option<Uri> {
     let url = values::trimmed(text).parse::<Uri>().ok()?;
-    matches!(url.scheme_str(), Some("http" | "https")).then_some(url)
+    // A password with a bare `/` or `?` would make the user's name the host.
+    let address = url.authority()?.as_str().rsplit('@').next()?;
+    let has_bad_port = url.port().is_none() && address.trim_end_matches(':') != url.host()?;
+    (matches!(url.scheme_str(), Some("http" | "https")) && !has_bad_port).then_some(url)
 }
 
 #[cfg(test)]
@@ -113,6 +116,14 @@ mod tests {
     #[test]
     fn receivers_are_read_as_people_type_them() {
         assert_eq!(parse(" Team-A: Slack, b,").unwrap(), ["team-a Slack", "b Json"]);
+    }
+
+    #[test]
+    fn a_password_that_ends_the_address_is_refused() {
+        assert!(
+            url("https://ann:a%2Fb@chat.example/x").is_some() && url("http://[::1]:80").is_some()
+        );
+        assert!(url("https://ann:a/b@chat.example/x").is_none());
     }
 
     #[test]

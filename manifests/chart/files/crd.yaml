@@ -77,6 +77,7 @@ spec:
                       lastTransitionTime: {type: string, format: date-time}
                 observed: {type: string, format: date-time, description: When restamp first saw the change.}
                 group: {type: string, description: The group whose namespaces share its canaries and halts.}
+                unannounced: {type: boolean, description: "A notification of its halt, or of the halt's end, has yet to be sent."}
                 counts:
                   description: All readers by outcome, as of the record's last write.
                   type: object
