@@ -185,9 +185,16 @@ impl Controller {
     async fn check_pods(&self, job: &Job) -> Done {
         let (workload, check) = (&job.workload, &job.pod_check);
         let mut report = pods::Report::new(check, Timestamp::now());
-        let listed = pods_of(&self.api, workload, check.may_lag(), |pod| {
-            report.add(workload, check, &pod, Timestamp::now())
-        });
+        let controlled = self.through_controlled(workload);
+        let listed = async {
+            for view in [&**workload].into_iter().chain(&controlled) {
+                pods_of(&self.api, view, check.may_lag(), |pod| {
+                    report.add(view, check, &pod, Timestamp::now())
+                })
+                .await?;
+            }
+            Ok::<_, api::Error>(())
+        };
         if let Err(error) = listed.await {
             tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
             self.metrics.count_failure("pods");
@@ -198,6 +205,29 @@ impl Controller {
                 read: None,
             };
         }
+        report
+            .holdings
+            .take_if(|found| found.pods == 0 && workload.may_have_pods(!controlled.is_empty()));
         job.checked(report, Timestamp::now())
+    }
+
+    /// A workload of a custom kind, as run by each that it controls. An operator may also make
+    /// others, such as a database beside it, and those do not read all of its sources.
+    fn through_controlled(&self, workload: &Workload) -> Vec<Workload> {
+        if !workload.id.kind.is_custom {
+            return Vec::new();
+        }
+        let runs_template = |other: &Workload| {
+            workload.references.iter().all(|reference| other.may_read(&reference.source))
+        };
+        let state = self.index.lock();
+        let all = state
+            .space(&workload.id.namespace)
+            .into_iter()
+            .flat_map(|space| space.workloads.values());
+        all.map(|seen| &seen.workload)
+            .filter(|other| other.is_controlled_by(workload) && runs_template(other))
+            .map(|runner| workload.run_by(runner))
+            .collect()
     }
 }

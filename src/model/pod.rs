@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{
     Name,
     json::{Lenient, second},
+    kinds::{KNATIVE_SERVICE, KNATIVE_SERVICE_UID},
     names::{PINS, STAMP},
     pins::Pins,
     references::{Access, Reference, references},
@@ -81,15 +82,18 @@ impl Pod {
     }
 
     /// The kind and name of the workload that runs it. It looks through ReplicaSets and the like
-    /// by their names, which saves reading them.
+    /// by their names and labels, which saves reading them.
     pub fn owner(&self) -> Option<(&str, &str)> {
         let (metadata, owner) = (&self.0["metadata"], controller(&self.0));
         let (kind, name) = (owner["kind"].as_str()?, owner["name"].text());
         let behind =
             |label: &str| name.strip_suffix(metadata["labels"][label].as_str()?)?.strip_suffix('-');
         let above = match kind {
-            "ReplicaSet" => (behind("rollouts-pod-template-hash").map(|name| ("Rollout", name)))
-                .or(behind("pod-template-hash").map(|name| ("Deployment", name))),
+            "ReplicaSet" => {
+                (metadata["labels"][KNATIVE_SERVICE].as_str().map(|name| ("Service", name)))
+                    .or(behind("rollouts-pod-template-hash").map(|name| ("Rollout", name)))
+                    .or(behind("pod-template-hash").map(|name| ("Deployment", name)))
+            }
             "ReplicationController" => {
                 let name = metadata["annotations"]["openshift.io/deployment-config.name"].as_str();
                 name.map(|name| ("DeploymentConfig", name))
@@ -101,6 +105,9 @@ impl Pod {
 
     pub fn belongs_to(&self, workload: &Workload) -> bool {
         let Workload { id, uid, .. } = workload.referrer.as_deref().unwrap_or(workload);
+        if let Some(service) = self.0["metadata"]["labels"][KNATIVE_SERVICE_UID].as_str() {
+            return service == uid.as_str();
+        }
         controller(&self.0)["uid"] == uid.as_str()
             || self.owner() == Some((&id.kind.kind, &id.name))
     }

@@ -12,11 +12,12 @@ use serde_json::Value;
 use super::{
     digest::{Digest, Tag},
     json::Lenient,
+    kinds::SCALE_TO_ZERO,
     names::{FLAGGER_SUFFIX, PINS, STAMP},
     quantity,
 };
 
-/// Whether two templates are the same but for the stamp and pins.
+/// Whether two templates are the same in all their [`fields`].
 pub fn same(a: &Value, b: &Value) -> bool {
     difference(a, b).is_none()
 }
@@ -46,13 +47,14 @@ fn differs(a: &Value, b: &Value, is_quantity: bool) -> Option<String> {
     (!is_same).then(String::new)
 }
 
-/// An object's fields without the stamp and pins. Only an annotation can have one of those names.
+/// An object's fields without the stamp, the pins and the node selector that is Flagger's way to scale.
+/// No other field can have one of those names.
 pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
     value
         .as_object()
         .into_iter()
         .flatten()
-        .filter(|(name, _)| ![STAMP, PINS].contains(&name.as_str()))
+        .filter(|(name, _)| ![STAMP, PINS, SCALE_TO_ZERO].contains(&name.as_str()))
 }
 
 /// Digests that each stand for a part of a template.

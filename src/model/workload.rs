@@ -8,10 +8,11 @@ use super::{
     Name,
     digest::{Digest, Tag},
     json::{Lenient, second},
-    kinds::{Health, Kind},
+    kinds::{Health, KNATIVE_SERVICE, Kind, PodMetadata},
     names::{FLAGGER_SUFFIX, LEDGER, PINS, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
+    pod::controller,
     references::{Keys, Reference, references},
     reload_action::{ReloadActions, is_action_key},
     room::{Room, Shortfall},
@@ -52,6 +53,8 @@ pub struct Workload {
     pub created: i64,
     pub deleting: bool,
     pub owner: Owner,
+    /// It stands for the uid of the object that controls it.
+    controller: Option<Tag>,
     pub settings: Option<Box<Layer>>,
     pub template_settings: Option<Box<Layer>>,
     pub peer: Option<Box<Peer>>,
@@ -63,6 +66,7 @@ pub struct Workload {
     pub release: Tag,
     /// See [`Summary::pod`].
     pod: u32,
+    pod_metadata: PodMetadata,
     pub pod_labels: Box<[(Name, Name)]>,
     /// One bit for each of the first 64 `pod_labels` that its selector leaves out.
     unselected: u64,
@@ -124,6 +128,7 @@ impl Workload {
         let is_action = |key| addressed_to_restamp(key).is_some_and(is_action_key);
         let text = |value: &Value| value.as_str().map(Box::from);
         let Summary { fingerprint, release, pod } = Summary::of(template);
+        let (pod_labels, unselected) = pod_labels(kind, object, template);
         Ok(Self {
             id: WorkloadId {
                 namespace: metadata["namespace"].text().into(),
@@ -136,6 +141,7 @@ impl Workload {
             generation: metadata["generation"].count().unwrap_or_default(),
             created: second(&metadata["creationTimestamp"]).unwrap_or_default(),
             owner: Owner::of(metadata),
+            controller: controller(object)["uid"].as_str().map(|uid| Tag::of([uid])),
             peer: Peer::read(metadata["namespace"].text(), &kind.kind, own, of_template),
             settings: Layer::parse(own.pairs(), Place::Workload),
             template_settings: Layer::parse(of_template.pairs(), Place::Template),
@@ -150,11 +156,9 @@ impl Workload {
             template: fingerprint,
             release,
             pod,
-            pod_labels: template["metadata"]["labels"]
-                .pairs()
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-            unselected: unselected(&object["spec"]["selector"], &template["metadata"]["labels"]),
+            pod_metadata: PodMetadata::of(template),
+            pod_labels,
+            unselected,
             health: Health::of(kind, object),
             is_ordered: kind.is_ordered && object["spec"]["podManagementPolicy"] != "Parallel",
             reloadable: of_template
@@ -204,13 +208,18 @@ impl Workload {
         own.zip(other).is_some_and(|(own, other)| own > other)
     }
 
-    /// The name of the Deployment from which this Rollout or primary takes its template.
+    /// Whether it runs pods for that workload, as the Deployments that an operator makes do.
+    pub fn is_controlled_by(&self, other: &Self) -> bool {
+        self.controller.is_some_and(|controller| controller == Tag::of([other.uid.as_str()]))
+    }
+
+    /// The workload from which this Rollout or primary takes its template. See [`WorkloadId::as_target`].
     pub fn refers_to(&self) -> Option<Name> {
-        if self.owner == Owner::Flagger && self.id.is_deployment() {
-            return self.id.name.strip_suffix(FLAGGER_SUFFIX).map(Name::from);
+        if self.owner == Owner::Flagger {
+            return self.id.as_target()?.strip_suffix(FLAGGER_SUFFIX).map(Name::from);
         }
         let target = self.workload_ref.as_ref().filter(|target| target.kind == "Deployment")?;
-        Some(target.name.clone())
+        Some(compact_str::format_compact!("deployment/{}", target.name))
     }
 
     /// Whether Flagger tracks this source of its target itself. Its primary then reads Flagger's copy.
@@ -225,16 +234,12 @@ impl Workload {
     pub fn referred_to_by(&self, rollout: &Arc<Self>) -> Self {
         if rollout.owner == Owner::Flagger {
             let has_same_stamp = self.records.stamp == rollout.records.stamp;
+            let runs = self.health.desired != Some(0);
+            let has_same_pods = self.pod == rollout.pod
+                && self.pod_metadata.is_promoted_to(&rollout.pod_metadata, runs);
             return Self {
-                health: self.health.under_flagger(
-                    rollout.health,
-                    self.pod == rollout.pod,
-                    has_same_stamp,
-                ),
-                pod_labels: rollout.pod_labels.clone(),
-                unselected: rollout.unselected,
-                referrer: Some(rollout.clone()),
-                ..self.clone()
+                health: self.health.under_flagger(rollout.health, has_same_pods, has_same_stamp),
+                ..self.run_by(rollout)
             };
         }
         let has_seen = rollout
@@ -245,6 +250,23 @@ impl Workload {
             Health { is_observed: rollout.health.is_observed && has_seen, ..rollout.health };
         let peer = self.peer.clone().or_else(|| rollout.peer.clone());
         Self { health, peer, referrer: Some(rollout.clone()), ..self.clone() }
+    }
+
+    /// This workload with the pods of another, which runs its template.
+    pub fn run_by(&self, runner: &Arc<Self>) -> Self {
+        Self {
+            pod_labels: runner.pod_labels.clone(),
+            unselected: runner.unselected,
+            referrer: Some(runner.clone()),
+            ..self.clone()
+        }
+    }
+
+    /// Whether it may have pods though none was found: its status counts some, or it is of a custom
+    /// kind that may want some, and no workload `is_known_to_run` them for it.
+    pub fn may_have_pods(&self, is_known_to_run: bool) -> bool {
+        self.health.counts.ready > 0
+            || (self.id.kind.is_custom && !is_known_to_run && self.health.desired != Some(0))
     }
 
     /// Whether it tracks sources that it has no reference to.
@@ -288,6 +310,11 @@ impl WorkloadId {
         compact_str::format_compact!("{}/{}", self.kind.kind.to_lowercase(), self.name)
     }
 
+    /// What [`Workload::refers_to`] gives for a workload that refers to this one, if any can.
+    pub fn as_target(&self) -> Option<Name> {
+        self.kind.can_be_referred_to().then(|| self.local_name())
+    }
+
     pub fn is_deployment(&self) -> bool {
         self.kind.group == "apps" && self.kind.kind == "Deployment"
     }
@@ -313,6 +340,17 @@ fn is_annotatable(object: &Value) -> bool {
     object.is_object()
         && is_map_or_absent(&object["metadata"])
         && is_map_or_absent(&object["metadata"]["annotations"])
+}
+
+/// The labels of its pods, and a bit for each that not all of its revisions need share.
+fn pod_labels(kind: &Kind, object: &Value, template: &Value) -> (Box<[(Name, Name)]>, u64) {
+    let labels = &template["metadata"]["labels"];
+    let own = labels.pairs().map(|(key, value)| (key.into(), value.into()));
+    if kind.is_knative_service() {
+        let service = (KNATIVE_SERVICE.into(), object["metadata"]["name"].text().into());
+        return ([service].into_iter().chain(own).collect(), !1);
+    }
+    (own.collect(), unselected(&object["spec"]["selector"], labels))
 }
 
 /// Takes a label selector, or a DeploymentConfig's plain map. With neither, every label counts.

@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf, sync::Once};
 
 use restamp_testkit::{
-    ControlPlane, Namespace, Restamp, RestampBuilder, Workload, repository, wait_for_eq,
+    ControlPlane, Namespace, Restamp, RestampBuilder, Value, Workload, repository, wait_for_eq,
 };
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
@@ -57,4 +57,13 @@ pub fn wait_for_template_changes(workload: &Workload, count: u64) {
     wait_for_eq(&format!("the template changes of {}", workload.path()), count, || {
         template_changes(workload)
     });
+}
+
+/// The state that `restamp status` gives a workload, and whether `restamp wait` passes it.
+/// That takes a renewal of the Lease, so `wait` is given time for two.
+pub fn verdict(restamp: &Restamp, ns: &Namespace, workload: &str) -> (String, bool) {
+    let run = |words: &[&str]| restamp.run(&[words, &[workload, "-n", ns.name()]].concat());
+    let explained: Value = serde_json::from_str(&run(&["explain", "-o", "json"]).ok()).unwrap();
+    let state = explained["state"].as_str().unwrap_or_else(|| panic!("{explained:#}"));
+    (state.to_owned(), run(&["wait", "--timeout", "4s"]).status.success())
 }

@@ -14,7 +14,9 @@
 mod built_in;
 mod cluster;
 mod csi;
+mod flagger;
 mod late;
+mod pods;
 mod progress;
 mod quirks;
 mod releases;

@@ -4,20 +4,8 @@ use restamp_testkit::{ENABLED, Manifest, Namespace, STAMP, Value, Workload, depl
 
 use crate::{
     cluster::{prepare, start, template_changes, wait_for_template_changes},
-    samples,
+    samples::{self, owned_by},
 };
-
-/// Makes `manifest` the child of a controller's object. The owner need not exist.
-fn owned_by(api_version: &str, kind: &str, manifest: Manifest) -> Manifest {
-    let owner = json!({
-        "apiVersion": api_version,
-        "kind": kind,
-        "name": "owner",
-        "uid": "00000000-0000-0000-0000-000000000001",
-        "controller": true,
-    });
-    manifest.merge(json!({"metadata": {"ownerReferences": [owner]}}))
-}
 
 /// Creates it, and checks that the writer and `kubectl describe` are both told about `word`.
 #[track_caller]

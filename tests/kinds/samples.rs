@@ -45,6 +45,24 @@ pub fn worker_pool() -> Manifest {
     }))
 }
 
+/// Makes `manifest` the child of a controller's object.
+pub fn controlled_by(owner: &Value, manifest: Manifest) -> Manifest {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": true,
+    });
+    manifest.merge(json!({"metadata": {"ownerReferences": [reference]}}))
+}
+
+/// Like [`controlled_by`], for an owner of a kind that is not installed, so that nothing collects it.
+pub fn owned_by(api_version: &str, kind: &str, manifest: Manifest) -> Manifest {
+    let metadata = json!({"name": "owner", "uid": "00000000-0000-0000-0000-000000000001"});
+    controlled_by(&json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}), manifest)
+}
+
 /// The example in docs/kinds.md.
 pub fn documented_kinds_file() -> &'static str {
     let blocks = include_str!("../../docs/kinds.md").split("```yaml\n").skip(1);

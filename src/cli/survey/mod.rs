@@ -265,7 +265,7 @@ pub fn reduce_workload(kind: &Arc<Kind>, json: &[u8]) -> Option<Workload> {
     Workload::reduce(kind, &parse_object(json)?).ok()
 }
 
-/// The Argo Rollouts and Flagger primaries that refer to a Deployment, by its namespace and name.
+/// The Argo Rollouts and Flagger primaries that refer to a workload, by its namespace and [`Workload::refers_to`].
 pub fn referrers<'a>(
     workloads: impl Iterator<Item = &'a Workload>,
 ) -> BTreeMap<(Name, Name), Arc<Workload>> {
@@ -276,12 +276,14 @@ pub fn referrers<'a>(
     workloads.filter_map(referring).collect()
 }
 
-/// Puts each Deployment that a Rollout refers to under that Rollout, as the controller does.
+/// Puts each workload that another refers to under that one, as the controller does.
 pub fn with_referrers(mut workloads: Vec<Workload>) -> Vec<Workload> {
     let rollouts = referrers(workloads.iter());
-    for workload in workloads.iter_mut().filter(|workload| workload.id.is_deployment()) {
-        if let Some(rollout) =
-            rollouts.get(&(workload.id.namespace.clone(), workload.id.name.clone()))
+    for workload in &mut workloads {
+        if let Some(rollout) = workload
+            .id
+            .as_target()
+            .and_then(|name| rollouts.get(&(workload.id.namespace.clone(), name)))
         {
             *workload = workload.referred_to_by(rollout);
         }

@@ -51,7 +51,7 @@ pub struct Space {
     readers: HashMap<SourceId, Vec<WorkloadId>>,
     /// The workloads with a `watch` of their own, which has to be matched rather than looked up.
     watchers: BTreeSet<WorkloadId>,
-    /// The Rollouts and Flagger primaries that take their template from a Deployment, by that Deployment's name.
+    /// The Rollouts and Flagger primaries that take their template from another workload, by that workload.
     referrers: HashMap<Name, Arc<Workload>>,
 }
 
@@ -69,7 +69,7 @@ impl Space {
     }
 
     pub fn referrer(&self, id: &WorkloadId) -> Option<&Arc<Workload>> {
-        self.referrers.get(&id.name).filter(|_| id.is_deployment())
+        if self.referrers.is_empty() { None } else { self.referrers.get(&id.as_target()?) }
     }
 
     /// Whether some workload's template names this object.
@@ -163,10 +163,12 @@ impl Space {
         }
     }
 
-    /// Itself, and the Deployment that it lends its settings to.
+    /// Itself, and the workload that it lends its settings to.
     fn with_target(&self, workload: &Workload) -> impl Iterator<Item = WorkloadId> + use<> {
         let target = workload.refers_to().and_then(|name| {
-            self.workloads.keys().find(|id| id.name == name && id.is_deployment())
+            self.workloads
+                .keys()
+                .find(|id| name.ends_with(&*id.name) && id.as_target().as_ref() == Some(&name))
         });
         [workload.id.clone()].into_iter().chain(target.cloned())
     }

@@ -46,6 +46,7 @@ impl Kinds {
             match rows.iter_mut().find(|known| ***known == kind) {
                 Some(known) => {
                     (kind.stalls, kind.is_ordered) = (known.stalls, known.is_ordered);
+                    kind.is_custom = false;
                     *known = Arc::new(kind);
                 }
                 None => rows.push(Arc::new(kind)),
@@ -66,6 +67,7 @@ impl Row {
             template: steps(trimmed(self.template.as_deref().unwrap_or("spec.template"))),
             newer_version: None,
             is_ordered: false,
+            is_custom: true,
             rollout: self.rollout.unwrap_or_default(),
             stalls: &[],
         };

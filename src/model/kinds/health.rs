@@ -159,7 +159,13 @@ impl Health {
                 .or(stall),
             ..Self::default()
         };
-        if kind.is_argo_rollout() { health.under_argo(object) } else { health }
+        if kind.is_argo_rollout() {
+            health.under_argo(object)
+        } else if kind.is_knative_service() {
+            health.of_knative_service(object)
+        } else {
+            health
+        }
     }
 
     /// It has running pods, and all of them are fine.

@@ -1,6 +1,7 @@
 //! The kinds of workload, as rows of a table.
 
 mod custom;
+mod flagger;
 mod health;
 mod release;
 mod stall;
@@ -11,13 +12,18 @@ use std::{
     sync::Arc,
 };
 
-use self::{health::Fields, stall::Check};
 pub use self::{
+    flagger::{PodMetadata, SCALE_TO_ZERO},
     health::{Counts, Health},
     release::Release,
     stall::Stall,
 };
+use self::{health::Fields, stall::Check};
 use super::Name;
+
+/// Knative labels the pods of all of a Service's revisions with its name, and with its uid.
+pub const KNATIVE_SERVICE: &str = "serving.knative.dev/service";
+pub const KNATIVE_SERVICE_UID: &str = "serving.knative.dev/serviceUID";
 
 /// Known by its group and kind alone.
 #[derive(Debug)]
@@ -32,6 +38,8 @@ pub struct Kind {
     pub template: Vec<Name>,
     /// Its controller waits for a broken pod to turn ready before it replaces it.
     pub is_ordered: bool,
+    /// Only the kinds file knows it, so nothing says how its controller runs its pods.
+    pub is_custom: bool,
     rollout: Fields,
     stalls: &'static [Check],
 }
@@ -49,6 +57,15 @@ impl Kind {
         self.group == "argoproj.io" && self.kind == "Rollout"
     }
 
+    pub fn is_knative_service(&self) -> bool {
+        self.group == "serving.knative.dev" && self.kind == "Service"
+    }
+
+    /// Whether another workload can take its template from one of this kind, as Flagger's primary does.
+    pub fn can_be_referred_to(&self) -> bool {
+        self.group == "apps" && matches!(&*self.kind, "Deployment" | "DaemonSet")
+    }
+
     fn built_in(api_version: &str, kind: &str, rollout: Fields, stalls: &'static [Check]) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or_default();
         Self {
@@ -59,6 +76,7 @@ impl Kind {
             newer_version: None,
             template: steps("spec.template"),
             is_ordered: false,
+            is_custom: false,
             rollout,
             stalls,
         }

@@ -73,23 +73,4 @@ impl Health {
         };
         Self { release: Some(release), stall, is_complete: false, ..health }
     }
-
-    /// That of Flagger's target, from its own and its primary's. Flagger scales a target up only to
-    /// analyse it, and promotes it by copying its template to the primary.
-    pub fn under_flagger(self, primary: Self, has_same_spec: bool, has_same_stamp: bool) -> Self {
-        let health = Self { is_judged: true, ..primary };
-        if has_same_spec && has_same_stamp {
-            return health;
-        }
-        let release =
-            if self.desired == Some(0) { Release::Unpromoted } else { Release::Analysing };
-        Self {
-            release: Some(release),
-            is_config_only: has_same_spec,
-            is_complete: false,
-            is_replaced: false,
-            failed_at: None,
-            ..health
-        }
-    }
 }

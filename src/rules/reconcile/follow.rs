@@ -134,6 +134,9 @@ impl Follower<'_> {
         let (facts, last) = (self.facts, self.last);
         let stalls_at = last.at.max(facts.notes.progressed) + STALL;
         match release {
+            Release::Aborted if facts.workload.id.kind.is_knative_service() => {
+                self.failed(Outcome::Failed, "Knative gave up on its new revision")
+            }
             Release::Aborted => {
                 self.failed(Outcome::Failed, "Argo Rollouts aborted it or gave up on it")
             }

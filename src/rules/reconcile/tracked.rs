@@ -109,6 +109,12 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         _ if needs_pods => Need::Now,
         Evidence::Awaited if !is_quiet => Need::Now,
         Evidence::Inconclusive => Need::Watch,
+        // Its status will not change when these go, as with a Knative Service's earlier revision.
+        Evidence::Found(ref found)
+            if found.has_stale_predecessor && facts.workload.health.is_replaced =>
+        {
+            Need::Watch
+        }
         _ if rollback::may_be_stuck(&situation) => Need::Watch,
         _ => Need::None,
     });

@@ -103,17 +103,17 @@ pub async fn run(
         if touched.iter().any(|id| id.kind.is_argo_rollout() || id.name.ends_with(FLAGGER_SUFFIX)) {
             let before = std::mem::replace(&mut rollouts, survey::referrers(workloads.values()));
             let is_target = |id: &&WorkloadId| {
-                let key = (id.namespace.clone(), id.name.clone());
-                id.is_deployment() && (rollouts.contains_key(&key) || before.contains_key(&key))
+                let key = id.as_target().map(|name| (id.namespace.clone(), name));
+                key.is_some_and(|key| rollouts.contains_key(&key) || before.contains_key(&key))
             };
             touched.extend(workloads.keys().filter(is_target).cloned());
         }
         for id in touched.drain(..) {
             let before = shown.remove(&id);
             let row = match workloads.get(&id) {
-                Some(workload) => match rollouts
-                    .get(&(id.namespace.clone(), id.name.clone()))
-                    .filter(|_| id.is_deployment())
+                Some(workload) => match id
+                    .as_target()
+                    .and_then(|name| rollouts.get(&(id.namespace.clone(), name)))
                 {
                     Some(rollout) => filter.row(&workload.referred_to_by(rollout), &states),
                     None => filter.row(workload, &states),
