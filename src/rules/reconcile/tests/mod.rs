@@ -8,6 +8,7 @@ use super::*;
 use crate::model::{
     digest::Key,
     fixtures::{NAMESPACE, at, config, deployment},
+    ledger::Ledger,
     notice::Reason,
     status::{Action, Status},
 };
