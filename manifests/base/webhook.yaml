@@ -1,4 +1,4 @@
-# No caBundle here: it is filled in at run time, and applying this again leaves it alone.
+# No caBundle or secret path here: they are filled in at run time, and applying this again leaves them alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -11,7 +11,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     clientConfig:
-      service: {name: restamp, namespace: restamp-system, path: /mutate}
+      service: {name: restamp, namespace: restamp-system}
     namespaceSelector:
       matchExpressions:
         - {key: restamp.dev/enabled, operator: Exists}
@@ -45,7 +45,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     clientConfig:
-      service: {name: restamp, namespace: restamp-system, path: /mutate}
+      service: {name: restamp, namespace: restamp-system}
     namespaceSelector:
       matchExpressions:
         - {key: restamp.dev/enabled, operator: Exists}
@@ -77,7 +77,7 @@ webhooks:
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     clientConfig:
-      service: {name: restamp, namespace: restamp-system, path: /mutate}
+      service: {name: restamp, namespace: restamp-system}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], operations: [CREATE, UPDATE], scope: "*"}
     matchConditions:
@@ -93,8 +93,41 @@ webhooks:
     reinvocationPolicy: IfNeeded
     timeoutSeconds: 3
     clientConfig:
-      service: {name: restamp, namespace: restamp-system, path: /mutate}
+      service: {name: restamp, namespace: restamp-system}
     rules:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
     objectSelector:
       matchLabels: {restamp.dev/probe: restamp}
+  # Replicas of earlier releases serve only /mutate. restamp switches this off once none is left.
+  - name: workloads-upgrade.restamp.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    timeoutSeconds: 3
+    clientConfig:
+      service: {name: restamp, namespace: restamp-system, path: /mutate}
+    namespaceSelector:
+      matchExpressions:
+        - {key: restamp.dev/enabled, operator: Exists}
+        - {key: restamp.dev/enabled, operator: NotIn, values: ["false"]}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.kruise.io], apiVersions: [v1alpha1, v1beta1], resources: [clonesets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: "*"}
+    matchConditions:
+      - name: may-matter
+        expression: >-
+          oldObject == null || request.resource.group != 'apps' ||
+          object.metadata.?annotations != oldObject.metadata.?annotations ||
+          object.spec.template != oldObject.spec.template ||
+          object.metadata.?annotations[?'restamp.dev/status'].orValue('').contains('"waiting"') ||
+          object.metadata.?labels.orValue({}).exists(k, k.matches('(?i)^restamp[./]')) ||
+          has(request.options.fieldManager) && (request.options.fieldManager in
+          ['argocd-controller', 'helm', 'helm-controller', 'kubectl-client-side-apply', 'kubectl-replace'] ||
+          object.metadata.?managedFields.orValue([]).exists(e, e.operation == 'Apply' &&
+          e.manager == request.options.fieldManager))

@@ -33,7 +33,7 @@ pub fn webhook_url(text: &str) -> Result<WebhookUrl, String> {
     let url = url.filter(|url| url.scheme_str() == Some("https") && url.query().is_none());
     let authority = url
         .as_ref()
-        .filter(|url| matches!(url.path(), "/" | crate::webhook::PATH))
+        .filter(|url| matches!(url.path(), "/" | crate::webhook::paths::OPEN_PATH))
         .and_then(Uri::authority);
     let authority =
         authority.ok_or("write https://HOST:PORT, as the API server reaches this process")?;

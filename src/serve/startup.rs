@@ -29,7 +29,7 @@ use crate::{
     model::{digest::Key, kinds::Kinds, tracking::Policy},
     ops::{Result, probes},
     webhook::{
-        PATH, Webhook, registration,
+        Webhook, paths, registration,
         tls::{Files, Keeper, Managed, Origin, Registrar, Served},
     },
 };
@@ -50,7 +50,7 @@ pub struct Started {
 }
 
 impl Process {
-    /// Opens the ports, and gets the key and the certificate that the webhook needs.
+    /// Opens the ports, and gets the key, the certificate and the path that the webhook needs.
     pub(super) async fn start(&mut self) -> Result<Started> {
         let Self { args, policy, kinds, watcher, listeners, background, .. } = self;
         let Watcher { api, metrics, .. } = watcher.clone();
@@ -83,6 +83,7 @@ impl Process {
         retry_if_busy(async || certificates.refresh().await).await?;
         background.spawn(secret.keep(watcher.clone(), key_sender));
         background.spawn(certificates.keep(watcher.clone()));
+        let paths = paths::keep(watcher, policy, background).await;
         // Before the first admission, which may be for a namespace that another installation has.
         installations::watch(watcher, policy, &self.index, background).await;
 
@@ -91,6 +92,7 @@ impl Process {
         let webhook = Webhook {
             name: args.name.clone(),
             own_user: own_user.clone(),
+            paths,
             index: self.index.clone(),
             reader: Reader::new(clients.clone()),
             copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
@@ -181,9 +183,8 @@ fn certificates(
             )))
         }
     };
-    let webhooks = args.url.as_ref().map(|url| {
-        registration::webhooks(kinds, policy, &json!({"url": format!("{}{PATH}", url.origin)}))
-    });
+    let webhooks =
+        args.url.as_ref().map(|url| (url.origin.clone(), registration::webhooks(kinds, policy)));
     let registrar = Registrar { api: api.clone(), name: name.clone(), webhooks };
     Keeper::new(origin, registrar, served.clone(), watcher.metrics.clone())
 }

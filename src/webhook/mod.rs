@@ -3,6 +3,7 @@
 mod admit;
 mod managers;
 mod patch;
+pub mod paths;
 mod pods;
 pub mod registration;
 pub mod review;
@@ -20,20 +21,22 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
-use http::{StatusCode, header::CONTENT_TYPE};
+use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use tokio::{
     sync::{Semaphore, watch},
     time::timeout,
 };
 
-use self::review::{MAX_BYTES, Refusal, Review};
+use self::{
+    paths::{OPEN_PATH, Paths},
+    review::{MAX_BYTES, Refusal, Review},
+};
 use crate::{
     cluster::{copier::Copier, index::Index, reader::Reader},
     model::{Name, digest::Key, kinds::Kinds, tracking::Policy},
     ops::metrics::Metrics,
 };
 
-pub const PATH: &str = "/mutate";
 /// Up to this a review never queues behind large ones; the limit on connections bounds them.
 const USUAL_BYTES: u32 = 64 << 10;
 /// Room for four of the largest reviews.
@@ -47,6 +50,7 @@ pub struct Webhook {
     pub name: Name,
     /// The user name under which the controller writes.
     pub own_user: String,
+    pub paths: Paths,
     pub index: Arc<Index>,
     pub reader: Reader,
     pub copier: Copier,
@@ -64,13 +68,16 @@ struct Shared {
 impl Webhook {
     pub fn routes(self) -> Router {
         let shared = Shared { webhook: self, room: Semaphore::new(BYTES_IN_FLIGHT) };
-        Router::new().route(PATH, post(mutate)).with_state(Arc::new(shared))
+        Router::new()
+            .route(OPEN_PATH, post(mutate))
+            .route(&format!("{OPEN_PATH}/{{secret}}"), post(mutate))
+            .with_state(Arc::new(shared))
     }
 }
 
-async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
+async fn mutate(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
-    let (outcome, response) = match receive(&shared, body).await {
+    let (outcome, response) = match receive(&shared, uri.path(), body).await {
         Ok(review) => {
             let uid = review.uid.clone();
             let reply = shared.webhook.admit(review, started).await;
@@ -80,6 +87,7 @@ async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
         Err(refusal) => {
             tracing::debug!(%refusal, "refused a review");
             let status = match refusal {
+                Refusal::WrongPath => StatusCode::NOT_FOUND,
                 Refusal::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
                 Refusal::TooSlow => StatusCode::REQUEST_TIMEOUT,
                 Refusal::TooComplex | Refusal::Malformed => StatusCode::BAD_REQUEST,
@@ -93,7 +101,10 @@ async fn mutate(State(shared): State<Arc<Shared>>, body: Body) -> Response {
     response
 }
 
-async fn receive(shared: &Shared, body: Body) -> Result<Review, Refusal> {
+async fn receive(shared: &Shared, path: &str, body: Body) -> Result<Review, Refusal> {
+    if !shared.webhook.paths.include(path).await {
+        return Err(Refusal::WrongPath);
+    }
     let announced = body.size_hint().exact().unwrap_or(MAX_BYTES as u64);
     if announced > MAX_BYTES as u64 {
         return Err(Refusal::TooLarge);

@@ -1,4 +1,5 @@
-//! The MutatingWebhookConfiguration. A test keeps the one in manifests/ equal to this.
+//! The MutatingWebhookConfiguration. A test keeps the one in manifests/ equal to this, apart from
+//! its upgrade entries.
 
 use std::sync::Arc;
 
@@ -27,13 +28,12 @@ const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-ha
 /// True of a key `k` that is meant for restamp, however it is misspelt, and is not one of its records.
 const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')";
 
-/// The entries of the configuration, each with this `clientConfig`.
-pub fn webhooks(kinds: &Kinds, policy: &Policy, client_config: &Value) -> Vec<Value> {
+/// The entries of the configuration, without their `clientConfig`.
+pub fn webhooks(kinds: &Kinds, policy: &Policy) -> Vec<Value> {
     let entry = |name: &str, rules: Vec<Value>| {
         json!({
             "name": format!("{name}.restamp.dev"),
             "admissionReviewVersions": ["v1"],
-            "clientConfig": client_config,
             "failurePolicy": "Ignore",
             "matchPolicy": "Equivalent",
             "reinvocationPolicy": "IfNeeded",

@@ -34,6 +34,8 @@ const MAX_WARNING: usize = 400;
 /// Why a request was not read as a review. None quotes the review, which can hold a Secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
+    #[error("restamp answers only on the path in its MutatingWebhookConfiguration")]
+    WrongPath,
     #[error("the review is over 7 MiB")]
     TooLarge,
     #[error("the review is nested over {MAX_DEPTH} deep, or has too many values")]

@@ -6,7 +6,8 @@ use restamp_testkit::{LEDGER, Namespace, Response, Restamp, STAMP, Value, json};
 use crate::{RESTAMP, app_config, namespace, web};
 
 fn post(body: impl Into<String>) -> Response {
-    Restamp::shared(RESTAMP).webhook().send("POST", "/mutate", "application/json", body.into())
+    let restamp = Restamp::shared(RESTAMP);
+    restamp.webhook().send("POST", &restamp.webhook_path(), "application/json", body.into())
 }
 
 fn review(ns: &Namespace, operation: &str, object: &Value, old: &Value) -> String {

@@ -1,6 +1,7 @@
 //! A process in the place of an installation's pod: same arguments, environment, files and account.
 
 use std::{
+    ffi::{OsStr, OsString},
     fs,
     path::PathBuf,
     process::Command,
@@ -9,8 +10,8 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use restamp_testkit::{
-    Api, AuditEntry, Authority, ControlPlane, LEDGER, Metrics, Namespace, Process, Scratch, Value,
-    deployment, free_port, json, path, wait_until,
+    Api, AuditEntry, Authority, Balancer, ControlPlane, LEDGER, Metrics, Namespace, Process,
+    Response, Scratch, Value, deployment, free_port, json, path, wait_until,
 };
 
 use crate::{
@@ -19,6 +20,11 @@ use crate::{
 };
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
+
+/// The server under test, which `RESTAMP_BIN` replaces.
+pub fn binary() -> OsString {
+    std::env::var_os("RESTAMP_BIN").unwrap_or(BINARY.into())
+}
 
 /// Signs the certificate that the API server of [`exclusive_plane`] shows to webhooks.
 pub static CALLERS: LazyLock<Authority> = LazyLock::new(Authority::generate);
@@ -60,19 +66,37 @@ pub struct Pod<'a> {
     process: Process,
     ops: Api,
     pub ops_address: String,
+    webhook_port: u16,
+    /// Whether the webhook configuration leads to it alone, and so goes when it does.
+    is_routed: bool,
     _root: Scratch,
 }
 
 impl<'a> Pod<'a> {
+    /// The only replica, to which the Service leads.
     pub fn start(installation: &'a Installation) -> Self {
+        let port = free_port();
+        route_service(installation, port);
+        let mut pod = Self::launch(installation, &binary(), port);
+        pod.is_routed = true;
+        pod
+    }
+
+    /// One of several replicas. The caller routes the Service to `balancer`.
+    pub fn behind(balancer: &Balancer, installation: &'a Installation, binary: &OsStr) -> Self {
+        let pod = Self::launch(installation, binary, free_port());
+        balancer.add_address(format!("127.0.0.1:{}", pod.webhook_port), pod.ops.clone());
+        pod
+    }
+
+    fn launch(installation: &'a Installation, binary: &OsStr, webhook_port: u16) -> Self {
         let (plane, home, root) = (installation.plane(), &installation.home, Scratch::new());
         let spec = installation.pod_template()["spec"].take();
         let container = &spec["containers"][0];
-        let (webhook_port, ops_address) = (free_port(), format!("127.0.0.1:{}", free_port()));
-        route_service(installation, webhook_port);
+        let ops_address = format!("127.0.0.1:{}", free_port());
         mount_volumes(home, &spec, &root);
 
-        let mut command = plane.command(std::env::var_os("RESTAMP_BIN").unwrap_or(BINARY.into()));
+        let mut command = plane.command(binary);
         let account = text(&spec["serviceAccountName"]);
         command.env("KUBECONFIG", plane.kubeconfig_for_service_account(home.name(), account));
         set_environment(&mut command, home, container);
@@ -95,11 +119,40 @@ impl<'a> Pod<'a> {
                 ops.get(text(&container[probe]["httpGet"]["path"])).is_ok()
             });
         }
-        Self { installation, process, ops, ops_address, _root: root }
+        Self {
+            installation,
+            process,
+            ops,
+            ops_address,
+            webhook_port,
+            is_routed: false,
+            _root: root,
+        }
     }
 
     pub fn metrics(&self) -> Metrics {
         Metrics(text(&self.ops.get("/metrics").ok()).to_owned())
+    }
+
+    /// Sends SIGTERM, and waits for it to exit.
+    pub fn terminate(mut self) {
+        self.process.signal("TERM");
+        assert!(self.process.wait().success());
+    }
+
+    /// What another pod gets for asking this one how it would stamp a reader of `source`.
+    pub fn ask(&self, path: &str, ns: &Namespace, source: &str) -> Response {
+        let configuration = self.installation.webhooks().get();
+        let bundle = BASE64.decode(text(&configuration["webhooks"][0]["clientConfig"]["caBundle"]));
+        let (it, port) = (self.installation, self.webhook_port);
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+            "uid": "u", "operation": "CREATE", "namespace": ns.name(),
+            "kind": {"group": "apps", "version": "v1", "kind": "Deployment"},
+            "object": ns.place(deployment("web").env_from(source)),
+        }});
+        let host = format!("{}.{}.svc", it.name, it.home.name());
+        let bundle = String::from_utf8(bundle.unwrap()).unwrap();
+        Api::as_host(&format!("https://127.0.0.1:{port}"), &bundle, Some(&host)).post(path, &review)
     }
 
     pub fn log(&self) -> String {
@@ -138,7 +191,9 @@ impl Drop for Pod<'_> {
     fn drop(&mut self) {
         self.process.kill();
         // An observer has none.
-        let _ = self.installation.plane().api().delete(self.installation.webhooks().path());
+        if self.is_routed {
+            let _ = self.installation.plane().api().delete(self.installation.webhooks().path());
+        }
         if std::thread::panicking() {
             eprintln!("--- restamp's log\n{}", self.process.log());
         }
@@ -146,7 +201,7 @@ impl Drop for Pod<'_> {
 }
 
 /// In place of kube-proxy. The API server still checks the certificate against the Service's name.
-fn route_service(installation: &Installation, port: u16) {
+pub fn route_service(installation: &Installation, port: u16) {
     let api = installation.plane().api();
     let service = path("v1", "Service", installation.home.name(), &installation.name);
     api.patch(&service, &json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}))

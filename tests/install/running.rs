@@ -1,6 +1,8 @@
 //! The binary, run as the chart's pod would be, and called by the API server through the Service.
 
+mod callers;
 mod self_check;
+mod upgrade;
 
 use std::{path::Path, process::Command};
 
@@ -203,6 +205,7 @@ fn the_charts_webhooks_equal_those_that_restamp_registers_itself() {
     ];
     let without_addresses = |configuration: Value| {
         let webhooks = items(&configuration["webhooks"]).iter().cloned();
+        let webhooks = webhooks.filter(|hook| !text(&hook["name"]).contains("-upgrade."));
         Value::from_iter(webhooks.map(|hook| Manifest(hook).merge(json!({"clientConfig": null})).0))
     };
     for (values, flags) in cases {

@@ -47,8 +47,8 @@ fn begin(restamp: &Restamp, text: &str) -> StreamOwned<ClientConnection, TcpStre
     stream
 }
 
-fn announcing(bytes: usize) -> String {
-    format!("POST /mutate HTTP/1.1\r\nhost: restamp\r\ncontent-length: {bytes}\r\n\r\n{{")
+fn announcing(path: &str, bytes: usize) -> String {
+    format!("POST {path} HTTP/1.1\r\nhost: restamp\r\ncontent-length: {bytes}\r\n\r\n{{")
 }
 
 /// All that restamp sends before it hangs up.
@@ -73,7 +73,7 @@ fn callers_that_dawdle_are_cut_off_at_every_stage() {
     let restamp = options.start();
     let before_handshake = connect(&restamp);
     let in_head = begin(&restamp, "POST /mutate HTTP/1.1\r\n");
-    let in_body = begin(&restamp, &announcing(100));
+    let in_body = begin(&restamp, &announcing(&restamp.webhook_path(), 100));
 
     assert!(last_words(in_body).starts_with("HTTP/1.1 408"));
     assert_eq!(last_words(before_handshake) + &last_words(in_head), "");
@@ -85,10 +85,10 @@ fn idle_connections_are_bounded_and_cannot_lock_out_the_api_server() {
     let (ns, options) = namespace();
     let restamp = options.start();
     let oldest = begin(&restamp, "GET / HTTP/1.1\r\nhost: restamp\r\n\r\n");
-    restamp.webhook().post("/mutate", &review(&ns)).ok();
+    restamp.webhook().post(&restamp.webhook_path(), &review(&ns)).ok();
 
     let _crowd: Vec<_> = (0..MAX_CONNECTIONS + 8).map(|_| connect(&restamp)).collect();
-    restamp.webhook().post("/mutate", &review(&ns)).ok();
+    restamp.webhook().post(&restamp.webhook_path(), &review(&ns)).ok();
     assert!(app(&ns, "web").1.stamp().is_some());
 
     wait_for_metric(&restamp, DROPPED, &[("reason", "too-many")], 9.0);
@@ -99,29 +99,46 @@ fn idle_connections_are_bounded_and_cannot_lock_out_the_api_server() {
 fn a_review_past_the_size_limit_is_refused_before_it_is_read() {
     let (ns, options) = namespace();
     let restamp = options.start();
-    assert!(last_words(begin(&restamp, &announcing(MAX_REVIEW + 1))).starts_with("HTTP/1.1 413"));
+    assert!(
+        last_words(begin(&restamp, &announcing(&restamp.webhook_path(), MAX_REVIEW + 1)))
+            .starts_with("HTTP/1.1 413")
+    );
 
-    let head = "POST /mutate HTTP/1.1\r\nhost: restamp\r\ntransfer-encoding: chunked\r\n\r\n";
+    let path = restamp.webhook_path();
+    let head =
+        format!("POST {path} HTTP/1.1\r\nhost: restamp\r\ntransfer-encoding: chunked\r\n\r\n");
     let unannounced = format!("{head}{:x}\r\n{}", 2 * MAX_REVIEW, " ".repeat(MAX_REVIEW + 1));
     assert!(last_words(begin(&restamp, &unannounced)).starts_with("HTTP/1.1 413"));
 
     let mut largest = review(&ns).to_string();
     largest += &" ".repeat(MAX_REVIEW - largest.len());
-    restamp.webhook().send("POST", "/mutate", "application/json", largest).ok();
+    restamp.webhook().send("POST", &restamp.webhook_path(), "application/json", largest).ok();
+}
+
+#[test]
+fn a_caller_without_the_secret_path_is_refused_before_its_review_is_read() {
+    let (_ns, options) = namespace();
+    let restamp = options.start();
+    assert!(last_words(begin(&restamp, &announcing("/mutate", 100))).starts_with("HTTP/1.1 404"));
+
+    // Under --url the path is part of an address, which doctor shows.
+    let (secret, doctor) = (restamp.webhook_path(), restamp.run(&["doctor"]).stdout);
+    assert!(doctor.contains(&restamp.url()) && !doctor.contains(&secret), "{doctor}");
 }
 
 #[test]
 fn slow_large_reviews_do_not_keep_usual_ones_waiting() {
     let (ns, options) = namespace();
     let (restamp, refused) = (options.start(), [("outcome", "refused")]);
-    let (webhook, head) = (restamp.webhook(), announcing(MAX_REVIEW));
+    let (webhook, head) = (restamp.webhook(), announcing(&restamp.webhook_path(), MAX_REVIEW));
     let refusals = || restamp.metrics().sum("restamp_admissions_total", &refused);
     // On a busy machine the slow ones may time out first, which shows nothing.
     let overtook = (0..5).any(|_| {
         let mut slow: Vec<_> = (0..5).map(|_| begin(&restamp, &head[..1])).collect();
         let before = refusals();
         slow.iter_mut().for_each(|stream| _ = stream.write_all(&head.as_bytes()[1..]));
-        let overtook = webhook.post("/mutate", &review(&ns)).is_ok() && refusals() == before;
+        let overtook =
+            webhook.post(&restamp.webhook_path(), &review(&ns)).is_ok() && refusals() == before;
         if !overtook {
             slow.into_iter().for_each(|stream| _ = last_words(stream));
         }
@@ -139,7 +156,7 @@ fn the_webhook_reads_and_tells_nothing_of_a_namespace_that_is_not_its_business()
     let restamp = Restamp::builder(BINARY, plane).only(&[&enabled, &unlabelled, &disabled]).start();
     let answer = |ns: &Namespace| {
         ns.secret("db", &[("password", "hunter2")]);
-        restamp.webhook().post("/mutate", &review(ns)).ok()["response"].take()
+        restamp.webhook().post(&restamp.webhook_path(), &review(ns)).ok()["response"].take()
     };
 
     for ns in [&unlabelled, &disabled, &foreign] {

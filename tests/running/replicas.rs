@@ -33,7 +33,11 @@ fn replicas_that_start_together_give_the_same_answer_and_only_one_writes() {
         "object": ns.place(deployment("new").env_from("configmap/web")),
     });
     let [first, second] = [leader, follower].map(|replica| {
-        replica.restamp.webhook().post("/mutate", &json!({"request": request})).ok()
+        replica
+            .restamp
+            .webhook()
+            .post(&replica.restamp.webhook_path(), &json!({"request": request}))
+            .ok()
     });
     assert!(first["response"]["patch"].is_string(), "{first}");
     assert_eq!(first, second);

@@ -96,7 +96,12 @@ fn a_secret_that_cannot_be_decoded_is_not_quoted() {
         json!({"request": {"uid": "u", "operation": "CREATE", "object": object}}).to_string();
     let wrong_type = json!({"request": PLANTED}).to_string();
     for body in [&review[..review.len() - 1], &wrong_type, &format!("{PLANTED:?}")] {
-        let answer = restamp.webhook().send("POST", "/mutate", "application/json", body.to_owned());
+        let answer = restamp.webhook().send(
+            "POST",
+            &restamp.webhook_path(),
+            "application/json",
+            body.to_owned(),
+        );
         assert_eq!(answer.status, 400);
         assert_clean("a refusal", &answer.body.to_string());
     }

@@ -6,7 +6,23 @@ failurePolicy: Ignore
 reinvocationPolicy: IfNeeded
 timeoutSeconds: 3
 clientConfig:
-  service: {name: {{ include "restamp.name" . }}, namespace: {{ quote .Release.Namespace }}, path: /mutate}
+  service:
+    name: {{ include "restamp.name" . }}
+    namespace: {{ quote .Release.Namespace }}
+{{- end }}
+
+{{/*
+Takes (list $ LIVE). The same for an upgrade entry. During the upgrade that it is for, it starts with
+the live caBundle, so that no write passes before that is filled in.
+*/}}
+{{- define "restamp.upgradeHook" -}}
+{{ include "restamp.hook" (first .) }}
+    path: /mutate
+{{- range (last .).webhooks }}
+{{- if and (eq .name "workloads.restamp.dev") (eq ((.clientConfig.service).path | default "") "/mutate") .clientConfig.caBundle }}
+  caBundle: {{ .clientConfig.caBundle }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "restamp.podRules" -}}

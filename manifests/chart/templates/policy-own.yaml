@@ -4,7 +4,7 @@
 {{- if not .Values.key.secretName }}
 {{- $secrets = append $secrets (printf "%s-key" $name) }}
 {{- end -}}
-# RBAC cannot limit a create to a name, nor a patch of the webhook configuration to its caBundle.
+# RBAC cannot limit a create to a name, nor a patch of the webhook configuration to some fields.
 {{ include "restamp.policy" (list . "-own") }}
     resourceRules:
       {{ include "restamp.rule" (list "" "v1" "secrets" "CREATE") }}
@@ -26,14 +26,22 @@
     - expression: request.resource.resource != 'leases' || object.metadata.name in ['{{ $name }}', 'status.restamp.dev']
       reason: Forbidden
       message: restamp may create only its own Leases
+    # The Service and its port stay, so no review can be sent elsewhere. The selector matches nothing.
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||
         ['labels', 'annotations', 'finalizers', 'ownerReferences'].all(field,
           variables.now.metadata[?field] == variables.was.metadata[?field]) &&
         variables.now.webhooks.map(hook, hook.name) == variables.was.webhooks.map(hook, hook.name) &&
         variables.now.webhooks.all(now, variables.was.webhooks.exists(was,
-          [now, was].all(side, side.all(field, field == 'clientConfig' || now[?field] == was[?field])) &&
-          ['service', 'url'].all(field, now.clientConfig[?field] == was.clientConfig[?field])))
+          [now, was].all(side, side.all(field, field == 'clientConfig' || now[?field] == was[?field] ||
+            field == 'objectSelector' && now.name.endsWith('-upgrade.restamp.dev') &&
+            now.objectSelector == {'matchExpressions': [
+              {'key': 'restamp.dev/upgrade', 'operator': 'Exists'},
+              {'key': 'restamp.dev/upgrade', 'operator': 'DoesNotExist'}]})) &&
+          now.clientConfig.?url == was.clientConfig.?url &&
+          ['name', 'namespace', 'port'].all(field, now.clientConfig.?service[?field] == was.clientConfig.?service[?field]) &&
+          (now.clientConfig.?service.?path == was.clientConfig.?service.?path ||
+            now.clientConfig.?service.?path.orValue('').matches('^/mutate/[0-9a-fA-F]{32}$'))))
       reason: Forbidden
-      message: restamp may change only the caBundle of its webhooks
+      message: restamp may change only the caBundle and the secret path of its webhooks, and switch off their upgrade entries
 {{- end }}

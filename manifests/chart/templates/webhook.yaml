@@ -6,7 +6,7 @@
 {{- $_ := set $annotations "service.beta.openshift.io/inject-cabundle" "true" }}
 {{- end }}
 {{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "restamp.name" .) -}}
-# No caBundle here: it is filled in at run time, and applying this again leaves it alone.
+# No caBundle or secret path here: they are filled in at run time, and applying this again leaves them alone.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "restamp.metadata" (list . "" "" (dict "annotations" $annotations)) }}
@@ -63,6 +63,18 @@ webhooks:
     {{- include "restamp.unlabelled" . | nindent 4 }}
     {{- include "restamp.foreignTerms" (list . $live "unlabelled-pods.restamp.dev") }}
     {{- include "restamp.podRules" . | nindent 4 }}
+  {{- end }}
+  {{- end }}
+  {{- range list "workloads" "unlabelled" "pods" "unlabelled-pods" }}
+  {{- $isUnlabelled := hasPrefix "unlabelled" . }}
+  {{- $isForPods := hasSuffix "pods" . }}
+  {{- if and (or (not $isUnlabelled) (eq (toString $.Values.unlabelled) "opt-in")) (or (not $isForPods) (include "restamp.allowedPin" $)) }}
+  # Replicas of earlier releases serve only /mutate. restamp switches this off once none is left.
+  - name: {{ . }}-upgrade.restamp.dev
+    {{- include "restamp.upgradeHook" (list $ $live) | nindent 4 }}
+    {{- include (ternary "restamp.unlabelled" "restamp.labelled" $isUnlabelled) $ | nindent 4 }}
+    {{- include "restamp.foreignTerms" (list $ $live (print . "-upgrade.restamp.dev")) }}
+    {{- include (ternary "restamp.podRules" "restamp.workloadRules" $isForPods) $ | nindent 4 }}
   {{- end }}
   {{- end }}
 {{- end }}

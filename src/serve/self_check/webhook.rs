@@ -6,7 +6,7 @@ use super::Checker;
 use crate::{
     cluster::{api::DryRun, resource::Resource},
     model::{json::Lenient, self_check::Finding, tracking::installations},
-    webhook::registration,
+    webhook::{paths, registration},
 };
 
 const UNREACHED: &str = "the API server does not reach the webhook, so writes pass unstamped";
@@ -35,6 +35,9 @@ impl Checker {
                 }
                 Some(entry) if entry["clientConfig"]["caBundle"].text().is_empty() => format!(
                     "mutatingwebhookconfiguration/{name} has no caBundle; check your CA injector, and that no tool removes the field"
+                ),
+                Some(entry) if !paths::is_served(paths::path_of(entry)) => format!(
+                    "mutatingwebhookconfiguration/{name} lacks its secret path; apply this release's manifests, and check that no tool removes the field"
                 ),
                 Some(_) => self.network_fix(),
             },

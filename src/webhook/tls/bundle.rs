@@ -10,14 +10,16 @@ use crate::{
         resource::Resource,
     },
     model::{Name, json::Lenient},
+    webhook::paths,
 };
 
 /// Writes this installation's MutatingWebhookConfiguration.
 pub struct Registrar {
     pub api: Api,
     pub name: Name,
-    /// Under `--url`, the entries to register. Otherwise the manifests have registered them.
-    pub webhooks: Option<Vec<Value>>,
+    /// Under `--url`, that origin and the entries to register. Otherwise the manifests have
+    /// registered them.
+    pub webhooks: Option<(String, Vec<Value>)>,
 }
 
 /// The bundle in a configuration's first entry that has one.
@@ -42,7 +44,10 @@ impl Registrar {
     ) -> Result<bool, Error> {
         let bundle = bundle.map(|bundle| json!(BASE64_STANDARD.encode(bundle)));
         let result = match (&self.webhooks, live, bundle) {
-            (Some(webhooks), _, bundle) => self.register(webhooks.clone(), bundle).await,
+            (Some((origin, webhooks)), live, bundle) => {
+                let url = format!("{origin}{}", paths::secret_path(&live.unwrap_or_default()));
+                self.register(webhooks.clone(), &url, bundle).await
+            }
             (None, Some(live), Some(bundle)) => self.set_bundle(&live, &bundle).await,
             (None, ..) => return Ok(false),
         };
@@ -55,10 +60,12 @@ impl Registrar {
     async fn register(
         &self,
         mut webhooks: Vec<Value>,
+        url: &str,
         bundle: Option<Value>,
     ) -> Result<(), api::Error> {
-        if let Some(bundle) = bundle {
-            for webhook in &mut webhooks {
+        for webhook in &mut webhooks {
+            webhook["clientConfig"] = json!({"url": url});
+            if let Some(bundle) = &bundle {
                 webhook["clientConfig"]["caBundle"] = bundle.clone();
             }
         }
@@ -74,6 +81,8 @@ impl Registrar {
     async fn set_bundle(&self, live: &Value, bundle: &Value) -> Result<(), api::Error> {
         let entries = live["webhooks"].items().iter().enumerate();
         let mut patch: Vec<Value> = entries
+            // Helm may own the bundle of an upgrade entry, and a change to it would show as drift.
+            .filter(|(_, webhook)| !paths::is_switched_off(webhook))
             .filter(|(_, webhook)| webhook["clientConfig"]["caBundle"] != *bundle)
             .map(|(at, _)| json!({"op": "add", "path": format!("/webhooks/{at}/clientConfig/caBundle"), "value": bundle}))
             .collect();

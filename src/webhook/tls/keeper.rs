@@ -68,7 +68,8 @@ impl Keeper {
     }
 
     async fn try_refresh(&mut self) -> Result<(), Error> {
-        let live = if self.publishes() { self.registrar.read().await } else { Ok(None) };
+        let is_written = self.publishes() || self.registrar.webhooks.is_some();
+        let live = if is_written { self.registrar.read().await } else { Ok(None) };
         let mut has_new_ca = false;
         let (pair, bundle) = match &mut self.origin {
             Origin::Managed(managed) => managed

@@ -86,6 +86,11 @@ impl Response {
 impl Api {
     /// A client of the HTTP or HTTPS server at `url`, trusting the certificates in `ca_pem`.
     pub fn new(url: &str, ca_pem: &str) -> Self {
+        Self::as_host(url, ca_pem, None)
+    }
+
+    /// The same for a server whose certificate names `host`, such as a Service, in place of the URL's.
+    pub fn as_host(url: &str, ca_pem: &str, host: Option<&str>) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots
             .add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
@@ -97,7 +102,12 @@ impl Api {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        let mut https = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
+        if let Some(host) = host {
+            let name = host.to_owned().try_into().expect("a host name");
+            https =
+                https.with_server_name_resolver(hyper_rustls::FixedServerNameResolver::new(name));
+        }
         let http = Client::builder(TokioExecutor::new())
             .pool_idle_timeout(Duration::from_secs(5))
             .build(https.enable_http1().wrap_connector(tcp));

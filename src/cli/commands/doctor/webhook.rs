@@ -12,7 +12,7 @@ use crate::{
         resource::{Resource, escaped},
     },
     model::{certificate, json::Lenient},
-    webhook::registration::probe,
+    webhook::{paths, registration::probe},
 };
 
 const ENDPOINT_SLICES: Resource = Resource::known("discovery.k8s.io/v1", "endpointslices");
@@ -61,14 +61,21 @@ pub async fn check(examined: &Examined<'_>, refusal: Option<&Error>) -> Vec<Chec
             .on("reachable", "it did not answer a dry run, so writes pass unstamped")
             .fix(why_unreachable(examined, client).await),
     };
-    [Some(registered), trusted, Some(reachable)].into_iter().flatten().collect()
+    let open = examined.installation.as_ref().filter(|found| paths::is_open(&found.configuration));
+    let callers = open.map(|_| {
+        Verdict::Warning
+            .on("callers", "it answers any caller, since its configuration names the path /mutate")
+            .fix("apply this release's manifests, and let the rollout of restamp's pods finish")
+    });
+    [Some(registered), trusted, Some(reachable), callers].into_iter().flatten().collect()
 }
 
+/// Without the path, which is secret.
 fn address(client: &Value) -> String {
     let service = &client["service"];
     let in_cluster =
         || format!("service/{} in {}", service["name"].text(), service["namespace"].text());
-    client["url"].as_str().map_or_else(in_cluster, String::from)
+    client["url"].as_str().map_or_else(in_cluster, |url| paths::split_url(url).0.into())
 }
 
 /// What can be told without an answer from it.
@@ -110,7 +117,7 @@ async fn why_unreachable(examined: &Examined<'_>, client: &Value) -> String {
     let Some(service) = client["service"]["name"].as_str() else {
         return format!(
             "start restamp, and let the API server reach {}",
-            client["url"].as_str().unwrap_or("it")
+            client["url"].as_str().map_or("it", |url| paths::split_url(url).0)
         );
     };
     let namespace = client["service"]["namespace"].text();

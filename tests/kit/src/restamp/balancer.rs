@@ -42,9 +42,22 @@ impl Balancer {
         Self { url, task: runtime().spawn(relay(listener, endpoints.clone())), endpoints }
     }
 
+    pub fn port(&self) -> u16 {
+        self.url
+            .rsplit(':')
+            .next()
+            .and_then(|port| port.parse().ok())
+            .expect("its URL ends in a port")
+    }
+
     pub fn add(&self, replica: &Restamp) {
-        let endpoint = Arc::new(Endpoint { address: replica.address(), is_ready: false.into() });
-        let (weak, ops) = (Arc::downgrade(&endpoint), replica.ops().clone());
+        self.add_address(replica.address(), replica.ops().clone());
+    }
+
+    /// Adds a replica by its webhook's host and port, and a client of its `/readyz`.
+    pub fn add_address(&self, address: String, ops: Api) {
+        let endpoint = Arc::new(Endpoint { address, is_ready: false.into() });
+        let weak = Arc::downgrade(&endpoint);
         self.endpoints.lock().push(endpoint);
         thread::spawn(move || probe(&weak, &ops));
     }

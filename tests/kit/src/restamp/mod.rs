@@ -219,12 +219,22 @@ impl Restamp {
 
     /// A client of the webhook, trusting what the API server is told to trust.
     pub fn webhook(&self) -> Api {
+        let client = self.client_config();
+        let bundle = BASE64.decode(client["caBundle"].as_str().expect("a CA bundle"));
+        Api::new(&self.url(), &String::from_utf8_lossy(&bundle.expect("base64")))
+    }
+
+    /// The secret path on which the API server calls the webhook.
+    pub fn webhook_path(&self) -> String {
+        let client = self.client_config();
+        let url = client["url"].as_str().expect("a URL");
+        url[url.find("/mutate").expect("a path")..].to_owned()
+    }
+
+    fn client_config(&self) -> Value {
         let kind = "MutatingWebhookConfiguration";
         let path = path("admissionregistration.k8s.io/v1", kind, "", self.name());
-        let registration = self.plane().api().get(&path).ok();
-        let bundle = registration["webhooks"][0]["clientConfig"]["caBundle"].as_str();
-        let bundle = BASE64.decode(bundle.expect("a CA bundle")).expect("base64");
-        Api::new(&self.url(), &String::from_utf8_lossy(&bundle))
+        self.plane().api().get(&path).ok()["webhooks"][0]["clientConfig"].take()
     }
 
     pub fn metrics(&self) -> Metrics {
