@@ -134,8 +134,8 @@ impl ChangeLog {
             records.push(record);
             records.len() - 1
         });
-        // A record that has lost its status knows of no halt either.
-        records[at].is_new |= records[at].values().is_empty();
+        // An older record gets a new value if it has lost its status, or the digest key was replaced.
+        records[at].is_new = true;
         records[at].object.status.group = group.cloned();
         records[at].add_value(value);
     }

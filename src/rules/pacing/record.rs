@@ -25,7 +25,7 @@ pub struct Record {
     /// Its `readers`, `counts`, `message` and `conditions` are as of its last write.
     pub object: ConfigChange,
     pub readers: BTreeMap<Name, Reader>,
-    /// It was opened since the last pass, so statuses may know of a halt that it does not.
+    /// It got a value since the last pass, so statuses may know of a halt that it does not.
     pub is_new: bool,
     /// Its keys have gone back to the values that they had before.
     pub is_reverted: bool,
