@@ -23,7 +23,7 @@ const STATUS_BYTES: usize = 4096;
 const NOT_ADOPTED: &str = "restamp has not adopted it yet; if this lasts, restamp is down, \
                            does not cover this namespace, or says why in the workload's Events";
 const NOT_RUNNING: &str =
-    "restamp is not running, or does not serve this namespace, so a change would go unnoticed";
+    "restamp is not running, or does not cover this namespace, so a change would go unnoticed";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -47,7 +47,7 @@ fn a_sound_installation_is_found_and_passes_and_a_viewer_is_told_what_is_unknown
     let viewer = Cli::viewer(ns.plane(), "doctor-viewer", Some("doctor"));
     assert_eq!(
         checks(&viewer, Restamp::shared(RESTAMP).name(), "unknown"),
-        ["registered", "reachable", "rights", "namespaces", "records", "halts"]
+        ["registered", "reachable", "leader", "rights", "namespaces", "records", "policy", "halts"]
     );
 }
 

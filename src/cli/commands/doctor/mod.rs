@@ -85,6 +85,18 @@ impl Check {
         Self { fix: Some(fix.into()), ..self }
     }
 
+    /// One of the leader's own findings. That of a fault ends in its fix, after a colon.
+    fn found(check: &'static str, finding: Finding, passed: &str, fault: Verdict) -> Self {
+        match finding {
+            Finding::Passed => Verdict::Ok.on(check, passed),
+            Finding::Failed(why) => match why.split_once(": ") {
+                Some((detail, fix)) => fault.on(check, detail).fix(fix),
+                None => fault.on(check, why),
+            },
+            Finding::Unknown(why) => Verdict::Unknown.on(check, why),
+        }
+    }
+
     fn unknown(check: &'static str, right: &str, error: &Error) -> Self {
         if error.is(403) {
             Verdict::Unknown
@@ -132,7 +144,7 @@ pub async fn run(args: Args) -> Result {
         .unwrap_or(DEFAULT_NAMESPACE.into());
     let examined = Examined { api, name, namespace, installation };
 
-    let (webhook, leader, rights, records, overlaps, pauses) = tokio::join!(
+    let (mut webhook, (leader, self_check), rights, records, overlaps, pauses) = tokio::join!(
         webhook::check(&examined, refusal.as_ref()),
         leader(&examined),
         rights::check(&examined, &survey.kinds),
@@ -140,12 +152,23 @@ pub async fn run(args: Args) -> Result {
         overlap::check(&examined, &all_namespaces),
         pauses(&examined),
     );
+    let SelfCheck { webhook: reached, policy } = self_check;
+    // A probe of this command's own is the newer, where the user may make one.
+    let unprobed =
+        |check: &&mut Check| check.check == "reachable" && check.result == Verdict::Unknown;
+    if let Some(check) = webhook.iter_mut().find(unprobed)
+        && !matches!(reached, Finding::Unknown(_))
+    {
+        *check =
+            Check::found("reachable", reached, "the leader's probe reaches it", Verdict::Failed);
+    }
     checks.extend(webhook);
-    checks.extend(leader);
-    checks.push(rights);
+    checks.extend([leader, rights]);
     checks.extend(rights::check_pinning(&examined).await);
     checks.extend(namespaces(&examined, &all_namespaces));
     checks.push(records);
+    // restamp works without its policies, and an administrator may have turned them off.
+    checks.push(Check::found("policy", policy, "restamp's account is confined", Verdict::Warning));
     checks.extend(overlaps);
     checks.extend(pauses);
     let mut warnings = survey.finish();
@@ -204,33 +227,24 @@ impl Examined<'_> {
 }
 
 /// Whether there is a leader, and what it has found out about its own installation.
-async fn leader(examined: &Examined<'_>) -> Vec<Check> {
+async fn leader(examined: &Examined<'_>) -> (Check, SelfCheck) {
     let Examined { api, name, namespace, .. } = examined;
     let fix = format!("start restamp, or see why it does not lead: {}", examined.logs());
-    let failed = |detail| vec![Verdict::Failed.on("leader", detail).fix(&fix)];
+    let failed = |detail| (Verdict::Failed.on("leader", detail).fix(&fix), SelfCheck::default());
     let lease = match Lease::get(api, namespace, name).await {
         Ok(Some(lease)) => lease,
         Ok(None) => return failed(format!("there is no Lease {name} in {namespace}")),
         Err(error) => {
-            return vec![Check::unknown("leader", &format!("get leases in {namespace}"), &error)];
+            let unread = || Finding::Unknown("the leader's Lease has the answer".into());
+            let check = Check::unknown("leader", &format!("get leases in {namespace}"), &error);
+            return (check, SelfCheck { webhook: unread(), policy: unread() });
         }
     };
     let Ok(Some(holder)) = lease.live_holder(api).await else {
         let renewed = lease.renewed.map(|time| format!(", last renewed {}", when(time, false)));
         return failed(format!("nobody holds the Lease{}", renewed.unwrap_or_default()));
     };
-    let found = |check, finding, passed: &str, verdict: Verdict| match finding {
-        Finding::Passed => Verdict::Ok.on(check, passed),
-        Finding::Failed(why) => verdict.on(check, why),
-        Finding::Unknown(why) => Verdict::Unknown.on(check, why),
-    };
-    let SelfCheck { webhook, policy } = lease.self_check;
-    vec![
-        Verdict::Ok.on("leader", holder),
-        found("self-check", webhook, "the leader's own probe reaches the webhook", Verdict::Failed),
-        // restamp works without its policies, and an administrator may have turned them off.
-        found("policy", policy, "restamp's account is confined", Verdict::Warning),
-    ]
+    (Verdict::Ok.on("leader", holder), lease.self_check)
 }
 
 fn namespaces(examined: &Examined<'_>, all: &[Value]) -> Vec<Check> {

@@ -1,10 +1,9 @@
-//! What an uninstall leaves behind: changes that wait, ConfigChanges, copies, bulletins, and teams' pause ConfigMaps.
+//! What an uninstall leaves behind: changes that wait, ConfigChanges, copies, and teams' pause ConfigMaps.
 
 use serde::Serialize;
 
 use crate::{
     cli::{
-        bulletins::Bulletins,
         installation::DEFAULT_NAME,
         output::{Tone, counted},
         survey::{Found, Survey},
@@ -16,7 +15,7 @@ use crate::{
         watch::{self, Metadata},
     },
     model::{
-        Name, brake::config_map_name, bulletin, json::parse_object, names::COPY, status::Status,
+        Name, brake::config_map_name, json::parse_object, names::COPY, status::Status,
         text::listed, workload::Workload,
     },
     ops::Result,
@@ -92,15 +91,6 @@ impl Leftovers {
                 listed(&pause_config_maps)
             ));
             let words = ["delete", "configmaps", "--field-selector", &selector];
-            advice.push(command(survey, &[&words[..], &scope].concat()));
-        }
-
-        let bulletins = Bulletins::read(survey).await;
-        if bulletins.all().next().is_some() {
-            advice
-                .push("The Leases that status reads stay, and do nothing. To delete them:".into());
-            let selector = format!("metadata.name={}", bulletin::LEASE);
-            let words = ["delete", "leases", "--field-selector", &selector];
             advice.push(command(survey, &[&words[..], &scope].concat()));
         }
 
