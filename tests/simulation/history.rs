@@ -1,9 +1,11 @@
-//! What happens to the world in one run, drawn from a seed.
+//! What happens to the world in one run.
 
 use std::{fmt, ops::Range};
 
-use fastrand::Rng;
-
+/// Values that work until they are revoked.
+pub const GOOD: Range<u8> = 0..9;
+/// The good value that owners put in place of a bad one. No history writes or revokes it.
+pub const FIX: u8 = 9;
 /// Pods that are given one of these values crash at once. There are several, so that bad can follow bad.
 pub const CRASHING: Range<u8> = 10..14;
 /// Pods that are given this value crash when they have been ready for two thirds of the soak.
@@ -12,25 +14,14 @@ pub const SLOW_CRASH: u8 = 14;
 pub const LATE_CRASH: u8 = 15;
 /// Pods that are given this value run, and never turn ready.
 pub const NEVER_READY: u8 = 16;
-pub const BAD: Range<u8> = 10..17;
+/// This value crashes only the programs that are picky, 12 s after they start.
+pub const UNSUITED: u8 = 17;
+/// These crash pods until they start to work, each this many milliseconds after its first write.
+pub const EARLY: [(u8, i64); 2] = [(20, 30_000), (21, 300_000)];
+/// A program that rewrites its own config counts from here.
+pub const COUNTER: u8 = 32;
 pub const KEYS: [&str; 3] = ["x", "y", "late"];
-
-/// Which events a history is drawn from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Mix {
-    /// Changes, reverts, releases, holds, late watch events, write conflicts and restarts of restamp.
-    Ordinary,
-    /// Scaling, container restarts, failed releases and rollbacks.
-    Pods,
-    /// Bad values and rescues, among more workloads.
-    Incident,
-    /// The events of an incident, with every source pinned.
-    Pinned,
-    /// The events of an incident, while a third of restamp's requests take many seconds.
-    Slow,
-    /// The ordinary events, beside a program that rewrites its own config whenever it starts.
-    Loop,
-}
+pub const NODES: usize = 5;
 
 /// A source of one namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,16 +40,65 @@ pub struct Read {
     pub key: Option<&'static str>,
 }
 
-#[derive(Clone, Debug)]
+/// A workload's kind, and how its controller replaces pods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// A Deployment with `RollingUpdate`.
+    Rolling { surge: usize, unavailable: usize },
+    /// A Deployment with `Recreate`.
+    Recreate,
+    /// A StatefulSet with `OrderedReady` and `RollingUpdate`.
+    Ordered,
+    /// A StatefulSet with `Parallel` and `RollingUpdate`.
+    Parallel,
+    /// A StatefulSet with `Parallel` and `OnDelete`.
+    OnDelete,
+    /// A DaemonSet with `RollingUpdate`, on as many nodes as it has replicas.
+    Daemon,
+}
+
+impl Strategy {
+    pub fn is_deployment(self) -> bool {
+        matches!(self, Self::Rolling { .. } | Self::Recreate)
+    }
+}
+
+/// A workload as it is first deployed. Times are in milliseconds.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Setup {
     pub namespace: usize,
     pub reads: Vec<Read>,
     pub replicas: usize,
+    pub strategy: Strategy,
     /// It was there before restamp, and so has no stamp.
     pub is_adopted: bool,
     pub wave: i32,
-    /// How long its pods take to start, in milliseconds.
     pub start_time: i64,
+    pub stop_time: i64,
+    /// Its namespace's disruption budget, of one pod, covers it.
+    pub has_budget: bool,
+    /// Its program cannot run on [`UNSUITED`].
+    pub is_picky: bool,
+    /// Each of its pods crashes twice before it stays up.
+    pub crashes_twice: bool,
+}
+
+impl Default for Setup {
+    fn default() -> Self {
+        Self {
+            namespace: 0,
+            reads: vec![Read { source: SourceName::SharedConfigMap, key: None }],
+            replicas: 1,
+            strategy: Strategy::Rolling { surge: 1, unavailable: 0 },
+            is_adopted: false,
+            wave: 0,
+            start_time: 700,
+            stop_time: 500,
+            has_budget: false,
+            is_picky: false,
+            crashes_twice: false,
+        }
+    }
 }
 
 /// What a release does to the pod template besides changing its image.
@@ -72,25 +112,49 @@ pub enum Release {
     Drops(SourceName),
 }
 
-/// Workloads and namespaces are numbers.
+/// Something that is wrong with the cluster for a while, whatever the config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// New pods cannot pull their image.
+    NoImages,
+    /// New pods cannot be scheduled.
+    NoRoom,
+    DeadNode(usize),
+    /// The node is cordoned, and its pods are evicted as budgets allow.
+    Drain(usize),
+    /// A dependency of this namespace is away, so all its pods crash.
+    Outage(usize),
+    /// One pod of this workload crashes for its own reasons.
+    Sick(usize),
+    /// This workload gains or loses a replica every 20 s.
+    Autoscaler(usize),
+}
+
+/// A key of a source of a namespace.
+pub type Place = (usize, SourceName, &'static str);
+
+/// Workloads, namespaces and nodes are numbers.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    Set {
-        namespace: usize,
-        source: SourceName,
-        key: &'static str,
-        value: u8,
-    },
+    Set(Place, u8),
     /// Undoes the last `Set`.
     Revert,
+    /// The key's earlier values no longer let a pod start, as with a password.
+    Revoke(Place),
+    /// The key's earlier values also crash the pods that hold them, as with a certificate.
+    Expire(Place),
     Release(usize, Release),
     /// Applies the template before the last release again, as `helm rollback` does.
     Reapply(usize),
     /// As `kubectl rollout undo`.
     Undo(usize),
     Scale(usize, usize),
-    RestartContainer(usize),
     Hold(usize, bool),
+    RestartContainer(usize),
+    /// A kubelet that is short of memory evicts one of its pods.
+    Evict(usize),
+    /// It lasts this many seconds.
+    Trouble(Trouble, i64),
     /// Somebody else writes the workload just before restamp next does.
     Conflict(usize),
     /// Watch events are this many milliseconds late from now on.
@@ -99,162 +163,117 @@ pub enum Event {
     Kill(i64),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct History {
+    /// It decides how long each of restamp's requests takes.
     pub seed: u64,
     /// Its namespaces are one group, and the shared sources are replicated to all of them.
     pub is_group: bool,
-    pub max_rollouts: usize,
+    /// At most three rollouts may be in flight, not the default ten.
+    pub has_few_slots: bool,
     /// Its quiet period is far shorter than a pod's start, so that changes overtake each other.
     pub is_eager: bool,
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
     pub is_pinned: bool,
+    /// A third of restamp's requests take many seconds.
     pub is_slow: bool,
     pub workloads: Vec<Setup>,
-    /// Each after a pause, in milliseconds.
+    /// In order, each with its time in milliseconds.
     pub events: Vec<(i64, Event)>,
 }
 
 impl History {
-    pub fn draw(seed: u64, mix: Mix) -> Self {
-        let random = &mut Rng::with_seed(seed);
-        let count = match mix {
-            Mix::Incident | Mix::Slow => random.usize(3..=8),
-            Mix::Pinned => random.usize(1..=5),
-            _ => random.usize(1..=3),
-        };
-        let namespaces = random.usize(1..=2);
-        let mut workloads: Vec<Setup> =
-            (0..count).map(|number| setup(random, number, namespaces)).collect();
-        if mix == Mix::Loop {
-            workloads[0].reads.retain(|read| read.source != SourceName::Own(0));
-            workloads[0].reads.push(Read { source: SourceName::Own(0), key: None });
-        }
-        let is_eager = random.u8(..4) == 0;
-        let event = |_| {
-            let longest = [1_500, 5_000, 8_000, 15_000, 25_000, 90_000][random.usize(..6)];
-            let longest = if is_eager && random.bool() { 1_500 } else { longest };
-            (random.i64(10..longest), event(random, mix, &workloads))
-        };
-        let events = (0..4 + seed % 12).map(event).collect();
-        Self {
-            seed,
-            is_eager,
-            has_loop: mix == Mix::Loop,
-            is_pinned: mix == Mix::Pinned,
-            is_slow: mix == Mix::Slow,
-            is_group: seed.is_multiple_of(5),
-            max_rollouts: [10, 10, 3][seed as usize % 3],
-            workloads,
-            events,
-        }
-    }
-
-    /// Drops events and workloads for as long as it still `fails`.
+    /// Drops events, and makes the setting plainer, for as long as it still `fails`.
     pub fn shrink(mut self, fails: impl Fn(&Self) -> bool) -> Self {
-        while let Some(smaller) = self.smaller().into_iter().find(&fails) {
-            self = smaller;
+        // It goes on from the edit that last worked, and ends after a whole round of none.
+        let mut from = 0;
+        loop {
+            let smaller = self.smaller();
+            let mut round = (0..smaller.len()).map(|step| (from + step) % smaller.len());
+            let Some(at) = round.find(|at| fails(&smaller[*at])) else { return self };
+            (self, from) = (smaller[at].clone(), at);
         }
-        self
     }
 
     fn smaller(&self) -> Vec<Self> {
-        let edited = |edit: &dyn Fn(&mut Self)| {
+        let (mut found, whole) = (Vec::new(), format!("{self:?}"));
+        let mut offer = |edit: &dyn Fn(&mut Self)| {
             let mut history = self.clone();
             edit(&mut history);
-            history
+            found.extend((format!("{history:?}") != whole).then_some(history));
         };
-        let mut found = Vec::new();
-        for (at, (pause, _)) in self.events.iter().enumerate() {
-            found.push(edited(&|history| _ = history.events.remove(at)));
-            if at + 1 < self.events.len() {
-                found.push(edited(&|history| {
-                    history.events.remove(at);
-                    history.events[at].0 += pause;
-                }));
-            }
+        for at in 0..self.events.len() {
+            offer(&|history| _ = history.events.remove(at));
         }
-        // A workload that reads nothing is out of the story, and keeps the others' numbers.
+        let plain = &Setup::default();
         for (at, workload) in self.workloads.iter().enumerate() {
+            let mut offer = |edit: &dyn Fn(&mut Setup)| offer(&|all| edit(&mut all.workloads[at]));
+            // A workload that reads nothing is out of the story, and keeps the others' numbers.
+            offer(&|one| one.reads.clear());
             for read in 0..workload.reads.len() {
-                found.push(edited(&|history| _ = history.workloads[at].reads.remove(read)));
+                offer(&|one| _ = one.reads.remove(read));
             }
+            offer(&|one| one.strategy = plain.strategy);
+            offer(&|one| one.replicas = one.replicas.saturating_sub(1).max(1));
+            offer(&|one| (one.start_time, one.stop_time) = (plain.start_time, plain.stop_time));
+            offer(&|one| (one.wave, one.has_budget) = (0, false));
+            offer(&|one| one.is_adopted = false);
+            offer(&|one| one.is_picky = false);
+            offer(&|one| one.crashes_twice = false);
         }
+        offer(&|history| (history.is_group, history.has_few_slots) = (false, false));
+        offer(&|history| history.is_eager = false);
+        offer(&|history| history.is_pinned = false);
+        offer(&|history| history.is_slow = false);
         found
     }
 }
 
-fn setup(random: &mut Rng, number: usize, namespaces: usize) -> Setup {
-    let mut reads = Vec::new();
-    for source in [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)] {
-        if random.u8(..4) > 0 || (number, source) == (0, SourceName::SharedConfigMap) {
-            reads.push(Read { source, key: [None, Some("x")][random.usize(..2)] });
-        }
-    }
-    let namespace = random.usize(..namespaces);
-    Setup {
-        namespace,
-        reads,
-        replicas: random.usize(1..=2),
-        is_adopted: random.u8(..4) == 0,
-        wave: i32::from(random.u8(..6) == 0),
-        start_time: [700, 700, 700, 700, 700, 700, 4_000, 70_000][random.usize(..8)],
+/// The words whose flags are set.
+fn flagged<const N: usize>(words: [(bool, String); N]) -> impl Iterator<Item = String> {
+    words.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word)
+}
+
+/// It leaves out what is as in [`Setup::default`].
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plain = Self::default();
+        let reads = self.reads.iter().map(|Read { source, key }| match key {
+            Some(key) => format!("{source:?}.{key}"),
+            None => format!("{source:?}"),
+        });
+        let rest = flagged([
+            (self.namespace > 0, format!("namespace {}", self.namespace)),
+            (self.replicas > 1, format!("{} replicas", self.replicas)),
+            (self.strategy != plain.strategy, format!("{:?}", self.strategy)),
+            (self.is_adopted, "adopted".into()),
+            (self.wave > 0, format!("wave {}", self.wave)),
+            (self.start_time != plain.start_time, format!("starts in {} ms", self.start_time)),
+            (self.stop_time != plain.stop_time, format!("stops in {} ms", self.stop_time)),
+            (self.has_budget, "budget".into()),
+            (self.is_picky, "picky".into()),
+            (self.crashes_twice, "crashes twice".into()),
+        ]);
+        f.write_str(&reads.chain(rest).collect::<Vec<_>>().join(", "))
     }
 }
 
-fn event(random: &mut Rng, mix: Mix, workloads: &[Setup]) -> Event {
-    // Most events are about one workload and one key, since faults need several to meet.
-    let workload = if random.u8(..4) > 0 { 0 } else { random.usize(..workloads.len()) };
-    let namespace = workloads[workload].namespace;
-    let sources =
-        [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(workload)];
-    let source = sources[[0, 0, 0, 0, 0, 1, 1, 2][random.usize(..8)]];
-    let key = KEYS[[0, 0, 0, 0, 0, 0, 1, 2][random.usize(..8)]];
-    let set = |value| Event::Set { namespace, source, key, value };
-    let choices = match mix {
-        Mix::Ordinary | Mix::Loop => 14,
-        Mix::Pods => 24,
-        Mix::Incident | Mix::Slow => 35,
-        Mix::Pinned => 37,
-    };
-    match random.u8(..choices) {
-        0..6 => set(random.u8(..4)),
-        6..8 => Event::Revert,
-        8 => Event::Release(workload, Release::Good),
-        9..11 => Event::Hold(workload, random.u8(..3) > 0),
-        11 => Event::Conflict(workload),
-        12 => Event::Lag(random.i64(0..4_000)),
-        13 => Event::Kill(random.i64(1..40)),
-        14 => Event::Revert,
-        15..17 => Event::Scale(workload, random.usize(0..=3)),
-        17 => Event::RestartContainer(workload),
-        18 => Event::Release(workload, Release::CrashingImage),
-        19 => Event::Release(workload, Release::Adds(Read { source, key: Some("late") })),
-        20 => Event::Release(workload, Release::Drops(source)),
-        21..23 => Event::Reapply(workload),
-        23 => Event::Undo(workload),
-        24..30 => set(random.u8(CRASHING)),
-        30..32 => set(SLOW_CRASH),
-        32 => set(LATE_CRASH),
-        33 => set(NEVER_READY),
-        35.. => Event::Undo(workload),
-        _ => Event::Release(workload, Release::Drops(source)),
-    }
-}
-
+/// On one line.
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { is_group, max_rollouts, is_eager, .. } = self;
-        writeln!(f, "  is_group: {is_group}, max_rollouts: {max_rollouts}, is_eager: {is_eager}")?;
-        for (number, workload) in self.workloads.iter().enumerate() {
-            if !workload.reads.is_empty() {
-                writeln!(f, "  w{number}: {workload:?}")?;
-            }
-        }
-        for (pause, event) in &self.events {
-            writeln!(f, "  after {pause} ms: {event:?}")?;
-        }
-        Ok(())
+        let setting = flagged([
+            (self.is_pinned, "pins".into()),
+            (self.is_group, "one group".into()),
+            (self.has_few_slots, "few slots".into()),
+            (self.is_eager, "eager".into()),
+            (self.is_slow, "slow".into()),
+            (self.has_loop, "loop".into()),
+        ]);
+        let readers = self.workloads.iter().enumerate().filter(|(_, one)| !one.reads.is_empty());
+        let readers = readers.map(|(number, setup)| format!("w{number} ({setup})"));
+        let events =
+            self.events.iter().map(|(at, event)| format!("{:.1}s {event:?}", *at as f64 / 1000.0));
+        f.write_str(&setting.chain(readers).chain(events).collect::<Vec<_>>().join("; "))
     }
 }

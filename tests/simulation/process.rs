@@ -5,23 +5,18 @@ use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Instant};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{
-    copies::Sweeper,
-    history::SourceName,
-    objects::{namespace_name, time},
-    oracle::{Oracle, Violation},
-    world::{Deployment, Values, Watched, World},
-};
 use crate::{
     cluster::index::{Index, Listed, Listing},
     controller::{
         job::{Done, Ending, Job, Task},
         queue::{Inputs, Now, Queue},
     },
+    history::SourceName,
     model::{
-        brake::{Brakes, Entry},
+        backlog::Backlog,
         config::Config,
-        fixtures::{key, reduce},
+        disruption_budget::Budget,
+        fixtures::key,
         namespace::{Mode, Namespace},
         pod::Pod,
         predecessor::Predecessor,
@@ -31,11 +26,17 @@ use crate::{
         tracking::{Policy, Selection, Tracking},
         workload::Records,
     },
+    oracle::{Check, Oracle},
     rules::{
         admission::{self, Present, Request, Row},
         pods::Report,
         quiet::Timer,
         reconcile::{Purpose, Write},
+    },
+    world::{
+        Manifest, Values, Watched, World,
+        copies::Sweeper,
+        objects::{budget, namespace_name, time},
     },
 };
 
@@ -63,6 +64,8 @@ pub struct Process {
     random: fastrand::Rng,
     /// The workloads that somebody else is about to write.
     pub conflicts: BTreeSet<usize>,
+    /// What it would publish on its Lease.
+    pub backlog: Backlog,
 }
 
 fn enabled() -> Namespace {
@@ -94,12 +97,11 @@ fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
 /// The records that the webhook gives a user's write.
 pub fn admit(
     world: &mut World,
-    sent: &Deployment,
-    live: Option<&Deployment>,
+    sent: &Manifest,
+    live: Option<&Manifest>,
     field_manager: Option<&str>,
 ) -> Records {
-    let (workload, live_workload) =
-        (reduce(&sent.object()), live.map(|live| reduce(&live.object())));
+    let (workload, live_workload) = (sent.reduce(), live.map(Manifest::reduce));
     let request = Request {
         from_own_user: false,
         field_manager,
@@ -129,6 +131,7 @@ impl Process {
         for ((namespace, name), source) in &world.sources {
             let (namespace, id, source) = decode(*name, &source.object(*namespace, *name));
             index.set_namespace(&namespace, Some(enabled()));
+            index.set_budget(&namespace, "budget", Some(Budget::reduce(&budget())));
             index.set_source(&namespace, id, Some(source));
         }
         for ((namespace, id), copy) in &world.copies {
@@ -139,7 +142,7 @@ impl Process {
             index.set_version(None, kind, world.version);
         }
         for workload in &world.workloads {
-            let workload = reduce(&workload.stored.object());
+            let workload = workload.stored.reduce();
             index.set_workload(&workload.id.clone(), Some(workload));
         }
         index.set_brakes(Default::default());
@@ -155,14 +158,8 @@ impl Process {
         let queue = Queue::new(inputs, world.records.values().cloned().collect());
         let random = fastrand::Rng::with_seed(seed);
         let sweeper = (policy.allow_pin != Pin::Off).then(|| Sweeper::new(world.now));
-        Self { index, queue, policy, sweeper, jobs: Vec::new(), random, conflicts: BTreeSet::new() }
-    }
-
-    pub fn read_brakes(&self, world: &World) {
-        let now = time(world.now).to_string();
-        let keys: Vec<String> =
-            world.released.iter().map(|id| Entry::ReleaseChange(*id).key()).collect();
-        self.index.set_brakes(Brakes::parse(keys.iter().map(|key| (key.as_str(), now.as_str()))));
+        let (jobs, conflicts, backlog) = Default::default();
+        Self { index, queue, policy, sweeper, jobs, random, conflicts, backlog }
     }
 
     /// What its Lease would say if it were killed now.
@@ -190,24 +187,27 @@ impl Process {
             .min()
     }
 
-    pub fn run(&mut self, world: &mut World, oracle: &mut Oracle) -> Result<(), Violation> {
+    pub fn run(&mut self, world: &mut World, oracle: &mut Oracle) {
         let now = Now { time: time(world.now), instant: Instant::now() };
         for stream in &mut world.watches {
             while let Some((_, event)) = stream.pop_front_if(|(at, _)| *at <= world.now) {
                 self.deliver(event);
             }
         }
-        if let Some(sweeper) = self.sweeper.as_mut().filter(|sweeper| sweeper.due <= world.now) {
-            sweeper.run(world, &self.index)?;
+        if let Some(sweeper) = self.sweeper.as_mut().filter(|sweeper| sweeper.due <= world.now)
+            && let Err(detail) = sweeper.run(world, &self.index)
+        {
+            oracle.report(world, Check::CopyGone, [], detail);
         }
         self.queue.advance(now);
         while let Some(at) = self.jobs.iter().position(|(at, ..)| *at <= world.now) {
             let (_, job, stage) = self.jobs.remove(at);
-            match self.perform(&job, stage, world, oracle)? {
+            match self.perform(&job, stage, world, oracle) {
                 Ok(done) => self.queue.finish(&job, Ok(done), now),
                 Err(stage) => self.send(world, job, stage),
             }
         }
+        self.backlog = self.queue.backlog(now);
         if self.queue.next_schedule().is_some_and(|due| due <= now.time) {
             self.queue.schedule(now);
         }
@@ -221,7 +221,7 @@ impl Process {
         while let Some(write) = self.queue.next_record(now) {
             match &write.object {
                 Some(object) => {
-                    oracle.record(world, object)?;
+                    oracle.record(world, object);
                     world.note(format_args!(
                         "record {:?} {:?}: {}",
                         object.spec.keys, object.status.phase, object.status.message
@@ -234,7 +234,6 @@ impl Process {
         }
         self.queue.take_announcements();
         self.queue.take_notices();
-        Ok(())
     }
 
     fn send(&mut self, world: &World, job: Job, stage: Stage) {
@@ -252,9 +251,8 @@ impl Process {
                 self.index.set_version(None, name.kind(), version);
             }
             Watched::Copy((namespace, id), copy) => self.index.set_source(&namespace, id, copy),
-            Watched::Workload(object) => {
-                let workload = reduce(&object);
-                self.index.set_workload(&workload.id.clone(), Some(workload));
+            Watched::Workload(workload) => {
+                self.index.set_workload(&workload.id.clone(), Some(*workload));
             }
         }
     }
@@ -266,16 +264,26 @@ impl Process {
         stage: Stage,
         world: &mut World,
         oracle: &mut Oracle,
-    ) -> Result<Result<Done, Stage>, Violation> {
+    ) -> Result<Done, Stage> {
         let number: usize = job.workload.id.name[1..].parse().unwrap();
         let (now, stored) = (time(world.now), world.workloads[number].stored.clone());
-        let done = |ending, read| Ok(Ok(Done { ending, poll_in: None, read }));
+        let done = |ending, read| Ok(Done { ending, poll_in: None, read });
         if job.task == Task::CheckPods {
             let mut report = Report::new(&job.pod_check, now);
             for pod in &world.workloads[number].pods {
-                report.add(&job.workload, &job.pod_check, &Pod(pod.object(&stored)), now);
+                report.add(
+                    &job.workload,
+                    &job.pod_check,
+                    &Pod(pod.object(&stored, world.now)),
+                    now,
+                );
             }
-            return Ok(Ok(job.checked(report, now)));
+            return Ok(job.checked(report, now));
+        }
+        if let Task::DeletePod(pod) = &job.task {
+            world.note(format_args!("restamp deletes {}", pod[0]));
+            world.delete_pod(number, pod[1].parse().unwrap());
+            return done(Ending::Pods(Report::default()), None);
         }
         if let Task::Recopy(copy) = &job.task {
             world.ensure(stored.namespace, copy);
@@ -292,8 +300,8 @@ impl Process {
             let Some(write) = decision.write.take() else {
                 return done(Ending::Unwritten { timer: decision.timer }, config.ok());
             };
-            let values = world.values(stored.namespace, &stored.template.reads);
-            return Ok(Err(Stage::Writing(Box::new((decision.timer, write, config.ok(), values)))));
+            let values = world.present(number);
+            return Err(Stage::Writing(Box::new((decision.timer, write, config.ok(), values))));
         };
         let (timer, write, config, values) = *decided;
         if let (Purpose::Act(..), Some(config)) = (write.purpose, &config)
@@ -309,19 +317,15 @@ impl Process {
         if !is_conflict {
             let status = write.records.status.as_deref().unwrap_or_default();
             world.note(format_args!("restamp writes w{number}: {:?} {status}", write.purpose));
+            let new = Manifest { records: write.records.clone(), ..stored.clone() };
             if write.purpose == Purpose::RollBack {
-                oracle.rollback(world, number)?;
-            } else if (&write.records.stamp, &write.records.pins)
-                != (&stored.records.stamp, &stored.records.pins)
-            {
-                oracle.rollout(world, number, values)?;
+                oracle.rollback(world, number);
+            } else if !new.is_at(&stored.revision()) {
+                oracle.rollout(world, &new, values);
             }
-            world.store(Deployment { records: write.records.clone(), ..stored });
+            world.store(new);
         }
-        self.index.advance_workload(
-            &job.workload,
-            Some(reduce(&world.workloads[number].stored.object())),
-        );
+        self.index.advance_workload(&job.workload, Some(world.workloads[number].stored.reduce()));
         done(
             if is_conflict { Ending::Overtaken } else { Ending::written(&write, timer, None, now) },
             config,

@@ -1,420 +1,437 @@
-//! Plays one history, lets things go quiet, clears every obstacle, and lets them go quiet again.
+//! Plays one history, waits out its troubles, lets the owners fix what they broke, and waits again.
+
+use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 
-use super::{
-    history::{BAD, Event, History, KEYS, LATE_CRASH, Release, SourceName},
-    objects::time,
-    oracle::{Oracle, Rule, Violation, waits_for},
+use crate::{
+    history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
+    model::{predecessor::Predecessor, settings::Pin, workload::Records},
+    oracle::{Check, Finding, Oracle, limits::Limit},
     process::{Process, admit},
-    spread::key_of,
-    world::{Data, Deployment, Source, Template, Workload, World},
-};
-use crate::model::{
-    config_change::{Phase, ReaderOutcome},
-    predecessor::Predecessor,
-    settings::Pin,
-    status::WaitReason,
-    workload::Records,
+    world::{
+        Data, Manifest, Source, Template, Values, Workload, World,
+        kubelet::Pod,
+        objects::time,
+        truth::{Cause, Validity},
+    },
 };
 
-/// Longer than every timeout together, in milliseconds.
+/// When the first event may come, in milliseconds. By then every workload is up and adopted.
+const BEGINNING: i64 = 500_000;
+/// Longer than every timeout together.
 const QUIET: i64 = 1_500_000;
+/// A good value that is still on its way gets this many more such spells, for retries at doubling delays.
+const PATIENCE: usize = 3;
 /// A loop is watched for this long, and may cost this many rollouts in the second half.
 const LOOP: (i64, usize) = (7_200_000, 2);
-/// More turns of the loop than any history needs.
-const MAX_TURNS: usize = 15_000;
+/// More turns than any history needs.
+const MAX_TURNS: usize = 50_000;
 
-struct Run {
-    seed: u64,
+pub struct Outcome {
+    pub findings: Vec<Finding>,
+    pub limits: BTreeSet<Limit>,
+    /// Empty unless it was traced.
+    pub log: Vec<String>,
+}
+
+/// Who acts on changes.
+enum Actor {
+    Restamp(Box<Process>),
+    /// restamp, which is back at this time.
+    Down(i64),
+    /// It stamps a workload with a digest of the values that it reads, at once and unless it is held.
+    /// This is, by workload, what it last saw.
+    Plain(Vec<Option<Values>>),
+}
+
+struct Run<'a> {
+    history: &'a History,
     world: World,
     oracle: Oracle,
-    /// `Err` holds the time at which restamp is back.
-    process: Result<Process, i64>,
+    actor: Actor,
     /// What a `Revert` would set.
-    undo: Vec<(usize, SourceName, &'static str, Option<u8>)>,
+    undo: Vec<(Place, Option<u8>)>,
+    releases: usize,
     turns: usize,
     lease: Option<Predecessor>,
 }
 
-/// Returns what happened, line by line. With `is_traced`, a violation tells that too.
-pub fn run(history: &History, is_traced: bool) -> Result<Vec<String>, Violation> {
-    let (world, oracle) = Default::default();
-    let mut run = Run {
-        seed: history.seed,
-        world,
-        oracle,
-        process: Err(5_000),
-        undo: Vec::new(),
-        turns: 0,
-        lease: None,
-    };
-    match run.play(history) {
-        Ok(()) => Ok(run.world.log),
-        Err(Violation { rule, detail }) if is_traced => {
-            let log = &run.world.log[..run.world.log.len().min(300)];
-            Err(Violation { rule, detail: format!("{detail}\n{}", log.join("\n")) })
-        }
-        Err(violation) => Err(violation),
+pub fn run(history: &History, is_traced: bool) -> Outcome {
+    let mut run = Run::new(history, Actor::Down(5_000));
+    run.world.log = is_traced.then(Vec::new);
+    run.play();
+    let world = &run.world;
+    if world.workloads.iter().any(|workload| workload.healthy() < workload.stored.replicas)
+        && !history.has_loop
+    {
+        let mut plain = Run::new(history, Actor::Plain(vec![None; history.workloads.len()]));
+        plain.play();
+        run.oracle.compare(world, &plain.world);
     }
+    if history.is_pinned {
+        run.oracle.check_rolled_back(world);
+    }
+    // One fix can uncover the need for another, as in a StatefulSet with several broken pods.
+    while run.turns <= MAX_TURNS && (run.fix() || run.help()) {
+        run.settle();
+    }
+    run.oracle.check_arrival(&run.world);
+    let Oracle { findings, limits, .. } = run.oracle;
+    Outcome { findings, limits, log: run.world.log.unwrap_or_default() }
 }
 
-impl Run {
-    fn play(&mut self, history: &History) -> Result<(), Violation> {
-        self.populate(history);
-        self.pass(150_000)?;
-        self.world.has_loop = history.has_loop;
-        for (pause, event) in &history.events {
-            self.pass(*pause)?;
-            self.world.note(format_args!("--- {event:?}"));
-            self.apply(*event);
-        }
-        if history.has_loop {
-            self.watch_loop()?;
-        }
-        // In steps, so that waits are checked while rollouts are stalled and have not timed out.
-        for _ in 0..10 {
-            self.pass(QUIET / 10)?;
-            let running_since = self.oracle.downtime.last().map_or(0, |down| down.end);
-            self.oracle.pace.check_waits(&self.world, running_since)?;
-        }
-        self.oracle.quiet(&self.world, false)?;
-        // A value that crashes after the soak can pass for good, and so become what a later rollout goes back to.
-        let has_late_crash = history
-            .events
-            .iter()
-            .any(|(_, event)| matches!(event, Event::Set { value: LATE_CRASH, .. }));
-        if history.is_pinned && !has_late_crash {
-            self.oracle.unbroken(&self.world)?;
-        }
-        self.world.note("--- every obstacle is cleared");
-        self.heal();
-        self.pass(QUIET)?;
-        // A missing source can hide that somebody's undo sticks.
-        let is_undone = |workload: &Workload| {
-            workload.is_disturbed && waits_for(&workload.stored) == Some(WaitReason::RolledBack)
+impl<'a> Run<'a> {
+    fn new(history: &'a History, actor: Actor) -> Self {
+        let is_restamp = !matches!(actor, Actor::Plain(_));
+        let mut world = World {
+            now: 1_000,
+            is_watched: is_restamp,
+            is_slow: history.is_slow,
+            ..World::default()
         };
-        if self.world.workloads.iter().any(is_undone) {
-            self.heal();
-            self.pass(QUIET)?;
+        let policy = &mut world.policy;
+        if history.has_few_slots {
+            policy.pacing.max_rollouts = 3;
         }
-        self.release_abandoned_halts()?;
-        self.world.check_leaks()?;
-        self.oracle.quiet(&self.world, true)
-    }
-
-    /// Lets the program go on rewriting its config, then stops it and waits out the longest delay.
-    fn watch_loop(&mut self) -> Result<(), Violation> {
-        let (duration, most) = LOOP;
-        self.apply(Event::Hold(0, false));
-        self.world.rewrite_own_config();
-        self.pass(duration / 2)?;
-        let before = self.oracle.rollouts;
-        self.pass(duration / 2)?;
-        let count = self.oracle.rollouts - before;
-        if count > most {
-            return Rule::Loop.broken(format!("{count} rollouts in the second hour"));
+        if history.is_pinned && is_restamp {
+            (policy.allow_pin, policy.defaults.pin) = (Pin::All, Pin::All);
         }
-        self.world.has_loop = false;
-        self.pass(4 * duration)
-    }
-
-    fn populate(&mut self, history: &History) {
-        let world = &mut self.world;
-        world.now = 1_000;
-        world.policy.pacing.max_rollouts = history.max_rollouts;
-        if history.is_pinned {
-            world.policy.allow_pin = Pin::All;
-            world.policy.defaults.pin = Pin::All;
-        }
-        world.is_admitting = true;
-        world.is_slow = history.is_slow;
         if history.is_eager {
-            world.policy.defaults.quiet_period = SignedDuration::from_millis(200);
+            policy.defaults.quiet_period = SignedDuration::from_millis(200);
         }
-        world.policy.defaults.group = history.is_group.then(|| "all".into());
+        policy.defaults.group = history.is_group.then(|| "all".into());
         for (number, setup) in history.workloads.iter().enumerate() {
             for name in
                 [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)]
             {
-                let source = Source {
-                    data: Data::from([("x", 0), ("y", 0)]),
-                    version: world.next_version(),
-                    written: 0,
-                };
+                let data = Data::from([("x", 0), ("y", 0)]);
+                let source = Source { data, version: world.next_version(), written: 0 };
                 world.sources.entry((setup.namespace, name)).or_insert(source);
             }
-            let mut stored = Deployment {
+            let (image, reads) = ((setup.is_picky, 0), setup.reads.clone());
+            let mut stored = Manifest {
                 number,
                 namespace: setup.namespace,
-                template: Template { image: 0, image_crashes: false, reads: setup.reads.clone() },
+                strategy: setup.strategy,
+                template: Template { image, image_crashes: false, reads },
                 records: Records::default(),
                 replicas: setup.replicas,
                 is_held: false,
+                has_budget: setup.has_budget,
                 wave: setup.wave,
                 version: world.next_version(),
                 generation: 1,
                 counts: Default::default(),
             };
-            if !setup.is_adopted {
-                stored.records = admit(world, &stored, None, Some("helm"));
+            if is_restamp && !setup.is_adopted {
+                stored.records = admit(&mut world, &stored, None, Some("helm"));
             }
-            world.workloads.push(Workload {
-                stored,
-                pods: Vec::new(),
-                previous: None,
-                last_release: None,
-                start_time: setup.start_time,
-                has_failed: false,
-                was_unpinned: false,
-                is_disturbed: false,
-            });
+            let (pods, rollout, previous, last_release, sick_slot) = Default::default();
+            let setup = setup.clone();
+            let workload =
+                Workload { setup, stored, pods, rollout, previous, last_release, sick_slot };
+            world.workloads.push(workload);
         }
         world.wake_controllers();
+        let (oracle, undo, releases, turns, lease) = Default::default();
+        Self { history, world, oracle, actor, undo, releases, turns, lease }
     }
 
-    /// Lets this many milliseconds go by.
-    fn pass(&mut self, duration: i64) -> Result<(), Violation> {
-        let end = self.world.now + duration;
-        loop {
-            let of_restamp = self
-                .process
-                .as_ref()
-                .map_or_else(|back| Some(*back), |process| process.due(&self.world));
-            let next = of_restamp.into_iter().chain(self.world.next_tick).min().unwrap_or(end);
+    fn play(&mut self) {
+        self.pass_until(BEGINNING);
+        self.world.has_loop = self.history.has_loop;
+        for (at, event) in &self.history.events {
+            self.pass_until(BEGINNING + at);
+            self.apply(*event);
+        }
+        if self.history.has_loop {
+            self.watch_loop();
+        }
+        self.pass_until(self.world.calm_from());
+        self.settle();
+    }
+
+    /// Lets the program go on rewriting its config, then stops it and waits out the longest delay.
+    fn watch_loop(&mut self) {
+        let (duration, most) = LOOP;
+        self.apply(Event::Hold(0, false));
+        self.world.rewrite_own_config();
+        self.pass(duration / 2);
+        let before = self.oracle.rollouts();
+        self.pass(duration / 2);
+        let count = self.oracle.rollouts() - before;
+        if count > most {
+            let detail = format!("{count} rollouts in the second hour");
+            self.oracle.report(&self.world, Check::Loop, [], detail);
+        }
+        self.world.has_loop = false;
+        self.pass(4 * duration);
+    }
+
+    fn settle(&mut self) {
+        for _ in 0..=PATIENCE {
+            // In steps, so that waits are checked while rollouts are stalled and have not timed out.
+            for _ in 0..10 {
+                self.pass(QUIET / 10);
+                self.oracle.check_waits(&self.world);
+            }
+            let (world, mut all) = (&self.world, 0..self.world.workloads.len());
+            let needs_person = |number: usize| {
+                world.is_broken_by_owner(number) || world.workloads[number].stored.is_held
+            };
+            if all.clone().any(needs_person) || all.all(|number| world.is_served(number)) {
+                return;
+            }
+        }
+    }
+
+    fn pass(&mut self, duration: i64) {
+        self.pass_until(self.world.now + duration);
+    }
+
+    fn pass_until(&mut self, end: i64) {
+        while self.turns <= MAX_TURNS {
+            self.turn();
+            let of_actor = match &self.actor {
+                Actor::Restamp(process) => process.due(&self.world),
+                Actor::Down(back) => Some(*back),
+                Actor::Plain(_) => None,
+            };
+            let next = of_actor.into_iter().chain(self.world.next_tick).min().unwrap_or(end);
             self.world.now = next.clamp(self.world.now, end);
             if self.world.now == end {
-                return Ok(());
+                return;
             }
-            self.turns += 1;
-            if self.turns > MAX_TURNS {
-                return Rule::Restless.broken("it never stops".into());
+        }
+        self.oracle.report(&self.world, Check::Restless, [], "it never stops");
+    }
+
+    /// Does all that is due now.
+    fn turn(&mut self) {
+        let (world, oracle) = (&mut self.world, &mut self.oracle);
+        self.turns += 1;
+        if world.next_tick.is_some_and(|tick| tick <= world.now) {
+            world.tick();
+            oracle.watch(world);
+        }
+        if matches!(self.actor, Actor::Down(back) if back <= world.now) {
+            world.note("restamp starts");
+            world.is_watched = true;
+            let process = Process::start(world, self.lease.clone(), self.history.seed);
+            self.actor = Actor::Restamp(Box::new(process));
+        }
+        match &mut self.actor {
+            Actor::Restamp(process) => {
+                process.run(world, oracle);
+                oracle.check_claims(world, &process.backlog);
             }
-            if self.world.next_tick.is_some_and(|tick| tick <= self.world.now) {
-                self.world.run_controllers();
-                self.oracle.spread.watch(&self.world);
-                self.oracle.pace.watch(&self.world);
-            }
-            if self.process.as_ref().is_err_and(|back| *back <= self.world.now) {
-                self.world.note("restamp starts");
-                self.world.is_admitting = true;
-                self.process = Ok(Process::start(&mut self.world, self.lease.clone(), self.seed));
-            }
-            if let Ok(process) = &mut self.process {
-                process.run(&mut self.world, &mut self.oracle)?;
-            }
+            Actor::Plain(seen) => restart_on_change(world, seen),
+            Actor::Down(_) => {}
         }
     }
 
     fn apply(&mut self, event: Event) {
+        let world = &mut self.world;
+        world.note(format_args!("--- {event:?}"));
+        let ready_pod = |world: &World, number: usize| {
+            let mut pods = world.workloads[number].active();
+            pods.find(|pod| pod.is_running() && pod.is_ready()).map(|pod| pod.id)
+        };
         match event {
-            Event::Set { namespace, source, key, value } => {
-                let before = self.set(namespace, source, key, Some(value));
-                self.undo.push((namespace, source, key, before));
+            Event::Set(place, value) => {
+                self.undo.push((place, world.value(place)));
+                world.set(place, Some(value));
             }
             Event::Revert => {
-                if let Some((namespace, source, key, value)) = self.undo.pop() {
-                    self.set(namespace, source, key, value);
+                if let Some((place, value)) = self.undo.pop() {
+                    world.set(place, value);
                 }
             }
-            Event::Release(number, release) => {
-                let mut template = self.world.workloads[number].stored.template.clone();
-                template.image = self.world.next_version() as u32;
-                template.image_crashes = matches!(release, Release::CrashingImage);
-                match release {
-                    Release::Adds(read) if !template.reads.contains(&read) => {
-                        template.reads.push(read)
-                    }
-                    Release::Drops(source)
-                        if template.reads.iter().any(|read| read.source != source) =>
-                    {
-                        template.reads.retain(|read| read.source != source);
-                    }
-                    _ => {}
-                }
-                let is_followed = matches!(release, Release::Good)
-                    && self.process.is_ok()
-                    && self.world.workloads[number].is_healthy();
-                self.release(number, template);
-                let stored = &self.world.workloads[number].stored;
-                if let Some(values) = self
-                    .world
-                    .values(stored.namespace, &stored.template.reads)
-                    .filter(|_| is_followed)
-                {
-                    self.oracle.spread.carried(&self.world, number, &values);
-                }
-            }
+            Event::Revoke(place) => world.invalidate(place, Validity::Revoked),
+            Event::Expire(place) => world.invalidate(place, Validity::Expired),
+            Event::Release(number, release) => self.release(number, release),
             Event::Reapply(number) => {
-                if let Some(template) = self.world.workloads[number].last_release.clone() {
-                    self.release(number, template);
+                if let Some(template) = world.workloads[number].last_release.clone() {
+                    let sent = self.with_template(number, template);
+                    self.world.store(sent);
                 }
             }
-            // An undo while no replica answers is a documented limit.
-            Event::Undo(_) if self.process.is_err() => {}
-            Event::Undo(number) => {
-                if let Some((template, records)) = self.world.workloads[number].previous.clone() {
-                    self.write(number, None, |sent| {
-                        *sent = Deployment { template, records, ..sent.clone() }
-                    });
-                }
-            }
+            Event::Undo(number) => self.undo_rollout(number),
             Event::Scale(number, replicas) => {
-                self.write(number, Some("kubectl"), |sent| sent.replicas = replicas)
+                let stored = &world.workloads[number].stored;
+                if stored.strategy != Strategy::Daemon && stored.replicas != replicas {
+                    world.note_scale(number, replicas);
+                    let sent =
+                        self.admitted(number, Some("kubectl"), |sent| sent.replicas = replicas);
+                    self.world.store(sent);
+                }
             }
             Event::Hold(number, is_held) => {
-                self.write(number, Some("kubectl"), |sent| sent.is_held = is_held)
+                let sent = self.admitted(number, Some("kubectl"), |sent| sent.is_held = is_held);
+                self.world.store(sent);
             }
-            Event::RestartContainer(number) => self.restart_container(number),
+            Event::RestartContainer(number) => {
+                if let Some(id) = ready_pod(world, number) {
+                    world.restart_container(number, id);
+                }
+            }
+            Event::Evict(number) => {
+                if let Some(id) = ready_pod(world, number) {
+                    world.evict_pod(number, id);
+                }
+            }
+            Event::Trouble(trouble, seconds) => world.begin(trouble, seconds * 1000),
             Event::Conflict(number) => {
-                if let Ok(process) = &mut self.process {
+                if let Actor::Restamp(process) = &mut self.actor {
                     process.conflicts.insert(number);
                 }
             }
-            Event::Lag(lag) => self.world.lag = lag,
-            Event::Kill(seconds) => {
-                if let Ok(process) = &mut self.process {
-                    self.lease = Some(process.lease(&self.world));
-                }
-                let unsaved = self.lease.as_ref().and_then(|lease| lease.unsaved_since);
-                let since =
-                    unsaved.map_or(self.world.now, |second| (second - time(0).as_second()) * 1000);
-                self.oracle.downtime.push(since..self.world.now + seconds * 1000);
-                self.process = Err(self.world.now + seconds * 1000);
-                self.world.is_admitting = false;
+            Event::Lag(lag) => world.lag = lag,
+            Event::Kill(seconds) => self.kill(seconds * 1000),
+        }
+        self.oracle.watch(&self.world);
+    }
+
+    fn kill(&mut self, duration: i64) {
+        let world = &mut self.world;
+        match &mut self.actor {
+            Actor::Restamp(process) => self.lease = Some(process.lease(world)),
+            Actor::Down(_) => {}
+            Actor::Plain(_) => return,
+        }
+        let unsaved = self.lease.as_ref().and_then(|lease| lease.unsaved_since);
+        let since = unsaved.map_or(world.now, |second| (second - time(0).as_second()) * 1000);
+        self.oracle.downtime.push(since..world.now + duration);
+        self.actor = Actor::Down(world.now + duration);
+        world.is_watched = false;
+    }
+
+    fn release(&mut self, number: usize, release: Release) {
+        let mut template = self.world.workloads[number].stored.template.clone();
+        self.releases += 1;
+        template.image.1 = self.releases;
+        template.image_crashes = matches!(release, Release::CrashingImage);
+        match release {
+            Release::Adds(read) if !template.reads.contains(&read) => template.reads.push(read),
+            Release::Drops(source) if template.reads.iter().any(|read| read.source != source) => {
+                template.reads.retain(|read| read.source != source);
             }
+            _ => {}
         }
-    }
-
-    fn set(
-        &mut self,
-        namespace: usize,
-        source: SourceName,
-        key: &'static str,
-        value: Option<u8>,
-    ) -> Option<u8> {
-        let before = self.world.sources[&(namespace, source)].data.get(key).copied();
-        for (within, name) in self.world.sources.keys().copied().collect::<Vec<_>>() {
-            if name == source && (within == namespace || self.world.is_replicated(source)) {
-                self.world.set(within, source, key, value);
-            }
-        }
-        if before != value {
-            let key = key_of(&self.world, namespace, source, key);
-            self.oracle.spread.rewritten(&self.world, key, value);
-            self.oracle.pace.rewritten(&self.world, key);
-        }
-        before
-    }
-
-    fn release(&mut self, number: usize, template: Template) {
-        let workload = &mut self.world.workloads[number];
-        workload.last_release = Some(workload.stored.template.clone());
-        self.write(number, Some("helm"), |sent| sent.template = template);
-    }
-
-    /// A user's write, which passes through the webhook if restamp is up.
-    fn write(
-        &mut self,
-        number: usize,
-        field_manager: Option<&str>,
-        edit: impl FnOnce(&mut Deployment),
-    ) {
-        let live = &self.world.workloads[number].stored.clone();
-        let mut sent = live.clone();
-        edit(&mut sent);
-        if self.process.is_ok() {
-            sent.records = admit(&mut self.world, &sent, Some(live), field_manager);
-        }
-        if (&sent.template, sent.replicas, &sent.records.stamp)
-            != (&live.template, live.replicas, &live.records.stamp)
-        {
-            self.oracle.spread.disturbed(&self.world, number);
-            self.oracle.pace.disturbed(&self.world, number);
-            self.world.workloads[number].is_disturbed = true;
+        let sent = self.with_template(number, template);
+        if matches!(release, Release::Good) && self.world.is_watched {
+            self.oracle.release(&self.world, &sent);
         }
         self.world.store(sent);
     }
 
-    fn restart_container(&mut self, number: usize) {
-        let (version, workload) = (self.world.next_version(), &self.world.workloads[number]);
-        let Some(at) = workload.pods.iter().position(|pod| pod.is_ready()) else { return };
-        let values = self.world.values_for(workload.stored.namespace, &workload.pods[at]);
-        let pod = &mut self.world.workloads[number].pods[at];
-        pod.start(values, self.world.now);
-        pod.version = version;
-        self.world.wake_controllers();
+    fn with_template(&mut self, number: usize, template: Template) -> Manifest {
+        let workload = &mut self.world.workloads[number];
+        workload.last_release = Some(workload.stored.template.clone());
+        self.world.note_incident(number, Cause::Release, Values::new());
+        self.admitted(number, Some("helm"), |sent| sent.template = template)
     }
 
-    /// A good value can be blamed for a bad image, or for a bad value that pods picked up as they
-    /// started. If its victims cannot recover on it, only a person ends its halt.
-    fn release_abandoned_halts(&mut self) -> Result<(), Violation> {
-        while self.world.workloads.iter().any(|workload| workload.is_disturbed) {
-            let records = || self.world.records.values();
-            let values = records().flat_map(|record| {
-                // In a group, the victim that holds up a wave can be in another namespace's record.
-                let has_victim = records()
-                    .filter(|other| {
-                        other.spec.source == record.spec.source
-                            && other.spec.keys == record.spec.keys
-                    })
-                    .filter(|other| {
-                        record.status.group.is_some() || other.metadata == record.metadata
-                    })
-                    .flat_map(|other| &other.status.readers)
-                    .any(|reader| reader.outcome == ReaderOutcome::Failed);
-                let is_blocked = has_victim || record.status.phase == Phase::Halted;
-                record
-                    .status
-                    .values
-                    .iter()
-                    .filter(move |value| is_blocked && !value.superseded && !value.released)
-            });
-            let count = self.world.released.len();
-            self.world.released.extend(values.map(|value| value.id));
-            let (Ok(process), true) = (&self.process, self.world.released.len() > count) else {
-                break;
-            };
-            self.world.note("--- halts are released");
-            process.read_brakes(&self.world);
-            self.world.wake_controllers();
-            self.pass(QUIET)?;
+    /// It restores a Deployment's annotations too, and of the other kinds only the template.
+    fn undo_rollout(&mut self, number: usize) {
+        let Some((template, records)) = self.world.workloads[number].previous.clone() else {
+            return;
+        };
+        self.world.note_incident(number, Cause::Undo, Values::new());
+        let sent = self.admitted(number, None, |sent| {
+            sent.template = template;
+            if sent.strategy.is_deployment() {
+                sent.records = records;
+            } else {
+                (sent.records.stamp, sent.records.pins) = (records.stamp, records.pins);
+            }
+        });
+        self.world.store(sent);
+    }
+
+    /// A user's write, which has passed through the webhook if restamp is up.
+    fn admitted(
+        &mut self,
+        number: usize,
+        field_manager: Option<&str>,
+        edit: impl FnOnce(&mut Manifest),
+    ) -> Manifest {
+        let live = &self.world.workloads[number].stored.clone();
+        let mut sent = live.clone();
+        edit(&mut sent);
+        if self.world.is_watched {
+            sent.records = admit(&mut self.world, &sent, Some(live), field_manager);
         }
-        Ok(())
+        sent
     }
 
-    /// Lifts holds, and replaces what is bad or absent with a good value.
-    fn heal(&mut self) {
-        for ((namespace, source), Source { data, .. }) in self.world.sources.clone() {
-            for key in KEYS {
-                let is_needed = self.world.workloads.iter().any(|workload| {
-                    workload
-                        .stored
-                        .template
-                        .reads
-                        .iter()
-                        .any(|read| (read.source, read.key) == (source, Some(key)))
-                });
-                if data.get(key).map_or(is_needed, |value| BAD.contains(value)) {
-                    self.set(namespace, source, key, Some(5));
+    /// The owners lift their holds, and replace the values and images that are truly bad, or absent.
+    /// Returns whether there were any.
+    fn fix(&mut self) -> bool {
+        let mut fixes = Vec::new();
+        let world = &self.world;
+        for (namespace, source) in world.sources.keys() {
+            for place in KEYS.map(|key| (*namespace, *source, key)) {
+                let is_bad = |(number, workload): (usize, &Workload)| match world.value(place) {
+                    Some(value) => world.harm(number, place, value).is_some(),
+                    None => {
+                        let mut reads = workload.stored.template.reads.iter();
+                        reads.any(|read| (read.source, read.key) == (*source, Some(place.2)))
+                    }
+                };
+                if world.workloads.iter().enumerate().any(is_bad) {
+                    fixes.push(Event::Set(place, FIX));
                 }
             }
         }
+        for Manifest { number, is_held, template, .. } in
+            world.workloads.iter().map(|one| &one.stored)
+        {
+            fixes.extend(is_held.then_some(Event::Hold(*number, false)));
+            fixes.extend(template.image_crashes.then_some(Event::Release(*number, Release::Good)));
+        }
+        fixes.iter().for_each(|event| self.apply(*event));
+        !fixes.is_empty()
+    }
+
+    /// Does what only a person can. Returns whether there was any such thing.
+    fn help(&mut self) -> bool {
+        let mut has_helped = false;
         for number in 0..self.world.workloads.len() {
-            let stored = &self.world.workloads[number].stored;
-            let (is_held, crashes) = (stored.is_held, stored.template.image_crashes);
-            // What restamp rolled back by itself, the fix alone must move on.
-            if self.world.workloads[number].is_disturbed
-                && waits_for(stored) == Some(WaitReason::RolledBack)
-            {
+            if self.oracle.excuses(Limit::Undone, self.world.is_undone(number)) {
                 self.apply(Event::Release(number, Release::Good));
+                has_helped = true;
             }
-            if is_held {
-                self.apply(Event::Hold(number, false));
+            let workload = &self.world.workloads[number];
+            let stored = &workload.stored;
+            let is_broken = |pod: &Pod| {
+                !stored.strategy.is_deployment()
+                    && pod.fate.is_some_and(|(_, cause)| cause == Cause::BadTemplate)
+            };
+            let old = workload.active().filter(|pod| !stored.is_at(&pod.revision));
+            let doomed = old.filter(|pod| {
+                self.oracle.excuses(Limit::OnDelete, stored.strategy == Strategy::OnDelete)
+                    || self.oracle.excuses(Limit::BrokenRelease, is_broken(pod))
+            });
+            for id in doomed.map(|pod| pod.id).collect::<Vec<_>>() {
+                self.world.note(format_args!("--- a person deletes pod {id}"));
+                self.world.delete_pod(number, id);
+                has_helped = true;
             }
-            if crashes {
-                self.apply(Event::Release(number, Release::Good));
-            }
+        }
+        has_helped
+    }
+}
+
+/// See [`Actor::Plain`]. A release gives its pods the present values anyway.
+fn restart_on_change(world: &mut World, seen: &mut [Option<Values>]) {
+    for (number, seen) in seen.iter_mut().enumerate() {
+        let mut stored = world.workloads[number].stored.clone();
+        let Some(present) = world.present(number).filter(|_| !stored.is_held) else { continue };
+        if seen.replace(present.clone()).is_some_and(|seen| seen != present) {
+            stored.records.stamp = Some(format!("{present:?}").into());
+            world.store(stored);
         }
     }
 }

@@ -1,54 +1,173 @@
-//! Plays many histories, and shrinks the first that fails.
+//! Plays many histories, counts what they found, and shrinks one that fails.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use super::{
-    history::{History, Mix},
-    run,
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
-/// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise. `SIMULATION_FIRST` is the first seed.
-const HISTORIES: u64 = 2_000;
+use crate::{
+    draw::{Mix, draw},
+    history::History,
+    oracle::{
+        Finding,
+        expected::{MARKS, Mark},
+        limits::Limit,
+    },
+    run::{Outcome, run},
+};
 
-fn number(variable: &str) -> Option<u64> {
-    std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))
+/// How much of a trace is printed, up to its finding.
+const TRACE_LINES: usize = 200;
+
+/// Where histories come from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Drawn(Mix),
+    /// Its seed decides only how long requests take.
+    Written(fn() -> History),
 }
 
-/// The first failing history of this mix, shrunk, with its seed. The mix gets `percent` of the histories.
-pub fn search(mix: Mix, percent: u64) -> Option<String> {
-    let seeds = match number("SIMULATION_SEED") {
-        Some(seed) => seed..seed + 1,
-        None => {
-            let first = number("SIMULATION_FIRST").unwrap_or(0);
-            first
-                ..first
-                    + (number("SIMULATION_HISTORIES").unwrap_or(HISTORIES) * percent).div_ceil(100)
+impl Origin {
+    fn history(self, seed: u64) -> History {
+        match self {
+            Self::Drawn(mix) => draw(mix, seed),
+            Self::Written(history) => History { seed, ..history() },
         }
-    };
-    let next = AtomicU64::new(seeds.start);
-    let draw_until_failure = || {
-        loop {
-            let seed = next.fetch_add(1, Ordering::Relaxed);
-            if seed >= seeds.end {
-                return None;
-            }
-            if let Err(violation) = run::run(&History::draw(seed, mix), false) {
-                next.store(seeds.end, Ordering::Relaxed);
-                return Some((seed, violation));
-            }
+    }
+}
+
+/// A history, and what it found.
+pub struct Played {
+    origin: Origin,
+    seed: u64,
+    pub outcome: Outcome,
+}
+
+impl Played {
+    pub fn history(&self) -> History {
+        self.origin.history(self.seed)
+    }
+}
+
+impl fmt::Display for Played {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.origin {
+            Origin::Drawn(mix) => write!(f, "{mix:?} {}", self.seed),
+            Origin::Written(_) => write!(f, "Written {}", self.seed),
         }
+    }
+}
+
+/// Returns them in the same order.
+pub fn play(histories: &[(Origin, u64)]) -> Vec<Played> {
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let play = |at: usize| {
+            let (origin, seed) = *histories.get(at)?;
+            let outcome = std::panic::catch_unwind(|| run(&origin.history(seed), false));
+            let outcome = outcome.unwrap_or_else(|_| panic!("at seed {seed}"));
+            Some((at, Played { origin, seed, outcome }))
+        };
+        positions.map_while(play).collect::<Vec<_>>()
     };
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let (seed, violation) = std::thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(draw_until_failure)).collect();
-        let failures = workers.into_iter().filter_map(|worker| worker.join().unwrap());
-        failures.min_by_key(|(seed, _)| *seed)
-    })?;
-    let fails_alike = |history: &History| {
-        run::run(history, false).is_err_and(|found| found.rule == violation.rule)
-    };
-    let history = History::draw(seed, mix).shrink(fails_alike);
-    let violation = run::run(&history, true).unwrap_err();
-    let report = format!("{violation}\nSIMULATION_SEED={seed} shrinks to:\n{history}");
-    Some(report)
+    let mut all: Vec<_> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    all.sort_by_key(|(at, _)| *at);
+    all.into_iter().map(|(_, played)| played).collect()
+}
+
+/// The smallest history it can find that still makes a finding which `is_wanted`.
+pub fn shrink(history: History, is_wanted: impl Fn(&Finding) -> bool) -> History {
+    history.shrink(|smaller| run(smaller, false).findings.iter().any(&is_wanted))
+}
+
+/// The first finding that `is_wanted`, after the trace that leads to it.
+fn explain(history: &History, is_wanted: impl Fn(&Finding) -> bool) -> String {
+    let Outcome { findings, log, .. } = run(history, true);
+    let finding = findings.into_iter().find(is_wanted).unwrap();
+    let time = |line: &String| line.split_whitespace().next().unwrap().parse::<f64>().unwrap();
+    let end = log.partition_point(|line| time(line) <= finding.at as f64 / 1000.0);
+    let trace = &log[..end.min(TRACE_LINES)];
+    format!("{}\n{finding}\n{history}", trace.join("\n"))
+}
+
+/// No mark expects it. Or `SIMULATION_SHOW` is set, and it has each word of that.
+fn is_reported(finding: &Finding) -> bool {
+    match std::env::var("SIMULATION_SHOW") {
+        Ok(words) => words.split_whitespace().all(|word| finding.to_string().contains(word)),
+        Err(_) => finding.mark().is_none(),
+    }
+}
+
+/// Lists the findings that fail the run, and explains the first.
+pub fn verdict(all: &[Played]) -> Result<(), String> {
+    let found = all.iter().flat_map(|played| {
+        let findings = played.outcome.findings.iter();
+        findings.filter(|one| is_reported(one)).map(move |finding| (played, finding))
+    });
+    let Some((played, first)) = found.clone().next() else { return Ok(()) };
+    let is_alike = |one: &Finding| one.check == first.check && is_reported(one);
+    let story = explain(&shrink(played.history(), is_alike), is_alike);
+    let list: String = found.map(|(played, one)| format!("{played}: {one}\n")).collect();
+    Err(format!("{list}\n{played} shrinks to:\n{story}"))
+}
+
+/// In how many histories each mark fired, and each limit excused something.
+#[derive(Default)]
+pub struct Tally {
+    histories: usize,
+    /// By the mark's words.
+    pub marks: BTreeMap<&'static str, usize>,
+    /// Likewise, the first history in which it fired.
+    examples: BTreeMap<&'static str, String>,
+    rules: BTreeMap<&'static str, usize>,
+    limits: BTreeMap<Limit, usize>,
+}
+
+impl Tally {
+    pub fn of<'a>(all: impl Iterator<Item = &'a Played>) -> Self {
+        let mut tally = Self::default();
+        all.for_each(|played| tally.add(played));
+        tally
+    }
+
+    fn add(&mut self, played @ Played { outcome, .. }: &Played) {
+        fn count<T: Ord>(counts: &mut BTreeMap<T, usize>, found: impl Iterator<Item = T>) {
+            for one in found.collect::<BTreeSet<_>>() {
+                *counts.entry(one).or_default() += 1;
+            }
+        }
+        let marks = outcome.findings.iter().filter_map(Finding::mark);
+        self.histories += 1;
+        for mark in marks.clone() {
+            self.examples.entry(mark.what).or_insert_with(|| played.to_string());
+        }
+        count(&mut self.marks, marks.clone().map(|mark| mark.what));
+        count(&mut self.rules, marks.map(|mark| mark.rule));
+        count(&mut self.limits, outcome.limits.iter().copied());
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Of {} histories, those with expected failures, by rule:", self.histories)?;
+        for (rule, count) in &self.rules {
+            writeln!(f, "{count:>7} {rule}")?;
+            for Mark { check, what, .. } in MARKS.iter().filter(|mark| mark.rule == *rule) {
+                if let Some(count) = self.marks.get(what) {
+                    writeln!(f, "{count:>15} {check:?}: {what} ({})", self.examples[what])?;
+                }
+            }
+        }
+        writeln!(f, "Those in which a physical limit excused something:")?;
+        for (limit, count) in &self.limits {
+            writeln!(f, "{count:>7} {limit:?}: {}", limit.why())?;
+        }
+        Ok(())
+    }
 }

@@ -1,22 +1,21 @@
 //! A deterministic simulation: the real rules, index, queue and scheduler, on a virtual clock,
 //! against a small world of sources, workloads and pods. docs/testing.md says how to run it.
 //!
-//! The oracle is the world. Each container records the values that it was given, and restamp's
-//! annotations are only asked whether they own up to what the containers hold.
+//! The world knows which values are bad, and what each container was given. The oracle judges by
+//! that, and restamp's annotations are only asked whether they own up to it.
 //!
 //! It compiles those parts of restamp's source into itself. They need optimising to run thousands
 //! of histories, and optimising all of restamp would take several minutes.
 
-mod copies;
+mod cases;
+mod cli;
+mod draw;
 mod history;
-mod objects;
 mod oracle;
-mod pace;
-mod pods;
 mod process;
 mod run;
 mod search;
-mod spread;
+mod sight;
 mod world;
 
 #[allow(unused, reason = "only restamp itself uses all of it")]
@@ -34,59 +33,128 @@ mod source {
     pub mod rules;
 }
 
-use std::process::ExitCode;
+use std::{
+    process::ExitCode,
+    sync::{LazyLock, OnceLock},
+};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use self::{
-    history::{History, Mix},
+    draw::{Mix, draw},
+    oracle::expected::MARKS,
+    search::{Origin, Played, Tally},
     source::{cluster, controller, model, rules},
 };
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Each with its percentage of the histories. The last four cost several times as much to play.
-const MIXES: [(&str, Mix, u64); 6] = [
-    ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 34),
-    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 46),
-    ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 10),
-    ("a_bad_value_stops_at_its_canaries_while_the_api_server_is_slow", Mix::Slow, 4),
-    ("with_pins_a_bad_value_is_rolled_back_and_no_copy_is_lost_or_leaked", Mix::Pinned, 5),
+/// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise.
+const HISTORIES: u64 = 800;
+
+/// Each with its percentage of the histories.
+const MIXES: [(&str, Mix, u64); 8] = [
+    ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 20),
+    ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 26),
+    ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 8),
+    ("a_bad_value_stops_at_its_canaries_while_the_api_server_is_slow", Mix::Slow, 3),
+    ("with_pins_a_bad_value_is_rolled_back_and_no_copy_is_lost_or_leaked", Mix::Pinned, 6),
     ("a_program_that_rewrites_its_own_config_is_slowed", Mix::Loop, 1),
+    ("a_good_value_arrives_through_the_troubles_of_a_cluster", Mix::Trouble, 30),
+    ("an_incident_in_a_troubled_cluster_is_made_no_worse", Mix::Storm, 6),
 ];
 
-/// Rare histories, past the first few hundred, that each once broke a rule.
+/// Seeds past the first few hundred, each of which shows a failure that those do not.
 const RARE: [(Mix, &[u64]); 5] = [
-    (Mix::Pods, &[3270, 4293, 9609, 23443, 25244, 25943]),
-    (Mix::Ordinary, &[6751, 13138, 13831, 33934]),
-    (Mix::Incident, &[4628, 4631, 5531, 5940, 7077]),
-    (Mix::Slow, &[355, 543, 1453, 3135, 4677]),
-    (Mix::Pinned, &[1809, 2030, 2422, 2423, 3577, 3587, 3674, 3682, 4411, 4864]),
+    (Mix::Pods, &[10583]),
+    (Mix::Incident, &[10453]),
+    (Mix::Slow, &[10130]),
+    (Mix::Pinned, &[1014, 10042, 10147, 10210, 10300, 10314]),
+    (Mix::Trouble, &[1003, 1045, 1154, 1331, 10285, 10449, 10588]),
 ];
 
-fn rare_histories_hold() -> Result<(), Failed> {
-    for (mix, seeds) in RARE {
-        for seed in seeds {
-            run::run(&History::draw(*seed, mix), false)
-                .map_err(|found| format!("{mix:?} {seed}: {found}"))?;
-        }
+fn number(variable: &str) -> Option<u64> {
+    std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))
+}
+
+/// A test of some histories. They are played once, for all the tests that ask.
+struct Batch {
+    name: &'static str,
+    histories: Vec<(Origin, u64)>,
+    played: OnceLock<Vec<Played>>,
+}
+
+impl Batch {
+    fn played(&self) -> &[Played] {
+        self.played.get_or_init(|| search::play(&self.histories))
     }
+}
+
+/// The fixed seeds, or else `SIMULATION_SEED` alone, or `SIMULATION_HISTORIES` from `SIMULATION_FIRST` on.
+static BATCHES: LazyLock<Vec<Batch>> = LazyLock::new(|| {
+    let histories = number("SIMULATION_HISTORIES").unwrap_or(HISTORIES);
+    let first = number("SIMULATION_FIRST").unwrap_or(0);
+    let drawn = MIXES.map(|(name, mix, percent)| {
+        (name, Origin::Drawn(mix), first..first + (histories * percent).div_ceil(100))
+    });
+    let written =
+        cases::ALL.map(|(name, history, seeds)| (name, Origin::Written(history), 0..seeds));
+    let seed = number("SIMULATION_SEED");
+    let batches = drawn.into_iter().chain(written).map(|(name, origin, seeds)| {
+        let seeds = seed.map_or(seeds, |seed| seed..seed + 1);
+        (name, seeds.map(|seed| (origin, seed)).collect())
+    });
+    let rare =
+        RARE.iter().flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::Drawn(*mix), *seed)));
+    let rare = seed.is_none().then(|| ("rare_histories_hold", rare.collect()));
+    let batch = |(name, histories)| Batch { name, histories, played: OnceLock::new() };
+    batches.chain(rare).map(batch).collect()
+});
+
+fn a_seed_always_gives_the_same_run() -> Result<(), Failed> {
+    let logs = [(); 2].map(|()| run::run(&draw(Mix::Storm, 7), true).log);
+    assert!(logs[0] == logs[1] && logs[0].len() > 10);
     Ok(())
 }
 
-fn a_seed_always_gives_the_same_run() -> Result<(), Failed> {
-    let runs = [(); 2].map(|()| run::run(&History::draw(7, Mix::Ordinary), false).unwrap());
-    assert!(runs[0] == runs[1] && runs[0].len() > 10);
+fn every_expected_failure_still_fails() -> Result<(), Failed> {
+    let tally = Tally::of(BATCHES.iter().flat_map(Batch::played));
+    let idle = MARKS.iter().filter(|mark| !tally.marks.contains_key(mark.what));
+    let list: String = idle.map(|mark| format!("\n{}: {}", mark.rule, mark.what)).collect();
+    if list.is_empty() {
+        return Ok(());
+    }
+    Err(format!("these no longer fail, so remove them from oracle/expected.rs:{list}").into())
+}
+
+fn the_oracle_finds_wrong_verdicts_in_random_histories() -> Result<(), Failed> {
+    let drawn =
+        BATCHES.iter().filter(|batch| matches!(batch.histories[0].0, Origin::Drawn(Mix::Trouble)));
+    print!("\n{}", sight::find_all(&drawn.flat_map(Batch::played).collect::<Vec<_>>())?);
     Ok(())
 }
 
 fn main() -> ExitCode {
     let holds =
-        |mix, percent| search::search(mix, percent).map_or(Ok(()), |report| Err(report.into()));
-    let mut tests =
-        Vec::from(MIXES.map(|(name, mix, percent)| Trial::test(name, move || holds(mix, percent))));
+        |batch: &'static Batch| Trial::test(batch.name, || Ok(search::verdict(batch.played())?));
+    let mut tests: Vec<_> = BATCHES.iter().map(holds).collect();
     tests.push(Trial::test("a_seed_always_gives_the_same_run", a_seed_always_gives_the_same_run));
-    tests.push(Trial::test("rare_histories_hold", rare_histories_hold));
-    libtest_mimic::run(&Arguments::from_args(), tests).exit_code()
+    // Only the fixed seeds are sure to have what these look for.
+    let is_drawn_afresh = ["SEED", "FIRST", "HISTORIES"]
+        .iter()
+        .any(|name| number(&format!("SIMULATION_{name}")).is_some());
+    let on_fixed_seeds = [
+        Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails),
+        Trial::test(
+            "the_oracle_finds_wrong_verdicts_in_random_histories",
+            the_oracle_finds_wrong_verdicts_in_random_histories,
+        ),
+    ];
+    tests.extend(on_fixed_seeds.map(|test| test.with_ignored_flag(is_drawn_afresh)));
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), tests);
+    if conclusion.num_passed + conclusion.num_failed > 0 {
+        print!("{}", Tally::of(BATCHES.iter().filter_map(|batch| batch.played.get()).flatten()));
+    }
+    conclusion.exit_code()
 }

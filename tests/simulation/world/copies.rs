@@ -3,14 +3,13 @@
 use jiff::SignedDuration;
 
 use super::{
-    history::SourceName,
+    Data, Watched, World,
+    kubelet::Pod,
     objects::{namespace_name, time},
-    oracle::{Rule, Violation},
-    pods::Pod,
-    world::{Data, Watched, World},
 };
 use crate::{
     cluster::index::Index,
+    history::SourceName,
     model::{
         self, Name,
         fixtures::key,
@@ -69,7 +68,7 @@ impl World {
         let (.., decoded) =
             Source::decode(copy.source.kind, manifest.to_string().as_bytes(), &key()).unwrap();
         self.note(format_args!("copy {} is made", copy.name));
-        self.announce(0, self.lag, Watched::Copy(address.clone(), Some(decoded.clone())));
+        self.announce(0, self.lag, |_| Watched::Copy(address.clone(), Some(decoded.clone())));
         self.copies.insert(address, Stored { data, decoded });
         true
     }
@@ -77,7 +76,7 @@ impl World {
     /// What the webhook does to a new pod, if a replica answers.
     pub fn admit_pod(&self, number: usize, pod: &mut Pod) {
         let stored = &self.workloads[number].stored;
-        if self.is_admitting && pod.revision.pins.is_some() {
+        if self.is_watched && pod.revision.pins.is_some() {
             let find = |id: &SourceId| {
                 Some(
                     &self
@@ -86,13 +85,13 @@ impl World {
                         .decoded,
                 )
             };
-            pod.renames = renames(&model::pod::Pod(pod.object(stored)), find);
+            pod.renames = renames(&model::pod::Pod(pod.object(stored, self.now)), find);
         }
     }
 
     /// What a pod reads in place of a source, if its reference was renamed.
     pub fn copy_for(&self, namespace: usize, pod: &Pod, source: SourceName) -> Option<&Data> {
-        let Pins(pins) = Pins::parse(pod.revision.pins.as_deref());
+        let Pins(pins) = Pins::parse(Some(pod.revision.pins.as_deref()?));
         let name = pins
             .get(&source.id())
             .filter(|copy| pod.renames.iter().any(|(_, name)| name == *copy))?;
@@ -116,12 +115,8 @@ impl World {
         })
     }
 
-    /// Once things are quiet.
-    pub fn check_leaks(&self) -> Result<(), Violation> {
-        match self.copies.keys().find(|copy| !self.names(copy)) {
-            Some((_, copy)) => Rule::Leak.broken(format!("nothing names {copy}")),
-            None => Ok(()),
-        }
+    pub fn unnamed_copy(&self) -> Option<&SourceId> {
+        self.copies.keys().find(|copy| !self.names(copy)).map(|(_, copy)| copy)
     }
 }
 
@@ -137,7 +132,8 @@ impl Sweeper {
         Self { sweep: Sweep::new(RETENTION), due: now, doomed: Vec::new() }
     }
 
-    pub fn run(&mut self, world: &mut World, index: &Index) -> Result<(), Violation> {
+    /// It fails, and deletes nothing more, where the sweep would take a copy that a pod reads.
+    pub fn run(&mut self, world: &mut World, index: &Index) -> Result<(), String> {
         let state = index.lock();
         if self.doomed.is_empty() {
             let spare = state.spaces(None).flat_map(|(name, space)| {
@@ -162,11 +158,11 @@ impl Sweeper {
             if let Some(pod) =
                 pods.find(|pod| pod.renames.iter().any(|(_, name)| *name == copy.1.name))
             {
-                return Rule::CopyGone.broken(format!("pod {} reads {}", pod.id, copy.1));
+                return Err(format!("pod {} reads {}", pod.id, copy.1));
             }
             world.note(format_args!("copy {} is swept", copy.1.name));
             world.copies.remove(&copy);
-            world.announce(0, world.lag, Watched::Copy(copy, None));
+            world.announce(0, world.lag, |_| Watched::Copy(copy, None));
         }
         self.due = world.now + self.sweep.interval().as_millis() as i64;
         Ok(())

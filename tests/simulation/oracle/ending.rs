@@ -1,0 +1,194 @@
+//! Judges how a history ends, once its troubles are over and things have gone quiet.
+
+use super::{Check, Fact, Oracle, actions::Condition, hits, limits::Limit, true_of};
+use crate::{
+    history::{Place, Strategy},
+    world::{
+        World,
+        kubelet::Pod,
+        truth::{Cause, Harm},
+    },
+};
+
+impl World {
+    /// The keys whose present values some pod of a workload lacks.
+    fn lacking(&self, number: usize) -> impl Iterator<Item = Place> {
+        let workload = &self.workloads[number];
+        workload.active().flat_map(|pod| self.stale_keys(workload.stored.namespace, pod))
+    }
+
+    /// Whether a workload has all its pods, healthy on the present values.
+    pub fn is_served(&self, number: usize) -> bool {
+        let workload = &self.workloads[number];
+        workload.healthy() >= workload.stored.replicas && self.lacking(number).next().is_none()
+    }
+
+    /// Whether its owner's last word was an undo, after which a key that it lacks was not written.
+    pub fn is_undone(&self, number: usize) -> bool {
+        let by_owner = |cause| matches!(cause, Cause::Release | Cause::Undo);
+        let last = self.incidents_of(number, 0).filter(|one| by_owner(one.cause)).last();
+        last.filter(|last| last.cause == Cause::Undo)
+            .is_some_and(|undo| self.lacking(number).any(|place| self.written(place) <= undo.at))
+    }
+
+    /// The workloads that a workload can have to wait for, itself among them.
+    fn near(&self, number: usize) -> impl Iterator<Item = usize> {
+        let namespace = |number: usize| self.workloads[number].stored.namespace;
+        let all = 0..self.workloads.len();
+        all.filter(move |other| self.is_group() || namespace(*other) == namespace(number))
+    }
+
+    /// What befell the pods that were given the values which some reader near this one still lacks.
+    fn mishaps_near(&self, number: usize) -> Vec<Fact> {
+        let namespace = |number: usize| self.workloads[number].stored.namespace;
+        let lacking: Vec<Place> = self.near(number).flat_map(|other| self.lacking(other)).collect();
+        let incidents = self.incidents.iter().filter(|incident| {
+            lacking.iter().any(|place @ (_, source, key)| {
+                let held = incident.values.get(&(*source, *key)).copied();
+                self.is_same_key(*place, (namespace(incident.workload), *source, key))
+                    && incident.at >= self.written(*place)
+                    && (incident.values.is_empty() || held == self.value(*place))
+            })
+        });
+        incidents.map(|incident| Fact::Hit(incident.cause)).collect()
+    }
+
+    /// Why a StatefulSet waits for ever for a pod of an old revision, if it does.
+    fn stuck_on(&self, number: usize) -> Option<Fact> {
+        let workload = &self.workloads[number];
+        let mut old = workload.active().filter(|pod| !workload.stored.is_at(&pod.revision));
+        match (workload.stored.strategy, old.find(|pod| !pod.is_healthy())?.renames.is_empty()) {
+            (Strategy::Ordered, true) => Some(Fact::Stuck),
+            (Strategy::Ordered | Strategy::OnDelete, false) => Some(Fact::StuckOnPin),
+            _ => None,
+        }
+    }
+}
+
+impl Oracle {
+    /// Why a workload may lack a value: what befell its trials, and what restamp did about that.
+    fn obstacles(&self, world: &World, number: usize) -> Vec<Fact> {
+        let near: Vec<usize> = world.near(number).collect();
+        let lacking = near.iter().flat_map(|other| world.lacking(*other));
+        let since = lacking.map(|place| world.written(place)).min().unwrap_or(i64::MAX);
+        let mut trials = self.deliveries.iter().filter(|one| near.contains(&one.workload));
+        let rollbacks = || self.rollbacks.iter().filter(|one| near.contains(&one.workload));
+        let has_failed_two_ways = |other: &usize| {
+            let causes = || world.incidents_of(*other, 0).map(|incident| incident.cause);
+            causes().any(Cause::is_config) && causes().any(|cause| cause == Cause::BadTemplate)
+        };
+        let mut facts = world.mishaps_near(number);
+        facts.extend(true_of([
+            (trials.any(|one| one.at >= since && one.condition == Condition::Short), Fact::Short),
+            (rollbacks().any(|one| one.at >= since), Fact::RolledBack),
+            (rollbacks().any(|one| one.was_good), Fact::Misjudged),
+            (near.iter().any(has_failed_two_ways), Fact::FailedTwoWays),
+            (
+                near.iter().any(|other| self.has_unwatched_pod(world, *other)),
+                Fact::StartedUnwatched,
+            ),
+        ]));
+        facts
+    }
+
+    /// Whether one of its pods started on a value that was gone again before a leader could record it.
+    pub(super) fn has_unwatched_pod(&self, world: &World, number: usize) -> bool {
+        let workload = &world.workloads[number];
+        workload.active().filter(|pod| self.is_unwatched(pod.started)).any(|pod| {
+            world.stale_keys(workload.stored.namespace, pod).any(|place| {
+                let mut writes = world.writes.iter().filter(|write| write.place == place);
+                writes
+                    .find(|write| write.at >= pod.started)
+                    .is_some_and(|write| self.is_unwatched(write.at))
+            })
+        })
+    }
+
+    /// `plain` is the same history under a plain restart on change. Bad values may still be in force.
+    pub fn compare(&mut self, world: &World, plain: &World) {
+        for (number, (own, other)) in world.workloads.iter().zip(&plain.workloads).enumerate() {
+            let [ready, of_plain] = [own, other].map(|one| one.healthy().min(one.stored.replicas));
+            if ready >= of_plain {
+                continue;
+            }
+            let is_broken = world.is_broken_by_owner(number);
+            let down = || own.active().filter(|pod| !pod.is_healthy());
+            // Which pods a trouble or a person starts on a bad value depends on where each run's
+            // pods then are.
+            let is_by_chance = |pod: &&Pod| match self.delivery_of(number, &pod.revision) {
+                Some(one) => pod.is_unpinned() && one.values != pod.holds,
+                None => true,
+            };
+            let is_unlucky = is_broken && ready + down().filter(is_by_chance).count() >= of_plain;
+            let is_late = |pod: &Pod| {
+                world.worst_harm(number, &pod.holds).is_some_and(|(harm, _)| !harm.shows_in_soak())
+            };
+            let is_undone = own.stored.template != other.stored.template || world.is_undone(number);
+            if self.excuses(Limit::Undone, is_undone)
+                || self.excuses(Limit::ReadsLive, is_unlucky)
+                || self.excuses(Limit::AfterSoak, is_broken && down().any(is_late))
+            {
+                continue;
+            }
+            let was_ready_first = self.deliveries.iter().any(|one| {
+                let harm = world.worst_harm(one.workload, &one.values);
+                (one.workload, one.is_by_user) == (number, false)
+                    && matches!(harm, Some((Harm::CrashesAfter(1..), _)))
+            });
+            let facts = true_of([
+                (was_ready_first, Fact::ReadyFirst),
+                (self.findings.iter().any(|one| one.check == Check::TookBack), Fact::TakenBack),
+                (!is_broken && down().any(|pod| !pod.is_unpinned()), Fact::OldPin),
+                (!is_broken && ready == 0, Fact::Down),
+            ]);
+            let facts = (facts.chain(self.obstacles(world, number)))
+                .chain(down().filter_map(|pod| pod.fate).map(|(_, cause)| Fact::Hit(cause)))
+                .chain(world.stuck_on(number));
+            let detail = format!("w{number} has {ready} ready pods, not {of_plain}");
+            self.report(world, Check::FewerReady, facts, detail);
+        }
+    }
+
+    /// With pins, before anybody has fixed anything. A value that failed its trial is taken back, if
+    /// the one before it still works.
+    pub fn check_rolled_back(&mut self, world: &World) {
+        for (number, workload) in world.workloads.iter().enumerate() {
+            let stored = &workload.stored;
+            let Some(delivery) = self.delivery_of(number, &stored.revision()) else { continue };
+            let is_broken = |pod: &Pod| stored.is_at(&pod.revision) && pod.fails_on_config();
+            let is_owned = |fact| matches!(fact, Fact::Hit(Cause::Release | Cause::Undo));
+            if stored.is_held
+                || delivery.bad.is_empty()
+                || delivery.has_soaked
+                || world.worst_harm(number, &delivery.before).is_some()
+                || delivery.condition == Condition::Unsettled
+                || !workload.active().any(is_broken)
+                || hits(world, number, delivery.at).any(is_owned)
+            {
+                continue;
+            }
+            let own = self.deliveries.iter().rev().filter(|one| one.workload == number);
+            let lacks_proven_pins = own.take_while(|one| !one.has_soaked).any(|one| !one.had_pins);
+            let facts = hits(world, number, delivery.at)
+                .chain(hits(world, number, 0).filter(|fact| *fact == Fact::Hit(Cause::Undo)))
+                .chain((stored.strategy == Strategy::OnDelete).then_some(Fact::OnDelete))
+                .chain(delivery.condition.fact())
+                .chain(lacks_proven_pins.then_some(Fact::FirstPins));
+            let detail = format!("w{number} still has {:?}", delivery.bad);
+            self.report(world, Check::LeftBroken, facts, detail);
+        }
+    }
+
+    /// Once no trouble is left, and the owners have fixed all that they broke.
+    pub fn check_arrival(&mut self, world: &World) {
+        for number in (0..world.workloads.len()).filter(|number| !world.is_served(*number)) {
+            let stuck = world.near(number).filter_map(|other| world.stuck_on(other));
+            let facts = stuck.chain(self.obstacles(world, number));
+            let lacking: Vec<_> = world.lacking(number).collect();
+            self.report(world, Check::Missed, facts, format!("w{number} lacks {lacking:?}"));
+        }
+        if let Some(copy) = world.unnamed_copy() {
+            self.report(world, Check::Leak, [], format!("nothing names {copy}"));
+        }
+    }
+}
