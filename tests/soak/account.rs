@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Kubernetes keeps whole seconds, so restamp cannot order a start and a change that are closer.
+use crate::allowances::{Limit, Rule};
+
+/// How close a start and a change must be for [`Limit::WholeSeconds`].
 const DOUBT: Duration = Duration::from_secs(2);
 
 /// A change to a value that the workload reads.
@@ -20,19 +22,27 @@ pub enum Pods {
     None,
     TheNewValue,
     AnotherValue,
+    /// restamp cannot know.
+    Unknown(Limit),
+}
+
+/// Why a workload's template may go back to an earlier one.
+#[derive(Clone, Copy)]
+pub enum Back {
+    /// It is pinned, and was given a bad value.
+    Rollback,
+    /// Its user undoes a rollout. The mark tells whether the webhook was impaired since.
+    Undo(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cause {
     PodHeldOtherValues,
-    ContainerStartedNearTheChange,
     /// It had no pod to restart.
     ChangeWithNoPods,
-    /// A source was written and a container started while no leader was watching, so a change
-    /// and its revert cannot be ruled out.
-    StartedWhileUnwatched,
     /// Its pinned pod crashed, or its user undid a rollout.
     Rollback,
+    Excused(Limit),
 }
 
 /// One workload's changes and container starts.
@@ -47,19 +57,22 @@ pub struct Account {
     pub starts: Vec<Instant>,
     /// Every write to one of its sources, whether or not it changed what is read.
     pub writes: Vec<Instant>,
-    /// How many times it may go back, or forward again.
-    pub rollbacks: usize,
+    /// Whether it may go back once.
+    pub may_go_back: bool,
+    /// The mark of an undo that has not been rolled forward.
+    pub undo: Option<usize>,
+    /// The rule that a spare rollout breaks, while a trouble may be taken for a bad value.
+    pub at_stake: Option<Rule>,
 }
 
 impl Account {
     /// Books a rollout that no user asked for. An error says why it is spare.
     pub fn roll(&mut self, now: Instant) -> Result<Cause, &'static str> {
         if self.undelivered.is_empty() {
-            self.rollbacks = self
-                .rollbacks
-                .checked_sub(1)
-                .ok_or("nothing has changed since its last rollout")?;
-            return Ok(Cause::Rollback);
+            let may_go_back = std::mem::take(&mut self.may_go_back);
+            return may_go_back
+                .then_some(Cause::Rollback)
+                .ok_or("nothing has changed since its last rollout");
         }
         let cause = self.cause();
         self.undelivered.remove(0);
@@ -77,7 +90,7 @@ impl Account {
         };
         let span = unwatched.iter().find(has_both)?;
         self.writes.retain(|at| !span.contains(at));
-        Some(Cause::StartedWhileUnwatched)
+        Some(Cause::Excused(Limit::Unwatched))
     }
 
     fn cause(&self) -> Option<Cause> {
@@ -88,14 +101,18 @@ impl Account {
         let has_had_no_pods = |change: &Change| {
             change.pods == Pods::None && self.starts.iter().all(|&start| start < change.at)
         };
+        let unknown = changes.iter().find_map(|change| match change.pods {
+            Pods::Unknown(limit) => Some(Cause::Excused(limit)),
+            _ => None,
+        });
         if changes.iter().any(|change| change.pods == Pods::AnotherValue) {
             Some(Cause::PodHeldOtherValues)
         } else if changes.iter().any(is_near) {
-            Some(Cause::ContainerStartedNearTheChange)
+            Some(Cause::Excused(Limit::WholeSeconds))
         } else if changes.iter().any(has_had_no_pods) {
             Some(Cause::ChangeWithNoPods)
         } else {
-            None
+            unknown
         }
     }
 }
@@ -106,10 +123,11 @@ fn a_change_excuses_one_rollout_unless_every_pod_clearly_started_after_it() {
     let after = |seconds| changed + Duration::from_secs(seconds);
     for (pods, start, expected) in [
         (Pods::AnotherValue, None, Some(Cause::PodHeldOtherValues)),
-        (Pods::None, Some(1), Some(Cause::ContainerStartedNearTheChange)),
+        (Pods::None, Some(1), Some(Cause::Excused(Limit::WholeSeconds))),
         (Pods::None, None, Some(Cause::ChangeWithNoPods)),
         (Pods::None, Some(3), None),
         (Pods::TheNewValue, None, None),
+        (Pods::Unknown(Limit::EtcdRestored), None, Some(Cause::Excused(Limit::EtcdRestored))),
     ] {
         let undelivered = vec![Change { at: changed, pods }];
         let mut account =

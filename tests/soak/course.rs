@@ -7,11 +7,15 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
+use crate::allowances::{EXPECTED_FAILURES, Limit, Rule};
+
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
     pub changes: usize,
     pub workloads: usize,
     pub faults: usize,
+    /// Of a hundred changes, how many meet a trouble. As many more are followed by one.
+    pub troubles: usize,
     pub seed: u64,
 }
 
@@ -21,6 +25,8 @@ pub struct Verdict {
     pub missed_changes: Vec<String>,
     pub spare_rollouts: Vec<String>,
     pub failed_writes: Vec<String>,
+    /// Those that are not expected failures.
+    pub broken_rules: Vec<String>,
     /// Copies that went while they were named, or stayed when they were not.
     pub wrong_copies: Vec<String>,
 }
@@ -45,9 +51,9 @@ pub struct Course {
     pub api_server: RwLock<()>,
     /// Shared by each full replace, and taken whole while a kill could lose its admission.
     pub webhook: RwLock<()>,
-    /// Shared by each team whose source is ahead of its pinned pods on purpose, and taken whole for
-    /// a snapshot. A restore would bring back a bad value that no team is about to fix.
-    pub going_back: RwLock<()>,
+    /// Shared by each team that has a bad value, an undo or a trouble, and taken whole for a snapshot.
+    /// A restore would bring back a state that no team is about to mend.
+    pub snapshot: RwLock<()>,
 }
 
 impl Size {
@@ -62,6 +68,7 @@ impl Size {
             changes: number("SOAK_CHANGES", 60),
             workloads: number("SOAK_WORKLOADS", 20),
             faults: number("SOAK_FAULTS", crate::faults::PER_ROUND),
+            troubles: number("SOAK_TROUBLES", 16),
             seed: number("SOAK_SEED", 1) as u64,
         };
         assert!(size.workloads > 0, "SOAK_WORKLOADS must be at least 1");
@@ -71,9 +78,8 @@ impl Size {
 
 impl Course {
     pub fn new(size: Size) -> Self {
-        let (progress, moved, counts, verdict, api_server, webhook, going_back) =
-            Default::default();
-        Self { size, progress, moved, counts, verdict, api_server, webhook, going_back }
+        let (progress, moved, counts, verdict, api_server, webhook, snapshot) = Default::default();
+        Self { size, progress, moved, counts, verdict, api_server, webhook, snapshot }
     }
 
     /// Runs one party. If it panics, the others stop instead of waiting for it.
@@ -146,11 +152,27 @@ impl Course {
         (changes * progress.faults_begun).checked_div(faults).unwrap_or(changes)
     }
 
-    /// Runs `action`, and says whether the webhook was impaired at any time during it.
-    pub fn noting_impairment<T>(&self, action: impl FnOnce() -> T) -> (T, bool) {
-        let ended = self.progress.lock().impairments_ended;
-        let result = action();
-        (result, self.progress.lock().impairments_begun > ended)
+    /// Stands for the present moment in [`Self::was_impaired_since`].
+    pub fn impairment_mark(&self) -> usize {
+        self.progress.lock().impairments_ended
+    }
+
+    /// Whether the webhook was impaired at that moment, or has been at any time since.
+    pub fn was_impaired_since(&self, mark: usize) -> bool {
+        self.progress.lock().impairments_begun > mark
+    }
+
+    pub fn excuse(&self, limit: Limit) {
+        self.count(format!("limit: {limit:?}"), 1);
+    }
+
+    /// Books that restamp broke a rule for a workload.
+    pub fn breach(&self, rule: Rule, what: &str, workload: &str) {
+        if EXPECTED_FAILURES.contains(&rule) {
+            self.count(format!("expected failure: {rule:?}, {what}"), 1);
+        } else {
+            self.find(|verdict| &mut verdict.broken_rules, format!("{workload}: {rule:?}, {what}"));
+        }
     }
 
     pub fn count(&self, what: impl Into<String>, times: usize) {

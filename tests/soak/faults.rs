@@ -3,7 +3,9 @@
 use std::{thread::sleep, time::Duration};
 
 use fastrand::Rng;
-use restamp_testkit::{ApiRequest, ControlPlane, Fault, Pair, Replica, Snapshot, path, wait_until};
+use restamp_testkit::{
+    ApiRequest, ControlPlane, Fault, Node, Pair, Replica, Snapshot, path, wait_until,
+};
 
 use crate::{course::Course, witness::Witness};
 
@@ -22,9 +24,11 @@ pub enum Kind {
     KilledFollower,
     KilledBoth,
     ApiServerRestart,
+    DrainedNode,
+    LostNode,
 }
 
-const KINDS: [Kind; 13] = [
+const KINDS: [Kind; 15] = [
     Kind::DroppedWatches,
     Kind::StalledWatches,
     Kind::ExpiredWatches,
@@ -38,6 +42,8 @@ const KINDS: [Kind; 13] = [
     Kind::KilledFollower,
     Kind::KilledBoth,
     Kind::ApiServerRestart,
+    Kind::DrainedNode,
+    Kind::LostNode,
 ];
 
 /// The kinds, and a restore of etcd.
@@ -67,6 +73,7 @@ impl Kind {
 pub struct Saboteur<'a> {
     pub plane: &'a ControlPlane,
     pub pair: &'a Pair,
+    pub nodes: Vec<Node>,
     pub course: &'a Course,
     pub witness: &'a Witness,
     pub random: Rng,
@@ -98,7 +105,7 @@ impl Saboteur<'_> {
                 }
                 self.course.count(format!("fault: {kind:?}"), 1);
                 if has_outages && at == KINDS.len() / 2 {
-                    let _no_bad_value = self.course.going_back.write();
+                    let _nothing_to_mend = self.course.snapshot.write();
                     let _no_writes = self.course.api_server.write();
                     snapshot = Some(self.plane.snapshot());
                 }
@@ -170,8 +177,21 @@ impl Saboteur<'_> {
             }),
             Kind::ApiServerRestart => {
                 let _no_writes = self.course.api_server.write();
-                self.plane.restart_api_server();
-                leader.restamp.wait_ready();
+                self.course.impairing(|| {
+                    self.plane.restart_api_server();
+                    leader.restamp.wait_ready();
+                });
+            }
+            Kind::DrainedNode => {
+                let _drain = self.nodes[self.random.usize(..self.nodes.len())].drain();
+                sleep(span);
+            }
+            Kind::LostNode => {
+                let node = &self.nodes[self.random.usize(..self.nodes.len())];
+                let _lost = node.lose();
+                sleep(span);
+                node.give_up();
+                sleep(span);
             }
         }
         drop(held);

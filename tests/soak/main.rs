@@ -1,21 +1,22 @@
 //! Config changes and users' writes on two replicas under faults, judged from outside restamp.
 //!
 //! The replicas run behind a balancer, each with a fault proxy. The cap and the canaries are at their
-//! defaults. `SOAK_CHANGES`, `SOAK_WORKLOADS` and `SOAK_FAULTS` set the size. `SOAK_SEED` fixes the
-//! order of the faults and each user's choices, but not how they interleave.
+//! defaults. `SOAK_CHANGES`, `SOAK_WORKLOADS`, `SOAK_FAULTS` and `SOAK_TROUBLES` set the size.
+//! `SOAK_SEED` fixes the order of the faults and each user's choices, but not how they interleave.
 //!
 //! A change is missed if a reader's pods do not all hold it after 90 s, or a pinned one is left
-//! broken. A rollout is spare if no change excuses it, as [`account`] books them; one that merges
-//! with an excused one goes unseen. It allows for four known limits, and for nothing else:
+//! broken. A rollout is spare if no change explains it, as [`account`] books them; one that merges
+//! with an explained one goes unseen. [`allowances`] lists all that the soak lets pass.
 //!
-//! - A source is written and a container starts while nobody watches, so restamp cannot rule out a
-//!   change and its revert. That excuses one rollout for each such fault.
-//! - A full replace that no replica admits loses the stamp, so users hold those back during a kill.
-//!   They write nothing while the API server is down.
-//! - A pinned pod that no replica admits reads its source, and so can get a bad value.
-//! - New config and a new image cost two rollouts if the webhook could not read the config.
+//! Pods have troubles that have nothing to do with their config, and nodes are drained and lost. Three
+//! things are never drawn, since the outcome would not be certain:
+//!
+//! - a pinned pod on a node that is drained or lost, whose replacement may or may not be admitted;
+//! - a trouble together with a bad value or an undo in one team, or a snapshot of etcd during either;
+//! - a value that stops working, or starts to work late.
 
 mod account;
+mod allowances;
 mod copies;
 mod course;
 mod faults;
@@ -23,10 +24,16 @@ mod leaks;
 mod team;
 mod witness;
 
-use std::{sync::Arc, thread, time::Instant};
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use fastrand::Rng;
-use restamp_testkit::{ControlPlane, FakeKubelet, Namespace, Pair, PodState, Restamp};
+use restamp_testkit::{
+    ControlPlane, FakeKubelet, Namespace, Pair, PodState, Pods, Restamp, Trouble,
+};
 
 use crate::{
     course::{Course, Size, Verdict},
@@ -38,6 +45,8 @@ use crate::{
 const BINARY: &str = env!("CARGO_BIN_EXE_restamp");
 /// Every second one is pinned.
 const NAMESPACES: usize = 4;
+/// The kubelets' first delay. The longest is 6 s.
+const BACK_OFF: Duration = Duration::from_millis(200);
 
 #[test]
 fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
@@ -47,30 +56,36 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     let plane = ControlPlane::start();
     let course = Arc::new(Course::new(size));
     let witness = Witness::start(&plane, &course);
-    let told = witness.clone();
-    let kubelet = FakeKubelet::everywhere(&plane, move |pod, values| {
-        let crashes = values.contains(BAD);
-        told.container_starts(pod, crashes);
-        if crashes { PodState::CrashLoop } else { PodState::Ready }
+    let namespaces: Vec<_> = (0..NAMESPACES).map(|_| plane.namespace()).collect();
+    let [plain, pinned] =
+        [0, 1].map(|first| Vec::from_iter(namespaces.iter().skip(first).step_by(2)));
+    pinned.iter().for_each(|ns| ns.object().annotate(PIN, "all"));
+    let kubelets = [(&plain, 2), (&pinned, 1)].map(|(namespaces, nodes)| {
+        let witness = witness.clone();
+        let kubelet = FakeKubelet::serving(namespaces, move |pod, values| {
+            witness.container_starts(pod, values.contains(BAD));
+            PodState::Ready
+        });
+        kubelet.with_nodes(nodes).with_back_off(BACK_OFF)
     });
-    FakeKubelet::add_node(&plane, "node");
+    let _bad = kubelets.each_ref().map(|one| one.inflict(Trouble::Crash, Pods::all().holding(BAD)));
     let options = Restamp::builder(BINARY, &plane)
         .paced()
         .allow_pin()
         .flag("--pin-retention", "2s")
-        .flag("--lease-duration", "5s")
+        // On a busy machine a shorter one is lost again before a new leader has acted.
+        .flag("--lease-duration", "10s")
         .flag("--watch-timeout", "3s")
         .flag("--log-level", "trace");
     let pair = Pair::start(&plane, |_| options.clone());
-    let namespaces: Vec<_> = (0..NAMESPACES).map(|_| plane.namespace()).collect();
-    let pinned: Vec<_> = namespaces.iter().skip(1).step_by(2).collect();
-    pinned.iter().for_each(|ns| ns.object().annotate(PIN, "all"));
     copies::watch(&plane, &course);
-    let shared = Shared { course: &course, witness: &witness, kubelet: &kubelet };
+    let restamp = &pair.replicas[0].restamp;
     let mut teams: Vec<_> = (0..size.workloads.div_ceil(MEMBERS))
         .map(|number| {
             let members = MEMBERS.min(size.workloads - number * MEMBERS);
             let ns = &namespaces[number % NAMESPACES];
+            let kubelet = &kubelets[number % 2];
+            let shared = Shared { course: &course, witness: &witness, kubelet, restamp };
             Team::create(ns, number, members, shared, random.fork())
         })
         .collect();
@@ -80,8 +95,15 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
         for team in &mut teams {
             scope.spawn(|| course.take_part(|| team.work()));
         }
-        let saboteur =
-            Saboteur { plane: &plane, pair: &pair, course: &course, witness: &witness, random };
+        let nodes = kubelets[0].nodes();
+        let saboteur = Saboteur {
+            plane: &plane,
+            pair: &pair,
+            nodes,
+            course: &course,
+            witness: &witness,
+            random,
+        };
         course.take_part(|| saboteur.work());
     });
     if !course.is_abandoned() {

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 use restamp_testkit::{Api, ControlPlane, Value, path, wait_until};
 
 use crate::{
-    account::{Account, Change, Pods},
+    account::{Account, Back, Cause, Change, Pods},
+    allowances::{EXPECTED_FAILURES, Limit, Rule},
     course::Course,
 };
 
@@ -93,9 +94,17 @@ impl Witness {
         self.with(name, |history| history.crashes)
     }
 
-    /// Sets how many changes of its template need no change of config.
-    pub fn allow_rollbacks(&self, name: &str, count: usize) {
-        self.with(name, |history| history.account.rollbacks = count);
+    /// Lets its template change once with no change of config, or with `None` no longer.
+    pub fn expect_going_back(&self, name: &str, why: Option<Back>) {
+        self.with(name, |History { account, .. }| {
+            account.may_go_back = why.is_some();
+            account.undo = if let Some(Back::Undo(mark)) = why { Some(mark) } else { None };
+        });
+    }
+
+    /// Books its spare rollouts as breaches of this rule, or with `None` no longer.
+    pub fn put_at_stake(&self, name: &str, rule: Option<Rule>) {
+        self.with(name, |history| history.account.at_stake = rule);
     }
 
     /// A value that the workload reads is about to change.
@@ -124,6 +133,15 @@ impl Witness {
         self.with(name, |history| history.account.undelivered.clear());
     }
 
+    /// The same, but the webhook may not have known what that config was.
+    pub fn delivered_unseen(&self, name: &str) {
+        self.with(name, |history| {
+            for change in &mut history.account.undelivered {
+                change.pods = Pods::Unknown(Limit::ReleaseNotAdmitted);
+            }
+        });
+    }
+
     /// Call it while the API server is down. Any workload's template and config may go back.
     pub fn etcd_is_restored(&self) {
         let mut state = self.state.lock();
@@ -131,7 +149,7 @@ impl Witness {
         for history in state.histories.values_mut() {
             history.version = 0;
             history.template_changes += 1;
-            let change = Change { at: Instant::now(), pods: Pods::AnotherValue };
+            let change = Change { at: Instant::now(), pods: Pods::Unknown(Limit::EtcdRestored) };
             history.account.undelivered.push(change);
         }
     }
@@ -171,12 +189,19 @@ impl Witness {
     }
 
     fn judge(&self, name: &str, account: &mut Account, unwatched: &[Range<Instant>]) {
-        match account
-            .roll(Instant::now())
-            .or_else(|why| account.roll_in_doubt(unwatched).ok_or(why))
-        {
-            Ok(cause) => self.course.count(format!("rollout: {cause:?}"), 1),
-            Err(why) => self.course.spare_rollout(format!("{name} rolled, but {why}")),
+        let course = &self.course;
+        let cause = account.roll(Instant::now()).or_else(|why| {
+            let undo = account.undo.take_if(|mark| course.was_impaired_since(*mark));
+            let undo = undo.map(|_| Cause::Excused(Limit::UndoNotAdmitted));
+            // A rollback for a trouble must not pass for a limit.
+            let may_doubt = account.at_stake.is_none_or(|rule| !EXPECTED_FAILURES.contains(&rule));
+            undo.or_else(|| may_doubt.then(|| account.roll_in_doubt(unwatched))?).ok_or(why)
+        });
+        match (cause, account.at_stake) {
+            (Ok(Cause::Excused(limit)), _) => course.excuse(limit),
+            (Ok(cause), _) => course.count(format!("rollout: {cause:?}"), 1),
+            (Err(_), Some(rule)) => course.breach(rule, "a trouble cost a rollout", name),
+            (Err(why), None) => course.spare_rollout(format!("{name} rolled, but {why}")),
         }
     }
 }

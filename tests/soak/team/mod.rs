@@ -3,16 +3,23 @@
 //! A team changes its config again only when its pods hold the last change, so a change that is
 //! missed cannot hide behind the next. The teams work side by side.
 
-mod pinned;
+mod bad_values;
+mod troubles;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use restamp_testkit::{
-    FakeKubelet, Manifest, Namespace, PATIENCE, Response, Value, Workload, config_map, daemon_set,
-    deployment, is_healthy, json, path_of, secret, stateful_set, try_wait_within,
+    FakeKubelet, Manifest, Namespace, PATIENCE, Response, Restamp, Value, Workload, config_map,
+    daemon_set, deployment, is_healthy, json, path_of, secret, stateful_set, try_wait_within,
 };
 
-use crate::{account::Pods, course::Course, leaks::PLANTED, witness::Witness};
+use crate::{
+    account::Pods,
+    allowances::{Limit, Rule},
+    course::Course,
+    leaks::PLANTED,
+    witness::Witness,
+};
 
 pub const MEMBERS: usize = 5;
 pub const PIN: &str = "restamp.dev/pin";
@@ -34,12 +41,14 @@ struct Setting {
     previous: Option<usize>,
 }
 
-/// What all the teams work with.
+/// What a team works with, as others do.
 #[derive(Clone, Copy)]
 pub struct Shared<'a> {
     pub course: &'a Course,
     pub witness: &'a Witness,
     pub kubelet: &'a FakeKubelet,
+    /// For its command line.
+    pub restamp: &'a Restamp,
 }
 
 pub struct Team<'a> {
@@ -48,6 +57,9 @@ pub struct Team<'a> {
     course: &'a Course,
     witness: &'a Witness,
     kubelet: &'a FakeKubelet,
+    restamp: &'a Restamp,
+    /// The rule that restamp breaks if it blames a value for the present trouble.
+    at_stake: Option<Rule>,
     random: Rng,
     members: Vec<Member>,
     settings: Vec<Setting>,
@@ -88,7 +100,7 @@ impl<'a> Team<'a> {
         ns: &'a Namespace,
         number: usize,
         size: usize,
-        Shared { course, witness, kubelet }: Shared<'a>,
+        Shared { course, witness, kubelet, restamp }: Shared<'a>,
         random: Rng,
     ) -> Self {
         let team = format!("team-{number}");
@@ -108,7 +120,7 @@ impl<'a> Team<'a> {
             settings.push(setting(config_map(&name, &[]), "/etc/volume-0/read", at..at + 1));
             let mut manifest = match at {
                 1 => stateful_set(&name),
-                2 => daemon_set(&name),
+                2 => kubelet.on_each_node(daemon_set(&name)),
                 _ => deployment(&name),
             }
             // So that copies soon go unnamed.
@@ -125,8 +137,19 @@ impl<'a> Team<'a> {
         };
         let members = (0..size).map(member).collect();
         let is_pinned = ns.object().annotation(PIN).is_some();
-        let team =
-            Self { ns, is_pinned, course, witness, kubelet, random, members, settings, serial: 0 };
+        let team = Self {
+            ns,
+            is_pinned,
+            course,
+            witness,
+            kubelet,
+            restamp,
+            at_stake: None,
+            random,
+            members,
+            settings,
+            serial: 0,
+        };
         team.check_all("the start");
         team
     }
@@ -134,9 +157,10 @@ impl<'a> Team<'a> {
     pub fn work(&mut self) {
         let course = self.course;
         while course.begin_change() {
-            if self.is_pinned && self.random.usize(..3) == 0 {
-                self.go_back();
+            if self.random.usize(..3) == 0 {
+                self.go_astray();
             }
+            let trouble = self.maybe_trouble(false);
             let setting = self.random.usize(..self.settings.len());
             let readers = self.settings[setting].readers.clone();
             let racer = readers[self.random.usize(..readers.len())];
@@ -150,9 +174,13 @@ impl<'a> Team<'a> {
                 _ => self.write_for_free(racer),
             }
             drop(api_server_is_up);
+            self.outlast(trouble);
             for at in readers {
                 self.check(at, how);
             }
+
+            let trouble = self.maybe_trouble(true);
+            self.outlast(trouble);
 
             let member = self.random.usize(..self.members.len());
             let api_server_is_up = course.api_server.read();
@@ -250,7 +278,10 @@ impl<'a> Team<'a> {
                 "re-apply"
             }
             2 => {
-                let _admitted = self.course.webhook.read();
+                let _admitted = self.course.webhook.try_read().unwrap_or_else(|| {
+                    self.course.excuse(Limit::ReplaceNotAdmitted);
+                    self.course.webhook.read()
+                });
                 self.book(api.manager("kubectl-replace").replace(manifest));
                 "replace"
             }
@@ -270,14 +301,17 @@ impl<'a> Team<'a> {
 
     /// A new image right after new config. The two should share one rollout.
     fn release(&mut self, at: usize) {
-        let (is_written, was_impaired) = self.course.noting_impairment(|| self.set_image(at));
-        if was_impaired {
-            // The known limit: the webhook was down or could not read, so the controller catches up.
-            self.course.count("user write: image with config, the webhook being impaired", 1);
-        } else if is_written {
-            self.witness.delivered(self.members[at].live.name());
-            self.course.count("user write: image with config", 1);
+        let mark = self.course.impairment_mark();
+        if !self.set_image(at) {
+            return;
         }
+        let name = self.members[at].live.name();
+        if self.course.was_impaired_since(mark) {
+            self.witness.delivered_unseen(name);
+        } else {
+            self.witness.delivered(name);
+        }
+        self.course.count("user write: image with config", 1);
     }
 
     fn set_image(&mut self, at: usize) -> bool {
@@ -305,15 +339,19 @@ impl<'a> Team<'a> {
 
     /// Waits until all of a member's pods run and hold the present config, or books a miss.
     fn check(&self, at: usize, after: &str) {
-        let live = &self.members[at].live;
+        let (live, mut released) = (&self.members[at].live, Value::Null);
         let outcome = try_wait_within(PATIENCE, || {
             if self.course.is_abandoned() {
                 return Ok(());
             }
             let _up = self.course.api_server.read();
+            self.release_if_blamed(live, &mut released);
             let object = live.get();
             if !is_healthy(&object) {
                 return Err(format!("its rollout has not ended: {}", object["status"]));
+            }
+            if self.has_open_failure(live) {
+                return Err("its pods are well, and it still counts as failed".into());
             }
             let pods = live.values();
             for setting in self.settings.iter().filter(|setting| setting.readers.contains(&at)) {
@@ -336,10 +374,11 @@ impl<'a> Team<'a> {
                 json!([pod["metadata"]["creationTimestamp"], container["state"]])
             });
             println!(
-                "{}: pods {}, ledger {:?}",
+                "{}: pods {}, ledger {:?}, status {}",
                 live.name(),
                 Value::from_iter(starts),
-                live.ledger()
+                live.ledger(),
+                live.status()
             );
             self.course.missed_change(format!("{}, after {after}: {seen}", live.name()));
         }

@@ -1,0 +1,152 @@
+//! Troubles that strike a team's pods, whatever their config. Every value is good meanwhile, so each
+//! must arrive with nobody's help, and none may be taken back.
+
+use std::{thread::sleep, time::Duration};
+
+use parking_lot::RwLockReadGuard;
+use restamp_testkit::{Autoscaler, Pods, Trouble, Value, Workload, try_wait_within};
+
+use super::Team;
+use crate::allowances::Rule;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    NoImage,
+    Unschedulable,
+    Eviction,
+    Autoscaler,
+    SickPod,
+    SlowToStop,
+    CrashesTwice,
+    DependencyAway,
+}
+
+const ROLLOUT_AWAITED: Duration = Duration::from_secs(3);
+
+const KINDS: [Kind; 8] = [
+    Kind::NoImage,
+    Kind::Unschedulable,
+    Kind::Eviction,
+    Kind::Autoscaler,
+    Kind::SickPod,
+    Kind::SlowToStop,
+    Kind::CrashesTwice,
+    Kind::DependencyAway,
+];
+
+/// A trouble that has begun.
+pub struct Spell<'a> {
+    /// They end it when they are dropped.
+    causes: Vec<Box<dyn Send>>,
+    /// How long it lasts, from when it has met a rollout or waited long enough for one.
+    span: Duration,
+    /// How many templates the team had had when it began. `None` if no change is coming.
+    templates: Option<u64>,
+    _no_snapshot: RwLockReadGuard<'a, ()>,
+}
+
+impl<'a> Team<'a> {
+    /// Now and then, starts a trouble for some members. `is_settled` says that no change is under way.
+    pub(super) fn maybe_trouble(&mut self, is_settled: bool) -> Option<Spell<'a>> {
+        if self.random.usize(..100) >= self.course.size.troubles {
+            return None;
+        }
+        let kind = KINDS[self.random.usize(..KINDS.len())];
+        let span = Duration::from_millis(self.random.u64(1500..3000));
+        let one = self.random.usize(..self.members.len());
+        let struck = if self.random.bool() { 0..self.members.len() } else { one..one + 1 };
+        let rule = match kind {
+            Kind::NoImage | Kind::Unschedulable | Kind::Eviction | Kind::SlowToStop => Rule::E1,
+            Kind::Autoscaler | Kind::SickPod => Rule::E3,
+            Kind::CrashesTwice => Rule::E4,
+            Kind::DependencyAway if is_settled => Rule::G1,
+            Kind::DependencyAway => Rule::E5,
+        };
+        let course = self.course;
+        let (_no_snapshot, _up) = (course.snapshot.read(), course.api_server.read());
+        eprintln!("{} {kind:?} in {}", jiff::Timestamp::now(), self.members[one].live.name());
+        course.count(format!("trouble: {kind:?}"), 1);
+        self.at_stake = Some(rule);
+        let templates = (!is_settled).then(|| self.templates());
+        let mut causes = Vec::new();
+        for member in &self.members[struck] {
+            if self.is_pinned {
+                self.witness.put_at_stake(member.live.name(), Some(rule));
+            }
+            causes.extend(self.strike(&member.live, kind, &member.manifest["kind"]));
+        }
+        Some(Spell { causes, span, templates, _no_snapshot })
+    }
+
+    fn strike(&self, live: &Workload, kind: Kind, of: &Value) -> Option<Box<dyn Send>> {
+        let (trouble, pods) = match kind {
+            Kind::NoImage => (Trouble::NoImage, Pods::of(live)),
+            Kind::Unschedulable => (Trouble::Unschedulable, Pods::of(live)),
+            Kind::SlowToStop => (Trouble::SlowToStop(Duration::from_secs(2)), Pods::of(live)),
+            Kind::CrashesTwice => (Trouble::CrashTimes(2), Pods::of(live)),
+            Kind::DependencyAway => (Trouble::Crash, Pods::of(live)),
+            Kind::SickPod => (Trouble::Unready, Pods::only(live.running_pods().first()?)),
+            Kind::Eviction => {
+                self.kubelet.evict(live.running_pods().first()?);
+                return None;
+            }
+            Kind::Autoscaler if of == "DaemonSet" => return None,
+            Kind::Autoscaler => {
+                let period = Duration::from_millis(400);
+                return Some(Box::new(Autoscaler::start(live, &[2, 1], period)));
+            }
+        };
+        Some(Box::new(self.kubelet.inflict(trouble, pods)))
+    }
+
+    fn templates(&self) -> u64 {
+        self.members.iter().map(|member| self.witness.template_changes(member.live.name())).sum()
+    }
+
+    /// Lets a trouble run its course, and then checks every member.
+    pub(super) fn outlast(&mut self, spell: Option<Spell>) {
+        let Some(mut spell) = spell else { return };
+        // A change that is reverted or held up may bring no rollout for a while.
+        let _ = try_wait_within(ROLLOUT_AWAITED, || match spell.templates {
+            Some(before) if before == self.templates() => Err(String::new()),
+            _ => Ok(()),
+        });
+        sleep(spell.span);
+        spell.causes.clear();
+        self.check_all("a trouble");
+        self.at_stake = None;
+        for member in &self.members {
+            self.witness.put_at_stake(member.live.name(), None);
+        }
+    }
+
+    /// Whether restamp still holds a trouble against a workload's config, and so may yet roll it back.
+    /// A trouble's aftermath lasts until then.
+    pub(super) fn has_open_failure(&self, live: &Workload) -> bool {
+        self.at_stake.is_some() && {
+            let last = live.status()["last"].take();
+            last["outcome"] == "failed"
+                && last["stamp"].as_str() == live.stamp().as_deref()
+                && !live.running_pods().is_empty()
+        }
+    }
+
+    /// Does what a person would have to, if restamp has blamed a good value for a trouble.
+    ///
+    /// restamp's status is only a reason to give up early: a wait that it does not admit ends as a
+    /// missed change. `released` is the last wait that was dealt with.
+    pub(super) fn release_if_blamed(&self, live: &Workload, released: &mut Value) {
+        let Some(rule) = self.at_stake else { return };
+        let waiting = live.status()["waiting"].take();
+        let is_blamed = matches!(waiting["reason"].as_str(), Some("halted" | "rolled-back"));
+        if !is_blamed || waiting == *released {
+            return;
+        }
+        self.course.breach(rule, "a good value needed a release", live.name());
+        let kind = live.get()["kind"].as_str().unwrap().to_lowercase();
+        let words = ["release", "-n", self.ns.name(), &kind, live.name()];
+        if self.restamp.run(&words).status.success() {
+            *released = waiting;
+        }
+    }
+}
