@@ -92,7 +92,8 @@ impl<'a> Team<'a> {
             }
             Kind::Autoscaler if of == "DaemonSet" => return None,
             Kind::Autoscaler => {
-                let period = Duration::from_millis(400);
+                // A user's patch starts again after each conflict, so a faster one can starve it.
+                let period = Duration::from_secs(2);
                 return Some(Box::new(Autoscaler::start(live, &[2, 1], period)));
             }
         };
