@@ -7,10 +7,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    sync::{
-        RwLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Duration,
 };
@@ -73,27 +70,27 @@ fn is_stamped(ns: &Namespace) -> bool {
     ns.api().dry_run().create(&web).ok()["metadata"]["annotations"][LEDGER].is_string()
 }
 
-/// Creates workloads for as long as `steps` run, except while they hold the lock. What they return
-/// is kept until the last write has ended.
-fn assert_all_stamped_during<Last>(ns: &Namespace, steps: impl FnOnce(&RwLock<()>) -> Last) {
+/// Creates workloads for as long as `steps` run. What they return is kept
+/// until the last write has ended.
+fn assert_all_stamped_during<Last>(ns: &Namespace, steps: impl FnOnce() -> Last) {
     struct Stop<'a>(&'a AtomicBool);
     impl Drop for Stop<'_> {
         fn drop(&mut self) {
             self.0.store(true, Ordering::Relaxed);
         }
     }
-    let (is_over, pause) = (AtomicBool::new(false), RwLock::new(()));
+    let is_over = AtomicBool::new(false);
     let write = || {
         let mut stamped = Vec::new();
         while !is_over.load(Ordering::Relaxed) {
-            stamped.extend(pause.read().ok().map(|_unpaused| is_stamped(ns)));
+            stamped.push(is_stamped(ns));
             thread::sleep(Duration::from_millis(20));
         }
         stamped
     };
     let stamped = thread::scope(|scope| {
         let (writers, stop) = ([(); 2].map(|()| scope.spawn(write)), Stop(&is_over));
-        let _last_replica = steps(&pause);
+        let _last_replica = steps();
         drop(stop);
         writers.map(|writer| writer.join().unwrap()).concat()
     });
@@ -105,7 +102,7 @@ fn assert_all_stamped_during<Last>(ns: &Namespace, steps: impl FnOnce(&RwLock<()
 fn upgrade_and_go_back(
     it: &Installation,
     balancer: &Balancer,
-    upgrade: impl FnOnce(&RwLock<()>),
+    upgrade: impl FnOnce(),
     apply_again: impl FnOnce(),
     go_back: impl FnOnce(),
 ) {
@@ -125,9 +122,9 @@ fn upgrade_and_go_back(
         plane.api().strategic_patch(it.webhooks().path(), &patch).ok();
     };
 
-    assert_all_stamped_during(&ns, |pause| {
+    assert_all_stamped_during(&ns, || {
         let _new_object = pod_object(it, "new");
-        upgrade(pause);
+        upgrade();
         let new = Pod::behind(balancer, it, &binary());
         let secret_path = called_path(it);
         // An old replica answers nothing on the secret path.
@@ -172,7 +169,7 @@ fn helm_upgrades_and_rolls_back_with_every_write_stamped() {
     upgrade_and_go_back(
         &it,
         &balancer,
-        |_| install(&manifests.new),
+        || install(&manifests.new),
         || install(&manifests.new),
         || helm(&["rollback", &it.name, "1"], ""),
     );
@@ -191,16 +188,14 @@ fn kubectl_upgrades_applies_again_with_no_drift_and_goes_back() {
         plane.kubectl_with_input(&[words, &["--filename=-"]].concat(), objects).ok()
     };
     kubectl(&["apply"], &old);
-    let upgrade = |pause: &RwLock<()>| {
-        // With no `lookup`, the upgrade entry has no caBundle until an old replica has seen it.
-        let _paused = pause.write().unwrap();
+    let upgrade = || {
+        // The step in docs/upgrade.md. With no `lookup`, a new entry would at first have no caBundle.
+        let mut live = it.webhooks().get();
+        let mut copy = live["webhooks"][0].clone();
+        copy["name"] = "workloads-upgrade.restamp.dev".into();
+        live["webhooks"].as_array_mut().unwrap().push(copy);
+        kubectl(&["replace"], &live.to_string());
         kubectl(&["apply"], &new);
-        let ns = plane.namespace();
-        wait_until("the old replica to fill in the caBundle", || {
-            let entries = it.webhooks().get()["webhooks"].take();
-            items(&entries).iter().all(|hook| hook["clientConfig"]["caBundle"].is_string())
-                && is_stamped(&ns)
-        });
     };
     let apply_again = || {
         for side in ["--server-side=false", "--server-side=true"] {

@@ -179,6 +179,7 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
         need(&["create", "patch"], &Resource::LEASES, scope, Some(bulletin::LEASE));
     }
     need(&["list", "watch"], &Resource::WEBHOOKS, None, None);
+    need(&["patch"], &Resource::WEBHOOKS, None, Some(&examined.name));
     let own = Some(&examined.namespace);
     need(&["get", "update"], &Resource::LEASES, own, Some(&examined.name));
     need(&["list", "watch"], &Resource::CONFIG_MAPS, own, Some(&config_map_name(&examined.name)));
