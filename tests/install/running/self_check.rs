@@ -2,13 +2,13 @@
 
 use std::net::TcpListener;
 
-use restamp_testkit::{Value, json, path, repository, wait_for_eq, wait_until};
+use restamp_testkit::{Value, json, path, repository, run, wait_for_eq, wait_until};
 
 use super::overlay;
 use crate::{
     chart::{items, text},
     installation::{Installation, webhook_configuration},
-    pod::{Pod, exclusive_plane},
+    pod::{Pod, binary, exclusive_plane},
 };
 
 /// The checks keep pace with the Lease.
@@ -60,6 +60,15 @@ fn the_leader_finds_a_firewall_and_a_policy_that_is_not_enforced() {
     wait_for_eq("the findings", [Some(false); 2], || findings(&pod));
     wait_for_reason(&pod, "firewalls");
     wait_for_reason(&pod, "set admissionPolicy.actions to [Deny]");
+    let command = |name: &str| {
+        let words = [name, "--namespace", ns.name(), "--name", &it.name, "--output=json"];
+        run(plane.command(binary()).args(words), "").stdout
+    };
+    wait_until("status to warn of both", || {
+        let status = command("status");
+        status.contains("firewalls") && status.contains("not confined")
+    });
+    assert!(command("doctor").contains("not confined"));
 
     route("timeoutSeconds", json!(3));
     route("clientConfig/service/port", open);
