@@ -51,11 +51,11 @@ lint: ## Check formatting, and run clippy, shellcheck and actionlint
 	actionlint=$$($(TOOLS) actionlint) && "$$actionlint" .github/workflows/*.y*ml
 
 soak: control-plane ## Run the fault-injection soak at full size, on a fresh seed; SOAK_SEED=N repeats a run
-	first=$${SIMULATION_FIRST:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "SIMULATION_FIRST=$$first" && \
-		$(MAKE) simulate SIMULATION_FIRST=$$first SIMULATION_HISTORIES=$(SOAK_HISTORIES) ARGS=--release
 	seed=$${SOAK_SEED:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "SOAK_SEED=$$seed" && \
 		SOAK_SEED=$$seed SOAK_CHANGES=$(SOAK_CHANGES) SOAK_WORKLOADS=$(SOAK_WORKLOADS) SOAK_FAULTS=$(SOAK_FAULTS) \
 		$(CARGO) test --workspace --locked --test soak -- --nocapture $(ARGS)
+	first=$${SIMULATION_FIRST:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "SIMULATION_FIRST=$$first" && \
+		$(MAKE) simulate SIMULATION_FIRST=$$first SIMULATION_HISTORIES=$(SOAK_HISTORIES) ARGS=--release
 
 test-scale: control-plane ## Test a change to 250 readers, and one to 200 namespaces
 	$(CARGO) test --workspace --locked --test scale -- --ignored --nocapture $(ARGS)
