@@ -162,8 +162,7 @@ impl<'a> Run<'a> {
         self.pass(duration / 2);
         let count = self.oracle.rollouts() - before;
         if count > most {
-            let detail = format!("{count} rollouts in the second hour");
-            self.oracle.report(&self.world, Check::Loop, [], detail);
+            self.oracle.report_loop(&self.world, count);
         }
         self.world.has_loop = false;
         self.pass(4 * duration);

@@ -74,7 +74,8 @@ impl Delivery {
     fn new(world: &World, new: &Manifest, values: Values, is_by_user: bool) -> Self {
         let (number, workload) = (new.number, &world.workloads[new.number]);
         let is_new = |(_, source, key): Place, value| {
-            workload.active().all(|pod| pod.holds.get(&(source, key)) != Some(&value))
+            let mut running = workload.active().filter(|pod| pod.is_running());
+            running.all(|pod| pod.holds.get(&(source, key)) != Some(&value))
         };
         let bad = world
             .harmful(number, &values)
@@ -228,8 +229,7 @@ impl Oracle {
         }
         let starts: Vec<i64> = pods.flat_map(|pod| [pod.created, pod.started]).collect();
         let writes = world.writes.iter().filter(|write| {
-            write.place.0 == stored.namespace
-                && stored.template.reads.iter().any(|read| read.source == write.place.1)
+            write.place.0 == stored.namespace && stored.template.reads_from(write.place.1)
         });
         let is_close = writes.clone().any(|write| {
             let margin = if write.value.is_none() { UNDATED } else { UNCLEAR };

@@ -6,7 +6,7 @@
 use super::{
     Check, Fact, Oracle, TIME_TO_NOTICE,
     actions::{Condition, Delivery},
-    hits,
+    has_crashed_before, hits,
     limits::Limit,
     true_of,
 };
@@ -105,7 +105,14 @@ impl Oracle {
             }
         } else if !self.excuses(Limit::Latency, !is_known) {
             let is_unwatched = self.has_unwatched_pod(world, number);
-            let facts = true_of([(true, Fact::Stale), (is_unwatched, Fact::StartedUnwatched)]);
+            let stored = &world.workloads[number].stored;
+            let mut stale = world.stale_keys(stored.namespace, pod);
+            let is_dropped = stale.all(|(_, source, _)| !stored.template.reads_from(source));
+            let facts = true_of([
+                (true, Fact::Stale),
+                (is_dropped, Fact::Dropped),
+                (is_unwatched, Fact::StartedUnwatched),
+            ]);
             self.report(world, Check::FalseCurrent, facts, detail);
         }
     }
@@ -146,17 +153,15 @@ impl Oracle {
         let is_between = pod.restarts > 0
             && pod.turned > pod.created + world.workloads[number].setup.start_time
             && (pod.is_ready() || world.now < pod.turned + TIME_TO_NOTICE);
-        let crashed_before = world.incidents_of(number, 0).any(|incident| {
-            let is_other =
-                matches!(incident.cause, Cause::Outage | Cause::Sickness | Cause::FalseStart);
-            is_other && incident.at < given
+        let delays = hits(world, number, given).filter(|fact| {
+            matches!(
+                fact,
+                Fact::Hit(Cause::ScaleDown | Cause::NoImage | Cause::NoRoom | Cause::Eviction)
+            )
         });
-        let is_scaled_down =
-            hits(world, number, given).any(|fact| fact == Fact::Hit(Cause::ScaleDown));
         let facts = true_of([
-            (crashed_before, Fact::CrashedBefore),
+            (has_crashed_before(world, number, given), Fact::CrashedBefore),
             (is_overtaken, Fact::Overtaken),
-            (is_scaled_down, Fact::Hit(Cause::ScaleDown)),
             (world.workloads[number].stored.strategy == Strategy::OnDelete, Fact::OnDelete),
             (condition.is_none(), Fact::Undelivered),
             (pod.failing_since.is_none(), Fact::NotYet),
@@ -165,7 +170,7 @@ impl Oracle {
             (harm == Harm::NeverReady, Fact::NeverReady),
             (self.has_soaked_elsewhere(world, number, place, value), Fact::SoakedElsewhere),
         ]);
-        let facts = facts.chain(condition.and_then(Condition::fact));
+        let facts = facts.chain(delays).chain(condition.and_then(Condition::fact));
         let check = if is_open { Check::FalseCurrent } else { Check::FalseWait };
         let detail = format_args!("pod {} of w{number} fails on {:?}", pod.id, pod.holds);
         self.report(world, check, facts, detail);

@@ -4,7 +4,7 @@ use super::{Check, Fact, Oracle, actions::Condition, hits, limits::Limit, true_o
 use crate::{
     history::{Place, Strategy},
     world::{
-        World,
+        Workload, World,
         kubelet::Pod,
         truth::{Cause, Harm},
     },
@@ -77,11 +77,19 @@ impl Oracle {
             let causes = || world.incidents_of(*other, 0).map(|incident| incident.cause);
             causes().any(Cause::is_config) && causes().any(|cause| cause == Cause::BadTemplate)
         };
+        let has_left_broken = |other: &usize| {
+            let Workload { setup, stored, .. } = &world.workloads[*other];
+            let mut dropped =
+                setup.reads.iter().filter(|read| !stored.template.reads_from(read.source));
+            hits(world, *other, 0).any(|fact| fact == Fact::Hit(Cause::BadTemplate))
+                && dropped.any(|read| world.lacking(number).any(|place| place.1 == read.source))
+        };
         let mut facts = world.mishaps_near(number);
         facts.extend(true_of([
             (trials.any(|one| one.at >= since && one.condition == Condition::Short), Fact::Short),
             (rollbacks().any(|one| one.at >= since), Fact::RolledBack),
             (rollbacks().any(|one| one.was_good), Fact::Misjudged),
+            (near.iter().any(has_left_broken), Fact::Dropped),
             (near.iter().any(has_failed_two_ways), Fact::FailedTwoWays),
             (
                 near.iter().any(|other| self.has_unwatched_pod(world, *other)),
@@ -139,7 +147,7 @@ impl Oracle {
                 (was_ready_first, Fact::ReadyFirst),
                 (self.findings.iter().any(|one| one.check == Check::TookBack), Fact::TakenBack),
                 (!is_broken && down().any(|pod| !pod.is_unpinned()), Fact::OldPin),
-                (!is_broken && ready == 0, Fact::Down),
+                (!is_broken && down().any(Pod::fails_on_config), Fact::Curable),
             ]);
             let facts = (facts.chain(self.obstacles(world, number)))
                 .chain(down().filter_map(|pod| pod.fate).map(|(_, cause)| Fact::Hit(cause)))

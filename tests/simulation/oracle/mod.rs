@@ -21,6 +21,7 @@ use self::{
     pace::Pace,
 };
 use crate::{
+    history::Strategy,
     model::status::{Status, WaitReason},
     world::{Manifest, World, truth::Cause},
 };
@@ -116,12 +117,16 @@ pub enum Fact {
     Misjudged,
     /// One reader failed both on a bad value and on a broken release.
     FailedTwoWays,
+    /// Each of its rollouts leaves it with no ready pod for a moment.
+    GoesDown,
+    /// The workload, or a reader whose release was broken, no longer reads the source.
+    Dropped,
     /// A pod started on a value that came and went while no leader could record that.
     StartedUnwatched,
     /// A pod fails on its pins, and the present values would work.
     OldPin,
-    /// The workload has no ready pod, and the present values would work.
-    Down,
+    /// A pod fails on config, and the present values would work.
+    Curable,
     /// Before it was given the value, the workload had crashed for other reasons than config.
     CrashedBefore,
     /// Another write reached the pods of the rollout.
@@ -185,6 +190,11 @@ fn hits(world: &World, number: usize, since: i64) -> impl Iterator<Item = Fact> 
     world.incidents_of(number, since).map(|incident| Fact::Hit(incident.cause))
 }
 
+fn has_crashed_before(world: &World, number: usize, time: i64) -> bool {
+    let mut before = world.incidents_of(number, 0).take_while(|incident| incident.at < time);
+    before.any(|one| matches!(one.cause, Cause::Outage | Cause::Sickness | Cause::FalseStart))
+}
+
 impl Oracle {
     pub fn report(
         &mut self,
@@ -228,6 +238,16 @@ impl Oracle {
         self.pace.watch(world);
         self.note_soaks(world);
         self.check_pods(world);
+    }
+
+    /// The first workload, which rewrites its own config, was not slowed.
+    pub fn report_loop(&mut self, world: &World, count: usize) {
+        let detail = format!("{count} rollouts in the second hour");
+        let goes_down = match world.workloads[0].stored {
+            Manifest { strategy: Strategy::Rolling { surge: 1.., unavailable: 0 }, .. } => false,
+            Manifest { strategy, replicas, .. } => strategy == Strategy::Recreate || replicas == 1,
+        };
+        self.report(world, Check::Loop, goes_down.then_some(Fact::GoesDown), detail);
     }
 
     /// While rollouts are stalled, and have not timed out.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::{
     Check, Fact, Oracle, TIME_TO_NOTICE,
     actions::{Condition, Delivery},
-    hits,
+    has_crashed_before, hits,
     limits::Limit,
     true_of,
 };
@@ -48,9 +48,13 @@ impl Delivery {
                 || others.map(|(place, ..)| (place.1, place.2)).any(|other| other != (source, key))
         });
         let failed = since().find(|incident| incident.cause.is_config()).map(|one| one.at);
-        // A later value of the key needs this workload again.
+        // A later value of the key needs this workload again. A pod that only stays unready shows
+        // nothing until the timeout.
         let is_rewritten = self.bad.iter().any(|(place, _)| world.written(*place) > self.at);
-        let until = failed.filter(|_| !is_rewritten).map_or(i64::MAX, |at| at + TIME_TO_NOTICE);
+        let is_silent = self.bad.iter().all(|(_, value)| *value == NEVER_READY);
+        let timeout = if is_silent { world.policy.pacing.timeout.as_millis() as i64 } else { 0 };
+        let until =
+            failed.filter(|_| !is_rewritten).map_or(i64::MAX, |at| at + timeout + TIME_TO_NOTICE);
         let mut pods = world.workloads[self.workload].active();
         let still_holds =
             pods.any(|pod| pod.holds.get(&(source, key)).copied() == world.value(place));
@@ -120,6 +124,10 @@ impl Oracle {
                 given.any(|other| world.harmful(other.workload, &other.values).count() > 1)
             };
             let facts: Vec<_> = true_of([
+                (
+                    victims.iter().any(|one| has_crashed_before(world, one.workload, one.at)),
+                    Fact::CrashedBefore,
+                ),
                 (victims.iter().any(has_several), Fact::SeveralBad),
                 (victims.iter().any(|one| one.condition == Condition::Short), Fact::Short),
                 (victims.iter().any(|one| one.at < world.written(*place)), Fact::BadAfterBad),

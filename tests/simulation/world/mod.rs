@@ -62,6 +62,12 @@ pub struct Template {
     pub reads: Vec<Read>,
 }
 
+impl Template {
+    pub fn reads_from(&self, source: SourceName) -> bool {
+        self.reads.iter().any(|read| read.source == source)
+    }
+}
+
 /// A pod template with its stamp and pins, as a ReplicaSet or a ControllerRevision has it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
