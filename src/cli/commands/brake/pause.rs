@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     cli::{
+        bulletins::Bulletins,
         output::{self, Tone},
         scope::{Cluster, Within},
         survey::{Found, Survey, failure},
@@ -218,9 +219,15 @@ impl Pauses {
                     |key: &String| *key == Entry::Cluster.key() || is_within(key, namespace);
                 pauses.out_of_reach.extend(keys.filter(covers));
             }
-            (Some(_), Err(error)) => {
-                survey.warn(format!("an administrator's pause may remain: {error}"));
-            }
+            // A team may not read that ConfigMap, and is told of its part by the leader.
+            (Some(namespace), Err(error)) => match Bulletins::read(survey).await.live(namespace) {
+                Some(bulletin) => {
+                    let in_force = |(_, terms): &(_, &Terms)| !terms.has_ended(Timestamp::now());
+                    let keys = bulletin.pauses.iter().filter(in_force).map(|(key, _)| key.clone());
+                    pauses.out_of_reach.extend(keys);
+                }
+                None => survey.warn(format!("an administrator's pause may remain: {error}")),
+            },
         }
         let Some(namespace) = survey.namespace.as_ref().filter(|name| *name != home) else {
             return Ok(pauses);
