@@ -190,11 +190,18 @@ fn kubectl_upgrades_applies_again_with_no_drift_and_goes_back() {
     kubectl(&["apply"], &old);
     let upgrade = || {
         // The step in docs/upgrade.md. With no `lookup`, a new entry would at first have no caBundle.
-        let mut live = it.webhooks().get();
-        let mut copy = live["webhooks"][0].clone();
+        let mut copy = it.webhooks().get()["webhooks"][0].take();
         copy["name"] = "workloads-upgrade.restamp.dev".into();
-        live["webhooks"].as_array_mut().unwrap().push(copy);
-        kubectl(&["replace"], &live.to_string());
+        let patch = json!([{"op": "add", "path": "/webhooks/-", "value": copy}]).to_string();
+        plane
+            .kubectl(&[
+                "patch",
+                "mutatingwebhookconfiguration/restamp",
+                "--type=json",
+                "--patch",
+                &patch,
+            ])
+            .ok();
         kubectl(&["apply"], &new);
     };
     let apply_again = || {
