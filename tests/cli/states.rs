@@ -169,7 +169,7 @@ fn a_workload_whose_records_another_webhook_keeps_out_is_not_current() {
 #[test]
 fn nothing_is_current_without_a_leader() {
     let (ns, options) = private_namespace("leaderless");
-    let restamp = options.start();
+    let restamp = options.flag("--lease-duration", "5s").start();
     for name in ["api", "web"] {
         ns.create(deployment(name).replicas(0).env_from("configmap/a?"));
     }

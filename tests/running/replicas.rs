@@ -67,7 +67,7 @@ fn when_the_leader_is_killed_the_other_finishes_its_work_and_nothing_more() {
 #[test]
 fn a_partitioned_leader_stops_before_the_other_starts_and_its_late_write_does_nothing() {
     let (ns, options) = namespace();
-    let pair = pair(&options);
+    let pair = pair(&options.flag("--lease-duration", "5s"));
     let (config, web) = app(&ns, "web");
     let (old, new) = pair.roles();
 

@@ -64,7 +64,7 @@ fn change(restamp: &Restamp, readers: usize) -> Cost {
 #[ignore = "it takes minutes; run make test-scale"]
 fn a_change_to_250_readers_costs_at_most_8_requests_each_and_a_record_no_larger_than_for_25() {
     let plane = ControlPlane::builder().for_load().start();
-    let options = Restamp::builder(BINARY, &plane).paced().without("--lease-duration");
+    let options = Restamp::builder(BINARY, &plane).paced();
     let restamp = options.start();
     let _kubelet = FakeKubelet::everywhere(&plane, |_, _| PodState::Ready);
 

@@ -16,7 +16,7 @@ const SIZE: usize = 200;
 #[ignore = "it takes minutes; run make test-scale"]
 fn with_defaults_it_breaks_2_of_200_namespaces_across_a_leader_kill_and_its_fix_reaches_all() {
     let plane = ControlPlane::builder().for_load().start();
-    let options = Restamp::builder(BINARY, &plane).with_defaults().without("--lease-duration");
+    let options = Restamp::builder(BINARY, &plane).with_defaults();
     let pair = Pair::start(&plane, |_| options.clone());
     let broken = Arc::new(Mutex::new(HashSet::new()));
     let noted = broken.clone();

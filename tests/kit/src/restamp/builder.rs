@@ -41,7 +41,6 @@ impl RestampBuilder {
             .flag("--quiet-period", "300ms")
             .flag("--max-rollouts", "0")
             .flag("--canaries", "0")
-            .flag("--lease-duration", "5s")
             .flag("--log-level", "debug")
     }
 

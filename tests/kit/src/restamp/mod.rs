@@ -41,7 +41,7 @@ pub struct Restamp {
 
 impl Restamp {
     /// A restamp named `restamp` over the whole of `plane`, with pacing off, a quiet period of
-    /// 300 ms, a lease of 5 s and debug logs. `RESTAMP_BIN`, if it is set, replaces `binary`.
+    /// 300 ms and debug logs. `RESTAMP_BIN`, if it is set, replaces `binary`.
     pub fn builder(binary: impl Into<PathBuf>, plane: &ControlPlane) -> RestampBuilder {
         let binary = std::env::var_os("RESTAMP_BIN").map_or(binary.into(), PathBuf::from);
         RestampBuilder::new(binary, plane)
