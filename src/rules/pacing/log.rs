@@ -114,7 +114,11 @@ impl ChangeLog {
             return;
         }
         for record in records.iter_mut().filter(|record| is_of_source(record)) {
-            supersede(record, |key| (key == value.key).then_some(value.id));
+            // A value that stands for all of a source's data gives way to any later write.
+            let is_later = version > Some(record.object.spec.source_version);
+            supersede(record, |key| {
+                (key == value.key || (key == ANY_KEY && is_later)).then_some(value.id)
+            });
         }
         let joined = records.iter().rposition(|record| {
             is_of_source(record)
