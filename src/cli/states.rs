@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// How long a command waits for the leader to account for a write that has only just been made.
-const CATCH_UP: Duration = Duration::from_secs(3);
+pub const CATCH_UP: Duration = Duration::from_secs(3);
 /// Between two reads of the bulletins.
 pub const POLL: Duration = Duration::from_millis(250);
 

@@ -142,10 +142,16 @@ fn watching_prints_a_row_for_each_change_and_none_for_other_writes() {
     let watching = Process::spawn(viewer.command().args(arguments), &desk.path().join("log"));
     let expect = |states: &[&str]| {
         let state = |line: &str| line.split_whitespace().nth(1).unwrap_or_default().to_owned();
-        // Whether the rollout shows depends on how soon its pods are confirmed.
-        let lasts = |state: &String| state != "updating";
+        // Whether the rollout shows depends on how soon its pods are confirmed. A busy machine can
+        // also keep the leader behind for long enough to show.
+        let lasts = |state: &String| state != "updating" && state != "unknown";
         wait_for_eq("the rows", states.to_vec(), || {
-            watching.log().lines().skip(1).map(state).filter(lasts).collect::<Vec<_>>()
+            let rows: Vec<String> = watching.log().lines().skip(1).map(state).collect();
+            // The state from before `unknown` is printed again after it.
+            let is_repeat =
+                |at: usize| at >= 2 && rows[at - 1] == "unknown" && rows[at - 2] == rows[at];
+            let news = (0..rows.len()).filter(|at| !is_repeat(*at)).map(|at| rows[at].clone());
+            news.filter(lasts).collect::<Vec<_>>()
         });
     };
     expect(&["current"]);

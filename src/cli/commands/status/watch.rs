@@ -5,7 +5,7 @@ use std::{
     convert::Infallible,
     process::ExitCode,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::{
         bulletins::Bulletins,
         halts,
         output::{self, Format},
-        states::States,
+        states::{CATCH_UP, States},
         survey::{self, Survey},
     },
     cluster::{
@@ -98,6 +98,7 @@ pub async fn run(
     let mut shown: BTreeMap<WorkloadId, Row> = BTreeMap::new();
     let mut touched: Vec<WorkloadId> = workloads.keys().cloned().collect();
     let mut rollouts = BTreeMap::new();
+    let mut unseen_since: BTreeMap<WorkloadId, Instant> = BTreeMap::new();
     loop {
         let mut text = String::new();
         if touched.iter().any(|id| id.kind.is_argo_rollout() || id.name.ends_with(FLAGGER_SUFFIX)) {
@@ -120,6 +121,16 @@ pub async fn run(
                 },
                 None => before.as_ref().map(Row::gone),
             };
+            // The leader is usually a moment behind every write, which is not worth a row.
+            let was_unseen = unseen_since.remove(&id);
+            if row.as_ref().is_some_and(|row| row.assessment.reason == Some("unseen")) {
+                let since = was_unseen.unwrap_or_else(Instant::now);
+                unseen_since.insert(id.clone(), since);
+                if since.elapsed() < CATCH_UP {
+                    shown.extend(before.map(|before| (id, before)));
+                    continue;
+                }
+            }
             // One that stops being tracked is shown once more, to say so.
             let Some(row) = row.filter(|row| filter.shows(row) || before.is_some()) else {
                 continue;
@@ -162,7 +173,7 @@ pub async fn run(
             News::Bulletins(bulletins) => {
                 let changed = bulletins.changed_since(&states.bulletins);
                 let within = workloads.keys().filter(|id| changed.contains(&id.namespace));
-                touched.extend(within.cloned());
+                touched.extend(within.chain(unseen_since.keys()).cloned());
                 states.bulletins = *bulletins;
             }
         }
