@@ -13,8 +13,13 @@ use serde::Deserialize;
 use crate::{Result, tools::OWN_NAMESPACE};
 
 /// Discovery names no resource.
-const OWN_RESOURCES: [&str; 4] =
-    ["", "selfsubjectreviews", "mutatingwebhookconfigurations", "customresourcedefinitions"];
+const OWN_RESOURCES: [&str; 5] = [
+    "",
+    "leases",
+    "selfsubjectreviews",
+    "mutatingwebhookconfigurations",
+    "customresourcedefinitions",
+];
 
 #[derive(Clone, Default)]
 pub struct Activity {
@@ -66,7 +71,7 @@ struct Status {
 }
 
 impl Entry {
-    /// Requests that follow the clock and not the cluster: discovery, a tool's own Lease, key,
+    /// Requests that follow the clock and not the cluster: discovery, a tool's own Leases, key,
     /// CRD and registration, and looking for custom kinds that are not installed.
     fn is_housekeeping(&self) -> bool {
         let Target { api_group, resource, namespace } = &self.object_ref;

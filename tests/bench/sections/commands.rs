@@ -21,18 +21,19 @@ const METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s
 type List = (&'static str, &'static str);
 const WORKLOADS: [List; 4] =
     [("Namespace", JSON), ("Deployment", JSON), ("StatefulSet", JSON), ("DaemonSet", JSON)];
-const EVIDENCE: [List; 3] = [("Pod", JSON), ("ConfigMap", METADATA), ("Secret", METADATA)];
+const SOURCES: [List; 2] = [("ConfigMap", METADATA), ("Secret", METADATA)];
+const EVIDENCE: [List; 3] = [("Pod", JSON), SOURCES[0], SOURCES[1]];
 
 pub async fn run(bench: &Bench) -> Result<Series> {
     let mut series = Series::default();
     let restamp = bench.restamp()?;
     let population = Size::Large.population(bench.options.shrink());
     let cluster = population.cluster(bench).await?;
-    // With no leader, the commands wait a few seconds to see whether the Lease is renewed.
+    // With no leader, the commands wait a few seconds for one to show.
     let _running = restamp.start(&cluster).await?;
     let bare = Api::connect(&cluster.kubeconfig(BARE_USER))?;
 
-    for (name, more) in [("status", &[][..]), ("audit", &EVIDENCE)] {
+    for (name, more) in [("status", &SOURCES[..]), ("audit", &EVIDENCE)] {
         for _ in 0..bench.options.repeats() {
             cluster.audit.reset()?;
             let download = async |(kind, accept): &List| {
