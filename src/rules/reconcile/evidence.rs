@@ -150,7 +150,10 @@ impl Evidence {
 pub fn is_over(facts: &Facts, status: &Status) -> bool {
     let has_timed_out =
         |last: &Last| last.outcome == Some(Outcome::TimedOut) && last.stamp == facts.records.stamp;
-    facts.workload.health.is_replaced || status.last.as_ref().is_some_and(has_timed_out)
+    let health = facts.workload.health;
+    health.is_replaced
+        || (health.is_observed && health.failed_at.is_some())
+        || status.last.as_ref().is_some_and(has_timed_out)
 }
 
 fn is_changed(changes: &[Change], source: &str) -> bool {

@@ -82,7 +82,6 @@ pub static MARKS: &[Mark] = &[
     mark("wait", FalseWait, &[Terminating], "wait passes while an old pod drains"),
     mark("wait", FalseWait, &[Undelivered], "wait passes on a bad value that came by no rollout of restamp's"),
     mark("none", Missed, &[StartedUnwatched], "a pod keeps a value that came and went while no leader ran"),
-    mark("none", FewerReady, &[StartedUnwatched], "a pod stays down on such a value"),
     mark("none", Loop, &[GoesDown], "a loop that catches its workload down turns into repairs, which are never slowed"),
     // These fit some of the findings above too, and so come last.
     mark("E1", Missed, &[FailedTwoWays], "a broken release is blamed on a value, and halts the keys that come with its fix"),
