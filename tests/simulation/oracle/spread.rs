@@ -59,10 +59,10 @@ impl Delivery {
         let still_holds =
             pods.any(|pod| pod.holds.get(&(source, key)).copied() == world.value(place));
         let is_cut_short = since().take_while(|incident| incident.at <= until).any(|incident| {
-            !incident.cause.is_config()
-                && !matches!(incident.cause, Cause::ScaleUp | Cause::Sickness | Cause::Restart)
-                && !(incident.cause == Cause::Undo && still_holds)
-                && !(self.is_by_user && incident.at == self.at)
+            !(incident.cause.is_config()
+                || matches!(incident.cause, Cause::ScaleUp | Cause::Sickness | Cause::Restart)
+                || (incident.cause == Cause::Undo && still_holds)
+                || (self.is_by_user && incident.at == self.at))
         });
         is_repair.then_some(Limit::AllKeysAtOnce).or(is_cut_short.then_some(Limit::CutShort))
     }
