@@ -98,7 +98,8 @@ fn assert_all_stamped_during<Last>(ns: &Namespace, steps: impl FnOnce() -> Last)
     assert!(missed == 0 && !stamped.is_empty(), "{missed} of {} were unstamped", stamped.len());
 }
 
-/// Rolls an installation of the old manifests forward and back, while workloads are written.
+/// Rolls an installation of the old manifests forward and back, while workloads are written. None of
+/// them may roll for that.
 fn upgrade_and_go_back(
     it: &Installation,
     balancer: &Balancer,
@@ -107,11 +108,19 @@ fn upgrade_and_go_back(
     go_back: impl FnOnce(),
 ) {
     let (plane, ns) = (it.plane(), it.plane().namespace());
+    ns.object().annotate("restamp.dev/quiet-period", "200ms");
     let old_binary = std::env::var_os("RESTAMP_OLD_BIN").unwrap_or_else(binary);
     wait_until("its rights", || it.may("create", "secrets", it.home.name(), ""));
     route_service(it, balancer.port());
     let (old, old_object) = (Pod::behind(balancer, it, &old_binary), pod_object(it, "old"));
     wait_until("the API server to call restamp", || is_stamped(&ns));
+    let config = ns.config_map("db", &[("level", "info")]);
+    let reader = |name| deployment(name).replicas(0).env_from("configmap/db");
+    let rolled = ns.create(reader("rolled"));
+    let held = ns.create(reader("held").annotation("restamp.dev/hold", "true"));
+    config.set("level", "debug");
+    rolled.wait_for_rollouts(1);
+    held.wait_for_status("the hold", |status| status["waiting"]["reason"] == "hold");
     let route_secret_path = |port: u16| {
         let entries = it.webhooks().get()["webhooks"].take();
         let usual =
@@ -135,6 +144,8 @@ fn upgrade_and_go_back(
 
         old_object.delete();
         wait_until("the open path to close", || new.ask("/mutate", &ns, "secret/db").status == 404);
+        ns.expect_rollouts(&[(&rolled, 1), (&held, 0)]);
+        assert_eq!(held.status()["waiting"]["reason"], "hold");
         let closed = it.webhooks().get()["webhooks"].take();
         apply_again();
         assert_eq!(it.webhooks().get()["webhooks"][0], closed[0]);
