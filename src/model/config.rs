@@ -137,6 +137,8 @@ pub struct Matches {
     pub required: BTreeSet<Tag>,
     /// Those that the pods refer to and can start without, present or not.
     pub optional: BTreeSet<Tag>,
+    /// The latest write to one that is not ignored.
+    pub written: Option<Written>,
 }
 
 impl Data {
@@ -146,6 +148,11 @@ impl Data {
 
     pub fn digest(&self) -> Digest {
         Hash::of(self.covered().map(|item| item.digest))
+    }
+
+    /// The last write to the source, or to any that the glob matches.
+    pub fn last_write(&self) -> Option<&Written> {
+        self.written.as_ref().or_else(|| self.matches.as_ref()?.written.as_ref())
     }
 
     /// Whether it is of a list of keys, each of which exists. No removal has then left a trace.
@@ -413,6 +420,10 @@ impl Observer<'_> {
                 ignored.insert(tag);
             } else {
                 ignored.extend(self.ignored(id, source));
+                let second = |written: &Option<Written>| written.as_ref()?.second;
+                if second(&source.written) > second(&matches.written) {
+                    matches.written = source.written.clone();
+                }
                 expires.extend(source.expires.filter(|_| keys.contains(CERTIFICATE_KEY)));
             }
         }

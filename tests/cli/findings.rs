@@ -99,8 +99,13 @@ fn pods_older_than_a_change_that_restamp_did_not_follow_are_unknown_and_stay() {
     viewer.wait_for_state(&ns, "deploy/watching", "current", "");
     assert_eq!(viewer.run("wait -n older deploy/stale").status.code(), Some(1));
 
-    watching.annotate("restamp.dev/watch", "secret/db");
-    viewer.wait_for_state(&ns, "deploy/watching", "unknown", "older-pods");
+    for watch in ["secret/db", "secret/d*"] {
+        watching.annotate("restamp.dev/watch", watch);
+        wait_until(watch, || {
+            let row = viewer.row(&ns, "deploy/watching");
+            row["reason"] == "older-pods" && row["why"].as_str().unwrap().contains(watch)
+        });
+    }
 
     // A ledger as the last release wrote it on adoption is checked too.
     restamp.kill();

@@ -34,7 +34,7 @@ impl Ledger {
         let mut found = Vec::new();
         for (source, reading) in &config.readings {
             if let Reading::Data(data) = reading
-                && let Some(written) = data.written.as_ref().filter(|at| is_new(&self, source, at))
+                && let Some(written) = data.last_write().filter(|at| is_new(&self, source, at))
                 && let Some(second) = written.second.filter(|second| *second > created)
             {
                 found.push((source.clone(), second));
