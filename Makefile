@@ -9,7 +9,7 @@ TOOLS := tests/kit/tools.sh
 # Tests mostly wait, so more can run at once than there are cores: this many binaries, with this
 # many tests in each.
 export TEST_BINARIES ?= 2
-export RUST_TEST_THREADS ?= 5
+export RUST_TEST_THREADS ?= 6
 
 SOAK_HISTORIES ?= 100000
 SOAK_CHANGES ?= 1000
@@ -57,8 +57,8 @@ soak: control-plane ## Run the fault-injection soak at full size, on a fresh see
 	first=$${SIMULATION_FIRST:-$$(od -An -N4 -tu4 /dev/urandom | tr -d ' ')} && echo "SIMULATION_FIRST=$$first" && \
 		$(MAKE) simulate SIMULATION_FIRST=$$first SIMULATION_HISTORIES=$(SOAK_HISTORIES) ARGS=--release
 
-test-scale: control-plane ## Test a change to 250 readers, and one to 200 namespaces
-	$(CARGO) test --workspace --locked --test scale -- --ignored --nocapture $(ARGS)
+test-scale: control-plane ## Test changes to 100 and 250 readers, and one to 200 namespaces
+	$(CARGO) test --workspace --locked --test pacing --test scale -- --ignored --nocapture $(ARGS)
 
 e2e: control-plane ## Test with real pods, on a node in a virtual machine
 	$(CARGO) test --workspace --locked --test e2e -- --ignored $(ARGS)

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 
 read -ra cargo <<<"${CARGO:-cargo}"
 # These start first, in this order, so that the run does not end with one of them alone.
-readonly SLOWEST='pacing install gitops running cli holdings soak rollouts pinning reload'
+readonly SLOWEST='install pacing gitops running cli holdings soak rollouts kinds pinning reload admission switching upgrade'
 
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT

@@ -13,7 +13,7 @@ use restamp_testkit::{Api, Namespace, STAMP, Value, deployment, wait_until};
 
 /// More than one, so that the API server keeps opening connections.
 const WRITERS: usize = 2;
-const PAUSE: Duration = Duration::from_millis(40);
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 struct Progress {

@@ -84,7 +84,7 @@ fn assert_all_stamped_during<Last>(ns: &Namespace, steps: impl FnOnce() -> Last)
         let mut stamped = Vec::new();
         while !is_over.load(Ordering::Relaxed) {
             stamped.push(is_stamped(ns));
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(100));
         }
         stamped
     };

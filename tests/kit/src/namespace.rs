@@ -163,7 +163,7 @@ impl Namespace {
     /// Returns once restamp has dealt with every earlier change here: the barrier to put before
     /// asserting that something did *not* happen.
     ///
-    /// A Deployment named `sentinel` is rolled through a Secret and then through a ConfigMap. Each
+    /// A Deployment named `sentinel` is stamped through a Secret and then through a ConfigMap. Each
     /// watch delivers in order, and the sentinel's quiet periods start after everyone else's, so
     /// the barrier covers every workload whose quiet period is the namespace's or shorter.
     #[track_caller]
@@ -171,6 +171,8 @@ impl Namespace {
         let (sentinel, sources) = self.sentinel.get_or_init(|| {
             let sources = [self.secret("sentinel", &[]), self.config_map("sentinel", &[])];
             let manifest = deployment("sentinel").replicas(0).annotation(ENABLED, "true");
+            // Paused, it gets no ReplicaSets, which would be half of what a barrier costs.
+            let manifest = manifest.merge(json!({"spec": {"paused": true}}));
             let manifest = manifest.annotation("restamp.dev/pin", "off");
             let manifest = manifest.env_from("secret/sentinel").volume("configmap/sentinel");
             (self.create(manifest), sources)
@@ -179,7 +181,7 @@ impl Namespace {
         for source in sources {
             let before = sentinel.stamp();
             source.set("round", &self.plane.scratch().unique("round"));
-            wait_until("the sentinel to roll", || sentinel.stamp() != before);
+            wait_until("the sentinel's stamp to move", || sentinel.stamp() != before);
         }
     }
 

@@ -40,7 +40,7 @@ pub fn try_wait_within<T>(
 
 /// Short waits end promptly, and long ones leave the processor to what they wait for.
 fn pause_after(waited: Duration) -> Duration {
-    (waited / 4).clamp(Duration::from_millis(40), Duration::from_millis(250))
+    (waited / 4).clamp(Duration::from_millis(70), Duration::from_millis(400))
 }
 
 /// For a test that is about a time: a deadline, an expiry or an age.

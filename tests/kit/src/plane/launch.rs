@@ -15,6 +15,14 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,replicati
     cronjob,disruption,garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
     root-ca-cert-publisher";
 
+/// Turns off API groups that nothing reads without a kubelet. Each is a cost to the API server's
+/// start, and to the discovery of every tool.
+const UNUSED_GROUPS: [&str; 2] = [
+    "--runtime-config=certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,\
+     node.k8s.io/v1=false,resource.k8s.io/v1=false,storage.k8s.io/v1=false",
+    "--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
+];
+
 pub(super) struct EtcdUrls {
     pub clients: String,
     pub peers: String,
@@ -146,6 +154,7 @@ impl ControlPlaneBuilder {
                 "--audit-log-path=audit.log",
                 "--audit-log-maxsize=10000",
             ])
+            .args(UNUSED_GROUPS.iter().filter(|_| !self.is_for_load))
             .args(&self.api_server_flags);
         Process::spawn(&mut command, &scratch.path().join("kube-apiserver.log"))
     }

@@ -1,7 +1,8 @@
 //! Unregistering the restamps of tests that have ended.
 //!
 //! The API server matches every write against every webhook and admission policy. Left in place,
-//! those of earlier tests would make each test on a shared plane slower than the last.
+//! those of earlier tests would make each test on a shared plane slower than the last. So would
+//! their namespaces, in each of which a shared restamp renews a Lease.
 
 use std::{
     collections::HashSet,
@@ -9,9 +10,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::Api;
+use crate::{Api, ENABLED, path};
 
 const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
 const BINDINGS: &str = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings";
@@ -33,14 +34,20 @@ impl Namespaces {
         mark
     }
 
-    /// Deletes the webhooks and policy bindings of each restamp that serves only abandoned namespaces.
+    /// Unlabels abandoned namespaces, and deletes the webhooks and policy bindings of each restamp
+    /// that serves no other.
     pub fn remove_leftovers(&self, api: &Api) {
         let Some(mut abandoned) = self.abandoned.try_lock() else { return };
-        let before = abandoned.len();
         let is_unused = |(_, mark): &mut (String, Weak<()>)| mark.strong_count() == 0;
-        abandoned.extend(self.in_use.lock().extract_if(.., is_unused).map(|(name, _)| name));
-        if abandoned.len() == before {
+        let unused: Vec<_> = self.in_use.lock().extract_if(.., is_unused).collect();
+        if unused.is_empty() {
             return;
+        }
+        for (name, _) in unused {
+            let unlabel = json!({"metadata": {"labels": {ENABLED: null}}});
+            // Its test may have deleted it.
+            _ = api.patch(&path("v1", "Namespace", "", &name), &unlabel);
+            abandoned.insert(name);
         }
 
         let webhooks = api.list(WEBHOOKS);

@@ -156,7 +156,8 @@ impl RestampBuilder {
         match self.as_admin || self.has("--allow-reload") || self.has("--kinds-file") {
             true => rights::grant_everything(&self.plane, &namespace, &self.name),
             false => {
-                rights::grant_shipped(&self.plane, &namespace, &self.name, self.has(ALLOW_PIN))
+                let Self { plane, name, namespaces, .. } = self;
+                rights::grant_shipped(plane, &namespace, name, namespaces, self.has(ALLOW_PIN))
             }
         }
         self.plane.wait_until_rights_apply();

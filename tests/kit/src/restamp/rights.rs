@@ -7,12 +7,22 @@ use crate::{ControlPlane, documents, path, repository, wait_until};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub(super) fn grant_shipped(plane: &ControlPlane, namespace: &str, name: &str, may_pin: bool) {
+/// `served` are the namespaces that it is confined to, if it is.
+pub(super) fn grant_shipped(
+    plane: &ControlPlane,
+    namespace: &str,
+    name: &str,
+    served: &[String],
+    may_pin: bool,
+) {
     let pinning = ["pinning/rbac.yaml", "pinning/policy.yaml"].into_iter().filter(|_| may_pin);
     for file in ["base/rbac.yaml", "base/policy-workloads.yaml"].into_iter().chain(pinning) {
         let path = repository().join("manifests").join(file);
         let shipped = std::fs::read_to_string(path).expect("the shipped manifests");
-        documents(&renamed(&shipped, namespace, name)).iter().for_each(|o| plane.ensure(o));
+        for mut object in documents(&renamed(&shipped, namespace, name)) {
+            confine(&mut object, served);
+            plane.ensure(&object);
+        }
     }
     // With --url it also sets itself up.
     let role = format!("{name}-set-up");
@@ -38,6 +48,21 @@ pub(super) fn install_crd(plane: &ControlPlane) {
 
 pub(super) fn grant_everything(plane: &ControlPlane, namespace: &str, name: &str) {
     plane.ensure(&binding("cluster-admin", namespace, name));
+}
+
+/// Narrows a policy or a guard to these namespaces. Otherwise the API server would evaluate those of
+/// every restamp on a shared plane for each write of every test.
+fn confine(object: &mut Value, served: &[String]) {
+    let selector = match object["kind"].as_str() {
+        _ if served.is_empty() => return,
+        Some("ValidatingAdmissionPolicy") => &mut object["spec"]["matchConstraints"],
+        Some("MutatingWebhookConfiguration") => &mut object["webhooks"][0],
+        _ => return,
+    };
+    let terms = &mut selector["namespaceSelector"]["matchExpressions"];
+    let mut all = terms.as_array().cloned().unwrap_or_default();
+    all.push(json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": served}));
+    *terms = all.into();
 }
 
 /// The manifests, for an installation with another name and namespace.
