@@ -51,35 +51,39 @@ impl Tool for Helm {
     }
 }
 
-#[test]
-fn a_server_side_upgrade_passes_through() {
-    Trial::start(Helm::with(SERVER_SIDE)).run_all();
-}
-
-#[test]
-fn a_client_side_upgrade_passes_through() {
-    Trial::start(Helm::with(CLIENT_SIDE)).run_all();
-}
-
-#[test]
-fn force_replace_passes_through() {
-    Trial::start(Helm::with(FORCE_REPLACE)).run_all();
-}
-
-#[test]
-fn a_rollback_is_one_rollout_back_to_the_old_replica_set() {
-    for flags in [SERVER_SIDE, CLIENT_SIDE, FORCE_REPLACE] {
-        let trial = Trial::start(Helm::with(flags));
-        let stamps = trial.stamps();
-        for (version, replica_sets) in [(1, 2), (2, 3)] {
-            let next = Release { level: 2, version, ..trial.release };
-            trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
-            trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
-            assert_eq!(trial.stamps(), stamps, "{flags:?}");
-            assert_eq!(trial.workloads().map(|web| web.revisions().len()), [replica_sets; 2]);
-        }
-        trial.assert_no_drift("after a rollback");
+/// Each is an upgrade to this version of the image with a change of config, and its rollback.
+fn rolls_back_to_the_old_replica_set(trial: &Trial<Helm>, versions: &[u32]) {
+    let templates = || trial.workloads().map(|web| web.get()["spec"]["template"].take());
+    let replica_sets = || trial.workloads().map(|web| web.revisions().len());
+    let before = templates();
+    for &version in versions {
+        let (next, known) = (Release { level: 9, version, ..trial.release }, replica_sets());
+        trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
+        trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
+        assert_eq!(templates(), before);
+        assert_eq!(replica_sets(), known.map(|count| count + 1));
     }
+}
+
+#[test]
+fn a_server_side_upgrade_and_its_rollback_pass_through() {
+    let trial = Trial::start(Helm::with(SERVER_SIDE));
+    rolls_back_to_the_old_replica_set(&trial, &[1, 9]);
+    trial.run_all();
+}
+
+#[test]
+fn a_client_side_upgrade_and_its_rollback_pass_through() {
+    let trial = Trial::start(Helm::with(CLIENT_SIDE));
+    rolls_back_to_the_old_replica_set(&trial, &[9]);
+    trial.run_all();
+}
+
+#[test]
+fn force_replace_and_its_rollback_pass_through() {
+    let trial = Trial::start(Helm::with(FORCE_REPLACE));
+    rolls_back_to_the_old_replica_set(&trial, &[9]);
+    trial.run_all();
 }
 
 #[test]
@@ -94,10 +98,7 @@ fn a_charts_own_checksum_adds_no_rollout() {
 fn pins_are_no_drift_and_a_rollback_returns_to_the_old_ones() {
     let mut trial = Trial::pinned(Helm::with(SERVER_SIDE));
     trial.change_config();
-    let pins = || trial.workloads().map(|web| web.pin("configmap/app"));
-    let (before, next) = (pins(), Release { level: 9, version: 9, ..trial.release });
-    trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
-    trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
-    assert_eq!(pins(), before);
-    trial.run_all();
+    rolls_back_to_the_old_replica_set(&trial, &[9]);
+    trial.assert_no_drift("after a rollback");
+    trial.apply_again();
 }

@@ -55,13 +55,13 @@ fn client_side_apply_passes_through() {
 }
 
 #[test]
-fn server_side_apply_passes_through() {
-    Trial::start(Kubectl::ServerSideApply).run_all();
+fn server_side_apply_passes_through_with_pins() {
+    Trial::pinned(Kubectl::ServerSideApply).run_all();
 }
 
 #[test]
-fn replace_passes_through() {
-    Trial::start(Kubectl::Replace).run_all();
+fn replace_passes_through_with_pins() {
+    Trial::pinned(Kubectl::Replace).run_all();
 }
 
 #[test]
@@ -89,8 +89,8 @@ fn an_export_with_an_old_stamp_neither_conflicts_nor_drifts_nor_rolls() {
 }
 
 #[test]
-fn pins_are_no_drift_to_any_way_of_applying() {
-    for kubectl in [Kubectl::Apply, Kubectl::ServerSideApply, Kubectl::Replace] {
-        Trial::pinned(kubectl).run_all();
-    }
+fn pins_are_no_drift_to_a_client_side_apply() {
+    let mut trial = Trial::pinned(Kubectl::Apply);
+    trial.change_config();
+    trial.apply_again();
 }

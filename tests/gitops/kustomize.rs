@@ -40,7 +40,9 @@ impl Tool for Kustomize {
 
 #[test]
 fn a_generator_with_fixed_names_passes_through() {
-    Trial::start(Kustomize::new(false)).run_all();
+    let mut trial = Trial::start(Kustomize::new(false));
+    trial.change_config();
+    trial.apply_again();
 }
 
 #[test]

@@ -198,10 +198,6 @@ impl<T: Tool> Trial<T> {
         WORKLOADS.map(|name| self.ns.workload(deployment(name)))
     }
 
-    pub fn stamps(&self) -> [Option<String>; 2] {
-        self.workloads().map(|workload| workload.stamp())
-    }
-
     /// The workloads as `kubectl get -o yaml` would put them in Git, restamp's annotations and all.
     pub fn export(&self) -> String {
         stream(self.workloads().map(|workload| {

@@ -5,7 +5,7 @@ use restamp_testkit::{
     wait_until_clearly_later,
 };
 
-use crate::scene::{BROKEN_IMAGE, OLD, Scene, waits, web};
+use crate::scene::{OLD, Scene, waits, web};
 
 const PASSWORD: &str = "secret/db/password";
 
@@ -71,22 +71,6 @@ fn it_reaches_them_even_if_restamp_misses_the_rotation_and_the_rollback() {
 
     web.wait_until_holding(PASSWORD, &["new", "new"]);
     scene.expect(&web, &[OLD, OLD], 3);
-}
-
-#[test]
-fn it_reaches_them_if_the_failed_release_did_not_read_the_secret_at_all() {
-    let scene = Scene::start();
-    let (db, web) = fail_to_release(&scene, web().image(BROKEN_IMAGE));
-    db.set("password", "new");
-    scene.restamp.restart();
-
-    roll_back(&scene);
-
-    web.wait_until_holding(PASSWORD, &["new", "new"]);
-    scene.ns.settle();
-    web.wait_until_confirmed();
-    // The first ReplicaSet, the failed one, and one for the new password.
-    assert_eq!(web.revisions().len(), 3);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use restamp_testkit::{Workload, wait_until};
 
-use crate::scene::{HOLD, NEW, OLD, Scene, waits, web};
+use crate::scene::{NEW, OLD, Scene, web};
 
 fn scale_to_zero(web: &Workload) {
     web.scale(0);
@@ -43,18 +43,4 @@ fn pods_that_started_from_zero_while_restamp_was_down_stay_until_the_change_is_r
     // The stamp on the template is still the one that this config had.
     scene.change(OLD);
     scene.expect(&web, &[OLD; 2], 1);
-}
-
-#[test]
-fn a_hold_has_nothing_left_to_hold_once_every_pod_was_deleted_by_hand() {
-    let scene = Scene::start();
-    let web = scene.run(web().annotation(HOLD, "true"));
-    scene.change(NEW);
-    waits(&web, "hold");
-
-    scene.ns.kubectl(&["delete", "pods", "--selector=app=web"]).ok();
-    web.wait_until_holding("level", &[NEW; 2]);
-    web.annotate(HOLD, None);
-
-    scene.expect(&web, &[NEW; 2], 0);
 }

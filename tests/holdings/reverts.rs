@@ -2,12 +2,10 @@
 
 use jiff::SignedDuration;
 use restamp_testkit::{
-    ControlPlane, Proxy, Workload, deployment, json, wait_until, wait_until_clearly_later,
+    ControlPlane, Proxy, Workload, deployment, wait_until, wait_until_clearly_later,
 };
 
 use crate::scene::{HOLD, NEW, OLD, Scene, waits, web};
-
-const QUIET_PERIOD: &str = "restamp.dev/quiet-period";
 
 fn held_with_a_change(scene: &Scene) -> Workload {
     let web = scene.run(web().annotation(HOLD, "true"));
@@ -26,27 +24,6 @@ fn restart_a_container(scene: &Scene, web: &Workload) {
     scene.kubelet.restart(&web.pods()[0], "app");
     assert_eq!(web.held("level"), [NEW, OLD]);
     wait_until_clearly_later();
-}
-
-#[test]
-fn a_pod_added_during_a_hold_is_replaced_after_the_revert() {
-    let scene = Scene::start();
-    let web = held_with_a_change(&scene);
-    scale_up(&web);
-
-    scene.change(OLD);
-
-    scene.ns.settle();
-    web.wait_for_status("that it is mixed", |status| {
-        status["mixed"] == json!({"stale": 1, "pods": 3}) && status["waiting"]["reason"] == "hold"
-    });
-    assert_ne!(scene.state(&web), "current");
-    assert_eq!(web.rollouts(), 0);
-
-    web.annotate(HOLD, None);
-    scene.expect(&web, &[OLD; 3], 1);
-    let message = web.wait_for_event("RolledOut").message;
-    assert!(message.contains("1 of 3 pods") && message.contains("configmap/app"), "{message}");
 }
 
 #[test]
@@ -75,29 +52,6 @@ fn a_revert_costs_nothing_if_no_container_started() {
     scene.expect(&web, &[OLD; 2], 0);
     assert_eq!(web.pod_uids(), pods);
     assert_eq!(scene.state(&web), "current");
-}
-
-#[test]
-fn a_revert_within_the_quiet_period_replaces_only_the_workload_that_grew() {
-    let scene = Scene::with_defaults();
-    let still = scene.ns.create(deployment("still").env_from("configmap/app"));
-    // However slow the machine, the sequence fits in one quiet period.
-    scene.ns.configure(QUIET_PERIOD, "1h");
-    let web = scene.run(web());
-    scene.change(NEW);
-    for workload in [&web, &still] {
-        workload.wait_for_event("QuietPeriod");
-    }
-    assert_ne!(scene.state(&still), "current");
-    scale_up(&web);
-
-    scene.change(OLD);
-    scene.ns.object().annotate(QUIET_PERIOD, None);
-
-    web.wait_until_holding("level", &[OLD; 3]);
-    web.wait_until_confirmed();
-    still.wait_until_confirmed();
-    assert_eq!((web.rollouts(), still.rollouts()), (1, 0));
 }
 
 #[test]

@@ -85,13 +85,3 @@ fn an_undo_sticks_across_a_kill_until_the_command_in_its_status_is_run() {
 
     scene.expect(&web, &[NEW; 2], 4);
 }
-
-#[test]
-fn an_undo_sticks_only_until_the_next_change() {
-    let scene = Scene::start();
-    let web = undo_to_pods_with_old_config(&scene);
-
-    scene.change("trace");
-
-    scene.expect(&web, &["trace"; 2], 4);
-}

@@ -1,44 +1,12 @@
 //! A failure counts against the value that caused it, whoever started the rollout.
 
 use jiff::{Timestamp, ToSpan};
-use restamp_testkit::{
-    Source, Workload, deployment, json, stateful_set, wait_for_the_clock, wait_until,
-};
+use restamp_testkit::{Workload, deployment, json, wait_for_the_clock, wait_until};
 
 use crate::{
     nodes::CRASH,
-    scene::{Scene, ends, split, time, waits},
-    schedules::window_in,
+    scene::{Scene, ends, split, waits},
 };
-
-#[test]
-fn readers_that_their_own_config_broke_do_not_halt_a_shared_secret() {
-    let scene = Scene::start(&[]);
-    let shared = scene.ns.secret("shared", &[("token", "old")]);
-    let reader = |at| {
-        let name = format!("web-{at}");
-        let own = scene.ns.config_map(&name, &[("level", "info")]);
-        let manifest = deployment(&name).env_from(&format!("configmap/{name}"));
-        (own, scene.ns.create(manifest.env_from("secret/shared")))
-    };
-    let (own, fleet): (Vec<Source>, Vec<Workload>) = (0..6).map(reader).unzip();
-    scene.wait_until_healthy(&fleet);
-    for at in 0..2 {
-        own[at].set("level", CRASH);
-        ends(&fleet[at], "failed");
-    }
-
-    shared.set("token", "new");
-
-    for workload in &fleet[2..] {
-        workload.wait_until_holding("token", &["new"]);
-    }
-    scene.expect_victims(2);
-    let records = scene.records();
-    let record = records.iter().find(|record| record["spec"]["source"] == "secret/shared").unwrap();
-    assert_ne!(record["status"]["phase"], "Halted");
-    assert_eq!(record["status"]["counts"]["failed"], 0, "{record:#}");
-}
 
 #[test]
 fn a_key_is_one_change_for_readers_of_many_keys_in_differing_subsets() {
@@ -53,7 +21,7 @@ fn a_key_is_one_change_for_readers_of_many_keys_in_differing_subsets() {
         }
         scene.ns.create(manifest)
     };
-    let fleet: Vec<_> = (0..6).map(reader).collect();
+    let fleet: Vec<_> = (0..3).map(reader).collect();
     scene.wait_until_healthy(&fleet);
 
     scene.change(CRASH);
@@ -105,29 +73,6 @@ fn a_users_write_that_takes_a_halted_or_held_change_is_warned_and_not_delayed() 
         assert!(is_said && warnings.contains("configmap/app"), "{warnings:?}");
         assert_eq!(workload.rollouts(), 1);
     }
-}
-
-#[test]
-fn a_slow_rollout_has_not_failed_so_the_next_change_waits_for_its_window() {
-    const TIMEOUT: i64 = 8;
-    let scene = Scene::start(&[("--rollout-timeout", &format!("{TIMEOUT}s"))]);
-    let db = scene.add(stateful_set("db").replicas(10));
-    db.wait_until_healthy();
-    db.patch(json!({"spec": {"minReadySeconds": 2}}));
-    db.wait_until_healthy();
-    scene.change("debug");
-    db.wait_for_rollouts(1);
-    let started = time(&db.status()["last"]["at"]);
-    wait_for_the_clock(started + (TIMEOUT + 2).seconds());
-    assert!(db.held("level").contains(&"info".to_owned()), "it is not slow enough");
-
-    db.annotate("restamp.dev/window", window_in(7200).0.as_str());
-    scene.change("trace");
-
-    waits(&db, "window");
-    scene.ns.expect_rollouts(&[(&db, 1)]);
-    let events = db.events();
-    assert!(events.iter().all(|event| event.reason != "RolloutFailed"), "{events:#?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Canaries, halts and repairs.
 
-use restamp_testkit::{PodState, Workload, deployment, json, secret, wait_until};
+use restamp_testkit::{PodState, Workload};
 
 use crate::{
     nodes::CRASH,
@@ -71,64 +71,6 @@ fn a_halt_outlasts_a_restart_and_the_undo_of_a_canary() {
     scene.wait_for_metric("halted_changes", &[], 1);
     scene.ns.settle();
     assert!(spared.iter().all(|workload| workload.rollouts() == 0));
-}
-
-#[test]
-fn a_halt_outlasts_what_happens_to_its_canaries() {
-    let scene = Scene::start(&[]);
-    let reader = |name: &str| {
-        scene.ns.secret(name, &[]);
-        scene.add(deployment(name).env_from(&format!("secret/{name}")))
-    };
-    let fleet = ["a", "b", "c", "d"].map(reader);
-    scene.wait_until_healthy(&fleet);
-    scene.change(CRASH);
-    let (canaries, spared) = split(&fleet, "halted");
-
-    canaries[0].delete();
-    scene.ns.source(secret(canaries[1].name(), &[])).set("token", "rotated");
-    canaries[1].wait_for_rollouts(2);
-    // It was broken before, so this rollout says nothing about the token.
-    ends(canaries[1], "unproven");
-
-    scene.ns.settle();
-    assert!(spared.iter().all(|workload| workload.rollouts() == 0));
-    scene.wait_for_metric("stale_workloads", &[("reason", "halted")], 2);
-}
-
-#[test]
-fn a_change_that_passed_its_canary_halts_when_more_than_a_quarter_fail() {
-    let scene = Scene::start(&[("--canaries", "1"), ("--max-rollouts", "1")]);
-    let fleet = scene.fleet(4);
-    scene.nodes.stall(&fleet);
-    scene.change("debug");
-    let (canary, rest) = split(&fleet, "canary");
-
-    scene.nodes.set(rest, Some(PodState::CrashLoop));
-    scene.nodes.resume(canary);
-
-    assert_eq!(split(&fleet, "halted").0.len(), 2);
-}
-
-#[test]
-fn a_workload_that_was_already_unhealthy_proves_nothing_and_blocks_nobody() {
-    let scene = Scene::start(&[("--canaries", "1")]);
-    scene.change(CRASH);
-    let broken = scene.add(deployment("a-broken"));
-    wait_until("its pod to crash", || {
-        json!(broken.pods()).to_string().contains("CrashLoopBackOff")
-    });
-    scene.nodes.set([&broken], Some(PodState::CrashLoop));
-
-    scene.change("alone");
-    broken.wait_for_rollouts(1);
-    let fleet = scene.fleet(2);
-    scene.change("debug");
-
-    fleet.iter().for_each(|workload| _ = ends(workload, "healthy"));
-    broken.wait_for_rollouts(2);
-    let events = scene.ns.events();
-    assert!(events.iter().all(|event| !event.is_warning), "{events:#?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The promise at its stated size.
+//! A bad value and its fix, among many readers and across a change of leader.
 
 use std::time::Duration;
 
@@ -11,7 +11,6 @@ use crate::{
     nodes::{CRASH, Nodes},
 };
 
-const SIZE: usize = 100;
 /// For a step in which every Deployment starts a pod.
 const LONG_PATIENCE: Duration = Duration::from_secs(600);
 
@@ -21,13 +20,23 @@ fn is_halted(deployment: &Value) -> bool {
 }
 
 #[test]
+fn a_crashing_config_reaches_2_of_6_across_a_leader_kill_and_its_fix_reaches_all() {
+    crash_and_fix(6);
+}
+
+#[test]
+#[ignore = "it takes minutes; run make test-scale"]
 fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_all() {
+    crash_and_fix(100);
+}
+
+fn crash_and_fix(size: usize) {
     let (ns, options) = Restamp::private(BINARY);
     let options = options.paced().flag("--lease-duration", "8s");
     let (pair, nodes) = (Pair::start(ns.plane(), |_| options.clone()), Nodes::start(&[&ns]));
     let config = ns.config_map("app", &[("level", "info")]);
     let create = |at| ns.create(deployment(&format!("web-{at}")).env_from("configmap/app"));
-    let fleet: Vec<_> = (0..SIZE).map(create).collect();
+    let fleet: Vec<_> = (0..size).map(create).collect();
     let count = |holds: fn(&Value) -> bool| {
         ns.list("apps/v1", "Deployment").iter().filter(|one| holds(one)).count()
     };
@@ -41,7 +50,7 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
             }
         });
     };
-    wait_for_count("all to be healthy", SIZE, is_healthy);
+    wait_for_count("all to be healthy", size, is_healthy);
 
     // The leader dies with its canaries in flight and their outcome unknown.
     nodes.stall(&fleet);
@@ -52,16 +61,16 @@ fn a_crashing_config_reaches_2_of_100_across_a_leader_kill_and_its_fix_reaches_a
     wait_until("the other to lead", || follower.leads());
     nodes.resume(&fleet);
 
-    wait_for_count("the rest to be halted", SIZE - 2, is_halted);
-    wait_for_count("the rest to be seen healthy", SIZE - 2, is_healthy);
+    wait_for_count("the rest to be halted", size - 2, is_halted);
+    wait_for_count("the rest to be seen healthy", size - 2, is_healthy);
     assert_eq!(count(|one| rollouts_of(one) > 0), 2);
 
     config.set("level", "fixed");
-    wait_for_count("the fix to reach all", SIZE, |one| {
+    wait_for_count("the fix to reach all", size, |one| {
         rollouts_of(one) > 0 && is_healthy(one) && !is_halted(one)
     });
     assert_eq!(
         (count(|one| rollouts_of(one) == 1), count(|one| rollouts_of(one) == 2)),
-        (SIZE - 2, 2)
+        (size - 2, 2)
     );
 }

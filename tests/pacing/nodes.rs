@@ -1,7 +1,7 @@
 //! Pods that crash if a value that they were given says so, or do as a test tells them.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -17,8 +17,6 @@ type Address = [String; 2];
 #[derive(Default)]
 struct State {
     overrides: HashMap<Address, PodState>,
-    /// The uids of pods that never start.
-    unschedulable: HashSet<String>,
     victims: BTreeSet<Address>,
 }
 
@@ -33,9 +31,6 @@ fn address(object: &Value, name: &Value) -> Address {
 
 impl State {
     fn decide(&mut self, pod: &Value, values: &Values) -> PodState {
-        if self.unschedulable.contains(&pod["metadata"]["uid"].to_string()) {
-            return PodState::Pending;
-        }
         let workload = address(pod, &pod["metadata"]["labels"]["app"]);
         let is_bad = values.iter().any(|(_, value)| value.starts_with(CRASH));
         let by_config = if is_bad { PodState::CrashLoop } else { PodState::Ready };
@@ -58,11 +53,6 @@ impl Nodes {
     /// How many workloads have ever started a pod that crashed, or is going to.
     pub fn victims(&self) -> usize {
         self.state.lock().victims.len()
-    }
-
-    /// Keeps a pod that has not started from ever starting.
-    pub fn never_start(&self, pod: &Value) {
-        self.state.lock().unschedulable.insert(pod["metadata"]["uid"].to_string());
     }
 
     /// Restarts the container of its newest running pod.

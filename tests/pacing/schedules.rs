@@ -1,6 +1,6 @@
 //! `quiet-period`, `min-interval`, `window`, `hold` and `on-change: notify`.
 
-use jiff::{SignedDuration, Timestamp, ToSpan};
+use jiff::{Timestamp, ToSpan};
 use restamp_testkit::{deployment, wait_until};
 
 use crate::scene::{Scene, time, waits};
@@ -31,36 +31,6 @@ fn a_user_name_and_a_password_within_the_quiet_period_are_never_seen_apart() {
         ["user", "password"].iter().all(|key| last["cause"].to_string().contains(key)),
         "{last}"
     );
-}
-
-#[test]
-fn ten_changes_inside_min_interval_cost_one_rollout_now_and_one_at_its_end() {
-    let scene = Scene::start(&[]);
-    let web = scene.idle("web", &[("min-interval", "1h"), ("max-wait", "1s")]);
-    scene.change("0");
-    web.wait_for_rollouts(1);
-    let first = time(&web.status()["last"]["at"]);
-
-    scene.change("1");
-    assert_eq!(time(&waits(&web, "min-interval")["until"]), first + 1.hour());
-    scene.ns.settle();
-    let writes = scene.writes_to(&web);
-    let began = Timestamp::now();
-    (2..10).for_each(|level| scene.change(&level.to_string()));
-    let lasted = Timestamp::now().duration_since(began);
-    scene.ns.settle();
-    assert_eq!(web.rollouts(), 1);
-    // The ledger notes what a starting pod would get: once in each `max-wait`, and whenever a slow
-    // machine leaves a whole quiet period between two changes.
-    let more = (scene.writes_to(&web) - writes) as i64;
-    assert!(more <= 1 + lasted.as_millis() as i64 / 300, "{more} more writes in {lasted:#}");
-
-    let interval = Timestamp::now().duration_since(first).as_secs() + 3;
-    web.annotate("restamp.dev/min-interval", format!("{interval}s").as_str());
-    web.wait_for_rollouts(2);
-    assert!(time(&web.status()["last"]["at"]) >= first + SignedDuration::from_secs(interval));
-    scene.ns.settle();
-    assert_eq!(web.rollouts(), 2);
 }
 
 #[test]

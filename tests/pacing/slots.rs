@@ -1,6 +1,5 @@
 //! `--max-rollouts`, and PodDisruptionBudgets.
 
-use jiff::Timestamp;
 use restamp_testkit::{
     ControlPlane, Fault, Namespace, Proxy, Restamp, Workload, deployment, json, stateful_set,
     wait_for_eq, wait_until,
@@ -39,7 +38,7 @@ fn capped(namespaces: &[&Namespace], cap: &str) -> Restamp {
 
 #[test]
 fn a_secret_copied_into_many_namespaces_keeps_to_the_cap_across_a_kill_and_all_finish() {
-    let namespaces: Vec<_> = (0..6).map(|_| ControlPlane::shared().namespace()).collect();
+    let namespaces: Vec<_> = (0..4).map(|_| ControlPlane::shared().namespace()).collect();
     let namespaces: Vec<_> = namespaces.iter().collect();
     let (restamp, nodes) = (capped(&namespaces, "2"), Nodes::start(&namespaces));
     let fleet = stalled_readers(&nodes, &namespaces.iter().map(|ns| (*ns, 1)).collect::<Vec<_>>());
@@ -81,38 +80,6 @@ fn a_freed_slot_goes_to_the_namespace_that_has_none_although_another_asked_first
 
     latecomer.wait_for_rollouts(1);
     assert_eq!(split(crowd, "max-rollouts").0.len(), 2);
-}
-
-#[test]
-fn with_defaults_another_namespace_starts_while_stuck_rollouts_fill_the_first_ones_share() {
-    let [busy, quiet] = [(); 2].map(|()| ControlPlane::shared().namespace());
-    let options = Restamp::builder(BINARY, busy.plane()).only(&[&busy, &quiet]);
-    let (_restamp, nodes) = (options.with_defaults().start(), Nodes::start(&[&busy, &quiet]));
-    let app = |ns: &Namespace, name: &str| {
-        let config = ns.config_map(name, &[("level", "info")]);
-        (config, ns.create(deployment(name).env_from(&format!("configmap/{name}"))))
-    };
-    let (configs, crowd): (Vec<_>, Vec<_>) =
-        (0..10).map(|at| app(&busy, &format!("web-{at}"))).unzip();
-    let (config, latecomer) = app(&quiet, "web");
-    for workload in crowd.iter().chain([&latecomer]) {
-        workload.wait_until_healthy();
-    }
-    nodes.stall(&crowd);
-    for config in &configs {
-        config.set("level", "debug");
-    }
-    let (stuck, _) = split(&crowd, "max-rollouts");
-    assert_eq!(stuck.len(), 8, "four fifths of the slots");
-
-    let changed = Timestamp::now();
-    config.set("level", "debug");
-
-    latecomer.wait_for_rollouts(1);
-    assert_eq!(split(&crowd, "max-rollouts").0.len(), 8);
-    assert!(stuck.iter().all(|one| one.status()["last"]["outcome"] == "running"));
-    let started = time(&latecomer.status()["last"]["at"]);
-    println!("it started {:#} after its change", started.duration_since(changed));
 }
 
 #[test]

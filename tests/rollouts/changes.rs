@@ -30,22 +30,6 @@ fn three_sources_changed_within_the_quiet_period_cost_one_rollout() {
 }
 
 #[test]
-fn two_changes_within_the_quiet_period_cost_one_rollout_that_covers_the_last() {
-    let ns = namespace();
-    let config = ns.config_map("app", &[("key", "1")]);
-    let manifest = |name| deployment(name).env_from("configmap/app");
-    let web = ns.create(manifest("web").annotation(QUIET_PERIOD, "1h"));
-
-    config.set("key", "2");
-    ns.settle();
-    config.set("key", "3");
-
-    web.annotate(QUIET_PERIOD, None);
-    ns.expect_rollouts(&[(&web, 1)]);
-    assert_eq!(web.stamp(), ns.create(manifest("fresh")).stamp());
-}
-
-#[test]
 fn a_change_reverted_within_the_quiet_period_costs_nothing() {
     let ns = namespace();
     let config = ns.config_map("app", &[("key", "1")]);

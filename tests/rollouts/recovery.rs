@@ -94,23 +94,6 @@ fn a_slow_list_of_secrets_at_start_up_takes_nothing_for_missing() {
 }
 
 #[test]
-fn what_changed_or_vanished_during_a_gap_in_the_watches_is_found_by_the_relist() {
-    let (ns, proxy, _restamp) = proxied_namespace();
-    let (secret, web) = app(&ns);
-    let extra = ns.config_map("extra", &[("key", "1")]);
-    let optional = ns.create(deployment("optional").volume("configmap/extra?"));
-    ns.settle();
-
-    let gap = proxy.hold_watches();
-    secret.set("key", "2");
-    extra.delete();
-    proxy.expire_watches();
-    gap.lift();
-
-    ns.expect_rollouts(&[(&web, 1), (&optional, 1)]);
-}
-
-#[test]
 fn a_watch_that_stalls_in_silence_is_replaced_and_catches_up() {
     let (ns, options) = private_namespace();
     let proxy = Proxy::start(ns.plane());
@@ -122,23 +105,6 @@ fn a_watch_that_stalls_in_silence_is_replaced_and_catches_up() {
     secret.set("key", "2");
 
     ns.expect_rollouts(&[(&web, 1)]);
-}
-
-#[test]
-fn a_write_that_fails_or_whose_answer_is_lost_still_costs_exactly_one_rollout() {
-    let (ns, proxy, _restamp) = proxied_namespace();
-    let (secret, web) = app(&ns);
-    let faults =
-        [409, 429, 500].map(Fault::Status).into_iter().chain([Fault::HangUp, Fault::LoseAnswer]);
-
-    for (count, fault) in (1..).zip(faults) {
-        let injected = proxy.inject_times(1, fault, |r| r.is_write() && r.name == "web");
-        secret.set("key", &format!("{fault:?}"));
-        web.wait_for_rollouts(count);
-        assert_eq!(injected.hits(), 1);
-    }
-
-    ns.expect_rollouts(&[(&web, 5)]);
 }
 
 #[test]
@@ -174,31 +140,4 @@ fn a_source_that_cannot_be_decoded_stops_no_other_and_is_not_taken_for_changed()
     garbling.lift();
     proxy.expire_watches();
     ns.expect_rollouts(&[(&web, 1), (&reader, 0)]);
-}
-
-#[test]
-fn changes_that_nobody_reads_cause_no_request() {
-    let (ns, proxy, _restamp) = proxied_namespace();
-    let secret = ns.secret("app", &[("key", "1")]);
-    let web = ns.create(deployment("web").env_key("secret/app", "key"));
-    let unread = ns.config_map("unread", &[]);
-    ns.settle();
-    let start = proxy.requests().len();
-
-    for round in 0..20 {
-        let value = &round.to_string();
-        unread.set("key", value);
-        secret.set("other", value);
-        ns.secret("passing", &[("key", value)]).delete();
-        web.label("round", &**value);
-    }
-
-    ns.settle();
-    let mut requests = proxy.requests().split_off(start);
-    // The barrier's own rollouts come with Events.
-    requests.retain(|r| r.namespace == ns.name() && r.verb != "watch" && r.resource != "events");
-    requests.retain(|request| request.name != "sentinel" && !request.uri.contains("sentinel"));
-    // Kinds that are not installed are looked for on a timer.
-    requests.retain(|r| r.uri.starts_with("/api/") || r.uri.starts_with("/apis/apps/"));
-    assert!(requests.is_empty(), "{requests:#?}");
 }

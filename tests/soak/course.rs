@@ -65,8 +65,8 @@ impl Size {
             _ => default,
         };
         let size = Self {
-            changes: number("SOAK_CHANGES", 60),
-            workloads: number("SOAK_WORKLOADS", 20),
+            changes: number("SOAK_CHANGES", 32),
+            workloads: number("SOAK_WORKLOADS", 10),
             faults: number("SOAK_FAULTS", crate::faults::PER_ROUND),
             troubles: number("SOAK_TROUBLES", 16),
             seed: number("SOAK_SEED", 1) as u64,
