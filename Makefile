@@ -8,8 +8,8 @@ TOOLS := tests/kit/tools.sh
 
 # Tests mostly wait, so more can run at once than there are cores: this many binaries, with this
 # many tests in each.
-export TEST_BINARIES ?= 2
-export RUST_TEST_THREADS ?= 6
+export TEST_BINARIES ?= 3
+export RUST_TEST_THREADS ?= 4
 
 SOAK_HISTORIES ?= 100000
 SOAK_CHANGES ?= 1000

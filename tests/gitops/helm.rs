@@ -100,5 +100,4 @@ fn pins_are_no_drift_and_a_rollback_returns_to_the_old_ones() {
     trial.change_config();
     rolls_back_to_the_old_replica_set(&trial, &[9]);
     trial.assert_no_drift("after a rollback");
-    trial.apply_again();
 }

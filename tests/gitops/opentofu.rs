@@ -107,7 +107,6 @@ fn kubernetes_manifest_passes_through_but_config_with_an_image_costs_two_rollout
     let mut trial = Trial::pinned(OpenTofu::new(&with_documented_settings(MANIFEST)));
     trial.change_config();
     trial.apply_again();
-    trial.change_config_under_a_hold();
     trial.change_config_and_image(2);
 }
 

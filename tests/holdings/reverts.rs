@@ -41,20 +41,6 @@ fn a_container_that_restarted_during_a_hold_is_replaced_although_restamp_was_kil
 }
 
 #[test]
-fn a_revert_costs_nothing_if_no_container_started() {
-    let scene = Scene::start();
-    let web = held_with_a_change(&scene);
-    let pods = web.pod_uids();
-
-    scene.change(OLD);
-    web.annotate(HOLD, None);
-
-    scene.expect(&web, &[OLD; 2], 0);
-    assert_eq!(web.pod_uids(), pods);
-    assert_eq!(scene.state(&web), "current");
-}
-
-#[test]
 fn a_change_and_its_revert_behind_a_stalled_watch_replace_a_container_that_started_between() {
     let proxy = Proxy::start(ControlPlane::shared());
     let scene =

@@ -45,7 +45,7 @@ binaries=$(build)
 }
 
 slowest_first <<<"$binaries" | tr '\t' '\n' |
-  xargs -d '\n' -n 3 -P "${TEST_BINARIES:-2}" bash -c 'run "$@"' run
+  xargs -d '\n' -n 3 -P "${TEST_BINARIES:-3}" bash -c 'run "$@"' run
 # Last, since cargo may have to wait for another build, such as the linter's in .ci/run.
 run doc-tests . "${cargo[@]}" test --workspace --locked --doc
 

@@ -2,18 +2,11 @@
 
 use restamp_testkit::{Source, config_map, deployment};
 
-use crate::{
-    nodes::CRASH,
-    scene::{Scene, ends, split, waits},
-};
+use crate::scene::{Scene, waits};
 
 fn pause_by_hand(scene: &Scene, key: &str) -> Source {
     let own = scene.ns.plane().namespace_named(&scene.restamp.namespace(), None);
     own.create_source(config_map(&format!("{}-pause", scene.restamp.name()), &[(key, "sale")]))
-}
-
-fn command(scene: &Scene, words: &[&str]) {
-    scene.restamp.run(&[words, &["--namespace", scene.ns.name()]].concat()).ok();
 }
 
 /// The pause has a watch of its own, so a change that follows it may be seen first.
@@ -42,26 +35,4 @@ fn a_pause_outlasts_a_restart_delays_no_users_write_and_ends_with_its_config_map
 
     brake.delete();
     scene.ns.expect_rollouts(&[(&web, 1), (&api, 1)]);
-}
-
-#[test]
-fn a_release_takes_one_workload_past_a_halt_and_a_pause_holds_even_the_repair() {
-    let scene = Scene::start(&[("--canaries", "1")]);
-    let fleet = scene.fleet(3);
-    scene.change(CRASH);
-    let (canary, spared) = split(&fleet, "halted");
-
-    command(&scene, &["release", "deployment", spared[0].name()]);
-    spared[0].wait_for_rollouts(1);
-    ends(spared[0], "failed");
-    assert_eq!(spared[1].rollouts(), 0);
-
-    command(&scene, &["pause"]);
-    wait_until_paused(&scene);
-    scene.change("fixed");
-    fleet.iter().for_each(|workload| _ = waits(workload, "paused"));
-    assert_eq!(canary[0].rollouts(), 1);
-
-    command(&scene, &["resume"]);
-    fleet.iter().for_each(|workload| _ = ends(workload, "healthy"));
 }

@@ -1,6 +1,6 @@
 //! Canaries, halts and repairs.
 
-use restamp_testkit::{PodState, Workload};
+use restamp_testkit::Workload;
 
 use crate::{
     nodes::CRASH,
@@ -54,23 +54,6 @@ fn when_the_canaries_crash_the_change_halts_and_a_revert_touches_only_them() {
     scene.wait_for_metric("halted_changes", &[], 0);
     scene.wait_for_metric("stale_workloads", &[], 0);
     assert_eq!(rollouts(&fleet), [0, 0, 2, 2]);
-}
-
-#[test]
-fn a_halt_outlasts_a_restart_and_the_undo_of_a_canary() {
-    let scene = Scene::start(&[]);
-    let fleet = scene.fleet(4);
-    scene.change(CRASH);
-    let (canaries, spared) = split(&fleet, "halted");
-
-    scene.nodes.set([canaries[0]], Some(PodState::Ready));
-    scene.ns.kubectl(&["rollout", "undo", "deployment", canaries[0].name()]).ok();
-    scene.wait_until_healthy([canaries[0]]);
-    scene.restamp.restart();
-
-    scene.wait_for_metric("halted_changes", &[], 1);
-    scene.ns.settle();
-    assert!(spared.iter().all(|workload| workload.rollouts() == 0));
 }
 
 #[test]

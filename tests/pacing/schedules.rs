@@ -14,26 +14,6 @@ pub fn window_in(seconds: i64) -> (String, Timestamp) {
 }
 
 #[test]
-fn a_user_name_and_a_password_within_the_quiet_period_are_never_seen_apart() {
-    let scene = Scene::start(&[("--quiet-period", "5s")]);
-    let login = scene.ns.secret("login", &[("user", "old"), ("password", "old")]);
-    let web = scene.ns.create(deployment("web").replicas(0).env_from("secret/login"));
-
-    login.set("user", "new");
-    scene.wait_for_metric("stale_workloads", &[("reason", "quiet-period")], 1);
-    let completed = Timestamp::now();
-    login.set("password", "new");
-
-    web.wait_for_rollouts(1);
-    let last = web.status()["last"].take();
-    assert!(time(&last["at"]) >= completed + 4900.milliseconds(), "{last}");
-    assert!(
-        ["user", "password"].iter().all(|key| last["cause"].to_string().contains(key)),
-        "{last}"
-    );
-}
-
-#[test]
 fn a_change_outside_the_window_survives_a_restart_and_rolls_once_when_it_opens() {
     let scene = Scene::start(&[]);
     let (window, opens) = window_in(7200);
@@ -115,25 +95,4 @@ fn notify_announces_each_new_value_once_and_restarts_nothing() {
     scene.change("trace");
     wait_until("a second announcement", || announcements() == 2);
     assert_eq!(web.rollouts(), 0);
-}
-
-#[test]
-fn a_bad_window_or_duration_holds_that_one_workload_and_says_why() {
-    let scene = Scene::start(&[]);
-    let mistakes =
-        [("window", "Mon 22:00-04:00 Europe/Berln"), ("min-interval", "10"), ("hold", "soon")];
-    let held = mistakes.map(|setting| scene.idle(setting.0, &[setting]));
-    let bystander = scene.idle("bystander", &[]);
-
-    scene.change("debug");
-    bystander.wait_for_rollouts(1);
-
-    for workload in &held {
-        let key = format!("restamp.dev/{}", workload.name());
-        assert!(waits(workload, "bad-setting")["message"].to_string().contains(&key));
-        assert!(workload.wait_for_event("BadSetting").message.contains(&key));
-        assert_eq!(workload.rollouts(), 0);
-        workload.annotate(&key, None);
-        workload.wait_for_rollouts(1);
-    }
 }

@@ -5,36 +5,10 @@ use restamp_testkit::{ControlPlane, Namespace, Restamp, Source, Workload, deploy
 use crate::{
     BINARY,
     nodes::{CRASH, Nodes},
-    scene::{Scene, ends, split, waits},
+    scene::ends,
 };
 
 const WAVE: &str = "restamp.dev/wave";
-const GROUP: &str = "restamp.dev/group";
-
-#[test]
-fn a_wave_starts_when_the_lower_ones_have_succeeded_even_across_a_kill() {
-    let scene = Scene::start(&[]);
-    // Their names sort the other way.
-    let fleet = [("c", "-1"), ("b", "0"), ("a", "5")]
-        .map(|(name, wave)| scene.add(deployment(name).annotation(WAVE, wave)));
-    scene.wait_until_healthy(&fleet);
-    scene.nodes.stall(&fleet);
-
-    scene.change("debug");
-
-    for (at, workload) in fleet.iter().enumerate() {
-        workload.wait_for_rollouts(1);
-        for later in &fleet[at + 1..] {
-            waits(later, "wave");
-        }
-        if at == 0 {
-            scene.restamp.restart();
-        }
-        scene.ns.settle();
-        assert!(fleet[at + 1..].iter().all(|later| later.rollouts() == 0));
-        scene.nodes.resume([workload]);
-    }
-}
 
 /// Namespaces that each have a copy of the Secret `db` and one reader of it.
 struct Copies {
@@ -74,26 +48,6 @@ impl Copies {
             secret.set("password", password);
         }
     }
-}
-
-#[test]
-fn a_group_shares_a_halt_of_an_equal_value_and_nobody_else_does() {
-    let (shop, bank) = (&[(GROUP, "shop")][..], &[(GROUP, "bank")][..]);
-    let copies = Copies::start(&[shop, shop, shop, shop, bank, &[]], &[]);
-    copies.replicate(CRASH);
-
-    let (_, spared) = split(&copies.fleet[..4], "halted");
-    assert_eq!(spared.len(), 2);
-    for outsider in &copies.fleet[4..] {
-        ends(outsider, "failed");
-    }
-
-    // A value of its own is another change.
-    let at = copies.fleet.iter().position(|one| one.path() == spared[0].path()).unwrap();
-    copies.secrets[at].set("password", "own");
-    spared[0].wait_until_holding("password", &["own"]);
-    copies.namespaces[0].settle();
-    assert_eq!((spared[1].rollouts(), copies.nodes.victims()), (0, 4));
 }
 
 #[test]

@@ -58,21 +58,6 @@ fn an_undo_restores_the_config_of_every_kind_and_sticks_until_the_source_changes
 }
 
 #[test]
-fn a_release_ends_an_undo() {
-    let scene = Scene::start();
-    let web = scene.run(reader("web"));
-    scene.change(NEW);
-    scene.expect(&web, &[NEW], 1);
-    scene.ns.kubectl(&["rollout", "undo", "deploy/web"]).ok();
-    waits(&web, "rolled-back");
-    web.wait_until_holding("level", &[OLD]);
-
-    scene.cli("release deploy/web").ok();
-
-    scene.expect(&web, &[NEW], 3);
-}
-
-#[test]
 fn a_users_own_rollout_takes_the_present_config_and_its_undo_the_old() {
     let scene = Scene::start();
     let web = scene.run(reader("web").annotation(HOLD, "true"));

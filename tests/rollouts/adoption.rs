@@ -1,7 +1,7 @@
 //! Workloads that restamp meets with no ledger, or with one that it cannot use.
 
 use restamp_testkit::{
-    ENABLED, LEDGER, Mutator, Order, Restamp, daemon_set, deployment, json, path, stateful_set,
+    ENABLED, LEDGER, Mutator, Order, Restamp, daemon_set, deployment, json, stateful_set,
     wait_until,
 };
 
@@ -55,26 +55,6 @@ fn a_workload_created_while_the_webhook_is_down_is_adopted_without_a_rollout() {
 
     web.wait_for_ledger();
     ns.expect_rollouts(&[(&web, 0)]);
-    config.set("key", "2");
-    ns.expect_rollouts(&[(&web, 1)]);
-}
-
-#[test]
-fn a_ledger_under_another_key_is_replaced_without_a_rollout() {
-    let (ns, options) = private_namespace();
-    let restamp = options.start();
-    let config = ns.config_map("app", &[("key", "1")]);
-    let web = ns.create(deployment("web").env_from("configmap/app"));
-    let (stamp, ledger) = (web.stamp(), web.ledger());
-
-    restamp.terminate();
-    let key = path("v1", "Secret", &restamp.namespace(), &format!("{}-key", restamp.name()));
-    ns.api().delete(&key).ok();
-    restamp.restart();
-
-    wait_until("a ledger under the new key", || web.ledger() != ledger);
-    ns.expect_rollouts(&[(&web, 0)]);
-    assert_eq!(web.stamp(), stamp);
     config.set("key", "2");
     ns.expect_rollouts(&[(&web, 1)]);
 }

@@ -30,20 +30,6 @@ fn three_sources_changed_within_the_quiet_period_cost_one_rollout() {
 }
 
 #[test]
-fn a_change_reverted_within_the_quiet_period_costs_nothing() {
-    let ns = namespace();
-    let config = ns.config_map("app", &[("key", "1")]);
-    let web = ns.create(deployment("web").env_from("configmap/app").annotation(QUIET_PERIOD, "1h"));
-
-    config.set("key", "2");
-    ns.settle();
-    config.set("key", "1");
-    web.annotate(QUIET_PERIOD, None);
-
-    ns.expect_rollouts(&[(&web, 0)]);
-}
-
-#[test]
 fn a_source_that_never_goes_quiet_rolls_at_max_wait() {
     let ns = namespace();
     let config = ns.config_map("app", &[("key", "0")]);

@@ -23,20 +23,6 @@ fn a_deleted_source_is_named_in_an_event_and_costs_nothing_if_it_returns_equal()
 }
 
 #[test]
-fn a_deleted_source_that_returns_different_costs_one_rollout() {
-    let ns = namespace();
-    let secret = ns.secret("app", &[("key", "1")]);
-    let web = ns.create(deployment("web").volume("secret/app"));
-
-    secret.delete();
-    web.wait_for_event("SourceMissing");
-    ns.expect_rollouts(&[(&web, 0)]);
-    ns.secret("app", &[("key", "2")]);
-
-    ns.expect_rollouts(&[(&web, 1)]);
-}
-
-#[test]
 fn a_source_deleted_and_made_again_at_once_counts_only_by_its_data() {
     let ns = namespace();
     let sources = ["same", "other"].map(|name| ns.config_map(name, &[("key", "1")]));

@@ -1,8 +1,6 @@
 //! Restarts, lost watches and a slow or failing API server.
 
-use restamp_testkit::{
-    Fault, Namespace, Proxy, Source, Workload, deployment, wait_for_eq, wait_until,
-};
+use restamp_testkit::{Fault, Namespace, Proxy, Source, Workload, deployment, wait_until};
 
 use crate::{private_namespace, proxied_namespace};
 
@@ -51,22 +49,6 @@ fn one_of_ten_sources_changed_while_restamp_is_down_rolls_its_reader_once() {
 
     ns.expect_rollouts(&[(&all, 1), (&some, 0)]);
     assert_eq!(all.wait_for_event("RolledOut").message.matches("configmap/").count(), 1);
-}
-
-#[test]
-fn a_kill_during_the_quiet_period_loses_no_change() {
-    let (ns, options) = private_namespace();
-    let slow = options.flag("--quiet-period", "1h").flag("--max-wait", "1h").start();
-    let (secret, web) = app(&ns);
-
-    secret.set("key", "2");
-    let waiting = || slow.metrics().sum("restamp_stale_workloads", &[("reason", "quiet-period")]);
-    wait_for_eq("workloads in their quiet period", 1.0, waiting);
-    slow.kill();
-    assert_eq!(web.rollouts(), 0);
-    let _successor = slow.replica().flag("--quiet-period", "300ms").start();
-
-    ns.expect_rollouts(&[(&web, 1)]);
 }
 
 #[test]

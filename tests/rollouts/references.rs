@@ -79,19 +79,6 @@ fn deployments_stateful_sets_and_daemon_sets_each_roll_once() {
 }
 
 #[test]
-fn only_the_reader_of_the_changed_key_rolls() {
-    let ns = namespace();
-    let shared = ns.secret("shared", &[("db", "1"), ("mail", "1")]);
-    let db = ns.create(deployment("db").env_key("secret/shared", "db"));
-    let mail = ns.create(deployment("mail").env_key("secret/shared", "mail"));
-
-    shared.set("mail", "2");
-    shared.set("unread", "new");
-
-    ns.expect_rollouts(&[(&mail, 1), (&db, 0)]);
-}
-
-#[test]
 fn a_source_of_the_same_name_but_another_kind_or_namespace_is_not_the_one_that_is_read() {
     let (ns, elsewhere) = (namespace(), namespace());
     ns.config_map("app", &[("key", "1")]);

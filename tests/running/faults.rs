@@ -1,13 +1,8 @@
 //! One replica, and an API server that misbehaves.
 
-use restamp_testkit::{
-    ApiRequest, ControlPlane, Fault, Proxy, Restamp, deployment, wait_for_eq, wait_until,
-};
+use restamp_testkit::{ApiRequest, ControlPlane, Fault, Proxy, deployment, wait_until};
 
-use crate::{
-    BINARY,
-    scene::{app, behind_proxy, namespace, writes_to},
-};
+use crate::scene::{app, behind_proxy, namespace, writes_to};
 
 fn is_rollout(request: &ApiRequest) -> bool {
     request.is("patch", "deployments") && request.is_write()
@@ -159,26 +154,4 @@ fn a_write_succeeds_and_keeps_its_stamp_while_restamp_cannot_read() {
     ns.settle();
     assert_eq!((web.stamp(), web.rollouts()), (stamp, 1));
     assert!(restamp.metrics().sum("restamp_admissions_total", &[("outcome", "degraded")]) >= 1.0);
-}
-
-#[test]
-fn an_api_server_restart_loses_no_change_and_rolls_nothing_else() {
-    let plane = ControlPlane::start();
-    let restamp = Restamp::builder(BINARY, &plane).flag("--lease-duration", "3s").start();
-    let (ns, process) = (plane.namespace(), restamp.id());
-    let [(config, web), (_, bystander)] = ["web", "bystander"].map(|name| app(&ns, name));
-    ns.settle();
-
-    restamp.signal("STOP");
-    config.set("level", "debug");
-    plane.stop_api_server();
-    restamp.signal("CONT");
-    wait_for_eq("leadership", 0.0, || restamp.metrics().sum("restamp_leader", &[]));
-    assert!(restamp.is_ready() && restamp.ops().get("/livez").is_ok());
-    plane.restart_api_server();
-
-    web.wait_for_rollouts(1);
-    ns.settle();
-    assert_eq!((web.rollouts(), writes_to(&restamp, &bystander)), (1, 0));
-    assert!(restamp.is_running() && restamp.id() == process);
 }

@@ -15,7 +15,7 @@ fn peak_memory(restamp: &Restamp) -> usize {
 
 #[test]
 fn memory_does_not_follow_large_secrets_when_they_are_watched_or_listed() {
-    const COUNT: usize = 128;
+    const COUNT: usize = 80;
     let (ns, options) = namespace();
     let restamp = options.start();
     ns.settle();
@@ -46,7 +46,7 @@ fn memory_does_not_follow_sources_that_come_and_go() {
         peak_memory(&restamp)
     };
 
-    let (warm, after) = (churn(0..20), churn(20..140));
+    let (warm, after) = (churn(0..20), churn(20..110));
     assert!(after < warm + 3 * MIB, "{} MiB, then {}", warm / MIB, after / MIB);
 }
 

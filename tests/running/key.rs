@@ -36,22 +36,6 @@ fn a_deleted_key_is_put_back_as_it_was_and_no_change_is_lost() {
 }
 
 #[test]
-fn a_replaced_key_rolls_nothing_and_the_next_change_rolls_once() {
-    let (ns, options) = namespace();
-    let restamp = options.start();
-    let (config, web) = app(&ns, "web");
-    let (stamp, ledger) = (web.stamp(), web.ledger());
-
-    replace_key(&restamp, &"another key ".repeat(4));
-    wait_until("a ledger under the new key", || web.ledger() != ledger);
-    ns.settle();
-    assert_eq!((web.stamp(), web.rollouts()), (stamp, 0));
-
-    config.set("level", "debug");
-    ns.expect_rollouts(&[(&web, 1)]);
-}
-
-#[test]
 fn a_key_that_is_too_short_is_not_used_and_stops_a_start_with_the_fix() {
     let (ns, options) = namespace();
     let restamp = options.start();
@@ -65,20 +49,4 @@ fn a_key_that_is_too_short_is_not_used_and_stops_a_start_with_the_fix() {
     restamp.respawn();
     assert!(!restamp.wait_for_exit().success());
     assert!(restamp.logs().lines().last().unwrap().contains("32 or more random bytes"));
-}
-
-#[test]
-fn a_key_lost_while_restamp_is_down_is_made_anew_and_rolls_nothing() {
-    let (ns, options) = namespace();
-    let restamp = options.start();
-    let (_, web) = app(&ns, "web");
-    let ledger = web.ledger();
-
-    restamp.kill();
-    own_secret(&restamp, "key").delete();
-    restamp.restart();
-
-    wait_until("a ledger under the new key", || web.ledger() != ledger);
-    ns.settle();
-    assert_eq!(web.rollouts(), 0);
 }

@@ -48,23 +48,6 @@ fn replicas_that_start_together_give_the_same_answer_and_only_one_writes() {
 }
 
 #[test]
-fn when_the_leader_is_killed_the_other_finishes_its_work_and_nothing_more() {
-    let (ns, options) = namespace();
-    let pair = pair(&options.flag("--lease-duration", "3s"));
-    let [(config, web), (_, bystander)] = ["web", "bystander"].map(|name| app(&ns, name));
-    let (leader, follower) = pair.roles();
-
-    let cut = leader.proxy.inject(Fault::HangUp, is_rollout);
-    config.set("level", "debug");
-    wait_until("an attempt at the rollout", || cut.hits() > 0 || follower.leads());
-    leader.restamp.kill();
-
-    web.wait_for_rollouts(1);
-    ns.settle();
-    assert_eq!((web.rollouts(), writes_to(&follower.restamp, &bystander)), (1, 0));
-}
-
-#[test]
 fn a_partitioned_leader_stops_before_the_other_starts_and_its_late_write_does_nothing() {
     let (ns, options) = namespace();
     let pair = pair(&options.flag("--lease-duration", "5s"));

@@ -15,13 +15,17 @@ const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,replicati
     cronjob,disruption,garbagecollector,namespace,serviceaccount,clusterrole-aggregation,\
     root-ca-cert-publisher";
 
-/// Turns off API groups that nothing reads without a kubelet. Each is a cost to the API server's
+/// Turns off what nothing uses without a kubelet. Each API group is a cost to the API server's
 /// start, and to the discovery of every tool.
-const UNUSED_GROUPS: [&str; 2] = [
+const FRUGAL_API_SERVER: [&str; 2] = [
     "--runtime-config=certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,\
      node.k8s.io/v1=false,resource.k8s.io/v1=false,storage.k8s.io/v1=false",
     "--disable-admission-plugins=DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass",
 ];
+
+/// With one worker each, the controllers merge their updates of a status, and lose fewer to conflicts.
+const FRUGAL_CONTROLLERS: [&str; 2] =
+    ["--concurrent-deployment-syncs=1", "--concurrent-replicaset-syncs=1"];
 
 pub(super) struct EtcdUrls {
     pub clients: String,
@@ -154,7 +158,7 @@ impl ControlPlaneBuilder {
                 "--audit-log-path=audit.log",
                 "--audit-log-maxsize=10000",
             ])
-            .args(UNUSED_GROUPS.iter().filter(|_| !self.is_for_load))
+            .args(FRUGAL_API_SERVER.iter().filter(|_| !self.is_for_load))
             .args(&self.api_server_flags);
         Process::spawn(&mut command, &scratch.path().join("kube-apiserver.log"))
     }
@@ -167,7 +171,8 @@ impl ControlPlaneBuilder {
             .arg(config)
             .arg(format!("--controllers={controllers}"))
             .args(["--secure-port=0", "--leader-elect=false", "--root-ca-file=ca.crt"])
-            .args(["--kube-api-qps=1000", "--kube-api-burst=2000"]);
+            .args(["--kube-api-qps=1000", "--kube-api-burst=2000"])
+            .args(FRUGAL_CONTROLLERS.iter().filter(|_| !self.is_for_load));
         Some(Process::spawn(&mut command, &scratch.path().join("kube-controller-manager.log")))
     }
 
