@@ -1,4 +1,4 @@
-//! `restamp.dev/wave` and `restamp.dev/group`: the order of a change, and who shares its fate.
+//! `restamp.dev/wave`: the order in which a change reaches its readers, across a group too.
 
 use restamp_testkit::{ControlPlane, Namespace, Restamp, Source, Workload, deployment};
 
