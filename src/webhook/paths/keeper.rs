@@ -1,13 +1,16 @@
 //! Follows the MutatingWebhookConfiguration, and fills in the secret path, which its manifest lacks.
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    time::{Duration, Instant},
+};
 
 use backon::BackoffBuilder;
 use serde_json::{Value, json};
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Paths, Sealed, called, is_open, is_served, path_of, seal, secret_path, upgrade};
+use super::{Answered, Paths, is_open, is_served, path_of, secret_path, upgrade};
 use crate::{
     cluster::{
         api::{Api, Error, Patch},
@@ -24,7 +27,7 @@ const UPGRADE_POLL: Duration = Duration::from_secs(2);
 /// Starts keeping the paths, and returns once there is nothing more to write, or writing has failed.
 pub async fn keep(watcher: &Watcher, policy: &Policy, tasks: &mut JoinSet<Infallible>) -> Paths {
     let ((paths, accepted), (live, seen)) =
-        (watch::channel(Vec::new()), watch::channel(Value::Null));
+        (watch::channel(Answered::default()), watch::channel(Value::Null));
     let mut sink = Configuration { paths, live, is_listed: false };
     let (feed, settled) =
         (Feed::named(Resource::WEBHOOKS, None, &policy.installation), CancellationToken::new());
@@ -41,7 +44,7 @@ pub async fn keep(watcher: &Watcher, policy: &Policy, tasks: &mut JoinSet<Infall
 
 /// The sink of the watch. It passes on the paths at once, so that no slow write delays them.
 struct Configuration {
-    paths: watch::Sender<Vec<Sealed>>,
+    paths: watch::Sender<Answered>,
     /// Null if there is no configuration.
     live: watch::Sender<Value>,
     /// Whether the present list has had the configuration.
@@ -57,7 +60,7 @@ impl Configuration {
             (true, false) => tracing::info!("the webhook answers only on its secret path"),
             _ => {}
         }
-        self.paths.send_replace(called(&configuration).map(seal).collect());
+        self.paths.send_modify(|paths| paths.follow(&configuration, Instant::now()));
         self.live.send_replace(configuration);
     }
 }

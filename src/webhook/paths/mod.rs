@@ -1,13 +1,13 @@
 //! The secret path by which the webhook knows that its caller is the API server.
 //!
-//! The path is kept only in the MutatingWebhookConfiguration, and a replica answers on exactly the
+//! The path is kept only in the MutatingWebhookConfiguration, and a replica answers on the
 //! paths that the configuration tells the API server to call. So replicas agree with each other
 //! and with the API server, whatever happens to the key, the certificate or the manifests.
 
 mod keeper;
 mod upgrade;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hmac::digest::CtOutput;
 use serde_json::Value;
@@ -21,7 +21,10 @@ use crate::model::{digest::Digest, json::Lenient};
 pub const OPEN_PATH: &str = "/mutate";
 const SECRET_DIGITS: usize = 32;
 /// An API server may load a changed configuration a moment before this replica does.
-const WATCH_LAG: Duration = Duration::from_secs(1);
+/// A call has 3 s in all.
+const WATCH_LAG: Duration = Duration::from_secs(2);
+/// Or this replica may load it first, and a write that is under way goes by the old one anyway.
+const API_SERVER_LAG: Duration = Duration::from_secs(10);
 
 /// A path, in a form that is compared in constant time and cannot be printed.
 type Sealed = CtOutput<Sha256>;
@@ -31,13 +34,32 @@ fn seal(path: &str) -> Sealed {
 }
 
 /// The paths that the API server calls.
-pub struct Paths(watch::Receiver<Vec<Sealed>>);
+pub struct Paths(watch::Receiver<Answered>);
+
+/// The paths to answer on. One that has left the configuration has the time at which that ends.
+#[derive(Default)]
+struct Answered(Vec<(Sealed, Option<Instant>)>);
+
+impl Answered {
+    /// A secret path outlasts its entry for [`API_SERVER_LAG`]. The open one closes at once.
+    fn follow(&mut self, configuration: &Value, now: Instant) {
+        self.0.retain_mut(|(path, until)| {
+            *path != seal(OPEN_PATH) && now < *until.get_or_insert(now + API_SERVER_LAG)
+        });
+        self.0.extend(called(configuration).map(|path| (seal(path), None)));
+    }
+
+    fn has(&self, path: &Sealed, now: Instant) -> bool {
+        self.0.iter().any(|(known, until)| known == path && until.is_none_or(|until| now < until))
+    }
+}
 
 impl Paths {
     /// Whether the API server calls this path. A no takes [`WATCH_LAG`].
     pub(super) async fn include(&self, path: &str) -> bool {
         let (path, mut paths) = (seal(path), self.0.clone());
-        let found = timeout(WATCH_LAG, paths.wait_for(|paths| paths.contains(&path))).await;
+        let found =
+            timeout(WATCH_LAG, paths.wait_for(|paths| paths.has(&path, Instant::now()))).await;
         matches!(found, Ok(Ok(_)))
     }
 }
@@ -103,6 +125,22 @@ mod tests {
         let [first, second] = [(); 2].map(|()| secret_path(&weak));
         assert!(is_secret(&first) && first != second);
         assert_eq!(secret_path(&with_paths(&["", OPEN_PATH, &first])), first);
+    }
+
+    #[test]
+    fn a_secret_path_is_answered_while_an_api_server_may_still_call_it() {
+        let (secret, now) = (secret_path(&Value::Null), Instant::now());
+        let mut answered = Answered::default();
+        answered.follow(&with_paths(&[OPEN_PATH, &secret]), now);
+        answered.follow(&with_paths(&[&secret]), now);
+        assert!(!answered.has(&seal(OPEN_PATH), now));
+
+        let dropped = now + 2 * API_SERVER_LAG;
+        assert!(answered.has(&seal(&secret), dropped));
+        answered.follow(&with_paths(&[OPEN_PATH]), dropped);
+        answered.follow(&with_paths(&[OPEN_PATH]), dropped + API_SERVER_LAG / 2);
+        assert!(answered.has(&seal(&secret), dropped + API_SERVER_LAG / 2));
+        assert!(!answered.has(&seal(&secret), dropped + API_SERVER_LAG));
     }
 
     #[test]

@@ -113,6 +113,6 @@ fn replicas_share_a_path_that_outlives_the_key_and_an_injected_certificate() {
     }
     plane.api().replace(&configuration).ok();
     assert_only_answered_on(&pods, &called_path(&it));
-    assert_eq!(pods[0].ask(&first, &ns, "secret/db").status, 404);
+    wait_until("the old path to close", || pods[0].ask(&first, &ns, "secret/db").status == 404);
     it.webhooks().delete();
 }
