@@ -1,4 +1,4 @@
-# RBAC cannot limit a create to a name, nor a patch of the webhook configuration to some fields.
+# RBAC cannot limit a create to a name, a delete to broken pods, nor a patch of the webhook configuration to some fields.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -25,6 +25,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE], scope: "*"}
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
       - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE], scope: "*"}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: "*"}
   variables:
     - name: now
       expression: dyn(object)
@@ -41,6 +42,13 @@ spec:
     - expression: request.resource.resource != 'leases' || object.metadata.name in ['restamp', 'status.restamp.dev']
       reason: Forbidden
       message: restamp may create only its own Leases
+    - expression: |-
+        request.resource.resource != 'pods' ||
+        namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('false') != 'false' &&
+        variables.was.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Job') &&
+        !variables.was.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
+      reason: Forbidden
+      message: restamp may delete only a pod that is not ready, and that a workload in an enabled namespace will replace
     # The Service and its port stay, so no review can be sent elsewhere. The selector matches nothing.
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||

@@ -43,10 +43,10 @@ rules:
   - apiGroups: [restamp.dev]
     resources: [configchanges]
     verbs: [list, create, patch, delete]
-  # To see new pods crash while a rollout is in flight.
+  # To see new pods crash during a rollout, and to delete a broken one that holds its repair up.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

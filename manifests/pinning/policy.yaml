@@ -1,4 +1,4 @@
-# Confines the pinning grant to restamp's own immutable copies, and to broken pods of pinned StatefulSets.
+# Confines the pinning grant to restamp's own immutable copies.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -29,7 +29,6 @@ spec:
     objectSelector: {}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [configmaps, secrets], operations: [CREATE, DELETE], scope: "*"}
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: "*"}
   variables:
     - name: it
       expression: "request.operation == 'DELETE' ? dyn(oldObject) : dyn(object)"
@@ -57,18 +56,11 @@ spec:
   validations:
     # A Secret of the token type would be filled in with an account's credentials.
     - expression: |-
-        request.resource.resource == 'pods' || variables.isOwnSecret ||
+        variables.isOwnSecret ||
         variables.isCopy && (request.operation == 'DELETE' ||
           (variables.isGuarded || variables.isInert) && variables.it.?type.orValue('') != 'kubernetes.io/service-account-token')
       reason: Forbidden
       message: restamp may create and delete only its own immutable copies
-    - expression: |-
-        request.resource.resource != 'pods' ||
-        'restamp.dev/pins' in variables.it.metadata.?annotations.orValue({}) &&
-        variables.it.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'StatefulSet') &&
-        !variables.it.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
-      reason: Forbidden
-      message: restamp may delete only a pinned pod of a StatefulSet that is not ready
 ---
 # Judges restamp's write before other webhooks add to it. The API server calls webhooks in order of name.
 apiVersion: admissionregistration.k8s.io/v1

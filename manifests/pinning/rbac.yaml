@@ -17,10 +17,6 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [list]
-  # A StatefulSet does not roll back until its broken pod is deleted.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::{
@@ -22,7 +23,7 @@ use crate::{
         self_check::{Finding, SelfCheck},
         settings::Pin,
         text::listed,
-        tracking::{Policy, Selection, Tracking, Untracked},
+        tracking::{Limits, Policy, Selection, Tracking, Untracked},
         workload::{Owner, Workload, WorkloadId},
     },
     ops::Result,
@@ -143,6 +144,14 @@ impl TrackingView {
 
     pub fn insert(&mut self, name: &str, namespace: Namespace) {
         self.namespaces.insert(name.into(), namespace);
+    }
+
+    /// A workload's soak, given that of the server's flag.
+    pub fn soak(&self, workload: &Workload, flag: SignedDuration) -> SignedDuration {
+        let pacing = Limits { soak: flag, ..Limits::default() };
+        let (policy, unseen) = (Policy { pacing, ..Policy::default() }, Namespace::default());
+        let namespace = self.namespace(&workload.id.namespace).unwrap_or(&unseen);
+        Tracking::of(workload, namespace, &policy).settings.canary_soak
     }
 
     pub fn judge(&self, workload: &Workload) -> (TrackingState, Tracking) {

@@ -23,7 +23,7 @@ pub enum Failure {
     NoRoom(Shortfall),
     #[error("cannot copy {0}: {1}")]
     Copy(SourceId, copier::Error),
-    #[error("cannot delete the pod that blocks its rollback: {0}")]
+    #[error("cannot delete the pod that blocks its rollout: {0}")]
     StuckPod(api::Error),
 }
 

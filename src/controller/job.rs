@@ -41,7 +41,7 @@ pub enum Trigger {
     /// It, a source, its namespace or a brake changed.
     Watch,
     Timer,
-    /// The scheduler gave it a verdict.
+    /// The scheduler gave it an answer.
     Turn,
     /// Its last job ended.
     Job,
@@ -66,7 +66,7 @@ pub enum Task {
     CheckPods,
     /// Make again a copy that its template names.
     Recopy(Box<Copy>),
-    /// Delete the pod of this name and uid, which keeps a rollback from going on.
+    /// Delete the pod of this name and uid, which keeps a rollout from going on.
     DeletePod(Box<[Name; 2]>),
 }
 

@@ -174,14 +174,14 @@ impl Controller {
         let path = Resource::PODS.object(Some(&workload.id.namespace), name);
         if self.api.delete_if(&path, json!({"uid": uid})).await? {
             let message = format!(
-                "deleted pod {name}, which had the config that was rolled back and would never turn ready"
+                "deleted pod {name}, which was down on other config than the present, and held the rollout up"
             );
-            self.report(workload, &Notice::new(Reason::RolledBack, message));
+            self.report(workload, &Notice::new(Reason::PodDeleted, message));
         }
         Ok(())
     }
 
-    /// Without an answer, a rollout is still judged by its workload's own status.
+    /// Without an answer, nothing is judged, and the check is made again.
     async fn check_pods(&self, job: &Job) -> Done {
         let (workload, check) = (&job.workload, &job.pod_check);
         let mut report = pods::Report::new(check, Timestamp::now());
@@ -198,7 +198,7 @@ impl Controller {
         if let Err(error) = listed.await {
             tracing::warn!(workload = %workload.id, %error, "cannot list its pods");
             self.metrics.count_failure("pods");
-            report.holdings = None;
+            (report.pods, report.holdings) = (None, None);
             return Done {
                 ending: Ending::Pods(report),
                 poll_in: Some(POD_CHECKS.end),

@@ -10,9 +10,9 @@ use crate::{
         names::{FIELD_MANAGER, LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
         room::Shortfall,
-        status::Outcome,
         workload::{Records, Workload},
     },
+    ops::metrics::RESULTS,
     rules::reconcile::Write,
 };
 
@@ -49,9 +49,7 @@ impl Controller {
             self.metrics.count_failure("template-would-change");
             self.report(workload, &Notice::new(Reason::TemplateWouldChange, UNRECORDED));
         }
-        if let Some(outcome @ (Outcome::Healthy | Outcome::Failed | Outcome::TimedOut)) =
-            write.outcome.filter(|_| !self.observe)
-        {
+        if let Some(outcome) = write.outcome.filter(|it| !self.observe && RESULTS.contains(it)) {
             self.metrics.rollout_results.get_or_create(&[("result", outcome.as_str())]).inc();
         }
         for notice in &write.notices {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Name,
     digest::{Digest, Tag},
+    new_value::NewValue,
     settings::values,
     text::{clipped, one_line},
     workload::WorkloadId,
@@ -18,7 +19,8 @@ use super::{
 
 /// So that content which was let through once is not trusted for ever.
 pub const RELEASE_LIFETIME: SignedDuration = SignedDuration::from_hours(7 * 24);
-pub const RELEASE_PREFIX: &str = "release.";
+const RELEASE_PREFIX: &str = "release.";
+const HALT_PREFIX: &str = "halt.";
 /// Kubernetes' limit on a key.
 const MAX_KEY: usize = 253;
 /// The most pauses, and the most releases, that are kept of a team's ConfigMap.
@@ -38,10 +40,32 @@ pub enum Entry<'a> {
     Cluster,
     Namespace(&'a str),
     Workload(&'a WorkloadId),
-    /// Go on past a halt, or without waiting for canaries. The value is when that was asked.
+    /// An order on a source in a namespace, as of a resource version. The value is when it was given.
+    Source(Order, &'a str, &'a str, u64),
+    /// Release one value, where no version is known. The value is when that was asked.
     ReleaseChange(Tag),
     /// Act now. The value is the `since` of the wait to end, so that it ends no later one.
     ReleaseWorkload(&'a WorkloadId),
+}
+
+/// What a person has said of a change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    /// Go on past a halt, or without waiting for canaries. It covers every write up to its version.
+    Release,
+    /// Take it to no more readers. It covers the write at its version.
+    Halt,
+}
+
+/// Whether the value under this key is the time of a release or a halt, and not a pause.
+pub fn is_order(key: &str) -> bool {
+    key.starts_with(RELEASE_PREFIX) || key.starts_with(HALT_PREFIX)
+}
+
+/// The key of an order on a source, up to its version.
+fn source_key(order: Order, namespace: &str, source: &str) -> String {
+    let prefix = if order == Order::Release { RELEASE_PREFIX } else { HALT_PREFIX };
+    format!("{prefix}source.{}.", Digest::of([namespace, source]).hex())
 }
 
 impl Entry<'_> {
@@ -51,6 +75,9 @@ impl Entry<'_> {
             Self::Cluster => "cluster".into(),
             Self::Namespace(name) => format!("namespace.{name}"),
             Self::Workload(id) => format!("workload.{}", address(id)),
+            Self::Source(order, namespace, source, version) => {
+                format!("{}{version}", source_key(order, namespace, source))
+            }
             Self::ReleaseChange(id) => format!("{RELEASE_PREFIX}change.{}", id.hex()),
             Self::ReleaseWorkload(id) => format!("{RELEASE_PREFIX}workload.{}", address(id)),
         };
@@ -137,7 +164,7 @@ impl Entries {
         let mut entries = Self::default();
         for (key, value) in data {
             let key = key.to_ascii_lowercase();
-            if key.starts_with(RELEASE_PREFIX) {
+            if is_order(&key) {
                 entries.releases.extend(values::trimmed(value).parse().map(|time| (key, time)));
             } else {
                 entries.pauses.extend(Terms::parse(value).map(|terms| (key, terms)));
@@ -241,10 +268,25 @@ impl Brakes {
         self.of(&id.namespace).find_map(|entries| entries.pause(id, now))
     }
 
-    pub fn releases_change(&self, namespace: &str, change: Tag, now: Timestamp) -> bool {
-        self.of(namespace)
-            .filter_map(|entries| entries.release(Entry::ReleaseChange(change)))
-            .any(|asked| now.duration_since(asked) < RELEASE_LIFETIME)
+    /// The latest order on the value with this id, which the write at `version` gave a source.
+    pub fn order(&self, namespace: &str, source: &str, version: u64, id: Tag, now: Timestamp) -> Option<Order> {
+        let mut orders = Vec::new();
+        for entries in self.of(namespace).filter(|entries| !entries.releases.is_empty()) {
+            let start = source_key(Order::Release, namespace, source);
+            let later = entries.releases.range(start.clone()..);
+            let releases = later.map_while(|(key, at)| Some((key.strip_prefix(&start)?, *at)));
+            let covering = releases.filter(|(text, _)| text.parse().is_ok_and(|up_to| version <= up_to));
+            let released = covering.map(|(_, at)| at).chain(entries.release(Entry::ReleaseChange(id)));
+            let halted = entries.release(Entry::Source(Order::Halt, namespace, source, version));
+            orders.extend(released.map(|at| (at, Order::Release)).chain(halted.map(|at| (at, Order::Halt))));
+        }
+        let (at, order) = orders.into_iter().max()?;
+        (now.duration_since(at) < RELEASE_LIFETIME).then_some(order)
+    }
+
+    pub fn order_on(&self, namespace: &str, value: &NewValue, now: Timestamp) -> Option<Order> {
+        let version = value.written.as_ref().map_or(u64::MAX, |written| written.version);
+        self.order(namespace, &value.source, version, value.id, now)
     }
 
     pub fn releases_wait(&self, id: &WorkloadId, since: Timestamp) -> bool {
@@ -321,7 +363,7 @@ mod tests {
         let effects = |brakes: &Brakes| {
             [
                 brakes.pause(&id, now).is_some(),
-                brakes.releases_change("shop", change, now),
+                brakes.order("shop", "secret/a", 1, change, now).is_some(),
                 brakes.releases_wait(&id, now),
             ]
         };

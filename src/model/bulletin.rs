@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -49,6 +49,9 @@ pub struct Bulletin {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub pauses: BTreeMap<String, Terms>,
     pub self_check: SelfCheck,
+    /// The soak of a workload that sets none, or zero if restamp follows no rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub soak: Option<SignedDuration>,
 }
 
 /// Why a workload's own records do not say all that the leader knows. The gravest comes first.

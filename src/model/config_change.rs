@@ -79,7 +79,7 @@ pub struct Progress {
     /// One line for people.
     pub message: String,
     pub conditions: Vec<Condition>,
-    /// When restamp first saw the change. Earlier rollouts say nothing about it.
+    /// When restamp first saw the change.
     pub observed: Timestamp,
     /// The group whose namespaces share its canaries and halts.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -153,21 +153,14 @@ pub struct Reader {
     /// An earlier value of the same key had broken it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub repair: bool,
-    /// It failed and was rolled back, and the source has since returned to what its pods hold.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub cured: bool,
+    /// Stands for the images that tried it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub images: Option<Tag>,
     #[serde(default, skip_serializing_if = "super::timeline::is_zero")]
     pub wave: i32,
     /// The ids of the values that it took. Empty if it took them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<Tag>,
-}
-
-impl Reader {
-    /// Whether it failed, and that has since been put down to another change.
-    pub fn is_cleared(&self) -> bool {
-        self.outcome == ReaderOutcome::Unproven && self.time.is_some() && !self.reason.is_empty()
-    }
 }
 
 /// How a change went for one reader. The order is that in which a record lists them.
@@ -177,6 +170,8 @@ pub enum ReaderOutcome {
     Trying,
     /// It failed, and has since stayed healthy on the same value.
     Recovered,
+    /// It failed, and so did a fresh pod on the old config.
+    Cleared,
     Succeeded,
     Waiting,
     /// It has the change, and showed nothing about it.
@@ -208,10 +203,10 @@ pub struct Value {
     pub superseded: bool,
 }
 
-/// A pause or a release that touched the change.
+/// A pause, a release or a rollback that touched the change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intervention {
-    /// `Pause` or `Release`.
+    /// `Pause`, `Release` or `Rollback`.
     pub r#type: Name,
     pub message: String,
     pub time: Timestamp,

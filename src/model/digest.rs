@@ -13,6 +13,12 @@ use super::source_id::SourceId;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Hash<const N: usize>(pub [u8; N]);
 
+impl<const N: usize> Default for Hash<N> {
+    fn default() -> Self {
+        Self([0; N])
+    }
+}
+
 /// Stands for content.
 pub type Digest = Hash<16>;
 /// Stands for the name of a source or key, which a ledger must not reveal.

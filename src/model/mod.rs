@@ -40,6 +40,7 @@ pub mod text;
 pub mod timeline;
 pub mod tracking;
 pub mod unknown;
+pub mod vitals;
 pub mod workload;
 
 #[cfg(test)]

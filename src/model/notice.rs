@@ -7,9 +7,12 @@ pub enum Reason {
     Reloaded,
     ConfigChanged,
     QuietPeriod,
+    Crashing,
+    CannotStart,
     RolloutFailed,
     ReloadFailed,
     PodStuck,
+    PodDeleted,
     Halted,
     HaltEnded,
     CertificateExpiring,
@@ -33,6 +36,7 @@ impl Reason {
             self,
             Self::WriteResumed
                 | Self::RolledOut
+                | Self::PodDeleted
                 | Self::QuietPeriod
                 | Self::Reloaded
                 | Self::ConfigChanged

@@ -19,16 +19,6 @@ use super::{
 /// A slow probe must not make the first pod's trial endless.
 const MAX_PROBE_WINDOW: i64 = 120;
 
-/// A container that waits for one of these will not get better by waiting.
-const BROKEN: [&str; 6] = [
-    "CrashLoopBackOff",
-    "CreateContainerConfigError",
-    "CreateContainerError",
-    "RunContainerError",
-    "ImagePullBackOff",
-    "InvalidImageName",
-];
-
 /// In seconds: how far a node's clock may be from the API server's before its times are not believed.
 pub const MAX_SKEW: i64 = 2;
 /// In seconds: how long before a container starts the kubelet works out its variables.
@@ -177,7 +167,7 @@ impl Pod {
             _ if has_crashed => return Start::Never,
             Some(started) => started,
             None if self.is_ready() => return Start::Between(created, now.as_second()),
-            None if is_on_node && !is_restarted && self.trouble().is_none() => return Start::Soon,
+            None if is_on_node && !is_restarted && !self.is_held_up() => return Start::Soon,
             None => return Start::Never,
         };
         // A node whose clock is plainly off says nothing of when its containers started.
@@ -197,47 +187,24 @@ impl Pod {
         self.0["metadata"]["resourceVersion"].count()
     }
 
-    /// Kubernetes' word for why one of its containers cannot run. Messages are left out, because
-    /// they can quote config.
-    pub fn trouble(&self) -> Option<&str> {
-        self.statuses().find_map(|status| {
-            let (waiting, ended) =
-                (status["state"]["waiting"]["reason"].text(), &status["state"]["terminated"]);
-            // Between two back-offs a crashing container shows as terminated. A finished init container does too.
-            let has_crashed = ended.is_object()
-                && status["restartCount"].count() > Some(0)
-                && status["ready"] != true;
-            match ended["reason"].as_str() {
-                _ if BROKEN.contains(&waiting) => Some(waiting),
-                Some(reason)
-                    if has_crashed && reason.bytes().all(|byte| byte.is_ascii_alphabetic()) =>
-                {
-                    Some(reason)
-                }
-                _ => has_crashed.then_some("Error"),
-            }
+    /// Whether a container waits for something other than its turn to start.
+    fn is_held_up(&self) -> bool {
+        self.statuses().any(|status| {
+            let reason = status["state"]["waiting"]["reason"].text();
+            !["", "ContainerCreating", "PodInitializing"].contains(&reason)
         })
-    }
-
-    /// When one of its containers that has ended was started, or else when it was created.
-    pub fn last_attempt(&self) -> Timestamp {
-        let states = self.statuses().flat_map(|status| [&status["state"], &status["lastState"]]);
-        states
-            .map(|state| time(&state["terminated"]["startedAt"]))
-            .fold(self.created(), Timestamp::max)
-    }
-
-    /// When one of its containers last started again.
-    pub fn last_restart(&self) -> Option<Timestamp> {
-        let restarted = self.statuses().filter(|status| status["restartCount"].count() > Some(0));
-        restarted
-            .filter_map(|status| status["state"]["running"]["startedAt"].text().parse().ok())
-            .max()
     }
 
     fn statuses(&self) -> impl Iterator<Item = &Value> {
         let lists = ["initContainerStatuses", "containerStatuses"];
         lists.into_iter().flat_map(|list| self.0["status"][list].items())
+    }
+
+    /// Being deleted, with a container that still runs. Past its grace period, its node is lost.
+    pub fn is_draining(&self, now: Timestamp) -> bool {
+        second(&self.0["metadata"]["deletionTimestamp"])
+            .is_some_and(|deadline| now.as_second() <= deadline + MAX_SKEW)
+            && self.statuses().any(|status| status["state"]["running"].is_object())
     }
 
     /// Being deleted, or finished for good.

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::{
     Name,
     digest::{Digest, Tag},
+    new_value::NewValue,
     timeline::is_zero,
     unknown::keep_unknown,
 };
@@ -79,14 +80,18 @@ words! {
     Outcome {
         Running = "running",
         Healthy = "healthy",
+        /// A new pod has crashed, and there is no verdict yet.
+        Crashing = "crashing",
+        /// Its new pods cannot run, for reasons that say nothing about the change.
+        CannotStart = "cannot-start",
         Failed = "failed",
-        /// It made no progress for the timeout, and may still finish.
+        /// A new pod ran for the timeout and never turned ready.
         TimedOut = "timed-out",
         /// The stamp is written, and the workload's own settings keep its pods from being replaced.
         Blocked = "blocked",
         /// A pod that was already broken keeps the rollout from starting.
         Stuck = "stuck",
-        /// It is no longer followed, and showed nothing about the change.
+        /// It has no pods that could show anything about the change.
         Unproven = "unproven",
     }
 }
@@ -114,6 +119,7 @@ words! {
         DisruptionBudget = "disruption-budget",
         MaxRollouts = "max-rollouts",
         CannotMove = "cannot-move",
+        CannotStart = "cannot-start",
         Reloading = "reloading",
         /// A rollout was undone, and pods from before it survive or are pinned to older config.
         RolledBack = "rolled-back",
@@ -158,79 +164,214 @@ impl WaitReason {
     }
 }
 
-/// The controller's last action on a workload.
+/// The controller's last action on a workload, which is also that workload's trial of some values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Last {
     pub action: Action,
     pub at: Timestamp,
     /// The sources that changed, with their keys where known.
     pub cause: String,
-    /// The stamp that the action left. Under any other, it is over.
+    /// The stamp that the action left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Box<str>>,
     /// Absent if pacing was off, and so nobody looked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
-    /// The ids of the changes that it delivered.
+    /// The ids of the values on trial: all that its new pods get, and that it has never been healthy on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Tag>,
-    /// The workload was healthy before, so the outcome says something about those changes.
+    /// The workload had something to lose, so a failure counts against all those values.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub proves: bool,
     /// Others waited for the outcome.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub canary: bool,
-    /// The ids of the keys that a failure is blamed on. Unless it was broken before, one for each of `changes`.
+    /// The id of the key of each of `changes`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keys: Vec<Tag>,
-    /// Those of `changes` that replace a value which had broken it.
+    /// Those of `changes` whose key had broken it before. A failure always counts against them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub repairs: Vec<Tag>,
-    /// How many pods were available before, if that was not all. With none, it was broken.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub ready: Option<u32>,
-    /// A digest of the template's references. Under others, it no longer tries the same values.
+    /// A digest of the template's references. Under others, it may no longer try the same values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reads: Option<Tag>,
     /// How many actions in a row have each been followed at once by a change to the same key.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub streak: u8,
     /// A user's write started it.
-    #[serde(default, rename = "byUser", skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub by_user: bool,
     /// When it turned healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ended: Option<Timestamp>,
-    /// Why it failed, in Kubernetes' own word where a pod gave one.
+    /// What is wrong with its pods, in Kubernetes' own word where a pod gave one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
-    /// What to go back to if it fails. Only if all that changed was pinned.
+    /// What to go back to if it fails. Only if all that changed was pinned, and until a pod has soaked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Box<Revision>>,
     /// Its pods were taken back to older pins.
-    #[serde(default, rename = "rolledBack", skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub rolled_back: bool,
     /// Stands for the rest of the template. Under another, a failure may be that release's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub release: Option<Tag>,
     /// Under Argo Rollouts: it differs from the stable revision in its config alone.
-    #[serde(default, rename = "configOnly", skip_serializing_if = "Not::not")]
+    #[serde(default, skip_serializing_if = "Not::not")]
     pub config_only: bool,
     /// Flagger has begun to analyse it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub analysed: bool,
+    /// The highest resource version among its sources. It tells two writes of one value apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
+    /// Stands for the images that try the values. Earlier releases stored none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub images: Option<Tag>,
+    /// It went back to an earlier stamp, so pods with that stamp may be older than the trial.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub returns: bool,
+    /// The places of the pods that were down before it began.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sick: Vec<Tag>,
+    /// One of its pods has soaked on the values.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub soaked: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
+    /// When restamp itself rolled it back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub went_back: Option<Timestamp>,
+    /// When to try the values again, since a fresh pod on the old config failed too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Timestamp>,
+    /// How many such retries in a row this one is.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub retries: u8,
+}
+
+/// The crashes of a trial's pods, since it began or since one last soaked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Crash {
+    /// When the first was seen.
+    pub at: Timestamp,
+    /// The longest that a pod ran before it crashed, in seconds.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub lasted: u16,
+    /// A pod has been in a crash loop, while those without the values were not failing.
+    #[serde(default, rename = "loop", skip_serializing_if = "Not::not")]
+    pub is_loop: bool,
 }
 
 impl Last {
-    /// Makes `id` the value that it delivered for a key. Returns whether it delivered any.
-    pub fn replace_value(&mut self, key: Tag, id: Tag) -> bool {
-        let at = self.keys.iter().position(|known| *known == key);
-        let Some(at) = at.filter(|_| self.keys.len() == self.changes.len()) else { return false };
-        let old = std::mem::replace(&mut self.changes[at], id);
-        if let Some(repair) = self.repairs.iter_mut().find(|repair| **repair == old) {
-            *repair = id;
+    /// An action that tries nothing.
+    pub fn new(action: Action, at: Timestamp, cause: String, stamp: Option<Box<str>>) -> Self {
+        Self {
+            action,
+            at: to_the_millisecond(at),
+            cause,
+            stamp,
+            outcome: None,
+            changes: Vec::new(),
+            proves: false,
+            canary: false,
+            keys: Vec::new(),
+            repairs: Vec::new(),
+            reads: None,
+            streak: 0,
+            by_user: false,
+            ended: None,
+            failure: None,
+            before: None,
+            rolled_back: false,
+            release: None,
+            config_only: false,
+            analysed: false,
+            version: None,
+            images: None,
+            returns: false,
+            sick: Vec::new(),
+            soaked: false,
+            crash: None,
+            went_back: None,
+            retry: None,
+            retries: 0,
         }
-        true
+    }
+
+    /// The id of each key on trial, and of its value. Earlier releases did not always store both.
+    pub fn tried(&self) -> impl Iterator<Item = (Tag, Tag)> {
+        let pairs = self.keys.iter().copied().zip(self.changes.iter().copied());
+        pairs.filter(|_| self.keys.len() == self.changes.len())
+    }
+
+    /// The first release names no keys but in the cause.
+    pub fn has_tried_key_of(&self, value: &NewValue) -> bool {
+        let is_named = || self.cause.split([' ', ',']).any(|word| word == value.source);
+        self.keys.contains(&value.key_id())
+            || (self.keys.is_empty() && !self.changes.is_empty() && is_named())
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::Failed | Outcome::TimedOut))
+    }
+
+    /// Whether a failure is open, with or without a verdict.
+    pub fn is_failing(&self) -> bool {
+        self.has_failed() || self.outcome == Some(Outcome::Crashing)
+    }
+
+    pub fn has_soaked(&self) -> bool {
+        self.soaked || (self.images.is_none() && self.outcome == Some(Outcome::Healthy))
+    }
+
+    /// Whether the workload has yet to be healthy on the values, or has stopped being so.
+    pub fn is_open(&self) -> bool {
+        self.is_failing() || !(self.soaked || matches!(self.outcome, None | Some(Outcome::Healthy)))
+    }
+
+    /// Whether it began on a workload that was well, and nothing shows yet that it is not.
+    pub fn is_under_way(&self) -> bool {
+        let is_live = matches!(self.outcome, Some(Outcome::Running | Outcome::Crashing));
+        is_live && self.proves && self.crash.is_none_or(|crash| !crash.is_loop)
+    }
+
+    /// Whether a failure would count against any value.
+    pub fn can_blame(&self) -> bool {
+        self.proves || !self.repairs.is_empty()
+    }
+
+    /// Whether this value, or an earlier one of its key, has broken the workload.
+    pub fn is_victim_of(&self, id: Tag) -> bool {
+        let is_blamed = (self.proves && self.is_failing()) || self.repairs.contains(&id);
+        is_blamed && self.is_open() && self.retry.is_none()
+    }
+
+    pub fn with_trouble(self, outcome: Outcome, failure: String) -> Self {
+        Self { outcome: Some(outcome), failure: Some(failure), ..self }
+    }
+
+    /// After a pod with these images has soaked. That ends any failure, and the way back.
+    pub fn proven(self, images: Tag) -> Self {
+        let outcome = if self.is_failing() { Some(Outcome::Running) } else { self.outcome };
+        let failure = self.failure.clone().filter(|_| !self.is_failing());
+        let (soaked, images, sick) = (true, Some(images), Vec::new());
+        Self { outcome, failure, soaked, images, sick, crash: None, before: None, ..self }
+    }
+
+    /// For a template that now `reads` other things: without the values that are not `present`.
+    pub fn narrowed(mut self, present: &[Tag], reads: Tag) -> Self {
+        if self.is_open() && !self.rolled_back {
+            let kept: Vec<_> = self.tried().filter(|(_, id)| present.contains(id)).collect();
+            (self.keys, self.changes) = kept.into_iter().unzip();
+            self.repairs.retain(|id| present.contains(id));
+            self.reads = Some(reads);
+            if self.changes.is_empty() {
+                (self.outcome, self.failure, self.crash) = (Some(Outcome::Unproven), None, None);
+            }
+        }
+        self
     }
 }
 
@@ -241,6 +382,9 @@ pub struct Revision {
     pub pins: Box<str>,
     /// Stands for the rest of that template. Under another, a failure may be the release's.
     pub release: Tag,
+    /// From then on, the certificate that it holds is about to expire.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -334,6 +478,8 @@ impl Status {
         self.last.take_if(|last| last.at > latest);
         if let Some(last) = &mut self.last {
             last.ended.take_if(|ended| *ended > latest);
+            last.went_back.take_if(|at| *at > latest);
+            last.crash.take_if(|crash| crash.at > latest);
         }
         self.run.take_if(|run| run.began.max(run.since) > latest);
         self

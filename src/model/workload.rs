@@ -12,7 +12,7 @@ use super::{
     names::{FLAGGER_SUFFIX, LEDGER, PINS, STAMP, STATUS},
     pattern::Pattern,
     peers::Peer,
-    pod::controller,
+    pod::{containers, controller},
     references::{Keys, Reference, references},
     reload_action::{ReloadActions, is_action_key},
     room::{Room, Shortfall},
@@ -64,6 +64,8 @@ pub struct Workload {
     pub template: Digest,
     /// It stands for its template but for the stamp and pins.
     pub release: Tag,
+    /// It stands for the images of its template.
+    pub images: Tag,
     /// See [`Summary::pod`].
     pod: u32,
     pod_metadata: PodMetadata,
@@ -155,6 +157,7 @@ impl Workload {
             room: Room::of(object, template),
             template: fingerprint,
             release,
+            images: Tag::of(containers(&template["spec"]).map(|one| one["image"].text())),
             pod,
             pod_metadata: PodMetadata::of(template),
             pod_labels,

@@ -9,6 +9,10 @@ use prometheus_client::{
 use super::by_namespace::ByNamespace;
 use crate::{model::status::Outcome, rules::reconcile::Purpose};
 
+/// The outcomes of a rollout that are counted as it comes to them.
+pub const RESULTS: [Outcome; 5] =
+    [Outcome::Healthy, Outcome::Crashing, Outcome::CannotStart, Outcome::Failed, Outcome::TimedOut];
+
 type By<const N: usize, M> = Family<[(&'static str, &'static str); N], M>;
 type ByNames<M> = Family<[(&'static str, String); 2], M>;
 
@@ -140,7 +144,7 @@ impl Metrics {
 
     /// Creates each series at 0, since Prometheus' `increase()` misses one that first appears at 1.
     fn start_at_zero(&self) {
-        let results = [Outcome::Healthy, Outcome::Failed, Outcome::TimedOut].map(Outcome::as_str);
+        let results = RESULTS.map(Outcome::as_str);
         let families: [(_, _, &[&str]); 4] = [
             (
                 &self.admissions,

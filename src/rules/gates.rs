@@ -9,7 +9,7 @@ use crate::model::{
     kinds::Release,
     ledger::Change,
     settings::{OnChange, Settings},
-    status::{Outcome, Status, WaitReason},
+    status::{Last, Status, WaitReason},
     workload::Workload,
 };
 
@@ -95,7 +95,7 @@ impl Gates<'_> {
     fn other_release(&self) -> Option<Release> {
         let release = self.workload.health.release?;
         let has_failed = matches!(release, Release::Aborted | Release::Unpromoted)
-            || matches!(self.status.outcome(), Some(Outcome::Failed | Outcome::TimedOut));
+            || self.status.last.as_ref().is_some_and(Last::is_failing);
         (!(has_failed && is_config_only(self.workload, self.status))).then_some(release)
     }
 

@@ -1,9 +1,14 @@
-//! What one check of a workload's pods found: whether they are broken, and what they hold.
+//! What one check of a workload's pods found: how they are doing, and what they hold.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::holdings::Holdings;
-use crate::model::{Name, digest::Digest, ledger::Past, pod::Pod, workload::Workload};
+use crate::model::{
+    Name, digest::Digest, ledger::Past, pod::Pod, vitals::Vitals, workload::Workload,
+};
+
+/// Of pods with the same stamp and condition, a report keeps this many: those longest in it.
+const MAX_ALIKE: usize = 16;
 
 /// A check of pods that a decision asks for.
 #[derive(Clone, Debug, Default)]
@@ -31,54 +36,58 @@ impl PodCheck {
 pub struct Report {
     /// That of the check.
     pub basis: Option<Digest>,
-    /// Of the broken pods with the workload's present stamp, the one that was tried last.
-    pub broken_new: Option<Broken>,
-    pub broken_old: Option<Broken>,
-    /// The name and uid of a pinned pod of another stamp that is not ready.
-    pub unready_old: Option<Box<[Name; 2]>>,
-    /// Among the pods with the present stamp: how many are ready, and the last restart.
-    pub ready_new: usize,
-    pub restarted_new: Option<Timestamp>,
     pub at: Timestamp,
-    /// `None` if the pods could not be listed.
+    /// Without those that are leaving. `None` if they could not be listed.
+    pub pods: Option<Vec<Vitals>>,
+    /// A pod that is being deleted, and still runs.
+    pub draining: Option<Name>,
+    /// `None` if the pods could not be listed, or the workload has some that were not found.
     pub holdings: Option<Holdings>,
-}
-
-/// A pod that cannot run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Broken {
-    /// Its name and its trouble, in words.
-    pub description: String,
-    pub last_attempt: Timestamp,
 }
 
 impl Report {
     pub fn new(check: &PodCheck, at: Timestamp) -> Self {
-        Self { at, basis: check.basis, holdings: Some(Holdings::default()), ..Self::default() }
+        let (pods, holdings) = (Some(Vec::new()), Some(Holdings::default()));
+        Self { at, basis: check.basis, pods, holdings, draining: None }
     }
 
     pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
-        if pod.is_leaving() || !pod.belongs_to(workload) {
+        if !pod.belongs_to(workload) {
+            return;
+        }
+        if pod.is_leaving() {
+            if pod.is_draining(now) {
+                self.draining = Some(pod.name().into());
+            }
             return;
         }
         if let Some(holdings) = &mut self.holdings {
             holdings.add(workload, check, pod, now);
         }
-        let is_new = pod.stamp() == workload.records.stamp.as_deref();
-        if is_new {
-            self.ready_new += usize::from(pod.is_ready());
-            self.restarted_new = self.restarted_new.max(pod.last_restart().map(|at| at.min(now)));
-        } else if !pod.is_ready() && pod.pins().is_some() {
-            self.unready_old = Some(Box::new([pod.name(), pod.uid()].map(Name::from)));
+        let new = Vitals::of(pod, workload.records.stamp.as_deref(), now);
+        let pods = self.pods.get_or_insert_default();
+        let is_alike = |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);
+        if pods.iter().filter(|pod| is_alike(pod)).count() < MAX_ALIKE {
+            pods.reserve_exact(1);
+            return pods.push(new);
         }
-        let Some(trouble) = pod.trouble() else { return };
-        let slot = if is_new { &mut self.broken_new } else { &mut self.broken_old };
-        let last_attempt = pod.last_attempt();
-        if slot.as_ref().is_none_or(|known| known.last_attempt < last_attempt) {
-            let description = format!("pod {} is in {trouble}", pod.name());
-            *slot = Some(Broken { description, last_attempt });
+        let latest = pods.iter_mut().filter(|pod| is_alike(pod)).max_by_key(|pod| pod.since);
+        if let Some(latest) = latest.filter(|latest| new.since < latest.since) {
+            *latest = new;
         }
     }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Vitals> + Clone {
+        self.pods.iter().flatten()
+    }
+}
+
+/// When a pod that is ready will have stayed so for `soak`, and for twice as long as pods `lasted`
+/// before they crashed. Its time is cut to the second, so one is added.
+pub fn soaked_at(since: Timestamp, soak: SignedDuration, lasted: SignedDuration) -> Timestamp {
+    let time = soak.max(lasted.saturating_mul(2));
+    let margin = SignedDuration::from_secs(time.signum().into());
+    since.saturating_add(time.saturating_add(margin)).unwrap_or(Timestamp::MAX)
 }
 
 #[cfg(test)]
@@ -87,35 +96,28 @@ mod tests {
 
     use super::*;
     use crate::model::{
-        fixtures::{deployment, reduce},
+        fixtures::{at, deployment, reduce},
         names::STAMP,
     };
 
     #[test]
-    fn only_its_own_broken_pods_count_and_the_stamp_tells_new_from_old() {
+    fn it_keeps_a_bounded_number_of_its_own_pods_and_the_stamp_tells_new_from_old() {
         let mut object = deployment(&[]);
         object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!("new");
         let mut report = Report::default();
-        for (name, owner, stamp, reason) in [
-            ("other", "web-api-5d8", "new", "CrashLoopBackOff"),
-            ("starting", "web-5d8", "new", "ContainerCreating"),
-            ("a", "web-5d8", "new", "CreateContainerConfigError"),
-            ("b", "web-7f9", "old", "CrashLoopBackOff"),
-        ] {
-            let owner = json!({"controller": true, "kind": "ReplicaSet", "name": owner});
-            let metadata = json!({"name": name, "labels": {"pod-template-hash": owner["name"].as_str().unwrap().rsplit('-').next()}, "annotations": {STAMP: stamp}, "ownerReferences": [owner]});
-            let status = json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
-            report.add(
-                &reduce(&object),
-                &PodCheck::default(),
-                &Pod(json!({"metadata": metadata, "status": status})),
-                Timestamp::MIN,
-            );
+        let many = (0..40).rev().map(|second| ("web-5d8", "new", second));
+        for (owner, stamp, second) in many.chain([("web-api-5d8", "new", 0), ("web-5d8", "old", 50)]) {
+            let metadata = json!({
+                "labels": {"pod-template-hash": "5d8"}, "annotations": {STAMP: stamp},
+                "ownerReferences": [{"controller": true, "kind": "ReplicaSet", "name": owner}],
+                "creationTimestamp": at(second),
+            });
+            let pod = Pod(json!({"metadata": metadata}));
+            report.add(&reduce(&object), &PodCheck::default(), &pod, at(100));
         }
-        assert_eq!(
-            report.broken_new.unwrap().description,
-            "pod a is in CreateContainerConfigError"
-        );
-        assert_eq!(report.broken_old.unwrap().description, "pod b is in CrashLoopBackOff");
+        let mut found: Vec<_> = report.pods().map(|pod| (pod.since, pod.has_stamp)).collect();
+        found.sort();
+        let expected: Vec<_> = (0..16).map(|s| (at(s), true)).chain([(at(50), false)]).collect();
+        assert_eq!(found, expected);
     }
 }

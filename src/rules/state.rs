@@ -134,19 +134,9 @@ fn action_in_force<'a>(facts: &Facts<'a>) -> Option<&'a Last> {
     facts.status.last.as_ref().filter(|last| last.stamp == facts.workload.records.stamp)
 }
 
-/// How the last action stands, unless the workload has since come to be complete on it.
+/// How the last action stands. A failure is open until restamp has seen a pod outlast it.
 fn open_outcome(facts: &Facts) -> Option<Outcome> {
-    let health = facts.workload.health;
-    // A workload's own status says nothing of a reload.
-    if health.is_observed && health.is_complete && facts.status.run.is_none() {
-        return None;
-    }
-    let last = action_in_force(facts)?;
-    // With other references it no longer tries the values that the outcome is about.
-    if last.reads.is_some_and(|reads| reads != facts.workload.reads()) {
-        return None;
-    }
-    last.outcome
+    action_in_force(facts)?.outcome
 }
 
 fn failed(facts: &Facts) -> Option<Assessment> {
@@ -201,8 +191,18 @@ fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
         let why = format!("its pods may hold old config: {stall}");
         return Some(State::Unknown.because("cannot-move", why));
     }
-    if matches!(open_outcome(facts), Some(Outcome::Running | Outcome::Blocked)) {
-        return Some(State::Updating.because("rolling-out", "its pods are being replaced"));
+    match (open_outcome(facts), action_in_force(facts).and_then(|last| last.failure.as_ref())) {
+        (Some(Outcome::Crashing), Some(failure)) => {
+            let why = format!("{failure}; restamp is waiting to see whether it recovers");
+            return Some(State::Updating.because("crashing", why));
+        }
+        (Some(Outcome::Running), _) if health.is_observed && health.is_complete => {
+            return Some(State::Updating.because("soaking", "its new pods are up, and are being watched"));
+        }
+        (Some(Outcome::Running | Outcome::Blocked | Outcome::CannotStart | Outcome::Crashing), _) => {
+            return Some(State::Updating.because("rolling-out", "its pods are being replaced"));
+        }
+        _ => {}
     }
     if let Some(mixed) = facts.status.mixed {
         return Some(State::Mixed.because("mixed", stale_pods(mixed)));
@@ -401,8 +401,12 @@ mod tests {
     }
 
     #[test]
-    fn a_failed_rollout_that_has_since_completed_is_current() {
-        with(json!({"last": last("rollout", Some("failed"))})).is(State::Current, "");
+    fn full_counts_between_two_crashes_or_during_the_soak_are_not_current() {
+        with(json!({"last": last("rollout", Some("failed"))})).is(State::Failed, "rollout-failed");
+        with(json!({"last": last("rollout", Some("running"))})).is(State::Updating, "soaking");
+        let mut crashing = last("rollout", Some("crashing"));
+        crashing["failure"] = json!("pod p has crashed");
+        with(json!({"last": crashing})).is(State::Updating, "crashing");
     }
 
     #[test]

@@ -98,14 +98,14 @@ spec:
                     properties:
                       workload: {type: string, description: Such as deployment/web.}
                       outcome:
-                        description: Failed, Trying, Recovered, Succeeded, Waiting or Unproven.
+                        description: Failed, Trying, Recovered, Cleared, Succeeded, Waiting or Unproven.
                         type: string
                         example: Failed
                       reason: {type: string, description: "Its pod's reason for failing, or its reason for waiting."}
                       time: {type: string, format: date-time, description: When its rollout began.}
                       canary: {type: boolean}
                       repair: {type: boolean, description: An earlier value of the same key had broken it.}
-                      cured: {type: boolean, description: It was rolled back and the source has since returned to what its pods hold.}
+                      images: {type: string, description: Stands for the images that tried it.}
                       wave: {type: integer}
                       values:
                         description: The ids of the values that it took. Absent if it took them all.
@@ -133,6 +133,6 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                     properties:
-                      type: {type: string, description: Pause or Release.}
+                      type: {type: string, description: "Pause, Release or Rollback."}
                       message: {type: string}
                       time: {type: string, format: date-time}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use restamp_testkit::{
     FakeKubelet, Namespace, Output, PodState, Restamp, RestampBuilder, Source, Workload,
-    config_map, deployment,
+    Pods, Trouble, config_map, deployment, wait_until,
 };
 
 use crate::support::*;
@@ -15,7 +15,7 @@ const SLOWLY_BAD: &str = "slowly";
 struct Pipeline {
     cli: Cli,
     restamp: Restamp,
-    _kubelet: FakeKubelet,
+    kubelet: FakeKubelet,
     config: Source,
     secret: Source,
     readers: [Workload; 2],
@@ -42,7 +42,7 @@ impl Pipeline {
         });
         readers.iter().for_each(Workload::wait_until_healthy);
         let cli = Cli::viewer(ns.plane(), &format!("{name}-pipeline"), Some(name)).of(name);
-        Self { cli, restamp, _kubelet: kubelet, config, secret, readers, ns }
+        Self { cli, restamp, kubelet, config, secret, readers, ns }
     }
 
     fn wait(&self, words: &str) -> Output {
@@ -108,6 +108,41 @@ fn a_hold_fails_it_at_once_and_it_never_passes_while_restamp_is_down() {
 
     pipeline.restamp.kill();
     pipeline.expect("deploy/b --timeout 3s", 1, "Timed out");
+}
+
+#[test]
+fn it_does_not_pass_on_a_first_deploy_that_crashes_nor_between_two_crashes() {
+    let pipeline = Pipeline::start("wait-first", |options| options.flag("--canary-soak", "3s"));
+    let flaky = Trouble::CrashAfter(Duration::from_secs(1));
+    let _flaky = pipeline.kubelet.inflict(flaky, Pods::all().running("flaky:1"));
+    pipeline.ns.config_map("broken", &[("level", BAD)]);
+    pipeline.ns.create(deployment("crashing").env_from("configmap/broken"));
+    pipeline.ns.create(deployment("flaky").image("flaky:1").env_from("configmap/app"));
+
+    pipeline.expect("deploy/crashing", 1, "CrashLoopBackOff");
+    pipeline.expect("deploy/flaky --timeout 10s", 1, "flaky");
+    pipeline.expect("deploy/a", 0, "has reached 1 workload.");
+}
+
+#[test]
+fn it_waits_for_old_pods_to_stop_and_fails_if_its_workload_is_deleted() {
+    let mut pipeline = Pipeline::start("wait-drain", |options| options);
+    pipeline.kubelet = pipeline.kubelet.with_nodes(1);
+    let _slow = pipeline.kubelet.inflict(Trouble::SlowToStop(Duration::from_secs(600)), Pods::all());
+    let patient = restamp_testkit::json!({"terminationGracePeriodSeconds": 600});
+    let web = pipeline.ns.create(deployment("web").env_from("configmap/app").pod(patient));
+    web.wait_until_healthy();
+    pipeline.config.set("level", "debug");
+    wait_until("its rollout", || web.rollouts() == 1 && web.status()["last"]["outcome"] == "healthy");
+
+    let mut command = pipeline.cli.command();
+    command.args(["wait", "-n", "wait-drain", "deploy/web", "--timeout=10m"]);
+    let mut waiting = restamp_testkit::Process::spawn(&mut command, &pipeline.ns.plane().scratch().path().join("drain.log"));
+    wait_until("it to name the old pod", || waiting.log().contains("still shutting down"));
+    web.delete();
+
+    assert_eq!(waiting.wait().code(), Some(1));
+    assert!(waiting.log().contains("was deleted"), "{}", waiting.log());
 }
 
 #[test]

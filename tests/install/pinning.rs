@@ -15,7 +15,7 @@ fn as_copy(source: Manifest) -> Manifest {
 }
 
 #[test]
-fn the_grant_reaches_only_restamps_own_copies_and_broken_pinned_pods() {
+fn the_grant_reaches_only_restamps_own_copies() {
     let ns = idle_plane().namespace_labelled(None);
     let it = Installation::new(idle_plane(), &json!({"pin": {"allow": "all"}}));
     let api = it.api().dry_run();
@@ -43,20 +43,6 @@ fn the_grant_reaches_only_restamps_own_copies_and_broken_pinned_pods() {
         assert_denied(api.delete(ns.create(hashed).path()), "immutable copies");
     }
     api.create(&it.home.place(secret(&it.own("key"), &[]))).ok();
-
-    let owned = |name, kind| {
-        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "db", "uid": "1"});
-        pod(name).merge(json!({"metadata": {"ownerReferences": [owner]}}))
-    };
-    let broken = ns.create(owned("broken", "StatefulSet").annotation(PINS, "x"));
-    api.delete(broken.path()).ok();
-    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
-    ns.api().patch(&format!("{}/status", broken.path()), &ready).ok();
-    let others =
-        [owned("unpinned", "StatefulSet"), owned("web", "ReplicaSet").annotation(PINS, "x")];
-    for pod in others.map(|pod| ns.create(pod)).iter().chain([&broken]) {
-        assert_denied(api.delete(pod.path()), "not ready");
-    }
 }
 
 #[test]

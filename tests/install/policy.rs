@@ -322,6 +322,25 @@ fn another_webhook_may_label_a_pod_and_mirror_the_helpers_image() {
 }
 
 #[test]
+fn it_can_delete_only_a_pod_that_is_not_ready_and_will_be_replaced() {
+    let Confined { ns, api, .. } = confined();
+    let (api, unlabelled) = (api.dry_run(), idle_plane().namespace_labelled(None));
+    let owned = |name, kind| {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": "db", "uid": "1", "controller": true});
+        pod(name).merge(json!({"metadata": {"ownerReferences": [owner]}}))
+    };
+    let broken = ns.create(owned("broken", "StatefulSet"));
+    api.delete(broken.path()).ok();
+
+    let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
+    ns.api().patch(&format!("{}/status", broken.path()), &ready).ok();
+    let elsewhere = unlabelled.create(owned("broken", "StatefulSet"));
+    for pod in [broken, elsewhere, ns.create(pod("bare")), ns.create(owned("job", "Job"))] {
+        assert_denied(api.delete(pod.path()), "not ready");
+    }
+}
+
+#[test]
 fn other_accounts_are_not_confined() {
     let web = confined().ns.create(deployment("theirs"));
     assert_eq!(web.patch(json!({"spec": {"replicas": 3}}))["spec"]["replicas"], 3);

@@ -26,7 +26,9 @@ fn the_account_can_write_no_source_and_only_its_own_objects() {
     }
     for verb in ["create", "update", "patch", "delete"] {
         for resource in ["secrets", "configmaps", "namespaces", "pods", "pods/exec", LEASES] {
-            assert!(!it.may(verb, resource, "default", "any"), "{verb} {resource}");
+            // The admission policy narrows this one to broken pods.
+            let is_granted = (verb, resource) == ("delete", "pods");
+            assert_eq!(it.may(verb, resource, "default", "any"), is_granted, "{verb} {resource}");
         }
         assert!(!it.may(verb, "configmaps", home, &pause), "{verb} the pause");
         assert!(!it.may(verb, WEBHOOKS, "", "another"), "{verb} another's webhooks");

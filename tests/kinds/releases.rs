@@ -69,3 +69,36 @@ fn full_counts_prove_nothing_until_argo_promotes_and_its_abort_halts_the_change(
     waits(&other, "halted");
     assert_eq!(other.rollouts(), 0);
 }
+
+#[test]
+fn an_invalid_rollout_proves_nothing_and_the_revert_of_an_abort_at_a_manual_step_reaches_everyone() {
+    let (ns, restamp) = prepare("true");
+    let _restamp = restamp.paced().flag("--canaries", "1").start();
+    let config = ns.config_map("app", &[("level", "info")]);
+    let manual = json!({"spec": {"strategy": {"canary": {"steps": [{"pause": {}}]}}}});
+    let rollout = ns.create(samples::rollout().merge(manual));
+    report(&ns, &rollout, "stable", json!({}));
+    let _kubelet = restamp_testkit::FakeKubelet::ready(&ns);
+    let other = ns.create(deployment("other").env_from("configmap/app").annotation("restamp.dev/wave", "1"));
+    other.wait_until_healthy();
+
+    config.set("level", "debug");
+    wait_for_template_changes(&rollout, 1);
+    let invalid = json!({"phase": "Degraded", "conditions": [{"type": "InvalidSpec", "status": "True"}]});
+    report(&ns, &rollout, "stable", invalid);
+    waits(&rollout, "cannot-start");
+    waits(&other, "wave");
+
+    let step = json!({"phase": "Paused", "currentStepIndex": 0, "pauseConditions": [{"reason": "CanaryPauseStep"}]});
+    report(&ns, &rollout, "next", step);
+    waits(&rollout, "cannot-move");
+    report(&ns, &rollout, "next", json!({"phase": "Degraded", "abort": true}));
+    waits(&other, "halted");
+
+    config.set("level", "info");
+    wait_for_template_changes(&rollout, 2);
+    report(&ns, &rollout, "stable", json!({}));
+    rollout.wait_for_status("that it is well", |status| status["last"]["outcome"] == "healthy");
+    other.wait_for_status("that nothing waits", |status| status["waiting"].is_null());
+    assert_eq!((other.held("level"), other.rollouts()), (vec!["info".to_owned()], 0));
+}

@@ -76,7 +76,7 @@ fn a_users_write_that_takes_a_halted_or_held_change_is_warned_and_not_delayed() 
 }
 
 #[test]
-fn a_revert_is_not_blamed_for_an_old_pod_that_restarted_into_the_bad_value() {
+fn a_revert_replaces_and_is_not_blamed_for_an_old_pod_that_restarted_into_the_bad_value() {
     let scene = Scene::start(&[]);
     let web = scene.add(deployment("web").replicas(2));
     web.wait_until_healthy();
@@ -90,12 +90,8 @@ fn a_revert_is_not_blamed_for_an_old_pod_that_restarted_into_the_bad_value() {
     scene.change("info");
 
     wait_until("the return to the old revision", || web.stamp() == good);
-    let checks = || scene.restamp.requests().iter().filter(|r| r.resource == "pods").count();
-    let before = checks();
-    wait_until("restamp to look at the crashed pod", || {
-        checks() >= before + 2 || web.status()["last"]["outcome"] == "failed"
-    });
-    scene.nodes.restart_pod(&old_pod);
+    // It would otherwise sit out its back-off.
+    web.wait_for_event("PodDeleted");
     ends(&web, "healthy");
     web.wait_until_holding("level", &["info"; 2]);
     let failures = web.events().into_iter().filter(|event| event.reason == "RolloutFailed");

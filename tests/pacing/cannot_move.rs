@@ -64,7 +64,7 @@ fn delete_first_pod(scene: &Scene, set: &Workload) {
 }
 
 #[test]
-fn a_fix_moves_a_broken_stateful_sets_stamp_at_once_and_its_stuck_pod_is_reported() {
+fn a_fix_moves_a_broken_stateful_sets_stamp_at_once_and_its_stuck_pod_is_deleted() {
     let scene = Scene::start(&[]);
     let db = scene.add(stateful_set("db").annotation("restamp.dev/min-interval", "1h"));
     scene.wait_until_healthy([&db]);
@@ -74,8 +74,7 @@ fn a_fix_moves_a_broken_stateful_sets_stamp_at_once_and_its_stuck_pod_is_reporte
     scene.change("fixed");
 
     db.wait_for_rollouts(2);
-    assert!(db.wait_for_event("PodStuck").message.contains("db-0"));
-    waits(&db, "cannot-move");
-    delete_first_pod(&scene, &db);
+    assert!(db.wait_for_event("PodDeleted").message.contains("db-0"));
+    db.wait_until_holding("level", &["fixed"]);
     ends(&db, "healthy");
 }

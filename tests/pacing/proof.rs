@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{PodState, RestampBuilder, wait_until};
+use restamp_testkit::{ControlPlane, Fault, Proxy, PodState, RestampBuilder, wait_until};
 
 use crate::scene::{Scene, ends, split, waits};
 
@@ -47,6 +47,23 @@ fn canaries_that_fail_after_their_soak_still_halt_the_change() {
     }
 
     assert_eq!(split(&fleet, "halted").1.len(), 2);
+}
+
+#[test]
+fn a_canary_proves_nothing_while_its_pods_cannot_be_listed() {
+    let proxy = Proxy::start(ControlPlane::shared());
+    let scene = Scene::with(|options| options.paced().flag("--canaries", "1").via(proxy.url()));
+    let fleet = scene.fleet(2);
+    let refusal = proxy.inject(Fault::Status(403), |r| r.is("list", "pods") && r.uri.contains("web-"));
+    scene.change("debug");
+    let (canary, rest) = split(&fleet, "canary");
+    canary[0].wait_until_holding("level", &["debug"]);
+
+    refusal.wait_for_hits(1);
+    scene.ns.expect_rollouts(&[(rest[0], 0)]);
+    drop(refusal);
+
+    rest[0].wait_until_holding("level", &["debug"]);
 }
 
 #[test]

@@ -112,9 +112,9 @@ fn a_rollout_that_neither_finishes_nor_fails_frees_its_slot() {
 
     scene.change("debug");
 
-    let [a, b] = [0, 1].map(|at| time(&ends(&fleet[at], "timed-out")["at"]));
+    let [a, b] = [0, 1].map(|at| time(&ends(&fleet[at], "cannot-start")["at"]));
     assert!(a.duration_since(b).abs().as_secs() >= 2, "they started at {a} and {b}");
-    scene.wait_for_metric("rollout_results_total", &[("result", "timed-out")], 2);
+    scene.wait_for_metric("rollout_results_total", &[("result", "cannot-start")], 2);
     scene.nodes.resume(&fleet);
     ends(&fleet[0], "healthy");
 }

@@ -8,5 +8,7 @@ mod revisions;
 mod rollbacks;
 mod scene;
 mod selection;
+mod upgrade;
+mod verdicts;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_restamp");

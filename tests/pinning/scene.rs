@@ -25,7 +25,7 @@ pub struct Scene {
     pub kubelet: FakeKubelet,
     pub config: Source,
     pub ns: Namespace,
-    victims: Arc<Mutex<BTreeSet<String>>>,
+    pub victims: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// One pod that reads the ConfigMap.

@@ -127,10 +127,10 @@ impl<'a> Run<'a> {
             if is_restamp && !setup.is_adopted {
                 stored.records = admit(&mut world, &stored, None, Some("helm"));
             }
-            let (pods, rollout, previous, last_release, sick_slot) = Default::default();
+            let (pods, rollout, previous, history, last_release, sick_slot) = Default::default();
             let setup = setup.clone();
             let workload =
-                Workload { setup, stored, pods, rollout, previous, last_release, sick_slot };
+                Workload { setup, stored, pods, rollout, previous, history, last_release, sick_slot };
             world.workloads.push(workload);
         }
         world.wake_controllers();

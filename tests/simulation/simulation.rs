@@ -15,7 +15,6 @@ mod oracle;
 mod process;
 mod run;
 mod search;
-mod sight;
 mod world;
 
 #[allow(unused, reason = "only restamp itself uses all of it")]
@@ -131,30 +130,17 @@ fn every_expected_failure_still_fails() -> Result<(), Failed> {
     Err(format!("these no longer fail, so remove them from oracle/expected.rs:{list}").into())
 }
 
-fn the_oracle_finds_wrong_verdicts_in_random_histories() -> Result<(), Failed> {
-    let drawn =
-        BATCHES.iter().filter(|batch| matches!(batch.histories[0].0, Origin::Drawn(Mix::Trouble)));
-    print!("\n{}", sight::find_all(&drawn.flat_map(Batch::played).collect::<Vec<_>>())?);
-    Ok(())
-}
-
 fn main() -> ExitCode {
     let holds =
         |batch: &'static Batch| Trial::test(batch.name, || Ok(search::verdict(batch.played())?));
     let mut tests: Vec<_> = BATCHES.iter().map(holds).collect();
     tests.push(Trial::test("a_seed_always_gives_the_same_run", a_seed_always_gives_the_same_run));
-    // Only the fixed seeds are sure to have what these look for.
+    // Only the fixed seeds are sure to have what this looks for.
     let is_drawn_afresh = ["SEED", "FIRST", "HISTORIES"]
         .iter()
         .any(|name| number(&format!("SIMULATION_{name}")).is_some());
-    let on_fixed_seeds = [
-        Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails),
-        Trial::test(
-            "the_oracle_finds_wrong_verdicts_in_random_histories",
-            the_oracle_finds_wrong_verdicts_in_random_histories,
-        ),
-    ];
-    tests.extend(on_fixed_seeds.map(|test| test.with_ignored_flag(is_drawn_afresh)));
+    let marks = Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails);
+    tests.push(marks.with_ignored_flag(is_drawn_afresh));
     let conclusion = libtest_mimic::run(&Arguments::from_args(), tests);
     if conclusion.num_passed + conclusion.num_failed > 0 {
         print!("{}", Tally::of(BATCHES.iter().filter_map(|batch| batch.played.get()).flatten()));

@@ -40,6 +40,8 @@ pub enum Rule {
     E5,
     /// A bad value costs a Deployment no rollout and no rollback, since one extra pod tries it first.
     F1,
+    /// A value that was blamed for a trouble which had ended before the old config was tried, is tried again.
+    F8,
     /// restamp takes back only a value that the workload never proved.
     G1,
     /// In a pinned namespace every workload is protected, whether or not it has rolled since.
@@ -47,4 +49,4 @@ pub enum Rule {
 }
 
 /// The rules whose breach is counted, and does not fail the run. Take a rule out when restamp keeps it.
-pub const EXPECTED_FAILURES: [Rule; 5] = [Rule::E1, Rule::E4, Rule::E5, Rule::F1, Rule::G1];
+pub const EXPECTED_FAILURES: [Rule; 2] = [Rule::F1, Rule::F8];

@@ -4,12 +4,13 @@
 {{- if not .Values.key.secretName }}
 {{- $secrets = append $secrets (printf "%s-key" $name) }}
 {{- end -}}
-# RBAC cannot limit a create to a name, nor a patch of the webhook configuration to some fields.
+# RBAC cannot limit a create to a name, a delete to broken pods, nor a patch of the webhook configuration to some fields.
 {{ include "restamp.policy" (list . "-own") }}
     resourceRules:
       {{ include "restamp.rule" (list "" "v1" "secrets" "CREATE") }}
       {{ include "restamp.rule" (list "coordination.k8s.io" "v1" "leases" "CREATE") }}
       {{ include "restamp.rule" (list "admissionregistration.k8s.io" "v1" "mutatingwebhookconfigurations" "UPDATE") }}
+      {{ include "restamp.rule" (list "" "v1" "pods" "DELETE") }}
   variables:
     - name: now
       expression: dyn(object)
@@ -26,6 +27,13 @@
     - expression: request.resource.resource != 'leases' || object.metadata.name in ['{{ $name }}', 'status.restamp.dev']
       reason: Forbidden
       message: restamp may create only its own Leases
+    - expression: |-
+        request.resource.resource != 'pods' ||
+        namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('{{ if eq (toString .Values.unlabelled) "opt-in" }}opt-in{{ else }}false{{ end }}') != 'false' &&
+        variables.was.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Job') &&
+        !variables.was.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
+      reason: Forbidden
+      message: restamp may delete only a pod that is not ready, and that a workload in an enabled namespace will replace
     # The Service and its port stay, so no review can be sent elsewhere. The selector matches nothing.
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||

@@ -11,11 +11,10 @@
 
 {{- if and .Values.admissionPolicy.enabled (include "restamp.allowedPin" .) -}}
 {{- $name := include "restamp.name" . -}}
-# Confines the pinning grant to restamp's own immutable copies, and to broken pods of pinned StatefulSets.
+# Confines the pinning grant to restamp's own immutable copies.
 {{ include "restamp.policy" (list . "-pin") }}
     resourceRules:
       {{ include "restamp.rule" (list "" "v1" "configmaps, secrets" "CREATE, DELETE") }}
-      {{ include "restamp.rule" (list "" "v1" "pods" "DELETE") }}
   variables:
     {{- include "restamp.pinVariables" . | nindent 4 }}
     {{- include "restamp.isGuarded" (list .) | nindent 4 }}
@@ -32,16 +31,9 @@
   validations:
     # A Secret of the token type would be filled in with an account's credentials.
     - expression: |-
-        request.resource.resource == 'pods' || variables.isOwnSecret ||
+        variables.isOwnSecret ||
         variables.isCopy && (request.operation == 'DELETE' ||
           (variables.isGuarded || variables.isInert) && variables.it.?type.orValue('') != 'kubernetes.io/service-account-token')
       reason: Forbidden
       message: restamp may create and delete only its own immutable copies
-    - expression: |-
-        request.resource.resource != 'pods' ||
-        'restamp.dev/pins' in variables.it.metadata.?annotations.orValue({}) &&
-        variables.it.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'StatefulSet') &&
-        !variables.it.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
-      reason: Forbidden
-      message: restamp may delete only a pinned pod of a StatefulSet that is not ready
 {{- end }}

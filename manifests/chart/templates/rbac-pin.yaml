@@ -16,10 +16,6 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [list]
-  # A StatefulSet does not roll back until its broken pod is deleted.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [delete]
 ---
 {{ include "restamp.binding" (list $ "-pin" $namespace) }}
 {{- end }}

@@ -44,10 +44,10 @@ rules:
   - apiGroups: [restamp.dev]
     resources: [configchanges]
     verbs: [list{{ if $writes }}, create, patch, delete{{ end }}]
-  # To see new pods crash while a rollout is in flight.
+  # To see new pods crash during a rollout, and to delete a broken one that holds its repair up.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list{{ if $writes }}, delete{{ end }}]
   {{- if $writes }}
   - apiGroups: [""]
     resources: [events]

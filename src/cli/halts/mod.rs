@@ -51,7 +51,10 @@ pub struct Halt {
     /// Those that wait behind it, whichever key of theirs has changed.
     pub waiting: Vec<Name>,
     commands: Commands,
-    /// What a release has to name.
+    /// The resource version of the last write that is halted, where a record tells.
+    #[serde(skip)]
+    pub version: Option<u64>,
+    /// What a release has to name where none does.
     #[serde(skip)]
     pub ids: BTreeSet<Tag>,
     /// What its values are known by throughout its group.
@@ -130,6 +133,7 @@ fn gather(records: &[ConfigChange], statuses: &Statuses) -> Vec<Halt> {
         let halt = entry(&mut halts, &record.metadata.namespace, Some(&spec.source));
         if halt.records.is_empty() {
             halt.time = Some(spec.time);
+            halt.version = Some(spec.source_version);
             halt.manager = (!spec.manager.is_empty()).then(|| spec.manager.clone());
             halt.group = record.status.group.clone();
         }

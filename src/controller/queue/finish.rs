@@ -42,6 +42,10 @@ impl Queue {
                 memory.take_in(ending, poll_in, now.time);
             }
             Err(refusal) => {
+                // Its pods are checked again before another attempt, so that its trial is still judged.
+                if matches!(job.task, Task::DeletePod(_)) {
+                    memory.notes.report = None;
+                }
                 let seed = self.inputs.seed ^ now.time.subsec_nanosecond().unsigned_abs() as u64;
                 let failing = memory.failing.get_or_insert_with(|| Failing::new(seed, now.time));
                 failing.add(now.time);

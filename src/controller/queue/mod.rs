@@ -37,7 +37,7 @@ use crate::{
         tracking::{Policy, Tracking},
         workload::{Workload, WorkloadId},
     },
-    rules::pacing::{Halt, Verdict},
+    rules::pacing::{Halt, Answer},
 };
 
 const JOBS_IN_FLIGHT: usize = 16;
@@ -167,18 +167,13 @@ impl Queue {
         for (id, turn) in pass.turns {
             if let Some(memory) = self.memory.get_mut(&id)
                 && memory.notes.turn.as_ref().is_none_or(|known| {
-                    (&known.verdict, &known.values) != (&turn.verdict, &turn.values)
+                    (&known.answer, &known.values) != (&turn.answer, &turn.values)
                 })
             {
-                if let Verdict::Go { canary } = turn.verdict {
+                if let Answer::Go { canary } = turn.answer {
                     tracing::debug!(workload = %id, canary, values = turn.values.len(), "its turn has come");
                 }
                 memory.notes.turn = Some(turn.into());
-                changed.insert(id);
-            }
-        }
-        for (id, injuries) in pass.injuries {
-            if self.memory.get(&id).is_some_and(|memory| memory.notes.injuries != injuries) {
                 changed.insert(id);
             }
         }

@@ -72,6 +72,11 @@ impl Memory {
             self.counts = counts;
             self.notes.pods_moved = now;
         }
+        if workload.health.is_observed {
+            self.notes.observed = Some(workload.template);
+        } else if self.template != Some(workload.template) {
+            self.notes.observed = None;
+        }
         // Only a new best is progress, so that a pod which comes and goes makes none.
         let done = (counts.updated + counts.ready).saturating_sub(counts.total);
         let best = (self.best.0.max(counts.updated), self.best.1.max(done));

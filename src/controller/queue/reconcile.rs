@@ -16,12 +16,13 @@ use crate::{
         disruption_budget,
         ledger::view_digest,
         notice::Notice,
+        pins::Pins,
         status::{Status, WaitReason},
         tracking::Tracking,
         workload::{Workload, WorkloadId},
     },
     rules::{
-        pacing::{MAX_CACHE_LAG, Stage, Verdict},
+        pacing::{MAX_CACHE_LAG, Stage, Answer},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Why},
     },
@@ -61,7 +62,11 @@ impl Queue {
         }
         let memory = self.memory.get_mut(id)?;
         memory.note_pods(&workload, now);
-        memory.notes.injuries = self.scheduler.injuries_of(id);
+        let records = assumed::records(&workload, memory.assumed.as_deref());
+        let Status { last, waiting, .. } = Status::parse(records.status.as_deref());
+        let fallback = last.and_then(|last| last.before).map(|before| Pins::parse(Some(&before.pins)));
+        memory.notes.has_lost_fallback =
+            fallback.is_some_and(|pins| pins.copies().any(|(_, copy)| !space.sources.contains_key(&copy)));
         let recent = self.scheduler.recent.of(&id.namespace);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
@@ -94,7 +99,7 @@ impl Queue {
             progress: None,
             now,
         });
-        let waiting = Status::parse(records.status.as_deref()).waiting.filter(|_| config.is_ok());
+        let waiting = waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
         memory.is_behind = decision.is_behind();
@@ -115,7 +120,7 @@ impl Queue {
         if wanted.is_none() && !is_ready {
             self.notices.extend(memory.stop_failing().map(|notice| (workload.clone(), notice)));
         }
-        if decision.why == Why::Unchanged && wanted.is_none() && !decision.member.is_rolling() {
+        if decision.why == Why::Unchanged && wanted.is_none() && !decision.member.is_trying() {
             memory.rehearsed = None;
         }
         let unread = decision.write.take_if(|write| !write.needs_read).map(Box::new);
@@ -210,7 +215,7 @@ impl Queue {
                 .is_none_or(|pending| !turn.is_for(pending, &self.inputs.policy.pacing))
         });
         member.is_starting =
-            notes.turn.as_ref().is_some_and(|turn| matches!(turn.verdict, Verdict::Go { .. }));
+            notes.turn.as_ref().is_some_and(|turn| matches!(turn.answer, Answer::Go { .. }));
         if member.pending.is_some() || member.holds_slot() {
             let state = self.inputs.index.lock();
             let budgets = state

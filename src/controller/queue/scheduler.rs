@@ -1,6 +1,6 @@
 //! Collects what waits and what is in flight, keeps the records, and hands out turns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -16,7 +16,7 @@ use crate::{
         workload::WorkloadId,
     },
     rules::{
-        pacing::{ChangeLog, Halt, Injury, Member, Members, Stage, Verdict, schedule},
+        pacing::{ChangeLog, Halt, Member, Members, Stage, Answer, schedule},
         reconcile::Turn,
     },
 };
@@ -33,7 +33,6 @@ pub struct Scheduler {
     pub recent: Recent,
     pub outbox: Outbox,
     pub unread: Unread,
-    injuries: BTreeMap<(Name, Name), Vec<Injury>>,
     /// The namespaces in which a record's value may have been replaced.
     rewritten: BTreeSet<Name>,
     next_pass: Timestamp,
@@ -44,8 +43,6 @@ pub struct Scheduler {
 #[derive(Default)]
 pub struct Pass {
     pub turns: Vec<(WorkloadId, Turn)>,
-    /// For the workloads whose injuries have changed.
-    pub injuries: Vec<(WorkloadId, Vec<Injury>)>,
     pub announcements: Vec<Halt>,
 }
 
@@ -57,13 +54,11 @@ impl Scheduler {
             recent: Recent::default(),
             outbox: Outbox::default(),
             unread: Unread::default(),
-            injuries: BTreeMap::new(),
             rewritten: BTreeSet::new(),
             next_pass: Timestamp::MIN,
             random: fastrand::Rng::with_seed(inputs.seed),
         };
         scheduler.load(inputs, &None, records);
-        scheduler.injuries = scheduler.log.injuries();
         scheduler
     }
 
@@ -111,7 +106,7 @@ impl Scheduler {
     }
 
     pub fn set(&mut self, id: &WorkloadId, member: Member, now: Timestamp) {
-        if member.attempt.is_none() && member.pending.is_none() && member.recovering.is_none() {
+        if member.trial.is_none() && member.pending.is_none() {
             return self.remove(id);
         }
         if self.members.get(id) == Some(&member) {
@@ -122,7 +117,7 @@ impl Scheduler {
             .iter()
             .filter(|pending| pending.stage != Stage::Settling)
             .flat_map(|pending| &pending.values);
-        for value in settled.chain(member.attempt.iter().flat_map(|attempt| &attempt.carried)) {
+        for value in settled.chain(member.trial.iter().flat_map(|trial| &trial.carried)) {
             self.log.open(&id.namespace, member.group.as_ref(), value, now);
             self.recent.add_unknown(&id.namespace, value);
         }
@@ -153,7 +148,12 @@ impl Scheduler {
     pub fn note_update(&mut self, inputs: &Inputs, update: &SourceUpdate) {
         let namespace = &update.namespace;
         self.recent.add_update(&inputs.key.borrow(), update);
-        if self.log.has_in_force(namespace, &update.id.to_string()) {
+        let source = update.id.to_string();
+        if self.log.has_in_force(namespace, &source) {
+            let [old, new] = [&update.old, &update.new].map(|it| Some(it.as_ref()?.written.as_ref()?.version));
+            if let Some(version) = new.filter(|_| new < old) {
+                self.log.rewind(namespace, &source, version);
+            }
             self.rewritten.insert(namespace.clone());
             self.reconsider();
         }
@@ -185,27 +185,19 @@ impl Scheduler {
             .map(|object| &object.metadata.namespace)
     }
 
-    pub fn injuries_of(&self, id: &WorkloadId) -> Vec<Injury> {
-        if self.injuries.is_empty() {
-            return Vec::new();
-        }
-        self.injuries.get(&(id.namespace.clone(), id.local_name())).cloned().unwrap_or_default()
-    }
-
     pub fn pass(&mut self, inputs: &Inputs, now: Timestamp) -> Pass {
         self.supersede(inputs);
         let (brakes, limits) =
             (inputs.index.lock().brakes().unwrap_or_default(), &inputs.policy.pacing);
-        let is_released = |namespace: &Name, id| brakes.releases_change(namespace, id, now);
         let members = self.unread.hold_back(&self.members, inputs.began, now);
-        let found = schedule(&mut self.log, &members, limits, is_released, now);
+        let found = schedule(&mut self.log, &members, limits, &brakes, now);
         let mut pass = Pass { announcements: found.halts, ..Pass::default() };
         let mut is_first = true;
-        for (id, verdict) in found.verdicts {
+        for (id, answer) in found.answers {
             let Some(pending) = self.members[id].pending.as_ref().filter(|_| limits.is_on()) else {
                 continue;
             };
-            let is_spread = matches!(verdict, Verdict::Go { .. })
+            let is_spread = matches!(answer, Answer::Go { .. })
                 && !pending.is_urgent()
                 && !std::mem::take(&mut is_first);
             let jitter = SignedDuration::from_millis(if is_spread {
@@ -213,20 +205,14 @@ impl Scheduler {
             } else {
                 0
             });
-            pass.turns.push((id.clone(), Turn::new(verdict, pending, now + jitter)));
+            pass.turns.push((id.clone(), Turn::new(answer, pending, now + jitter)));
         }
         for (id, _) in
-            pass.turns.iter().filter(|(_, turn)| matches!(turn.verdict, Verdict::Go { .. }))
+            pass.turns.iter().filter(|(_, turn)| matches!(turn.answer, Answer::Go { .. }))
         {
             self.members.entry(id.clone()).and_modify(|member| member.is_starting = true);
         }
 
-        let injuries = self.log.injuries();
-        if injuries != self.injuries {
-            self.injuries = injuries;
-            pass.injuries =
-                self.members.keys().map(|id| (id.clone(), self.injuries_of(id))).collect();
-        }
         let (changed, expired) = (self.log.take_changed(), self.log.take_expired(now));
         if !inputs.observe {
             let changed = changed.into_iter().map(|object| (object.metadata.clone(), Some(object)));
@@ -236,10 +222,7 @@ impl Scheduler {
                 }
             }
         }
-        let recoveries =
-            self.members.values().filter_map(|member| Some(member.recovering.as_ref()?.1));
-        let due = recoveries.filter(|due| *due > now).chain(self.unread.next_deadline(now));
-        self.next_pass = due.fold(now + IDLE_PASS, Timestamp::min);
+        self.next_pass = self.unread.next_deadline(now).unwrap_or(Timestamp::MAX).min(now + IDLE_PASS);
         pass
     }
 

@@ -81,6 +81,10 @@ pub struct Health {
     pub is_replaced: bool,
     /// Its pods: all, up to date and available. They change whenever one comes, goes or breaks.
     pub counts: Counts,
+    /// The fewest available pods that its strategy allows, and at least one.
+    pub least_ready: u32,
+    /// Its controller cannot create pods, as under a full quota or with an invalid spec.
+    pub is_refused: bool,
     /// When its own controller gave up on a rollout.
     pub failed_at: Option<Timestamp>,
     pub stall: Option<Stall>,
@@ -143,6 +147,10 @@ impl Health {
                 .zip(updated)
                 .map_or(is_complete || !is_known, |(total, updated)| updated >= total),
             counts: Counts { total: total_pods, updated: updated_pods, ready },
+            least_ready: least_ready(&object["spec"], wanted),
+            is_refused: ["ReplicaFailure", "InvalidSpec"]
+                .into_iter()
+                .any(|name| condition(name).is_some_and(|found| found["status"] == "True")),
             is_known,
             desired,
             is_observed: count(&fields.observed_generation)
@@ -172,6 +180,19 @@ impl Health {
     pub fn is_sound(&self) -> bool {
         self.is_complete && self.stall != Some(Stall::NoReplicas)
     }
+}
+
+/// Percentages round down, as a Deployment's do. A StatefulSet that names no limit takes one pod down.
+fn least_ready(spec: &Value, desired: u64) -> u32 {
+    let strategy = if spec["strategy"].is_object() { &spec["strategy"] } else { &spec["updateStrategy"] };
+    let limit = &strategy["rollingUpdate"]["maxUnavailable"];
+    let percent = limit.text().strip_suffix('%').and_then(|number| number.parse::<u64>().ok());
+    let unavailable = match (percent, limit.as_u64()) {
+        _ if strategy["type"] == "Recreate" => desired,
+        (Some(percent), _) => desired.saturating_mul(percent) / 100,
+        (_, count) => count.unwrap_or(1),
+    };
+    desired.saturating_sub(unavailable).max(1).try_into().unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]

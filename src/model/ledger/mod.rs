@@ -17,7 +17,7 @@ use self::entry::Entry;
 pub use self::format::MAX_BYTES;
 pub use self::{
     format::Stored,
-    past::{Carried, MAX_LAG_SECONDS, Past, Vantage, content_of},
+    past::{Carried, MAX_LAG_SECONDS, Past, Vantage, content_of, highest_version},
 };
 use super::{
     Name,
@@ -124,6 +124,11 @@ impl Ledger {
         self.contents == other.contents
     }
 
+    /// Right after a rollout: whether it went back to a stamp that older pods may have.
+    pub fn has_earlier_stamp(&self) -> bool {
+        self.past.stamped_at == 0
+    }
+
     pub fn is_under(&self, key_id: Tag) -> bool {
         self.key_id == key_id
     }
@@ -188,8 +193,7 @@ impl Ledger {
     pub fn rolled_back(&self, config: &Config, stamp: Option<&str>) -> Self {
         let mut next = self.keeping(config, stamp, &[]);
         next.past.undone = !next.is_confirmed();
-        next.past.declined = self.still_declined(config);
-        next
+        next.still_declining(self, config)
     }
 
     /// For pods that keep running: follows the selection, and keeps what they were given.
@@ -197,8 +201,7 @@ impl Ledger {
         let mut next = self.keeping(config, stamp, &self.changes(config));
         next.past.seen = self.past.seen;
         next.past.undone = self.past.undone;
-        next.past.declined = self.still_declined(config);
-        next
+        next.still_declining(self, config)
     }
 
     fn keeping(&self, config: &Config, stamp: Option<&str>, changes: &[Change]) -> Self {

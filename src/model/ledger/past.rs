@@ -43,6 +43,9 @@ pub struct Past {
     /// By source, the content that a rollback to older pins turned down.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub declined: BTreeMap<Name, Tag>,
+    /// The ids of the values in that content which were turned down, if all of them are known.
+    #[serde(default, rename = "declinedValues", skip_serializing_if = "Vec::is_empty")]
+    pub declined_values: Vec<Tag>,
     /// What a user's write took to the pods, until the controller has begun to follow that rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried: Option<Carried>,
@@ -55,7 +58,7 @@ pub struct Carried {
     pub values: BTreeMap<Name, Vec<Tag>>,
     /// What the ledger had seen before.
     pub since: u64,
-    /// The workload was healthy, so the rollout says something about the values.
+    /// Pods of its template were healthy, so the rollout says something about the values.
     pub sound: bool,
     /// The write changed nothing else in the template.
     #[serde(default, skip_serializing_if = "is_zero")]

@@ -53,6 +53,7 @@ fn headline(reason: Reason) -> Option<&'static str> {
         Reason::RolloutFailed | Reason::ReloadFailed => "Failed",
         Reason::RolledBack => "Rolled back",
         Reason::PodStuck => "Stuck",
+        Reason::CannotStart => "Cannot start",
         Reason::Halted => "Halted",
         Reason::HaltEnded => "No longer halted",
         Reason::CertificateExpiring => "Certificate about to expire",

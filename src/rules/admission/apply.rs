@@ -4,13 +4,14 @@ use jiff::Timestamp;
 
 use crate::{
     model::{
-        brake::Brakes,
+        brake::{Brakes, Order},
         config::Config,
         config_change::ConfigChange,
         digest::Tag,
         ledger::{Change, Ledger, Stored},
+        new_value::key_id,
         settings::Settings,
-        status::{Outcome, Status, WaitReason},
+        status::{Last, Status, WaitReason},
         text::listed,
         workload::Workload,
     },
@@ -54,18 +55,16 @@ impl<'a> Applied<'a> {
             streak: 0,
             changes: &self.changes,
             is_released: false,
-            is_repair: matches!(status.outcome(), Some(Outcome::Failed | Outcome::TimedOut))
-                && !self.live.health.is_complete,
+            is_repair: status.last.as_ref().is_some_and(|last| self.may_repair(last)),
             now,
         };
-        let is_in_force = |change: &Tag| !brakes.releases_change(&id.namespace, *change, now);
         let why = match gates.check() {
             _ if !self.config.missing.is_empty() => {
                 format!("new pods could not start without {}", listed(&self.config.missing))
             }
             Passage::Closed(obstacle) => obstacle.why,
             _ if self.ledger.declines(self.config) => "it was rolled back from that".into(),
-            _ if self.halted(&status, records).iter().any(is_in_force) => {
+            _ if self.is_halted(&status, records, brakes, now) => {
                 "that is halted, because it broke other workloads".into()
             }
             Passage::Open { .. } => return None,
@@ -73,25 +72,36 @@ impl<'a> Applied<'a> {
         Some(format!("this apply starts no rollout: {} changed, but {why}", listed(&self.changes)))
     }
 
-    /// Its status knows of a halt that has no record, and a record of one that is not in its status yet.
-    fn halted(&self, status: &Status, records: &[ConfigChange]) -> Vec<Tag> {
+    /// Whether one of the keys is among those that the workload is failing on.
+    fn may_repair(&self, last: &Last) -> bool {
+        let was_tried = |change: &Change| {
+            let mut keys = change.keys.iter().map(|key| key_id(&change.source, key));
+            keys.any(|key| last.keys.contains(&key))
+                || (!change.has_all_keys && last.cause.contains(change.source.as_str()))
+        };
+        last.is_failing() && !last.rolled_back && self.changes.iter().any(was_tried)
+    }
+
+    /// A record knows of a halt before the status does, and a status of one that has no record.
+    fn is_halted(&self, status: &Status, records: &[ConfigChange], brakes: &Brakes, now: Timestamp) -> bool {
         let has = |id: &Tag| self.changes.iter().any(|change| change.ids.contains(id));
-        let waiting = status.waiting.iter().filter(|waiting| waiting.reason == WaitReason::Halted);
-        let mut halted: Vec<Tag> = waiting
-            .flat_map(|waiting| waiting.changes.iter().chain(&waiting.change))
-            .copied()
-            .filter(has)
-            .collect();
-        for record in records {
+        let namespace = &self.live.id.namespace;
+        let mut recorded = Vec::new();
+        for ConfigChange { spec, status, .. } in records {
             // A ledger that names no keys cannot tell which value it would take.
-            let may_have_any = self
-                .changes
-                .iter()
-                .any(|change| !change.is_per_key && change.source == record.spec.source);
-            let values =
-                record.status.values.iter().filter(|value| value.halted && !value.superseded);
-            halted.extend(values.map(|value| value.id).filter(|id| may_have_any || has(id)));
+            let may_have_any =
+                self.changes.iter().any(|change| !change.is_per_key && change.source == spec.source);
+            for value in status.values.iter().filter(|value| !value.superseded) {
+                let order = brakes.order(namespace, &spec.source, spec.source_version, value.id, now);
+                let is_halted = order.map_or(value.halted && !value.released, |it| it == Order::Halt);
+                if is_halted && (may_have_any || has(&value.id)) {
+                    return true;
+                }
+                recorded.push(value.id);
+            }
         }
-        halted
+        let waiting = status.waiting.iter().filter(|waiting| waiting.reason == WaitReason::Halted);
+        let mut ids = waiting.flat_map(|waiting| waiting.changes.iter().chain(&waiting.change));
+        ids.any(|id| has(id) && !recorded.contains(id))
     }
 }

@@ -12,6 +12,7 @@ pub use self::apply::Applied;
 use crate::model::{
     Name,
     config::{Config, Reading},
+    digest::Tag,
     kinds::Stall,
     ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
     names::{FIELD_MANAGER, ROLLBACK_MANAGER},
@@ -209,6 +210,8 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             warnings.extend(warnings_about(row, config));
             let vantage = Vantage::watching(request.now.as_second());
             let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
+            let waiting: Vec<Tag> =
+                ledger.iter().flat_map(|ledger| ledger.changes(config)).flat_map(|change| change.ids).collect();
             let (stamp, ledger) = match ledger {
                 Some(ledger) => {
                     warnings.extend(overtaking(row, request, &ledger, config));
@@ -229,7 +232,11 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
                     let older = restored
                         .differing(&left)
                         .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
-                    (carried.pins, ledger.with_pins_of(config).declining(config, older))
+                    let ledger = ledger.with_pins_of(config);
+                    // A change that was only waiting is not what is turned down.
+                    let undone = ledger.changes(config).into_iter().flat_map(|change| change.ids);
+                    let undone: Vec<Tag> = undone.filter(|id| !waiting.contains(id)).collect();
+                    (carried.pins, ledger.declining(config, older, &undone))
                 }
                 (Row::Restore, _) => (carried.pins, ledger.with_pins_of(config)),
                 (_, Some([_, pins])) => (pins.clone(), ledger),
@@ -288,7 +295,9 @@ fn advance(
     let carried = request.is_followed.then(|| Carried {
         values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
         since: ledger.past().seen,
-        sound: request.live.is_some_and(|live| live.health.is_sound()),
+        sound: request.live.is_some_and(|Workload { health, .. }| {
+            health.is_complete || (health.is_replaced && health.counts.ready > 0)
+        }),
         alone: !request.template_changes,
     });
     let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());

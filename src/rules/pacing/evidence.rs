@@ -1,12 +1,14 @@
-//! What is known of one new value, across all the readers that share canaries for it.
+//! What is known of one value, across all the readers that share canaries for it, and what follows:
+//! whether it is halted, and what a reader has to wait for.
 
 use std::collections::HashMap;
 
-use super::{Fitness, Member, Pending};
+use super::{Fitness, Member, Pending, Standing};
 use crate::model::{
     Name,
     config_change::{Reader, ReaderOutcome},
     digest::Tag,
+    status::WaitReason,
 };
 
 /// A value within a namespace, or within a group. A namespace can say nothing about any other.
@@ -25,54 +27,103 @@ impl Scope {
     }
 }
 
-pub type Trials = HashMap<Scope, Evidence>;
+/// Trials by their result so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Count {
+    trying: usize,
+    pub succeeded: usize,
+    failed: usize,
+}
 
-/// It counts only the workloads whose rollout says something about the value.
+impl Count {
+    /// Whether as many have failed as there are canaries, and over a quarter of those that tried.
+    fn has_too_many_failures(&self, canaries: usize) -> bool {
+        self.failed >= canaries && self.failed * 4 > self.failed + self.succeeded + self.trying
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
-    pub trying: usize,
-    pub succeeded: usize,
-    pub failed: usize,
-    /// Former victims, that have recovered or been put down to another change.
-    pub recovered: usize,
+    pub all: Count,
+    /// A proof holds for the images that ran it.
+    by_images: HashMap<Option<Tag>, Count>,
+    /// Of those that are trying it.
+    soaking: usize,
+    crashing: usize,
+    cannot_start: usize,
+    /// Victims that have pods, and so could still recover.
+    victims: usize,
+    /// Former victims, which have been healthy on it or were cleared.
+    recovered: usize,
     /// Victims of the key's earlier value that have yet to take this one, and those that have.
-    pub victims_waiting: usize,
-    pub victims_tried: usize,
+    repairs_waiting: usize,
+    repairs_tried: usize,
     /// Canaries of the key's earlier value that have yet to take this one.
-    pub canaries_waiting: usize,
-    /// The readers of the lowest wave that could still try it: the sound, and those short of pods.
-    pub untried: [usize; 2],
-    /// The lowest wave in which a reader has not succeeded yet.
-    pub wave: Option<i32>,
+    canaries_waiting: usize,
+    /// The readers of the lowest wave that could try it now: the sound, and the others.
+    untried: [usize; 2],
+    /// The readers that have pods and could try it some day.
+    candidates: usize,
+    /// The lowest wave in which a reader has pods, and has yet to succeed.
+    wave: Option<i32>,
+    /// The one thing that is stored and not worked out again: a halt lasts until something ends it.
     pub is_halted: bool,
+    /// A person has rolled it back.
+    pub is_stopped: bool,
 }
 
 impl Evidence {
-    pub fn add_reader(&mut self, reader: &Reader) {
-        match reader.outcome {
-            ReaderOutcome::Trying => self.trying += 1,
-            ReaderOutcome::Failed => self.failed += 1,
-            _ if reader.is_cleared() => return self.recovered += 1,
-            ReaderOutcome::Recovered => return self.recovered += 1,
-            ReaderOutcome::Succeeded | ReaderOutcome::Waiting | ReaderOutcome::Unproven => return,
+    /// `standing` is that of the reader's present trial, if that is of this value and has pods.
+    pub fn add_reader(&mut self, reader: &Reader, standing: Option<Standing>) {
+        let count = self.by_images.entry(reader.images).or_default();
+        match (reader.outcome, standing) {
+            (ReaderOutcome::Succeeded, _) => return count.succeeded += 1,
+            (ReaderOutcome::Recovered, _) => {
+                count.succeeded += 1;
+                return self.recovered += 1;
+            }
+            (ReaderOutcome::Cleared, _) => return self.recovered += 1,
+            (ReaderOutcome::Failed, _) => {
+                count.failed += 1;
+                self.all.failed += 1;
+                self.victims += usize::from(standing.is_some());
+                self.repairs_tried += usize::from(reader.repair);
+            }
+            (_, Some(standing)) if standing.is_at_stake() => {
+                count.trying += 1;
+                self.all.trying += 1;
+                self.soaking += usize::from(standing == Standing::Soaking);
+                self.crashing += usize::from(standing == Standing::Crashing);
+                self.repairs_tried += usize::from(reader.repair);
+            }
+            (_, Some(standing @ (Standing::CannotStart | Standing::Absent))) => {
+                self.cannot_start += usize::from(standing == Standing::CannotStart);
+                self.candidates += 1;
+            }
+            _ => return,
         }
-        self.victims_tried += usize::from(reader.repair);
         self.add_wave(reader.wave);
     }
 
     pub fn add_pending(&mut self, member: &Member, pending: &Pending, id: Tag) {
-        self.add_wave(member.wave);
+        if !member.is_idle {
+            self.add_wave(member.wave);
+        }
         if !pending.proves() {
             return;
         }
-        let is_repair = pending.repairs.contains(&id);
+        self.candidates += 1;
+        self.repairs_waiting += usize::from(pending.repairs.contains(&id));
+        self.canaries_waiting += usize::from(pending.continues.contains(&id));
         if member.is_starting {
-            self.trying += 1;
-            self.victims_tried += usize::from(is_repair);
-        } else if is_repair {
-            self.victims_waiting += 1;
-        } else if pending.continues.contains(&id) {
-            self.canaries_waiting += 1;
+            self.start(member, pending, id);
+        }
+    }
+
+    /// Counts a pending reader that nothing but this value keeps waiting, if it can be the next canary.
+    pub fn add_untried(&mut self, member: &Member, pending: &Pending) {
+        if let Some(untried) = self.untried_like(member, pending) {
+            *untried += 1;
         }
     }
 
@@ -81,20 +132,18 @@ impl Evidence {
         if !pending.proves() {
             return;
         }
-        self.trying += 1;
-        if pending.repairs.contains(&id) {
-            self.victims_waiting -= 1;
-            self.victims_tried += 1;
-        } else if pending.continues.contains(&id) {
-            self.canaries_waiting -= 1;
-        }
+        let is_repair = usize::from(pending.repairs.contains(&id));
+        self.all.trying += 1;
+        self.by_images.entry(Some(member.images)).or_default().trying += 1;
+        self.repairs_waiting -= is_repair;
+        self.repairs_tried += is_repair;
+        self.canaries_waiting -= usize::from(pending.continues.contains(&id));
         if let Some(untried) = self.untried_like(member, pending) {
             *untried = untried.saturating_sub(1);
         }
     }
 
-    /// The count that this reader belongs in, if it can be the next canary.
-    pub fn untried_like(&mut self, member: &Member, pending: &Pending) -> Option<&mut usize> {
+    fn untried_like(&mut self, member: &Member, pending: &Pending) -> Option<&mut usize> {
         let is_next = pending.proves() && self.wave == Some(member.wave);
         is_next.then(|| &mut self.untried[usize::from(pending.fitness != Fitness::Sound)])
     }
@@ -103,15 +152,89 @@ impl Evidence {
         self.wave = Some(self.wave.map_or(wave, |lowest| lowest.min(wave)));
     }
 
-    /// Whether it has broken as many as there are canaries, and over a quarter of those that tried it.
-    pub fn has_broken_too_many(&self, canaries: usize) -> bool {
-        self.failed >= canaries && self.failed * 4 > self.failed + self.succeeded + self.trying
+    /// Halts it if it has broken too many, of all readers or of those with the same images. Ends
+    /// its halt if its victims have recovered; one that has no pods is spoken for by the others.
+    pub fn settle_halt(&mut self, canaries: usize) {
+        let has_recovered = self.recovered > 0 && self.victims == 0;
+        let mut counts = self.by_images.values().chain([&self.all]);
+        let has_too_many = counts.any(|count| count.has_too_many_failures(canaries));
+        let is_bad = has_too_many || (self.is_halted && !has_recovered);
+        self.is_halted = self.is_stopped || (canaries > 0 && is_bad);
     }
 
-    /// Whether it has broken every workload that could try it. While an earlier value has victims,
-    /// only they can.
-    pub fn has_broken_all(&self) -> bool {
-        let has_others = self.victims_tried == 0 && self.untried != [0, 0];
-        self.failed > 0 && self.succeeded + self.trying + self.victims_waiting == 0 && !has_others
+    /// Halts it if it has broken every workload that could try it. While an earlier value has
+    /// victims, only they can.
+    pub fn halt_if_hopeless(&mut self, canaries: usize) {
+        let Count { trying, succeeded, failed } = self.all;
+        let has_others = self.repairs_tried == 0 && self.untried != [0, 0];
+        let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting;
+        self.is_halted |= canaries > 0 && failed > 0 && succeeded + open == 0 && !has_others;
+    }
+
+    /// What this value asks a reader to wait for.
+    pub fn obstacle(
+        &self,
+        member: &Member,
+        pending: &Pending,
+        id: Tag,
+        canaries: usize,
+    ) -> Option<WaitReason> {
+        let Count { trying, succeeded, failed } = self.all;
+        if pending.repairs.contains(&id) && !self.is_stopped {
+            return None;
+        }
+        if self.is_halted {
+            return Some(WaitReason::Halted);
+        }
+        if pending.fitness == Fitness::Down && pending.moves {
+            return None;
+        }
+        // Others wait for a repair, so it waits for none of them. What else it takes with it can do
+        // harm only if the workload is up.
+        if pending.is_repair() {
+            let is_full = succeeded < canaries && trying + failed >= canaries;
+            return (is_full && pending.fitness.can_prove()).then_some(WaitReason::Canary);
+        }
+        if self.wave.is_some_and(|lowest| lowest < member.wave) {
+            return Some(WaitReason::Wave);
+        }
+        if canaries == 0 {
+            return None;
+        }
+        // The first crash stops the spread.
+        if self.crashing > 0 {
+            return Some(WaitReason::Canary);
+        }
+        if succeeded < canaries {
+            return (!self.may_be_canary(member, pending, id, canaries)).then_some(WaitReason::Canary);
+        }
+        let alike = self.by_images.get(&Some(member.images)).copied().unwrap_or_default();
+        match pending.proves() {
+            true if alike.succeeded == 0 && alike.trying + alike.failed >= canaries => {
+                Some(WaitReason::Canary)
+            }
+            // No more are being replaced than have all their pods up on it.
+            true if trying - self.soaking >= succeeded + self.soaking => Some(WaitReason::MaxRollouts),
+            _ => None,
+        }
+    }
+
+    /// Whether a reader may take a value that is not proven.
+    fn may_be_canary(&self, member: &Member, pending: &Pending, id: Tag, canaries: usize) -> bool {
+        let Count { trying, succeeded, failed } = self.all;
+        if succeeded == 0 && self.repairs_waiting + self.repairs_tried > 0 {
+            return false;
+        }
+        if !pending.proves() {
+            let awaits_proof = member.is_idle && succeeded == 0 && self.candidates > 0;
+            return trying == 0 && self.untried == [0, 0] && !awaits_proof;
+        }
+        // As many again may try while the canaries cannot start. More would all start together.
+        let at_stake = trying + self.cannot_start.saturating_sub(canaries) + failed.max(succeeded);
+        if pending.continues.contains(&id) {
+            return at_stake < canaries;
+        }
+        let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
+        !has_better && at_stake + self.repairs_waiting + self.canaries_waiting < canaries
     }
 }

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    MAX_CACHE_LAG, Member, Members,
-    evidence::{Scope, Trials},
+    Member, Members,
+    evidence::{Evidence, Scope},
     record::Record,
     reports::take_reports,
 };
 use crate::model::{
     Name,
-    config_change::{ANY_KEY, ConfigChange, MAX_VALUES, Metadata, Phase, ReaderOutcome},
+    brake::{Brakes, Order},
+    config_change::{ANY_KEY, ConfigChange, MAX_VALUES, Metadata, Phase},
     digest::Tag,
     new_value::NewValue,
     workload::WorkloadId,
@@ -20,14 +21,6 @@ use crate::model::{
 
 const KEPT_PER_SOURCE: usize = 10;
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
-
-/// A value that has broken a workload, which has neither recovered nor taken another value of that key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Injury {
-    pub source: Name,
-    pub key: Name,
-    pub id: Tag,
-}
 
 /// A change that has just halted, or whose halt has just ended.
 #[derive(Debug)]
@@ -42,6 +35,9 @@ pub struct Halt {
     /// Its victims, and those that wait behind it.
     pub readers: Vec<Name>,
 }
+
+/// By namespace and value.
+pub(super) type Orders = HashMap<(Name, Tag), Order>;
 
 /// By namespace, oldest first.
 #[derive(Debug, Default)]
@@ -103,11 +99,9 @@ impl ChangeLog {
                 return;
             }
         }
-        // A workload that was rolled by an uncached read differs from a cache that has yet to catch up.
-        // Later than that, a lower resource version is taken for a restore of etcd.
+        // An uncached read can be ahead of the watch, which then brings values that are already replaced.
         let is_later = |record: &Record| {
             version.is_some_and(|version| version < record.object.spec.source_version)
-                && now.duration_since(record.object.status.observed) < MAX_CACHE_LAG
                 && record.values().iter().any(|known| known.key == value.key && !known.superseded)
         };
         if records.iter().any(|record| is_of_source(record) && is_later(record)) {
@@ -161,6 +155,16 @@ impl ChangeLog {
         }
     }
 
+    /// Takes in that a source has gone back to this resource version, as after a restore of etcd.
+    pub fn rewind(&mut self, namespace: &str, source: &str, version: u64) {
+        for record in self.0.get_mut(namespace).into_iter().flatten() {
+            let spec = &record.object.spec;
+            if spec.source == source && spec.source_version > version {
+                record.object.status.values.iter_mut().for_each(|value| value.superseded = true);
+            }
+        }
+    }
+
     pub fn has_in_force(&self, namespace: &str, source: &str) -> bool {
         let mut records = self.0.get(namespace).into_iter().flatten();
         records.any(|record| record.object.spec.source == source && record.is_in_force())
@@ -181,35 +185,60 @@ impl ChangeLog {
         }
     }
 
+    /// Takes in what people have ordered. A release lasts as long as its entry, and a halt until it ends.
+    pub(super) fn take_orders(&mut self, brakes: &Brakes, now: Timestamp) -> Orders {
+        let mut orders = Orders::new();
+        for record in self.0.values_mut().flatten() {
+            let (ConfigChange { metadata, spec, status }, mut news) = (&mut record.object, Vec::new());
+            for value in status.values.iter_mut().filter(|value| !value.superseded) {
+                let order = brakes.order(&metadata.namespace, &spec.source, spec.source_version, value.id, now);
+                value.released = order == Some(Order::Release);
+                orders.extend(order.map(|order| ((metadata.namespace.clone(), value.id), order)));
+                news.extend(order.map(|order| (order, value.key.clone())));
+            }
+            for (order, key) in news {
+                let (kind, verb) = match order {
+                    Order::Release => ("Release", "released"),
+                    Order::Halt => ("Rollback", "rolled back"),
+                };
+                record.intervene(kind, &format!("the new value of {key} was {verb}"), now);
+            }
+        }
+        orders
+    }
+
     /// What the records say of each value that is in force somewhere.
-    pub(super) fn trials(&self) -> Trials {
-        let mut trials = Trials::new();
-        for (namespace, records) in &self.0 {
-            let mut counted = BTreeSet::new();
-            for record in records.iter().rev() {
-                for value in record.values().iter().filter(|value| counted.insert(value.id)) {
-                    // In a group, a value that this namespace has left may still be in force in another.
-                    let scope = Scope::of(
-                        namespace,
-                        record.object.status.group.as_ref(),
-                        value.id,
-                        value.shared,
-                    );
-                    if value.superseded && matches!(scope, Scope::Namespace(..)) {
-                        continue;
-                    }
-                    let evidence = trials.entry(scope).or_default();
-                    let readers =
-                        record.readers.values().filter(|reader| reader.values.contains(&value.id));
-                    for reader in readers {
-                        evidence.add_reader(reader);
-                    }
-                    evidence.succeeded += value.succeeded;
-                    evidence.is_halted |= value.halted;
+    pub(super) fn evidence(&self, orders: &Orders) -> HashMap<Scope, Evidence> {
+        let values = self.0.values().flatten().flat_map(|record| {
+            let ConfigChange { metadata, status, .. } = &record.object;
+            status.values.iter().map(move |value| {
+                (Scope::of(&metadata.namespace, status.group.as_ref(), value.id, value.shared), record, value)
+            })
+        });
+        let (mut all, mut since) = (HashMap::<Scope, Evidence>::new(), HashMap::new());
+        for (scope, record, value) in values.clone().filter(|(.., value)| !value.superseded) {
+            let ConfigChange { metadata, status, .. } = &record.object;
+            let evidence = all.entry(scope.clone()).or_default();
+            for reader in record.readers.values().filter(|reader| reader.values.contains(&value.id)) {
+                evidence.add_reader(reader, record.standings.get(&reader.workload).copied());
+            }
+            evidence.all.succeeded += value.succeeded;
+            evidence.is_halted |= value.halted;
+            evidence.is_stopped |= orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
+            let first = since.entry(scope).or_insert(status.observed);
+            *first = status.observed.min(*first);
+        }
+        // In a group, one namespace may have left a value that is still in force in another. Its
+        // failures count there, unless the value has been written anew since.
+        for (scope, record, value) in values.filter(|(.., value)| value.superseded) {
+            let is_same_write = since.get(&scope).is_some_and(|since| *since < record.phase_since);
+            if let (Scope::Group(..), true, Some(evidence)) = (&scope, is_same_write, all.get_mut(&scope)) {
+                for victim in record.victims().filter(|victim| victim.values.contains(&value.id)) {
+                    evidence.add_reader(victim, None);
                 }
             }
         }
-        trials
+        all
     }
 
     /// Whether statuses are to be believed that say this value is halted.
@@ -221,10 +250,9 @@ impl ChangeLog {
     /// Writes a pass's findings into the records. `was_halted` is from before it.
     pub(super) fn conclude(
         &mut self,
-        trials: &Trials,
+        all: &HashMap<Scope, Evidence>,
         canaries: usize,
         was_halted: impl Fn(&Scope) -> bool,
-        is_released: impl Fn(&Name, Tag) -> bool,
         now: Timestamp,
     ) -> Vec<Halt> {
         let mut halts = Vec::new();
@@ -233,25 +261,14 @@ impl ChangeLog {
             .iter_mut()
             .flat_map(|(name, records)| records.iter_mut().map(move |record| (name, record)))
         {
-            let (mut is_proven, mut is_news, mut released) = (true, false, Vec::new());
+            let (mut is_proven, mut is_news) = (true, false);
             let status = &mut record.object.status;
-            for value in &mut status.values {
+            for value in status.values.iter_mut().filter(|value| !value.superseded) {
                 let scope = Scope::of(namespace, status.group.as_ref(), value.id, value.shared);
-                let Some(evidence) = trials.get(&scope) else { continue };
-                if value.superseded {
-                    value.halted &= evidence.is_halted;
-                    continue;
-                }
+                let Some(evidence) = all.get(&scope) else { continue };
                 value.halted = evidence.is_halted;
-                if !value.released && is_released(namespace, value.id) {
-                    released.push(value.key.clone());
-                }
-                value.released = is_released(namespace, value.id);
-                is_proven &= value.released || evidence.succeeded >= canaries;
+                is_proven &= value.released || evidence.all.succeeded >= canaries;
                 is_news |= value.halted && !was_halted(&scope);
-            }
-            for key in released {
-                record.intervene("Release", &format!("the new value of {key} was released"), now);
             }
             record.is_new = false;
             let (before, phase) = (record.object.status.phase, phase(record, is_proven));
@@ -277,35 +294,6 @@ impl ChangeLog {
             record.announcing = record.announcing.saturating_sub(1);
             record.object.status.unannounced = record.announcing > 0;
         }
-    }
-
-    /// The injuries of each workload that has any, by namespace and name.
-    pub fn injuries(&self) -> BTreeMap<(Name, Name), Vec<Injury>> {
-        let mut injuries: BTreeMap<_, Vec<Injury>> = BTreeMap::new();
-        for (namespace, records) in &self.0 {
-            for (at, record) in records.iter().enumerate() {
-                let source = &record.object.spec.source;
-                for victim in record.victims().filter(|victim| !victim.cured) {
-                    for value in record.values().iter().filter(|value| {
-                        victim.values.contains(&value.id)
-                            && !has_moved_on(
-                                &records[at + 1..],
-                                source,
-                                &value.key,
-                                &victim.workload,
-                            )
-                    }) {
-                        let injury =
-                            Injury { source: source.clone(), key: value.key.clone(), id: value.id };
-                        injuries
-                            .entry((namespace.clone(), victim.workload.clone()))
-                            .or_default()
-                            .push(injury);
-                    }
-                }
-            }
-        }
-        injuries
     }
 
     /// The records that have changed since they were last taken, as they are to be stored.
@@ -351,19 +339,6 @@ impl ChangeLog {
     }
 }
 
-/// Whether a victim is done with a key's bad value. A repair that a later one overtook showed nothing.
-fn has_moved_on(later: &[Record], source: &Name, key: &Name, victim: &Name) -> bool {
-    use ReaderOutcome::{Trying, Unproven, Waiting};
-    let of_key = later.iter().filter(|record| {
-        record.object.spec.source == *source && record.object.spec.keys.contains(key)
-    });
-    let mut outcomes = of_key
-        .filter_map(|record| Some(record.readers.get(victim)?.outcome))
-        .filter(|outcome| *outcome != Waiting);
-    outcomes.clone().next_back() == Some(Unproven)
-        || outcomes.any(|outcome| !matches!(outcome, Trying | Unproven))
-}
-
 /// `present` gives the id of a key's value, where it is known.
 fn supersede(record: &mut Record, mut present: impl FnMut(&str) -> Option<Tag>) {
     for value in record.object.status.values.iter_mut().filter(|value| !value.superseded) {
@@ -403,7 +378,7 @@ fn halt(record: &Record) -> Halt {
         _ if !has_ended => record.message(&record.tally()),
         Some(value) if value.superseded => "it has a new value".into(),
         Some(_) => "it was released".into(),
-        None => "the workloads that it broke have recovered".into(),
+        None => "its victims have recovered, or fail on the old config too".into(),
     };
     Halt {
         record: record.object.metadata.clone(),

@@ -1,33 +1,44 @@
-//! Pacing: which of the workloads that are ready to act may start now.
+//! Pacing: why a change goes on, waits or halts.
 //!
-//! Each workload reports what it waits to take and how its last action went. The [`ChangeLog`]
-//! keeps those reports with each change, and [`schedule`] decides from the log.
+//! A *value* is what one write gave one key. A *trial* is one workload's attempt at the values that
+//! it has never been healthy on. A *victim* is a workload whose trial failed and was blamed on them.
+//!
+//! | file | question |
+//! | --- | --- |
+//! | [`terms`] | which values does a trial try, and can its failure count against them? |
+//! | [`verdict`] | what do the pods show: a proof, a crash, a failure, or nothing? |
+//! | [`trial`] | how does the trial stand, and does it hold a slot? |
+//! | [`log`], [`record`], [`reports`] | what have all the trials of a value shown? |
+//! | [`evidence`] | is the value halted, and who may take it next? |
+//! | [`schedule`], [`slots`] | whose turn is it? |
 
 mod evidence;
 mod log;
 mod record;
 mod reports;
+mod scene;
 mod schedule;
 mod slots;
+pub mod terms;
+mod trial;
+mod verdict;
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
-    log::{ChangeLog, Halt, Injury},
+    log::{ChangeLog, Halt},
+    scene::Scene,
     schedule::schedule,
+    trial::{Followed, Need, follow},
 };
 use crate::model::{
-    Name,
-    digest::Tag,
-    new_value::NewValue,
-    status::{Last, Outcome, WaitReason},
-    workload::WorkloadId,
+    Name, digest::Tag, new_value::NewValue, status::WaitReason, workload::WorkloadId,
 };
 
-/// A victim has recovered once it has stayed healthy for this many soaks.
-pub const RECOVERY_SOAKS: i32 = 10;
+/// The most new values that one trial names. It keeps the status small.
+pub const MAX_VALUES: usize = 64;
 
 /// How long pacing allows for the cache to catch up with a read.
 pub const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
@@ -39,61 +50,86 @@ pub type Members = BTreeMap<WorkloadId, Member>;
 pub struct Member {
     pub group: Option<Name>,
     pub wave: i32,
+    /// It stands for the images of its template.
+    pub images: Tag,
+    /// It is scaled to zero.
+    pub is_idle: bool,
     /// The PodDisruptionBudgets that cover its pods.
     pub budgets: Vec<Name>,
-    pub attempt: Option<Attempt>,
+    pub trial: Option<Trial>,
     pub pending: Option<Pending>,
-    /// Values that had broken it, on which it is healthy now, and when that will count as a recovery.
-    pub recovering: Option<(Vec<Tag>, Timestamp)>,
     /// It has been told to go, and the write has not been seen yet.
     pub is_starting: bool,
     /// The sources that have changed for it since it last reported.
     pub unreported: Vec<Name>,
 }
 
-/// Its last action.
+/// A workload's last trial.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Attempt {
+pub struct Trial {
     pub at: Timestamp,
-    pub changes: Vec<Tag>,
-    /// `None` with pacing off.
-    pub outcome: Option<Outcome>,
+    /// The highest resource version among its sources then. Later writes are not on trial.
+    pub version: u64,
+    pub values: Vec<Tag>,
+    pub images: Option<Tag>,
+    pub standing: Standing,
+    pub slot: Slot,
+    /// The workload had something to lose, so a failure counts against all the values.
     pub proves: bool,
-    pub canary: bool,
-    pub by_user: bool,
-    /// Those of the changes that replace a value which had broken it.
+    /// The values whose key had broken it before. A failure always counts against those.
     pub repairs: Vec<Tag>,
-    /// It was broken before, so a failure says nothing of the changes that are not repairs.
-    pub was_broken: bool,
+    pub canary: bool,
     pub failure: Option<String>,
-    /// It has made no progress for a while, and holds a slot only of its own namespace.
-    pub is_stalled: bool,
-    /// It was rolled back, and the source has since returned to what its pods hold.
-    pub is_cured: bool,
     /// The values that reached its pods with no turn, as by a user's write, while they may have no record yet.
     pub carried: Vec<NewValue>,
 }
 
-impl Attempt {
-    pub fn of(last: &Last) -> Self {
-        Self {
-            at: last.at,
-            changes: last.changes.clone(),
-            outcome: last.outcome,
-            proves: last.proves,
-            canary: last.canary,
-            by_user: last.by_user,
-            repairs: last.repairs.clone(),
-            was_broken: last.ready == Some(0),
-            failure: last.failure.clone(),
-            is_stalled: false,
-            is_cured: last.rolled_back && !last.proves,
-            carried: Vec::new(),
+/// What a trial says of its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// Its pods are being replaced, and none has soaked.
+    Rolling,
+    /// All its pods are up, and none has soaked.
+    Soaking,
+    /// A pod has crashed, and there is no verdict yet.
+    Crashing,
+    /// Its pods have been unable to start for a while, for reasons that config cannot cause.
+    CannotStart,
+    /// No pod is known to have the values, or to be about to.
+    Absent,
+    Succeeded,
+    Failed,
+    /// It failed, and so did a fresh pod on the old config.
+    Cleared,
+    /// It has the values, and shows nothing about them.
+    Unproven,
+}
+
+impl Standing {
+    /// Whether it takes a canary's place.
+    pub fn is_at_stake(self) -> bool {
+        matches!(self, Self::Rolling | Self::Soaking | Self::Crashing)
+    }
+
+    /// What it says of a value that its failure would not count against.
+    pub fn without_blame(self) -> Self {
+        match self {
+            Self::Rolling | Self::Soaking | Self::CannotStart => Self::Absent,
+            Self::Crashing | Self::Failed | Self::Cleared => Self::Unproven,
+            Self::Absent | Self::Succeeded | Self::Unproven => self,
         }
     }
 }
 
-/// The changes that a workload has yet to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Slot {
+    Free,
+    Held,
+    /// It has made no progress for a while, and holds a slot only of its own namespace.
+    Stalled,
+}
+
+/// What a workload has yet to do: take some values or, with none, be rolled back.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pending {
     pub since: Timestamp,
@@ -104,7 +140,9 @@ pub struct Pending {
     pub moves: bool,
     /// `restamp release` has named it.
     pub is_released: bool,
-    /// Those of the values that replace one which has broken it.
+    /// It is failing, and one of the values replaces one that it was given.
+    pub is_cure: bool,
+    /// Those of the values that replace one which it is a victim of.
     pub repairs: Vec<Tag>,
     /// Those that replace one which it is still trying as a canary.
     pub continues: Vec<Tag>,
@@ -128,25 +166,40 @@ pub enum Fitness {
     Sound,
     /// It is sound, and its rollout will stop for a person.
     Manual,
-    /// Some of its pods are not available, and none is crashing.
+    /// Some of its pods are not available.
     Short,
+    /// Its new pods fail already, and older ones serve.
     Broken,
+    /// It has no healthy pod, and so nothing to lose.
+    Down,
+}
+
+impl Fitness {
+    /// Whether a failure of its new pods would be news.
+    pub fn can_prove(self) -> bool {
+        self < Self::Broken
+    }
 }
 
 impl Pending {
     /// Whether its rollout will say something about the values.
     pub fn proves(&self) -> bool {
-        self.moves && (self.fitness != Fitness::Broken || !self.repairs.is_empty())
+        self.moves && (self.fitness.can_prove() || !self.repairs.is_empty())
+    }
+
+    /// Whether it is broken, and these values may mend it.
+    pub fn is_repair(&self) -> bool {
+        self.is_cure || !self.repairs.is_empty()
     }
 
     /// A repair, or what `restamp release` asked for, needs no slot.
     pub fn is_urgent(&self) -> bool {
-        self.is_released || !self.repairs.is_empty()
+        self.is_released || self.is_repair()
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum Answer {
     /// With `canary`, others will wait for the outcome.
     Go { canary: bool },
     /// With the values that it waits behind, all of one source.
@@ -154,13 +207,18 @@ pub enum Verdict {
 }
 
 impl Member {
-    pub fn is_rolling(&self) -> bool {
-        self.attempt.as_ref().is_some_and(|attempt| attempt.outcome == Some(Outcome::Running))
+    pub fn slot(&self) -> Slot {
+        let starts = self.is_starting && self.pending.as_ref().is_some_and(|pending| pending.moves);
+        if starts { Slot::Held } else { self.trial.as_ref().map_or(Slot::Free, |trial| trial.slot) }
     }
 
     pub fn holds_slot(&self) -> bool {
-        self.is_rolling()
-            || (self.is_starting && self.pending.as_ref().is_some_and(|pending| pending.moves))
+        self.slot() != Slot::Free
+    }
+
+    /// Whether its trial is under way, and so will be written of again.
+    pub fn is_trying(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.standing.is_at_stake())
     }
 }
 

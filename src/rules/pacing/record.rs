@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::{Attempt, Member, Stage};
+use super::{Member, Stage, Standing, Trial};
 use crate::model::{
     Name,
     config_change::{
@@ -16,7 +16,7 @@ use crate::model::{
     },
     digest::Tag,
     new_value::NewValue,
-    status::{Outcome, WaitReason},
+    status::WaitReason,
     text::{clipped, listed},
 };
 
@@ -25,6 +25,8 @@ pub struct Record {
     /// Its `readers`, `counts`, `message` and `conditions` are as of its last write.
     pub object: ConfigChange,
     pub readers: BTreeMap<Name, Reader>,
+    /// Of the readers that have pods, and whose present trial is of these values.
+    pub standings: BTreeMap<Name, Standing>,
     /// It got a value since the last pass, so statuses may know of a halt that it does not.
     pub is_new: bool,
     /// Its keys have gone back to the values that they had before.
@@ -60,6 +62,7 @@ impl Record {
         Self {
             object,
             readers: BTreeMap::new(),
+            standings: BTreeMap::new(),
             is_new: true,
             is_reverted: false,
             phase_since: now,
@@ -87,6 +90,7 @@ impl Record {
         let mut record = Self {
             object,
             readers,
+            standings: BTreeMap::new(),
             is_new: false,
             is_reverted,
             phase_since,
@@ -178,7 +182,7 @@ impl Record {
         self.readers.values().filter(|reader| reader.outcome == ReaderOutcome::Failed)
     }
 
-    /// Notes a pause or a release, once.
+    /// Notes a pause, a release or a rollback, once.
     pub fn intervene(&mut self, kind: &str, message: &str, now: Timestamp) {
         let (all, message) = (&mut self.object.status.interventions, clipped(message, 300));
         if all.len() < MAX_INTERVENTIONS && all.iter().all(|known| known.message != message) {
@@ -199,10 +203,8 @@ impl Record {
         if pending.is_released {
             self.intervene("Release", &format!("{name} was released from its wait"), now);
         }
-        if self.readers.get(name).is_none_or(|known| {
-            !(matches!(known.outcome, ReaderOutcome::Failed | ReaderOutcome::Trying)
-                || known.is_cleared())
-        }) {
+        let known = self.readers.get(name).map(|known| known.outcome);
+        if !matches!(known, Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared)) {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
             let reader = Reader {
                 workload,
@@ -211,7 +213,7 @@ impl Record {
                 time: None,
                 canary: false,
                 repair: false,
-                cured: false,
+                images: None,
                 wave,
                 values,
             };
@@ -219,71 +221,41 @@ impl Record {
         }
     }
 
-    /// Takes in a reader's last action, which delivered these of its values.
-    pub fn note_attempt(
-        &mut self,
-        name: &Name,
-        wave: i32,
-        attempt: &Attempt,
-        mut values: Vec<Tag>,
-    ) {
-        let is_repair = values.iter().any(|id| attempt.repairs.contains(id));
-        let outcome = match attempt.outcome {
-            _ if !attempt.proves => ReaderOutcome::Unproven,
-            Some(Outcome::Healthy) => ReaderOutcome::Succeeded,
-            Some(Outcome::Running) => ReaderOutcome::Trying,
-            // Its broken pod is started again and again with the new value, so it tries it all the same.
-            Some(Outcome::Stuck) if is_repair => ReaderOutcome::Trying,
-            Some(Outcome::Failed | Outcome::TimedOut) if is_repair || !attempt.was_broken => {
-                ReaderOutcome::Failed
-            }
-            _ => ReaderOutcome::Unproven,
-        };
-        if outcome == ReaderOutcome::Failed && attempt.was_broken {
-            values.retain(|id| attempt.repairs.contains(id));
+    /// Takes in a reader's trial of these of its values.
+    pub fn note_trial(&mut self, name: &Name, member: &Member, trial: &Trial, mut values: Vec<Tag>) {
+        let repair = values.iter().any(|id| trial.repairs.contains(id));
+        let standing = if trial.proves || repair { trial.standing } else { trial.standing.without_blame() };
+        if !member.is_idle {
+            self.standings.insert(name.clone(), standing);
         }
-        // A failure stands, whatever the workload does next. So does its end, though its status may still tell of it.
-        if let Some(known) = self.readers.get(name) {
-            let has_ended = known.outcome == ReaderOutcome::Recovered || known.is_cleared();
-            if known.outcome == ReaderOutcome::Failed
-                || (has_ended && known.time == Some(attempt.at))
-            {
-                return;
+        let known = self.readers.get(name).map(|known| known.outcome);
+        let outcome = match (standing, known) {
+            (Standing::Succeeded, Some(ReaderOutcome::Failed | ReaderOutcome::Recovered)) => {
+                ReaderOutcome::Recovered
             }
+            (Standing::Succeeded, _) => ReaderOutcome::Succeeded,
+            (Standing::Failed, _) => ReaderOutcome::Failed,
+            (Standing::Cleared, _) => ReaderOutcome::Cleared,
+            // A failure stands until the workload has been healthy on the values, whatever else it does.
+            (_, Some(ReaderOutcome::Failed)) => return,
+            (Standing::Absent | Standing::Unproven, _) => ReaderOutcome::Unproven,
+            _ => ReaderOutcome::Trying,
+        };
+        if standing != Standing::Succeeded && repair && !trial.proves {
+            values.retain(|id| trial.repairs.contains(id));
         }
         let reader = Reader {
             workload: name.clone(),
             outcome,
-            reason: attempt
-                .failure
-                .clone()
-                .filter(|_| outcome == ReaderOutcome::Failed)
-                .unwrap_or_default(),
-            time: Some(attempt.at),
-            canary: attempt.canary,
-            repair: is_repair,
-            cured: false,
-            wave,
+            reason: trial.failure.clone().unwrap_or_default(),
+            time: Some(trial.at),
+            canary: trial.canary,
+            repair,
+            images: trial.images,
+            wave: member.wave,
             values,
         };
         self.readers.insert(name.clone(), reader);
-    }
-
-    pub fn note_recovery(&mut self, name: &Name) {
-        if let Some(victim) =
-            self.readers.get_mut(name).filter(|reader| reader.outcome == ReaderOutcome::Failed)
-        {
-            victim.outcome = ReaderOutcome::Recovered;
-        }
-    }
-
-    /// Takes in that a reader is well on the present config, without a rollout to it.
-    pub fn note_cure(&mut self, name: &Name) {
-        let Some(reader) = self.readers.get_mut(name) else { return };
-        let mut taken =
-            self.object.status.values.iter().filter(|value| reader.values.contains(&value.id));
-        reader.cured |=
-            reader.outcome == ReaderOutcome::Failed && taken.all(|value| value.superseded);
     }
 
     pub fn tally(&self) -> Tally {
@@ -294,7 +266,7 @@ impl Record {
                 ReaderOutcome::Trying => &mut tally.trying,
                 ReaderOutcome::Recovered | ReaderOutcome::Succeeded => &mut tally.succeeded,
                 ReaderOutcome::Waiting => &mut tally.waiting,
-                ReaderOutcome::Unproven => &mut tally.unproven,
+                ReaderOutcome::Cleared | ReaderOutcome::Unproven => &mut tally.unproven,
             } += 1;
         }
         tally
@@ -313,7 +285,7 @@ impl Record {
             .into_iter()
             .filter(|reader| reader.canary || reader.outcome == ReaderOutcome::Failed)
         {
-            (&reader.workload, reader.outcome, reader.cured).hash(&mut hasher);
+            (&reader.workload, reader.outcome).hash(&mut hasher);
         }
         hasher.finish()
     }

@@ -1,24 +1,25 @@
-//! One pass over all workloads: it brings the records up to date, and gives each that is ready a verdict.
+//! One pass over all workloads: it brings the records up to date, and gives each that is ready an answer.
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BinaryHeap, HashSet, VecDeque},
+    collections::{BTreeMap, BinaryHeap, HashMap, HashSet, VecDeque},
 };
 
 use jiff::Timestamp;
 
 use super::{
-    ChangeLog, Fitness, Halt, Member, Members, Pending, Stage, Verdict,
-    evidence::{Evidence, Scope, Trials},
+    ChangeLog, Halt, Member, Members, Pending, Stage, Answer,
+    evidence::{Evidence, Scope},
+    log::Orders,
     slots::Slots,
 };
 use crate::model::{
-    Name, digest::Tag, new_value::NewValue, status::WaitReason, tracking::Limits,
+    brake::{Brakes, Order}, digest::Tag, new_value::NewValue, status::WaitReason, tracking::Limits,
     workload::WorkloadId,
 };
 
 pub struct Schedule<'a> {
-    pub verdicts: Vec<(&'a WorkloadId, Verdict)>,
+    pub answers: Vec<(&'a WorkloadId, Answer)>,
     pub halts: Vec<Halt>,
 }
 
@@ -50,24 +51,24 @@ impl<'a> Reader<'a> {
     }
 }
 
-struct Pass<'a, F> {
+struct Pass<'a> {
     canaries: usize,
-    trials: Trials,
+    evidence: HashMap<Scope, Evidence>,
+    orders: Orders,
     slots: Slots<'a>,
-    is_released: F,
 }
 
-/// `is_released` says which values a person has let through in a namespace.
 pub fn schedule<'a>(
     log: &mut ChangeLog,
     members: &'a Members,
     limits: &Limits,
-    is_released: impl Fn(&Name, Tag) -> bool,
+    brakes: &Brakes,
     now: Timestamp,
 ) -> Schedule<'a> {
     log.take_reports(members, now);
-    let (canaries, slots) = (limits.canaries, Slots::new(limits.max_rollouts));
-    let mut pass = Pass { canaries, trials: log.trials(), slots, is_released: &is_released };
+    let (canaries, orders) = (limits.canaries, log.take_orders(brakes, now));
+    let (evidence, slots) = (log.evidence(&orders), Slots::new(limits.max_rollouts));
+    let mut pass = Pass { canaries, evidence, orders, slots };
     let mut readers = Vec::new();
     for (id, member) in members {
         pass.slots.count(&id.namespace, member);
@@ -75,77 +76,62 @@ pub fn schedule<'a>(
     }
     for reader in &readers {
         for (value, scope) in reader.values() {
-            let evidence = pass.trials.entry(scope).or_default();
+            let evidence = pass.evidence.entry(scope).or_default();
             evidence.add_pending(reader.member, reader.pending, value.id);
             evidence.is_halted |= reader.pending.halted.contains(&value.id)
                 && log.is_new(&reader.id.namespace, value.id);
         }
     }
-    let was_halted: HashSet<Scope> = pass
-        .trials
-        .iter()
-        .filter(|(_, evidence)| evidence.is_halted)
-        .map(|(scope, _)| scope.clone())
-        .collect();
+    let halted = pass.evidence.iter().filter(|(_, evidence)| evidence.is_halted);
+    let was_halted: HashSet<Scope> = halted.map(|(scope, _)| scope.clone()).collect();
     readers.retain(|reader| !reader.member.is_starting);
-    pass.judge(&readers);
-    let halts =
-        log.conclude(&pass.trials, canaries, |scope| was_halted.contains(scope), &is_released, now);
+    pass.settle_halts(&readers);
+    let halts = log.conclude(&pass.evidence, canaries, |scope| was_halted.contains(scope), now);
     let late: Vec<_> = members.iter().filter(|(_, member)| !member.unreported.is_empty()).collect();
     readers.retain(|reader| {
         reader.pending.stage == Stage::Ready
             && !late.iter().any(|(id, member)| reader.may_come_after(id, member))
     });
-    Schedule { verdicts: pass.give_turns(readers), halts }
+    Schedule { answers: pass.give_turns(readers), halts }
 }
 
-impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
+impl<'a> Pass<'a> {
     /// Settles which values are halted, and who could still try the others.
-    fn judge(&mut self, readers: &[Reader]) {
-        for evidence in self.trials.values_mut() {
-            let has_recovered = evidence.failed == 0 && evidence.recovered > 0;
-            evidence.is_halted = self.canaries > 0
-                && !has_recovered
-                && (evidence.is_halted || evidence.has_broken_too_many(self.canaries));
-        }
-        for reader in
-            readers.iter().filter(|reader| !matches!(reader.pending.stage, Stage::Gated(..)))
-        {
-            if self.behind(*reader, WaitReason::Halted).is_some() {
-                continue;
-            }
-            for (_, scope) in reader.values() {
-                if let Some(untried) = self
-                    .trials
-                    .entry(scope)
-                    .or_default()
-                    .untried_like(reader.member, reader.pending)
-                {
-                    *untried += 1;
+    fn settle_halts(&mut self, readers: &[Reader]) {
+        self.evidence.values_mut().for_each(|evidence| evidence.settle_halt(self.canaries));
+        for reader in readers {
+            let is_gated = matches!(reader.pending.stage, Stage::Gated(..));
+            if !is_gated && self.behind(*reader, WaitReason::Halted).is_none() {
+                for (_, scope) in reader.values() {
+                    self.evidence.entry(scope).or_default().add_untried(reader.member, reader.pending);
                 }
             }
         }
-        for evidence in self.trials.values_mut() {
-            evidence.is_halted |= self.canaries > 0 && evidence.has_broken_all();
-        }
+        self.evidence.values_mut().for_each(|evidence| evidence.halt_if_hopeless(self.canaries));
+    }
+
+    fn is_released(&self, reader: Reader, id: Tag) -> bool {
+        !self.orders.is_empty()
+            && self.orders.get(&(reader.id.namespace.clone(), id)) == Some(&Order::Release)
     }
 
     /// The namespace with the fewest in flight goes next, and of those the one that was served longest ago.
-    fn give_turns(&mut self, mut readers: Vec<Reader<'a>>) -> Vec<(&'a WorkloadId, Verdict)> {
+    fn give_turns(&mut self, mut readers: Vec<Reader<'a>>) -> Vec<(&'a WorkloadId, Answer)> {
         readers.sort_by_key(|Reader { member, pending, .. }| {
             (
                 !pending.is_urgent(),
+                !pending.values.is_empty(),
                 !member.holds_slot(),
                 !pending.proves(),
                 pending.fitness,
                 pending.since,
             )
         });
-        let mut verdicts = Vec::with_capacity(readers.len());
+        let mut answers = Vec::with_capacity(readers.len());
         let mut queues: BTreeMap<&str, VecDeque<Reader>> = BTreeMap::new();
         for reader in readers {
             if reader.pending.is_urgent() {
-                verdicts.push((reader.id, self.decide(reader)));
+                answers.push((reader.id, self.decide(reader)));
             } else {
                 queues.entry(&reader.id.namespace).or_default().push_back(reader);
             }
@@ -156,19 +142,19 @@ impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
             .collect();
         while let Some(Reverse((_, namespace))) = turns.pop() {
             while let Some(reader) = queues.get_mut(namespace).and_then(VecDeque::pop_front) {
-                let verdict = self.decide(reader);
-                let has_started = matches!(verdict, Verdict::Go { .. });
-                verdicts.push((reader.id, verdict));
+                let answer = self.decide(reader);
+                let has_started = matches!(answer, Answer::Go { .. });
+                answers.push((reader.id, answer));
                 if has_started {
                     turns.push(Reverse((self.slots.share(namespace), namespace)));
                     break;
                 }
             }
         }
-        verdicts
+        answers
     }
 
-    fn decide(&mut self, reader: Reader<'a>) -> Verdict {
+    fn decide(&mut self, reader: Reader<'a>) -> Answer {
         let Reader { id, member, pending } = reader;
         let reasons =
             [WaitReason::Halted, WaitReason::Wave, WaitReason::Canary, WaitReason::MaxRollouts];
@@ -180,30 +166,30 @@ impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
             && !pending.is_urgent()
             && let Some(reason) = self.slots.refusal(&id.namespace, member)
         {
-            return Verdict::Wait(reason, Vec::new());
+            return Answer::Wait(reason, Vec::new());
         }
         if needs_slot {
             self.slots.take(&id.namespace, member);
         }
         let mut canary = false;
         for (value, scope) in reader.values() {
-            let evidence = self.trials.entry(scope).or_default();
-            canary |=
-                evidence.succeeded < self.canaries && !(self.is_released)(&id.namespace, value.id);
+            let is_released = self.is_released(reader, value.id);
+            let evidence = self.evidence.entry(scope).or_default();
+            canary |= evidence.all.succeeded < self.canaries && !is_released;
             evidence.start(member, pending, value.id);
         }
-        Verdict::Go { canary }
+        Answer::Go { canary }
     }
 
     /// The wait of a reader that some value keeps for this reason.
-    fn behind(&self, reader: Reader, reason: WaitReason) -> Option<Verdict> {
+    fn behind(&self, reader: Reader, reason: WaitReason) -> Option<Answer> {
         if reader.pending.is_released {
             return None;
         }
         let keeping = reader.values().filter(|(value, scope)| {
-            self.trials.get(scope).and_then(|evidence| self.obstacle(reader, value.id, evidence))
-                == Some(reason)
-                && !(self.is_released)(&reader.id.namespace, value.id)
+            let (Reader { member, pending, .. }, evidence) = (reader, self.evidence.get(scope));
+            evidence.and_then(|found| found.obstacle(member, pending, value.id, self.canaries)) == Some(reason)
+                && !self.is_released(reader, value.id)
         });
         let mut values: Vec<NewValue> = keeping.map(|(value, _)| value.clone()).collect();
         let source = values.first()?.source.clone();
@@ -211,47 +197,6 @@ impl<'a, F: Fn(&Name, Tag) -> bool> Pass<'a, F> {
         if reason == WaitReason::MaxRollouts {
             values.clear();
         }
-        Some(Verdict::Wait(reason, values))
-    }
-
-    /// What one value asks a reader to wait for.
-    fn obstacle(&self, reader: Reader, id: Tag, evidence: &Evidence) -> Option<WaitReason> {
-        let Reader { member, pending, .. } = reader;
-        if pending.repairs.contains(&id) {
-            return None;
-        }
-        if evidence.is_halted {
-            return Some(WaitReason::Halted);
-        }
-        // Others wait for a repair, so it waits for none of them. What else it takes with it can do
-        // harm only if the workload is up.
-        if !pending.repairs.is_empty() {
-            let is_full = evidence.succeeded < self.canaries
-                && evidence.trying + evidence.failed >= self.canaries;
-            return (is_full && pending.fitness != Fitness::Broken).then_some(WaitReason::Canary);
-        }
-        if evidence.wave.is_some_and(|lowest| lowest < member.wave) {
-            return Some(WaitReason::Wave);
-        }
-        if self.canaries == 0 {
-            return None;
-        }
-        if evidence.succeeded >= self.canaries {
-            return (pending.proves() && evidence.trying >= evidence.succeeded)
-                .then_some(WaitReason::MaxRollouts);
-        }
-        let is_for_victims =
-            evidence.succeeded == 0 && evidence.victims_waiting + evidence.victims_tried > 0;
-        let must_wait = if pending.proves() {
-            let others = evidence.canaries_waiting - usize::from(pending.continues.contains(&id));
-            let at_stake = evidence.trying + evidence.victims_waiting + others;
-            let has_better = pending.fitness != Fitness::Sound
-                && evidence.untried[0] > 0
-                && !pending.continues.contains(&id);
-            has_better || at_stake + evidence.failed.max(evidence.succeeded) >= self.canaries
-        } else {
-            evidence.trying > 0 || evidence.untried != [0, 0]
-        };
-        (is_for_victims || must_wait).then_some(WaitReason::Canary)
+        Some(Answer::Wait(reason, values))
     }
 }

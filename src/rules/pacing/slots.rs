@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::Member;
+use super::{Member, Slot};
 use crate::model::status::WaitReason;
 
 /// How many a namespace has in flight, and when it last started one.
@@ -25,16 +25,14 @@ impl<'a> Slots<'a> {
     }
 
     pub fn count(&mut self, namespace: &'a str, member: &'a Member) {
-        if let Some(attempt) = &member.attempt {
+        if let Some(trial) = &member.trial {
             let (_, last_start) = self.shares.entry(namespace).or_default();
-            *last_start = attempt.at.max(*last_start);
+            *last_start = trial.at.max(*last_start);
         }
         if member.holds_slot() {
             self.take(namespace, member);
             // One team's stuck rollouts must not keep another's waiting.
-            let is_stalled = member.is_rolling()
-                && member.attempt.as_ref().is_some_and(|attempt| attempt.is_stalled);
-            self.in_flight -= usize::from(is_stalled);
+            self.in_flight -= usize::from(member.slot() == Slot::Stalled);
         }
     }
 

@@ -2,6 +2,7 @@ use jiff::SignedDuration;
 
 use super::*;
 use crate::model::{
+    brake::{Brakes, Entry, Order},
     config_change::{ConfigChange, MAX_READERS, Phase},
     digest::Hash,
     fixtures::{at, deployment, reduce},
@@ -14,7 +15,7 @@ struct Bench {
     log: ChangeLog,
     members: Members,
     limits: Limits,
-    released: Vec<Tag>,
+    brakes: Brakes,
     halts: Vec<Halt>,
     now: i64,
 }
@@ -42,8 +43,8 @@ fn value(key: &str, version: u64) -> NewValue {
 impl Bench {
     /// Each is ready to take the first value of `x`.
     fn of(names: &str) -> Self {
-        let (log, members, released, halts) = Default::default();
-        let mut bench = Self { log, members, limits: Limits::default(), released, halts, now: 0 };
+        let (log, members, brakes, halts) = Default::default();
+        let mut bench = Self { log, members, limits: Limits::default(), brakes, halts, now: 0 };
         bench.want(names, &[value("x", 1)]);
         bench
     }
@@ -57,6 +58,7 @@ impl Bench {
                 fitness: Fitness::Sound,
                 moves: true,
                 is_released: false,
+                is_cure: false,
                 repairs: Vec::new(),
                 continues: Vec::new(),
                 halted: Vec::new(),
@@ -75,8 +77,17 @@ impl Bench {
         self.edit(names, |member| edit(member.pending.as_mut().unwrap()))
     }
 
-    fn end(&mut self, names: &str, outcome: Outcome) -> &mut Self {
-        self.edit(names, |member| member.attempt.as_mut().unwrap().outcome = Some(outcome))
+    fn end(&mut self, names: &str, standing: Standing) -> &mut Self {
+        self.edit(names, |member| {
+            let trial = member.trial.as_mut().unwrap();
+            (trial.standing, trial.slot) = (standing, Slot::Free);
+        })
+    }
+
+    fn order(&mut self, order: Order, source: &str, version: u64) -> &mut Self {
+        let (key, time) = (Entry::Source(order, "shop", source, version).key(), at(0).to_string());
+        self.brakes = Brakes::parse([(key.as_str(), time.as_str())].into_iter());
+        self
     }
 
     /// Starts those that may go, and returns their names.
@@ -91,29 +102,29 @@ impl Bench {
             &mut self.log,
             &members,
             &self.limits,
-            |_, id| self.released.contains(&id),
+            &self.brakes,
             at(self.now),
         );
         self.halts.extend(found.halts);
         let mut started = Vec::new();
-        for (id, verdict) in found.verdicts {
-            let (member, Verdict::Go { canary }) = (self.members.get_mut(id).unwrap(), verdict)
+        for (id, answer) in found.answers {
+            let (member, Answer::Go { canary }) = (self.members.get_mut(id).unwrap(), answer)
             else {
                 continue;
             };
             let pending = member.pending.take().unwrap();
-            member.attempt = Some(Attempt {
+            let versions = pending.values.iter().filter_map(|value| Some(value.written.as_ref()?.version));
+            member.trial = Some(Trial {
                 at: at(self.now),
-                changes: pending.values.iter().map(|value| value.id).collect(),
-                outcome: Some(Outcome::Running),
-                proves: pending.proves(),
-                canary,
-                by_user: false,
-                was_broken: pending.fitness == Fitness::Broken,
+                version: versions.max().unwrap_or_default(),
+                values: pending.values.iter().map(|value| value.id).collect(),
+                images: Some(member.images),
+                standing: Standing::Rolling,
+                slot: Slot::Held,
+                proves: pending.fitness.can_prove(),
                 repairs: pending.repairs,
+                canary,
                 failure: None,
-                is_stalled: false,
-                is_cured: false,
                 carried: Vec::new(),
             });
             started.push(id.name.to_string());
@@ -137,7 +148,7 @@ impl Bench {
         let mut bench = Self::of("a b c d e f");
         assert_eq!(bench.pass(), "a b");
         assert_eq!(
-            (bench.end("a b", Outcome::Failed).pass(), bench.phase()),
+            (bench.end("a b", Standing::Failed).pass(), bench.phase()),
             (String::new(), Phase::Halted)
         );
         bench
@@ -153,7 +164,7 @@ fn a_change_is_proven_by_two_and_then_doubles_up_to_its_namespaces_share() {
     {
         assert_eq!(bench.pass(), "");
         sizes.push(started.split(' ').count());
-        bench.end(&started, Outcome::Healthy);
+        bench.end(&started, Standing::Succeeded);
     }
     assert_eq!((sizes, bench.phase()), (vec![2, 2, 4, 8, 8, 8, 8], Phase::Complete));
 }
@@ -174,9 +185,9 @@ fn nobody_starts_before_every_reader_in_its_namespace_or_group_has_reported_the_
 fn one_healthy_canary_does_not_prove_what_broke_the_other() {
     let mut bench = Bench::of("a b c d e");
     bench.pass();
-    assert_eq!(bench.end("a", Outcome::Healthy).end("b", Outcome::Failed).pass(), "c");
+    assert_eq!(bench.end("a", Standing::Succeeded).end("b", Standing::Failed).pass(), "c");
     assert_eq!(
-        (bench.end("c", Outcome::TimedOut).pass(), bench.phase()),
+        (bench.end("c", Standing::Failed).pass(), bench.phase()),
         (String::new(), Phase::Halted)
     );
 }
@@ -185,9 +196,9 @@ fn one_healthy_canary_does_not_prove_what_broke_the_other() {
 fn late_failures_halt_a_change_that_was_proven() {
     let mut bench = Bench::of("a b c d e f");
     bench.pass();
-    assert_eq!(bench.end("a b", Outcome::Healthy).pass(), "c d");
+    assert_eq!(bench.end("a b", Standing::Succeeded).pass(), "c d");
     assert_eq!(
-        (bench.end("a b", Outcome::Failed).end("c d", Outcome::Healthy).pass(), bench.phase()),
+        (bench.end("a b", Standing::Failed).end("c d", Standing::Succeeded).pass(), bench.phase()),
         (String::new(), Phase::Halted)
     );
 }
@@ -209,7 +220,7 @@ fn a_new_leader_announces_a_halt_or_its_end_that_the_last_did_not_and_only_once(
     bench.restart();
     bench.pass();
     bench.pass();
-    bench.released = vec![value("x", 1).id];
+    bench.order(Order::Release, "secret/a", 1);
     bench.pass();
     // The halt's notification arrives while that of its end still waits.
     bench.log.note_announced(&bench.halts[1].record);
@@ -232,7 +243,7 @@ fn a_stored_halt_that_is_read_late_joins_the_record_that_was_opened_meanwhile() 
     assert_eq!(bench.pending("c d e f", |pending| pending.stage = Stage::Ready).pass(), "");
     let records: Vec<_> = bench.log.objects().map(|record| record.status.phase).collect();
     assert_eq!(records, [Phase::Halted, Phase::Canary]);
-    assert_eq!(bench.log.injuries().len(), 2);
+    assert_eq!(bench.log.objects().next().unwrap().status.counts.failed, 2);
     assert!(bench.log.take_changed().iter().any(|record| record.spec.keys == ["y"]));
 }
 
@@ -261,9 +272,9 @@ fn without_a_record_a_halt_is_taken_from_the_statuses() {
 #[test]
 fn a_release_ends_the_halt_of_its_own_value_alone() {
     let mut bench = Bench::halted();
-    bench.released = vec![value("y", 2).id];
+    bench.order(Order::Release, "secret/other", 9);
     assert_eq!(bench.pass(), "");
-    bench.released = vec![value("x", 1).id];
+    bench.order(Order::Release, "secret/a", 1);
     assert_eq!(bench.pass(), "c d e f");
     assert!(
         bench.halts[1].has_ended && bench.log.take_changed()[0].status.interventions.len() == 1
@@ -271,26 +282,25 @@ fn a_release_ends_the_halt_of_its_own_value_alone() {
 }
 
 #[test]
-fn a_halt_ends_when_all_its_victims_have_recovered() {
+fn a_halt_ends_when_all_its_victims_have_recovered_or_were_cleared() {
     let mut bench = Bench::halted();
-    bench.edit("a", |member| member.recovering = Some((vec![value("x", 1).id], at(100))));
-    bench.edit("b", |member| member.recovering = Some((vec![value("x", 1).id], at(300))));
-    bench.end("a b", Outcome::Healthy).now = 299;
-    assert_eq!(bench.pass(), "");
-    bench.now = 300;
-    assert_eq!(bench.pass(), "c d");
+    assert_eq!(bench.end("a", Standing::Succeeded).pass(), "");
+    assert_eq!(bench.end("b", Standing::Succeeded).pass(), "c d");
+
+    let mut bench = Bench::halted();
+    assert_eq!(bench.end("a b", Standing::Cleared).pass(), "c d");
 }
 
 #[test]
 fn the_next_value_goes_to_the_victims_alone_until_one_is_cured() {
     let mut bench = Bench::halted();
-    for (version, outcome, next) in [(2, Outcome::Failed, ""), (3, Outcome::Healthy, "c d")] {
+    for (version, standing, next) in [(2, Standing::Failed, ""), (3, Standing::Succeeded, "c d")] {
         bench.want("a b c d e f", &[value("x", version)]).pending("a b", |pending| {
             pending.repairs = vec![value("x", version).id];
             pending.fitness = Fitness::Broken;
         });
         assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
-        assert_eq!(bench.end("a b", outcome).pass(), next);
+        assert_eq!(bench.end("a b", standing).pass(), next);
     }
 }
 
@@ -301,6 +311,7 @@ fn canaries_are_the_sound_then_those_short_of_pods_and_never_the_broken() {
         .pending("a", |pending| pending.fitness = Fitness::Broken)
         .pending("b c", |pending| pending.fitness = Fitness::Short);
     assert_eq!(bench.pass(), "b d");
+    assert_eq!(bench.want("e", &[value("x", 1)]).pending("e", |it| it.fitness = Fitness::Down).pass(), "e");
     assert_eq!(
         Bench::of("a b c").pending("a b c", |pending| pending.fitness = Fitness::Broken).pass(),
         "a b c"
@@ -309,11 +320,11 @@ fn canaries_are_the_sound_then_those_short_of_pods_and_never_the_broken() {
 
 #[test]
 fn a_wave_starts_when_the_lower_ones_have_succeeded() {
-    for (outcome, next) in [(Outcome::Running, ""), (Outcome::Failed, ""), (Outcome::Healthy, "a")]
+    for (standing, next) in [(Standing::Rolling, ""), (Standing::Failed, ""), (Standing::Succeeded, "a")]
     {
         let mut bench = Bench::of("a b c");
         assert_eq!(bench.edit("c", |member| member.wave = -1).pass(), "c");
-        assert_eq!(bench.end("c", outcome).pass(), next);
+        assert_eq!(bench.end("c", standing).pass(), next);
     }
 }
 
@@ -323,7 +334,7 @@ fn namespaces_share_canaries_and_halts_only_in_a_group() {
     assert_eq!(Bench::of(names).pass(), "a b c");
     let mut bench = Bench::of(names);
     assert_eq!(bench.edit(names, |member| member.group = Some("all".into())).pass(), "a c");
-    assert_eq!(bench.end("one/a three/c", Outcome::Failed).pass(), "");
+    assert_eq!(bench.end("one/a three/c", Standing::Failed).pass(), "");
     assert!(bench.log.objects().all(|object| object.status.phase == Phase::Halted));
 }
 
@@ -334,7 +345,7 @@ fn stalled_rollouts_count_against_their_own_namespace_alone() {
     assert_eq!(bench.pass(), "a b c d");
     assert_eq!(bench.want("other/x other/y", &[value("x", 1)]).pass(), "x");
     assert_eq!(
-        bench.edit("a b c d", |member| member.attempt.as_mut().unwrap().is_stalled = true).pass(),
+        bench.edit("a b c d", |member| member.trial.as_mut().unwrap().slot = Slot::Stalled).pass(),
         "y"
     );
 }
@@ -357,7 +368,7 @@ fn a_records_size_and_writes_do_not_grow_with_its_readers() {
             && !started.is_empty()
         {
             writes.extend(bench.log.take_changed());
-            bench.end(&started, Outcome::Healthy);
+            bench.end(&started, Standing::Succeeded);
         }
         writes.extend(bench.log.take_changed());
         let last = &writes.last().unwrap().status;
@@ -372,45 +383,136 @@ fn the_last_ten_records_are_kept_for_thirty_days_and_a_halt_while_it_is_in_force
     let mut bench = Bench::halted();
     for version in 2..14 {
         assert_eq!(bench.want("z", &[value("y", version)]).pass(), "z");
-        bench.end("z", Outcome::Healthy).pass();
+        bench.end("z", Standing::Succeeded).pass();
     }
     assert_eq!(bench.log.take_expired(at(0)).len(), 2);
     assert_eq!(bench.log.take_expired(at(0) + SignedDuration::from_hours(31 * 24)).len(), 10);
     assert_eq!(bench.phase(), Phase::Halted);
 }
 
-#[test]
-fn a_cure_clears_the_value_that_came_with_the_bad_one() {
+/// `a` and `b` have failed on `x` and `y` together, and `c` waits.
+fn halted_together() -> Bench {
     let mut bench = Bench::of("a b c");
     assert_eq!(bench.want("a b c", &[value("x", 1), value("y", 1)]).pass(), "a b");
-    assert_eq!(bench.end("a b", Outcome::Failed).pass(), "");
+    assert_eq!(bench.end("a b", Standing::Failed).pass(), "");
+    bench
+}
+
+#[test]
+fn a_value_that_came_with_the_bad_one_goes_on_once_a_victim_has_been_healthy_on_it() {
+    let mut bench = halted_together();
     bench.members.remove(&id("b"));
-    bench.now = 100;
-    bench.want("a", &[value("x", 2)]).want("c", &[value("x", 2), value("y", 1)]);
-    assert_eq!(bench.pending("a", |pending| pending.repairs = vec![value("x", 2).id]).pass(), "a");
-    assert_eq!(bench.end("a", Outcome::Healthy).pass(), "c");
+    let next = [value("x", 2), value("y", 1)];
+    bench.want("a c", &next).pending("a", |it| it.repairs = next.iter().map(|value| value.id).collect());
+    assert_eq!(bench.pass(), "a");
+    assert_eq!(bench.end("a", Standing::Succeeded).pass(), "c");
 }
 
 #[test]
-fn a_failure_with_a_value_that_is_known_to_be_bad_blames_no_other() {
-    let mut bench = Bench::halted();
-    bench.released = vec![value("x", 1).id];
-    assert_eq!(bench.want("c d", &[value("x", 1), value("y", 2)]).pass(), "c d e f");
-    assert_eq!(bench.end("c d", Outcome::Failed).want("z", &[value("y", 2)]).pass(), "z");
+fn scaling_the_victims_away_and_changing_another_key_ends_no_halt() {
+    let mut bench = halted_together();
+    bench.want("a b", &[value("y", 2)]).want("c", &[value("x", 1), value("y", 2)]);
+    bench.edit("a b", |member| member.is_idle = true).pending("a b", |pending| {
+        (pending.moves, pending.repairs) = (false, vec![value("y", 2).id]);
+    });
+    assert_eq!(bench.pass(), "a b");
+    assert_eq!(bench.end("a b", Standing::Unproven).pass(), "");
+    assert_eq!(bench.log.objects().next().unwrap().status.phase, Phase::Halted);
 }
 
 #[test]
-fn a_victim_stays_one_while_bad_values_overtake_its_repairs() {
-    let mut bench = Bench::halted();
-    for version in 2..5 {
-        let next = [value("x", version)];
-        bench.now += 1;
-        bench
-            .want("a b c d e f", &next)
-            .pending("a b", |pending| pending.repairs = vec![next[0].id]);
-        assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
-        assert_eq!(bench.log.injuries().len(), 2, "at version {version}");
+fn a_broken_workload_that_fails_again_blames_nothing() {
+    let mut bench = Bench::of("a b");
+    assert_eq!(bench.pending("a b", |pending| pending.fitness = Fitness::Down).pass(), "a b");
+    assert_eq!(bench.end("a b", Standing::Failed).want("z", &[value("x", 1)]).pass(), "z");
+}
+
+#[test]
+fn the_first_crash_stops_the_spread_and_halts_nothing() {
+    let mut bench = Bench::of("a b c d e f");
+    bench.pass();
+    assert_eq!(bench.end("a b", Standing::Succeeded).pass(), "c d");
+    assert_eq!(bench.end("c", Standing::Crashing).end("d", Standing::Succeeded).pass(), "");
+    assert_eq!((bench.end("c", Standing::Succeeded).pass(), bench.halts.len()), ("e f".into(), 0));
+}
+
+#[test]
+fn as_many_again_may_try_while_the_canaries_cannot_start() {
+    let mut bench = Bench::of("a b c d e f");
+    bench.pass();
+    assert_eq!(bench.end("a b", Standing::CannotStart).pass(), "c d");
+    assert_eq!((bench.end("c d", Standing::CannotStart).pass(), bench.phase()), (String::new(), Phase::Canary));
+}
+
+#[test]
+fn a_proof_holds_for_its_images_and_watching_a_pod_holds_no_slot() {
+    let mut bench = Bench::of("a b c d e f");
+    bench.edit("c d e f", |member| member.images = Hash::of(["other"])).pass();
+    assert_eq!(bench.end("a b", Standing::Succeeded).pass(), "c d");
+    assert_eq!(bench.end("c d", Standing::Soaking).pass(), "");
+    assert_eq!((bench.end("c d", Standing::Failed).pass(), bench.phase()), (String::new(), Phase::Halted));
+
+    let mut bench = Bench::of("a b c d e f g h");
+    bench.pass();
+    assert_eq!(bench.end("a b", Standing::Succeeded).pass(), "c d");
+    assert_eq!(bench.end("c d", Standing::Soaking).pass(), "e f g h");
+}
+
+#[test]
+fn a_value_that_is_written_again_is_tried_again_in_a_group_too() {
+    let names = "one/a two/b three/c";
+    let mut bench = Bench::of(names);
+    bench.edit(names, |member| member.group = Some("all".into()));
+    let again = NewValue { written: value("x", 3).written, ..value("x", 1) };
+    for next in [value("x", 2), again] {
+        let canaries = bench.pass().replace('a', "one/a").replace('b', "two/b").replace('c', "three/c");
+        bench.end(&canaries, Standing::Succeeded).pass();
+        bench.end(names, Standing::Succeeded).pass();
+        bench.want(names, &[next]).now += 100;
     }
-    bench.end("a b", Outcome::Healthy).pass();
-    assert_eq!(bench.log.injuries().len(), 0);
+    assert_eq!(bench.pass().split(' ').count(), 2);
+}
+
+#[test]
+fn a_wave_waits_for_a_lower_reader_that_has_no_pod_on_the_value_unless_it_has_no_replicas() {
+    let mut bench = Bench::of("a b");
+    bench.edit("b", |member| member.wave = -1).pending("b", |pending| pending.moves = false);
+    assert_eq!(bench.pass(), "b");
+    assert_eq!(bench.end("b", Standing::Absent).pass(), "");
+
+    let mut bench = Bench::of("a b");
+    bench.edit("b", |member| (member.wave, member.is_idle) = (-1, true));
+    assert_eq!(bench.pending("b", |pending| pending.moves = false).pass(), "a");
+    assert_eq!(bench.end("a", Standing::Succeeded).pass(), "b");
+}
+
+#[test]
+fn a_release_covers_what_was_written_up_to_it_and_a_rollback_halts_one_write() {
+    let mut bench = Bench::of("a b c");
+    assert_eq!(bench.order(Order::Release, "secret/a", 1).pass(), "a b c");
+    assert_eq!(bench.end("a b c", Standing::Succeeded).want("a b c", &[value("x", 2)]).pass(), "a b");
+
+    bench.order(Order::Halt, "secret/a", 2).end("a b", Standing::Succeeded);
+    assert_eq!((bench.pass(), bench.phase()), (String::new(), Phase::Halted));
+    assert_eq!(bench.want("a b c", &[value("x", 3)]).pass(), "a b");
+}
+
+#[test]
+fn a_value_that_a_late_watch_brings_replaces_no_later_one_unless_etcd_was_restored() {
+    let mut bench = Bench::of("a b c");
+    assert_eq!(bench.want("a b c", &[value("x", 3)]).pass(), "a b");
+    bench.end("a b", Standing::Failed).now = 100;
+    bench.want("c", &[value("x", 2)]).pending("c", |pending| pending.stage = Stage::Settling).pass();
+    assert_eq!((bench.want("c", &[value("x", 3)]).pass(), bench.phase()), (String::new(), Phase::Halted));
+
+    bench.log.rewind("shop", "secret/a", 2);
+    assert_eq!((bench.want("c", &[value("x", 2)]).pass(), bench.phase()), ("c".into(), Phase::Waiting));
+}
+
+#[test]
+fn rollbacks_take_slots_and_go_first() {
+    let mut bench = Bench::of("a b c");
+    bench.limits.max_rollouts = 1;
+    assert_eq!(bench.want("b c", &[]).pass(), "b");
+    assert_eq!([bench.pass(), bench.end("b", Standing::Failed).pass()], ["", "c"]);
 }

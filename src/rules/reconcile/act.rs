@@ -3,50 +3,34 @@
 use super::{
     Facts, Motive, Purpose,
     effect::{Delivery, Effect},
-    pending::MAX_VALUES,
-    rollback,
+    follow, rollback,
     situation::Situation,
     wait::Wait,
 };
 use crate::{
     model::{
-        digest::Tag,
         kinds::Stall,
-        ledger::{Change, config_digest},
-        new_value::NewValue,
+        ledger::{Change, config_digest, highest_version},
         notice::{Notice, Reason},
         pins::Pins,
         settings::OnChange,
         source_id::SourceKind,
-        status::{Action, Last, Outcome, Run, Status, WaitReason, to_the_millisecond},
+        status::{Action, Last, Outcome, Run, Status, WaitReason},
         text::{clipped, listed},
         workload::Workload,
     },
     rules::gates::is_config_only,
     rules::holdings::Holdings,
-    rules::pacing::{Fitness, Pending},
+    rules::pacing::{Fitness, terms::Terms},
     rules::reload::{self, Mode, Progress},
 };
 
-/// The terms on which an action begins.
-#[derive(Clone, Default)]
+/// How a workload stands as an action begins.
+#[derive(Clone, Copy)]
 pub struct Start {
-    pub proves: bool,
+    pub fitness: Fitness,
     pub canary: bool,
-    pub repairs: Vec<Tag>,
-    /// How many pods are available, if that is not all. With none, it counts as broken.
-    pub ready: Option<u32>,
-}
-
-impl Start {
-    pub fn of(situation: &Situation, pending: &Pending, canary: bool) -> Self {
-        let ready = match pending.fitness {
-            Fitness::Sound | Fitness::Manual => None,
-            Fitness::Short => Some(situation.facts.workload.health.counts.ready),
-            Fitness::Broken => Some(0),
-        };
-        Self { proves: pending.proves(), canary, repairs: pending.repairs.clone(), ready }
-    }
+    pub is_repair: bool,
 }
 
 /// How a change reaches the pods.
@@ -104,7 +88,7 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
     if action == Action::Rollout {
         return roll(situation, start, fallback.as_deref());
     }
-    let motive = if start.repairs.is_empty() { Motive::Change } else { Motive::Repair };
+    let motive = if start.is_repair { Motive::Repair } else { Motive::Change };
     let outcome = facts.policy.pacing.follows_rollouts().then_some(Outcome::Running);
     let waiting = progress(situation, "starting").stored(situation);
     let status = Status {
@@ -117,8 +101,8 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
 }
 
 fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
-    let (facts, health) = (situation.facts, situation.facts.workload.health);
-    let (ledger, live) = (situation.ledger, facts.records.stamp.as_deref());
+    let (facts, ledger) = (situation.facts, situation.ledger);
+    let live = facts.records.stamp.as_deref();
     let would_keep_stale_pods =
         situation.evidence.holdings().is_some_and(|holdings| holdings.has_stale_predecessor);
     let (stamp, ledger) = if situation.is_lingering || would_keep_stale_pods {
@@ -126,16 +110,14 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     } else {
         ledger.rolled(situation.config, live)
     };
-    let outcome = first_outcome(facts);
-    let start = Start { proves: start.proves && health.stall.is_none(), ..start };
     let motive = match fallback {
         Some(_) => Motive::Fallback,
-        None if start.repairs.is_empty() => Motive::Change,
-        None => Motive::Repair,
+        None if start.is_repair => Motive::Repair,
+        None => Motive::Change,
     };
-    let mut last = record(situation, Action::Rollout, start, stamp.clone(), outcome);
-    last.before = rollback::fallback(situation);
-    last.changes.extend(rollback::untried(situation, &last));
+    let mut last = record(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
+    last.before = rollback::fallback(situation, last.proves).filter(|_| last.outcome.is_some());
+    last.returns = last.outcome.is_some() && ledger.has_earlier_stamp();
     Effect {
         delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),
         purpose: Purpose::Act(Action::Rollout, motive),
@@ -182,16 +164,12 @@ fn first_outcome(facts: &Facts) -> Option<Outcome> {
     }
 }
 
-/// The last action for a rollout that a user's write has started, with the changes of `situation`.
-pub fn by_user(situation: &Situation, start: Start, is_alone: bool) -> Last {
-    let (stamp, outcome) = (situation.facts.records.stamp.clone(), first_outcome(situation.facts));
-    let config_only = is_alone && situation.facts.workload.health.is_judged;
-    Last {
-        by_user: true,
-        streak: 0,
-        config_only,
-        ..record(situation, Action::Rollout, start, stamp, outcome)
-    }
+/// The trial of a rollout that is under way already, and that takes the values of `situation`.
+pub fn unprompted(situation: &Situation, fitness: Fitness) -> Last {
+    let (facts, start) = (situation.facts, Start { fitness, canary: true, is_repair: false });
+    let stamp = facts.records.stamp.clone();
+    let last = record(situation, Action::Rollout, start, stamp, first_outcome(facts));
+    Last { returns: situation.ledger.has_earlier_stamp(), ..last }
 }
 
 fn record(
@@ -201,54 +179,24 @@ fn record(
     stamp: Option<Box<str>>,
     outcome: Option<Outcome>,
 ) -> Last {
-    let (facts, reads) = (situation.facts, Some(situation.facts.workload.reads()));
-    // The new pods get the values that it was still trying too, so their trial goes on.
-    let trial = situation.status.last.as_ref().filter(|before| {
-        before.proves && before.outcome == Some(Outcome::Running) && before.reads == reads
-    });
-    let proves = (start.proves || trial.is_some()) && outcome == Some(Outcome::Running);
-    // Whatever it has lost since that trial began is no excuse.
-    let ready = match trial {
-        Some(before) if start.ready.is_some() && before.ready != Some(0) => before.ready,
-        _ => start.ready,
-    };
-    let is_blamed = |value: &&NewValue| ready != Some(0) || start.repairs.contains(&value.id);
-    let is_judged = facts.workload.health.is_judged;
-    let mut last = Last {
-        action,
-        at: to_the_millisecond(facts.now),
-        cause: situation.cause(),
-        stamp,
+    let Situation { facts, config, values, status, .. } = situation;
+    let (workload, is_followed) = (facts.workload, outcome.is_some());
+    let is_judged = workload.health.is_judged;
+    let last = Last {
         outcome,
-        changes: situation.values.iter().map(|value| value.id).collect(),
-        proves,
-        canary: start.canary && proves,
-        keys: situation.values.iter().filter(is_blamed).map(NewValue::key_id).collect(),
-        reads: reads.filter(|_| proves),
+        reads: is_followed.then(|| workload.reads()),
         streak: situation.streak(),
-        repairs: start.repairs.clone(),
-        ready: ready.filter(|_| proves),
-        by_user: false,
-        ended: None,
-        failure: None,
-        before: None,
-        rolled_back: false,
-        release: (proves || is_judged).then_some(facts.workload.release),
-        config_only: is_judged && is_config_only(facts.workload, &situation.status),
-        analysed: false,
+        release: (is_followed || is_judged).then_some(workload.release),
+        config_only: is_judged && is_config_only(workload, status),
+        version: is_followed.then(|| highest_version(config)),
+        images: is_followed.then_some(workload.images),
+        ..Last::new(action, facts.now, situation.cause(), stamp)
     };
-    if let Some(before) = trial.filter(|_| proves) {
-        let in_force = facts.recent.iter().filter(|value| {
-            before.changes.contains(&value.id) && !last.changes.contains(&value.id)
-        });
-        for value in in_force.take(MAX_VALUES).collect::<Vec<_>>() {
-            last.changes.push(value.id);
-            last.keys.push(value.key_id());
-            last.repairs.extend(before.repairs.iter().filter(|id| **id == value.id));
-        }
-        last.canary |= before.canary;
-    }
-    last
+    let fitness = if is_followed { start.fitness } else { Fitness::Broken };
+    let (canary, report) = (start.canary && fitness.can_prove(), situation.report);
+    let before = status.last.as_ref().filter(|last| last.is_open());
+    let present = &before.map_or(Vec::new(), |_| follow::present(facts, config));
+    Terms { workload, fitness, canary, values, present, report }.apply(last, before)
 }
 
 /// The pods are on their way to the present config. The ledger advances last.
@@ -256,12 +204,8 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
     let (facts, choice) = (situation.facts, chosen(situation));
     let unchanged = || Effect::of(situation.status.clone());
     let Some(last) = &situation.status.last else { return unchanged() };
-    let start = Start {
-        proves: last.proves,
-        canary: last.canary,
-        repairs: last.repairs.clone(),
-        ready: last.ready,
-    };
+    let fitness = if last.proves { Fitness::Sound } else { Fitness::Broken };
+    let start = Start { fitness, canary: last.canary, is_repair: !last.repairs.is_empty() };
     let (mode, verb) = match choice.action {
         Action::Rollout | Action::Unknown => {
             return roll(situation, start, choice.fallback.as_deref());
@@ -310,7 +254,8 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
         Some(Progress::Failed(why)) => Some(clipped(why, 200)),
         _ => None,
     };
-    effect.status.last = Some(Last { action: choice.action, outcome, failure, ..last.clone() });
+    let soaked = outcome == Some(Outcome::Healthy);
+    effect.status.last = Some(Last { action: choice.action, outcome, failure, soaked, ..last.clone() });
     effect
 }
 

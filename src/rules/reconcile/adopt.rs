@@ -43,9 +43,9 @@ fn lacking(facts: &Facts, config: &Config, former: Ledger, status: &Status) -> B
     }
     let former = former.with_versions(&facts.notes.versions);
     let pending = former.pending_sources();
-    // These two wait with no change to deliver.
+    // These wait with no change to deliver.
     if !pending.is_empty()
-        || matches!(reason, Some(WaitReason::CannotMove | WaitReason::MissingSource))
+        || matches!(reason, Some(WaitReason::CannotMove | WaitReason::CannotStart | WaitReason::MissingSource))
     {
         return pending;
     }

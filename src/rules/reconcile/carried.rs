@@ -1,21 +1,18 @@
-//! Begins to follow a rollout that a user's write started, and that carries a change.
+//! Begins a trial of values that reach a workload's pods by no action of restamp's.
 
-use super::{
-    Facts,
-    act::{self, Start},
-    evidence::Evidence,
-    pending,
-    situation::Situation,
-};
-use crate::model::{
-    config::{Config, Reading},
-    ledger::{Change, Ledger},
-    new_value::NewValue,
-    status::{Last, Status},
+use super::{Facts, act, evidence::Evidence, pending, situation::Situation};
+use crate::{
+    model::{
+        config::{Config, Reading},
+        ledger::{Change, Ledger},
+        new_value::NewValue,
+        status::{Last, Status},
+    },
+    rules::pacing::Fitness,
 };
 
-/// The last action that stands for it, and the values that it carries.
-pub fn carried(
+/// The trial for a rollout that a user's write has started, and the values that it carries.
+pub fn by_user(
     facts: &Facts,
     config: &Config,
     ledger: &Ledger,
@@ -46,20 +43,39 @@ pub fn carried(
         change.keys = named.map(|value| value.key.clone()).collect();
         change.keys.sort();
     }
+    let situation = unacted(facts, config, ledger, status, changes, values);
+    let was_trying = status.last.as_ref().is_some_and(Last::is_under_way);
+    let fitness = if carried.sound || was_trying { Fitness::Sound } else { Fitness::Broken };
+    let config_only = carried.alone && facts.workload.health.is_judged;
+    let last = Last { by_user: true, streak: 0, config_only, ..act::unprompted(&situation, fitness) };
+    Some((last, situation.values))
+}
+
+/// The trial for pods that were all created after `changes`, during the open trial of other values.
+pub fn by_pods(
+    facts: &Facts,
+    config: &Config,
+    (ledger, changes): (&Ledger, &[Change]),
+    status: &Status,
+) -> Option<(Last, Vec<NewValue>)> {
+    let before = status.last.as_ref().filter(|last| last.is_open() && !changes.is_empty())?;
+    let values = pending::values(facts, config, changes, ledger.past().seen);
+    let situation = unacted(facts, config, ledger, status, changes.into(), values);
+    let fitness = if before.proves { Fitness::Sound } else { Fitness::Broken };
+    let Last { by_user, streak, config_only, .. } = *before;
+    let last =
+        Last { by_user, streak, config_only, returns: false, ..act::unprompted(&situation, fitness) };
+    Some((last, situation.values))
+}
+
+fn unacted<'a>(
+    facts: &'a Facts<'a>,
+    config: &'a Config,
+    ledger: &'a Ledger,
+    status: &Status,
+    changes: Vec<Change>,
+    values: Vec<NewValue>,
+) -> Situation<'a> {
     let (evidence, status) = (Evidence::default(), status.clone());
-    let situation = Situation {
-        facts,
-        config,
-        ledger,
-        changes,
-        is_lingering: false,
-        values,
-        evidence,
-        report: None,
-        status,
-    };
-    let repairs = pending::pending(&situation, facts.now).repairs;
-    let proves = carried.sound || !repairs.is_empty();
-    let start = Start { proves, canary: true, repairs, ready: (!carried.sound).then_some(0) };
-    Some((act::by_user(&situation, start, carried.alone), situation.values))
+    Situation { facts, config, ledger, changes, is_lingering: false, values, evidence, report: None, status }
 }

@@ -38,19 +38,24 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    /// `report` is the last check of its pods, if it still holds. `is_over` is as [`is_over`] gives it.
+    /// `report` is the last check of its pods, if it still holds.
     pub fn of(
         facts: &Facts,
         ledger: &Ledger,
         changes: &[Change],
         report: Option<&Report>,
-        is_over: bool,
+        status: &Status,
     ) -> Self {
         let (health, timelines) = (facts.workload.health, &ledger.past().timelines);
+        let is_over = is_over(facts, status);
         if timelines.is_empty() {
             return Self::NotNeeded;
         }
         if changes.is_empty() {
+            // The check at the end of the soak serves for both.
+            if status.outcome() == Some(Outcome::Running) && report.is_none() {
+                return Self::NotNeeded;
+            }
             let delay = facts
                 .tracking
                 .settings
@@ -94,8 +99,13 @@ impl Evidence {
     }
 
     /// Whether every running pod holds the present config, so that the ledger can say so.
-    pub fn confirms(&self, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
+    pub fn confirms(&self, facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
         let Some(holdings) = self.holdings() else { return false };
+        // Pods of an earlier template read a source whose changes restamp no longer sees.
+        let is_dropped = |source: &Name| !config.readings.contains_key(source);
+        if !facts.workload.health.is_replaced && ledger.past().timelines.keys().any(is_dropped) {
+            return false;
+        }
         if changes.is_empty() {
             return holdings.stale == 0;
         }

@@ -13,6 +13,7 @@ mod pending;
 mod purpose;
 mod rollback;
 mod situation;
+mod stuck;
 mod tracked;
 mod wait;
 
@@ -26,7 +27,7 @@ pub use self::{
     wait::release_command,
 };
 use super::{
-    pacing::{Injury, Member, Pending, Stage, Verdict},
+    pacing::{Member, Pending, Stage, Answer},
     pods,
     pods::PodCheck,
     quiet::Timer,
@@ -37,7 +38,7 @@ use crate::model::{
     backlog::Backlog,
     brake::Brakes,
     config::Config,
-    digest::Tag,
+    digest::{Digest, Tag},
     ledger::Stored,
     new_value::NewValue,
     notice::Notice,
@@ -64,13 +65,13 @@ pub struct Facts<'a> {
     pub now: Timestamp,
 }
 
-/// What the controller carries from one decision to the next. Losing it costs time and nothing else.
+/// What the controller carries from one decision to the next. Losing `versions` can cost a rollout.
 #[derive(Clone, Debug, Default)]
 pub struct Notes {
     /// Set while a change has not been acted on.
     pub timer: Option<Timer>,
-    /// What the records say has broken it.
-    pub injuries: Vec<Injury>,
+    /// A copy that its last rollout could go back to is gone.
+    pub has_lost_fallback: bool,
     /// This and the next are boxed, since most workloads have neither.
     pub turn: Option<Box<Turn>>,
     pub report: Option<Box<pods::Report>>,
@@ -78,6 +79,8 @@ pub struct Notes {
     pub pods_moved: Timestamp,
     /// When its rollout last got further than before, or when it was first seen.
     pub progressed: Timestamp,
+    /// The last template that its controller was seen to have taken up.
+    pub observed: Option<Digest>,
     /// When one of its sources was last seen to change, or when it was first seen.
     pub sources_moved: Timestamp,
     /// The versions of its sources that watches have delivered and the ledger may lack.
@@ -116,7 +119,7 @@ impl Notes {
 /// Pacing's answer to a workload that is ready.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Turn {
-    pub verdict: Verdict,
+    pub answer: Answer,
     /// The ids of the keys and values that it was given for.
     pub values: Vec<(Tag, Tag)>,
     /// Whether it was given to a workload that counts as a trial. One that was broken then, and is
@@ -127,9 +130,9 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn new(verdict: Verdict, pending: &Pending, start: Timestamp) -> Self {
+    pub fn new(answer: Answer, pending: &Pending, start: Timestamp) -> Self {
         let values = pending.values.iter().map(|value| (value.key_id(), value.id)).collect();
-        Self { verdict, values, proves: pending.proves(), start }
+        Self { answer, values, proves: pending.proves(), start }
     }
 
     /// Whether this turn is still valid. A canary's carries over to later values of the same keys,
@@ -140,9 +143,9 @@ impl Turn {
             self.values.iter().map(|(_, id)| *id).eq(pending.values.iter().map(|value| value.id));
         pending.stage == Stage::Ready
             && self.proves == pending.proves()
-            && match self.verdict {
-                Verdict::Go { .. } if limits.canaries == 0 => true,
-                Verdict::Go { canary: true } => pending.values.iter().all(is_among),
+            && match self.answer {
+                Answer::Go { .. } if limits.canaries == 0 => true,
+                Answer::Go { canary: true } => pending.values.iter().all(is_among),
                 _ => is_same,
             }
     }
@@ -182,7 +185,7 @@ pub struct Decision {
     pub settling: Option<(String, Timestamp)>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
     pub is_past_stored: bool,
-    /// Delete the pod of this name and uid, which keeps a rollback from going on.
+    /// Delete the pod of this name and uid, which keeps a rollout from going on.
     pub stuck_pod: Option<Box<[Name; 2]>>,
     /// Take a step of this, and decide again.
     pub step: Option<Mode>,

@@ -17,7 +17,7 @@ use crate::{
     },
     rules::{
         gates::Passage,
-        pacing::{Pending, Stage, Verdict},
+        pacing::{Fitness, Pending, Stage, Answer},
         quiet::Timer,
     },
 };
@@ -26,6 +26,8 @@ use crate::{
 const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
 /// Time for a pod to be scheduled and to mount its volume, at which the driver makes its `secretObjects`.
 const CSI_GRACE: SignedDuration = SignedDuration::from_mins(2);
+/// The longest quiet period of a repair.
+const REPAIR_QUIET: SignedDuration = SignedDuration::from_secs(1);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
 
@@ -66,10 +68,13 @@ impl From<Step> for Next {
 pub fn choose(situation: &Situation) -> Next {
     let Situation { facts, config, changes, status, .. } = situation;
     if let Some(before) = rollback::due(situation) {
-        return Step::RollBack(before).into();
+        let pending = pending::rollback(situation);
+        let (step, wake) = take_turn(situation, &pending, Timestamp::MIN, |_| Step::RollBack(before));
+        return Next { pending: Some(pending), wake, ..step.into() };
     }
     if !config.missing.is_empty() {
-        return for_missing_sources(situation);
+        let pending = pending::kept_out(situation, WaitReason::MissingSource);
+        return Next { pending, ..for_missing_sources(situation) };
     }
     if changes.is_empty() && status.run.is_none() {
         return match (unmoved(situation), &situation.evidence) {
@@ -84,7 +89,8 @@ pub fn choose(situation: &Situation) -> Next {
         };
     }
     if let Some(wait) = rollback::sticks(situation).or_else(|| undone(situation)) {
-        return Step::Wait(wait).into();
+        let pending = pending::kept_out(situation, WaitReason::RolledBack);
+        return Next { pending, ..Step::Wait(wait).into() };
     }
     let (settings, digest) = (&facts.tracking.settings, config_digest(config));
     if status.run.is_some_and(|run| run.config == digest) {
@@ -94,12 +100,14 @@ pub fn choose(situation: &Situation) -> Next {
         };
     }
     let timer = Timer::observe(facts.notes.timer, digest, facts.now, settings.quiet_period);
-    let mut due = timer.due(settings.quiet_period, settings.max_wait);
+    let pending = pending::pending(situation, timer.since());
+    let longest = if pending.is_repair() { REPAIR_QUIET } else { SignedDuration::MAX };
+    let quiet = settings.quiet_period.min(longest);
+    let mut due = timer.due(quiet, settings.max_wait);
     if situation.is_lingering {
         // They are found some time after the write that left them behind, from which the quiet period counts.
-        due = due.min(last_write(facts, situation.ledger) + settings.quiet_period);
+        due = due.min(last_write(facts, situation.ledger) + quiet);
     }
-    let pending = pending::pending(situation, timer.since());
     let next = if facts.now < due {
         let pending = Some(Pending { stage: Stage::Settling, ..pending });
         Next { wake: due, pending, ..Step::Settle.into() }
@@ -128,6 +136,11 @@ fn undone(situation: &Situation) -> Option<Wait> {
 fn unmoved(situation: &Situation) -> Option<Wait> {
     let last = situation.status.last.as_ref()?;
     let why = match (last.outcome?, situation.facts.workload.health.stall) {
+        (Outcome::CannotStart, _) => {
+            let why = last.failure.as_deref().unwrap_or_default();
+            let message = format!("{} changed, but its new pods cannot start: {why}", last.cause);
+            return Some(Wait::new(WaitReason::CannotStart, message));
+        }
         (Outcome::Stuck, _) => "a broken pod keeps the rollout from starting; delete it".into(),
         (Outcome::Blocked, Some(stall)) => stall.to_string(),
         (Outcome::Blocked, None) => "the rollout has not finished".into(),
@@ -164,7 +177,7 @@ fn for_missing_sources(situation: &Situation) -> Next {
 /// Its quiet period ended at `due`.
 fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestamp) -> Next {
     let (facts, limits) = (situation.facts, &situation.facts.policy.pacing);
-    let closes = match situation.gates(!pending.repairs.is_empty()).check() {
+    let closes = match situation.gates(pending.is_repair()).check() {
         Passage::Open { until } => until,
         Passage::Closed(obstacle) => {
             pending.stage = Stage::Gated(obstacle.reason, obstacle.why.clone());
@@ -182,39 +195,52 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,
-        _ => Step::Start(Start::of(situation, &pending, canary)),
+        _ => Step::Start(Start { fitness: pending.fitness, canary, is_repair: pending.is_repair() }),
     };
-    if !limits.is_on() {
-        let step = begin(false);
-        return Next { pending: Some(pending), needs_pods: is_check_old, ..step.into() };
-    }
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
-    let needs_pods = pending::needs_pods(situation);
+    let needs_pods = limits.is_on() && pending::needs_pods(situation);
     if needs_pods && facts.notes.checked() < due {
         pending.stage = Stage::Settling;
         return Next { pending: Some(pending), needs_pods, ..Step::Queue.into() };
     }
 
-    let (step, wake) = match facts.notes.turn.as_ref().filter(|turn| turn.is_for(&pending, limits))
-    {
-        None => (Step::Queue, Timestamp::MAX),
-        Some(turn) => match &turn.verdict {
-            Verdict::Go { .. } if facts.now < turn.start => (Step::Queue, turn.start),
-            Verdict::Go { canary } => (begin(*canary), Timestamp::MAX),
-            Verdict::Wait(reason, values) => {
-                let written_from = match (reason, situation.waits_for()) {
-                    (WaitReason::Halted, _) => due,
-                    (WaitReason::MaxRollouts, Some(WaitReason::Canary)) => turn.start + SLOT_GRACE,
-                    _ => due + TURN_GRACE,
-                };
-                if facts.now < written_from {
-                    (Step::Queue, written_from)
-                } else {
-                    (Step::Wait(Wait::for_turn(situation, *reason, values)), Timestamp::MAX)
-                }
-            }
-        },
-    };
+    let (step, wake) = take_turn(situation, &pending, due, begin);
     let needs_pods = needs_pods || (is_check_old && matches!(step, Step::Queue));
-    Next { pending: Some(pending), needs_pods, wake: wake.min(closes), ..step.into() }
+    let is_sinking = pending.fitness == Fitness::Short && facts.workload.health.counts.ready == 0;
+    let down = Some(pending::down_from(facts)).filter(|at| is_sinking && facts.now < *at);
+    let wake = wake.min(closes).min(down.unwrap_or(Timestamp::MAX));
+    Next { pending: Some(pending), needs_pods, wake, ..step.into() }
+}
+
+/// The step that the scheduler's answer calls for, and when to look again. It has been ready since
+/// `due`, and `begin` takes whether it goes as a canary.
+fn take_turn(
+    situation: &Situation,
+    pending: &Pending,
+    due: Timestamp,
+    begin: impl FnOnce(bool) -> Step,
+) -> (Step, Timestamp) {
+    let (facts, limits) = (situation.facts, &situation.facts.policy.pacing);
+    if !limits.is_on() {
+        return (begin(false), Timestamp::MAX);
+    }
+    let Some(turn) = facts.notes.turn.as_ref().filter(|turn| turn.is_for(pending, limits)) else {
+        return (Step::Queue, Timestamp::MAX);
+    };
+    match &turn.answer {
+        Answer::Go { .. } if facts.now < turn.start => (Step::Queue, turn.start),
+        Answer::Go { canary } => (begin(*canary), Timestamp::MAX),
+        Answer::Wait(reason, values) => {
+            let written_from = match (reason, situation.waits_for()) {
+                (WaitReason::Halted, _) => due,
+                (WaitReason::MaxRollouts, Some(WaitReason::Canary)) => turn.start + SLOT_GRACE,
+                _ => due + TURN_GRACE,
+            };
+            if facts.now < written_from {
+                (Step::Queue, written_from)
+            } else {
+                (Step::Wait(Wait::for_turn(situation, *reason, values)), Timestamp::MAX)
+            }
+        }
+    }
 }

@@ -5,18 +5,16 @@ use jiff::Timestamp;
 use super::{Facts, act, situation::Situation};
 use crate::{
     model::{
-        config::{Config, Reading},
+        config::Config,
         digest::Tag,
         ledger::{Change, Ledger},
-        new_value::{NewValue, key_id},
-        status::{Action, Outcome, WaitReason},
+        new_value::NewValue,
+        status::{Action, Last, WaitReason},
     },
-    rules::pacing::{Fitness, Injury, Pending, RECOVERY_SOAKS, Stage},
+    rules::pacing::{Fitness, MAX_VALUES, Pending, Stage, terms},
 };
 
-/// It keeps the status small. Readers choose by id, so those that overlap mostly choose alike.
-pub const MAX_VALUES: usize = 64;
-
+/// Of too many, readers choose by id, so that those which overlap mostly choose alike.
 pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> Vec<NewValue> {
     let changed = changes.iter().filter(|change| !change.ids.is_empty());
     let mut ranked = Vec::new();
@@ -38,9 +36,17 @@ pub fn lacking(
     ledger: &Ledger,
     changes: &[Change],
     lingering: &[Change],
+    last: Option<&Last>,
 ) -> Vec<NewValue> {
     let mut all = values(facts, config, changes, ledger.past().seen);
-    for value in lingering_values(facts, config, ledger, lingering) {
+    // A release that never started a pod puts a value in the ledger, and no trial has had it.
+    let is_untried = |value: &NewValue| {
+        let version = value.written.as_ref().map(|written| written.version);
+        let is_later = |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
+        last.is_some_and(|last| is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked())
+    };
+    let undelivered = lingering_values(facts, config, ledger, changes).into_iter().filter(is_untried);
+    for value in lingering_values(facts, config, ledger, lingering).into_iter().chain(undelivered) {
         if all.len() < MAX_VALUES && all.iter().all(|known| known.id != value.id) {
             all.push(value);
         }
@@ -67,81 +73,41 @@ fn lingering_values(
 /// It is taken to be ready for its turn. It was first seen to differ at `seen`.
 pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     let Situation { facts, status, values, .. } = situation;
+    let (workload, last) = (facts.workload, status.last.as_ref());
     let ids_where = |holds: &dyn Fn(&NewValue) -> bool| {
-        values.iter().filter(|value| holds(value)).map(|value| value.id).collect()
+        values.iter().filter(|value| holds(value)).map(|value| value.id).collect::<Vec<_>>()
     };
-    let last = status.last.as_ref().filter(|last| last.proves);
-    let is_trying = |value: &NewValue| {
-        last.is_some_and(|last| {
-            last.canary
-                && last.outcome == Some(Outcome::Running)
-                && last.keys.contains(&value.key_id())
-        })
-    };
-    let fitness = fitness(situation);
-    // A canary can be overtaken before its crash is seen, and is a victim all the same.
-    let has_broken_it = |value: &NewValue| {
-        is_repair(situation, value) || (is_trying(value) && fitness == Fitness::Broken)
-    };
+    let repairs = ids_where(&|value| last.is_some_and(|last| terms::is_victim(last, value, workload)));
     Pending {
         since: status.waiting.as_ref().map_or(seen, |waiting| waiting.since),
         values: values.clone(),
         stage: Stage::Ready,
-        fitness,
-        moves: facts.workload.health.stall.is_none()
-            || (facts.workload.health.desired != Some(0)
-                && act::chosen(situation).action != Action::Rollout),
+        fitness: fitness(situation),
+        moves: workload.health.stall.is_none()
+            || (workload.health.desired != Some(0) && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
-        repairs: ids_where(&has_broken_it),
-        continues: ids_where(&is_trying),
+        is_cure: last.is_some_and(|last| values.iter().any(|value| terms::is_cure(last, value))),
+        continues: ids_where(&|value| {
+            !repairs.contains(&value.id) && last.is_some_and(|last| terms::is_canary(last, value))
+        }),
+        repairs,
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),
     }
 }
 
-/// Whether an earlier value of the same key has broken this workload.
-fn is_repair(situation: &Situation, value: &NewValue) -> bool {
-    let mut injuries = situation.facts.notes.injuries.iter();
-    if injuries.any(|injury| {
-        injury.id != value.id && key_id(&injury.source, &injury.key) == value.key_id()
-    }) {
-        return true;
-    }
-    // Its new pods hung on other content than this.
-    let has_hung = situation.is_lingering && situation.status.outcome() == Some(Outcome::TimedOut);
-    if has_hung || is_retry(situation, value) {
-        return true;
-    }
-    // With no record, its own status still tells. The first release's names no keys but in its cause.
-    situation.status.last.as_ref().is_some_and(|last| {
-        let is_broken = match last.outcome {
-            Some(Outcome::Failed | Outcome::TimedOut) => last.proves,
-            Some(Outcome::Running | Outcome::Stuck) => {
-                let mut tried = last.keys.iter().zip(&last.changes);
-                (last.ready == Some(0) && !last.repairs.is_empty())
-                    || tried.any(|(key, id)| *key == value.key_id() && last.repairs.contains(id))
-            }
-            _ => false,
-        };
-        let is_same_key = if last.keys.is_empty() {
-            last.cause.split([' ', ',']).any(|word| word == value.source)
-        } else {
-            last.keys.contains(&value.key_id())
-        };
-        is_broken && is_same_key && !last.changes.contains(&value.id)
-    })
+/// For values that a missing source or a rollback keeps from it. Nobody waits for it to try them,
+/// but a higher wave does.
+pub fn kept_out(situation: &Situation, reason: WaitReason) -> Option<Pending> {
+    let stage = Stage::Gated(reason, String::new());
+    let pending = Pending { stage, repairs: Vec::new(), ..pending(situation, Timestamp::MIN) };
+    (!pending.values.is_empty()).then_some(pending)
 }
 
-/// Whether this value was rolled back along with another, which has since been reverted or
-/// replaced. Only a rollout without that one can show which was to blame.
-fn is_retry(situation: &Situation, value: &NewValue) -> bool {
-    let Situation { facts, status, values, .. } = situation;
-    let is_gone = |id: &Tag| values.iter().all(|value| value.id != *id);
-    let injuries = || facts.notes.injuries.iter().map(|injury| &injury.id);
-    status
-        .last
-        .as_ref()
-        .is_some_and(|last| last.rolled_back && injuries().chain(&last.changes).any(is_gone))
-        && injuries().any(|id| *id == value.id)
+/// For a rollback, which takes a slot like any rollout.
+pub fn rollback(situation: &Situation) -> Pending {
+    let [repairs, continues, halted] = Default::default();
+    let (values, is_released, is_cure) = (Vec::new(), false, false);
+    Pending { values, is_released, is_cure, repairs, continues, halted, ..pending(situation, Timestamp::MIN) }
 }
 
 fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
@@ -164,74 +130,32 @@ fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
 }
 
 fn fitness(situation: &Situation) -> Fitness {
-    let Situation { facts, config, status, .. } = situation;
-    let (health, report) = (facts.workload.health, facts.notes.report.as_ref());
-    // A victim can be ready between two crashes. Only a new value of the same key makes that count.
-    let is_replaced = |injury: &Injury| {
-        situation.values.iter().any(|value| {
-            value.key_id() == key_id(&injury.source, &injury.key) && value.id != injury.id
-        })
-    };
-    let is_victim = facts
-        .notes
-        .injuries
-        .iter()
-        .any(|injury| config.readings.contains_key(&injury.source) && !is_replaced(injury))
-        || (status.outcome() == Some(Outcome::Failed) && !health.is_complete);
-    if is_victim && !status.last.as_ref().is_some_and(|last| last.rolled_back) {
-        Fitness::Broken
-    } else if health.is_sound() {
-        if health.needs_promotion { Fitness::Manual } else { Fitness::Sound }
-    } else if health.counts.ready > 0
-        && report.is_none_or(|report| report.broken_new.is_none() && report.broken_old.is_none())
-    {
-        Fitness::Short
-    } else {
-        Fitness::Broken
+    let (facts, health) = (situation.facts, situation.facts.workload.health);
+    let last = situation.status.last.as_ref().filter(|last| last.stamp == facts.records.stamp);
+    // An earlier check will do while a new one is made, since broken pods keep moving.
+    let has_broken_pod = facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
+    let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
+    match last {
+        // The pods that its own rollout has taken down do not make it look broken already.
+        Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
+        // A victim that has all its pods may be recovering, or between two crashes.
+        Some(last) if last.is_failing() && health.is_sound() => Fitness::Short,
+        Some(last) if last.is_failing() && !last.is_under_way() => broken,
+        _ if health.is_complete && health.needs_promotion => Fitness::Manual,
+        _ if health.is_complete => Fitness::Sound,
+        _ if has_broken_pod && (health.counts.ready == 0 || !health.is_replaced) => broken,
+        _ if health.counts.ready == 0 && facts.now >= down_from(facts) => Fitness::Down,
+        _ => Fitness::Short,
     }
+}
+
+/// When a workload with no ready pod has been so for longer than a restart takes.
+pub fn down_from(facts: &Facts) -> Timestamp {
+    facts.notes.pods_moved + facts.tracking.settings.canary_soak
 }
 
 /// Whether only its pods can tell a workload that is short of some from one that is broken.
 pub fn needs_pods(situation: &Situation) -> bool {
-    let (health, limits) = (situation.facts.workload.health, &situation.facts.policy.pacing);
-    limits.canaries > 0
-        && !health.is_sound()
-        && health.counts.ready > 0
-        && situation.report.is_none()
-}
-
-/// The values that broke it and on which all its pods are healthy now, and when that will have lasted.
-pub fn recovering(
-    facts: &Facts,
-    config: &Config,
-    ledger: &Ledger,
-    changes: &[Change],
-) -> Option<(Vec<Tag>, Timestamp)> {
-    let injuries = &facts.notes.injuries;
-    // Until its controller has seen the write, its status is of the pods from before.
-    if injuries.is_empty()
-        || !facts.workload.health.is_observed
-        || !facts.workload.health.is_sound()
-    {
-        return None;
-    }
-    let holds = |id: &Tag| {
-        let mut known = facts.recent.iter().filter(|value| value.id == *id);
-        known.any(|value| {
-            config.readings.iter().any(|(source, reading)| {
-                matches!(reading, Reading::Data(data) if value.is_in(source, data))
-                    && !changes.iter().any(|change| {
-                        change.source == *source && (!change.is_per_key || change.ids.contains(id))
-                    })
-            })
-        })
-    };
-    let values: Vec<Tag> = injuries.iter().map(|injury| injury.id).filter(holds).collect();
-    let due = facts
-        .notes
-        .pods_moved
-        .checked_add(facts.tracking.settings.canary_soak * RECOVERY_SOAKS)
-        .ok()?;
-    (!values.is_empty() && !ledger.past().undone && !ledger.declines(config))
-        .then_some((values, due))
+    let is_known = situation.status.last.as_ref().is_some_and(Last::has_failed);
+    !situation.facts.workload.health.is_complete && !is_known && situation.report.is_none()
 }

@@ -1,128 +1,119 @@
 //! Rolls a failed rollout back to its previous pins, and keeps it there.
+//!
+//! By itself, restamp takes back only values that the workload never proved, and only to config
+//! that can still work.
 
-use super::{Purpose, effect::Delivery, effect::Effect, pending, situation::Situation, wait::Wait};
-use crate::model::{
-    Name,
-    digest::Tag,
-    notice::{Notice, Reason},
-    pins::Pins,
-    settings::OnFailure,
-    source_id::SourceId,
-    status::{Action, Last, Outcome, Revision, Status, WaitReason},
+use jiff::Timestamp;
+
+use super::{Purpose, effect::Delivery, effect::Effect, situation::Situation, wait::Wait};
+use crate::{
+    model::{
+        brake::Order,
+        notice::{Notice, Reason},
+        pins::Pins,
+        settings::OnFailure,
+        status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
+    },
+    rules::{gates::certificate_deadline, pacing::terms},
 };
 
 /// What a rollout that begins now could go back to. `None` unless all that changed is pinned.
-pub fn fallback(situation: &Situation) -> Option<Box<Revision>> {
+/// A workload that `can_prove` nothing is not known to be well on its present pins.
+pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>> {
     let Situation { facts, config, changes, status, .. } = situation;
-    if situation.is_lingering
-        || !changes.iter().all(|change| config.pinning.held.contains_key(&change.source))
-    {
+    let is_pinned = changes.iter().all(|change| config.pinning.held.contains_key(&change.source));
+    if situation.is_lingering || !is_pinned || situation.gates(false).is_released {
         return None;
     }
     let (records, release) = (facts.records, facts.workload.release);
-    let is_unsettled = |last: &&Last| {
-        last.stamp == records.stamp
-            && matches!(
-                last.outcome,
-                Some(Outcome::Running | Outcome::Failed | Outcome::TimedOut | Outcome::Stuck)
-            )
-    };
+    // Pins that never proved good leave those before them as the way back.
+    let open = status.last.as_ref().filter(|last| last.is_open() && last.stamp == records.stamp);
+    let earlier = open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = || {
-        Some(Box::new(Revision {
-            stamp: records.stamp.clone(),
-            pins: records.pins.clone()?,
-            release,
-        }))
+        let (stamp, pins) = (records.stamp.clone(), records.pins.clone()?);
+        can_prove.then(|| Box::new(Revision { stamp, pins, release, until: None }))
     };
-    match status.last.as_ref().filter(is_unsettled) {
-        // The pins that it has now never proved good, so those before them stay the way back.
-        Some(last) => last
-            .before
-            .clone()
-            .filter(|before| before.release == release)
-            .or_else(|| present().filter(|_| last.outcome == Some(Outcome::Running))),
-        None => present(),
-    }
-}
-
-/// The values that the failed rollout before `repair` took along without being blamed for them.
-/// They stay in its pods and are rolled back with it, so one of them may be why it fails too.
-pub fn untried(situation: &Situation, repair: &Last) -> Vec<Tag> {
-    let facts = situation.facts;
-    let Some(failed) = situation.status.last.as_ref().filter(|failed| {
-        matches!(failed.outcome, Some(Outcome::Failed | Outcome::TimedOut))
-            && failed.before.is_some()
-            && failed.before == repair.before
-            && repair.ready == Some(0)
-    }) else {
-        return Vec::new();
-    };
-    let in_force =
-        facts.recent.iter().map(|value| value.id).filter(|id| failed.changes.contains(id));
-    let is_blamed = |id: &Tag| facts.notes.injuries.iter().any(|injury| injury.id == *id);
-    in_force
-        .filter(|id| !is_blamed(id) && !repair.changes.contains(id))
-        .take(pending::MAX_VALUES)
-        .collect()
+    let mut before = earlier.or_else(present)?;
+    before.until = before.until.into_iter().chain(certificate_deadline(changes)).min();
+    Some(before)
 }
 
 /// The revision to go back to now, if its last rollout has failed.
 pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
     let before = last.before.as_ref().filter(|before| before.release == facts.workload.release)?;
+    let is_released = || {
+        let mut tried = facts.recent.iter().filter(|value| last.changes.contains(&value.id));
+        let namespace = &facts.workload.id.namespace;
+        tried.any(|value| facts.brakes.order_on(namespace, value, facts.now) == Some(Order::Release))
+    };
+    // A repair takes one rollout, where a rollback first would take two.
+    let has_repair = || {
+        situation.waits_for() != Some(WaitReason::Halted)
+            && situation.config.missing.is_empty()
+            && situation.values.iter().any(|value| terms::is_cure(last, value))
+    };
     let is_due = last.action == Action::Rollout
-        && matches!(last.outcome, Some(Outcome::Failed | Outcome::TimedOut))
+        && last.has_failed()
+        && last.can_blame()
         && last.stamp == facts.records.stamp
         && !last.rolled_back
         && facts.tracking.settings.on_failure == OnFailure::Rollback
+        && before.until.is_none_or(|until| facts.now < until)
+        && !facts.notes.has_lost_fallback
         && situation.gates(false).brake().is_none()
-        // A repair is on its way, and takes one rollout where a rollback first would take two.
-        && (situation.waits_for() == Some(WaitReason::Halted) || pending::pending(situation, facts.now).repairs.is_empty());
+        && !is_released()
+        && !has_repair();
     is_due.then(|| before.clone())
 }
 
 pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let Situation { facts, config, status, .. } = situation;
-    let [restored, failed] = [Some(&*before.pins), facts.records.pins.as_deref()].map(Pins::parse);
-    // A source that has changed again since has content that nobody has tried.
-    let has_failed = |source: &&SourceId| {
-        situation.changes.iter().all(|change| change.source != source.to_string())
-    };
-    let ledger = situation
-        .ledger
-        .rolled_back(config, before.stamp.as_deref())
-        .declining(config, restored.differing(&failed).filter(has_failed));
-    let last = status.last.clone().map(|last| Last { rolled_back: true, before: None, ..last });
-    let cause = last.as_ref().map_or("", |last| &last.cause);
+    let Some(failed) = &status.last else { return Effect::of(status.clone()) };
+    let [restored, left] = [Some(&*before.pins), facts.records.pins.as_deref()].map(Pins::parse);
+    // With one of the values replaced, the source holds something that nobody has tried.
+    let is_replaced = situation.values.iter().any(|value| terms::is_cure(failed, value));
+    let ledger = situation.ledger.rolled_back(config, before.stamp.as_deref()).declining(
+        config,
+        restored.differing(&left).filter(|_| !is_replaced),
+        &failed.changes,
+    );
+    let cause = &failed.cause;
     let message = format!(
         "rolled back to the config that its pods had before {cause} changed; the source still has the new value, so fix or revert it there"
     );
-    let notices = vec![Notice::new(Reason::RolledBack, message).about(cause)];
+    let went_back = Some(to_the_millisecond(facts.now));
+    let last = Some(Last { rolled_back: true, went_back, before: None, ..failed.clone() });
     let waiting = Some(wait(situation, cause).stored(situation));
     Effect {
         delivered: Some(Delivery { stamp: before.stamp, pins: Some(before.pins), ledger }),
         purpose: Purpose::RollBack,
-        notices,
+        notices: vec![Notice::new(Reason::RolledBack, message).about(cause)],
         ..Effect::of(Status { last, waiting, ..Status::default() })
     }
 }
 
-/// A rollback to older pins sticks until what it turned down changes again, or a release. It gives
-/// way to the repair of another source, unless a person made it and the workload is well.
+/// A rollback to older pins sticks until a value that it turned down is replaced or released, or
+/// is due to be tried again. Changes to other keys wait behind it.
 pub fn sticks(situation: &Situation) -> Option<Wait> {
-    let Situation { facts, config, ledger, values, .. } = situation;
-    let may_give_way = !facts.workload.health.is_complete
-        || situation.status.last.as_ref().is_some_and(|last| last.rolled_back);
-    let has_repair = || {
-        let repairs = pending::pending(situation, facts.now).repairs;
-        values.iter().any(|value| {
-            repairs.contains(&value.id) && !ledger.past().declined.contains_key(&value.source)
-        })
-    };
-    let is_kept = ledger.declines(config)
-        && !situation.gates(false).is_released
-        && !(may_give_way && has_repair());
-    is_kept.then(|| wait(situation, &situation.cause()))
+    let Situation { facts, config, ledger, status, .. } = situation;
+    let retry = status.last.as_ref().and_then(|last| last.retry);
+    if !ledger.declines(config)
+        || situation.gates(false).is_released
+        || retry.unwrap_or(Timestamp::MAX) <= facts.now
+    {
+        return None;
+    }
+    let cause = situation.cause();
+    Some(match retry {
+        None => wait(situation, &cause),
+        Some(_) => {
+            let message = format!(
+                "it was rolled back, but its pods fail on the old config too, so the change to {cause} will be tried again"
+            );
+            Wait { until: retry, ..Wait::new(WaitReason::RolledBack, message) }
+        }
+    })
 }
 
 fn wait(situation: &Situation, cause: &str) -> Wait {
@@ -131,28 +122,4 @@ fn wait(situation: &Situation, cause: &str) -> Wait {
         situation.facts.workload.id.as_arguments()
     );
     Wait::new(WaitReason::RolledBack, message)
-}
-
-/// Whether it may be stuck on a pod of the revision that a rollback or a repair is to replace. An
-/// ordered controller waits for that pod to turn ready before it replaces it, which is never.
-pub fn may_be_stuck(situation: &Situation) -> bool {
-    let workload = situation.facts.workload;
-    let is_recovering = |last: &Last| {
-        last.rolled_back
-            || (!last.repairs.is_empty()
-                && matches!(last.outcome, Some(Outcome::Running | Outcome::Stuck)))
-    };
-    workload.is_ordered
-        && workload.records.pins.is_some()
-        && workload.health.is_observed
-        && workload.health.stall.is_none()
-        && !workload.health.is_complete
-        && (situation.ledger.declines(situation.config)
-            || situation.status.last.as_ref().is_some_and(is_recovering))
-        && situation.gates(false).brake().is_none()
-}
-
-/// The name and uid of the pod to delete, so that its rollout can go on.
-pub fn stuck_pod(situation: &Situation) -> Option<Box<[Name; 2]>> {
-    situation.report.filter(|_| may_be_stuck(situation))?.unready_old.clone()
 }

@@ -7,7 +7,7 @@ use crate::{
         digest::{Hash, Tag},
         ledger::{Change, Ledger},
         new_value::NewValue,
-        status::{Outcome, Status, WaitReason},
+        status::{Status, WaitReason},
         text::{clipped, listed},
     },
     rules::{gates::Gates, pods::Report},
@@ -67,18 +67,17 @@ impl Situation<'_> {
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);
         }
-        let rollout = last.at.as_second()
-            ..=last.ended.unwrap_or(facts.notes.pods_moved).as_second() + ECHO_SECONDS;
+        let ended = last.ended.map_or(facts.notes.pods_moved, |ended| ended.min(facts.notes.pods_moved));
+        let rollout = last.at.as_second()..=ended.as_second() + ECHO_SECONDS;
         let is_echo = |value: &NewValue| {
             let timeline = self.ledger.past().timelines.get(&value.source);
             last.keys.contains(&value.key_id())
                 && timeline.is_some_and(|timeline| rollout.contains(&timeline.last_change()))
         };
-        let has_failed = matches!(last.outcome, Some(Outcome::Failed | Outcome::TimedOut));
         let has_pods = facts.workload.health.counts.ready > 0;
         let is_echoed = last.outcome.is_some()
             && !last.by_user
-            && !has_failed
+            && !last.has_failed()
             && has_pods
             && self.values.iter().any(is_echo);
         if is_echoed { last.streak.saturating_add(1) } else { 0 }

@@ -3,97 +3,67 @@
 use jiff::Timestamp;
 
 use super::{
-    Decision, Facts, Purpose, Unwatched, Why, Write, act,
-    carried::carried,
+    Decision, Facts, Purpose, Unwatched, Why, Write, act, carried,
     effect::{Delivery, Effect},
     evidence::{Evidence, is_over, pod_check},
-    follow::{Followed, Need, follow},
+    follow::{self, follow},
     next::{self, Next, Step},
     pending, rollback,
     situation::Situation,
+    stuck,
 };
 use crate::{
     model::{
         config::Config,
-        ledger::{Ledger, Vantage},
+        ledger::{Change, Ledger, Vantage},
+        new_value::NewValue,
         status::{Outcome, Status, WaitReason},
         workload::Records,
     },
     rules::{
-        pacing::{Attempt, Member},
-        pods::PodCheck,
+        pacing::{Followed, Member, Need, Trial},
+        pods::{PodCheck, Report},
     },
 };
 
 /// A request in flight, a read, a dry run and a write, if each takes until its timeout.
 const SLOW_WRITE_SECONDS: i64 = 60;
 
+/// A workload's records, with all that its sources and pods have shown since they were stored.
+struct Findings {
+    ledger: Ledger,
+    /// The sources that differ from the ledger.
+    changes: Vec<Change>,
+    status: Status,
+    evidence: Evidence,
+    followed: Option<Followed>,
+    /// The values that reached its pods with no turn.
+    carried: Vec<NewValue>,
+}
+
 pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision {
-    let live = facts.records;
-    let stored = Status::parse(live.status.as_deref()).believable_at(facts.now);
-    let (by_user, carried) = carried(facts, config, &stored_ledger, &stored).unzip();
-    let ledger = stored_ledger.clone().carrying(None).with_pins_of(config);
-    let ledger = ledger.with_unverified(config, facts.workload.created, stored.last.is_some());
-    let mut ledger = up_to_date(facts, config, ledger, &stored);
-    let mut changes = ledger.changes(config);
+    let stored = Status::parse(facts.records.status.as_deref()).believable_at(facts.now);
+    let ledger = up_to_date(facts, config, stored_ledger.clone(), &stored);
+    let changes = ledger.changes(config);
     let check = pod_check(facts, config, &ledger, &changes);
     let report = facts.notes.report.as_deref().filter(|report| report.basis == check.basis);
-
     let holdings = report.and_then(|report| report.holdings.as_ref());
-    if let Some(holdings) = holdings {
-        ledger = ledger.verifying(|source| holdings.unverified.contains(source));
-    }
+    let ledger = match holdings {
+        Some(holdings) => ledger.verifying(|source| holdings.unverified.contains(source)),
+        None => ledger,
+    };
 
-    let mut last = by_user.or_else(|| stored.last.clone());
-    let followed = last.as_ref().and_then(|last| follow(facts, last, report));
-    if let (Some(last), Some(followed)) = (&mut last, &followed) {
-        *last = followed.applied_to(last, facts.now);
-        last.rolled_back |= last.stamp != live.stamp && ledger.declines(config);
-        // The source is back at what its pods hold, so no value of it is a repair any more.
-        last.proves &= !(last.rolled_back
-            && changes.is_empty()
-            && config.missing.is_empty()
-            && !ledger.declines(config));
-    }
-    let followed = followed.unwrap_or(Followed::from(Outcome::Unproven));
-    let mut status = stored.followed(last, &live.stamp);
-
-    let (mut evidence, is_over) = (Evidence::default(), is_over(facts, &status));
-    if config.missing.is_empty() && status.run.is_none() {
-        evidence = Evidence::of(facts, &ledger, &changes, report, is_over);
-    }
-    let mut carried = carried.unwrap_or_default();
-    if evidence.confirms(config, &ledger, &changes) {
-        // All its pods were created after these values, so a rollout under way is a trial of them.
-        if let Some(last) = status.last.as_mut().filter(|last| last.stamp == live.stamp)
-            && stored.outcome() == Some(Outcome::Running)
-        {
-            let mut values = pending::values(facts, config, &changes, ledger.past().seen);
-            values.retain(|value| last.replace_value(value.key_id(), value.id));
-            carried.extend(values);
-        }
-        // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
-        if !std::mem::take(&mut changes).is_empty() {
-            ledger = ledger.renewed(config, live.stamp.as_deref());
-        }
-        ledger = ledger.confirmed();
-    }
-    status.mixed = evidence.mixed(&ledger, &changes, status.mixed);
-    status.pinning = config.pinning.change;
-    let recovering = pending::recovering(facts, config, &ledger, &changes);
-    let lingering = evidence.lingering(config, &ledger, &changes, is_over);
-    let values = pending::lacking(facts, config, &ledger, &changes, &lingering);
+    let findings = follow_trial(facts, config, (&stored_ledger, &stored), ledger, changes, report);
+    let Findings { ledger, changes, status, evidence, followed, carried } = confirm(facts, config, findings);
+    let lingering = evidence.lingering(config, &ledger, &changes, is_over(facts, &status));
     let is_lingering = changes.is_empty() && !lingering.is_empty();
-    if is_lingering {
-        changes = lingering;
-    }
     let situation = Situation {
         facts,
         config,
         ledger: &ledger,
-        changes,
+        values: pending::lacking(facts, config, &ledger, &changes, &lingering, status.last.as_ref()),
+        changes: if is_lingering { lingering } else { changes },
         is_lingering,
-        values,
         evidence,
         report,
         status,
@@ -102,32 +72,16 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation);
     let (why, effect) = take(&situation, step);
     let settling = (why == Why::Settling && pending.is_some() && stored.waiting.is_none())
-        .then(|| (situation.cause(), wake));
-    let wake = wake.min(effect.wake).min(followed.wake);
+        .then(|| (situation.cause(), wake))
+        .filter(|_| config.missing.is_empty());
+    let wake = wake.min(effect.wake).min(followed.as_ref().map_or(Timestamp::MAX, |it| it.wake));
     let is_quiet = why == Why::Settling && timer.is_some();
-    let need = followed.pods.max(match situation.evidence {
-        _ if needs_pods => Need::Now,
-        Evidence::Awaited if !is_quiet => Need::Now,
-        Evidence::Inconclusive => Need::Watch,
-        // Its status will not change when these go, as with a Knative Service's earlier revision.
-        Evidence::Found(ref found)
-            if found.has_stale_predecessor && facts.workload.health.is_replaced =>
-        {
-            Need::Watch
-        }
-        _ if rollback::may_be_stuck(&situation) => Need::Watch,
-        _ => Need::None,
-    });
+    let need = need(&situation, needs_pods, is_quiet).max(followed.as_ref().map_or(Need::None, |it| it.pods));
     let is_unverified =
         why == Why::Unchanged && holdings.is_none() && ledger.unverified().next().is_some();
-    // An action that is yet to be written holds its slot as a pending one.
-    let acting = matches!(effect.purpose, Purpose::Act(..));
-    let attempt = if acting { &situation.status.last } else { &effect.status.last }
-        .as_ref()
-        .map(|last| Attempt { is_stalled: followed.is_stalled, carried, ..Attempt::of(last) });
-    let settings = &facts.tracking.settings;
+    let (workload, settings) = (facts.workload, &facts.tracking.settings);
     let (step, warnings) = (effect.in_place, effect.warnings.clone());
-    let (write, is_stored) = write(&situation, (&stored_ledger, &stored), why, effect, followed);
+    let (write, is_past_stored) = write(&situation, (&stored_ledger, &stored), why, effect);
     Decision {
         why,
         write,
@@ -136,9 +90,10 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         member: Member {
             group: settings.group.clone(),
             wave: settings.wave,
-            attempt,
+            images: workload.images,
+            is_idle: workload.health.desired == Some(0),
+            trial: followed.map(|followed| trial(followed, carried)),
             pending,
-            recovering,
             ..Member::default()
         },
         pod_check: (need > Need::None || is_unverified).then_some(PodCheck {
@@ -148,10 +103,85 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         }),
         is_verifying: is_unverified && report.is_none(),
         settling,
-        stuck_pod: rollback::stuck_pod(&situation),
-        is_past_stored: is_stored,
+        stuck_pod: stuck::pod(&situation),
+        is_past_stored,
         step,
         warnings,
+    }
+}
+
+/// Finds how its last trial stands, and what is known of the config that its pods hold.
+fn follow_trial(
+    facts: &Facts,
+    config: &Config,
+    (stored_ledger, stored): (&Ledger, &Status),
+    ledger: Ledger,
+    changes: Vec<Change>,
+    report: Option<&Report>,
+) -> Findings {
+    let (by_user, carried) = carried::by_user(facts, config, stored_ledger, stored).unzip();
+    let last = by_user.or_else(|| stored.last.clone());
+    let followed = last.map(|last| follow(facts, config, (&ledger, &changes), last, report));
+    let status = stored.followed(followed.as_ref().map(|it| it.last.clone()), &facts.records.stamp);
+    let evidence = match config.missing.is_empty() && status.run.is_none() {
+        true => Evidence::of(facts, &ledger, &changes, report, &status),
+        false => Evidence::default(),
+    };
+    Findings { ledger, changes, status, evidence, followed, carried: carried.unwrap_or_default() }
+}
+
+/// Lets the ledger say that every pod holds the present config, if they were found to.
+fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
+    if found.evidence.confirms(facts, config, &found.ledger, &found.changes) {
+        let changes = std::mem::take(&mut found.changes);
+        if let Some((last, values)) = carried::by_pods(facts, config, (&found.ledger, &changes), &found.status) {
+            let followed = follow(facts, config, (&found.ledger, &[]), last, None);
+            found.status.last = Some(followed.last.clone());
+            found.followed = Some(followed);
+            found.carried.extend(values);
+        }
+        // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
+        if !changes.is_empty() {
+            found.ledger = found.ledger.renewed(config, facts.records.stamp.as_deref());
+        }
+        found.ledger = found.ledger.confirmed();
+    }
+    found.status.mixed = found.evidence.mixed(&found.ledger, &found.changes, found.status.mixed);
+    found.status.pinning = config.pinning.change;
+    found
+}
+
+/// How much anything but its trial needs a check of its pods.
+fn need(situation: &Situation, needs_pods: bool, is_quiet: bool) -> Need {
+    match &situation.evidence {
+        _ if needs_pods => Need::Now,
+        Evidence::Awaited if !is_quiet => Need::Now,
+        Evidence::Inconclusive => Need::Watch,
+        // Its status will not change when these go, as with a Knative Service's earlier revision.
+        Evidence::Found(found)
+            if found.has_stale_predecessor && situation.facts.workload.health.is_replaced =>
+        {
+            Need::Watch
+        }
+        _ if stuck::may_be_stuck(situation) => Need::Watch,
+        _ => Need::None,
+    }
+}
+
+/// What pacing is to know of a trial. An action that is yet to be written counts as pending.
+fn trial(Followed { last, standing, slot, .. }: Followed, carried: Vec<NewValue>) -> Trial {
+    Trial {
+        at: last.at,
+        version: last.version.unwrap_or(u64::MAX),
+        values: last.changes,
+        images: last.images,
+        standing,
+        slot,
+        proves: last.proves,
+        repairs: last.repairs,
+        canary: last.canary,
+        failure: last.failure,
+        carried,
     }
 }
 
@@ -161,7 +191,6 @@ fn write(
     (stored_ledger, stored): (&Ledger, &Status),
     why: Why,
     effect: Effect,
-    followed: Followed,
 ) -> (Option<Write>, bool) {
     let (live, Effect { status, delivered, purpose, notices, .. }) =
         (situation.facts.records, effect);
@@ -203,15 +232,18 @@ fn write(
             (purpose, why),
             (Purpose::Record, Why::Unchanged)
                 | (
-                    Purpose::Wait(WaitReason::Canary | WaitReason::Wave | WaitReason::MaxRollouts),
+                    Purpose::Wait(WaitReason::Canary | WaitReason::Wave | WaitReason::MaxRollouts | WaitReason::CannotStart),
                     _
                 )
         );
+    // An action replaces the trial whose end this tells of.
+    let ended = situation.status.last.as_ref();
+    let notice = ended.and_then(|last| follow::notice(situation.facts, stored.last.as_ref(), last));
     let write = Write {
         purpose,
         records,
         needs_read: !has_no_news_of_config,
-        notices: followed.notice.into_iter().chain(notices).collect(),
+        notices: notice.into_iter().chain(notices).collect(),
         outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
     };
     (Some(write), false)
@@ -230,6 +262,8 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
     let unwatched_since = facts.notes.unwatched.as_ref().map(|_| since);
     let settled = settled.as_deref().filter(|_| status.waiting.is_none());
     let vantage = Vantage { now: facts.now.as_second(), unwatched_since, settled };
+    let ledger = ledger.carrying(None).with_pins_of(config);
+    let ledger = ledger.with_unverified(config, facts.workload.created, status.last.is_some());
     ledger.with_versions(&facts.notes.versions).with_present(config, vantage)
 }
 

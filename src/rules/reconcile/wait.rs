@@ -57,7 +57,7 @@ impl Wait {
                 let halted = Change { source: value.source.clone(), keys, ..Change::default() };
                 let what = if behind.len() == situation.values.len() { "the change".into() } else { format!("it waits behind the change to {halted}, which") };
                 let command = release_command(&id.namespace, &value.source).unwrap_or(format!("restamp release {}", id.as_arguments()));
-                format!("{what} is halted, because it broke other workloads; fix or revert it, or run {command}")
+                format!("{what} is halted, because it broke other workloads or was rolled back; fix or revert it, or run {command}")
             }
             (WaitReason::Wave, _) => "a reader in a lower wave has not succeeded with it yet".into(),
             (WaitReason::Canary, _) => "its canaries have not proven it yet".into(),

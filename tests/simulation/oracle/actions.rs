@@ -107,7 +107,9 @@ impl Delivery {
 pub struct Rollback {
     pub at: i64,
     pub workload: usize,
-    /// The values that it left worked.
+    /// The values that it left.
+    pub values: Values,
+    /// They worked.
     pub was_good: bool,
 }
 
@@ -176,7 +178,8 @@ impl Oracle {
         let revision = world.workloads[number].stored.revision();
         let left = self.delivery_of(number, &revision);
         let was_good = left.is_some_and(|one| world.worst_harm(number, &one.values).is_none());
-        self.rollbacks.push(Rollback { at: world.now, workload: number, was_good });
+        let values = left.map(|one| one.values.clone()).unwrap_or_default();
+        self.rollbacks.push(Rollback { at: world.now, workload: number, values, was_good });
         if let Some(delivery) = self.delivery_of(number, &revision).filter(|one| one.has_soaked) {
             let detail = format!("w{number} had soaked on {:?}", delivery.values);
             self.report(world, Check::TookBack, hits(world, number, delivery.at), detail);

@@ -11,13 +11,14 @@ use super::{
     true_of,
 };
 use crate::{
-    cli::{commands::status::Row, verdict::Verdict},
+    cli::{commands::status::Row, verdict::{Verdict, doubt}},
     history::{SourceName, Strategy},
-    model::backlog::Backlog,
-    rules::state::State,
+    model::{self, backlog::Backlog},
+    rules::{pods::{PodCheck, Report}, state::State},
     world::{
         World,
         kubelet::Pod,
+        objects::time,
         truth::{Cause, Harm},
     },
 };
@@ -46,6 +47,16 @@ fn has_caught_up(world: &World, number: usize, backlog: &Backlog) -> bool {
         && backlog.is_done_with(&stored.name())
 }
 
+/// Whether `wait` finds nothing amiss with the pods of a workload that it was told to wait for.
+fn pods_pass(world: &World, number: usize) -> bool {
+    let (workload, check, now) = (&world.workloads[number], PodCheck::default(), time(world.now));
+    let (reduced, mut report) = (workload.stored.reduce(), Report::new(&check, now));
+    for pod in &workload.pods {
+        report.add(&reduced, &check, &model::pod::Pod(pod.object(&workload.stored, world.now)), now);
+    }
+    doubt(&report, true, world.policy.pacing.soak, now).is_none()
+}
+
 impl Oracle {
     /// While a leader runs. With none, no workload is `current`, and `wait` does not pass.
     pub fn check_claims(&mut self, world: &World, backlog: &Backlog) {
@@ -72,7 +83,7 @@ impl Oracle {
                 continue;
             }
             let has_caught_up = has_caught_up(world, number, backlog);
-            let passes = claim.passes && has_caught_up;
+            let passes = claim.passes && has_caught_up && pods_pass(world, number);
             if let Some(pod) = stale {
                 let since = stale_since.unwrap_or(world.now);
                 claim.stale_since = pod.is_active().then_some(since);

@@ -1,6 +1,6 @@
 //! Judges how a history ends, once its troubles are over and things have gone quiet.
 
-use super::{Check, Fact, Oracle, actions::Condition, hits, limits::Limit, true_of};
+use super::{Check, Fact, Oracle, TIME_TO_NOTICE, actions::{Condition, Rollback}, hits, limits::Limit, true_of};
 use crate::{
     history::{Place, Strategy},
     world::{
@@ -84,11 +84,30 @@ impl Oracle {
             hits(world, *other, 0).any(|fact| fact == Fact::Hit(Cause::BadTemplate))
                 && dropped.any(|read| world.lacking(number).any(|place| place.1 == read.source))
         };
+        // restamp looks at most 15 s apart, and a fresh pod may need 70 s to start.
+        let is_challenged = |rollback: &Rollback| {
+            let later = world.incidents_of(rollback.workload, rollback.at);
+            let mut soon = later.take_while(|one| one.at < rollback.at + TIME_TO_NOTICE);
+            soon.any(|one| one.cause.is_failure() && one.values != rollback.values)
+        };
+        let has_no_pod_left = |other: &usize| {
+            let workload = &world.workloads[*other];
+            let failures = world.incidents_of(*other, 0).filter(|one| one.cause.is_failure());
+            let mut held = failures.flat_map(|one| one.values.iter().map(move |held| (one.at, held)));
+            held.any(|(at, ((source, key), value))| {
+                let place = (workload.stored.namespace, *source, *key);
+                let is_missed = world.lacking(number).any(|lacked| world.is_same_key(lacked, place));
+                let is_gone = workload.stored.replicas == 0 || !workload.stored.template.reads_from(*source);
+                is_missed && is_gone && at >= world.written(place) && world.value(place) == Some(*value)
+            })
+        };
         let mut facts = world.mishaps_near(number);
         facts.extend(true_of([
             (trials.any(|one| one.at >= since && one.condition == Condition::Short), Fact::Short),
             (rollbacks().any(|one| one.at >= since), Fact::RolledBack),
             (rollbacks().any(|one| one.was_good), Fact::Misjudged),
+            (rollbacks().any(|one| one.was_good && !is_challenged(one)), Fact::Unchallenged),
+            (near.iter().any(has_no_pod_left), Fact::NoPodLeft),
             (near.iter().any(has_left_broken), Fact::Dropped),
             (near.iter().any(has_failed_two_ways), Fact::FailedTwoWays),
             (

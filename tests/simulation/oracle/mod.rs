@@ -115,6 +115,10 @@ pub enum Fact {
     RolledBack,
     /// restamp rolled a reader back from values that all worked for it.
     Misjudged,
+    /// After that rollback, no pod on the old config failed soon enough to overturn the verdict.
+    Unchallenged,
+    /// A reader failed on the value that is missed, and no pod is left on it.
+    NoPodLeft,
     /// One reader failed both on a bad value and on a broken release.
     FailedTwoWays,
     /// Each of its rollouts leaves it with no ready pod for a moment.

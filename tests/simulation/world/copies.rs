@@ -98,18 +98,16 @@ impl World {
         Some(&self.copies[&address(namespace, source, name)].data)
     }
 
-    /// Whether a template, the revision before it or a pod names this copy.
+    /// Whether a template, an earlier revision or a pod names this copy.
     fn names(&self, (namespace, copy): &Address) -> bool {
         let mut within = self
             .workloads
             .iter()
             .filter(|workload| namespace_name(workload.stored.namespace) == *namespace);
         within.any(|workload| {
-            let records = [&workload.stored.records]
+            let pins = [&workload.stored.records.pins]
                 .into_iter()
-                .chain(workload.previous.iter().map(|(_, records)| records));
-            let pins = records
-                .map(|records| &records.pins)
+                .chain(&workload.history)
                 .chain(workload.pods.iter().map(|pod| &pod.revision.pins));
             pins.flatten().any(|pins| pins.contains(copy.name.as_str()))
         })

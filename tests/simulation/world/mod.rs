@@ -32,6 +32,9 @@ use crate::{
     rules::sweep::Address,
 };
 
+/// The default `revisionHistoryLimit`.
+const REVISION_HISTORY: usize = 10;
+
 /// The default soak.
 pub const SOAK: i64 = 30_000;
 
@@ -127,6 +130,8 @@ pub struct Workload {
     pub rollout: Rollout,
     /// The revision before this one, with the annotations that its ReplicaSet copied.
     pub previous: Option<(Template, Records)>,
+    /// The pins of the revisions that Kubernetes keeps, oldest first.
+    pub history: VecDeque<Option<Box<str>>>,
     /// The template before the last release.
     pub last_release: Option<Template>,
     /// The slot of the pod that is sick, while one is.
@@ -297,6 +302,10 @@ impl World {
         let is_revised = !new.is_at(&old.revision());
         if is_revised {
             workload.previous = Some((old.template.clone(), old.records.clone()));
+            workload.history.push_back(old.records.pins.clone());
+            if workload.history.len() > REVISION_HISTORY {
+                workload.history.pop_front();
+            }
         }
         // A Deployment's generation moves with its annotations too.
         let is_annotated = (&new.records, new.is_held) != (&old.records, old.is_held);

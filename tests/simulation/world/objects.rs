@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Manifest, Source, Template,
     kubelet::{Pod, RELIST, State},
+    truth::Harm,
 };
 use crate::{
     history::{Read, SourceName, Strategy},
@@ -187,7 +188,7 @@ impl Manifest {
 impl Pod {
     pub fn object(&self, owner: &Manifest, now: i64) -> Value {
         let mut object = json!({"metadata": {
-            "name": format!("pod-{}", self.id), "uid": self.id.to_string(),
+            "name": format!("pod-{}", self.slot), "uid": self.id.to_string(),
             "resourceVersion": self.version.to_string(), "creationTimestamp": whole(self.created),
             "annotations": {STAMP: self.revision.stamp, PINS: self.revision.pins},
         }});
@@ -236,11 +237,13 @@ impl Pod {
         };
         let has_run = self.state == State::Running || self.last_run.is_some();
         let ready = if self.is_ready() { "True" } else { "False" };
+        // The node controller turns only the pod's condition.
+        let is_up = self.state == State::Running && !matches!(self.fate, Some((Harm::NeverReady, _)));
         let mut status = json!({
             "phase": if has_run { "Running" } else { "Pending" },
             "startTime": self.node.map(|(_, bound)| whole(bound)),
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": whole(self.turned)}],
-            "containerStatuses": [{"name": "app", "restartCount": self.restarts, "ready": self.is_ready()}],
+            "containerStatuses": [{"name": "app", "restartCount": self.restarts, "ready": is_up}],
         });
         let container = &mut status["containerStatuses"][0];
         (container["state"], container["lastState"]) = (state, last_state.unwrap_or_default());

@@ -140,9 +140,12 @@ impl<'a> Team<'a> {
         let Some(rule) = self.at_stake else { return };
         let waiting = live.status()["waiting"].take();
         let is_blamed = matches!(waiting["reason"].as_str(), Some("halted" | "rolled-back"));
-        if !is_blamed || waiting == *released {
+        // A retry needs nobody.
+        if !is_blamed || waiting == *released || waiting["until"].is_string() {
             return;
         }
+        // An outage that only the new pods meet looks just like a bad value.
+        let rule = if rule == Rule::E5 { Rule::F8 } else { rule };
         self.course.breach(rule, "a good value needed a release", live.name());
         let kind = live.get()["kind"].as_str().unwrap().to_lowercase();
         let words = ["release", "-n", self.ns.name(), &kind, live.name()];

@@ -22,7 +22,8 @@ use crate::{
     },
     model::{
         Name,
-        brake::{Brakes, RELEASE_LIFETIME, RELEASE_PREFIX, Terms, config_map_name},
+        brake::{Brakes, Entry, Order, RELEASE_LIFETIME, Terms, config_map_name, is_order},
+        config_change::ConfigChange,
         json::Lenient,
         names::PREFIX,
     },
@@ -45,6 +46,13 @@ impl Brake {
         Self::read(&survey.api, namespace, &location.installation).await
     }
 
+    /// Halts the change that one write made to a source, for all the readers that have yet to take it.
+    pub async fn halt(survey: &Survey, cluster: &Cluster, change: &ConfigChange) -> Result<()> {
+        let (ConfigChange { metadata, spec, .. }, now) = (change, Timestamp::now());
+        let entry = Entry::Source(Order::Halt, &metadata.namespace, &spec.source, spec.source_version);
+        Self::find(survey, cluster).await?.write([(entry.key(), Some(format!("{now:.3}")))].into()).await
+    }
+
     pub async fn read(api: &Api, namespace: &str, installation: &str) -> Result<Self> {
         let name = config_map_name(installation);
         let mut brake =
@@ -64,7 +72,7 @@ impl Brake {
     pub fn pauses(&self) -> Vec<&str> {
         let now = Timestamp::now();
         let is_pause = |(key, value): &(&String, &String)| {
-            !key.starts_with(RELEASE_PREFIX)
+            !is_order(key)
                 && Terms::parse(value).is_some_and(|terms| !terms.has_ended(now))
         };
         self.entries.iter().filter(is_pause).map(|(key, _)| key.as_str()).collect()
@@ -118,7 +126,7 @@ impl Brake {
 
 /// Whether an entry ran out long ago. The margin keeps a fast clock from removing a pause in force.
 fn is_spent(key: &str, value: &str) -> bool {
-    let time = if key.starts_with(RELEASE_PREFIX) {
+    let time = if is_order(key) {
         value.parse().ok()
     } else {
         Terms::parse(value).and_then(|terms| terms.until)

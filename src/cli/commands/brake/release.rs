@@ -14,13 +14,12 @@ use crate::{
         halts::{self, Statuses},
         output::{self, Tone, counted},
         scope::{Cluster, Scope},
-        survey::Survey,
+        survey::{Catalog, Presence, Survey},
         target::{Subject, Target},
     },
     model::{
         Name,
-        brake::Entry,
-        digest::Tag,
+        brake::{Entry, Order},
         ledger::Stored,
         status::{Status, WaitReason, Waiting},
         text::listed,
@@ -36,10 +35,10 @@ not lift a pause or a hold.
 
 Examples:
   restamp release -n shop deploy/web           roll this workload now
-  restamp release -n shop configmap/settings   go on with this source's halted change
+  restamp release -n shop configmap/settings   let this source's present values through
   restamp release -A --halted                  go on with every halted change")]
 pub struct Args {
-    /// A workload that waits, or the source of a halted change
+    /// A workload that waits, or a source whose present values are to go to all its readers
     #[arg(value_name = "KIND/NAME", num_args = 0..=2, required_unless_present = "halted",
         conflicts_with_all = ["halted", "selector"])]
     object: Vec<String>,
@@ -74,7 +73,7 @@ pub async fn run(args: Args) -> Result {
 }
 
 fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)> {
-    use WaitReason::{BadSetting, CannotMove, Hold, MissingSource, Paused, QuietPeriod, Reloading};
+    use WaitReason::{BadSetting, CannotMove, CannotStart, Hold, MissingSource, Paused, QuietPeriod, Reloading};
     let subject = Subject::from(&workload.id);
     match status.waiting {
         None => Err(format!(
@@ -83,7 +82,7 @@ fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)>
         .into()),
         Some(Waiting {
             reason:
-                BadSetting | CannotMove | Hold | MissingSource | Paused | QuietPeriod | Reloading,
+                BadSetting | CannotMove | CannotStart | Hold | MissingSource | Paused | QuietPeriod | Reloading,
             message,
             ..
         }) => Err(format!("a release would not move {subject}: {message}").into()),
@@ -94,19 +93,17 @@ fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)>
     }
 }
 
-/// Values to let through, and whom that frees.
+/// What to let through, and whom that frees.
 #[derive(Default)]
 struct Selected {
-    ids: BTreeSet<Tag>,
+    /// The keys of the entries.
+    releases: BTreeSet<String>,
     /// The changes, in words.
     names: BTreeSet<String>,
     waiting: usize,
 }
 
-/// Releases the halted values of one source, or with `None` of all.
-///
-/// A source that has no halt has its waits for canaries and waves ended. One that has a halt does
-/// not, so that going past the halt sends no other value out untried.
+/// Releases the present values of one source, or with `None` the halted values of all.
 async fn of_changes(
     survey: &Survey,
     workloads: &[Workload],
@@ -115,19 +112,37 @@ async fn of_changes(
     let halts = halts::read(survey, workloads).await?;
     let mut selected = Selected::default();
     for halt in halts.iter().filter(|halt| source.is_none_or(|source| halt.touches(source))) {
-        selected.ids.extend(&halt.ids);
+        match halt.source.as_ref().zip(halt.version) {
+            Some((source, version)) => {
+                let entry = Entry::Source(Order::Release, &halt.namespace, source, version);
+                selected.releases.insert(entry.key());
+            }
+            None => selected.releases.extend(halt.ids.iter().map(|id| Entry::ReleaseChange(*id).key())),
+        }
         selected.names.insert(halt.what());
         selected.waiting += halt.waiting.len();
     }
-    if let Some(source) = source.map(Target::to_string)
-        && selected.ids.is_empty()
-    {
+    if let Some(Target::Source(id)) = source {
+        let (name, catalog) = (id.to_string(), Catalog::read_quietly(survey).await?);
+        let mut namespaces = BTreeSet::new();
+        namespaces.extend(workloads.iter().filter(|w| w.may_read(id)).map(|w| &w.id.namespace));
+        let mut covered = BTreeSet::new();
+        for namespace in namespaces {
+            if let Presence::Exists(entry) = catalog.find(namespace, id) {
+                selected.releases.insert(Entry::Source(Order::Release, namespace, &name, entry.version).key());
+                covered.insert(namespace);
+            }
+        }
+        // Somebody who may not list the source can still release the values that workloads wait on.
         for wait in Statuses::of(workloads).waits(&[WaitReason::Canary, WaitReason::Wave]) {
-            if wait.source.is_some_and(|awaited| awaited.eq_ignore_ascii_case(&source)) {
-                selected.ids.extend(wait.ids);
-                selected.names.insert(format!("{source} from its canaries and waves"));
+            if wait.source.is_some_and(|awaited| awaited.eq_ignore_ascii_case(&name)) {
+                let ids = wait.ids.iter().filter(|_| !covered.contains(wait.namespace));
+                selected.releases.extend(ids.map(|id| Entry::ReleaseChange(*id).key()));
                 selected.waiting += 1;
             }
+        }
+        if selected.names.is_empty() && !selected.releases.is_empty() {
+            selected.names.insert(format!("{name} from its canaries and waves"));
         }
     }
     // A rollback sticks whatever becomes of the halt, so each workload that had one needs a release of its own.
@@ -156,7 +171,7 @@ async fn of_changes(
             selected.waiting += 1;
         }
     }
-    if selected.ids.is_empty() && entries.is_empty() {
+    if selected.releases.is_empty() && entries.is_empty() {
         let what = source.map_or("no change".into(), |source| format!("no change to {source}"));
         let mut message = format!("{what} is halted {}", survey.place());
         if halts.iter().any(|halt| halt.source.is_none()) {
@@ -164,10 +179,9 @@ async fn of_changes(
         }
         return Err(message.into());
     }
-    let now = format!("{:.0}", Timestamp::now());
-    let entry = |id: &Tag| (Entry::ReleaseChange(*id).key(), Some(now.clone()));
+    let now = format!("{:.3}", Timestamp::now());
     let waiting = counted(selected.waiting, "waiting workload");
     let done = format!("Released {}, for {waiting}.", listed(selected.names));
-    entries.extend(selected.ids.iter().map(entry));
+    entries.extend(selected.releases.into_iter().map(|key| (key, Some(now.clone()))));
     Ok((entries, done))
 }

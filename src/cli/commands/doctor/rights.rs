@@ -73,7 +73,7 @@ pub async fn check_pinning(examined: &Examined<'_>) -> Option<Check> {
     if allowed == Pin::Off {
         return None;
     }
-    let mut needs = vec![("delete", Resource::PODS)];
+    let mut needs = Vec::new();
     needs.extend(
         [Resource::REPLICA_SETS, Resource::CONTROLLER_REVISIONS, Resource::REPLICATION_CONTROLLERS]
             .map(|resource| ("list", resource)),
@@ -174,7 +174,7 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
             need(&["get", "list", "watch", "patch"], resource, scope, None);
         }
         need(&["list", "watch"], &Resource::BUDGETS, scope, None);
-        need(&["list"], &Resource::PODS, scope, None);
+        need(&["list", "delete"], &Resource::PODS, scope, None);
         need(&["create"], &Resource::EVENTS, scope, None);
         need(&["create", "patch"], &Resource::LEASES, scope, Some(bulletin::LEASE));
     }

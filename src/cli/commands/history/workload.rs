@@ -84,7 +84,7 @@ fn from_status(
     newer: &[ConfigChange],
 ) -> Option<Reader> {
     let reader = |outcome, reason: &str, last: Option<&Last>| Reader {
-        cured: false,
+        images: None,
         workload: name.into(),
         outcome,
         reason: reason.into(),
@@ -120,7 +120,7 @@ fn from_status(
         return None;
     }
     let outcome = match last.outcome {
-        Some(Outcome::Running) => ReaderOutcome::Trying,
+        Some(Outcome::Running | Outcome::Crashing | Outcome::CannotStart) => ReaderOutcome::Trying,
         Some(Outcome::Healthy) => ReaderOutcome::Succeeded,
         Some(Outcome::Failed | Outcome::TimedOut) => ReaderOutcome::Failed,
         _ => ReaderOutcome::Unproven,

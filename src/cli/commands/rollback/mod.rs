@@ -11,6 +11,7 @@ use serde::Serialize;
 use self::{revisions::Revisions, write::Restored};
 use crate::{
     cli::{
+        commands::brake::Brake,
         output::{Output, Report, Table, Tone, counted},
         program, records,
         scope::{Cluster, Within},
@@ -22,6 +23,7 @@ use crate::{
         ledger::Stored,
         source::copy::keys_read,
         source_id::SourceId,
+        status::Status,
         text::listed,
         workload::Workload,
     },
@@ -33,7 +35,7 @@ const WRITES_AT_ONCE: usize = 8;
 #[derive(clap::Args)]
 #[command(
     after_help = "It changes only the pins on the pod template, at once and whatever the holds and \
-windows. The rollback sticks until the source changes again, or `restamp release`. Exit status: 0, or 1 \
+windows. Given a source, it first halts its latest change for every reader. The rollback sticks until that key changes again, or `restamp release`. Exit status: 0, or 1 \
 if some workload could not be rolled back, or 2 on an error.
 
 Examples:
@@ -93,8 +95,11 @@ pub async fn run(args: Args) -> Result {
                 .iter()
                 .filter_map(|workload| Some((workload, has_taken(workload, source, &change)?)));
             let (took, behind): (Vec<_>, Vec<_>) = readers.partition(|(_, has_taken)| *has_taken);
-            if took.is_empty() {
-                return Err(format!("no workload holds the latest change to {source}; to keep it so, run `{} pause`", program()).into());
+            if took.is_empty() && behind.is_empty() {
+                return Err(format!("no workload holds the latest change to {source}, or is to take it").into());
+            }
+            if !args.dry_run {
+                Brake::halt(&survey, &args.cluster, &change).await?;
             }
             summary.behind = behind.len();
             (took.into_iter().map(|(workload, _)| workload).collect(), Some(source))
@@ -146,8 +151,12 @@ fn has_taken(workload: &Workload, source: &SourceId, change: &ConfigChange) -> O
     let (read, past) = (keys_read(&workload.references, source), ledger.past());
     let is_reader = workload.references.iter().any(|reference| reference.source == *source)
         && change.spec.keys.iter().any(|key| key == ANY_KEY || read.contains(key));
+    // An undo leaves a ledger that has seen the change, and whose pods lack it.
+    let mut held = change.status.values.iter().filter_map(|value| ledger.holds(&change.spec.source, value.id));
+    let is_lacking = held.clone().next().is_some() && !held.any(|is_held| is_held);
+    let was_waiting = Status::parse(workload.records.status.as_deref()).waiting.is_some();
     (is_reader && !past.declined.contains_key(&change.spec.source))
-        .then_some(past.seen >= change.spec.source_version)
+        .then_some(past.seen >= change.spec.source_version && !(is_lacking && was_waiting))
 }
 
 impl Report for Summary {
@@ -181,9 +190,8 @@ impl Report for Summary {
         }
         if self.behind > 0 {
             let behind = counted(self.behind, "reader");
-            text += &Tone::Warning.line(format!(
-                "Unless it is halted or paused, the change still goes to {behind} more."
-            ));
+            let verb = if self.is_dry_run { "would be" } else { "is" };
+            text += &Tone::Plain.line(format!("The change {verb} halted for {behind} more."));
         }
         if !self.rolled_back.is_empty() {
             text += &Tone::Warning.line("The source, and Git, still have the bad value, and the next release takes it again. Fix or revert it there.");

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::{
     progress::{Progress, Renewals},
-    verdict::Verdict,
+    verdict::{Verdict, doubt},
 };
 use crate::{
     cli::{
@@ -18,16 +20,20 @@ use crate::{
         target::Target,
         tracking::TrackingState,
     },
+    cluster::reader::pods_of,
     model::{
         Name,
         backlog::Backlog,
         bulletin,
         source_id::{SourceId, SourceKind},
-        tracking::{Selection, Tracking, Untracked},
+        tracking::{Limits, Selection, Tracking, Untracked},
         workload::{Workload, WorkloadId},
     },
     ops::Result,
-    rules::state::State,
+    rules::{
+        pods::{PodCheck, Report},
+        state::{Assessment, State},
+    },
 };
 
 pub enum Wanted {
@@ -53,6 +59,8 @@ pub struct Gate {
 struct Followed {
     /// Of its sources at the call, where the caller may list them.
     versions: Vec<(SourceKind, u64)>,
+    /// The command line or its manifests name it, or a source that it reads.
+    is_named: bool,
     row: Row,
     verdict: Verdict,
 }
@@ -118,7 +126,7 @@ impl Gate {
                 continue;
             }
             match (&tracking.selection, state) {
-                (Ok(selection), _) => gate.follow(workload, selection),
+                (Ok(selection), _) => gate.follow(workload, selection, !is_all),
                 (Err(reason), _) if reason.is_moot() => {}
                 (Err(reason), TrackingState::Untracked(why)) if !workload.references.is_empty() => {
                     let message = format!("restamp does not track {}: {why}", workload.id);
@@ -147,13 +155,13 @@ impl Gate {
         }
     }
 
-    fn follow(&mut self, workload: &Workload, selection: &Selection) {
+    fn follow(&mut self, workload: &Workload, selection: &Selection, is_named: bool) {
         let (namespace, states) = (&workload.id.namespace, &self.states);
         self.progress
             .entry(namespace.clone())
             .or_insert_with(|| Progress::new(renewals(&states.bulletins, namespace)));
         let (versions, row) = (states.versions(namespace, selection), Row::new(workload, states));
-        let followed = Followed { versions, row: unseen(row), verdict: Verdict::Pending };
+        let followed = Followed { versions, is_named, row: unseen(row), verdict: Verdict::Pending };
         self.open.insert(workload.id.clone(), followed);
     }
 
@@ -170,10 +178,15 @@ impl Gate {
         }
         let workloads = self.survey.workloads().await?;
         self.survey.require_listed(|kind| self.open.keys().any(|id| id.kind == *kind))?;
-        self.open.retain(|id, _| workloads.binary_search_by(|found| found.id.cmp(id)).is_ok());
+        for (id, followed) in &mut self.open {
+            if workloads.binary_search_by(|found| found.id.cmp(id)).is_err() {
+                followed.row.assessment = State::Failed.because("deleted", "it was deleted before it had the config");
+                followed.verdict = Verdict::Failed;
+            }
+        }
         for workload in &workloads {
             let Some(followed) = self.open.get_mut(&workload.id) else { continue };
-            let row = Row::new(workload, &self.states);
+            let mut row = Row::new(workload, &self.states);
             let (bulletins, namespace) = (&self.states.bulletins, &workload.id.namespace);
             let progress = &self.progress[namespace];
             let own = bulletins.live(namespace).map(|bulletin| &bulletin.backlog);
@@ -187,6 +200,10 @@ impl Gate {
             let is_covered = row.state() == State::Untracked
                 || is_spoken_for
                 || own.into_iter().chain(leaders).any(covers);
+            if is_covered && row.state() == State::Current {
+                let found = ask_pods(&self.survey, &self.states, workload, followed.is_named).await?;
+                row.assessment = found.unwrap_or(row.assessment);
+            }
             followed.verdict = if is_covered { Verdict::of(&row) } else { Verdict::Pending };
             if followed.verdict == Verdict::Delivered {
                 self.open.remove(&workload.id);
@@ -198,7 +215,7 @@ impl Gate {
                 && followed.verdict == Verdict::Pending
                 && row.assessment != followed.row.assessment
             {
-                let why = row.why().unwrap_or("its new pods are being watched".into());
+                let why = row.why().unwrap_or_default();
                 output::complain(
                     Tone::Faint,
                     &format!("{}:", word(&row.state())),
@@ -228,6 +245,18 @@ impl Gate {
         halts.retain(|halt| self.open.keys().any(|id| halt.touches(&as_target(id))));
         Ok(halts)
     }
+}
+
+/// The state of a workload whose records say `current`, if its pods say otherwise.
+async fn ask_pods(survey: &Survey, states: &States, workload: &Workload, is_named: bool) -> Result<Option<Assessment>> {
+    let (check, now) = (PodCheck::default(), Timestamp::now());
+    let mut report = Report::new(&check, now);
+    let listed = pods_of(&survey.api, workload, true, |pod| report.add(workload, &check, &pod, now)).await;
+    let what = format!("list the pods of {}", workload.id);
+    listed.map_err(|error| survey::failure(&survey.api, &what, &error))?;
+    let flag = states.bulletins.live(&workload.id.namespace).and_then(|bulletin| bulletin.soak);
+    let soak = states.view.soak(workload, flag.unwrap_or(Limits::default().soak));
+    Ok(doubt(&report, is_named, soak, now))
 }
 
 /// A row whose records may be behind its sources.

@@ -32,7 +32,8 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 once every change made before the call has reached every pod; \
+    after_help = "Exit status: 0 once every change made before the call has reached every pod, \
+and one has soaked; \
 1 on a failure, a halt, a wait that only a person can end, or the timeout; 2 on an error.
 
 Examples:

@@ -9,14 +9,15 @@ use super::{
 use crate::{
     model::{
         brake::{Brakes, Entry},
-        fixtures::{at, deployment, reduce},
+        fixtures::{at, deployment, reduce, tracking, with_records},
         ledger::Stored,
         notice::Reason,
         status::{Action, Outcome, WaitReason},
+        vitals::{Condition, Vitals},
     },
     rules::{
-        pacing::Verdict,
-        pods::Broken,
+        admission::Applied,
+        pacing::Answer,
         reconcile::{Motive, Purpose},
         reload::{Mode, Progress},
     },
@@ -32,15 +33,18 @@ fn outcome(rig: &Rig) -> Option<Outcome> {
     rig.status().last.unwrap().outcome
 }
 
-fn crashed_at(second: i64) -> Option<Broken> {
-    Some(Broken { description: "pod p is in CrashLoopBackOff".into(), last_attempt: at(second) })
+/// One new pod, which crashed for the third time at this second.
+fn crashed_at(second: i64) -> Vec<Vitals> {
+    let (since, condition) = (at(second), Condition::Crashed);
+    let (started, last_run) = (Some(since), Some((since, Default::default())));
+    vec![Vitals { has_stamp: true, condition, crashes: 3, since, started, last_run, ..Vitals::default() }]
 }
 
 /// Its rollout began at second 20, and failed.
 fn broken() -> Rig {
     let mut rig = Rig::paced();
     rig.set(A, "x=bad").settle(0);
-    rig.pods.broken_new = crashed_at(21);
+    rig.pods = crashed_at(21);
     rig.step(25);
     assert_eq!(
         (outcome(&rig), rig.reasons()),
@@ -56,13 +60,14 @@ fn a_rollout_whose_pods_all_got_the_keys_next_value_fails_on_that_value() {
     let first = rig.status().last.unwrap().changes;
 
     rig.holdings.has_older = false;
-    rig.pods.broken_new = crashed_at(22);
+    rig.pods = crashed_at(22);
     assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Record));
+    let trial = rig.last.member.trial.take().unwrap();
+    rig.step(23);
 
-    let attempt = rig.last.member.attempt.take().unwrap();
-    assert_eq!((attempt.outcome, attempt.carried.len()), (Some(Outcome::Failed), 1));
-    assert_eq!(rig.status().last.unwrap().changes, [attempt.carried[0].id]);
-    assert_ne!(attempt.changes, first);
+    let last = rig.status().last.unwrap();
+    assert_eq!((last.outcome, last.changes), (Some(Outcome::Failed), vec![trial.carried[0].id]));
+    assert_ne!(trial.values, first);
 }
 
 #[test]
@@ -143,7 +148,7 @@ fn a_certificate_about_to_expire_ends_a_window_and_only_alerts_under_a_hold() {
 #[test]
 fn a_wait_for_a_turn_is_written_once() {
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Wait(WaitReason::MaxRollouts, Vec::new());
+    rig.answer = Answer::Wait(WaitReason::MaxRollouts, Vec::new());
     assert_eq!(
         [rig.set(A, "x=2").step(0), rig.step(10), rig.step(12), rig.step(500)],
         [None, None, holds(WaitReason::MaxRollouts), None]
@@ -154,31 +159,18 @@ fn a_wait_for_a_turn_is_written_once() {
 #[test]
 fn a_canary_must_stay_healthy_to_count() {
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Go { canary: true };
+    rig.answer = Answer::Go { canary: true };
     rig.set(A, "x=2").settle(0);
     assert_eq!(
         [
             rig.healthy(true).step(21),
             rig.healthy(false).step(23),
             rig.healthy(true).step(24),
-            rig.step(53)
+            rig.step(54)
         ],
         [None; 4]
     );
-    assert_eq!((rig.step(54), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
-}
-
-#[test]
-fn a_rollout_that_goes_nowhere_times_out_and_one_that_was_unhealthy_proves_nothing() {
-    for (was_healthy, ends, expected) in
-        [(true, 620, Outcome::TimedOut), (false, 30, Outcome::Unproven)]
-    {
-        let mut rig = Rig::paced();
-        rig.healthy(was_healthy).set(A, "x=2").settle(0);
-        assert_eq!((rig.step(ends - 1), outcome(&rig)), (None, Some(Outcome::Running)));
-        rig.step(ends);
-        assert_eq!(outcome(&rig), Some(expected));
-    }
+    assert_eq!((rig.step(55), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
 }
 
 #[test]
@@ -197,6 +189,24 @@ fn a_repair_skips_windows_and_intervals_but_not_a_hold() {
 }
 
 #[test]
+fn a_repair_waits_a_second_for_quiet() {
+    let mut rig = broken();
+    assert_eq!([rig.set(A, "x=1").step(100), rig.step(101)], [None, Some(Purpose::Act(Action::Rollout, Motive::Repair))]);
+}
+
+#[test]
+fn an_apply_passes_a_closed_window_only_with_a_key_that_the_workload_fails_on() {
+    for (data, waits) in [("x=bad y=1", true), ("x=good", false)] {
+        let mut rig = broken();
+        rig.annotate("window", "Sun").set(A, data);
+        let live = reduce(&with_records(rig.object.clone(), &rig.records));
+        let (config, settings) = (rig.config(&rig.data).unwrap(), tracking(&live).settings);
+        let obstacle = Applied::find(&live, &config).unwrap().obstacle(&settings, &rig.brakes, &[], at(100));
+        assert_eq!(obstacle.is_some(), waits, "{data}");
+    }
+}
+
+#[test]
 fn a_change_to_another_key_is_no_repair_and_proves_nothing() {
     let mut rig = broken();
     assert_eq!(
@@ -207,33 +217,20 @@ fn a_change_to_another_key_is_no_repair_and_proves_nothing() {
 }
 
 #[test]
-fn a_slow_rollout_does_not_time_out_while_it_makes_progress() {
+fn a_slow_rollout_goes_on_while_it_makes_progress_and_is_then_said_not_to_start() {
     let mut rig = Rig::paced();
     rig.set(A, "x=2").settle(0);
     rig.notes.progressed = at(500);
     rig.step(1099);
     assert_eq!(outcome(&rig), Some(Outcome::Running));
     rig.step(1100);
-    assert_eq!(outcome(&rig), Some(Outcome::TimedOut));
-}
-
-#[test]
-fn a_restart_begins_a_canarys_soak_again() {
-    let mut rig = Rig::paced();
-    rig.verdict = Verdict::Go { canary: true };
-    rig.set(A, "x=2").settle(0);
-    rig.healthy(true).step(21);
-    rig.pods.restarted_new = Some(at(40));
-    rig.step(51);
-    assert_eq!(outcome(&rig), Some(Outcome::Running));
-    rig.step(70);
-    assert_eq!(outcome(&rig), Some(Outcome::Healthy));
+    assert_eq!(outcome(&rig), Some(Outcome::CannotStart));
 }
 
 #[test]
 fn a_canary_that_stops_reading_the_value_proves_nothing() {
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Go { canary: true };
+    rig.answer = Answer::Go { canary: true };
     rig.set(A, "x=bad").set("configmap/good", "x=1").settle(0);
     rig.object = deployment(&["configmap/good"]);
     rig.healthy(true).settle(100);
@@ -269,6 +266,7 @@ fn notify_announces_a_source_that_never_rests_once_for_each_max_wait() {
 fn neither_an_undo_nor_scaling_to_zero_clears_a_failure() {
     let mut undone = broken();
     undone.records.stamp = None;
+    undone.pods = vec![Vitals { has_stamp: true, condition: Condition::Ready, ..Vitals::default() }];
     undone.healthy(true).settle(100);
     let mut scaled = broken();
     (scaled.object["spec"]["replicas"], scaled.object["status"]) = (json!(0), json!({}));
@@ -287,7 +285,9 @@ fn a_paused_workload_is_stamped_and_shown_as_stale_until_it_has_rolled() {
     assert_eq!(outcome(&rig), Some(Outcome::Blocked));
     rig.object["spec"]["paused"] = json!(false);
     rig.healthy(true).step(9999);
-    assert_eq!((outcome(&rig), rig.status().waiting), (Some(Outcome::Healthy), None));
+    assert_eq!((outcome(&rig), rig.status().waiting), (Some(Outcome::Running), None));
+    rig.step(10_030);
+    assert_eq!(outcome(&rig), Some(Outcome::Healthy));
 }
 
 /// Its eviction began at second 20.
@@ -340,7 +340,7 @@ fn a_status_remembers_a_halt_until_that_key_has_a_new_value() {
     let mut rig = Rig::paced();
     rig.set(A, "x=bad").step(0);
     let bad = pending(&rig).values;
-    rig.verdict = Verdict::Wait(WaitReason::Halted, bad.clone());
+    rig.answer = Answer::Wait(WaitReason::Halted, bad.clone());
     rig.step(50);
     assert!(rig.status().waiting.unwrap().message.ends_with("restamp release -n shop configmap/a"));
     rig.set(A, "x=bad other=1").step(100);
@@ -361,28 +361,15 @@ fn a_turn_that_was_given_to_a_broken_workload_lapses_when_it_turns_healthy() {
 }
 
 #[test]
-fn a_canary_that_is_overtaken_before_its_crash_is_seen_takes_each_next_value_as_a_repair() {
+fn a_victim_takes_each_next_value_as_a_repair_until_it_has_soaked_on_one() {
     let mut rig = Rig::paced();
-    rig.verdict = Verdict::Go { canary: true };
+    rig.answer = Answer::Go { canary: true };
     rig.set(A, "x=bad").settle(0);
     for round in 1..4 {
         // Its first pod still serves, and every other time the crashing one has just been deleted.
         rig.object["status"] = json!({"replicas": 2, "updatedReplicas": 1, "availableReplicas": 1});
-        rig.pods.broken_old = crashed_at(0).filter(|_| round % 2 == 1);
+        rig.pods = if round % 2 == 1 { crashed_at(round * 30) } else { Vec::new() };
         let purpose = rig.set(A, &format!("x=bad{round}")).settle(round * 30);
         assert_eq!(purpose, Some(Purpose::Act(Action::Rollout, Motive::Repair)), "round {round}");
     }
-}
-
-#[test]
-fn a_pod_that_crashed_before_a_rollout_began_fails_it_only_by_crashing_again() {
-    let mut rig = Rig::paced();
-    rig.set(A, "x=2").settle(0);
-    rig.pods.broken_new = crashed_at(10);
-    rig.step(25);
-    assert_eq!(outcome(&rig), Some(Outcome::Running));
-
-    rig.pods.broken_new = crashed_at(30);
-    rig.step(35);
-    assert_eq!(outcome(&rig), Some(Outcome::Failed));
 }

@@ -13,14 +13,16 @@ use crate::{
             NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
         },
         kinds::Counts,
+        new_value::NewValue,
         notice::{Notice, Reason},
         status::Status,
         tracking::{Limits, Policy},
+        vitals::{Condition, Vitals},
         workload::Records,
     },
     rules::{
         holdings::Holdings,
-        pacing::Verdict,
+        pacing::Answer,
         pods::Report,
         quiet::Timer,
         reconcile::{Decision, Facts, Notes, Purpose, Turn, Write, decide},
@@ -40,11 +42,14 @@ pub struct Rig {
     pub brakes: Brakes,
     pub notes: Notes,
     /// What the fleet answers to every candidate.
-    pub verdict: Verdict,
+    pub answer: Answer,
     pub progress: Option<Progress>,
     /// What every check of its pods finds.
     pub holdings: Holdings,
-    pub pods: Report,
+    /// Without any, there is one new pod, which is as healthy as the workload.
+    pub pods: Vec<Vitals>,
+    /// The values that have been pending.
+    recent: Vec<NewValue>,
     counts: Counts,
     pub last: Decision,
     pub notices: Vec<Notice>,
@@ -64,10 +69,11 @@ impl Rig {
             },
             brakes: Brakes::default(),
             notes: Notes::default(),
-            verdict: Verdict::Go { canary: false },
+            answer: Answer::Go { canary: false },
             progress: None,
             holdings: Holdings { pods: 1, has_older: true, ..Holdings::default() },
-            pods: Report::default(),
+            pods: Vec::new(),
+            recent: Vec::new(),
             counts: Counts::default(),
             last: Decision::default(),
             notices: Vec::new(),
@@ -124,6 +130,7 @@ impl Rig {
         if std::mem::replace(&mut self.counts, workload.health.counts) != self.counts {
             self.notes.pods_moved = at(second);
         }
+        self.notes.report.take_if(|report| report.at < at(second));
         let (tracking, config) = (tracking(&workload), self.config(&self.data));
         let config =
             tracking.selection.as_ref().map(|_| config.as_ref().unwrap()).map_err(|why| *why);
@@ -139,7 +146,7 @@ impl Rig {
                 policy,
                 brakes,
                 notes,
-                recent: &[],
+                recent: &self.recent,
                 progress,
                 now,
             });
@@ -147,13 +154,24 @@ impl Rig {
             if let Some(check) = &self.last.pod_check {
                 let (basis, holdings) = (check.basis, Some(self.holdings.clone()));
                 self.notes.report =
-                    Some(Report { basis, holdings, at: now, ..self.pods.clone() }.into());
+                    Some(Report { basis, holdings, at: now, pods: Some(self.pods()), draining: None }.into());
             }
             let pending = self.last.member.pending.as_ref();
+            for value in pending.iter().flat_map(|pending| &pending.values) {
+                self.recent.retain(|known| known.key_id() != value.key_id());
+                self.recent.push(value.clone());
+            }
             self.notes.turn =
-                pending.map(|pending| Turn::new(self.verdict.clone(), pending, now).into());
+                pending.map(|pending| Turn::new(self.answer.clone(), pending, now).into());
         }
         self.last.write.take()
+    }
+
+    fn pods(&self) -> Vec<Vitals> {
+        let condition = if self.counts.ready > 0 { Condition::Ready } else { Condition::Starting };
+        let since = self.notes.pods_moved;
+        let pod = Vitals { has_stamp: true, condition, since, created: since, started: Some(since), ..Vitals::default() };
+        if self.pods.is_empty() { vec![pod] } else { self.pods.clone() }
     }
 
     /// Makes the write, and says what it was for.
@@ -161,7 +179,7 @@ impl Rig {
         let write = self.decide(second)?;
         if matches!(write.purpose, Purpose::Act(..)) {
             self.notes = Notes::default();
-            self.pods = Report::default();
+            self.pods.clear();
             self.healthy(false);
         }
         if matches!(write.purpose, Purpose::Wait(_)) {

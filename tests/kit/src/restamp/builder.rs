@@ -66,6 +66,11 @@ impl RestampBuilder {
         self.switch(ALLOW_PIN)
     }
 
+    /// Runs another build.
+    pub fn binary(self, binary: impl Into<PathBuf>) -> Self {
+        Self { binary: binary.into(), ..self }
+    }
+
     /// Its `--name`, which is also its ServiceAccount's. Its own namespace is `NAME-system`.
     pub fn name(mut self, name: &str) -> Self {
         self.name = name.to_owned();

@@ -1,0 +1,198 @@
+//! One trial, begun at second 0 with a soak of 30 s and a timeout of 600 s.
+
+use serde_json::json;
+
+use super::*;
+use crate::{
+    model::{
+        digest::Tag,
+        fixtures::{at, deployment, reduce},
+        vitals::Vitals,
+    },
+    rules::holdings::Holdings,
+};
+use Condition::{CannotStart, Crashed, Ready, StartError, Unready};
+
+struct Trial {
+    last: Last,
+    standing: Standing,
+    /// Of three, where its strategy allows none to be down.
+    available: u32,
+    lacks_source: bool,
+    is_listed: bool,
+}
+
+fn new(condition: Condition, since: i64) -> Vitals {
+    let started = (condition >= Crashed).then(|| at(since));
+    Vitals { has_stamp: true, condition, since: at(since), created: at(1), started, ..Vitals::default() }
+}
+
+fn old(condition: Condition, since: i64) -> Vitals {
+    Vitals { has_stamp: false, is_pinned: true, created: at(-900), ..new(condition, since) }
+}
+
+/// After this many crashes, the last of which ended a run of `lasted` seconds.
+fn after(pod: Vitals, crashes: u64, lasted: i64) -> Vitals {
+    let lasted = SignedDuration::from_secs(lasted);
+    Vitals { crashes, last_run: Some((pod.since - lasted, lasted)), ..pod }
+}
+
+fn looping(since: i64) -> Vitals {
+    after(new(Crashed, since), 3, 0)
+}
+
+impl Trial {
+    fn begin() -> Self {
+        let last = Last {
+            outcome: Some(Outcome::Running),
+            proves: true,
+            changes: vec![Tag::default()],
+            images: Some(reduce(&deployment(&[])).images),
+            ..Last::new(Action::Rollout, at(0), "secret/db".into(), None)
+        };
+        Self { last, standing: Standing::Rolling, available: 3, lacks_source: false, is_listed: true }
+    }
+
+    fn see(&mut self, second: i64, pods: &[Vitals]) -> Outcome {
+        let (mut object, updated) = (deployment(&[]), pods.iter().filter(|pod| pod.has_stamp).count());
+        object["spec"]["replicas"] = json!(3);
+        object["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": "25%"}});
+        object["status"] = json!({
+            "replicas": pods.len(), "updatedReplicas": updated, "availableReplicas": self.available,
+        });
+        let (pods, holdings) = self.is_listed.then(|| (pods.into(), Holdings::default())).unzip();
+        let scene = Scene {
+            workload: &reduce(&object),
+            stamp: &None,
+            report: Some(&Report { at: at(second), pods, holdings, ..Report::default() }),
+            lacks_source: self.lacks_source,
+            has_strays: false,
+            is_observed: true,
+            soak: SignedDuration::from_secs(30),
+            timeout: SignedDuration::from_secs(600),
+            progressed: at(0),
+            pods_moved: at(second),
+            sources_moved: at(-10),
+            now: at(second),
+        };
+        let followed = follow(self.last.clone(), &scene);
+        (self.last, self.standing) = (followed.last, followed.standing);
+        self.last.outcome.unwrap()
+    }
+}
+
+#[test]
+fn a_pod_that_never_ran_is_no_evidence_however_long_it_waits() {
+    let (mut trial, pods) = (Trial::begin(), [old(Ready, -900), new(CannotStart, 1)]);
+    let mut standing_at = |second| (trial.see(second, &pods), trial.standing);
+    assert_eq!(standing_at(5), (Outcome::Running, Standing::Rolling));
+    assert_eq!(standing_at(20), (Outcome::CannotStart, Standing::Rolling));
+    assert_eq!(standing_at(60), (Outcome::CannotStart, Standing::CannotStart));
+    assert_eq!(standing_at(9000), (Outcome::CannotStart, Standing::Absent));
+    assert_eq!(trial.see(9031, &[new(Ready, 9000)]), Outcome::Healthy);
+}
+
+#[test]
+fn a_start_error_counts_after_a_soak_unless_a_source_is_missing() {
+    let pods = [new(StartError, 1)];
+    assert_eq!([30, 31].map(|second| Trial::begin().see(second, &pods)), [Outcome::Running, Outcome::Failed]);
+    assert_eq!(Trial { lacks_source: true, ..Trial::begin() }.see(99, &pods), Outcome::CannotStart);
+}
+
+#[test]
+fn the_soak_is_one_pods_and_needs_a_list_of_them() {
+    assert_eq!(Trial::begin().see(31, &[new(Ready, 1), new(Ready, 30)]), Outcome::Running);
+    assert_eq!(Trial::begin().see(32, &[new(Ready, 1), new(Ready, 30)]), Outcome::Healthy);
+    assert_eq!(Trial { is_listed: false, ..Trial::begin() }.see(99, &vec![new(Ready, 1); 3]), Outcome::Running);
+}
+
+#[test]
+fn two_crashes_at_the_start_stop_the_spread_and_are_no_verdict() {
+    let mut trial = Trial { available: 0, ..Trial::begin() };
+    assert_eq!(trial.see(2, &[after(new(Crashed, 2), 2, 0)]), Outcome::Crashing);
+    assert_eq!(trial.see(42, &[after(new(Ready, 12), 2, 0)]), Outcome::Crashing);
+    assert_eq!(trial.see(43, &[after(new(Ready, 12), 2, 0)]), Outcome::Healthy);
+}
+
+#[test]
+fn a_crash_loop_fails_after_two_soaks_or_at_once_if_too_few_pods_are_ready() {
+    let (mut trial, pods) = (Trial::begin(), [old(Ready, -900), looping(12)]);
+    assert_eq!([13, 72, 73].map(|second| trial.see(second, &pods)), [Outcome::Crashing, Outcome::Crashing, Outcome::Failed]);
+    assert_eq!(Trial { available: 2, ..Trial::begin() }.see(13, &pods), Outcome::Failed);
+}
+
+#[test]
+fn a_pod_that_never_turns_ready_fails_at_the_timeout_unless_the_old_ones_are_unready_too() {
+    let pods = [old(Ready, -900), new(Unready, 1)];
+    assert_eq!([600, 601].map(|second| Trial::begin().see(second, &pods)), [Outcome::Running, Outcome::TimedOut]);
+    assert_eq!(Trial::begin().see(601, &[old(Unready, 5), new(Unready, 1)]), Outcome::Running);
+}
+
+#[test]
+fn a_crash_while_the_old_pods_are_down_too_is_no_verdict() {
+    let mut trial = Trial { available: 0, ..Trial::begin() };
+    for second in [13, 200] {
+        assert_eq!(trial.see(second, &[after(old(Crashed, 10), 3, 0), looping(12)]), Outcome::Crashing);
+    }
+    let recovered = after(old(Ready, 210), 4, 0);
+    assert_eq!(trial.see(220, &[recovered.clone(), looping(150)]), Outcome::Crashing);
+    assert_eq!(trial.see(320, &[recovered, looping(310)]), Outcome::Failed);
+}
+
+#[test]
+fn a_pod_that_was_sick_before_neither_blames_nor_disarms() {
+    let sick = |pod| Vitals { place: Tag::of(["db-4"]), ..pod };
+    let mut trial = Trial { available: 2, ..Trial::begin() };
+    trial.last.sick = vec![Tag::of(["db-4"])];
+    assert_eq!(trial.see(200, &[old(Ready, -900), sick(looping(12))]), Outcome::Crashing);
+    assert_eq!(trial.see(201, &[sick(after(old(Crashed, 9), 9, 0)), looping(12)]), Outcome::Failed);
+}
+
+#[test]
+fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
+    for (lasted, recovers) in [(0, 161), (50, 201)] {
+        let mut trial = Trial { available: 0, ..Trial::begin() };
+        assert_eq!(trial.see(90, &[after(new(Crashed, 90), 3, lasted)]), Outcome::Failed);
+        let pods = [after(new(Ready, 100), 4, 0)];
+        assert_eq!([recovers - 1, recovers].map(|second| trial.see(second, &pods)), [Outcome::Failed, Outcome::Healthy]);
+    }
+}
+
+#[test]
+fn after_the_soak_there_is_no_way_back_and_one_crash_is_an_accident() {
+    let mut trial = Trial::begin();
+    let (stamp, pins, release, until) = Default::default();
+    trial.last.before = Some(Box::new(crate::model::status::Revision { stamp, pins, release, until }));
+    assert_eq!((trial.see(32, &[new(Ready, 1)]), &trial.last.before), (Outcome::Healthy, &None));
+    assert_eq!(trial.see(62, &[after(new(Ready, 61), 1, 60)]), Outcome::Healthy);
+    assert_eq!(trial.see(132, &[after(new(Ready, 131), 2, 60)]), Outcome::Crashing);
+    assert_eq!(trial.see(195, &[after(new(Crashed, 191), 3, 60)]), Outcome::Failed);
+}
+
+#[test]
+fn a_crash_loop_whose_pods_are_taken_away_has_failed_and_one_crash_has_not() {
+    for (crashes, expected) in [(1, Outcome::Running), (3, Outcome::Failed)] {
+        let mut trial = Trial::begin();
+        trial.see(13, &[old(Ready, -900), after(new(Crashed, 12), crashes, 0)]);
+        assert_eq!(trial.see(14, &[old(Ready, -900)]), expected);
+    }
+}
+
+#[test]
+fn a_fresh_pod_that_fails_on_the_old_config_clears_the_values_for_a_doubling_delay() {
+    let fresh = |pod| Vitals { created: at(21), ..pod };
+    for (retries, pod, delay) in [
+        (0, fresh(new(Ready, 22)), None),
+        (0, looping(22), None),
+        (0, fresh(after(new(Ready, 22), 2, 0)), Some(60)),
+        (1, fresh(after(new(Ready, 22), 2, 0)), None),
+        (1, fresh(looping(22)), Some(120)),
+    ] {
+        let mut trial = Trial::begin();
+        let (went_back, outcome) = (Some(at(20)), Some(Outcome::Failed));
+        trial.last = Last { rolled_back: true, went_back, outcome, retries, ..trial.last };
+        trial.see(30, &[pod]);
+        assert_eq!(trial.last.retry, delay.map(|delay| at(30 + delay)));
+        assert_eq!(trial.standing == Standing::Cleared, delay.is_some());
+    }
+}

@@ -1,0 +1,185 @@
+//! What a workload's pods show of the values on trial.
+//!
+//! A pod is evidence only if it ran with those values. One that soaks proves them. One that keeps
+//! failing counts against them, unless the pods without them fail too.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::scene::Scene;
+use crate::{
+    model::{
+        pod::MAX_SKEW,
+        status::{Crash, Last, Outcome, to_the_millisecond},
+        vitals::{Condition, Vitals},
+    },
+    rules::pods::{Report, soaked_at},
+};
+
+/// Doubling stops here.
+const LONGEST_RETRY: SignedDuration = SignedDuration::from_hours(1);
+
+/// The pods of one check, split by whether they were given the values on trial.
+pub struct Sample<'a> {
+    scene: &'a Scene<'a>,
+    pub at: Timestamp,
+    pub tried: Vec<&'a Vitals>,
+    pub others: Vec<&'a Vitals>,
+}
+
+/// What the pods without the values say of a failure.
+#[derive(PartialEq)]
+enum Control {
+    /// One was healthy meanwhile, or there is none.
+    Healthy,
+    /// All are down, but they have restarted since and so have read the values too.
+    Unclear,
+    Failing,
+}
+
+impl<'a> Sample<'a> {
+    pub fn of(last: &Last, scene: &'a Scene<'a>, report: &'a Report) -> Self {
+        // Under a stamp that is not new, only a start shows that a pod has read the values.
+        let is_stamp_new = last.stamp == *scene.stamp && !last.returns;
+        let began = last.at.as_second() - MAX_SKEW;
+        let (tried, others) = report.pods().partition(|pod| {
+            let started = pod.started.unwrap_or(pod.created);
+            pod.has_stamp && (is_stamp_new || started.as_second() >= began)
+        });
+        Self { scene, at: report.at, tried, others }
+    }
+
+    /// The trial after this check, and when another check could change it though no pod moves.
+    pub fn weigh(&self, mut last: Last) -> (Last, Timestamp) {
+        let scene = self.scene;
+        if scene.lacks_source {
+            return (last, Timestamp::MAX);
+        }
+        let crashed = self.crashed(&last);
+        let known = last.crash.map_or(0, |crash| crash.lasted.into());
+        let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
+        let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
+
+        // A victim has to stay healthy for two soaks.
+        let soak = scene.soak * if last.has_failed() { 2 } else { 1 };
+        let ready = self.tried.iter().filter(|pod| pod.is_ready());
+        let proof = ready.map(|pod| soaked_at(pod.since.max(last.at), soak, lasted)).min();
+        let proof = proof.filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX);
+        if proof <= self.at {
+            return (last.proven(scene.workload.images), Timestamp::MAX);
+        }
+
+        if let Some(pod) = crashed.iter().max_by_key(|pod| (pod.is_down(), pod.crashes)) {
+            let first = Crash { at: to_the_millisecond(self.at), lasted: 0, is_loop: false };
+            last.crash.get_or_insert(first).lasted = lasted.as_secs().try_into().unwrap_or(u16::MAX);
+            if !last.is_failing() {
+                last = last.with_trouble(Outcome::Crashing, pod.describe());
+            }
+        }
+        if last.has_failed() {
+            return (last, proof);
+        }
+        let (last, verdict) = self.judge(last, &crashed);
+        (last, proof.min(verdict))
+    }
+
+    /// The pods that have crashed on the values. After the soak, one crash is an accident.
+    fn crashed(&self, last: &Last) -> Vec<&'a Vitals> {
+        let is_own = |pod: &Vitals| {
+            let ran_since = pod.last_run.is_some_and(|(began, _)| began > last.at);
+            ran_since || pod.created > last.at || (!last.returns && last.stamp == *self.scene.stamp)
+        };
+        let has_crashed = |pod: &&&Vitals| pod.crashes > u64::from(last.soaked) && is_own(pod);
+        self.tried.iter().filter(has_crashed).copied().collect()
+    }
+
+    /// Fails the trial if some pod's time is up, and otherwise says when the first will be.
+    fn judge(&self, mut last: Last, crashed: &[&'a Vitals]) -> (Last, Timestamp) {
+        let mut deadlines = Vec::new();
+        if let Some(crash) = last.crash {
+            for pod in crashed.iter().filter(|pod| pod.is_in_crash_loop()) {
+                let deadline = self.crash_deadline(&last, crash, pod);
+                let is_loop = crash.is_loop || deadline < crash.at + self.scene.timeout;
+                last.crash = Some(Crash { is_loop, ..crash });
+                deadlines.push((deadline, Outcome::Failed, *pod));
+            }
+            // Scaling or an undo has taken the pods away. Neither makes a crash loop good.
+            if self.tried.is_empty() && last.is_failing() {
+                last.outcome = Some(if crash.is_loop { Outcome::Failed } else { Outcome::Running });
+                last.crash.take_if(|crash| !crash.is_loop);
+            }
+        }
+        for pod in self.tried.iter().filter(|_| !last.soaked) {
+            deadlines.extend(self.start_deadline(&last, pod).map(|(at, end)| (at, end, *pod)));
+        }
+        match deadlines.into_iter().min_by_key(|(deadline, ..)| *deadline) {
+            Some((deadline, outcome, pod)) if deadline <= self.at => {
+                (last.with_trouble(outcome, pod.describe()), Timestamp::MAX)
+            }
+            first => (last, first.map_or(Timestamp::MAX, |(deadline, ..)| deadline)),
+        }
+    }
+
+    /// When a pod in a crash loop fails the trial.
+    fn crash_deadline(&self, last: &Last, crash: Crash, pod: &Vitals) -> Timestamp {
+        let (scene, health) = (self.scene, self.scene.workload.health);
+        // A hasty verdict that did not hold up is not repeated.
+        let is_urgent = health.counts.ready < health.least_ready && !last.soaked && last.retries == 0;
+        match self.control(last, pod.started.unwrap_or(pod.since)) {
+            Control::Failing => Timestamp::MAX,
+            Control::Unclear => crash.at + scene.timeout,
+            Control::Healthy if last.sick.contains(&pod.place) => crash.at + scene.timeout,
+            Control::Healthy if is_urgent => crash.at,
+            Control::Healthy => crash.at + scene.soak * 2,
+        }
+    }
+
+    /// When a pod that does not come up fails the trial, and as what.
+    fn start_deadline(&self, last: &Last, pod: &Vitals) -> Option<(Timestamp, Outcome)> {
+        let (scene, since) = (self.scene, pod.since.max(last.at));
+        match pod.condition {
+            // A kubelet takes a while to try again with a source that has just been written.
+            Condition::StartError => {
+                Some((since.max(scene.sources_moved) + scene.soak, Outcome::Failed))
+            }
+            Condition::Unready if self.control(last, self.at - scene.soak) != Control::Failing => {
+                let given_up = scene.workload.health.failed_at.filter(|at| *at >= since + scene.soak);
+                Some((given_up.unwrap_or(Timestamp::MAX).min(since + scene.timeout), Outcome::TimedOut))
+            }
+            _ => None,
+        }
+    }
+
+    /// Compares a failure at `time` with the pods that lack the values. Those that were sick before
+    /// the trial, or cannot start, say nothing.
+    fn control(&self, last: &Last, time: Timestamp) -> Control {
+        let has_run = |pod: &&&Vitals| pod.is_ready() || pod.is_down();
+        let others = self.others.iter().filter(has_run).filter(|pod| !last.sick.contains(&pod.place));
+        // Times are whole seconds, so a tie goes against a pod that has had trouble of its own.
+        let was_healthy = |pod: &&Vitals| {
+            pod.is_ready() && (pod.since < time || (pod.crashes == 0 && pod.since <= time.max(last.at)))
+        };
+        let lacks_values = |pod: &&Vitals| pod.is_pinned || pod.started < Some(last.at);
+        if others.clone().next().is_none() || others.clone().any(was_healthy) {
+            Control::Healthy
+        } else if others.clone().any(lacks_values) {
+            Control::Failing
+        } else {
+            Control::Unclear
+        }
+    }
+}
+
+/// Checks the verdict on a trial that restamp rolled back. If a fresh pod on the old config fails
+/// too, or all of them do, the values are not to blame, and this is when to try them again.
+pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timestamp> {
+    let went_back = last.went_back?.as_second();
+    let old = report.pods().filter(|pod| pod.has_stamp);
+    let are_all_down = old.clone().next().is_some() && old.clone().all(Vitals::is_in_crash_loop);
+    let mut fresh = old.filter(|pod| pod.created.as_second() >= went_back);
+    // The first verdict may have been hasty, so any crash at the start overturns it.
+    let fails = |pod: &Vitals| {
+        pod.is_in_crash_loop() || (last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak)
+    };
+    let delay = scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));
+    (are_all_down || fresh.any(fails)).then(|| to_the_millisecond(report.at + delay.min(LONGEST_RETRY)))
+}
