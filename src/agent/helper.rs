@@ -5,7 +5,7 @@ use std::{path::PathBuf, process::ExitCode};
 use rustix::process::Pid;
 
 use super::local;
-use crate::model::reload_action::Signal;
+use crate::model::workload::reload_action::Signal;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -10,7 +10,7 @@ use rustix::process::{self, Pid};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    model::reload_action::Signal,
+    model::workload::reload_action::Signal,
     rules::reload::{
         files::{END, sum},
         signal::WCHAN,

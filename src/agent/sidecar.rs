@@ -13,8 +13,8 @@ use tokio::time::{sleep, timeout};
 use super::{local, watcher::FileWatcher};
 use crate::{
     model::{
-        reload_action::{Endpoint, Port, ReloadAction, Signal},
         settings::values,
+        workload::reload_action::{Endpoint, Port, ReloadAction, Signal},
     },
     ops::logs,
     reload::{ACTION_TIMEOUT, http},

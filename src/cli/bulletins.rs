@@ -22,9 +22,11 @@ use crate::{
     },
     model::{
         Name,
-        bulletin::{self, Bulletin, Unwritten},
+        change::{
+            bulletin::{self, Bulletin, Unwritten},
+            status::{Status, WaitReason, Waiting},
+        },
         json::{Lenient, parse_object},
-        status::{Status, WaitReason, Waiting},
         workload::Workload,
     },
 };

@@ -15,12 +15,14 @@ use crate::{
     },
     model::{
         Name,
-        backlog::{self, Backlog},
-        bulletin,
+        change::bulletin,
         json::{Lenient, parse_object},
-        self_check::{self, SelfCheck},
+        lease::{
+            backlog::{self, Backlog},
+            self_check::{self, SelfCheck},
+        },
         text::listed,
-        tracking::{Installations, Policy, Registration, installations},
+        workload::tracking::{Installations, Policy, Registration, installations},
     },
     ops::Result,
 };

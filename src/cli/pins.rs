@@ -9,11 +9,9 @@ use crate::{
     cluster::resource::Resource,
     model::{
         Name,
+        change::status::{PinChange, Status},
         json::parse_object,
-        pins::Pins,
-        pod::Pod,
-        status::{PinChange, Status},
-        workload::Workload,
+        workload::{Workload, pins::Pins, pod::Pod},
     },
     ops::Result,
 };

@@ -6,13 +6,14 @@ use serde::Serialize;
 
 use crate::model::{
     Name,
-    pattern::Pattern,
-    peers::Follow,
     references::{Access, Keys},
+    settings::{pattern::Pattern, peers::Follow},
     source::SourceSettings,
     source_id::SourceId,
-    tracking::{Selection, Tracking},
-    workload::Workload,
+    workload::{
+        Workload,
+        tracking::{Selection, Tracking},
+    },
 };
 
 /// One source that a workload reads or watches.

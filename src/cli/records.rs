@@ -6,8 +6,10 @@ use super::survey::{Found, Survey};
 use crate::{
     cluster::{api::JSON, resource::Resource},
     model::{
-        config_change::{ANY_KEY, ConfigChange},
-        status::Last,
+        change::{
+            config_change::{ANY_KEY, ConfigChange},
+            status::Last,
+        },
         text::listed,
     },
     ops::Result,

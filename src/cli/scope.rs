@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     cluster::{api::Api, connection::Connection},
-    model::{Name, kinds::Kinds, settings::values, text::quoted},
+    model::{Name, settings::values, text::quoted, workload::kinds::Kinds},
     ops::Result,
     serve::load_kinds,
 };

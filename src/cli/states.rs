@@ -13,13 +13,14 @@ use super::{
 };
 use crate::{
     model::{
-        bulletin::{self, Unwritten},
-        ledger::Stored,
+        change::{
+            bulletin::{self, Unwritten},
+            ledger::Stored,
+            status::Status,
+        },
         source::is_helm_release,
         source_id::{SourceId, SourceKind},
-        status::Status,
-        tracking::Selection,
-        workload::Workload,
+        workload::{Workload, tracking::Selection},
     },
     ops::Result,
     rules::state::{self, Assessment, Facts, State},

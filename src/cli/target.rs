@@ -9,10 +9,12 @@ use crate::{
     model::{
         Name,
         json::Lenient,
-        kinds::{Kind, Kinds},
         source_id::{SourceId, SourceKind},
         text::{listed, quoted},
-        workload::WorkloadId,
+        workload::{
+            WorkloadId,
+            kinds::{Kind, Kinds},
+        },
     },
     ops::Result,
 };

@@ -17,14 +17,16 @@ use crate::{
     },
     model::{
         Name,
-        brake::{Brakes, Entries, config_map_name},
+        change::brake::{Brakes, Entries, config_map_name},
         json::{Lenient, parse_object},
-        namespace::{Mode, Namespace},
-        self_check::{Finding, SelfCheck},
+        lease::self_check::{Finding, SelfCheck},
         settings::Pin,
         text::listed,
-        tracking::{Limits, Policy, Selection, Tracking, Untracked},
-        workload::{Owner, Workload, WorkloadId},
+        workload::{
+            Owner, Workload, WorkloadId,
+            namespace::{Mode, Namespace},
+            tracking::{Limits, Policy, Selection, Tracking, Untracked},
+        },
     },
     ops::Result,
 };

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::model::{
     json::Lenient,
-    peers::WAVE_OPT_IN,
+    settings::peers::WAVE_OPT_IN,
     source_id::{SourceId, SourceKind},
     workload::Workload,
 };

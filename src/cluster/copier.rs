@@ -17,15 +17,15 @@ use super::{
 };
 use crate::model::{
     Name,
+    change::config::Pinning,
     digest::Key,
     notice::{Notice, Reason},
-    pinning::Pinning,
-    pins::Pins,
     source::{
         Source,
         copy::{Copy, Uncopyable},
     },
     source_id::SourceId,
+    workload::pins::Pins,
 };
 
 /// Each holds its values several times over.

@@ -15,7 +15,7 @@ use crate::model::{
     Name,
     json::parse_object,
     text::listed,
-    tracking::{Policy, Registration},
+    workload::tracking::{Policy, Registration},
 };
 
 /// Starts a watch that keeps `policy.installations` up to date, and waits for its first list.

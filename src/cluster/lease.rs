@@ -23,9 +23,11 @@ use super::{
 };
 use crate::model::{
     Name,
-    backlog::{self, Backlog},
-    predecessor::Predecessor,
-    self_check::{self, SelfCheck},
+    lease::{
+        backlog::{self, Backlog},
+        predecessor::Predecessor,
+        self_check::{self, SelfCheck},
+    },
 };
 
 const UNSAVED_SINCE: &str = "restamp.dev/unsaved-since";

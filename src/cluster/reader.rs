@@ -20,18 +20,16 @@ use super::{
 };
 use crate::model::{
     Name,
-    config::Config,
-    config_change::ConfigChange,
-    csi::{self, Mount},
+    change::{config::Config, config_change::ConfigChange},
     digest::{Key, Tag},
     json::parse_object,
-    namespace::Namespace,
-    pattern::is_source_name,
-    pod::Pod,
-    source::{Source, Sources},
+    settings::pattern::is_source_name,
+    source::{
+        Source, Sources,
+        csi::{self, Mount},
+    },
     source_id::{SourceId, SourceKind},
-    tracking::Selection,
-    workload::Workload,
+    workload::{Workload, namespace::Namespace, pod::Pod, tracking::Selection},
 };
 use crate::rules::admission::Survivors;
 

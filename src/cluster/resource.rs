@@ -1,6 +1,6 @@
 //! The paths of the API server's resources.
 
-use crate::model::{Name, kinds::Kind, source_id::SourceKind};
+use crate::model::{Name, source_id::SourceKind, workload::kinds::Kind};
 
 /// A type of object, as the API server names it in URLs.
 #[derive(Clone, Debug, PartialEq, Eq)]

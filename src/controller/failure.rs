@@ -3,8 +3,8 @@
 use crate::{
     cluster::{api, copier},
     model::{
+        change::fit::Shortfall,
         notice::{Notice, Reason},
-        room::Shortfall,
         source_id::SourceId,
     },
 };

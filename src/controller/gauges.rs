@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::queue::Memory;
 use crate::{
-    model::{Name, notice::Reason, status::WaitReason, workload::WorkloadId},
+    model::{Name, change::status::WaitReason, notice::Reason, workload::WorkloadId},
     ops::{
         by_namespace::{Summary, Waits},
         metrics::Metrics,

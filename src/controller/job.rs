@@ -11,18 +11,16 @@ use super::assumed::{self, Assumed};
 use crate::{
     model::{
         Name,
-        brake::Brakes,
-        config::Config,
+        change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
         digest::Digest,
-        new_value::NewValue,
         source::copy::Copy,
-        status::Status,
-        tracking::{Policy, Tracking, Untracked},
-        workload::{Records, Workload},
+        workload::{
+            Records, Workload,
+            tracking::{Policy, Tracking, Untracked},
+        },
     },
     rules::{
-        pods,
-        pods::PodCheck,
+        pods::{self, PodCheck},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Notes, Purpose, Write},
         reload::Progress,

@@ -31,8 +31,7 @@ use crate::{
     model::{
         digest::Key,
         notice::Notice,
-        tracking::Policy,
-        workload::{Workload, WorkloadId},
+        workload::{Workload, WorkloadId, tracking::Policy},
     },
     ops::{metrics::Metrics, notify::Notifier},
     reload,

@@ -15,10 +15,12 @@ use crate::{
     cluster::{api, reader::pods_of, resource::Resource},
     model::{
         Name,
-        config::Config,
-        ledger::Stored,
+        change::{
+            config::Config,
+            ledger::Stored,
+            status::{Action, Status},
+        },
         notice::{Notice, Reason},
-        status::{Action, Status},
         workload::Workload,
     },
     reload,

@@ -21,7 +21,7 @@ use crate::{
     },
     model::{
         Name,
-        bulletin::{ANNOTATION, LEASE},
+        change::bulletin::{ANNOTATION, LEASE},
         json::Lenient,
     },
 };

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     cluster::lease::{Election, Handover},
-    model::{notice::Notice, predecessor::Predecessor},
+    model::{lease::predecessor::Predecessor, notice::Notice},
 };
 
 const TICK: Duration = Duration::from_secs(1);

@@ -6,10 +6,9 @@ use super::{Controller, assumed::Assumed, failure::Failure};
 use crate::{
     cluster::{api, resource::Resource},
     model::{
-        bulletin::UNRECORDED,
+        change::{bulletin::UNRECORDED, fit::Shortfall},
         names::{FIELD_MANAGER, LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
-        room::Shortfall,
         workload::{Records, Workload},
     },
     ops::metrics::RESULTS,

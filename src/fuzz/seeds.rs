@@ -3,7 +3,7 @@
 use crate::{
     cluster::protobuf::tests::{field, wrapped},
     model::{
-        status::{Outcome, WaitReason},
+        change::status::{Outcome, WaitReason},
         workload::Records,
     },
 };

@@ -4,16 +4,22 @@ use std::sync::LazyLock;
 
 use crate::{
     model::{
-        ledger::{self, Stored},
+        change::{
+            ledger::{self, Stored},
+            status::Status,
+        },
         names::PINS,
-        pattern::{Pattern, is_source_name},
-        pins::{self, Pins},
-        pod::Pod,
-        reload_action::ReloadActions,
-        settings::Window,
+        settings::{
+            Window,
+            pattern::{Pattern, is_source_name},
+        },
         source::SourceSettings,
-        status::Status,
-        workload::{Records, Workload},
+        workload::{
+            Records, Workload,
+            pins::{self, Pins},
+            pod::Pod,
+            reload_action::ReloadActions,
+        },
     },
     rules::rename::renames,
     webhook::review::{self, Review, Subject},

@@ -4,16 +4,20 @@ use std::sync::LazyLock;
 
 use crate::{
     model::{
-        config::Config,
+        change::{
+            config::Config,
+            ledger::{self, Ledger},
+        },
         digest::Key,
-        kinds::Kinds,
-        ledger::{self, Ledger},
         names::{LEDGER, STAMP, STATUS},
-        namespace::Namespace,
         source::{Source, Sources},
         source_id::SourceKind,
-        tracking::{Limits, Policy, Tracking, Untracked},
-        workload::{Records, Workload},
+        workload::{
+            Records, Workload,
+            kinds::Kinds,
+            namespace::Namespace,
+            tracking::{Limits, Policy, Tracking, Untracked},
+        },
     },
     rules::{
         pods::Report,

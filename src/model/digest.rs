@@ -135,6 +135,11 @@ impl fmt::Debug for Key {
     }
 }
 
+/// Of the value with this digest, or with `None` of the key's absence.
+pub fn value_id(key: Tag, digest: Option<&Digest>) -> Tag {
+    Hash::of([&key.0[..], digest.map_or(&[][..], |digest| &digest.0[..3])])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,16 +6,18 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    config::Config,
+    change::config::Config,
     digest::Key,
-    kinds::Kinds,
     names::{LEDGER, PINS, STAMP, STATUS},
-    namespace::{Mode, Namespace},
-    pattern::Pattern,
+    settings::pattern::Pattern,
     source::{Source, Sources},
     source_id::SourceId,
-    tracking::{Policy, Tracking},
-    workload::{Records, Workload},
+    workload::{
+        Records, Workload,
+        kinds::Kinds,
+        namespace::{Mode, Namespace},
+        tracking::{Policy, Tracking},
+    },
 };
 
 pub const NAMESPACE: &str = "shop";

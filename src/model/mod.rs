@@ -2,45 +2,29 @@
 //! rules need.
 //!
 //! Nothing here has a client or a clock, and nothing here imports from the rest of the crate.
+//! Each folder imports only from those below it, and from the files beside this one.
+//!
+//! | folder | what it holds |
+//! | --- | --- |
+//! | [`change`] | what a workload reads now, what its pods were given, and how the difference is going |
+//! | [`lease`] | what the leader says of itself |
+//! | [`workload`] | workloads, their kinds and their pods, and whether they are tracked |
+//! | [`source`] | ConfigMaps and Secrets, as digests |
+//! | [`settings`] | annotations, parsed |
 
-pub mod backlog;
-pub mod brake;
-pub mod bulletin;
-pub mod certificate;
-pub mod config;
-pub mod config_change;
-pub mod csi;
-mod delivery;
+pub mod change;
 pub mod digest;
-pub mod disruption_budget;
 pub mod json;
-pub mod kinds;
-pub mod ledger;
+pub mod lease;
 pub mod names;
-pub mod namespace;
-pub mod new_value;
 pub mod notice;
-pub mod pattern;
-pub mod peers;
-pub mod pinning;
-pub mod pins;
-pub mod pod;
-pub mod predecessor;
 pub mod quantity;
 pub mod references;
-pub mod reload_action;
-pub mod room;
-pub mod self_check;
 pub mod settings;
 pub mod source;
 pub mod source_id;
-pub mod status;
-pub mod template;
 pub mod text;
-pub mod timeline;
-pub mod tracking;
 pub mod unknown;
-pub mod vitals;
 pub mod workload;
 
 #[cfg(test)]

@@ -43,9 +43,11 @@ mod tests {
     use serde_json::{Value, json};
 
     use crate::model::{
+        change::{
+            ledger::{Ledger, Stored},
+            status::{Outcome, Status},
+        },
         fixtures::{config, deployment},
-        ledger::{Ledger, Stored},
-        status::{Outcome, Status},
     };
 
     #[test]

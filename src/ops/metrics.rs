@@ -7,7 +7,7 @@ use prometheus_client::{
 };
 
 use super::by_namespace::ByNamespace;
-use crate::{model::status::Outcome, rules::reconcile::Purpose};
+use crate::{model::change::status::Outcome, rules::reconcile::Purpose};
 
 /// The outcomes of a rollout that are counted as it comes to them.
 pub const RESULTS: [Outcome; 5] =

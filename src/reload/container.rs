@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::api::Patch,
-    model::{
+    model::workload::{
         pod::Pod,
         reload_action::{ReloadAction, Signal},
     },

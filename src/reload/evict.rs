@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Context, Progress, StepInput, paced, pods};
 use crate::{
     cluster::api::{Api, Error},
-    model::pod::Pod,
+    model::workload::pod::Pod,
     rules::reload::batch::{Availability, BatchPod, Standing},
 };
 

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::{api::AttachParams, client::UpgradeConnectionError};
 use tokio::io::AsyncReadExt;
 
-use crate::{cluster::api::Api, model::pod::Pod};
+use crate::{cluster::api::Api, model::workload::pod::Pod};
 
 /// Enough to list several thousand files.
 const MAX_OUTPUT: u64 = 1 << 20;

@@ -11,7 +11,7 @@ use http_body_util::Empty;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-use crate::model::reload_action::{Endpoint, Port};
+use crate::model::workload::reload_action::{Endpoint, Port};
 
 /// Succeeds on 2xx. The body is never read. The caller sets the deadline.
 pub async fn call(host: IpAddr, endpoint: &Endpoint) -> Result<(), String> {

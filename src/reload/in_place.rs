@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::api::Error,
-    model::{pod::Pod, source_id::SourceId, status::to_the_millisecond},
+    model::{change::status::to_the_millisecond, source_id::SourceId, workload::pod::Pod},
     rules::reload::{
         Plan, Targets,
         batch::{Availability, BatchPod, Standing},

@@ -20,7 +20,7 @@ use self::exec::Exec;
 pub use crate::rules::reload::{Mode, Progress};
 use crate::{
     cluster::api::{self, Api},
-    model::{ledger::Change, status::Run},
+    model::change::{ledger::Change, status::Run},
     ops::metrics::Metrics,
 };
 

@@ -9,7 +9,7 @@ use crate::{
         api::{Api, Error},
         resource::{Resource, escaped},
     },
-    model::{json::Lenient, pod::Pod},
+    model::{json::Lenient, workload::pod::Pod},
 };
 
 const PODS: Resource = Resource::known("v1", "pods");

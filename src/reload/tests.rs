@@ -23,7 +23,11 @@ use super::{
 };
 use crate::{
     cluster::connection::Connection,
-    model::{digest::Digest, ledger::Change, pod::Pod, status::Run},
+    model::{
+        change::{ledger::Change, status::Run},
+        digest::Digest,
+        workload::pod::Pod,
+    },
     rules::reload::files::sum,
 };
 

@@ -12,8 +12,11 @@ use crate::{
         resource::Resource,
     },
     model::{
-        Name, pod::Pod, reload_action::ReloadAction, source::wire, source_id::SourceId,
-        status::to_the_millisecond,
+        Name,
+        change::status::to_the_millisecond,
+        source::wire,
+        source_id::SourceId,
+        workload::{pod::Pod, reload_action::ReloadAction},
     },
     rules::reload::{
         Plan,

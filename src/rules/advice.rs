@@ -5,11 +5,10 @@ use serde_json::Value;
 use crate::model::{
     json::Lenient,
     names::ENABLED,
-    namespace::{self, Namespace},
-    peers::RELOADER,
-    settings::{Defaults, Settings, addressed_to_restamp},
+    settings::{Defaults, Settings, addressed_to_restamp, peers::RELOADER},
     source::SourceSettings,
     text::quoted,
+    workload::namespace::{self, Namespace},
 };
 
 /// For an object that is not a workload.

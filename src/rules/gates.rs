@@ -6,11 +6,12 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::model::{
-    kinds::Release,
-    ledger::Change,
+    change::{
+        ledger::Change,
+        status::{Last, Status, WaitReason},
+    },
     settings::{OnChange, Settings},
-    status::{Last, Status, WaitReason},
-    workload::Workload,
+    workload::{Workload, kinds::Release},
 };
 
 /// With less than this left on a certificate, windows and intervals give way.

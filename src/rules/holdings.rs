@@ -7,11 +7,14 @@ use jiff::Timestamp;
 use super::pods::PodCheck;
 use crate::model::{
     Name,
+    change::timeline::{Holding, ReadTime},
     json::Lenient,
-    pod::{Pod, Start, containers},
     references::{Access, Reference},
-    timeline::{Holding, ReadTime},
-    workload::Workload,
+    workload::{
+        Workload,
+        pod::{Pod, Start},
+        template::containers,
+    },
 };
 
 /// A tally over pods, taken one at a time so that none has to be kept.

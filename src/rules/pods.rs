@@ -4,7 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::holdings::Holdings;
 use crate::model::{
-    Name, digest::Digest, ledger::Past, pod::Pod, vitals::Vitals, workload::Workload,
+    Name,
+    change::ledger::Past,
+    digest::Digest,
+    workload::{Workload, pod::Pod, vitals::Vitals},
 };
 
 /// Of pods with the same stamp and condition, a report keeps this many: those longest in it.
@@ -66,7 +69,8 @@ impl Report {
         }
         let new = Vitals::of(pod, workload.records.stamp.as_deref(), now);
         let pods = self.pods.get_or_insert_default();
-        let is_alike = |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);
+        let is_alike =
+            |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);
         if pods.iter().filter(|pod| is_alike(pod)).count() < MAX_ALIKE {
             pods.reserve_exact(1);
             return pods.push(new);
@@ -106,7 +110,9 @@ mod tests {
         object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!("new");
         let mut report = Report::default();
         let many = (0..40).rev().map(|second| ("web-5d8", "new", second));
-        for (owner, stamp, second) in many.chain([("web-api-5d8", "new", 0), ("web-5d8", "old", 50)]) {
+        for (owner, stamp, second) in
+            many.chain([("web-api-5d8", "new", 0), ("web-5d8", "old", 50)])
+        {
             let metadata = json!({
                 "labels": {"pod-template-hash": "5d8"}, "annotations": {STAMP: stamp},
                 "ownerReferences": [{"controller": true, "kind": "ReplicaSet", "name": owner}],

@@ -5,10 +5,13 @@ use serde_json::Value;
 use crate::model::{
     Name,
     json::Lenient,
-    pins::Pins,
-    pod::{Pod, containers, is_token_volume},
     source::{Source, copy::keys_read},
     source_id::{SourceId, SourceKind},
+    workload::{
+        pins::Pins,
+        pod::{Pod, is_token_volume},
+        template::containers,
+    },
 };
 
 const ENV: [(&str, SourceKind); 2] = [

@@ -6,13 +6,14 @@
 use serde::Serialize;
 
 use crate::model::{
-    kinds::Counts,
-    ledger::{Ledger, Stored},
+    change::{
+        fit::Shortfall,
+        ledger::{Ledger, Stored},
+        status::{Action, Last, Mixed, Outcome, Status, WaitReason},
+    },
     notice::Notice,
-    room::Shortfall,
-    status::{Action, Last, Mixed, Outcome, Status, WaitReason},
     text::listed,
-    workload::{Records, Workload},
+    workload::{Records, Workload, kinds::Counts},
 };
 
 /// The sizes of the records that a workload must have room for, where it has none to measure.
@@ -197,9 +198,14 @@ fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
             return Some(State::Updating.because("crashing", why));
         }
         (Some(Outcome::Running), _) if health.is_observed && health.is_complete => {
-            return Some(State::Updating.because("soaking", "its new pods are up, and are being watched"));
+            return Some(
+                State::Updating.because("soaking", "its new pods are up, and are being watched"),
+            );
         }
-        (Some(Outcome::Running | Outcome::Blocked | Outcome::CannotStart | Outcome::Crashing), _) => {
+        (
+            Some(Outcome::Running | Outcome::Blocked | Outcome::CannotStart | Outcome::Crashing),
+            _,
+        ) => {
             return Some(State::Updating.because("rolling-out", "its pods are being replaced"));
         }
         _ => {}
@@ -276,8 +282,8 @@ mod tests {
 
     use super::*;
     use crate::model::{
+        change::ledger::Vantage,
         fixtures::{config, deployment, reduce, with_records},
-        ledger::Vantage,
     };
 
     /// A Deployment of two pods under the stamp `s`, and what is known about it.

@@ -21,7 +21,7 @@ use crate::{
             Defaults, Pin,
             values::{self, dns_label},
         },
-        tracking::{DEFAULT_RECEIVER, Installations, Limits, Policy},
+        workload::tracking::{DEFAULT_RECEIVER, Installations, Limits, Policy},
     },
     ops::{logs, notify},
 };

@@ -62,7 +62,7 @@ async fn is_served(api: &Api) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{config_change::ConfigChange, json::Lenient};
+    use crate::model::{change::config_change::ConfigChange, json::Lenient};
 
     /// A value with every field of the schema, and none at its default.
     fn filled(schema: &Value) -> Value {

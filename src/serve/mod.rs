@@ -19,7 +19,7 @@ pub use self::{args::Args, startup::load_kinds};
 use self::{listeners::Listeners, shutdown::Shutdown};
 use crate::{
     cluster::{index::Index, watch::Watcher},
-    model::{kinds::Kinds, tracking::Policy},
+    model::workload::{kinds::Kinds, tracking::Policy},
     ops::{Result, logs, metrics::Metrics, probes::Readiness},
 };
 

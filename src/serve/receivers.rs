@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use http::Uri;
 
 use crate::{
-    model::{Name, settings::values, text::quoted, tracking::DEFAULT_RECEIVER},
+    model::{Name, settings::values, text::quoted, workload::tracking::DEFAULT_RECEIVER},
     ops::notify::{Format, Receiver},
 };
 

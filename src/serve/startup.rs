@@ -26,7 +26,10 @@ use crate::{
         retry,
         watch::Watcher,
     },
-    model::{digest::Key, kinds::Kinds, tracking::Policy},
+    model::{
+        digest::Key,
+        workload::{kinds::Kinds, tracking::Policy},
+    },
     ops::{Result, probes},
     webhook::{
         Webhook, paths, registration,

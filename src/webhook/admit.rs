@@ -14,9 +14,9 @@ use super::{
 use crate::{
     cluster::api::Error,
     model::{
-        config::Config,
+        change::config::Config,
         settings::Settings,
-        tracking::{Tracking, Untracked},
+        workload::tracking::{Tracking, Untracked},
     },
     rules::admission::{self, Answer, Applied, Present, Request, Row, Survivors},
 };

@@ -6,8 +6,8 @@ use serde_json::{Value, value::RawValue};
 use crate::model::{
     Name,
     json::Lenient,
-    kinds::Kind,
     names::{FIELD_MANAGER, STAMP},
+    workload::kinds::Kind,
 };
 
 /// The deployment tools that write a whole manifest by a patch or a replace.

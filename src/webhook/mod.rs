@@ -33,7 +33,11 @@ use self::{
 };
 use crate::{
     cluster::{copier::Copier, index::Index, reader::Reader},
-    model::{Name, digest::Key, kinds::Kinds, tracking::Policy},
+    model::{
+        Name,
+        digest::Key,
+        workload::{kinds::Kinds, tracking::Policy},
+    },
     ops::metrics::Metrics,
 };
 

@@ -114,7 +114,7 @@ fn remove(path: PointerBuf) -> PatchOperation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{fixtures::reduce, kinds::Kinds};
+    use crate::model::{fixtures::reduce, workload::kinds::Kinds};
 
     #[test]
     fn a_rollout_that_gives_up_its_template_gets_no_stamp() {

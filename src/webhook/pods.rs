@@ -14,10 +14,9 @@ use crate::{
     cluster::api::Error,
     model::{
         Name,
-        pins::Pins,
-        pod::Pod,
         source::{Source, Sources},
         source_id::SourceId,
+        workload::{pins::Pins, pod::Pod},
     },
     rules::rename::renames,
 };

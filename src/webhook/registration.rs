@@ -12,10 +12,12 @@ use crate::{
         resource::Resource,
     },
     model::{
-        kinds::{Kind, Kinds},
         names::{ENABLED, PINS, PROBE, STATUS},
         settings::Pin,
-        tracking::Policy,
+        workload::{
+            kinds::{Kind, Kinds},
+            tracking::Policy,
+        },
     },
 };
 

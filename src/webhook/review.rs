@@ -11,12 +11,9 @@ use crate::{
     model::{
         Name,
         json::{Lenient, parse_object},
-        kinds::Kinds,
         names::{PINS, PROBE},
-        pod::Pod,
-        template,
         text::{clipped, one_line},
-        workload::Workload,
+        workload::{Workload, kinds::Kinds, pod::Pod, template},
     },
     rules::advice,
 };

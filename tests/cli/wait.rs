@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use restamp_testkit::{
-    FakeKubelet, Namespace, Output, PodState, Restamp, RestampBuilder, Source, Workload,
-    Pods, Trouble, config_map, deployment, wait_until,
+    FakeKubelet, Namespace, Output, PodState, Pods, Restamp, RestampBuilder, Source, Trouble,
+    Workload, config_map, deployment, wait_until,
 };
 
 use crate::support::*;
@@ -128,16 +128,22 @@ fn it_does_not_pass_on_a_first_deploy_that_crashes_nor_between_two_crashes() {
 fn it_waits_for_old_pods_to_stop_and_fails_if_its_workload_is_deleted() {
     let mut pipeline = Pipeline::start("wait-drain", |options| options);
     pipeline.kubelet = pipeline.kubelet.with_nodes(1);
-    let _slow = pipeline.kubelet.inflict(Trouble::SlowToStop(Duration::from_secs(600)), Pods::all());
+    let _slow =
+        pipeline.kubelet.inflict(Trouble::SlowToStop(Duration::from_secs(600)), Pods::all());
     let patient = restamp_testkit::json!({"terminationGracePeriodSeconds": 600});
     let web = pipeline.ns.create(deployment("web").env_from("configmap/app").pod(patient));
     web.wait_until_healthy();
     pipeline.config.set("level", "debug");
-    wait_until("its rollout", || web.rollouts() == 1 && web.status()["last"]["outcome"] == "healthy");
+    wait_until("its rollout", || {
+        web.rollouts() == 1 && web.status()["last"]["outcome"] == "healthy"
+    });
 
     let mut command = pipeline.cli.command();
     command.args(["wait", "-n", "wait-drain", "deploy/web", "--timeout=10m"]);
-    let mut waiting = restamp_testkit::Process::spawn(&mut command, &pipeline.ns.plane().scratch().path().join("drain.log"));
+    let mut waiting = restamp_testkit::Process::spawn(
+        &mut command,
+        &pipeline.ns.plane().scratch().path().join("drain.log"),
+    );
     wait_until("it to name the old pod", || waiting.log().contains("still shutting down"));
     web.delete();
 

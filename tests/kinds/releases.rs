@@ -71,7 +71,8 @@ fn full_counts_prove_nothing_until_argo_promotes_and_its_abort_halts_the_change(
 }
 
 #[test]
-fn an_invalid_rollout_proves_nothing_and_the_revert_of_an_abort_at_a_manual_step_reaches_everyone() {
+fn an_invalid_rollout_proves_nothing_and_the_revert_of_an_abort_at_a_manual_step_reaches_everyone()
+{
     let (ns, restamp) = prepare("true");
     let _restamp = restamp.paced().flag("--canaries", "1").start();
     let config = ns.config_map("app", &[("level", "info")]);
@@ -79,12 +80,14 @@ fn an_invalid_rollout_proves_nothing_and_the_revert_of_an_abort_at_a_manual_step
     let rollout = ns.create(samples::rollout().merge(manual));
     report(&ns, &rollout, "stable", json!({}));
     let _kubelet = restamp_testkit::FakeKubelet::ready(&ns);
-    let other = ns.create(deployment("other").env_from("configmap/app").annotation("restamp.dev/wave", "1"));
+    let other = ns
+        .create(deployment("other").env_from("configmap/app").annotation("restamp.dev/wave", "1"));
     other.wait_until_healthy();
 
     config.set("level", "debug");
     wait_for_template_changes(&rollout, 1);
-    let invalid = json!({"phase": "Degraded", "conditions": [{"type": "InvalidSpec", "status": "True"}]});
+    let invalid =
+        json!({"phase": "Degraded", "conditions": [{"type": "InvalidSpec", "status": "True"}]});
     report(&ns, &rollout, "stable", invalid);
     waits(&rollout, "cannot-start");
     waits(&other, "wave");

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{ControlPlane, Fault, Proxy, PodState, RestampBuilder, wait_until};
+use restamp_testkit::{ControlPlane, Fault, PodState, Proxy, RestampBuilder, wait_until};
 
 use crate::scene::{Scene, ends, split, waits};
 
@@ -54,7 +54,8 @@ fn a_canary_proves_nothing_while_its_pods_cannot_be_listed() {
     let proxy = Proxy::start(ControlPlane::shared());
     let scene = Scene::with(|options| options.paced().flag("--canaries", "1").via(proxy.url()));
     let fleet = scene.fleet(2);
-    let refusal = proxy.inject(Fault::Status(403), |r| r.is("list", "pods") && r.uri.contains("web-"));
+    let refusal =
+        proxy.inject(Fault::Status(403), |r| r.is("list", "pods") && r.uri.contains("web-"));
     scene.change("debug");
     let (canary, rest) = split(&fleet, "canary");
     canary[0].wait_until_holding("level", &["debug"]);

@@ -13,7 +13,9 @@ fn with_default_settings_and_a_kill_two_try_a_bad_value_all_end_healthy_and_the_
     scene.wait_for_victims(2);
     scene.restamp.restart();
     // The verdict takes two soaks, which is most of one wait's patience.
-    wait_until("a crash loop", || fleet.iter().any(|web| web.status()["last"]["crash"]["loop"] == true));
+    wait_until("a crash loop", || {
+        fleet.iter().any(|web| web.status()["last"]["crash"]["loop"] == true)
+    });
     wait_until("two rollbacks", || fleet.iter().filter(|web| web.rollouts() == 2).count() == 2);
     let (canaries, spared): (Vec<_>, Vec<_>) = fleet.iter().partition(|web| web.rollouts() > 0);
     for web in &spared {

@@ -15,7 +15,8 @@ fn an_upgrade_restarts_no_pod_and_lifts_no_halt_and_the_fix_then_costs_one_rollo
     let scene = Scene::with(|_, options| options.paced().binary(old));
     let fleet = ["a", "b", "c"].map(|name| scene.run(reader(name)));
     scene.change(BAD);
-    let count = |reason| fleet.iter().filter(|web| web.status()["waiting"]["reason"] == reason).count();
+    let count =
+        |reason| fleet.iter().filter(|web| web.status()["waiting"]["reason"] == reason).count();
     wait_until("two rollbacks and a halt", || (count("rolled-back"), count("halted")) == (2, 1));
     wait_until("the halt's record", || {
         let records = scene.ns.list("restamp.dev/v1alpha1", "ConfigChange");

@@ -22,7 +22,9 @@ fn ends(workload: &Workload, outcome: &str) {
 fn wait_for_restarts(workload: &Workload, count: u64) {
     wait_until("its containers to restart", || {
         let pods = workload.pods();
-        pods.iter().any(|pod| pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(count))
+        pods.iter().any(|pod| {
+            pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(count)
+        })
     });
 }
 
@@ -55,7 +57,10 @@ fn an_outage_after_a_proven_rotation_sends_nobody_back_to_the_revoked_password()
 fn with_default_settings_pods_that_cannot_start_only_delay_a_change() {
     let scene = Scene::with(|_, options| options.with_defaults());
     let [pulling, crowded] = ["pulling", "crowded"].map(|name| scene.run(reader(name)));
-    let cases = [(&pulling, Trouble::NoImage, "Image"), (&crowded, Trouble::Unschedulable, "Unschedulable")];
+    let cases = [
+        (&pulling, Trouble::NoImage, "Image"),
+        (&crowded, Trouble::Unschedulable, "Unschedulable"),
+    ];
     let troubles = cases.map(|(web, trouble, _)| scene.kubelet.inflict(trouble, Pods::of(web)));
 
     scene.change(NEW);
@@ -63,10 +68,12 @@ fn with_default_settings_pods_that_cannot_start_only_delay_a_change() {
     for (web, _, reason) in cases {
         waits(web, "cannot-start");
         assert!(web.wait_for_event("CannotStart").message.contains(reason));
-        let state = scene.wait_for_output(&format!("explain deploy/{}", web.name()), "cannot-start");
+        let state =
+            scene.wait_for_output(&format!("explain deploy/{}", web.name()), "cannot-start");
         assert!(state.contains(reason), "{state}");
     }
-    let waiting = || scene.restamp.metrics().sum("restamp_stale_workloads", &[("reason", "cannot-start")]);
+    let waiting =
+        || scene.restamp.metrics().sum("restamp_stale_workloads", &[("reason", "cannot-start")]);
     wait_until("the metric", || waiting() == 2.0);
     drop(troubles);
     for (web, ..) in cases {
@@ -94,7 +101,9 @@ fn one_sick_pod_of_five_does_not_let_a_bad_value_take_the_others() {
     let web = scene.run(reader("web").replicas(5));
     let _sick = scene.kubelet.inflict(Trouble::Crash, Pods::only(&web.pods()[0]));
     wait_for_restarts(&web, 2);
-    let _bad = scene.kubelet.inflict(Trouble::CrashAfter(Duration::from_secs(1)), Pods::all().holding(NEW));
+    let _bad = scene
+        .kubelet
+        .inflict(Trouble::CrashAfter(Duration::from_secs(1)), Pods::all().holding(NEW));
 
     scene.change(NEW);
 
@@ -126,13 +135,17 @@ fn a_value_is_tried_again_if_a_fresh_pod_on_the_old_config_fails_too() {
 
     db.wait_for_status("a retry", |status| status["last"]["retry"].is_string());
     outage.lift();
-    wait_until("the change to arrive", || db.held("level") == [NEW] && db.status()["last"]["outcome"] == "healthy");
+    wait_until("the change to arrive", || {
+        db.held("level") == [NEW] && db.status()["last"]["outcome"] == "healthy"
+    });
 }
 
 #[test]
 fn a_value_that_suits_the_canaries_is_tried_again_on_other_images() {
     let scene = quick();
-    let on = |name, image, wave| scene.run(reader(name).image(image).annotation("restamp.dev/wave", wave));
+    let on = |name, image, wave| {
+        scene.run(reader(name).image(image).annotation("restamp.dev/wave", wave))
+    };
     let _canaries = ["a", "b"].map(|name| on(name, "tolerant:1", "0"));
     let picky = ["c", "d", "e"].map(|name| on(name, "picky:1", "1"));
     let struck = Pods::all().running("picky:1").holding(NEW);
@@ -150,7 +163,9 @@ fn a_rollback_by_hand_halts_the_change_and_keeps_its_key_out_when_another_change
     let scene = Scene::with(|_, options| options.paced().flag("--canary-soak", "1h"));
     let fleet = ["a", "b", "c"].map(|name| scene.run(reader(name)));
     scene.change(NEW);
-    wait_until("two canaries", || fleet.iter().filter(|web| web.held("level") == [NEW]).count() == 2);
+    wait_until("two canaries", || {
+        fleet.iter().filter(|web| web.held("level") == [NEW]).count() == 2
+    });
     let spared = fleet.iter().find(|web| web.rollouts() == 0).unwrap();
     scene.wait_for_output("history configmap/app", "Canary");
 

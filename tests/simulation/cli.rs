@@ -6,7 +6,10 @@ pub mod verdict;
 pub mod commands {
     pub mod status {
         use crate::{
-            model::{ledger::Stored, status::Status, workload::Workload},
+            model::{
+                change::{ledger::Stored, status::Status},
+                workload::Workload,
+            },
             rules::state::{Assessment, Facts, State, assess},
         };
 

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use crate::{
     history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
-    model::{predecessor::Predecessor, settings::Pin, workload::Records},
+    model::{lease::predecessor::Predecessor, settings::Pin, workload::Records},
     oracle::{Check, Finding, Oracle, limits::Limit},
     process::{Process, admit},
     world::{
@@ -129,8 +129,16 @@ impl<'a> Run<'a> {
             }
             let (pods, rollout, previous, history, last_release, sick_slot) = Default::default();
             let setup = setup.clone();
-            let workload =
-                Workload { setup, stored, pods, rollout, previous, history, last_release, sick_slot };
+            let workload = Workload {
+                setup,
+                stored,
+                pods,
+                rollout,
+                previous,
+                history,
+                last_release,
+                sick_slot,
+            };
             world.workloads.push(workload);
         }
         world.wake_controllers();

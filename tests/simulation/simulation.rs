@@ -139,7 +139,8 @@ fn main() -> ExitCode {
     let is_drawn_afresh = ["SEED", "FIRST", "HISTORIES"]
         .iter()
         .any(|name| number(&format!("SIMULATION_{name}")).is_some());
-    let marks = Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails);
+    let marks =
+        Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails);
     tests.push(marks.with_ignored_flag(is_drawn_afresh));
     let conclusion = libtest_mimic::run(&Arguments::from_args(), tests);
     if conclusion.num_passed + conclusion.num_failed > 0 {

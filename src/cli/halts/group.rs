@@ -6,7 +6,7 @@ use super::{Halt, victims};
 use crate::{
     cli::survey::Survey,
     cluster::{api::JSON, resource::Resource, watch},
-    model::config_change::ConfigChange,
+    model::change::config_change::ConfigChange,
 };
 
 /// Adds the victims in other namespaces, or notes that the user cannot see them.

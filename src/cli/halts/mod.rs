@@ -21,11 +21,13 @@ use super::{
 use crate::{
     model::{
         Name,
-        config_change::{ConfigChange, ReaderOutcome, Value},
+        change::{
+            config_change::{ConfigChange, ReaderOutcome, Value},
+            status::WaitReason,
+        },
         digest::Tag,
-        pattern::is_source_name,
+        settings::pattern::is_source_name,
         source_id::SourceKind,
-        status::WaitReason,
         workload::Workload,
     },
     ops::Result,

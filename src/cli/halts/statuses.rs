@@ -6,8 +6,8 @@ use crate::{
     cli::{records::sources_of, target::Subject},
     model::{
         Name,
+        change::status::{Last, Outcome, Status, WaitReason, Waiting},
         digest::Tag,
-        status::{Last, Outcome, Status, WaitReason, Waiting},
         workload::Workload,
     },
 };

@@ -23,9 +23,9 @@ use super::target::Subject;
 use crate::{
     model::{
         json::Lenient,
-        kinds::{Kind, Kinds},
         source_id::SourceKind,
         text::{clipped, quoted},
+        workload::kinds::{Kind, Kinds},
     },
     ops::Result,
 };

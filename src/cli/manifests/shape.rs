@@ -7,7 +7,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::model::{
-    Name, json::Lenient, pattern::is_source_name, source_id::SourceKind, text::quoted,
+    Name, json::Lenient, settings::pattern::is_source_name, source_id::SourceKind, text::quoted,
 };
 
 /// A mistake in an object, and the path to its field.

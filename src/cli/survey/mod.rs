@@ -26,9 +26,11 @@ use crate::{
     model::{
         Name,
         json::{Lenient, parse_object},
-        kinds::{Kind, Kinds},
         text::{listed, quoted},
-        workload::Workload,
+        workload::{
+            Workload,
+            kinds::{Kind, Kinds},
+        },
     },
     ops::Result,
 };

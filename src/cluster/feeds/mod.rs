@@ -23,13 +23,12 @@ use super::{
 };
 use crate::model::{
     Name,
-    brake::{self, Brakes},
+    change::brake::{self, Brakes},
     digest::Key,
     json::Lenient,
-    kinds::Kinds,
     source::UNWATCHED_SECRET_TYPES,
     source_id::SourceKind,
-    tracking::Policy,
+    workload::{kinds::Kinds, tracking::Policy},
 };
 
 /// What is needed to start the watches that fill the index.

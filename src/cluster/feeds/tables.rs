@@ -11,17 +11,19 @@ use crate::{
     cluster::index::{Index, Space},
     model::{
         Name,
-        brake::{self, Entries},
-        csi::{self, Mount},
+        change::brake::{self, Entries},
         digest::Key,
-        disruption_budget::Budget,
         json::{Lenient, parse_object},
-        kinds::Kind,
-        namespace::Namespace,
-        source::{Source, wire},
+        source::{
+            Source,
+            csi::{self, Mount},
+            wire,
+        },
         source_id::{SourceId, SourceKind},
-        tracking::Policy,
-        workload::{Workload, WorkloadId},
+        workload::{
+            Workload, WorkloadId, disruption_budget::Budget, kinds::Kind, namespace::Namespace,
+            tracking::Policy,
+        },
     },
 };
 

@@ -13,13 +13,12 @@ use tokio::sync::{Notify, watch};
 pub use self::space::{Readers, Space};
 use crate::model::{
     Name,
-    brake::{Brakes, Entries},
-    disruption_budget::Budget,
-    kinds::Kind,
-    namespace::Namespace,
+    change::brake::{Brakes, Entries},
     source::Source,
     source_id::{SourceId, SourceKind},
-    workload::{Workload, WorkloadId},
+    workload::{
+        Workload, WorkloadId, disruption_budget::Budget, kinds::Kind, namespace::Namespace,
+    },
 };
 
 /// A list whose completion makes absence meaningful.

@@ -8,13 +8,10 @@ use std::{
 
 use crate::model::{
     Name,
-    disruption_budget::Budget,
-    namespace::Namespace,
-    pins::Pins,
     settings::Layer,
     source::Sources,
     source_id::SourceId,
-    workload::{Workload, WorkloadId},
+    workload::{Workload, WorkloadId, disruption_budget::Budget, namespace::Namespace, pins::Pins},
 };
 
 pub struct Seen {

@@ -7,10 +7,9 @@ use crate::{
     cluster::index::State,
     model::{
         Name,
-        backlog::Backlog,
-        bulletin::{Bulletin, Draft, Unwritten, kind_name},
+        change::bulletin::{Bulletin, Draft, Unwritten, kind_name},
+        lease::{backlog::Backlog, self_check::SelfCheck},
         notice::Reason,
-        self_check::SelfCheck,
         source_id::SourceKind,
     },
 };

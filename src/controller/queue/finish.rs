@@ -10,7 +10,11 @@ use super::{
 };
 use crate::{
     controller::job::{Done, Ending, Job, Task, Trigger},
-    model::{config::Config, digest::Digest, ledger::view_digest, notice::Notice},
+    model::{
+        change::{config::Config, ledger::view_digest},
+        digest::Digest,
+        notice::Notice,
+    },
 };
 
 /// The least time between two checks of one workload's pods, or two reads that led to no write.

@@ -16,12 +16,10 @@ use crate::{
     },
     model::{
         Name,
-        bulletin::Unwritten,
-        config::Config,
+        change::{bulletin::Unwritten, config::Config, status::WaitReason},
         digest::Digest,
-        kinds::Counts,
         notice::{Notice, Reason},
-        status::WaitReason,
+        workload::kinds::Counts,
     },
     rules::reconcile::Notes,
 };

@@ -28,16 +28,20 @@ use crate::{
     cluster::index::{Index, News, Readers, Suspects},
     model::{
         Name,
-        backlog::{self, Backlog, MAX_WORKLOADS},
-        config_change::{ConfigChange, Metadata},
+        change::config_change::{ConfigChange, Metadata},
         digest::Key,
+        lease::{
+            backlog::{self, Backlog, MAX_WORKLOADS},
+            predecessor::Predecessor,
+        },
         notice::Notice,
-        predecessor::Predecessor,
         source_id::SourceKind,
-        tracking::{Policy, Tracking},
-        workload::{Workload, WorkloadId},
+        workload::{
+            Workload, WorkloadId,
+            tracking::{Policy, Tracking},
+        },
     },
-    rules::pacing::{Halt, Answer},
+    rules::pacing::{Answer, Halt},
 };
 
 const JOBS_IN_FLIGHT: usize = 16;

@@ -9,15 +9,15 @@ use crate::{
     cluster::index::SourceUpdate,
     model::{
         Name,
-        config::{Config, Reading},
+        change::{
+            config::{Config, Reading},
+            ledger::{MAX_LAG_SECONDS, content_of},
+            timeline::Observation,
+        },
         digest::Key,
-        ledger::{MAX_LAG_SECONDS, content_of},
-        namespace::Namespace,
-        predecessor::Predecessor,
+        lease::predecessor::Predecessor,
         source::{Source, Sources},
-        timeline::Observation,
-        tracking::Selection,
-        workload::Workload,
+        workload::{Workload, namespace::Namespace, tracking::Selection},
     },
     rules::reconcile::{Notes, Unwatched},
 };

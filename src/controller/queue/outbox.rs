@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::config_change::{ConfigChange, Metadata};
+use crate::model::change::config_change::{ConfigChange, Metadata};
 
 const IN_FLIGHT: usize = 4;
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);

@@ -4,7 +4,11 @@ use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     cluster::index::SourceUpdate,
-    model::{Name, config_change::MAX_VALUES, digest::Key, new_value::NewValue},
+    model::{
+        Name,
+        change::{config_change::MAX_VALUES, new_value::NewValue},
+        digest::Key,
+    },
 };
 
 /// Past this, a namespace's oldest are forgotten.

@@ -11,18 +11,17 @@ use crate::{
         job::{Job, Lane, Task, Trigger},
     },
     model::{
-        bulletin::Unwritten,
-        config::Config,
-        disruption_budget,
-        ledger::view_digest,
+        change::{
+            bulletin::Unwritten,
+            config::Config,
+            ledger::view_digest,
+            status::{Status, WaitReason},
+        },
         notice::Notice,
-        pins::Pins,
-        status::{Status, WaitReason},
-        tracking::Tracking,
-        workload::{Workload, WorkloadId},
+        workload::{Workload, WorkloadId, disruption_budget, pins::Pins, tracking::Tracking},
     },
     rules::{
-        pacing::{MAX_CACHE_LAG, Stage, Answer},
+        pacing::{Answer, MAX_CACHE_LAG, Stage},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Why},
     },
@@ -64,9 +63,10 @@ impl Queue {
         memory.note_pods(&workload, now);
         let records = assumed::records(&workload, memory.assumed.as_deref());
         let Status { last, waiting, .. } = Status::parse(records.status.as_deref());
-        let fallback = last.and_then(|last| last.before).map(|before| Pins::parse(Some(&before.pins)));
-        memory.notes.has_lost_fallback =
-            fallback.is_some_and(|pins| pins.copies().any(|(_, copy)| !space.sources.contains_key(&copy)));
+        let fallback =
+            last.and_then(|last| last.before).map(|before| Pins::parse(Some(&before.pins)));
+        memory.notes.has_lost_fallback = fallback
+            .is_some_and(|pins| pins.copies().any(|(_, copy)| !space.sources.contains_key(&copy)));
         let recent = self.scheduler.recent.of(&id.namespace);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);

@@ -9,14 +9,16 @@ use crate::{
     cluster::index::SourceUpdate,
     model::{
         Name,
-        config_change::{ANY_KEY, ConfigChange, Metadata, Phase},
-        new_value::NewValue,
-        pattern::Pattern,
+        change::{
+            config_change::{ANY_KEY, ConfigChange, Metadata, Phase},
+            new_value::NewValue,
+        },
+        settings::pattern::Pattern,
         source::Written,
         workload::WorkloadId,
     },
     rules::{
-        pacing::{ChangeLog, Halt, Member, Members, Stage, Answer, schedule},
+        pacing::{Answer, ChangeLog, Halt, Member, Members, Stage, schedule},
         reconcile::Turn,
     },
 };
@@ -150,7 +152,8 @@ impl Scheduler {
         self.recent.add_update(&inputs.key.borrow(), update);
         let source = update.id.to_string();
         if self.log.has_in_force(namespace, &source) {
-            let [old, new] = [&update.old, &update.new].map(|it| Some(it.as_ref()?.written.as_ref()?.version));
+            let [old, new] =
+                [&update.old, &update.new].map(|it| Some(it.as_ref()?.written.as_ref()?.version));
             if let Some(version) = new.filter(|_| new < old) {
                 self.log.rewind(namespace, &source, version);
             }
@@ -222,7 +225,8 @@ impl Scheduler {
                 }
             }
         }
-        self.next_pass = self.unread.next_deadline(now).unwrap_or(Timestamp::MAX).min(now + IDLE_PASS);
+        self.next_pass =
+            self.unread.next_deadline(now).unwrap_or(Timestamp::MAX).min(now + IDLE_PASS);
         pass
     }
 

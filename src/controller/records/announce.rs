@@ -3,7 +3,7 @@
 use crate::{
     controller::Controller,
     model::{
-        config_change::Metadata,
+        change::config_change::Metadata,
         notice::{Notice, Reason},
     },
     ops::notify::Receipt,

@@ -19,7 +19,7 @@ use crate::{
     },
     model::{
         Name,
-        config_change::{API_VERSION, ConfigChange, KIND},
+        change::config_change::{API_VERSION, ConfigChange, KIND},
     },
 };
 

@@ -5,9 +5,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     OnChange, OnFailure, Pin, Place, Problem, Window,
     keys::{Setting, identify},
+    pattern::Pattern,
     values,
 };
-use crate::model::{Name, pattern::Pattern, source_id::SourceId};
+use crate::model::{Name, source_id::SourceId};
 
 /// More than this on one object would only bury the first.
 pub const MAX_PROBLEMS: usize = 8;

@@ -2,17 +2,20 @@
 
 mod keys;
 mod layer;
+pub mod pattern;
+pub mod peers;
 pub mod values;
 mod window;
 
 use jiff::{SignedDuration, Timestamp};
 
+use self::pattern::Pattern;
 pub use self::{
     keys::{Place, Setting, addressed_to_restamp, identify},
     layer::{Layer, MAX_PROBLEMS},
     window::Window,
 };
-use super::{Name, pattern::Pattern, source_id::SourceKind, text::quoted};
+use super::{Name, source_id::SourceKind, text::quoted};
 
 /// Something wrong with an annotation, with its fix.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -292,7 +292,10 @@ mod tests {
     fn no_copy_is_made_from_other_content_and_the_longest_name_still_fits() {
         let long = id(&format!("secret/{}.{}", "a".repeat(241), "b".repeat(11)));
         let empty = Copy::of(&key(), NAMESPACE, &long, Keys::All, &Source::default());
-        assert!(crate::model::pattern::is_source_name(&empty.name) && !empty.name.contains(".-"));
+        assert!(
+            crate::model::settings::pattern::is_source_name(&empty.name)
+                && !empty.name.contains(".-")
+        );
         let made = empty.manifest(&key(), NAMESPACE, None).unwrap();
         assert!(decode(long.kind, &made).stands_for(&long, &Keys::All));
         let since =

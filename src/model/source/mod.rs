@@ -1,6 +1,9 @@
 //! A ConfigMap or Secret, reduced to one digest a key. Values never get past this module.
 
+pub mod certificate;
 pub mod copy;
+pub mod csi;
+pub mod delivery;
 mod settings;
 pub mod wire;
 mod written;
@@ -13,7 +16,7 @@ use jiff::Timestamp;
 use self::{copy::Claim, wire::Object};
 pub use self::{settings::SourceSettings, written::Written};
 use super::{
-    Name, certificate,
+    Name,
     digest::{Digest, Key, Tag},
     references::Keys,
     source_id::{SourceId, SourceKind},

@@ -2,9 +2,10 @@
 
 use crate::model::{
     Name,
-    pattern::key_name,
-    peers::source_flag,
-    settings::{MAX_PROBLEMS, Place, Problem, Setting, identify, values},
+    settings::{
+        MAX_PROBLEMS, Place, Problem, Setting, identify, pattern::key_name, peers::source_flag,
+        values,
+    },
 };
 
 /// What a source says about how it is tracked.

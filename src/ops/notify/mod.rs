@@ -18,7 +18,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use self::message::{Format, Receipt};
 use self::{backlog::Backlog, message::Message, post::Poster};
 use super::metrics::Metrics;
-use crate::model::{Name, notice::Notice, tracking::DEFAULT_RECEIVER, workload::WorkloadId};
+use crate::model::{
+    Name,
+    notice::Notice,
+    workload::{WorkloadId, tracking::DEFAULT_RECEIVER},
+};
 
 /// The least time between two messages to one receiver. Slack takes one a second.
 const INTERVAL: Duration = Duration::from_secs(1);

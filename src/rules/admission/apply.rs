@@ -4,14 +4,16 @@ use jiff::Timestamp;
 
 use crate::{
     model::{
-        brake::{Brakes, Order},
-        config::Config,
-        config_change::ConfigChange,
+        change::{
+            brake::{Brakes, Order},
+            config::Config,
+            config_change::ConfigChange,
+            ledger::{Change, Ledger, Stored},
+            new_value::key_id,
+            status::{Last, Status, WaitReason},
+        },
         digest::Tag,
-        ledger::{Change, Ledger, Stored},
-        new_value::key_id,
         settings::Settings,
-        status::{Last, Status, WaitReason},
         text::listed,
         workload::Workload,
     },
@@ -83,17 +85,27 @@ impl<'a> Applied<'a> {
     }
 
     /// A record knows of a halt before the status does, and a status of one that has no record.
-    fn is_halted(&self, status: &Status, records: &[ConfigChange], brakes: &Brakes, now: Timestamp) -> bool {
+    fn is_halted(
+        &self,
+        status: &Status,
+        records: &[ConfigChange],
+        brakes: &Brakes,
+        now: Timestamp,
+    ) -> bool {
         let has = |id: &Tag| self.changes.iter().any(|change| change.ids.contains(id));
         let namespace = &self.live.id.namespace;
         let mut recorded = Vec::new();
         for ConfigChange { spec, status, .. } in records {
             // A ledger that names no keys cannot tell which value it would take.
-            let may_have_any =
-                self.changes.iter().any(|change| !change.is_per_key && change.source == spec.source);
+            let may_have_any = self
+                .changes
+                .iter()
+                .any(|change| !change.is_per_key && change.source == spec.source);
             for value in status.values.iter().filter(|value| !value.superseded) {
-                let order = brakes.order(namespace, &spec.source, spec.source_version, value.id, now);
-                let is_halted = order.map_or(value.halted && !value.released, |it| it == Order::Halt);
+                let order =
+                    brakes.order(namespace, &spec.source, spec.source_version, value.id, now);
+                let is_halted =
+                    order.map_or(value.halted && !value.released, |it| it == Order::Halt);
                 if is_halted && (may_have_any || has(&value.id)) {
                     return true;
                 }

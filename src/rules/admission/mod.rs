@@ -11,19 +11,17 @@ use jiff::Timestamp;
 pub use self::apply::Applied;
 use crate::model::{
     Name,
-    config::{Config, Reading},
+    change::{
+        config::{Config, Reading},
+        ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
+        status::Status,
+    },
     digest::Tag,
-    kinds::Stall,
-    ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
     names::{FIELD_MANAGER, ROLLBACK_MANAGER},
     notice::Notice,
-    pins::Pins,
-    pod::Pod,
     settings::{OnChange, Settings},
-    status::Status,
     text::listed,
-    tracking::Untracked,
-    workload::{Owner, Records, Workload},
+    workload::{Owner, Records, Workload, kinds::Stall, pins::Pins, pod::Pod, tracking::Untracked},
 };
 
 /// The most sources, and values of each, that a ledger lists as carried.
@@ -210,8 +208,11 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             warnings.extend(warnings_about(row, config));
             let vantage = Vantage::watching(request.now.as_second());
             let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
-            let waiting: Vec<Tag> =
-                ledger.iter().flat_map(|ledger| ledger.changes(config)).flat_map(|change| change.ids).collect();
+            let waiting: Vec<Tag> = ledger
+                .iter()
+                .flat_map(|ledger| ledger.changes(config))
+                .flat_map(|change| change.ids)
+                .collect();
             let (stamp, ledger) = match ledger {
                 Some(ledger) => {
                     warnings.extend(overtaking(row, request, &ledger, config));

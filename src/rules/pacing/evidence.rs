@@ -6,9 +6,11 @@ use std::collections::HashMap;
 use super::{Fitness, Member, Pending, Standing};
 use crate::model::{
     Name,
-    config_change::{Reader, ReaderOutcome},
+    change::{
+        config_change::{Reader, ReaderOutcome},
+        status::WaitReason,
+    },
     digest::Tag,
-    status::WaitReason,
 };
 
 /// A value within a namespace, or within a group. A namespace can say nothing about any other.
@@ -206,7 +208,8 @@ impl Evidence {
             return Some(WaitReason::Canary);
         }
         if succeeded < canaries {
-            return (!self.may_be_canary(member, pending, id, canaries)).then_some(WaitReason::Canary);
+            return (!self.may_be_canary(member, pending, id, canaries))
+                .then_some(WaitReason::Canary);
         }
         let alike = self.by_images.get(&Some(member.images)).copied().unwrap_or_default();
         match pending.proves() {
@@ -214,7 +217,9 @@ impl Evidence {
                 Some(WaitReason::Canary)
             }
             // No more are being replaced than have all their pods up on it.
-            true if trying - self.soaking >= succeeded + self.soaking => Some(WaitReason::MaxRollouts),
+            true if trying - self.soaking >= succeeded + self.soaking => {
+                Some(WaitReason::MaxRollouts)
+            }
             _ => None,
         }
     }

@@ -12,10 +12,12 @@ use super::{
 };
 use crate::model::{
     Name,
-    brake::{Brakes, Order},
-    config_change::{ANY_KEY, ConfigChange, MAX_VALUES, Metadata, Phase},
+    change::{
+        brake::{Brakes, Order},
+        config_change::{ANY_KEY, ConfigChange, MAX_VALUES, Metadata, Phase},
+        new_value::NewValue,
+    },
     digest::Tag,
-    new_value::NewValue,
     workload::WorkloadId,
 };
 
@@ -189,9 +191,16 @@ impl ChangeLog {
     pub(super) fn take_orders(&mut self, brakes: &Brakes, now: Timestamp) -> Orders {
         let mut orders = Orders::new();
         for record in self.0.values_mut().flatten() {
-            let (ConfigChange { metadata, spec, status }, mut news) = (&mut record.object, Vec::new());
+            let (ConfigChange { metadata, spec, status }, mut news) =
+                (&mut record.object, Vec::new());
             for value in status.values.iter_mut().filter(|value| !value.superseded) {
-                let order = brakes.order(&metadata.namespace, &spec.source, spec.source_version, value.id, now);
+                let order = brakes.order(
+                    &metadata.namespace,
+                    &spec.source,
+                    spec.source_version,
+                    value.id,
+                    now,
+                );
                 value.released = order == Some(Order::Release);
                 orders.extend(order.map(|order| ((metadata.namespace.clone(), value.id), order)));
                 news.extend(order.map(|order| (order, value.key.clone())));
@@ -212,19 +221,25 @@ impl ChangeLog {
         let values = self.0.values().flatten().flat_map(|record| {
             let ConfigChange { metadata, status, .. } = &record.object;
             status.values.iter().map(move |value| {
-                (Scope::of(&metadata.namespace, status.group.as_ref(), value.id, value.shared), record, value)
+                (
+                    Scope::of(&metadata.namespace, status.group.as_ref(), value.id, value.shared),
+                    record,
+                    value,
+                )
             })
         });
         let (mut all, mut since) = (HashMap::<Scope, Evidence>::new(), HashMap::new());
         for (scope, record, value) in values.clone().filter(|(.., value)| !value.superseded) {
             let ConfigChange { metadata, status, .. } = &record.object;
             let evidence = all.entry(scope.clone()).or_default();
-            for reader in record.readers.values().filter(|reader| reader.values.contains(&value.id)) {
+            for reader in record.readers.values().filter(|reader| reader.values.contains(&value.id))
+            {
                 evidence.add_reader(reader, record.standings.get(&reader.workload).copied());
             }
             evidence.all.succeeded += value.succeeded;
             evidence.is_halted |= value.halted;
-            evidence.is_stopped |= orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
+            evidence.is_stopped |=
+                orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
             let first = since.entry(scope).or_insert(status.observed);
             *first = status.observed.min(*first);
         }
@@ -232,7 +247,9 @@ impl ChangeLog {
         // failures count there, unless the value has been written anew since.
         for (scope, record, value) in values.filter(|(.., value)| value.superseded) {
             let is_same_write = since.get(&scope).is_some_and(|since| *since < record.phase_since);
-            if let (Scope::Group(..), true, Some(evidence)) = (&scope, is_same_write, all.get_mut(&scope)) {
+            if let (Scope::Group(..), true, Some(evidence)) =
+                (&scope, is_same_write, all.get_mut(&scope))
+            {
                 for victim in record.victims().filter(|victim| victim.values.contains(&value.id)) {
                     evidence.add_reader(victim, None);
                 }

@@ -34,7 +34,10 @@ pub use self::{
     trial::{Followed, Need, follow},
 };
 use crate::model::{
-    Name, digest::Tag, new_value::NewValue, status::WaitReason, workload::WorkloadId,
+    Name,
+    change::{new_value::NewValue, status::WaitReason},
+    digest::Tag,
+    workload::WorkloadId,
 };
 
 /// The most new values that one trial names. It keeps the status small.

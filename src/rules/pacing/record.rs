@@ -10,13 +10,15 @@ use jiff::Timestamp;
 use super::{Member, Stage, Standing, Trial};
 use crate::model::{
     Name,
-    config_change::{
-        Condition, ConfigChange, Intervention, MAX_INTERVENTIONS, MAX_READERS, Metadata, Phase,
-        Progress, Reader, ReaderOutcome, Spec, Tally, Value,
+    change::{
+        config_change::{
+            Condition, ConfigChange, Intervention, MAX_INTERVENTIONS, MAX_READERS, Metadata, Phase,
+            Progress, Reader, ReaderOutcome, Spec, Tally, Value,
+        },
+        new_value::NewValue,
+        status::WaitReason,
     },
     digest::Tag,
-    new_value::NewValue,
-    status::WaitReason,
     text::{clipped, listed},
 };
 
@@ -204,7 +206,10 @@ impl Record {
             self.intervene("Release", &format!("{name} was released from its wait"), now);
         }
         let known = self.readers.get(name).map(|known| known.outcome);
-        if !matches!(known, Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared)) {
+        if !matches!(
+            known,
+            Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared)
+        ) {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
             let reader = Reader {
                 workload,
@@ -222,9 +227,16 @@ impl Record {
     }
 
     /// Takes in a reader's trial of these of its values.
-    pub fn note_trial(&mut self, name: &Name, member: &Member, trial: &Trial, mut values: Vec<Tag>) {
+    pub fn note_trial(
+        &mut self,
+        name: &Name,
+        member: &Member,
+        trial: &Trial,
+        mut values: Vec<Tag>,
+    ) {
         let repair = values.iter().any(|id| trial.repairs.contains(id));
-        let standing = if trial.proves || repair { trial.standing } else { trial.standing.without_blame() };
+        let standing =
+            if trial.proves || repair { trial.standing } else { trial.standing.without_blame() };
         if !member.is_idle {
             self.standings.insert(name.clone(), standing);
         }

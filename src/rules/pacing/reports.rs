@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 
 use super::{Member, Standing, record::Record};
-use crate::model::{Name, config_change::ReaderOutcome, digest::Tag, workload::WorkloadId};
+use crate::model::{Name, change::config_change::ReaderOutcome, digest::Tag, workload::WorkloadId};
 
 /// Where each value is among the records, oldest first, with the resource version of each write.
 struct Positions(HashMap<Tag, Vec<(u64, usize)>>);
@@ -15,17 +15,25 @@ impl Positions {
         let mut positions = HashMap::<Tag, Vec<_>>::new();
         for (at, record) in records.iter().enumerate() {
             for value in record.values() {
-                positions.entry(value.id).or_default().push((record.object.spec.source_version, at));
+                positions
+                    .entry(value.id)
+                    .or_default()
+                    .push((record.object.spec.source_version, at));
             }
         }
         Self(positions)
     }
 
     /// A value can be written twice. Each id goes to its last write up to `version`, or else its first.
-    fn by_record(&self, ids: impl IntoIterator<Item = Tag>, version: u64) -> BTreeMap<usize, Vec<Tag>> {
+    fn by_record(
+        &self,
+        ids: impl IntoIterator<Item = Tag>,
+        version: u64,
+    ) -> BTreeMap<usize, Vec<Tag>> {
         let mut found: BTreeMap<usize, Vec<Tag>> = BTreeMap::new();
         for (id, writes) in ids.into_iter().filter_map(|id| Some((id, self.0.get(&id)?))) {
-            let (_, at) = writes.iter().rfind(|(written, _)| *written <= version).unwrap_or(&writes[0]);
+            let (_, at) =
+                writes.iter().rfind(|(written, _)| *written <= version).unwrap_or(&writes[0]);
             found.entry(*at).or_default().push(id);
         }
         found
@@ -55,7 +63,8 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         if let Some(trial) = &member.trial {
             // A workload can fail on a value and lack it, as after a rollback.
             let has_failed = matches!(trial.standing, Standing::Failed | Standing::Cleared);
-            let tried = trial.values.iter().copied().filter(|id| has_failed || !pending.contains(id));
+            let tried =
+                trial.values.iter().copied().filter(|id| has_failed || !pending.contains(id));
             for (at, values) in positions.by_record(tried, trial.version) {
                 records[at].note_trial(name, member, trial, values);
             }

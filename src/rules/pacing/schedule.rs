@@ -8,14 +8,19 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    ChangeLog, Halt, Member, Members, Pending, Stage, Answer,
+    Answer, ChangeLog, Halt, Member, Members, Pending, Stage,
     evidence::{Evidence, Scope},
     log::Orders,
     slots::Slots,
 };
 use crate::model::{
-    brake::{Brakes, Order}, digest::Tag, new_value::NewValue, status::WaitReason, tracking::Limits,
-    workload::WorkloadId,
+    change::{
+        brake::{Brakes, Order},
+        new_value::NewValue,
+        status::WaitReason,
+    },
+    digest::Tag,
+    workload::{WorkloadId, tracking::Limits},
 };
 
 pub struct Schedule<'a> {
@@ -103,7 +108,10 @@ impl<'a> Pass<'a> {
             let is_gated = matches!(reader.pending.stage, Stage::Gated(..));
             if !is_gated && self.behind(*reader, WaitReason::Halted).is_none() {
                 for (_, scope) in reader.values() {
-                    self.evidence.entry(scope).or_default().add_untried(reader.member, reader.pending);
+                    self.evidence
+                        .entry(scope)
+                        .or_default()
+                        .add_untried(reader.member, reader.pending);
                 }
             }
         }
@@ -188,7 +196,8 @@ impl<'a> Pass<'a> {
         }
         let keeping = reader.values().filter(|(value, scope)| {
             let (Reader { member, pending, .. }, evidence) = (reader, self.evidence.get(scope));
-            evidence.and_then(|found| found.obstacle(member, pending, value.id, self.canaries)) == Some(reason)
+            evidence.and_then(|found| found.obstacle(member, pending, value.id, self.canaries))
+                == Some(reason)
                 && !self.is_released(reader, value.id)
         });
         let mut values: Vec<NewValue> = keeping.map(|(value, _)| value.clone()).collect();

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Member, Slot};
-use crate::model::status::WaitReason;
+use crate::model::change::status::WaitReason;
 
 /// How many a namespace has in flight, and when it last started one.
 pub type Share = (usize, Timestamp);

@@ -3,9 +3,11 @@
 use super::{Fitness, MAX_VALUES};
 use crate::{
     model::{
+        change::{
+            new_value::NewValue,
+            status::{Crash, Last, Outcome},
+        },
         digest::Tag,
-        new_value::NewValue,
-        status::{Crash, Last, Outcome},
         workload::Workload,
     },
     rules::pods::Report,
@@ -32,7 +34,8 @@ impl Terms<'_> {
     /// healthy on: the new ones, and those that the trial `before` left open.
     pub fn apply(&self, mut new: Last, before: Option<&Last>) -> Last {
         let before = before.filter(|before| before.is_open());
-        let is_kept = |id: &Tag| self.present.contains(id) && self.values.iter().all(|v| v.id != *id);
+        let is_kept =
+            |id: &Tag| self.present.contains(id) && self.values.iter().all(|v| v.id != *id);
         let kept = before.iter().flat_map(|before| before.tried()).filter(|(_, id)| is_kept(id));
         let kept: Vec<(Tag, Tag)> = kept.take(MAX_VALUES).collect();
         let own = self.values.iter().map(|value| (value.key_id(), value.id));
@@ -75,14 +78,14 @@ pub fn is_victim(last: &Last, value: &NewValue, workload: &Workload) -> bool {
     let earlier = last.tried().find(|(key, _)| *key == value.key_id());
     let is_blamed = match earlier {
         Some((_, id)) => last.is_victim_of(id),
-        None => last.is_failing() && last.proves && last.has_tried_key_of(value),
+        None => last.is_failing() && last.proves && has_tried_key_of(last, value),
     };
     is_blamed && last.images.is_none_or(|images| images == workload.images)
 }
 
 /// Whether this value may cure the workload, whoever is to blame for its state.
 pub fn is_cure(last: &Last, value: &NewValue) -> bool {
-    last.is_failing() && !last.rolled_back && last.has_tried_key_of(value)
+    last.is_failing() && !last.rolled_back && has_tried_key_of(last, value)
 }
 
 /// Whether the workload is a canary of this key still, so that it takes the key's next value too.
@@ -92,5 +95,12 @@ pub fn is_canary(last: &Last, value: &NewValue) -> bool {
         Some(_) => last.retries < 3,
         None => last.outcome == Some(Outcome::Running) && !last.soaked,
     };
-    is_trying && last.canary && last.proves && last.has_tried_key_of(value)
+    is_trying && last.canary && last.proves && has_tried_key_of(last, value)
+}
+
+/// The first release names no keys but in the cause.
+fn has_tried_key_of(last: &Last, value: &NewValue) -> bool {
+    let is_named = || last.cause.split([' ', ',']).any(|word| word == value.source);
+    last.keys.contains(&value.key_id())
+        || (last.keys.is_empty() && !last.changes.is_empty() && is_named())
 }

@@ -2,12 +2,14 @@ use jiff::SignedDuration;
 
 use super::*;
 use crate::model::{
-    brake::{Brakes, Entry, Order},
-    config_change::{ConfigChange, MAX_READERS, Phase},
+    change::{
+        brake::{Brakes, Entry, Order},
+        config_change::{ConfigChange, MAX_READERS, Phase},
+    },
     digest::Hash,
     fixtures::{at, deployment, reduce},
     source::Written,
-    tracking::Limits,
+    workload::tracking::Limits,
 };
 
 /// Workloads that play their part by hand, under the default limits.
@@ -98,13 +100,7 @@ impl Bench {
             }
         }
         let members = self.members.clone();
-        let found = schedule(
-            &mut self.log,
-            &members,
-            &self.limits,
-            &self.brakes,
-            at(self.now),
-        );
+        let found = schedule(&mut self.log, &members, &self.limits, &self.brakes, at(self.now));
         self.halts.extend(found.halts);
         let mut started = Vec::new();
         for (id, answer) in found.answers {
@@ -113,7 +109,8 @@ impl Bench {
                 continue;
             };
             let pending = member.pending.take().unwrap();
-            let versions = pending.values.iter().filter_map(|value| Some(value.written.as_ref()?.version));
+            let versions =
+                pending.values.iter().filter_map(|value| Some(value.written.as_ref()?.version));
             member.trial = Some(Trial {
                 at: at(self.now),
                 version: versions.max().unwrap_or_default(),
@@ -311,7 +308,10 @@ fn canaries_are_the_sound_then_those_short_of_pods_and_never_the_broken() {
         .pending("a", |pending| pending.fitness = Fitness::Broken)
         .pending("b c", |pending| pending.fitness = Fitness::Short);
     assert_eq!(bench.pass(), "b d");
-    assert_eq!(bench.want("e", &[value("x", 1)]).pending("e", |it| it.fitness = Fitness::Down).pass(), "e");
+    assert_eq!(
+        bench.want("e", &[value("x", 1)]).pending("e", |it| it.fitness = Fitness::Down).pass(),
+        "e"
+    );
     assert_eq!(
         Bench::of("a b c").pending("a b c", |pending| pending.fitness = Fitness::Broken).pass(),
         "a b c"
@@ -320,7 +320,8 @@ fn canaries_are_the_sound_then_those_short_of_pods_and_never_the_broken() {
 
 #[test]
 fn a_wave_starts_when_the_lower_ones_have_succeeded() {
-    for (standing, next) in [(Standing::Rolling, ""), (Standing::Failed, ""), (Standing::Succeeded, "a")]
+    for (standing, next) in
+        [(Standing::Rolling, ""), (Standing::Failed, ""), (Standing::Succeeded, "a")]
     {
         let mut bench = Bench::of("a b c");
         assert_eq!(bench.edit("c", |member| member.wave = -1).pass(), "c");
@@ -403,7 +404,9 @@ fn a_value_that_came_with_the_bad_one_goes_on_once_a_victim_has_been_healthy_on_
     let mut bench = halted_together();
     bench.members.remove(&id("b"));
     let next = [value("x", 2), value("y", 1)];
-    bench.want("a c", &next).pending("a", |it| it.repairs = next.iter().map(|value| value.id).collect());
+    bench
+        .want("a c", &next)
+        .pending("a", |it| it.repairs = next.iter().map(|value| value.id).collect());
     assert_eq!(bench.pass(), "a");
     assert_eq!(bench.end("a", Standing::Succeeded).pass(), "c");
 }
@@ -441,7 +444,10 @@ fn as_many_again_may_try_while_the_canaries_cannot_start() {
     let mut bench = Bench::of("a b c d e f");
     bench.pass();
     assert_eq!(bench.end("a b", Standing::CannotStart).pass(), "c d");
-    assert_eq!((bench.end("c d", Standing::CannotStart).pass(), bench.phase()), (String::new(), Phase::Canary));
+    assert_eq!(
+        (bench.end("c d", Standing::CannotStart).pass(), bench.phase()),
+        (String::new(), Phase::Canary)
+    );
 }
 
 #[test]
@@ -450,7 +456,10 @@ fn a_proof_holds_for_its_images_and_watching_a_pod_holds_no_slot() {
     bench.edit("c d e f", |member| member.images = Hash::of(["other"])).pass();
     assert_eq!(bench.end("a b", Standing::Succeeded).pass(), "c d");
     assert_eq!(bench.end("c d", Standing::Soaking).pass(), "");
-    assert_eq!((bench.end("c d", Standing::Failed).pass(), bench.phase()), (String::new(), Phase::Halted));
+    assert_eq!(
+        (bench.end("c d", Standing::Failed).pass(), bench.phase()),
+        (String::new(), Phase::Halted)
+    );
 
     let mut bench = Bench::of("a b c d e f g h");
     bench.pass();
@@ -465,7 +474,8 @@ fn a_value_that_is_written_again_is_tried_again_in_a_group_too() {
     bench.edit(names, |member| member.group = Some("all".into()));
     let again = NewValue { written: value("x", 3).written, ..value("x", 1) };
     for next in [value("x", 2), again] {
-        let canaries = bench.pass().replace('a', "one/a").replace('b', "two/b").replace('c', "three/c");
+        let canaries =
+            bench.pass().replace('a', "one/a").replace('b', "two/b").replace('c', "three/c");
         bench.end(&canaries, Standing::Succeeded).pass();
         bench.end(names, Standing::Succeeded).pass();
         bench.want(names, &[next]).now += 100;
@@ -490,7 +500,10 @@ fn a_wave_waits_for_a_lower_reader_that_has_no_pod_on_the_value_unless_it_has_no
 fn a_release_covers_what_was_written_up_to_it_and_a_rollback_halts_one_write() {
     let mut bench = Bench::of("a b c");
     assert_eq!(bench.order(Order::Release, "secret/a", 1).pass(), "a b c");
-    assert_eq!(bench.end("a b c", Standing::Succeeded).want("a b c", &[value("x", 2)]).pass(), "a b");
+    assert_eq!(
+        bench.end("a b c", Standing::Succeeded).want("a b c", &[value("x", 2)]).pass(),
+        "a b"
+    );
 
     bench.order(Order::Halt, "secret/a", 2).end("a b", Standing::Succeeded);
     assert_eq!((bench.pass(), bench.phase()), (String::new(), Phase::Halted));
@@ -502,11 +515,20 @@ fn a_value_that_a_late_watch_brings_replaces_no_later_one_unless_etcd_was_restor
     let mut bench = Bench::of("a b c");
     assert_eq!(bench.want("a b c", &[value("x", 3)]).pass(), "a b");
     bench.end("a b", Standing::Failed).now = 100;
-    bench.want("c", &[value("x", 2)]).pending("c", |pending| pending.stage = Stage::Settling).pass();
-    assert_eq!((bench.want("c", &[value("x", 3)]).pass(), bench.phase()), (String::new(), Phase::Halted));
+    bench
+        .want("c", &[value("x", 2)])
+        .pending("c", |pending| pending.stage = Stage::Settling)
+        .pass();
+    assert_eq!(
+        (bench.want("c", &[value("x", 3)]).pass(), bench.phase()),
+        (String::new(), Phase::Halted)
+    );
 
     bench.log.rewind("shop", "secret/a", 2);
-    assert_eq!((bench.want("c", &[value("x", 2)]).pass(), bench.phase()), ("c".into(), Phase::Waiting));
+    assert_eq!(
+        (bench.want("c", &[value("x", 2)]).pass(), bench.phase()),
+        ("c".into(), Phase::Waiting)
+    );
 }
 
 #[test]

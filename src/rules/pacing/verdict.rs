@@ -8,9 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::scene::Scene;
 use crate::{
     model::{
-        pod::MAX_SKEW,
-        status::{Crash, Last, Outcome, to_the_millisecond},
-        vitals::{Condition, Vitals},
+        change::status::{Crash, Last, Outcome, to_the_millisecond},
+        workload::{
+            pod::MAX_SKEW,
+            vitals::{Condition, Vitals},
+        },
     },
     rules::pods::{Report, soaked_at},
 };
@@ -70,7 +72,8 @@ impl<'a> Sample<'a> {
 
         if let Some(pod) = crashed.iter().max_by_key(|pod| (pod.is_down(), pod.crashes)) {
             let first = Crash { at: to_the_millisecond(self.at), lasted: 0, is_loop: false };
-            last.crash.get_or_insert(first).lasted = lasted.as_secs().try_into().unwrap_or(u16::MAX);
+            last.crash.get_or_insert(first).lasted =
+                lasted.as_secs().try_into().unwrap_or(u16::MAX);
             if !last.is_failing() {
                 last = last.with_trouble(Outcome::Crashing, pod.describe());
             }
@@ -123,7 +126,8 @@ impl<'a> Sample<'a> {
     fn crash_deadline(&self, last: &Last, crash: Crash, pod: &Vitals) -> Timestamp {
         let (scene, health) = (self.scene, self.scene.workload.health);
         // A hasty verdict that did not hold up is not repeated.
-        let is_urgent = health.counts.ready < health.least_ready && !last.soaked && last.retries == 0;
+        let is_urgent =
+            health.counts.ready < health.least_ready && !last.soaked && last.retries == 0;
         match self.control(last, pod.started.unwrap_or(pod.since)) {
             Control::Failing => Timestamp::MAX,
             Control::Unclear => crash.at + scene.timeout,
@@ -142,8 +146,12 @@ impl<'a> Sample<'a> {
                 Some((since.max(scene.sources_moved) + scene.soak, Outcome::Failed))
             }
             Condition::Unready if self.control(last, self.at - scene.soak) != Control::Failing => {
-                let given_up = scene.workload.health.failed_at.filter(|at| *at >= since + scene.soak);
-                Some((given_up.unwrap_or(Timestamp::MAX).min(since + scene.timeout), Outcome::TimedOut))
+                let given_up =
+                    scene.workload.health.failed_at.filter(|at| *at >= since + scene.soak);
+                Some((
+                    given_up.unwrap_or(Timestamp::MAX).min(since + scene.timeout),
+                    Outcome::TimedOut,
+                ))
             }
             _ => None,
         }
@@ -153,10 +161,12 @@ impl<'a> Sample<'a> {
     /// the trial, or cannot start, say nothing.
     fn control(&self, last: &Last, time: Timestamp) -> Control {
         let has_run = |pod: &&&Vitals| pod.is_ready() || pod.is_down();
-        let others = self.others.iter().filter(has_run).filter(|pod| !last.sick.contains(&pod.place));
+        let others =
+            self.others.iter().filter(has_run).filter(|pod| !last.sick.contains(&pod.place));
         // Times are whole seconds, so a tie goes against a pod that has had trouble of its own.
         let was_healthy = |pod: &&Vitals| {
-            pod.is_ready() && (pod.since < time || (pod.crashes == 0 && pod.since <= time.max(last.at)))
+            pod.is_ready()
+                && (pod.since < time || (pod.crashes == 0 && pod.since <= time.max(last.at)))
         };
         let lacks_values = |pod: &&Vitals| pod.is_pinned || pod.started < Some(last.at);
         if others.clone().next().is_none() || others.clone().any(was_healthy) {
@@ -178,8 +188,11 @@ pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timesta
     let mut fresh = old.filter(|pod| pod.created.as_second() >= went_back);
     // The first verdict may have been hasty, so any crash at the start overturns it.
     let fails = |pod: &Vitals| {
-        pod.is_in_crash_loop() || (last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak)
+        pod.is_in_crash_loop()
+            || (last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak)
     };
-    let delay = scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));
-    (are_all_down || fresh.any(fails)).then(|| to_the_millisecond(report.at + delay.min(LONGEST_RETRY)))
+    let delay =
+        scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));
+    (are_all_down || fresh.any(fails))
+        .then(|| to_the_millisecond(report.at + delay.min(LONGEST_RETRY)))
 }

@@ -9,20 +9,22 @@ use super::{
 };
 use crate::{
     model::{
-        kinds::Stall,
-        ledger::{Change, config_digest, highest_version},
+        change::{
+            ledger::{Change, config_digest, highest_version},
+            status::{Action, Last, Outcome, Run, Status, WaitReason},
+        },
         notice::{Notice, Reason},
-        pins::Pins,
         settings::OnChange,
         source_id::SourceKind,
-        status::{Action, Last, Outcome, Run, Status, WaitReason},
         text::{clipped, listed},
-        workload::Workload,
+        workload::{Workload, kinds::Stall, pins::Pins},
     },
-    rules::gates::is_config_only,
-    rules::holdings::Holdings,
-    rules::pacing::{Fitness, terms::Terms},
-    rules::reload::{self, Mode, Progress},
+    rules::{
+        gates::is_config_only,
+        holdings::Holdings,
+        pacing::{Fitness, terms::Terms},
+        reload::{self, Mode, Progress},
+    },
 };
 
 /// How a workload stands as an action begins.
@@ -255,7 +257,8 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
         _ => None,
     };
     let soaked = outcome == Some(Outcome::Healthy);
-    effect.status.last = Some(Last { action: choice.action, outcome, failure, soaked, ..last.clone() });
+    effect.status.last =
+        Some(Last { action: choice.action, outcome, failure, soaked, ..last.clone() });
     effect
 }
 

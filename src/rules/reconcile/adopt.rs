@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::{Facts, situation::content};
 use crate::model::{
     Name,
-    config::{Config, Reading},
-    ledger::{Ledger, Stored, content_of},
-    status::{Status, WaitReason},
+    change::{
+        config::{Config, Reading},
+        ledger::{Ledger, Stored, content_of},
+        status::{Status, WaitReason},
+    },
     workload::Records,
 };
 
@@ -45,7 +47,10 @@ fn lacking(facts: &Facts, config: &Config, former: Ledger, status: &Status) -> B
     let pending = former.pending_sources();
     // These wait with no change to deliver.
     if !pending.is_empty()
-        || matches!(reason, Some(WaitReason::CannotMove | WaitReason::CannotStart | WaitReason::MissingSource))
+        || matches!(
+            reason,
+            Some(WaitReason::CannotMove | WaitReason::CannotStart | WaitReason::MissingSource)
+        )
     {
         return pending;
     }

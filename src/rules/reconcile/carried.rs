@@ -2,7 +2,7 @@
 
 use super::{Facts, act, evidence::Evidence, pending, situation::Situation};
 use crate::{
-    model::{
+    model::change::{
         config::{Config, Reading},
         ledger::{Change, Ledger},
         new_value::NewValue,
@@ -47,7 +47,8 @@ pub fn by_user(
     let was_trying = status.last.as_ref().is_some_and(Last::is_under_way);
     let fitness = if carried.sound || was_trying { Fitness::Sound } else { Fitness::Broken };
     let config_only = carried.alone && facts.workload.health.is_judged;
-    let last = Last { by_user: true, streak: 0, config_only, ..act::unprompted(&situation, fitness) };
+    let last =
+        Last { by_user: true, streak: 0, config_only, ..act::unprompted(&situation, fitness) };
     Some((last, situation.values))
 }
 
@@ -63,8 +64,13 @@ pub fn by_pods(
     let situation = unacted(facts, config, ledger, status, changes.into(), values);
     let fitness = if before.proves { Fitness::Sound } else { Fitness::Broken };
     let Last { by_user, streak, config_only, .. } = *before;
-    let last =
-        Last { by_user, streak, config_only, returns: false, ..act::unprompted(&situation, fitness) };
+    let last = Last {
+        by_user,
+        streak,
+        config_only,
+        returns: false,
+        ..act::unprompted(&situation, fitness)
+    };
     Some((last, situation.values))
 }
 
@@ -77,5 +83,15 @@ fn unacted<'a>(
     values: Vec<NewValue>,
 ) -> Situation<'a> {
     let (evidence, status) = (Evidence::default(), status.clone());
-    Situation { facts, config, ledger, changes, is_lingering: false, values, evidence, report: None, status }
+    Situation {
+        facts,
+        config,
+        ledger,
+        changes,
+        is_lingering: false,
+        values,
+        evidence,
+        report: None,
+        status,
+    }
 }

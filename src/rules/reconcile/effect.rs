@@ -4,7 +4,10 @@ use jiff::Timestamp;
 
 use super::Purpose;
 use crate::{
-    model::{ledger::Ledger, notice::Notice, status::Status},
+    model::{
+        change::{ledger::Ledger, status::Status},
+        notice::Notice,
+    },
     rules::reload::Mode,
 };
 

@@ -8,11 +8,13 @@ use super::Facts;
 use crate::{
     model::{
         Name,
-        config::{Config, Reading},
+        change::{
+            config::{Config, Reading},
+            ledger::{Change, Ledger},
+            status::{Last, Mixed, Outcome, Status},
+        },
         digest::Digest,
-        ledger::{Change, Ledger},
-        pins::Pins,
-        status::{Last, Mixed, Outcome, Status},
+        workload::pins::Pins,
     },
     rules::{
         holdings::Holdings,
@@ -99,7 +101,13 @@ impl Evidence {
     }
 
     /// Whether every running pod holds the present config, so that the ledger can say so.
-    pub fn confirms(&self, facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
+    pub fn confirms(
+        &self,
+        facts: &Facts,
+        config: &Config,
+        ledger: &Ledger,
+        changes: &[Change],
+    ) -> bool {
         let Some(holdings) = self.holdings() else { return false };
         // Pods of an earlier template read a source whose changes restamp no longer sees.
         let is_dropped = |source: &Name| !config.readings.contains_key(source);

@@ -3,11 +3,13 @@
 use super::Facts;
 use crate::{
     model::{
-        config::{Config, Reading},
+        change::{
+            config::{Config, Reading},
+            ledger::{Change, Ledger},
+            status::{Last, Outcome},
+        },
         digest::Tag,
-        ledger::{Change, Ledger},
         notice::{Notice, Reason},
-        status::{Last, Outcome},
     },
     rules::{
         pacing::{self, Followed, Scene},
@@ -34,8 +36,9 @@ pub fn follow(
         last = last.narrowed(&present(facts, config), workload.reads());
     }
     let holdings = report.and_then(|report| report.holdings.as_ref());
-    let has_strays =
-        changes.is_empty() && last.stamp == *stamp && holdings.is_some_and(|found| found.lingering > 0);
+    let has_strays = changes.is_empty()
+        && last.stamp == *stamp
+        && holdings.is_some_and(|found| found.lingering > 0);
     let scene = Scene {
         workload,
         stamp,
@@ -57,7 +60,9 @@ pub fn follow(
 pub fn present(facts: &Facts, config: &Config) -> Vec<Tag> {
     let read = facts.recent.iter().filter(|value| {
         let mut readings = config.readings.iter();
-        readings.any(|(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)))
+        readings.any(
+            |(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)),
+        )
     });
     read.map(|value| value.id).collect()
 }
@@ -71,21 +76,28 @@ pub fn notice(facts: &Facts, before: Option<&Last>, last: &Last) -> Option<Notic
     let (reason, message) = match last.outcome? {
         Outcome::Stuck => (
             Reason::PodStuck,
-            format!("{why} with the old config, and its controller waits for it to turn ready; delete that pod"),
+            format!(
+                "{why} with the old config, and its controller waits for it to turn ready; delete that pod"
+            ),
         ),
         Outcome::CannotStart => (
             Reason::CannotStart,
-            format!("{cause} changed, and its new pods cannot start: {why}; the change goes on by itself once they can"),
+            format!(
+                "{cause} changed, and its new pods cannot start: {why}; the change goes on by itself once they can"
+            ),
         ),
         // A workload that was broken before fails nothing by being broken after.
         _ if !last.can_blame() => return None,
         Outcome::Crashing => (
             Reason::Crashing,
-            format!("{why} after {cause} changed; the change spreads no further until that is settled"),
+            format!(
+                "{why} after {cause} changed; the change spreads no further until that is settled"
+            ),
         ),
         Outcome::Failed | Outcome::TimedOut => {
-            let mut message =
-                format!("the rollout failed after {cause} changed: {why}; fix or revert the config");
+            let mut message = format!(
+                "the rollout failed after {cause} changed: {why}; fix or revert the config"
+            );
             if last.soaked && facts.records.pins.is_some() {
                 let workload = facts.workload.id.as_arguments();
                 message += &format!(", or run restamp rollback {workload}");

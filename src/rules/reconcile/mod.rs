@@ -27,7 +27,7 @@ pub use self::{
     wait::release_command,
 };
 use super::{
-    pacing::{Member, Pending, Stage, Answer},
+    pacing::{Answer, Member, Pending, Stage},
     pods,
     pods::PodCheck,
     quiet::Timer,
@@ -35,17 +35,21 @@ use super::{
 };
 use crate::model::{
     Name,
-    backlog::Backlog,
-    brake::Brakes,
-    config::Config,
+    change::{
+        brake::Brakes,
+        config::Config,
+        ledger::Stored,
+        new_value::NewValue,
+        status::{Outcome, WaitReason},
+        timeline::Observation,
+    },
     digest::{Digest, Tag},
-    ledger::Stored,
-    new_value::NewValue,
+    lease::backlog::Backlog,
     notice::Notice,
-    status::{Outcome, WaitReason},
-    timeline::Observation,
-    tracking::{Limits, Policy, Tracking, Untracked},
-    workload::{Records, Workload},
+    workload::{
+        Records, Workload,
+        tracking::{Limits, Policy, Tracking, Untracked},
+    },
 };
 
 /// All that one decision is made from.

@@ -11,13 +11,15 @@ use super::{
 };
 use crate::{
     model::{
-        ledger::config_digest,
-        status::{Outcome, Revision, WaitReason},
+        change::{
+            ledger::config_digest,
+            status::{Outcome, Revision, WaitReason},
+        },
         text::listed,
     },
     rules::{
         gates::Passage,
-        pacing::{Fitness, Pending, Stage, Answer},
+        pacing::{Answer, Fitness, Pending, Stage},
         quiet::Timer,
     },
 };
@@ -69,7 +71,8 @@ pub fn choose(situation: &Situation) -> Next {
     let Situation { facts, config, changes, status, .. } = situation;
     if let Some(before) = rollback::due(situation) {
         let pending = pending::rollback(situation);
-        let (step, wake) = take_turn(situation, &pending, Timestamp::MIN, |_| Step::RollBack(before));
+        let (step, wake) =
+            take_turn(situation, &pending, Timestamp::MIN, |_| Step::RollBack(before));
         return Next { pending: Some(pending), wake, ..step.into() };
     }
     if !config.missing.is_empty() {
@@ -195,7 +198,9 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,
-        _ => Step::Start(Start { fitness: pending.fitness, canary, is_repair: pending.is_repair() }),
+        _ => {
+            Step::Start(Start { fitness: pending.fitness, canary, is_repair: pending.is_repair() })
+        }
     };
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
     let needs_pods = limits.is_on() && pending::needs_pods(situation);

@@ -5,11 +5,13 @@ use jiff::Timestamp;
 use super::{Facts, act, situation::Situation};
 use crate::{
     model::{
-        config::Config,
+        change::{
+            config::Config,
+            ledger::{Change, Ledger},
+            new_value::NewValue,
+            status::{Action, Last, WaitReason},
+        },
         digest::Tag,
-        ledger::{Change, Ledger},
-        new_value::NewValue,
-        status::{Action, Last, WaitReason},
     },
     rules::pacing::{Fitness, MAX_VALUES, Pending, Stage, terms},
 };
@@ -42,10 +44,14 @@ pub fn lacking(
     // A release that never started a pod puts a value in the ledger, and no trial has had it.
     let is_untried = |value: &NewValue| {
         let version = value.written.as_ref().map(|written| written.version);
-        let is_later = |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
-        last.is_some_and(|last| is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked())
+        let is_later =
+            |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
+        last.is_some_and(|last| {
+            is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked()
+        })
     };
-    let undelivered = lingering_values(facts, config, ledger, changes).into_iter().filter(is_untried);
+    let undelivered =
+        lingering_values(facts, config, ledger, changes).into_iter().filter(is_untried);
     for value in lingering_values(facts, config, ledger, lingering).into_iter().chain(undelivered) {
         if all.len() < MAX_VALUES && all.iter().all(|known| known.id != value.id) {
             all.push(value);
@@ -77,14 +83,16 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     let ids_where = |holds: &dyn Fn(&NewValue) -> bool| {
         values.iter().filter(|value| holds(value)).map(|value| value.id).collect::<Vec<_>>()
     };
-    let repairs = ids_where(&|value| last.is_some_and(|last| terms::is_victim(last, value, workload)));
+    let repairs =
+        ids_where(&|value| last.is_some_and(|last| terms::is_victim(last, value, workload)));
     Pending {
         since: status.waiting.as_ref().map_or(seen, |waiting| waiting.since),
         values: values.clone(),
         stage: Stage::Ready,
         fitness: fitness(situation),
         moves: workload.health.stall.is_none()
-            || (workload.health.desired != Some(0) && act::chosen(situation).action != Action::Rollout),
+            || (workload.health.desired != Some(0)
+                && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
         is_cure: last.is_some_and(|last| values.iter().any(|value| terms::is_cure(last, value))),
         continues: ids_where(&|value| {
@@ -107,7 +115,15 @@ pub fn kept_out(situation: &Situation, reason: WaitReason) -> Option<Pending> {
 pub fn rollback(situation: &Situation) -> Pending {
     let [repairs, continues, halted] = Default::default();
     let (values, is_released, is_cure) = (Vec::new(), false, false);
-    Pending { values, is_released, is_cure, repairs, continues, halted, ..pending(situation, Timestamp::MIN) }
+    Pending {
+        values,
+        is_released,
+        is_cure,
+        repairs,
+        continues,
+        halted,
+        ..pending(situation, Timestamp::MIN)
+    }
 }
 
 fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
@@ -133,7 +149,8 @@ fn fitness(situation: &Situation) -> Fitness {
     let (facts, health) = (situation.facts, situation.facts.workload.health);
     let last = situation.status.last.as_ref().filter(|last| last.stamp == facts.records.stamp);
     // An earlier check will do while a new one is made, since broken pods keep moving.
-    let has_broken_pod = facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
+    let has_broken_pod =
+        facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
     let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
     match last {
         // The pods that its own rollout has taken down do not make it look broken already.

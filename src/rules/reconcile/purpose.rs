@@ -1,6 +1,6 @@
 //! What each of the controller's writes is for.
 
-use crate::model::status::{Action, WaitReason};
+use crate::model::change::status::{Action, WaitReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {

@@ -8,11 +8,13 @@ use jiff::Timestamp;
 use super::{Purpose, effect::Delivery, effect::Effect, situation::Situation, wait::Wait};
 use crate::{
     model::{
-        brake::Order,
+        change::{
+            brake::Order,
+            status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
+        },
         notice::{Notice, Reason},
-        pins::Pins,
         settings::OnFailure,
-        status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
+        workload::pins::Pins,
     },
     rules::{gates::certificate_deadline, pacing::terms},
 };
@@ -28,7 +30,8 @@ pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>>
     let (records, release) = (facts.records, facts.workload.release);
     // Pins that never proved good leave those before them as the way back.
     let open = status.last.as_ref().filter(|last| last.is_open() && last.stamp == records.stamp);
-    let earlier = open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
+    let earlier =
+        open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = || {
         let (stamp, pins) = (records.stamp.clone(), records.pins.clone()?);
         can_prove.then(|| Box::new(Revision { stamp, pins, release, until: None }))
@@ -45,7 +48,8 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let is_released = || {
         let mut tried = facts.recent.iter().filter(|value| last.changes.contains(&value.id));
         let namespace = &facts.workload.id.namespace;
-        tried.any(|value| facts.brakes.order_on(namespace, value, facts.now) == Some(Order::Release))
+        tried
+            .any(|value| facts.brakes.order_on(namespace, value, facts.now) == Some(Order::Release))
     };
     // A repair takes one rollout, where a rollback first would take two.
     let has_repair = || {

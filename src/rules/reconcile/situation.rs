@@ -3,11 +3,13 @@
 use super::{Facts, evidence::Evidence};
 use crate::{
     model::{
-        config::Config,
+        change::{
+            config::Config,
+            ledger::{Change, Ledger},
+            new_value::NewValue,
+            status::{Status, WaitReason},
+        },
         digest::{Hash, Tag},
-        ledger::{Change, Ledger},
-        new_value::NewValue,
-        status::{Status, WaitReason},
         text::{clipped, listed},
     },
     rules::{gates::Gates, pods::Report},
@@ -67,7 +69,8 @@ impl Situation<'_> {
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);
         }
-        let ended = last.ended.map_or(facts.notes.pods_moved, |ended| ended.min(facts.notes.pods_moved));
+        let ended =
+            last.ended.map_or(facts.notes.pods_moved, |ended| ended.min(facts.notes.pods_moved));
         let rollout = last.at.as_second()..=ended.as_second() + ECHO_SECONDS;
         let is_echo = |value: &NewValue| {
             let timeline = self.ledger.past().timelines.get(&value.source);

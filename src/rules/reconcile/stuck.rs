@@ -6,8 +6,8 @@
 use super::situation::Situation;
 use crate::model::{
     Name,
-    status::{Action, Last},
-    vitals::{Condition, Vitals},
+    change::status::{Action, Last},
+    workload::vitals::{Condition, Vitals},
 };
 
 /// The action that may be held up by such a pod.
@@ -16,11 +16,14 @@ fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
     let health = facts.workload.health;
     let is_in_force = match last.rolled_back {
         true => situation.ledger.declines(situation.config),
-        false => last.stamp == facts.records.stamp && last.outcome.is_some() && last.ended.is_none(),
+        false => {
+            last.stamp == facts.records.stamp && last.outcome.is_some() && last.ended.is_none()
+        }
     };
     let may_be = is_in_force
         && last.action == Action::Rollout
-        && ((facts.workload.is_ordered && !health.is_replaced) || (last.returns && !last.is_failing()))
+        && ((facts.workload.is_ordered && !health.is_replaced)
+            || (last.returns && !last.is_failing()))
         && health.is_observed
         && health.stall.is_none()
         && !health.is_complete

@@ -14,10 +14,12 @@ use super::{
 };
 use crate::{
     model::{
-        config::Config,
-        ledger::{Change, Ledger, Vantage},
-        new_value::NewValue,
-        status::{Outcome, Status, WaitReason},
+        change::{
+            config::Config,
+            ledger::{Change, Ledger, Vantage},
+            new_value::NewValue,
+            status::{Outcome, Status, WaitReason},
+        },
         workload::Records,
     },
     rules::{
@@ -54,14 +56,22 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     };
 
     let findings = follow_trial(facts, config, (&stored_ledger, &stored), ledger, changes, report);
-    let Findings { ledger, changes, status, evidence, followed, carried } = confirm(facts, config, findings);
+    let Findings { ledger, changes, status, evidence, followed, carried } =
+        confirm(facts, config, findings);
     let lingering = evidence.lingering(config, &ledger, &changes, is_over(facts, &status));
     let is_lingering = changes.is_empty() && !lingering.is_empty();
     let situation = Situation {
         facts,
         config,
         ledger: &ledger,
-        values: pending::lacking(facts, config, &ledger, &changes, &lingering, status.last.as_ref()),
+        values: pending::lacking(
+            facts,
+            config,
+            &ledger,
+            &changes,
+            &lingering,
+            status.last.as_ref(),
+        ),
         changes: if is_lingering { lingering } else { changes },
         is_lingering,
         evidence,
@@ -76,7 +86,8 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         .filter(|_| config.missing.is_empty());
     let wake = wake.min(effect.wake).min(followed.as_ref().map_or(Timestamp::MAX, |it| it.wake));
     let is_quiet = why == Why::Settling && timer.is_some();
-    let need = need(&situation, needs_pods, is_quiet).max(followed.as_ref().map_or(Need::None, |it| it.pods));
+    let need = need(&situation, needs_pods, is_quiet)
+        .max(followed.as_ref().map_or(Need::None, |it| it.pods));
     let is_unverified =
         why == Why::Unchanged && holdings.is_none() && ledger.unverified().next().is_some();
     let (workload, settings) = (facts.workload, &facts.tracking.settings);
@@ -134,7 +145,9 @@ fn follow_trial(
 fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
     if found.evidence.confirms(facts, config, &found.ledger, &found.changes) {
         let changes = std::mem::take(&mut found.changes);
-        if let Some((last, values)) = carried::by_pods(facts, config, (&found.ledger, &changes), &found.status) {
+        if let Some((last, values)) =
+            carried::by_pods(facts, config, (&found.ledger, &changes), &found.status)
+        {
             let followed = follow(facts, config, (&found.ledger, &[]), last, None);
             found.status.last = Some(followed.last.clone());
             found.followed = Some(followed);
@@ -232,7 +245,12 @@ fn write(
             (purpose, why),
             (Purpose::Record, Why::Unchanged)
                 | (
-                    Purpose::Wait(WaitReason::Canary | WaitReason::Wave | WaitReason::MaxRollouts | WaitReason::CannotStart),
+                    Purpose::Wait(
+                        WaitReason::Canary
+                            | WaitReason::Wave
+                            | WaitReason::MaxRollouts
+                            | WaitReason::CannotStart
+                    ),
                     _
                 )
         );

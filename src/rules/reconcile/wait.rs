@@ -9,13 +9,15 @@ use super::{
 };
 use crate::{
     model::{
-        config_change::ANY_KEY,
+        change::{
+            config_change::ANY_KEY,
+            ledger::Change,
+            new_value::NewValue,
+            status::{Status, WaitReason, Waiting, to_the_millisecond},
+        },
         digest::Tag,
-        ledger::Change,
-        new_value::NewValue,
         notice::{Notice, Reason},
-        pattern::Pattern,
-        status::{Status, WaitReason, Waiting, to_the_millisecond},
+        settings::pattern::Pattern,
         text::clipped,
     },
     rules::gates::{CERTIFICATE_MARGIN, Obstacle, certificate_deadline},

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use crate::model::{json::Lenient, pod::Pod, status::Run};
+use crate::model::{change::status::Run, json::Lenient, workload::pod::Pod};
 
 /// How far one pod is in a reload or an eviction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use crate::model::{
     digest::Hash,
     json::Lenient,
-    pod::{Pod, named},
     source_id::{SourceId, SourceKind},
+    workload::pod::{Pod, named},
 };
 
 /// Ends a complete listing, so that one cut short is not taken for files that are missing.

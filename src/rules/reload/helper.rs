@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::files::Volume;
-use crate::model::{json::Lenient, pod::Pod};
+use crate::model::{json::Lenient, workload::pod::Pod};
 
 /// Where restamp's image has its binary.
 pub const PROGRAM: &str = "/restamp";

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 
 use crate::model::{
     Name,
+    change::ledger::Change,
     json::Lenient,
-    ledger::Change,
-    pod::{container, containers, named},
     references::{Access, Reference, references},
-    reload_action::{Endpoint, Port, ReloadAction, ReloadActions},
+    workload::{
+        pod::{container, named},
+        reload_action::{Endpoint, Port, ReloadAction, ReloadActions},
+        template::containers,
+    },
 };
 
 /// By container, the volumes through which a change reaches it.

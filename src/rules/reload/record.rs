@@ -9,7 +9,7 @@ use super::{
     batch::Standing,
     plan::{Plan, Targets},
 };
-use crate::model::{Name, json::Lenient, pod::Pod, status::Run};
+use crate::model::{Name, change::status::Run, json::Lenient, workload::pod::Pod};
 
 /// Writing it also makes the kubelet refresh the pod's volumes at once.
 pub const PROGRESS: &str = "restamp.dev/progress";

@@ -1,6 +1,6 @@
 //! Whether a process would notice a signal. `kill` succeeds even when the kernel discards it.
 
-use crate::model::reload_action::Signal;
+use crate::model::workload::reload_action::Signal;
 
 /// Put before the content of `/proc/PID/wchan`, after that of `/proc/PID/status`.
 pub const WCHAN: &str = "Wchan:";

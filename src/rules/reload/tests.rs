@@ -13,12 +13,13 @@ use super::{
     record::Record,
 };
 use crate::model::{
+    change::{ledger::Change, status::Run},
     digest::Digest,
     fixtures::{at, id},
-    ledger::Change,
-    pod::Pod,
-    reload_action::{ReloadAction, ReloadActions},
-    status::Run,
+    workload::{
+        pod::Pod,
+        reload_action::{ReloadAction, ReloadActions},
+    },
 };
 
 const PATIENCE: SignedDuration = SignedDuration::from_mins(10);

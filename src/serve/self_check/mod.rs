@@ -14,8 +14,8 @@ use crate::{
     cluster::api::Api,
     model::{
         Name,
-        self_check::{Finding, SelfCheck},
-        tracking::Policy,
+        lease::self_check::{Finding, SelfCheck},
+        workload::tracking::Policy,
     },
     ops::metrics::Metrics,
     webhook::registration,

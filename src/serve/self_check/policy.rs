@@ -12,7 +12,7 @@ use crate::{
         resource::Resource,
         watch::Feed,
     },
-    model::{json::Lenient, self_check::Finding, settings::Pin},
+    model::{json::Lenient, lease::self_check::Finding, settings::Pin},
 };
 
 const GROUP: &str = "admissionregistration.k8s.io/v1";

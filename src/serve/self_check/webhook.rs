@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Checker;
 use crate::{
     cluster::{api::DryRun, resource::Resource},
-    model::{json::Lenient, self_check::Finding, tracking::installations},
+    model::{json::Lenient, lease::self_check::Finding, workload::tracking::installations},
     webhook::{paths, registration},
 };
 

@@ -18,7 +18,7 @@ use crate::{
         retry,
         watch::{Feed, Sink, Watcher},
     },
-    model::{json::Lenient, names::FIELD_MANAGER, tracking::Policy},
+    model::{json::Lenient, names::FIELD_MANAGER, workload::tracking::Policy},
 };
 
 /// How often the pods are listed while replicas of an earlier release may still run.

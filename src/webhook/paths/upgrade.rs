@@ -14,7 +14,7 @@ use crate::{
         resource::Resource,
         watch::Feed,
     },
-    model::{Name, json::Lenient, tracking::Policy},
+    model::{Name, json::Lenient, workload::tracking::Policy},
 };
 
 /// The `objectSelector` of an entry that is switched off. No object matches it.

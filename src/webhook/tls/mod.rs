@@ -26,7 +26,7 @@ pub use self::{
     keeper::{Keeper, Origin},
     managed::Managed,
 };
-use crate::{cluster::api, model::certificate, ops::metrics::Metrics};
+use crate::{cluster::api, model::source::certificate, ops::metrics::Metrics};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -3,7 +3,7 @@
 use super::{Check, Fact, Oracle, hits, limits::Limit};
 use crate::{
     history::{Place, Strategy},
-    model::config_change::{ConfigChange, ReaderOutcome},
+    model::change::config_change::{ConfigChange, ReaderOutcome},
     world::{
         Manifest, Revision, SOAK, Values, Workload, World,
         kubelet::Pod,

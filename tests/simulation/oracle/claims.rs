@@ -11,10 +11,16 @@ use super::{
     true_of,
 };
 use crate::{
-    cli::{commands::status::Row, verdict::{Verdict, doubt}},
+    cli::{
+        commands::status::Row,
+        verdict::{Verdict, doubt},
+    },
     history::{SourceName, Strategy},
-    model::{self, backlog::Backlog},
-    rules::{pods::{PodCheck, Report}, state::State},
+    model::{self, lease::backlog::Backlog},
+    rules::{
+        pods::{PodCheck, Report},
+        state::State,
+    },
     world::{
         World,
         kubelet::Pod,
@@ -52,7 +58,12 @@ fn pods_pass(world: &World, number: usize) -> bool {
     let (workload, check, now) = (&world.workloads[number], PodCheck::default(), time(world.now));
     let (reduced, mut report) = (workload.stored.reduce(), Report::new(&check, now));
     for pod in &workload.pods {
-        report.add(&reduced, &check, &model::pod::Pod(pod.object(&workload.stored, world.now)), now);
+        report.add(
+            &reduced,
+            &check,
+            &model::workload::pod::Pod(pod.object(&workload.stored, world.now)),
+            now,
+        );
     }
     doubt(&report, true, world.policy.pacing.soak, now).is_none()
 }

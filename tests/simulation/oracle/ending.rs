@@ -1,6 +1,12 @@
 //! Judges how a history ends, once its troubles are over and things have gone quiet.
 
-use super::{Check, Fact, Oracle, TIME_TO_NOTICE, actions::{Condition, Rollback}, hits, limits::Limit, true_of};
+use super::{
+    Check, Fact, Oracle, TIME_TO_NOTICE,
+    actions::{Condition, Rollback},
+    hits,
+    limits::Limit,
+    true_of,
+};
 use crate::{
     history::{Place, Strategy},
     world::{
@@ -93,12 +99,18 @@ impl Oracle {
         let has_no_pod_left = |other: &usize| {
             let workload = &world.workloads[*other];
             let failures = world.incidents_of(*other, 0).filter(|one| one.cause.is_failure());
-            let mut held = failures.flat_map(|one| one.values.iter().map(move |held| (one.at, held)));
+            let mut held =
+                failures.flat_map(|one| one.values.iter().map(move |held| (one.at, held)));
             held.any(|(at, ((source, key), value))| {
                 let place = (workload.stored.namespace, *source, *key);
-                let is_missed = world.lacking(number).any(|lacked| world.is_same_key(lacked, place));
-                let is_gone = workload.stored.replicas == 0 || !workload.stored.template.reads_from(*source);
-                is_missed && is_gone && at >= world.written(place) && world.value(place) == Some(*value)
+                let is_missed =
+                    world.lacking(number).any(|lacked| world.is_same_key(lacked, place));
+                let is_gone =
+                    workload.stored.replicas == 0 || !workload.stored.template.reads_from(*source);
+                is_missed
+                    && is_gone
+                    && at >= world.written(place)
+                    && world.value(place) == Some(*value)
             })
         };
         let mut facts = world.mishaps_near(number);

@@ -22,7 +22,7 @@ use self::{
 };
 use crate::{
     history::Strategy,
-    model::status::{Status, WaitReason},
+    model::change::status::{Status, WaitReason},
     world::{Manifest, World, truth::Cause},
 };
 

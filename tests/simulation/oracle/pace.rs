@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Check, TIME_TO_NOTICE, waits_for};
 use crate::{
     history::{Place, Strategy},
-    model::status::WaitReason,
+    model::change::status::WaitReason,
     world::{Revision, SOAK, Values, World, kubelet::State},
 };
 

@@ -12,12 +12,12 @@ use crate::{
     history::SourceName,
     model::{
         self, Name,
+        change::config::Pinning,
         fixtures::key,
         json::Lenient,
-        pinning::Pinning,
-        pins::Pins,
         source::{Source, copy::Copy},
         source_id::SourceId,
+        workload::pins::Pins,
     },
     rules::{
         rename::renames,
@@ -85,7 +85,7 @@ impl World {
                         .decoded,
                 )
             };
-            pod.renames = renames(&model::pod::Pod(pod.object(stored, self.now)), find);
+            pod.renames = renames(&model::workload::pod::Pod(pod.object(stored, self.now)), find);
         }
     }
 

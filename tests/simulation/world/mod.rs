@@ -23,11 +23,10 @@ use crate::{
     history::{Place, Read, Setup, SourceName, Strategy},
     model::{
         self,
-        config_change::{ConfigChange, Metadata},
+        change::config_change::{ConfigChange, Metadata},
         settings::Pin,
         source,
-        tracking::Policy,
-        workload::Records,
+        workload::{Records, tracking::Policy},
     },
     rules::sweep::Address,
 };

@@ -15,10 +15,9 @@ use crate::{
     history::{Read, SourceName, Strategy},
     model::{
         fixtures::{at, with_records},
-        kinds::Kinds,
         names::{PINS, STAMP},
         source_id::{SourceId, SourceKind},
-        workload::Workload,
+        workload::{Workload, kinds::Kinds},
     },
 };
 
@@ -238,7 +237,8 @@ impl Pod {
         let has_run = self.state == State::Running || self.last_run.is_some();
         let ready = if self.is_ready() { "True" } else { "False" };
         // The node controller turns only the pod's condition.
-        let is_up = self.state == State::Running && !matches!(self.fate, Some((Harm::NeverReady, _)));
+        let is_up =
+            self.state == State::Running && !matches!(self.fate, Some((Harm::NeverReady, _)));
         let mut status = json!({
             "phase": if has_run { "Running" } else { "Pending" },
             "startTime": self.node.map(|(_, bound)| whole(bound)),

@@ -14,8 +14,10 @@ use crate::{
         tracking,
     },
     model::{
-        Name, pins::Pins, references::Reference, source_id::SourceId, tracking::Selection,
-        workload::Workload,
+        Name,
+        references::Reference,
+        source_id::SourceId,
+        workload::{Workload, pins::Pins, tracking::Selection},
     },
 };
 

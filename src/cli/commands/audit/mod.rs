@@ -32,11 +32,9 @@ use crate::{
     cluster::{api::JSON, resource::Resource},
     model::{
         json::{Lenient, parse_object},
-        kinds::Kind,
         names::ENABLED,
-        pod::Pod,
         text::listed,
-        workload::{Workload, WorkloadId},
+        workload::{Workload, WorkloadId, kinds::Kind, pod::Pod},
     },
     ops::Result,
     rules::state::State,

@@ -6,12 +6,13 @@ use serde_json::Value;
 use crate::{
     cli::{target::Subject, tracking},
     model::{
-        peers::{Follow, RELOADER},
         references::Keys,
-        settings::OnChange,
+        settings::{
+            OnChange,
+            peers::{Follow, RELOADER},
+        },
         text::listed,
-        tracking::Untracked,
-        workload::Workload,
+        workload::{Workload, tracking::Untracked},
     },
     rules::advice,
 };

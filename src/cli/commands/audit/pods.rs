@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::{
     cli::target::Subject,
-    model::{Name, pod::Pod, references::Reference, source_id::SourceId},
+    model::{Name, references::Reference, source_id::SourceId, workload::pod::Pod},
 };
 
 /// What one pod has read, and who owns it.

@@ -10,7 +10,7 @@ use crate::{
         survey::{Survey, failure},
     },
     cluster::{api::Api, resource::Resource},
-    model::{Name, brake::config_map_name},
+    model::{Name, change::brake::config_map_name},
     ops::Result,
 };
 

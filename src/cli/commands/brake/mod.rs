@@ -22,8 +22,10 @@ use crate::{
     },
     model::{
         Name,
-        brake::{Brakes, Entry, Order, RELEASE_LIFETIME, Terms, config_map_name, is_order},
-        config_change::ConfigChange,
+        change::{
+            brake::{Brakes, Entry, Order, RELEASE_LIFETIME, Terms, config_map_name, is_order},
+            config_change::ConfigChange,
+        },
         json::Lenient,
         names::PREFIX,
     },
@@ -49,8 +51,12 @@ impl Brake {
     /// Halts the change that one write made to a source, for all the readers that have yet to take it.
     pub async fn halt(survey: &Survey, cluster: &Cluster, change: &ConfigChange) -> Result<()> {
         let (ConfigChange { metadata, spec, .. }, now) = (change, Timestamp::now());
-        let entry = Entry::Source(Order::Halt, &metadata.namespace, &spec.source, spec.source_version);
-        Self::find(survey, cluster).await?.write([(entry.key(), Some(format!("{now:.3}")))].into()).await
+        let entry =
+            Entry::Source(Order::Halt, &metadata.namespace, &spec.source, spec.source_version);
+        Self::find(survey, cluster)
+            .await?
+            .write([(entry.key(), Some(format!("{now:.3}")))].into())
+            .await
     }
 
     pub async fn read(api: &Api, namespace: &str, installation: &str) -> Result<Self> {
@@ -72,8 +78,7 @@ impl Brake {
     pub fn pauses(&self) -> Vec<&str> {
         let now = Timestamp::now();
         let is_pause = |(key, value): &(&String, &String)| {
-            !is_order(key)
-                && Terms::parse(value).is_some_and(|terms| !terms.has_ended(now))
+            !is_order(key) && Terms::parse(value).is_some_and(|terms| !terms.has_ended(now))
         };
         self.entries.iter().filter(is_pause).map(|(key, _)| key.as_str()).collect()
     }

@@ -19,7 +19,7 @@ use crate::{
     cluster::resource::Resource,
     model::{
         Name,
-        brake::{Entry, Terms, is_within},
+        change::brake::{Entry, Terms, is_within},
         settings::values,
         text::listed,
         workload::WorkloadId,

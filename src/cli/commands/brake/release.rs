@@ -19,9 +19,11 @@ use crate::{
     },
     model::{
         Name,
-        brake::{Entry, Order},
-        ledger::Stored,
-        status::{Status, WaitReason, Waiting},
+        change::{
+            brake::{Entry, Order},
+            ledger::Stored,
+            status::{Status, WaitReason, Waiting},
+        },
         text::listed,
         workload::Workload,
     },
@@ -73,7 +75,9 @@ pub async fn run(args: Args) -> Result {
 }
 
 fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)> {
-    use WaitReason::{BadSetting, CannotMove, CannotStart, Hold, MissingSource, Paused, QuietPeriod, Reloading};
+    use WaitReason::{
+        BadSetting, CannotMove, CannotStart, Hold, MissingSource, Paused, QuietPeriod, Reloading,
+    };
     let subject = Subject::from(&workload.id);
     match status.waiting {
         None => Err(format!(
@@ -82,7 +86,8 @@ fn of_workload(workload: &Workload, status: Status) -> Result<(Entries, String)>
         .into()),
         Some(Waiting {
             reason:
-                BadSetting | CannotMove | CannotStart | Hold | MissingSource | Paused | QuietPeriod | Reloading,
+                BadSetting | CannotMove | CannotStart | Hold | MissingSource | Paused | QuietPeriod
+                | Reloading,
             message,
             ..
         }) => Err(format!("a release would not move {subject}: {message}").into()),
@@ -117,7 +122,9 @@ async fn of_changes(
                 let entry = Entry::Source(Order::Release, &halt.namespace, source, version);
                 selected.releases.insert(entry.key());
             }
-            None => selected.releases.extend(halt.ids.iter().map(|id| Entry::ReleaseChange(*id).key())),
+            None => {
+                selected.releases.extend(halt.ids.iter().map(|id| Entry::ReleaseChange(*id).key()))
+            }
         }
         selected.names.insert(halt.what());
         selected.waiting += halt.waiting.len();
@@ -129,7 +136,9 @@ async fn of_changes(
         let mut covered = BTreeSet::new();
         for namespace in namespaces {
             if let Presence::Exists(entry) = catalog.find(namespace, id) {
-                selected.releases.insert(Entry::Source(Order::Release, namespace, &name, entry.version).key());
+                selected
+                    .releases
+                    .insert(Entry::Source(Order::Release, namespace, &name, entry.version).key());
                 covered.insert(namespace);
             }
         }

@@ -25,11 +25,13 @@ use crate::{
     model::{
         Name,
         json::Lenient,
+        lease::self_check::{Finding, SelfCheck},
         names::ENABLED,
-        namespace::{Mode, Namespace},
-        self_check::{Finding, SelfCheck},
         text::listed,
-        tracking::Policy,
+        workload::{
+            namespace::{Mode, Namespace},
+            tracking::Policy,
+        },
     },
     ops::Result,
     rules::advice,

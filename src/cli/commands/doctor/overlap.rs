@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Check, Examined, Verdict};
 use crate::{
     cli::installation::Installation,
-    model::{Name, json::Lenient, namespace::Namespace, text::listed},
+    model::{Name, json::Lenient, text::listed, workload::namespace::Namespace},
 };
 
 /// Namespaces that the same several installations serve.

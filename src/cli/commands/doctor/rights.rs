@@ -7,8 +7,12 @@ use super::{Check, Examined, Verdict};
 use crate::{
     cluster::{api::Error, resource::Resource},
     model::{
-        Name, brake::config_map_name, bulletin, kinds::Kinds, settings::Pin, source_id::SourceKind,
+        Name,
+        change::{brake::config_map_name, bulletin},
+        settings::Pin,
+        source_id::SourceKind,
         text::listed,
+        workload::kinds::Kinds,
     },
 };
 

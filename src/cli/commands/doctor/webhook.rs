@@ -11,7 +11,7 @@ use crate::{
         api::{Error, with_query},
         resource::{Resource, escaped},
     },
-    model::{certificate, json::Lenient},
+    model::{json::Lenient, source::certificate},
     webhook::{paths, registration::probe},
 };
 

@@ -19,7 +19,7 @@ use crate::{
         unseen,
     },
     cluster::resource::Resource,
-    model::{pod::Pod, workload::Workload},
+    model::workload::{Workload, pod::Pod},
     ops::Result,
 };
 

@@ -15,11 +15,10 @@ use crate::{
     cluster::{key, resource::Resource},
     model::{
         Name,
-        ledger::Change,
+        change::{ledger::Change, status::Action},
         settings::OnChange,
         source::Source,
         source_id::{SourceId, SourceKind},
-        status::Action,
         workload::Workload,
     },
     ops::Result,

@@ -11,11 +11,13 @@ use crate::{
         survey::Presence,
     },
     model::{
-        namespace::{Mode, Namespace},
         settings::{Defaults, values},
         text::listed,
-        tracking::Tracking,
-        workload::Workload,
+        workload::{
+            Workload,
+            namespace::{Mode, Namespace},
+            tracking::Tracking,
+        },
     },
     rules::state::State,
 };

@@ -11,7 +11,7 @@ use crate::{
     cluster::resource::{Resource, escaped},
     model::{
         Name,
-        config_change::{ANY_KEY, ConfigChange},
+        change::config_change::{ANY_KEY, ConfigChange},
         digest::Tag,
         json::{Lenient, parse_object},
         names::{COPY, COPY_KEYS, COPY_OF},

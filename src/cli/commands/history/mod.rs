@@ -19,8 +19,10 @@ use crate::{
     },
     model::{
         Name,
-        config_change::{ConfigChange, Intervention, Phase, Reader, Tally},
-        status::Status,
+        change::{
+            config_change::{ConfigChange, Intervention, Phase, Reader, Tally},
+            status::Status,
+        },
     },
     ops::Result,
 };

@@ -7,7 +7,7 @@ use crate::{
         output::{Cell, Report, Table, Tone, counted, when, word},
         records::change_name,
     },
-    model::config_change::{Phase, Reader, ReaderOutcome, Tally},
+    model::change::config_change::{Phase, Reader, ReaderOutcome, Tally},
 };
 
 impl Report for History {

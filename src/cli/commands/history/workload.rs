@@ -7,9 +7,11 @@ use std::iter;
 use crate::{
     cli::{reads, records::sources_of, tracking},
     model::{
-        config_change::{ANY_KEY, ConfigChange, Phase, Reader, ReaderOutcome},
-        pattern::Pattern,
-        status::{Last, Outcome, Status},
+        change::{
+            config_change::{ANY_KEY, ConfigChange, Phase, Reader, ReaderOutcome},
+            status::{Last, Outcome, Status},
+        },
+        settings::pattern::Pattern,
         workload::Workload,
     },
 };

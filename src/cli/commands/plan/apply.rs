@@ -6,7 +6,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::model::{Name, json::Lenient, quantity, template::fields};
+use crate::model::{Name, json::Lenient, quantity, workload::template::fields};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// Stands for a value that `managedFields` does not give.

@@ -18,10 +18,9 @@ use crate::{
         Name,
         digest::Key,
         json::{Lenient, parse_object},
-        kinds::Kind,
         source::{Source, Sources},
         source_id::{SourceId, SourceKind},
-        workload::{Workload, WorkloadId},
+        workload::{Workload, WorkloadId, kinds::Kind},
     },
     ops::Result,
 };

@@ -13,17 +13,21 @@ use crate::{
     },
     model::{
         Name,
-        config::{Config, Reading},
+        change::{
+            config::{Config, Reading},
+            ledger::{Change, Ledger},
+            status::{Action, Status, WaitReason},
+        },
         digest::Key,
-        kinds::Stall,
-        ledger::{Change, Ledger},
-        pins::Pins,
         settings::{OnFailure, Settings},
         source_id::SourceId,
-        status::{Action, Status, WaitReason},
         text::listed,
-        tracking::{Selection, Untracked},
-        workload::Workload,
+        workload::{
+            Workload,
+            kinds::Stall,
+            pins::Pins,
+            tracking::{Selection, Untracked},
+        },
     },
     rules::{gates::Obstacle, reconcile::choose},
 };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::forecast::{Effect, Forecast};
 use crate::{
     cli::output::{Cell, Report, Table, Tone, counted, escape::markdown, word},
-    model::{ledger::Change, text::clipped},
+    model::{change::ledger::Change, text::clipped},
 };
 
 /// GitHub refuses a comment of more than 65,536 characters.

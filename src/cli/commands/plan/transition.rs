@@ -17,12 +17,14 @@ use crate::{
     model::{
         digest::Key,
         json::Lenient,
-        namespace::{Mode, Namespace},
         source::{Source, Sources},
         source_id::SourceId,
-        template,
         text::listed,
-        workload::{Workload, WorkloadId},
+        workload::{
+            Workload, WorkloadId,
+            namespace::{Mode, Namespace},
+            template,
+        },
     },
 };
 

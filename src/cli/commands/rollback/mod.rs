@@ -19,11 +19,13 @@ use crate::{
         target::{Subject, Target},
     },
     model::{
-        config_change::{ANY_KEY, ConfigChange},
-        ledger::Stored,
+        change::{
+            config_change::{ANY_KEY, ConfigChange},
+            ledger::Stored,
+            status::Status,
+        },
         source::copy::keys_read,
         source_id::SourceId,
-        status::Status,
         text::listed,
         workload::Workload,
     },
@@ -96,7 +98,10 @@ pub async fn run(args: Args) -> Result {
                 .filter_map(|workload| Some((workload, has_taken(workload, source, &change)?)));
             let (took, behind): (Vec<_>, Vec<_>) = readers.partition(|(_, has_taken)| *has_taken);
             if took.is_empty() && behind.is_empty() {
-                return Err(format!("no workload holds the latest change to {source}, or is to take it").into());
+                return Err(format!(
+                    "no workload holds the latest change to {source}, or is to take it"
+                )
+                .into());
             }
             if !args.dry_run {
                 Brake::halt(&survey, &args.cluster, &change).await?;
@@ -152,7 +157,8 @@ fn has_taken(workload: &Workload, source: &SourceId, change: &ConfigChange) -> O
     let is_reader = workload.references.iter().any(|reference| reference.source == *source)
         && change.spec.keys.iter().any(|key| key == ANY_KEY || read.contains(key));
     // An undo leaves a ledger that has seen the change, and whose pods lack it.
-    let mut held = change.status.values.iter().filter_map(|value| ledger.holds(&change.spec.source, value.id));
+    let mut held =
+        change.status.values.iter().filter_map(|value| ledger.holds(&change.spec.source, value.id));
     let is_lacking = held.clone().next().is_some() && !held.any(|is_held| is_held);
     let was_waiting = Status::parse(workload.records.status.as_deref()).waiting.is_some();
     (is_reader && !past.declined.contains_key(&change.spec.source))

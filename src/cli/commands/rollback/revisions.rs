@@ -9,12 +9,10 @@ use crate::{
     cluster::resource::Resource,
     model::{
         Name,
+        change::status::Status,
         json::{Lenient, parse_object},
         names::{PINS, STAMP},
-        pins::Pins,
-        pod::controller,
-        status::Status,
-        workload::Workload,
+        workload::{Workload, controller, pins::Pins},
     },
     ops::Result,
 };

@@ -13,13 +13,12 @@ use crate::{
     },
     model::{
         Name,
+        change::ledger::Stored,
         json::Lenient,
-        ledger::Stored,
         names::{LEDGER, PINS, ROLLBACK_MANAGER, STAMP},
-        pins::Pins,
         source_id::SourceId,
         text::listed,
-        workload::Workload,
+        workload::{Workload, pins::Pins},
     },
 };
 

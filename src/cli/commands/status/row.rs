@@ -12,9 +12,11 @@ use crate::{
         tracking::TrackingView,
     },
     model::{
-        ledger::Change,
+        change::{
+            ledger::Change,
+            status::{Last, Status},
+        },
         settings::Settings,
-        status::{Last, Status},
         workload::Workload,
     },
     rules::{

@@ -27,9 +27,8 @@ use crate::{
     },
     model::{
         json::parse_object,
-        kinds::Kind,
         names::FLAGGER_SUFFIX,
-        workload::{Workload, WorkloadId},
+        workload::{Workload, WorkloadId, kinds::Kind},
     },
     ops::{Result, logs},
     rules::state::State,

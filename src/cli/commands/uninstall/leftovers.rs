@@ -15,8 +15,12 @@ use crate::{
         watch::{self, Metadata},
     },
     model::{
-        Name, brake::config_map_name, json::parse_object, names::COPY, status::Status,
-        text::listed, workload::Workload,
+        Name,
+        change::{brake::config_map_name, status::Status},
+        json::parse_object,
+        names::COPY,
+        text::listed,
+        workload::Workload,
     },
     ops::Result,
 };

@@ -26,10 +26,12 @@ use crate::{
         Name,
         json::Lenient,
         names::{FIELD_MANAGER, LEDGER, STATUS},
-        namespace::{Mode, Namespace},
-        template,
-        tracking::Policy,
-        workload::{Owner, Workload},
+        workload::{
+            Owner, Workload,
+            namespace::{Mode, Namespace},
+            template,
+            tracking::Policy,
+        },
     },
     ops::Result,
 };

@@ -23,11 +23,13 @@ use crate::{
     cluster::reader::pods_of,
     model::{
         Name,
-        backlog::Backlog,
-        bulletin,
+        change::bulletin,
+        lease::backlog::Backlog,
         source_id::{SourceId, SourceKind},
-        tracking::{Limits, Selection, Tracking, Untracked},
-        workload::{Workload, WorkloadId},
+        workload::{
+            Workload, WorkloadId,
+            tracking::{Limits, Selection, Tracking, Untracked},
+        },
     },
     ops::Result,
     rules::{
@@ -180,7 +182,8 @@ impl Gate {
         self.survey.require_listed(|kind| self.open.keys().any(|id| id.kind == *kind))?;
         for (id, followed) in &mut self.open {
             if workloads.binary_search_by(|found| found.id.cmp(id)).is_err() {
-                followed.row.assessment = State::Failed.because("deleted", "it was deleted before it had the config");
+                followed.row.assessment =
+                    State::Failed.because("deleted", "it was deleted before it had the config");
                 followed.verdict = Verdict::Failed;
             }
         }
@@ -201,7 +204,8 @@ impl Gate {
                 || is_spoken_for
                 || own.into_iter().chain(leaders).any(covers);
             if is_covered && row.state() == State::Current {
-                let found = ask_pods(&self.survey, &self.states, workload, followed.is_named).await?;
+                let found =
+                    ask_pods(&self.survey, &self.states, workload, followed.is_named).await?;
                 row.assessment = found.unwrap_or(row.assessment);
             }
             followed.verdict = if is_covered { Verdict::of(&row) } else { Verdict::Pending };
@@ -248,10 +252,16 @@ impl Gate {
 }
 
 /// The state of a workload whose records say `current`, if its pods say otherwise.
-async fn ask_pods(survey: &Survey, states: &States, workload: &Workload, is_named: bool) -> Result<Option<Assessment>> {
+async fn ask_pods(
+    survey: &Survey,
+    states: &States,
+    workload: &Workload,
+    is_named: bool,
+) -> Result<Option<Assessment>> {
     let (check, now) = (PodCheck::default(), Timestamp::now());
     let mut report = Report::new(&check, now);
-    let listed = pods_of(&survey.api, workload, true, |pod| report.add(workload, &check, &pod, now)).await;
+    let listed =
+        pods_of(&survey.api, workload, true, |pod| report.add(workload, &check, &pod, now)).await;
     let what = format!("list the pods of {}", workload.id);
     listed.map_err(|error| survey::failure(&survey.api, &what, &error))?;
     let flag = states.bulletins.live(&workload.id.namespace).and_then(|bulletin| bulletin.soak);

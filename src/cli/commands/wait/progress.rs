@@ -4,7 +4,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::backlog::Backlog;
+use crate::model::lease::backlog::Backlog;
 
 /// For a renewal that was on its way at the call, and for the watch of a source whose version the
 /// caller may not read.

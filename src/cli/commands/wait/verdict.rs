@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cli::commands::status::Row,
-    model::{status::WaitReason, vitals::Vitals},
+    model::{change::status::WaitReason, workload::vitals::Vitals},
     rules::{
         pods::{Report, soaked_at},
         state::{Assessment, State},
@@ -34,8 +34,12 @@ impl Verdict {
         match (row.state(), row.assessment.reason.unwrap_or_default()) {
             (State::Current, _) => Self::Delivered,
             // A change that waits at a failed workload may be its repair.
-            (State::Waiting | State::Failed | State::RolledBack, _) if ends_by_itself => Self::Pending,
-            (State::Updating, _) | (_, "mixed" | "no-ledger" | "not-running" | "unseen") => Self::Pending,
+            (State::Waiting | State::Failed | State::RolledBack, _) if ends_by_itself => {
+                Self::Pending
+            }
+            (State::Updating, _) | (_, "mixed" | "no-ledger" | "not-running" | "unseen") => {
+                Self::Pending
+            }
             _ => Self::Failed,
         }
     }
@@ -46,9 +50,16 @@ impl Verdict {
 /// restamp follows only the rollouts that carry a change, so its status says nothing of a first
 /// deploy, nor of old pods that drain. A workload that was not named and has not just changed is
 /// not held to a soak: its troubles are not the pipeline's.
-pub fn doubt(report: &Report, is_named: bool, soak: SignedDuration, now: Timestamp) -> Option<Assessment> {
+pub fn doubt(
+    report: &Report,
+    is_named: bool,
+    soak: SignedDuration,
+    now: Timestamp,
+) -> Option<Assessment> {
     if let Some(pod) = &report.draining {
-        return Some(State::Updating.because("draining", format!("pod {pod} is still shutting down")));
+        return Some(
+            State::Updating.because("draining", format!("pod {pod} is still shutting down")),
+        );
     }
     let youngest = report.pods().map(|pod| pod.created).max()?;
     if !is_named && now >= youngest + RECENT {
@@ -60,12 +71,17 @@ pub fn doubt(report: &Report, is_named: bool, soak: SignedDuration, now: Timesta
     let is_proven = report.pods().any(|pod| has_soaked(&pod));
     // A pod can be ready between two crashes.
     let is_failing = |pod: &&Vitals| pod.is_down() || (pod.crashes > 1 && !has_soaked(pod));
-    let failing = report.pods().filter(is_failing).max_by_key(|pod| (pod.is_in_crash_loop(), pod.crashes));
+    let failing =
+        report.pods().filter(is_failing).max_by_key(|pod| (pod.is_in_crash_loop(), pod.crashes));
     match failing {
-        Some(pod) if pod.is_in_crash_loop() && !is_proven => Some(State::Failed.because("crashing", pod.describe())),
+        Some(pod) if pod.is_in_crash_loop() && !is_proven => {
+            Some(State::Failed.because("crashing", pod.describe()))
+        }
         Some(pod) if pod.crashes > 0 => Some(State::Updating.because("crashing", pod.describe())),
         Some(pod) => Some(State::Updating.because("soaking", pod.describe())),
         None if is_proven => None,
-        None => Some(State::Updating.because("soaking", "none of its pods has been ready for the soak yet")),
+        None => Some(
+            State::Updating.because("soaking", "none of its pods has been ready for the soak yet"),
+        ),
     }
 }

@@ -9,9 +9,11 @@ use super::{
 };
 use crate::{
     model::{
-        kinds::{Release, Stall},
-        status::{Action, Last, Outcome, to_the_millisecond},
-        vitals::{Condition, Vitals},
+        change::status::{Action, Last, Outcome, to_the_millisecond},
+        workload::{
+            kinds::{Release, Stall},
+            vitals::{Condition, Vitals},
+        },
     },
     rules::pods::{Report, soaked_at},
 };
@@ -104,7 +106,9 @@ fn standing(last: &Last, scene: &Scene, clock: &Clock) -> Standing {
         Outcome::Blocked => Standing::Absent,
         _ if has_lapsed => Standing::Absent,
         Outcome::CannotStart | Outcome::Stuck if scene.now >= clock.stalls => Standing::CannotStart,
-        Outcome::Running if last.action == Action::Rollout && scene.is_complete() => Standing::Soaking,
+        Outcome::Running if last.action == Action::Rollout && scene.is_complete() => {
+            Standing::Soaking
+        }
         Outcome::Running | Outcome::CannotStart | Outcome::Stuck => Standing::Rolling,
     }
 }
@@ -142,7 +146,8 @@ fn rolled_back(mut last: Last, scene: &Scene) -> Step {
         return last.into();
     }
     last.retry = scene.report.and_then(|report| retry_time(&last, scene, report));
-    let is_settled = scene.is_complete() && scene.report.is_some_and(|report| report.pods.is_some());
+    let is_settled =
+        scene.is_complete() && scene.report.is_some_and(|report| report.pods.is_some());
     Step(last, if is_settled { Need::None } else { Need::Watch }, Timestamp::MAX)
 }
 
@@ -183,8 +188,12 @@ fn rollout(mut last: Last, scene: &Scene) -> Step {
     if let Some(release) = health.release.filter(|_| health.is_observed && !is_released) {
         last.analysed |= release == Release::Analysing;
         if let Some(why) = rejection(release, &last, scene).filter(|_| last.stamp == *scene.stamp) {
-            return if last.has_failed() { last } else { last.with_trouble(Outcome::Failed, why.into()) }
-                .into();
+            return if last.has_failed() {
+                last
+            } else {
+                last.with_trouble(Outcome::Failed, why.into())
+            }
+            .into();
         }
     }
     let no_pods = Report { at: scene.now, pods: Some(Vec::new()), ..Report::default() };
@@ -213,7 +222,9 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
     let quiet_since = last.ended.unwrap_or(last.at.max(scene.progressed));
     let is_quiet = scene.is_complete() && scene.pods_moved <= quiet_since && scene.report.is_none();
     match last.outcome {
-        Some(Outcome::Healthy) if scene.pods_moved <= quiet_since + SignedDuration::from_millis(1) => {
+        Some(Outcome::Healthy)
+            if scene.pods_moved <= quiet_since + SignedDuration::from_millis(1) =>
+        {
             last.into()
         }
         // One check at the end of the soak finds all that there is to find.
@@ -257,15 +268,19 @@ fn progress(last: Last, scene: &Scene, sample: &Sample) -> Last {
     let health = scene.workload.health;
     let is_replaced = scene.is_observed && health.is_replaced && health.release.is_none();
     // Pods that are sick or have nowhere to run do not keep a rollout from ending.
-    let is_on_its_way = |pod: &&Vitals| matches!(pod.condition, Condition::Starting | Condition::Unready);
+    let is_on_its_way =
+        |pod: &&Vitals| matches!(pod.condition, Condition::Starting | Condition::Unready);
     let has_all = health.desired.is_none_or(|desired| desired <= health.counts.updated.into());
-    let is_settled = sample.at >= scene.progressed + scene.timeout || !sample.tried.iter().any(is_on_its_way);
+    let is_settled =
+        sample.at >= scene.progressed + scene.timeout || !sample.tried.iter().any(is_on_its_way);
     // A revert has found all the old pods still there. They are well, and prove nothing.
     let is_back = last.returns && scene.is_complete() && sample.tried.is_empty();
     let is_back = is_back && sample.others.iter().any(|pod| pod.has_stamp);
     let (outcome, failure) = match health.stall {
         _ if last.ended.is_some() || is_back => (Outcome::Healthy, None),
-        _ if last.soaked && (scene.is_complete() || (is_replaced && has_all && is_settled)) => (Outcome::Healthy, None),
+        _ if last.soaked && (scene.is_complete() || (is_replaced && has_all && is_settled)) => {
+            (Outcome::Healthy, None)
+        }
         Some(Stall::NoReplicas) => (Outcome::Unproven, None),
         _ if last.stamp != *scene.stamp && sample.tried.is_empty() => (Outcome::Unproven, None),
         _ if is_replaced && scene.has_strays => (Outcome::Unproven, None),

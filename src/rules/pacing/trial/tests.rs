@@ -7,7 +7,7 @@ use crate::{
     model::{
         digest::Tag,
         fixtures::{at, deployment, reduce},
-        vitals::Vitals,
+        workload::vitals::Vitals,
     },
     rules::holdings::Holdings,
 };
@@ -24,7 +24,14 @@ struct Trial {
 
 fn new(condition: Condition, since: i64) -> Vitals {
     let started = (condition >= Crashed).then(|| at(since));
-    Vitals { has_stamp: true, condition, since: at(since), created: at(1), started, ..Vitals::default() }
+    Vitals {
+        has_stamp: true,
+        condition,
+        since: at(since),
+        created: at(1),
+        started,
+        ..Vitals::default()
+    }
 }
 
 fn old(condition: Condition, since: i64) -> Vitals {
@@ -50,11 +57,18 @@ impl Trial {
             images: Some(reduce(&deployment(&[])).images),
             ..Last::new(Action::Rollout, at(0), "secret/db".into(), None)
         };
-        Self { last, standing: Standing::Rolling, available: 3, lacks_source: false, is_listed: true }
+        Self {
+            last,
+            standing: Standing::Rolling,
+            available: 3,
+            lacks_source: false,
+            is_listed: true,
+        }
     }
 
     fn see(&mut self, second: i64, pods: &[Vitals]) -> Outcome {
-        let (mut object, updated) = (deployment(&[]), pods.iter().filter(|pod| pod.has_stamp).count());
+        let (mut object, updated) =
+            (deployment(&[]), pods.iter().filter(|pod| pod.has_stamp).count());
         object["spec"]["replicas"] = json!(3);
         object["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": "25%"}});
         object["status"] = json!({
@@ -95,7 +109,10 @@ fn a_pod_that_never_ran_is_no_evidence_however_long_it_waits() {
 #[test]
 fn a_start_error_counts_after_a_soak_unless_a_source_is_missing() {
     let pods = [new(StartError, 1)];
-    assert_eq!([30, 31].map(|second| Trial::begin().see(second, &pods)), [Outcome::Running, Outcome::Failed]);
+    assert_eq!(
+        [30, 31].map(|second| Trial::begin().see(second, &pods)),
+        [Outcome::Running, Outcome::Failed]
+    );
     assert_eq!(Trial { lacks_source: true, ..Trial::begin() }.see(99, &pods), Outcome::CannotStart);
 }
 
@@ -103,7 +120,10 @@ fn a_start_error_counts_after_a_soak_unless_a_source_is_missing() {
 fn the_soak_is_one_pods_and_needs_a_list_of_them() {
     assert_eq!(Trial::begin().see(31, &[new(Ready, 1), new(Ready, 30)]), Outcome::Running);
     assert_eq!(Trial::begin().see(32, &[new(Ready, 1), new(Ready, 30)]), Outcome::Healthy);
-    assert_eq!(Trial { is_listed: false, ..Trial::begin() }.see(99, &vec![new(Ready, 1); 3]), Outcome::Running);
+    assert_eq!(
+        Trial { is_listed: false, ..Trial::begin() }.see(99, &vec![new(Ready, 1); 3]),
+        Outcome::Running
+    );
 }
 
 #[test]
@@ -117,14 +137,20 @@ fn two_crashes_at_the_start_stop_the_spread_and_are_no_verdict() {
 #[test]
 fn a_crash_loop_fails_after_two_soaks_or_at_once_if_too_few_pods_are_ready() {
     let (mut trial, pods) = (Trial::begin(), [old(Ready, -900), looping(12)]);
-    assert_eq!([13, 72, 73].map(|second| trial.see(second, &pods)), [Outcome::Crashing, Outcome::Crashing, Outcome::Failed]);
+    assert_eq!(
+        [13, 72, 73].map(|second| trial.see(second, &pods)),
+        [Outcome::Crashing, Outcome::Crashing, Outcome::Failed]
+    );
     assert_eq!(Trial { available: 2, ..Trial::begin() }.see(13, &pods), Outcome::Failed);
 }
 
 #[test]
 fn a_pod_that_never_turns_ready_fails_at_the_timeout_unless_the_old_ones_are_unready_too() {
     let pods = [old(Ready, -900), new(Unready, 1)];
-    assert_eq!([600, 601].map(|second| Trial::begin().see(second, &pods)), [Outcome::Running, Outcome::TimedOut]);
+    assert_eq!(
+        [600, 601].map(|second| Trial::begin().see(second, &pods)),
+        [Outcome::Running, Outcome::TimedOut]
+    );
     assert_eq!(Trial::begin().see(601, &[old(Unready, 5), new(Unready, 1)]), Outcome::Running);
 }
 
@@ -132,7 +158,10 @@ fn a_pod_that_never_turns_ready_fails_at_the_timeout_unless_the_old_ones_are_unr
 fn a_crash_while_the_old_pods_are_down_too_is_no_verdict() {
     let mut trial = Trial { available: 0, ..Trial::begin() };
     for second in [13, 200] {
-        assert_eq!(trial.see(second, &[after(old(Crashed, 10), 3, 0), looping(12)]), Outcome::Crashing);
+        assert_eq!(
+            trial.see(second, &[after(old(Crashed, 10), 3, 0), looping(12)]),
+            Outcome::Crashing
+        );
     }
     let recovered = after(old(Ready, 210), 4, 0);
     assert_eq!(trial.see(220, &[recovered.clone(), looping(150)]), Outcome::Crashing);
@@ -154,7 +183,10 @@ fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
         let mut trial = Trial { available: 0, ..Trial::begin() };
         assert_eq!(trial.see(90, &[after(new(Crashed, 90), 3, lasted)]), Outcome::Failed);
         let pods = [after(new(Ready, 100), 4, 0)];
-        assert_eq!([recovers - 1, recovers].map(|second| trial.see(second, &pods)), [Outcome::Failed, Outcome::Healthy]);
+        assert_eq!(
+            [recovers - 1, recovers].map(|second| trial.see(second, &pods)),
+            [Outcome::Failed, Outcome::Healthy]
+        );
     }
 }
 
@@ -162,7 +194,8 @@ fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
 fn after_the_soak_there_is_no_way_back_and_one_crash_is_an_accident() {
     let mut trial = Trial::begin();
     let (stamp, pins, release, until) = Default::default();
-    trial.last.before = Some(Box::new(crate::model::status::Revision { stamp, pins, release, until }));
+    trial.last.before =
+        Some(Box::new(crate::model::change::status::Revision { stamp, pins, release, until }));
     assert_eq!((trial.see(32, &[new(Ready, 1)]), &trial.last.before), (Outcome::Healthy, &None));
     assert_eq!(trial.see(62, &[after(new(Ready, 61), 1, 60)]), Outcome::Healthy);
     assert_eq!(trial.see(132, &[after(new(Ready, 131), 2, 60)]), Outcome::Crashing);

@@ -6,11 +6,13 @@ use serde_json::json;
 use self::rig::{A, Rig};
 use super::*;
 use crate::model::{
+    change::{
+        ledger::Ledger,
+        status::{Action, Status},
+    },
     digest::Key,
     fixtures::{NAMESPACE, at, config, deployment},
-    ledger::Ledger,
     notice::Reason,
-    status::{Action, Status},
 };
 
 const ROLLOUT: Option<Purpose> = Some(Purpose::Act(Action::Rollout, Motive::Change));

@@ -8,12 +8,14 @@ use super::{
 };
 use crate::{
     model::{
-        brake::{Brakes, Entry},
+        change::{
+            brake::{Brakes, Entry},
+            ledger::Stored,
+            status::{Action, Outcome, WaitReason},
+        },
         fixtures::{at, deployment, reduce, tracking, with_records},
-        ledger::Stored,
         notice::Reason,
-        status::{Action, Outcome, WaitReason},
-        vitals::{Condition, Vitals},
+        workload::vitals::{Condition, Vitals},
     },
     rules::{
         admission::Applied,
@@ -37,7 +39,15 @@ fn outcome(rig: &Rig) -> Option<Outcome> {
 fn crashed_at(second: i64) -> Vec<Vitals> {
     let (since, condition) = (at(second), Condition::Crashed);
     let (started, last_run) = (Some(since), Some((since, Default::default())));
-    vec![Vitals { has_stamp: true, condition, crashes: 3, since, started, last_run, ..Vitals::default() }]
+    vec![Vitals {
+        has_stamp: true,
+        condition,
+        crashes: 3,
+        since,
+        started,
+        last_run,
+        ..Vitals::default()
+    }]
 }
 
 /// Its rollout began at second 20, and failed.
@@ -191,7 +201,10 @@ fn a_repair_skips_windows_and_intervals_but_not_a_hold() {
 #[test]
 fn a_repair_waits_a_second_for_quiet() {
     let mut rig = broken();
-    assert_eq!([rig.set(A, "x=1").step(100), rig.step(101)], [None, Some(Purpose::Act(Action::Rollout, Motive::Repair))]);
+    assert_eq!(
+        [rig.set(A, "x=1").step(100), rig.step(101)],
+        [None, Some(Purpose::Act(Action::Rollout, Motive::Repair))]
+    );
 }
 
 #[test]
@@ -201,7 +214,8 @@ fn an_apply_passes_a_closed_window_only_with_a_key_that_the_workload_fails_on() 
         rig.annotate("window", "Sun").set(A, data);
         let live = reduce(&with_records(rig.object.clone(), &rig.records));
         let (config, settings) = (rig.config(&rig.data).unwrap(), tracking(&live).settings);
-        let obstacle = Applied::find(&live, &config).unwrap().obstacle(&settings, &rig.brakes, &[], at(100));
+        let obstacle =
+            Applied::find(&live, &config).unwrap().obstacle(&settings, &rig.brakes, &[], at(100));
         assert_eq!(obstacle.is_some(), waits, "{data}");
     }
 }
@@ -266,7 +280,8 @@ fn notify_announces_a_source_that_never_rests_once_for_each_max_wait() {
 fn neither_an_undo_nor_scaling_to_zero_clears_a_failure() {
     let mut undone = broken();
     undone.records.stamp = None;
-    undone.pods = vec![Vitals { has_stamp: true, condition: Condition::Ready, ..Vitals::default() }];
+    undone.pods =
+        vec![Vitals { has_stamp: true, condition: Condition::Ready, ..Vitals::default() }];
     undone.healthy(true).settle(100);
     let mut scaled = broken();
     (scaled.object["spec"]["replicas"], scaled.object["status"]) = (json!(0), json!({}));

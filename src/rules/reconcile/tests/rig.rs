@@ -7,18 +7,17 @@ use serde_json::{Value, json};
 
 use crate::{
     model::{
-        brake::Brakes,
-        config::Config,
+        change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
         fixtures::{
             NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
         },
-        kinds::Counts,
-        new_value::NewValue,
         notice::{Notice, Reason},
-        status::Status,
-        tracking::{Limits, Policy},
-        vitals::{Condition, Vitals},
-        workload::Records,
+        workload::{
+            Records,
+            kinds::Counts,
+            tracking::{Limits, Policy},
+            vitals::{Condition, Vitals},
+        },
     },
     rules::{
         holdings::Holdings,
@@ -153,8 +152,10 @@ impl Rig {
             self.notes.timer = self.last.timer;
             if let Some(check) = &self.last.pod_check {
                 let (basis, holdings) = (check.basis, Some(self.holdings.clone()));
-                self.notes.report =
-                    Some(Report { basis, holdings, at: now, pods: Some(self.pods()), draining: None }.into());
+                self.notes.report = Some(
+                    Report { basis, holdings, at: now, pods: Some(self.pods()), draining: None }
+                        .into(),
+                );
             }
             let pending = self.last.member.pending.as_ref();
             for value in pending.iter().flat_map(|pending| &pending.values) {
@@ -170,7 +171,14 @@ impl Rig {
     fn pods(&self) -> Vec<Vitals> {
         let condition = if self.counts.ready > 0 { Condition::Ready } else { Condition::Starting };
         let since = self.notes.pods_moved;
-        let pod = Vitals { has_stamp: true, condition, since, created: since, started: Some(since), ..Vitals::default() };
+        let pod = Vitals {
+            has_stamp: true,
+            condition,
+            since,
+            created: since,
+            started: Some(since),
+            ..Vitals::default()
+        };
         if self.pods.is_empty() { vec![pod] } else { self.pods.clone() }
     }
 

@@ -1,0 +1,98 @@
+//! The ledger of a pinned workload, whose pods are given what its copies hold.
+
+use super::{Contents, Ledger, Past, entry::Entry};
+use crate::model::{
+    Name,
+    change::config::{Config, Reading},
+    digest::{Tag, value_id},
+    source_id::SourceId,
+};
+
+/// It keeps the ledger small. With more, any change to the source ends a rollback.
+const MAX_DECLINED_VALUES: usize = 16;
+
+pub(super) fn content(config: &Config, source: &str) -> Option<Tag> {
+    match config.readings.get(source)? {
+        Reading::Data(data) => Some(Tag::of([data.digest()])),
+        _ => None,
+    }
+}
+
+impl Ledger {
+    /// Corrects each entry that says something other than its copy, as after an undo.
+    pub fn with_pins_of(mut self, config: &Config) -> Self {
+        let Contents::Entries(entries) = &mut self.contents else { return self };
+        for (source, held) in &config.pinning.held {
+            // A copy for other keys may hold just what the source does, and so turns nothing down.
+            let content = content(config, source);
+            if content == Some(Tag::of([held.digest()]))
+                && self.past.declined.get(source) == content.as_ref()
+            {
+                self.past.declined.remove(source);
+            }
+            if !matches!(entries.get(source), Some(Entry::Given(given)) if given.change(source, held).is_none())
+            {
+                entries.insert(source.clone(), Entry::of(&Reading::Data(held.clone())));
+            }
+        }
+        self
+    }
+
+    /// Records that a rollback has turned down the present content of these sources, for the sake
+    /// of these values. Where some are not in it, as for a key that was removed, all of it counts.
+    pub fn declining<'a>(
+        mut self,
+        config: &Config,
+        sources: impl Iterator<Item = &'a SourceId>,
+        values: &[Tag],
+    ) -> Self {
+        let mut all = [values, &self.past.declined_values].concat();
+        let is_exact = self.past.declined.is_empty() || !self.past.declined_values.is_empty();
+        for source in sources.map(|source| Name::from(source.to_string())) {
+            self.past.declined.extend(content(config, &source).map(|content| (source, content)));
+        }
+        if !is_exact || all.len() > MAX_DECLINED_VALUES || !self.has_values(config, &all) {
+            all.clear();
+        }
+        self.past.declined_values = all;
+        self
+    }
+
+    /// Whether a rollback still sticks: nothing that it turned down has been replaced since.
+    pub fn declines(&self, config: &Config) -> bool {
+        let Past { declined, declined_values: values, .. } = &self.past;
+        let is_same = |(source, declined): (&Name, &Tag)| {
+            content(config, source).is_none_or(|now| now == *declined)
+        };
+        !declined.is_empty()
+            && (declined.iter().all(is_same)
+                || (!values.is_empty() && self.has_values(config, values)))
+    }
+
+    /// Whether the sources that were turned down hold all these values.
+    fn has_values(&self, config: &Config, values: &[Tag]) -> bool {
+        let readings = self.past.declined.keys().filter_map(|source| config.readings.get(source));
+        let present: Vec<Tag> = readings.flat_map(value_ids).collect();
+        values.iter().all(|id| present.contains(id))
+    }
+
+    /// With what an `earlier` ledger turned down, if that still sticks.
+    pub(super) fn still_declining(mut self, earlier: &Self, config: &Config) -> Self {
+        if earlier.declines(config) {
+            self.past.declined = earlier.past.declined.clone();
+            self.past.declined_values = earlier.past.declined_values.clone();
+        }
+        self
+    }
+
+    /// Whether its pods were given the value with this id. `None` if it does not name a source's values.
+    pub fn holds(&self, source: &str, id: Tag) -> Option<bool> {
+        let marks = self.given(source)?.marks.as_ref()?;
+        Some(marks.iter().any(|(tag, mark)| Tag::of([&tag.0[..], &mark.0[..]]) == id))
+    }
+}
+
+fn value_ids(reading: &Reading) -> Vec<Tag> {
+    let Reading::Data(data) = reading else { return Vec::new() };
+    data.covered().map(|item| value_id(item.tag, Some(&item.digest))).collect()
+}

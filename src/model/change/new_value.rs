@@ -1,0 +1,157 @@
+//! A new value of one key: the unit that canaries try, that halts, and that a record is made of.
+
+use super::{
+    config::{Config, Data, Reading},
+    config_change::ANY_KEY,
+    ledger::Change,
+};
+use crate::model::{
+    Name,
+    digest::{Digest, Hash, Key, Tag, value_id},
+    source::{Source, Written},
+    source_id::SourceId,
+};
+
+/// It is the same for every reader, whatever else each reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewValue {
+    pub source: Name,
+    /// [`ANY_KEY`] if it is not known which keys changed.
+    pub key: Name,
+    /// The key's tag, where the key is known.
+    pub tag: Option<Tag>,
+    pub id: Tag,
+    /// Its id among the namespaces of a group.
+    pub shared: Option<Tag>,
+    /// The id of the key's value before.
+    pub replaces: Option<Tag>,
+    pub written: Option<Written>,
+}
+
+/// It stands for a key of a source, whatever its value.
+pub fn key_id(source: &str, key: &str) -> Tag {
+    Hash::of([source, key])
+}
+
+impl NewValue {
+    pub fn key_id(&self) -> Tag {
+        key_id(&self.source, &self.key)
+    }
+
+    /// The present value of a source's key, or its absence.
+    pub fn present(
+        key: &Key,
+        namespace: &str,
+        id: &SourceId,
+        source: Option<&Source>,
+        name: &str,
+    ) -> Self {
+        let (label, tag) = (Name::from(id.to_string()), key.key_tag(namespace, id, name));
+        let found = source.and_then(|source| Some((source, source.position(name)?)));
+        Self {
+            key: name.into(),
+            tag: Some(tag),
+            id: value_id(tag, found.map(|(source, at)| &source.keys[at].1)),
+            shared: found
+                .map_or(Some(key_id(&label, name)), |(source, at)| source.shared.get(at).copied()),
+            replaces: None,
+            written: source.and_then(|source| source.written.clone()),
+            source: label,
+        }
+    }
+
+    /// The values behind a reader's change.
+    ///
+    /// A ledger that is too large to name keys takes them from the `recent` values of its
+    /// namespace, written after the resource version that it has `seen`.
+    pub fn of(change: &Change, config: &Config, recent: &[Self], seen: u64) -> Vec<Self> {
+        let data = match config.readings.get(&change.source) {
+            Some(Reading::Data(data)) => Some(data),
+            _ => None,
+        };
+        if let Some(data) = data.filter(|_| change.is_per_key) {
+            return change
+                .ids
+                .iter()
+                .map(|id| Self::named(&change.source, data, *id, recent))
+                .collect();
+        }
+        // A folded ledger's change may be in any of its sources.
+        let suspects = config
+            .readings
+            .iter()
+            .filter(|(source, _)| data.is_none() || **source == change.source);
+        let is_read = |value: &&Self| {
+            suspects.clone().any(|(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)))
+        };
+        let is_new =
+            |value: &&Self| value.written.as_ref().is_none_or(|written| written.version > seen);
+        let known: Vec<Self> = recent
+            .iter()
+            .filter(|value| value.tag.is_some())
+            .filter(is_new)
+            .filter(is_read)
+            .cloned()
+            .collect();
+        if known.is_empty() && !change.ids.is_empty() {
+            vec![Self::unnamed(change, data)]
+        } else {
+            known
+        }
+    }
+
+    /// The value with this id, of a source that has changed.
+    pub fn named(source: &Name, data: &Data, id: Tag, recent: &[Self]) -> Self {
+        if let Some(known) = recent.iter().find(|value| value.id == id) {
+            return known.clone();
+        }
+        let at = data.items.iter().position(|item| value_id(item.tag, Some(&item.digest)) == id);
+        let mut names = data.names.iter().flatten();
+        let name = match at {
+            Some(at) => names.find(|(tag, _)| **tag == data.items[at].tag),
+            None => names.find(|(tag, _)| value_id(**tag, None) == id),
+        };
+        let absent = || name.map(|(_, name)| key_id(source, name));
+        Self {
+            source: source.clone(),
+            key: name.map_or(ANY_KEY.into(), |(_, name)| name.clone()),
+            tag: name.map(|(tag, _)| *tag),
+            id,
+            shared: at.map_or_else(absent, |at| data.items[at].shared),
+            replaces: None,
+            written: data.written.clone(),
+        }
+    }
+
+    /// All of a source's data as one value, so that readers of different keys still share canaries.
+    fn unnamed(change: &Change, data: Option<&Data>) -> Self {
+        let stored = data.filter(|data| data.written.is_some());
+        let (source, items) = (change.source.as_bytes(), stored.map(Data::all_items));
+        Self {
+            source: change.source.clone(),
+            key: ANY_KEY.into(),
+            tag: None,
+            id: items.as_ref().map_or(Hash::of(&change.ids), |items| {
+                Hash::of([source, &Digest::of(items.iter().map(|item| item.digest)).0])
+            }),
+            shared: items.map(|items| {
+                Hash::of([source, &Digest::of(items.iter().filter_map(|item| item.shared)).0])
+            }),
+            replaces: None,
+            written: stored.and_then(|data| data.written.clone()),
+        }
+    }
+
+    /// Whether a reader of `data` is given this value now.
+    pub fn is_in(&self, source: &str, data: &Data) -> bool {
+        let Some(tag) = self.tag else { return self.source == source };
+        match data.items.iter().find(|item| item.tag == tag) {
+            Some(item) => {
+                data.coverage.covers(item) && value_id(tag, Some(&item.digest)) == self.id
+            }
+            None => {
+                self.source == source && data.coverage.has(tag) && value_id(tag, None) == self.id
+            }
+        }
+    }
+}
