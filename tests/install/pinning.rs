@@ -1,10 +1,10 @@
 //! The pinning grant and the policy that confines it, tried with the token of restamp's account.
 
-use restamp_testkit::{COPY, Manifest, Mutator, Order, PINS, config_map, json, secret, wait_until};
+use restamp_testkit::{COPY, Manifest, Mutator, Order, config_map, json, secret, wait_until};
 
 use crate::{
     installation::{Installation, idle_plane},
-    policy::{assert_denied, is_denied, is_guarded, pod},
+    policy::{assert_denied, is_denied, is_guarded},
 };
 
 fn as_copy(source: Manifest) -> Manifest {

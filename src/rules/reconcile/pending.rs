@@ -46,9 +46,10 @@ pub fn lacking(
         let version = value.written.as_ref().map(|written| written.version);
         let is_later =
             |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
-        last.is_some_and(|last| {
-            is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked()
-        })
+        value.tag.is_some()
+            && last.is_none_or(|last| {
+                is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked()
+            })
     };
     let undelivered =
         lingering_values(facts, config, ledger, changes).into_iter().filter(is_untried);
@@ -72,7 +73,8 @@ fn lingering_values(
         .map(|timeline| timeline.first_version().saturating_sub(1))
         .min()
         .unwrap_or_default();
-    let unnamed = |change: &Change| Change { ids: vec![config.key_id], ..change.clone() };
+    let unnamed =
+        |change: &Change| Change { ids: vec![config.key_id], is_per_key: false, ..change.clone() };
     values(facts, config, &changes.iter().map(unnamed).collect::<Vec<_>>(), before)
 }
 
