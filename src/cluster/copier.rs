@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::{
-    api::{self, PROTOBUF_OR_JSON},
+    api::{self, Api, PROTOBUF_OR_JSON},
     clients::Clients,
     resource::Resource,
 };
@@ -129,47 +129,21 @@ impl Copier {
 
     /// A copy's name is a keyed digest of its content, so a read that gives the same name has the same values.
     pub async fn ensure(&self, key: &Key, namespace: &Name, copy: &Copy) -> Result<(), Error> {
-        let is_it = |found: &Source| {
-            if found.stands_for(&copy.source, &copy.keys) { Ok(()) } else { Err(Error::Taken) }
-        };
         if let Some(cached) = self.clients.index.source(namespace, &copy.id()) {
-            return is_it(&cached);
+            return is_it(&cached, copy);
         }
         let (api, _turn) = self.clients.for_source(namespace, &copy.source).await;
         let _permit = self.permits.acquire().await;
-        self.check_room(namespace, copy)?;
-        let resource = Resource::of_source(copy.source.kind);
-        let read = async |name| {
-            api.get_as(&resource.object(Some(namespace), name), PROTOBUF_OR_JSON).await
-        };
-        let manifest = copy
-            .manifest(key, namespace, read(&copy.source.name).await?.as_deref())
-            .map_err(|why| match why {
-                Uncopyable::Changed => Error::Changed,
-                Uncopyable::NotText => Error::NotText,
-            })?;
-        match api.create_large(&resource.collection(Some(namespace)), manifest).await {
-            Ok(()) => {
-                tracing::debug!(%namespace, copy = %copy.id(), "copied");
-                self.unclaimed
-                    .lock()
-                    .entry(namespace.clone())
-                    .or_default()
-                    .insert(copy.id(), Instant::now());
-                Ok(())
-            }
-            // Another reader of the same source was quicker, perhaps to the last place in a quota.
-            Err(error) => match read(&copy.name)
-                .await?
-                .map(|bytes| Source::decode(copy.source.kind, &bytes, key))
-            {
-                Some(Ok((.., found))) => is_it(&found),
-                _ => Err(error.into()),
-            },
+        self.reserve(namespace, copy)?;
+        let result = make(api, key, namespace, copy).await;
+        if result.as_ref().is_err_and(|error| !matches!(error, Error::Unavailable)) {
+            self.unclaimed.lock().entry(namespace.clone()).or_default().remove(&copy.id());
         }
+        result
     }
 
-    fn check_room(&self, namespace: &Name, copy: &Copy) -> Result<(), Error> {
+    /// Counts a copy before it is made. A review that runs out of time never learns whether it was.
+    fn reserve(&self, namespace: &Name, copy: &Copy) -> Result<(), Error> {
         let (mut unclaimed, state) = (self.unclaimed.lock(), self.clients.index.lock());
         unclaimed.retain(|namespace, copies| {
             copies.retain(|id, made| {
@@ -182,6 +156,40 @@ impl Copier {
         let is_full = unclaimed.get(namespace).is_some_and(|copies| {
             copies.len() >= MAX_UNCLAIMED && !copies.contains_key(&copy.id())
         });
-        if is_full && !is_named { Err(Error::TooMany) } else { Ok(()) }
+        if is_full && !is_named {
+            return Err(Error::TooMany);
+        }
+        unclaimed.entry(namespace.clone()).or_default().insert(copy.id(), Instant::now());
+        Ok(())
     }
+}
+
+async fn make(api: &Api, key: &Key, namespace: &Name, copy: &Copy) -> Result<(), Error> {
+    let resource = Resource::of_source(copy.source.kind);
+    let read =
+        async |name| api.get_as(&resource.object(Some(namespace), name), PROTOBUF_OR_JSON).await;
+    let manifest = copy
+        .manifest(key, namespace, read(&copy.source.name).await?.as_deref())
+        .map_err(|why| match why {
+            Uncopyable::Changed => Error::Changed,
+            Uncopyable::NotText => Error::NotText,
+        })?;
+    match api.create_large(&resource.collection(Some(namespace)), manifest).await {
+        Ok(()) => {
+            tracing::debug!(%namespace, copy = %copy.id(), "copied");
+            Ok(())
+        }
+        // Another reader of the same source was quicker, perhaps to the last place in a quota.
+        Err(error) => {
+            match read(&copy.name).await?.map(|bytes| Source::decode(copy.source.kind, &bytes, key))
+            {
+                Some(Ok((.., found))) => is_it(&found, copy),
+                _ => Err(error.into()),
+            }
+        }
+    }
+}
+
+fn is_it(found: &Source, copy: &Copy) -> Result<(), Error> {
+    if found.stands_for(&copy.source, &copy.keys) { Ok(()) } else { Err(Error::Taken) }
 }

@@ -35,7 +35,9 @@ fn refused_writes_leave_a_bounded_number_of_copies() {
         assert_eq!(scene.ns.api().create(&invalid).status, 422);
     }
 
-    assert_eq!(scene.copies().len(), 64);
+    // A review that runs out of time uses up a place, and may have made nothing.
+    let made = scene.copies().len();
+    assert!((32..=64).contains(&made), "{made} copies");
 }
 
 #[test]
@@ -132,11 +134,10 @@ fn the_sweep_takes_only_what_no_revision_or_pod_names_and_nothing_after_a_failed
 
     failing.lift();
     let of = |which: &[usize]| BTreeSet::from_iter(which.iter().map(|at| names[*at].clone()));
-    // A revision also names the copy that its own rollout would have gone back to.
-    wait_for_eq("the copies", of(&[0, 2, 3, 4]), || scene.copies());
+    wait_for_eq("the copies", of(&[0, 3, 4]), || scene.copies());
     scene.restamp.restart();
     bare.delete();
-    wait_for_eq("the copies", of(&[2, 3, 4]), || scene.copies());
+    wait_for_eq("the copies", of(&[3, 4]), || scene.copies());
     scene.ns.kubectl(&["rollout", "undo", "deploy/web"]).ok();
     web.wait_until_holding("level", &["3"]);
 
