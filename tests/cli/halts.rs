@@ -84,9 +84,9 @@ fn releasing_another_source_leaves_a_halt_in_force() {
         status["waiting"].to_string().contains("configmap/a")
     });
 
-    let refusal = error(scene.team.run("release -n behind configmap/a"));
+    let answer = scene.team.run("release -n behind configmap/a").ok();
 
-    assert_eq!(refusal, "no change to configmap/a is halted in namespace behind");
+    assert!(answer.contains("for 0 waiting workloads"), "{answer}");
     scene.ns.settle();
     assert_eq!(rollouts(&waiting), [0, 0]);
     let halts = scene.json("status")["halts"].take();

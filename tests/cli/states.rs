@@ -1,8 +1,8 @@
 //! `current` is never false: each way in which pods can lack the present config has its own state.
 
 use restamp_testkit::{
-    Mutator, Namespace, Object, Order, Process, Value, deployment, json, path_of, stateful_set,
-    wait_for_eq, wait_until,
+    Fault, Mutator, Namespace, Object, Order, Process, Proxy, Value, deployment, json, path_of,
+    stateful_set, wait_for_eq, wait_until,
 };
 
 use crate::support::*;
@@ -192,8 +192,10 @@ fn nothing_is_current_without_a_leader() {
 #[test]
 fn a_stuck_stateful_set_and_a_failed_eviction_have_failed() {
     let (ns, options) = private_namespace("broken");
-    let _restamp =
-        options.paced().flag("--rollout-timeout", "12s").switch("--allow-reload").start();
+    let proxy = Proxy::start(ns.plane());
+    let _refusal = proxy.inject(Fault::Status(403), |request| request.is("delete", "pods"));
+    let options = options.paced().flag("--rollout-timeout", "12s").via(proxy.url());
+    let _restamp = options.switch("--allow-reload").start();
     let _kubelet = crashing_on_bad(&[&ns]);
     let [of_db, of_web] = ["db", "web"].map(|name| ns.config_map(name, &[("k", "good")]));
     let db = ns.create(stateful_set("db").env_from("configmap/db"));

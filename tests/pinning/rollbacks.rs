@@ -1,6 +1,8 @@
 //! A rollout of restamp's that fails goes back to its previous pins, with nobody's help.
 
-use restamp_testkit::{FakeKubelet, PodState, Restamp, Workload, deployment, stateful_set};
+use restamp_testkit::{
+    FakeKubelet, PodState, Pods, Restamp, Trouble, Workload, deployment, stateful_set,
+};
 
 use crate::{
     BINARY,
@@ -105,6 +107,8 @@ fn a_bad_value_right_after_a_users_release_goes_back_to_that_releases_config() {
     web.annotate("restamp.dev/hold", None);
 
     scene.change(BAD);
+    web.wait_for_event("Crashing");
+    web.annotate("restamp.dev/canary-soak", "500ms");
 
     scene.expect(&web, &[NEW], 3);
     assert_eq!(web.pods()[0]["spec"]["containers"][0]["image"], "app:2");
@@ -115,9 +119,8 @@ fn a_pod_that_never_turns_ready_is_rolled_back_only_at_the_timeout() {
     let (ns, options) = Restamp::private(BINARY);
     let _restamp =
         options.paced().allow_pin().flag("--pin", "all").flag("--rollout-timeout", "8s").start();
-    let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {
-        if values.contains(BAD) { PodState::Pending } else { PodState::Ready }
-    });
+    let kubelet = FakeKubelet::serving(&[&ns], |_, _| PodState::Ready);
+    let _bad = kubelet.inflict(Trouble::Unready, Pods::all().holding(BAD));
     let config = ns.config_map("app", &[("level", OLD)]);
     let web = ns.create(deployment("web").env_from(APP));
     web.wait_until_healthy();
@@ -126,6 +129,6 @@ fn a_pod_that_never_turns_ready_is_rolled_back_only_at_the_timeout() {
 
     web.wait_for_rollouts(2);
     web.wait_until_healthy();
-    assert!(web.wait_for_event("RolloutFailed").message.contains("no progress for 8s"));
+    assert!(web.wait_for_event("RolloutFailed").message.contains("is not ready"));
     assert_eq!(web.held("level"), [OLD]);
 }

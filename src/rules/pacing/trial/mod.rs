@@ -240,8 +240,9 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
 fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
     let sample = Sample::of(&last, scene, report);
     let (mut last, mut due) = sample.weigh(last);
-    // Where its pods cannot be found, its own status is all that there is.
-    if report.holdings.is_none() && scene.workload.health.is_sound() && scene.is_complete() {
+    // Where its pods cannot be found, or Knative has scaled them away, its own status is all that there is.
+    let has_no_pods = report.holdings.is_none() || report.pods().next().is_none();
+    if has_no_pods && scene.workload.health.desired != Some(0) && scene.is_complete() {
         let soak = scene.soak * if last.has_failed() { 2 } else { 1 };
         due = scene.pods_moved.max(last.at) + soak;
         if due <= report.at && !scene.workload.health.is_refused {

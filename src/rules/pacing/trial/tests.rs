@@ -5,6 +5,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     model::{
+        change::status::Revision,
         digest::Tag,
         fixtures::{at, deployment, reduce},
         workload::vitals::Vitals,
@@ -67,12 +68,12 @@ impl Trial {
     }
 
     fn see(&mut self, second: i64, pods: &[Vitals]) -> Outcome {
-        let (mut object, updated) =
-            (deployment(&[]), pods.iter().filter(|pod| pod.has_stamp).count());
+        let (mut object, old) = (deployment(&[]), pods.iter().filter(|pod| !pod.has_stamp).count());
+        let (total, updated) = if old == 0 { (3, 3) } else { (4, pods.len() - old) };
         object["spec"]["replicas"] = json!(3);
         object["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": "25%"}});
         object["status"] = json!({
-            "replicas": pods.len(), "updatedReplicas": updated, "availableReplicas": self.available,
+            "replicas": total, "updatedReplicas": updated, "availableReplicas": self.available,
         });
         let (pods, holdings) = self.is_listed.then(|| (pods.into(), Holdings::default())).unzip();
         let scene = Scene {
@@ -194,8 +195,7 @@ fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
 fn after_the_soak_there_is_no_way_back_and_one_crash_is_an_accident() {
     let mut trial = Trial::begin();
     let (stamp, pins, release, until) = Default::default();
-    trial.last.before =
-        Some(Box::new(crate::model::change::status::Revision { stamp, pins, release, until }));
+    trial.last.before = Some(Box::new(Revision { stamp, pins, release, until }));
     assert_eq!((trial.see(32, &[new(Ready, 1)]), &trial.last.before), (Outcome::Healthy, &None));
     assert_eq!(trial.see(62, &[after(new(Ready, 61), 1, 60)]), Outcome::Healthy);
     assert_eq!(trial.see(132, &[after(new(Ready, 131), 2, 60)]), Outcome::Crashing);
@@ -216,7 +216,8 @@ fn a_fresh_pod_that_fails_on_the_old_config_clears_the_values_for_a_doubling_del
     let fresh = |pod| Vitals { created: at(21), ..pod };
     for (retries, pod, delay) in [
         (0, fresh(new(Ready, 22)), None),
-        (0, looping(22), None),
+        (0, after(new(Crashed, 22), 2, 0), None),
+        (0, looping(22), Some(60)),
         (0, fresh(after(new(Ready, 22), 2, 0)), Some(60)),
         (1, fresh(after(new(Ready, 22), 2, 0)), None),
         (1, fresh(looping(22)), Some(120)),

@@ -259,6 +259,7 @@ fn a_workload_that_rewrites_its_config_at_each_start_waits_twice_as_long_each_ti
         if rig.step(second) == ROLLOUT {
             rollouts.push(second);
             rig.healthy(true).set(A, &format!("x=at{second}"));
+            rig.notes.pods_moved = at(second + 1);
         }
     }
     let gaps: Vec<i64> = rollouts.windows(2).map(|pair| pair[1] - pair[0]).collect();
@@ -368,10 +369,10 @@ fn a_status_remembers_a_halt_until_that_key_has_a_new_value() {
 fn a_turn_that_was_given_to_a_broken_workload_lapses_when_it_turns_healthy() {
     let mut rig = Rig::paced();
     rig.healthy(false).set(A, "x=2").step(0);
-    rig.decide(20);
+    rig.decide(40);
     let turn = rig.notes.turn.clone().unwrap();
     assert!(turn.is_for(rig.last.member.pending.as_ref().unwrap(), &rig.policy.pacing));
-    rig.healthy(true).decide(21);
+    rig.healthy(true).decide(41);
     assert!(!turn.is_for(rig.last.member.pending.as_ref().unwrap(), &rig.policy.pacing));
 }
 
