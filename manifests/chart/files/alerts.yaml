@@ -107,10 +107,10 @@ groups:
       - alert: RestampWorkloadsBlocked
         expr: |-
           max by (job, namespace, workload_namespace, reason) (
-            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting"}
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start"}
           ) > 1800
           or on (job, namespace, reason) max by (job, namespace, reason) (
-            restamp_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting"}
+            restamp_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start"}
           ) > 1800
         labels: {severity: warning}
         annotations:

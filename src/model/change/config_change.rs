@@ -170,7 +170,7 @@ pub enum ReaderOutcome {
     Trying,
     /// It failed, and has since stayed healthy on the same value.
     Recovered,
-    /// It failed, and so did a fresh pod on the old config.
+    /// It failed, and the value was not to blame: the old config failed too, or a revert of another cured it.
     Cleared,
     Succeeded,
     Waiting,

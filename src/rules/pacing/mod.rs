@@ -104,6 +104,8 @@ pub enum Standing {
     Failed,
     /// It failed, and so did a fresh pod on the old config.
     Cleared,
+    /// A revert has found its old pods well. That clears the values which they hold, and proves none.
+    Returned,
     /// It has the values, and shows nothing about them.
     Unproven,
 }
@@ -119,7 +121,7 @@ impl Standing {
         match self {
             Self::Rolling | Self::Soaking | Self::CannotStart => Self::Absent,
             Self::Crashing | Self::Failed | Self::Cleared => Self::Unproven,
-            Self::Absent | Self::Succeeded | Self::Unproven => self,
+            Self::Absent | Self::Succeeded | Self::Returned | Self::Unproven => self,
         }
     }
 }

@@ -247,10 +247,15 @@ impl Record {
             }
             (Standing::Succeeded, _) => ReaderOutcome::Succeeded,
             (Standing::Failed, _) => ReaderOutcome::Failed,
-            (Standing::Cleared, _) => ReaderOutcome::Cleared,
+            (Standing::Cleared, _)
+            | (Standing::Returned, Some(ReaderOutcome::Failed | ReaderOutcome::Cleared)) => {
+                ReaderOutcome::Cleared
+            }
             // A failure stands until the workload has been healthy on the values, whatever else it does.
             (_, Some(ReaderOutcome::Failed)) => return,
-            (Standing::Absent | Standing::Unproven, _) => ReaderOutcome::Unproven,
+            (Standing::Absent | Standing::Returned | Standing::Unproven, _) => {
+                ReaderOutcome::Unproven
+            }
             _ => ReaderOutcome::Trying,
         };
         if standing != Standing::Succeeded && repair && !trial.proves {

@@ -284,8 +284,9 @@ fn a_halt_ends_when_all_its_victims_have_recovered_or_were_cleared() {
     assert_eq!(bench.end("a", Standing::Succeeded).pass(), "");
     assert_eq!(bench.end("b", Standing::Succeeded).pass(), "c d");
 
-    let mut bench = Bench::halted();
-    assert_eq!(bench.end("a b", Standing::Cleared).pass(), "c d");
+    for standing in [Standing::Cleared, Standing::Returned] {
+        assert_eq!(Bench::halted().end("a b", standing).pass(), "c d");
+    }
 }
 
 #[test]

@@ -145,7 +145,11 @@ impl<'a> Sample<'a> {
             Condition::StartError => {
                 Some((since.max(scene.sources_moved) + scene.soak, Outcome::Failed))
             }
-            Condition::Unready if self.control(last, self.at - scene.soak) != Control::Failing => {
+            // The older pods of a repair are down for the value that it replaces.
+            Condition::Unready
+                if !last.repairs.is_empty()
+                    || self.control(last, self.at - scene.soak) != Control::Failing =>
+            {
                 let given_up =
                     scene.workload.health.failed_at.filter(|at| *at >= since + scene.soak);
                 Some((

@@ -103,8 +103,8 @@ impl Oracle {
                 failures.flat_map(|one| one.values.iter().map(move |held| (one.at, held)));
             held.any(|(at, ((source, key), value))| {
                 let place = (workload.stored.namespace, *source, *key);
-                let is_missed =
-                    world.lacking(number).any(|lacked| world.is_same_key(lacked, place));
+                let mut lacking = near.iter().flat_map(|other| world.lacking(*other));
+                let is_missed = lacking.any(|lacked| world.is_same_key(lacked, place));
                 let is_gone =
                     workload.stored.replicas == 0 || !workload.stored.template.reads_from(*source);
                 is_missed

@@ -101,6 +101,7 @@ fn standing(last: &Last, scene: &Scene, clock: &Clock) -> Standing {
         Outcome::Crashing if has_lapsed => Standing::Unproven,
         Outcome::Crashing => Standing::Crashing,
         _ if last.has_soaked() => Standing::Succeeded,
+        Outcome::Healthy if last.returns => Standing::Returned,
         Outcome::Unproven if is_undone => Standing::Absent,
         Outcome::Healthy | Outcome::Unproven | Outcome::Unknown => Standing::Unproven,
         Outcome::Blocked => Standing::Absent,

@@ -153,6 +153,9 @@ fn a_pod_that_never_turns_ready_fails_at_the_timeout_unless_the_old_ones_are_unr
         [Outcome::Running, Outcome::TimedOut]
     );
     assert_eq!(Trial::begin().see(601, &[old(Unready, 5), new(Unready, 1)]), Outcome::Running);
+    let mut repair = Trial::begin();
+    repair.last.repairs = repair.last.changes.clone();
+    assert_eq!(repair.see(601, &[old(Unready, 5), new(Unready, 1)]), Outcome::TimedOut);
 }
 
 #[test]
