@@ -1,4 +1,4 @@
-//! The files in `fixtures/`, one for each namespace. Digests are keyed by the namespace's name.
+//! The files in `fixtures/` that 0.1.0 stored, one for each namespace. Digests are keyed by the namespace's name.
 //!
 //! The key and the certificate in them were made for this test, and guard nothing. They
 //! must never change. They differ from what 0.1.0 stored in three ways: they lack `status`,

@@ -10,3 +10,6 @@ pub mod new_value;
 mod pinning;
 pub mod status;
 pub mod timeline;
+
+#[cfg(test)]
+mod tests;
