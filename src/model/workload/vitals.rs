@@ -50,6 +50,8 @@ pub struct Vitals {
     pub created: Timestamp,
     /// When it last turned ready or unready, or a container last started or ended.
     pub since: Timestamp,
+    /// Its node's clock is ahead, so `since` is only the time of the check.
+    pub is_ahead: bool,
     /// When a container last started, if any has.
     pub started: Option<Timestamp>,
     /// Of the container that has ended most often.
@@ -83,6 +85,7 @@ impl Vitals {
         let last_run = worst.and_then(|container| container.last_run);
         let started = containers.iter().filter_map(|container| container.started).max();
         let moves = [started, last_run.map(|(_, ended)| ended), Some(pod.readiness_changed())];
+        let moved = moves.into_iter().flatten().max().unwrap_or(created);
         let is_daemon = controller(&pod.0)["kind"] == "DaemonSet";
         Self {
             name: pod.name().into(),
@@ -93,7 +96,8 @@ impl Vitals {
             condition,
             reason: reason.into(),
             created,
-            since: believed(moves.into_iter().flatten().max().unwrap_or(created)),
+            since: believed(moved),
+            is_ahead: moved > now,
             started: started.map(believed),
             crashes: worst.map_or(0, |container| container.crashes),
             last_run: last_run.map(|(began, ended)| {

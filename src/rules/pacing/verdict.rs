@@ -64,7 +64,8 @@ impl<'a> Sample<'a> {
         // A victim has to stay healthy for two soaks.
         let soak = scene.soak * if last.has_failed() { 2 } else { 1 };
         let ready = self.tried.iter().filter(|pod| pod.is_ready());
-        let proof = ready.map(|pod| soaked_at(pod.since.max(last.at), soak, lasted)).min();
+        let since = |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since };
+        let proof = ready.map(|pod| soaked_at(since(pod).max(last.at), soak, lasted)).min();
         let proof = proof.filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX);
         if proof <= self.at {
             return (last.proven(scene.workload.images), Timestamp::MAX);

@@ -21,6 +21,8 @@ struct Trial {
     available: u32,
     lacks_source: bool,
     is_listed: bool,
+    /// By default, at each check.
+    pods_moved: Option<i64>,
 }
 
 fn new(condition: Condition, since: i64) -> Vitals {
@@ -64,6 +66,7 @@ impl Trial {
             available: 3,
             lacks_source: false,
             is_listed: true,
+            pods_moved: None,
         }
     }
 
@@ -86,7 +89,7 @@ impl Trial {
             soak: SignedDuration::from_secs(30),
             timeout: SignedDuration::from_secs(600),
             progressed: at(0),
-            pods_moved: at(second),
+            pods_moved: at(self.pods_moved.unwrap_or(second)),
             sources_moved: at(-10),
             now: at(second),
         };
@@ -125,6 +128,14 @@ fn the_soak_is_one_pods_and_needs_a_list_of_them() {
         Trial { is_listed: false, ..Trial::begin() }.see(99, &vec![new(Ready, 1); 3]),
         Outcome::Running
     );
+}
+
+#[test]
+fn a_pod_whose_clock_is_ahead_soaks_from_when_the_pods_last_moved() {
+    let mut trial = Trial { pods_moved: Some(5), ..Trial::begin() };
+    let outcomes = [35, 36]
+        .map(|second| trial.see(second, &[Vitals { is_ahead: true, ..new(Ready, second) }]));
+    assert_eq!(outcomes, [Outcome::Running, Outcome::Healthy]);
 }
 
 #[test]
