@@ -158,3 +158,33 @@ fn after_an_uninstall_pods_keep_running_new_ones_start_and_the_copies_are_named(
     wait_until("a new pod", || web.held("level") == [OLD; 2]);
     scene.ns.create(deployment("other").env_from(APP)).wait_until_healthy();
 }
+
+#[test]
+fn rollback_of_a_source_leaves_alone_a_held_workload_whose_image_was_undone() {
+    let scene = Scene::start();
+    let [web, held] = ["web", "held"].map(|name| scene.run(reader(name)));
+    scene.change("warn");
+    scene.expect(&web, &["warn"], 1);
+    scene.expect(&held, &["warn"], 1);
+    // An undo restores the annotations of its revision.
+    held.annotate(HOLD, "true");
+    wait_until("the revision to have the hold", || {
+        held.revisions().iter().any(|revision| revision["metadata"]["annotations"][HOLD] == "true")
+    });
+    held.set_image("app:2");
+    scene.expect(&held, &["warn"], 2);
+    scene.change(NEW);
+    scene.expect(&web, &[NEW], 2);
+    waits(&held, "hold");
+    scene.ns.kubectl(&["rollout", "undo", "deploy/held"]).ok();
+    scene.expect(&held, &["warn"], 3);
+    wait_until("both changes to have records", || {
+        let records = scene.ns.list("restamp.dev/v1alpha1", "ConfigChange");
+        records.iter().filter(|record| record["spec"]["source"] == APP).count() == 2
+    });
+
+    scene.cli("rollback configmap/app").ok();
+
+    scene.expect(&web, &["warn"], 3);
+    scene.expect(&held, &["warn"], 3);
+}

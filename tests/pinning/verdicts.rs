@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use restamp_testkit::{
-    Autoscaler, Inflicted, Pods, Trouble, Workload, json, stateful_set, wait_until,
+    Autoscaler, Inflicted, Pods, Trouble, Value, Workload, json, stateful_set, wait_until,
 };
 
 use crate::scene::{APP, BAD, NEW, OLD, Scene, reader, waits};
@@ -225,4 +225,25 @@ fn nothing_goes_back_to_a_copy_that_is_gone() {
     web.annotate("restamp.dev/on-failure", None);
 
     scene.ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn the_fix_of_one_among_a_hundred_keys_that_changed_together_ends_their_halt() {
+    let scene = Scene::start();
+    let set_all = |others: &str, level: &str| {
+        let keys = (1..100).map(|key| (format!("key-{key}"), json!(others)));
+        let mut data = Value::from_iter(keys);
+        data["level"] = level.into();
+        scene.config.patch(json!({"data": data}));
+    };
+    set_all("first", OLD);
+    let fleet = ["a", "b", "c"].map(|name| scene.run(reader(name)));
+    set_all("second", BAD);
+    let count =
+        |reason| fleet.iter().filter(|web| web.status()["waiting"]["reason"] == reason).count();
+    wait_until("two rollbacks and a halt", || (count("rolled-back"), count("halted")) == (2, 1));
+
+    scene.change(NEW);
+
+    fleet.iter().for_each(|web| web.wait_until_holding("level", &[NEW]));
 }

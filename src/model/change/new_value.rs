@@ -33,6 +33,13 @@ pub fn key_id(source: &str, key: &str) -> Tag {
     Hash::of([source, key])
 }
 
+fn data_of<'a>(change: &Change, config: &'a Config) -> Option<&'a Data> {
+    match config.readings.get(&change.source)? {
+        Reading::Data(data) => Some(data),
+        _ => None,
+    }
+}
+
 impl NewValue {
     pub fn key_id(&self) -> Tag {
         key_id(&self.source, &self.key)
@@ -65,10 +72,7 @@ impl NewValue {
     /// A ledger that is too large to name keys takes them from the `recent` values of its
     /// namespace, written after the resource version that it has `seen`.
     pub fn of(change: &Change, config: &Config, recent: &[Self], seen: u64) -> Vec<Self> {
-        let data = match config.readings.get(&change.source) {
-            Some(Reading::Data(data)) => Some(data),
-            _ => None,
-        };
+        let data = data_of(change, config);
         if let Some(data) = data.filter(|_| change.is_per_key) {
             return change
                 .ids
@@ -94,7 +98,7 @@ impl NewValue {
             .cloned()
             .collect();
         if known.is_empty() && !change.ids.is_empty() {
-            vec![Self::unnamed(change, data)]
+            vec![Self::unnamed(change, config)]
         } else {
             known
         }
@@ -124,8 +128,8 @@ impl NewValue {
     }
 
     /// All of a source's data as one value, so that readers of different keys still share canaries.
-    fn unnamed(change: &Change, data: Option<&Data>) -> Self {
-        let stored = data.filter(|data| data.written.is_some());
+    pub fn unnamed(change: &Change, config: &Config) -> Self {
+        let stored = data_of(change, config).filter(|data| data.written.is_some());
         let (source, items) = (change.source.as_bytes(), stored.map(Data::all_items));
         Self {
             source: change.source.clone(),

@@ -16,19 +16,26 @@ use crate::{
     rules::pacing::{Fitness, MAX_VALUES, Pending, Stage, terms},
 };
 
-/// Of too many, readers choose by id, so that those which overlap mostly choose alike.
+/// Where there are too many to name, the sources with the most count as one value each. A value that
+/// was left out could be the bad one, and its fix would then end no halt.
 pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> Vec<NewValue> {
     let changed = changes.iter().filter(|change| !change.ids.is_empty());
-    let mut ranked = Vec::new();
-    for change in changed {
-        let mut values = NewValue::of(change, config, facts.recent, seen);
-        values.sort_by_key(|value| value.id);
-        ranked.extend(values.into_iter().enumerate());
+    let mut sources: Vec<_> =
+        changed.map(|change| (change, NewValue::of(change, config, facts.recent, seen))).collect();
+    sources.sort_by_key(|(_, values)| values.len());
+    let (mut all, mut left) = (Vec::new(), sources.len());
+    for (change, values) in sources {
+        left -= 1;
+        if values.len() <= 1 || all.len() + values.len() + left <= MAX_VALUES {
+            all.extend(values);
+        } else {
+            all.push(NewValue::unnamed(change, config));
+        }
     }
-    // Each source's first values come first, so that one with many changed keys crowds out no other.
-    ranked.sort_by_key(|(rank, value)| (*rank, value.id));
-    ranked.dedup_by_key(|(_, value)| value.id);
-    ranked.into_iter().take(MAX_VALUES).map(|(_, value)| value).collect()
+    all.sort_by_key(|value| value.id);
+    all.dedup_by_key(|value| value.id);
+    all.truncate(MAX_VALUES);
+    all
 }
 
 /// The values that a rollout would bring its pods: those of `changes`, and of the `lingering` sources.

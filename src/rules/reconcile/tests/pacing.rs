@@ -389,3 +389,33 @@ fn a_victim_takes_each_next_value_as_a_repair_until_it_has_soaked_on_one() {
         assert_eq!(purpose, Some(Purpose::Act(Action::Rollout, Motive::Repair)), "round {round}");
     }
 }
+
+#[test]
+fn among_too_many_values_to_name_the_fix_of_any_key_still_replaces_one() {
+    const B: &str = "configmap/b";
+    let data = |source: &str, value: &str| {
+        Vec::from_iter((0..50).map(|key| format!("{}{key}={value}", &source[10..]))).join(" ")
+    };
+    let mut rig = Rig::adopted(&[A, B]);
+    rig.records = Default::default();
+    rig.set(A, &data(A, "old")).set(B, &data(B, "old"));
+    assert_eq!(rig.step(0), Some(Purpose::Adopt));
+    rig.annotate("hold", "true").set(A, &data(A, "new")).set(B, &data(B, "new")).step(100);
+    let ids = |rig: &Rig| {
+        let values = &rig.last.member.pending.as_ref().unwrap().values;
+        Vec::from_iter(values.iter().map(|value| value.id))
+    };
+    let bad = ids(&rig);
+    assert_eq!(bad.len(), 51);
+
+    for source in [A, B] {
+        for key in 0..50 {
+            let fixed =
+                data(source, "new").replacen(&format!("{key}=new"), &format!("{key}=fixed"), 1);
+            rig.set(source, &fixed).decide(101);
+            let present = ids(&rig);
+            assert!(bad.iter().any(|id| !present.contains(id)), "{source} {key}");
+        }
+        rig.set(source, &data(source, "new"));
+    }
+}
