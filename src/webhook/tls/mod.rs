@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use rustls::{
     RootCertStore, ServerConfig,
-    crypto::CryptoProvider,
+    crypto::{CryptoProvider, ring, ring::kx_group},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
     sign::CertifiedKey,
@@ -42,7 +42,9 @@ pub enum Error {
     reason = "ring has no post-quantum key exchange, but cross-compiles statically with only a C compiler"
 )]
 pub fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    // The default prefers P-384, for which the API server has to be asked for a second hello.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    CryptoProvider { kx_groups, ..ring::default_provider() }
 }
 
 /// A certificate chain and its key, as PEM.

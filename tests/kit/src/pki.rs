@@ -6,7 +6,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
     PKCS_ECDSA_P256_SHA256,
 };
-use rustls::crypto::CryptoProvider;
+use rustls::crypto::{CryptoProvider, ring};
 
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
@@ -46,5 +46,7 @@ pub(crate) fn new_key() -> KeyPair {
 
 #[allow(deprecated, reason = "loopback connections need no post-quantum key exchange")]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    // The default prefers P-384, which costs both ends several times as much.
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1];
+    Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
