@@ -6,18 +6,13 @@ use super::survey::{Found, Survey};
 use crate::{
     cluster::{api::JSON, resource::Resource},
     model::{
-        change::{
-            config_change::{ANY_KEY, ConfigChange},
-            status::Last,
-        },
+        change::config_change::{ANY_KEY, ConfigChange},
         text::listed,
     },
     ops::Result,
 };
 
 pub const DEFINITION: &str = "configchanges.restamp.dev";
-pub const INSTALL_DEFINITION: &str =
-    "install it with this release's chart (helm upgrade) or manifests (kubectl apply -k)";
 
 /// The records in the survey's scope that are `wanted`, newest first. `Absent` without their CRD.
 pub async fn read(
@@ -53,9 +48,4 @@ pub fn change_name(source: &str, keys: &[impl AsRef<str>]) -> String {
         [key] => format!("{source} (key {key})"),
         _ => format!("{source} (keys {})", listed(keys)),
     }
-}
-
-/// The sources whose changes an action delivered. No key has a slash in its name.
-pub fn sources_of(last: &Last) -> Vec<&str> {
-    last.cause.split([' ', ',']).filter(|word| word.contains('/')).collect()
 }

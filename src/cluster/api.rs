@@ -61,6 +61,12 @@ impl Error {
         matches!(self, Self::Status { code: 429 | 500.., .. })
     }
 
+    /// Whether the object's namespace has been deleted, or is about to be.
+    pub fn is_namespace_gone(&self) -> bool {
+        let Self::Status { code: 403 | 404, message } = self else { return false };
+        message.starts_with("namespaces ") || message.ends_with("because it is being terminated")
+    }
+
     /// From a `Status` in either encoding. One that ends a watch has no HTTP code beside it.
     pub fn from_status(http_code: Option<u16>, status: &[u8]) -> Self {
         let (own_code, message) = match serde_json::from_slice::<Status>(status) {

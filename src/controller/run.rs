@@ -51,8 +51,8 @@ impl Controller {
         let mut record_lists = FuturesUnordered::new();
         for scope in self.policy.scopes() {
             let refusal = first.refused.iter().find(|(refused, _)| *refused == scope);
-            if let Some((_, until)) = refusal {
-                queue.await_records(scope.clone(), *until);
+            if let Some((_, why)) = refusal {
+                queue.await_records(scope.clone(), why.clone());
             }
             record_lists.push(self.reread_records(scope, refusal.is_some()));
         }
@@ -72,7 +72,7 @@ impl Controller {
                 Some((job, result)) = jobs.next() => queue.finish(&job, result, now()),
                 Some((write, has_succeeded)) = record_writes.next() => queue.finish_record(write, has_succeeded, now()),
                 Some((scope, records)) = record_lists.next() => {
-                    queue.load_records(&scope, records);
+                    queue.load_records(&scope, records, now());
                     record_lists.push(self.reread_records(scope, false));
                 }
                 Some(record) = announcements.next() => queue.finish_announcement(&record),

@@ -16,7 +16,7 @@ const DEFINITIONS: Resource =
 const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 const SERVED_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Returns once records can be written. restamp works without them, so a failure is a warning.
+/// Returns once records can be written. After a failure, the controller waits for the definition.
 pub async fn install(api: &Api) {
     let result = match apply(api).await {
         Ok(()) => timeout(SERVED_TIMEOUT, until_served(api)).await.map_err(|_| Error::Timeout),
@@ -25,9 +25,9 @@ pub async fn install(api: &Api) {
         Err(error) => Err(error),
     };
     if let Err(error) = result {
-        tracing::warn!(
+        tracing::error!(
             %error,
-            "cannot install the ConfigChange CRD, so changes get no record; apply manifests/base/crd.yaml"
+            "cannot install the ConfigChange CRD; apply manifests/base/crd.yaml"
         );
     }
 }

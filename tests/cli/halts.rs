@@ -151,39 +151,35 @@ fn a_team_is_told_that_its_groups_victims_may_be_elsewhere_and_an_administrator_
 }
 
 #[test]
-fn without_the_definition_halts_come_from_statuses_and_each_command_says_what_is_missing() {
+fn without_the_definition_writes_pass_and_changes_wait_and_each_command_names_the_fix() {
     let plane = ControlPlane::start();
     let (ns, options) = namespace_on(&plane, "bare");
     let scene = Scene::of((ns, options.without_crd()));
-    let readers = scene.readers("web", 2, &["configmap/b"]);
+    let web = scene.readers("web", 1, &["configmap/b"]).remove(0);
     let admin = Cli::admin(&plane);
     let records = || {
         let checks = admin.json("doctor")["checks"].take();
         checks.as_array().unwrap().iter().find(|check| check["check"] == "records").unwrap().clone()
     };
-    scene.b.set("b", BAD);
-    let (victim, waiting) = wait_for_halt(&readers);
 
-    let answer = scene.json("status");
+    scene.b.set("b", "new");
 
-    let halt = &answer["halts"][0];
-    assert_eq!((&halt["records"], &answer["warnings"]), (&json!([]), &json!([])));
-    assert_eq!(halt["victims"][0]["workload"], named(victim));
-    assert!(halt["victims"][0]["reason"].as_str().unwrap().contains("CrashLoopBackOff"));
-    let missing = error(scene.team.run("history -n bare cm/b"));
-    assert!(missing.contains("CRD configchanges.restamp.dev is missing; install it"), "{missing}");
+    let names_the_fix = |text: &str| text.contains("is missing") && text.contains("helm upgrade");
+    assert!(names_the_fix(&web.wait_for_event("WriteRefused").message));
+    wait_until("status to say why", || names_the_fix(&scene.json("status").to_string()));
+    assert!(names_the_fix(&error(scene.team.run("history -n bare cm/b"))));
     let check = records();
     assert!(
-        check["result"] == "warning" && check["fix"].to_string().contains("helm upgrade"),
+        check["result"] == "failed" && check["fix"].to_string().contains("helm upgrade"),
         "{check}"
     );
-    scene.paste(halt["commands"]["release"].as_str().unwrap());
-    waiting[0].wait_for_rollouts(1);
+    assert_eq!(web.rollouts(), 0);
 
     plane
         .kubectl_with_input(&["create", "-f", "-"], include_str!("../../manifests/base/crd.yaml"))
         .ok();
-    wait_until("the definition to be found", || records()["result"] == "ok");
+    web.wait_until_holding("b", &["new"]);
+    assert_eq!((web.rollouts(), &records()["result"]), (1, &json!("ok")));
     plane.kubectl(&["delete", "clusterrole", "bare-view"]).ok();
     wait_until("the view role to be missed", || {
         records()["detail"].to_string().contains("view role")

@@ -185,7 +185,7 @@ fn one_404_as_a_leader_lists_the_records_loses_no_halt() {
 }
 
 #[test]
-fn until_a_leader_may_list_the_records_it_overwrites_none_and_lets_only_new_changes_go() {
+fn until_a_leader_may_list_the_records_it_overwrites_none_and_gives_no_turn() {
     let proxy = Proxy::start(ControlPlane::shared());
     let (scene, spared, refusal) = refused_with_a_halt(&proxy, 403, usize::MAX);
     let stored = scene.records();
@@ -193,14 +193,18 @@ fn until_a_leader_may_list_the_records_it_overwrites_none_and_lets_only_new_chan
     let idle = scene.ns.create(deployment("idle").replicas(0).env_from("configmap/other"));
 
     other.set("level", "debug");
-    scene.ns.expect_rollouts(&[(&idle, 1), (&spared, 0)]);
+    for workload in [&idle, &spared] {
+        let event = workload.wait_for_event("WriteRefused").message;
+        assert!(event.contains("may not list ConfigChanges"), "{event}");
+        assert_eq!(workload.rollouts(), 0);
+    }
     assert_eq!(scene.records(), stored);
 
     refusal.lift();
     waits(&spared, "halted");
     let halted = scene.wait_for_phases(&["Halted", "Complete"]).remove(0);
     assert_eq!(outcomes(&halted), ["Failed", "Failed", "Waiting"]);
-    assert_eq!(spared.rollouts(), 0);
+    scene.ns.expect_rollouts(&[(&idle, 1), (&spared, 0)]);
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
 use restamp_testkit::{
-    ControlPlane, FakeKubelet, Namespace, Restamp, RestampBuilder, STATUS, Source, Value, Workload,
-    config_map, path_of, wait_for_eq, wait_for_the_clock,
+    ControlPlane, FakeKubelet, Namespace, Restamp, STATUS, Source, Value, Workload, config_map,
+    path_of, wait_for_eq, wait_for_the_clock,
 };
 
 use crate::fixtures::{self, CRASH, Fixture, NAMESPACES, OLD, OWN_NAMESPACE, is_workload};
@@ -13,12 +13,7 @@ use crate::fixtures::{self, CRASH, Fixture, NAMESPACES, OLD, OWN_NAMESPACE, is_w
 /// Pods' times are in whole seconds. With this much between them, a start is clearly before a change.
 const CLEARLY: SignedDuration = SignedDuration::from_secs(2);
 
-pub static CLUSTER: LazyLock<Cluster> =
-    LazyLock::new(|| Cluster::upgrade(&NAMESPACES, |options| options));
-/// Only the image was upgraded, so there is nowhere to keep records.
-pub static WITHOUT_CRD: LazyLock<Cluster> = LazyLock::new(|| {
-    Cluster::upgrade(&["halted-then-fixed", "halted-then-released"], RestampBuilder::without_crd)
-});
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| Cluster::upgrade(&NAMESPACES));
 
 pub struct Cluster {
     pub restamp: Restamp,
@@ -42,7 +37,7 @@ struct Running {
 impl Cluster {
     /// Replays the fixtures while no webhook is registered, so that they are stored as they are,
     /// and each pod starts with the values that it had.
-    fn upgrade(namespaces: &[&str], adjust: fn(RestampBuilder) -> RestampBuilder) -> Self {
+    fn upgrade(namespaces: &[&str]) -> Self {
         let plane = ControlPlane::start();
         let kubelet = fixtures::kubelet(&plane);
         let own = plane.namespace_named(OWN_NAMESPACE, None);
@@ -68,8 +63,7 @@ impl Cluster {
         let tenants = namespaces.iter().zip(&stored);
         let tenants = tenants.map(|(name, fixture)| Tenant::new(&plane, name, fixture)).collect();
 
-        let restamp =
-            adjust(Restamp::builder(env!("CARGO_BIN_EXE_restamp"), &plane).paced()).start();
+        let restamp = Restamp::builder(env!("CARGO_BIN_EXE_restamp"), &plane).paced().start();
         // In each of these fixtures, one workload waits.
         for (reason, prefix) in [("hold", "held"), ("paused", "paused"), ("halted", "halted")] {
             let count = namespaces.iter().filter(|name| name.starts_with(prefix)).count() as f64;

@@ -10,7 +10,7 @@ mod fixtures;
 use restamp_testkit::{Workload, path, wait_until};
 
 use crate::{
-    cluster::{CLUSTER, Cluster, Tenant, WITHOUT_CRD},
+    cluster::{CLUSTER, Tenant},
     fixtures::{CRASH, NEW, OLD, OWN_NAMESPACE},
 };
 
@@ -91,23 +91,7 @@ fn a_pause_still_holds_and_resuming_costs_one_rollout() {
 
 #[test]
 fn a_halt_still_halts_and_a_fix_costs_each_reader_one_rollout() {
-    fix_the_halt(&CLUSTER);
-}
-
-#[test]
-fn without_the_crd_a_halt_still_halts_across_a_kill_until_a_fix_or_a_release() {
-    let cluster = &*WITHOUT_CRD;
-    let records = path("restamp.dev/v1alpha1", "ConfigChange", "", "");
-    assert_eq!(cluster.restamp.plane().api().get(&records).status, 404);
-    cluster.tenant("halted-then-fixed").assert_untouched();
-    cluster.restamp.restart();
-
-    fix_the_halt(cluster);
-    release_the_halt(cluster);
-}
-
-fn fix_the_halt(cluster: &Cluster) {
-    let tenant = cluster.tenant("halted-then-fixed");
+    let tenant = CLUSTER.tenant("halted-then-fixed");
     tenant.assert_untouched();
 
     tenant.config().set("level", NEW);
@@ -121,17 +105,13 @@ fn a_halt_still_halts_and_a_release_rolls_only_the_reader_that_it_spared() {
     wait_until("the halt to get a record", || {
         records().iter().any(|record| record["status"]["phase"] == "Halted")
     });
-    release_the_halt(&CLUSTER);
-}
-
-fn release_the_halt(cluster: &Cluster) {
-    let tenant = cluster.tenant("halted-then-released");
+    let tenant = CLUSTER.tenant("halted-then-released");
     tenant.assert_untouched();
     let (spared, canaries): (Vec<_>, Vec<_>) =
         tenant.workloads().into_iter().partition(|one| one.held("level") == [OLD]);
     assert_eq!((spared.len(), canaries.len()), (1, 2));
 
-    cluster.restamp.run(&["release", "--namespace", tenant.ns.name(), "configmap/app"]).ok();
+    CLUSTER.restamp.run(&["release", "--namespace", tenant.ns.name(), "configmap/app"]).ok();
 
     // Its new pod crashes, so its old one stays.
     spared[0].wait_until_holding("level", &[OLD, CRASH]);

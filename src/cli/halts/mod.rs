@@ -1,6 +1,6 @@
 //! Halted changes: what each broke, who waits behind it, and the ways out.
 //!
-//! They come from ConfigChanges. Where there is none, as without the CRD, they come from statuses.
+//! They come from ConfigChanges. Statuses add who waits, also where the user may not list those.
 
 mod group;
 mod statuses;
@@ -38,8 +38,7 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct Halt {
     pub namespace: Name,
-    /// `None` if only the first release's statuses tell of it, and they leave it open.
-    pub source: Option<Name>,
+    pub source: Name,
     pub keys: BTreeSet<Name>,
     /// When the source was written, and by which field manager.
     time: Option<Timestamp>,
@@ -62,9 +61,6 @@ pub struct Halt {
     /// What its values are known by throughout its group.
     #[serde(skip)]
     shared: BTreeSet<Tag>,
-    /// The change in the words of a status, where no record names its keys.
-    #[serde(skip)]
-    cause: Option<String>,
 }
 
 /// A workload that the change broke.
@@ -132,7 +128,7 @@ fn gather(records: &[ConfigChange], statuses: &Statuses) -> Vec<Halt> {
     let mut halts: Vec<Halt> = Vec::new();
     for record in records {
         let (spec, ids) = (&record.spec, halted(record).map(|value| value.id).collect());
-        let halt = entry(&mut halts, &record.metadata.namespace, Some(&spec.source));
+        let halt = entry(&mut halts, &record.metadata.namespace, &spec.source);
         if halt.records.is_empty() {
             halt.time = Some(spec.time);
             halt.version = Some(spec.source_version);
@@ -146,35 +142,21 @@ fn gather(records: &[ConfigChange], statuses: &Statuses) -> Vec<Halt> {
         halt.ids.extend(ids);
     }
     for wait in statuses.waits(&[WaitReason::Halted]) {
-        let recorded = halts
-            .iter()
-            .find(|halt| halt.namespace == *wait.namespace && !halt.ids.is_disjoint(&wait.ids));
-        let source = wait.source.or_else(|| recorded?.source.clone());
-        let halt = entry(&mut halts, wait.namespace, source.as_ref());
+        let halt = entry(&mut halts, wait.namespace, wait.source);
         halt.waiting.push(wait.workload.clone());
         halt.ids.extend(wait.ids);
-    }
-    for halt in halts.iter_mut().filter(|halt| halt.records.is_empty()) {
-        for (workload, last) in statuses.failures(&halt.namespace, &halt.ids) {
-            if records::sources_of(last).len() == 1 || halt.source.is_none() {
-                halt.cause = Some(last.cause.clone());
-            }
-            let namespace = halt.namespace.clone();
-            let reason = last.failure.clone();
-            halt.victims.push(Victim { namespace, workload: workload.clone(), reason });
-        }
     }
     halts.sort_by(|a, b| (&a.namespace, &a.source).cmp(&(&b.namespace, &b.source)));
     halts
 }
 
-fn entry<'a>(halts: &'a mut Vec<Halt>, namespace: &Name, source: Option<&Name>) -> &'a mut Halt {
-    let is_it = |halt: &Halt| halt.namespace == *namespace && halt.source.as_ref() == source;
+fn entry<'a>(halts: &'a mut Vec<Halt>, namespace: &Name, source: &Name) -> &'a mut Halt {
+    let is_it = |halt: &Halt| halt.namespace == *namespace && halt.source == *source;
     let at = halts.iter().position(is_it).unwrap_or(halts.len());
     if at == halts.len() {
         halts.push(Halt {
             namespace: namespace.clone(),
-            source: source.cloned(),
+            source: source.clone(),
             ..Halt::default()
         });
     }
@@ -184,11 +166,7 @@ fn entry<'a>(halts: &'a mut Vec<Halt>, namespace: &Name, source: Option<&Name>) 
 impl Halt {
     /// The change, in words.
     pub fn what(&self) -> String {
-        match (&self.cause, &self.source) {
-            (Some(cause), _) => cause.clone(),
-            (None, Some(source)) => records::change_name(source, &Vec::from_iter(&self.keys)),
-            (None, None) => "a change".into(),
-        }
+        records::change_name(&self.source, &Vec::from_iter(&self.keys))
     }
 
     /// Whether an object of its namespace is its source, one of its victims, or waits behind it.
@@ -196,7 +174,7 @@ impl Halt {
         let name = target.to_string();
         let is_victim =
             |victim: &Victim| victim.namespace == self.namespace && victim.workload == name;
-        self.source.as_ref().is_some_and(|source| source.eq_ignore_ascii_case(&name))
+        self.source.eq_ignore_ascii_case(&name)
             || self.victims.iter().any(is_victim)
             || self.waiting.iter().any(|workload| *workload == name)
     }
@@ -214,7 +192,7 @@ impl Halt {
 
     /// Its source with that source's kind and name, if a command can name it.
     fn named_source(&self) -> Option<(&str, SourceKind, &str)> {
-        let source = self.source.as_deref()?;
+        let source = self.source.as_str();
         let (kind, name) = source.split_once('/')?;
         Some((source, SourceKind::parse(kind)?, name))
     }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    cli::{records::sources_of, target::Subject},
+    cli::target::Subject,
     model::{
         Name,
-        change::status::{Last, Outcome, Status, WaitReason, Waiting},
+        change::status::{Status, WaitReason},
         digest::Tag,
         workload::Workload,
     },
@@ -19,7 +19,7 @@ pub struct Statuses(BTreeMap<Name, BTreeMap<Name, Status>>);
 pub struct Wait<'a> {
     pub namespace: &'a Name,
     pub workload: &'a Name,
-    pub source: Option<Name>,
+    pub source: &'a Name,
     pub ids: BTreeSet<Tag>,
 }
 
@@ -43,47 +43,13 @@ impl Statuses {
             for (workload, status) in statuses {
                 if let Some(waiting) = &status.waiting
                     && reasons.contains(&waiting.reason)
+                    && let Some(source) = &waiting.source
                 {
-                    let (source, ids) = self.values(namespace, waiting);
+                    let ids = waiting.changes.iter().copied().collect();
                     waits.push(Wait { namespace, workload, source, ids });
                 }
             }
         }
         waits
-    }
-
-    /// The workloads whose last action delivered one of `ids`, and failed.
-    pub fn failures(&self, namespace: &str, ids: &BTreeSet<Tag>) -> Vec<(&Name, &Last)> {
-        let mut tries = self.tries(namespace, ids);
-        tries.retain(|(_, last)| matches!(last.outcome, Some(Outcome::Failed | Outcome::TimedOut)));
-        tries
-    }
-
-    fn tries(&self, namespace: &str, ids: &BTreeSet<Tag>) -> Vec<(&Name, &Last)> {
-        let statuses = self.0.get(namespace).into_iter().flatten();
-        let actions = statuses.filter_map(|(name, status)| Some((name, status.last.as_ref()?)));
-        actions.filter(|(_, last)| last.changes.iter().any(|id| ids.contains(id))).collect()
-    }
-
-    /// The source and the values that a wait is for.
-    ///
-    /// The first release stored one id and no source. The source is then the only one that every
-    /// try of that id delivered, and the other ids are those of the tries that delivered no other.
-    fn values(&self, namespace: &str, waiting: &Waiting) -> (Option<Name>, BTreeSet<Tag>) {
-        let mut ids: BTreeSet<Tag> =
-            waiting.changes.iter().copied().chain(waiting.change).collect();
-        if waiting.source.is_some() {
-            return (waiting.source.clone(), ids);
-        }
-        let tries = self.tries(namespace, &ids);
-        let mut sources = tries.first().map_or(Vec::new(), |(_, last)| sources_of(last));
-        sources.retain(|source| tries.iter().all(|(_, last)| sources_of(last).contains(source)));
-        let source = if let [only] = sources[..] { Some(Name::from(only)) } else { None };
-        for (_, last) in tries {
-            if source.is_none() || sources_of(last).len() == 1 {
-                ids.extend(&last.changes);
-            }
-        }
-        (source, ids)
     }
 }

@@ -23,38 +23,11 @@ fn workload(name: &str, status: serde_json::Value) -> Workload {
     reduce(&with_records(object, &records))
 }
 
-fn victim(name: &str, cause: &str, values: &[&str]) -> Workload {
-    let last = json!({"action": "rollout", "at": TIME, "cause": cause, "outcome": "failed", "changes": ids(values)});
-    workload(name, json!({"last": last}))
-}
-
-/// As the first release wrote it. Its message names every source that has changed.
 fn waiter(value: &str) -> Workload {
-    let message = "configmap/a (key k), configmap/b (key k) changed, but the change is halted";
-    let waiting =
-        json!({"reason": "halted", "message": message, "since": TIME, "change": id(value)});
+    let waiting = json!({
+        "reason": "halted", "message": "", "since": TIME, "source": "configmap/b", "changes": [id(value)],
+    });
     workload("waiter", json!({"waiting": waiting}))
-}
-
-#[test]
-fn a_halt_of_the_first_release_belongs_to_the_source_that_its_victims_share() {
-    let workloads = [
-        victim("both", "configmap/a (key k), configmap/b (keys k, l)", &["a", "b1", "b2"]),
-        victim("one", "configmap/b (keys k, l)", &["b1", "b2"]),
-        waiter("b1"),
-    ];
-    let halts = gather(&[], &Statuses::of(&workloads));
-    let [halt] = &halts[..] else { panic!("{} halts", halts.len()) };
-    assert_eq!((halt.what().as_str(), halt.victims.len()), ("configmap/b (keys k, l)", 2));
-    assert_eq!((halt.source.as_deref(), &halt.ids), (Some("configmap/b"), &ids(&["b1", "b2"])));
-}
-
-#[test]
-fn a_source_is_not_guessed() {
-    let workloads = [victim("both", "configmap/a, configmap/b", &["a", "b"]), waiter("b")];
-    let halts = gather(&[], &Statuses::of(&workloads));
-    assert_eq!(halts[0].source, None);
-    assert_eq!(halts[0].commands(&Flags::default()).release, "restamp release -n shop --halted");
 }
 
 #[test]

@@ -80,11 +80,10 @@ fn reached(state: &State) -> HashMap<Name, Reached> {
 
 impl Memory {
     fn unwritten(&self) -> Option<Unwritten> {
-        let reported = self.failing.as_ref().and_then(|failing| failing.reported.as_ref());
-        match (reported, &self.quiet_period) {
-            (Some((notice, _)), _) if notice.reason == Reason::WriteRefused => {
-                Some(Unwritten::WriteRefused { message: notice.message.clone() })
-            }
+        let failure = self.failing.iter().flat_map(|failing| &failing.reported);
+        let mut reported = failure.map(|(notice, _)| notice).chain(&self.reported);
+        match (reported.find(|notice| notice.reason == Reason::WriteRefused), &self.quiet_period) {
+            (Some(notice), _) => Some(Unwritten::WriteRefused { message: notice.message.clone() }),
             (_, Some(quiet_period)) => Some((**quiet_period).clone()),
             _ => self.is_unrecorded.then_some(Unwritten::Unrecorded),
         }

@@ -32,7 +32,7 @@ const FAILURES_BEFORE_YIELDING: u32 = 3;
 /// Failures that go on for longer are told to the workload's owner, whatever their cause.
 const HICCUP: Duration = Duration::from_secs(5);
 
-/// The controller's state for one workload. Losing it costs time and nothing else.
+/// The controller's state for one workload. Losing it costs time, and [`Notes`] says what else.
 #[derive(Default)]
 pub struct Memory {
     pub uid: Name,

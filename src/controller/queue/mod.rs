@@ -10,7 +10,6 @@ mod outbox;
 mod recent;
 mod reconcile;
 mod scheduler;
-mod unread;
 
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
@@ -195,14 +194,19 @@ impl Queue {
     }
 
     /// Takes in that the records of a namespace, or with `None` of all, were refused as the term began.
-    /// Changes from before then wait for [`Self::load_records`], at most `until`.
-    pub fn await_records(&mut self, scope: Option<Name>, until: Timestamp) {
-        self.scheduler.unread.0.insert(scope, until);
+    /// They may hold a halt, so nothing there gets a turn until [`Self::load_records`].
+    pub fn await_records(&mut self, scope: Option<Name>, why: String) {
+        self.scheduler.refusals.insert(scope, why);
     }
 
     /// Takes in a later list of the records of a namespace, or with `None` of all.
-    pub fn load_records(&mut self, scope: &Option<Name>, records: Vec<ConfigChange>) {
-        self.scheduler.load(&self.inputs, scope, records);
+    pub fn load_records(&mut self, scope: &Option<Name>, records: Vec<ConfigChange>, now: Now) {
+        self.scheduler.load(&self.inputs, records);
+        if self.scheduler.refusals.remove(scope).is_some() {
+            let is_in_scope = |id: &&WorkloadId| scope.iter().all(|only| *only == id.namespace);
+            let left_out: Vec<_> = self.memory.keys().filter(is_in_scope).cloned().collect();
+            self.enqueue(left_out, Trigger::Watch, now);
+        }
     }
 
     /// Halts that have begun or ended, for the notifier alone. Each is told to [`Self::finish_announcement`].

@@ -17,7 +17,7 @@ use crate::{
             ledger::view_digest,
             status::{Status, WaitReason},
         },
-        notice::Notice,
+        notice::{Notice, Reason},
         workload::{Workload, WorkloadId, disruption_budget, pins::Pins, tracking::Tracking},
     },
     rules::{
@@ -103,6 +103,10 @@ impl Queue {
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
         memory.is_behind = decision.is_behind();
+        if decision.why == Why::AwaitingTurn {
+            let refusal = self.scheduler.refusal(&id.namespace);
+            decision.warnings.extend(refusal.map(|why| Notice::new(Reason::WriteRefused, why)));
+        }
         memory.is_unrecorded = (memory.assumed.as_ref())
             .is_some_and(|assumed| assumed.is_unrecorded && assumed.holds_for(&workload));
         tracing::trace!(why = ?decision.why, "decided");

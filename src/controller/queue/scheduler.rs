@@ -1,10 +1,10 @@
 //! Collects what waits and what is in flight, keeps the records, and hands out turns.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Inputs, outbox::Outbox, recent::Recent, unread::Unread};
+use super::{Inputs, outbox::Outbox, recent::Recent};
 use crate::{
     cluster::index::SourceUpdate,
     model::{
@@ -34,7 +34,8 @@ pub struct Scheduler {
     log: ChangeLog,
     pub recent: Recent,
     pub outbox: Outbox,
-    pub unread: Unread,
+    /// Why the records of a namespace, or with `None` of all, could not be listed yet.
+    pub refusals: BTreeMap<Option<Name>, String>,
     /// The namespaces in which a record's value may have been replaced.
     rewritten: BTreeSet<Name>,
     next_pass: Timestamp,
@@ -55,23 +56,24 @@ impl Scheduler {
             log: ChangeLog::default(),
             recent: Recent::default(),
             outbox: Outbox::default(),
-            unread: Unread::default(),
+            refusals: BTreeMap::new(),
             rewritten: BTreeSet::new(),
             next_pass: Timestamp::MIN,
             random: fastrand::Rng::with_seed(inputs.seed),
         };
-        scheduler.load(inputs, &None, records);
+        scheduler.load(inputs, records);
         scheduler
     }
 
-    /// Takes in the stored records of a namespace, or with `None` of all.
-    pub fn load(&mut self, inputs: &Inputs, scope: &Option<Name>, records: Vec<ConfigChange>) {
+    /// Why pacing leaves out the workloads of a namespace, if it does.
+    pub fn refusal(&self, namespace: &Name) -> Option<&String> {
+        self.refusals.get(&None).or_else(|| self.refusals.get(&Some(namespace.clone())))
+    }
+
+    /// Takes in the stored records that it does not have.
+    pub fn load(&mut self, inputs: &Inputs, records: Vec<ConfigChange>) {
         let known: BTreeSet<_> = self.log.objects().map(|object| object.metadata.clone()).collect();
-        if self.unread.0.remove(scope).is_some() {
-            self.log.load(records, |namespace| scope.as_ref().is_none_or(|only| only == namespace));
-        } else {
-            self.log.add_unknown(records);
-        }
+        self.log.add_unknown(records);
         self.reconsider();
         let added = self.log.objects().filter(|object| !known.contains(&object.metadata));
         for ConfigChange { metadata, spec, status } in added {
@@ -108,7 +110,8 @@ impl Scheduler {
     }
 
     pub fn set(&mut self, id: &WorkloadId, member: Member, now: Timestamp) {
-        if member.trial.is_none() && member.pending.is_none() {
+        let is_at_rest = member.trial.is_none() && member.pending.is_none();
+        if is_at_rest || self.refusal(&id.namespace).is_some() {
             return self.remove(id);
         }
         if self.members.get(id) == Some(&member) {
@@ -192,8 +195,7 @@ impl Scheduler {
         self.supersede(inputs);
         let (brakes, limits) =
             (inputs.index.lock().brakes().unwrap_or_default(), &inputs.policy.pacing);
-        let members = self.unread.hold_back(&self.members, inputs.began, now);
-        let found = schedule(&mut self.log, &members, limits, &brakes, now);
+        let found = schedule(&mut self.log, &self.members, limits, &brakes, now);
         let mut pass = Pass { announcements: found.halts, ..Pass::default() };
         let mut is_first = true;
         for (id, answer) in found.answers {
@@ -220,13 +222,10 @@ impl Scheduler {
         if !inputs.observe {
             let changed = changed.into_iter().map(|object| (object.metadata.clone(), Some(object)));
             for (metadata, object) in changed.chain(expired.into_iter().map(|name| (name, None))) {
-                if !self.unread.covers(&metadata.namespace) {
-                    self.outbox.put(metadata, object);
-                }
+                self.outbox.put(metadata, object);
             }
         }
-        self.next_pass =
-            self.unread.next_deadline(now).unwrap_or(Timestamp::MAX).min(now + IDLE_PASS);
+        self.next_pass = now + IDLE_PASS;
         pass
     }
 

@@ -1,11 +1,10 @@
-//! Reads and writes ConfigChanges. Until it has their CRD and the right to them, the controller works from memory.
+//! Reads and writes ConfigChanges.
 
 mod announce;
 
 use std::time::Duration;
 
 use backon::Retryable;
-use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tokio::time::sleep;
 
@@ -19,14 +18,10 @@ use crate::{
     },
     model::{
         Name,
-        change::config_change::{API_VERSION, ConfigChange, KIND},
+        change::config_change::{API_VERSION, ConfigChange, INSTALL_CRD, KIND, RESTORE_ROLES},
     },
 };
 
-/// How long changes from before a term wait for records that are forbidden, and may hold their halts.
-const FORBIDDEN_WAIT: SignedDuration = SignedDuration::from_mins(5);
-/// Without the CRD there are no records. But an API server that is starting can also answer 404.
-const NOT_FOUND_WAIT: SignedDuration = SignedDuration::from_secs(3);
 /// Only the leader writes records, so it needs no watch. A list this often finds those that are restored.
 const RELIST: Duration = Duration::from_secs(3600);
 
@@ -34,12 +29,18 @@ const RELIST: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub(super) struct FirstRead {
     pub records: Vec<ConfigChange>,
-    /// The scopes that were refused, and until when to wait for their records.
-    pub refused: Vec<(Option<Name>, Timestamp)>,
+    /// The scopes that were refused, and what to tell people about that.
+    pub refused: Vec<(Option<Name>, String)>,
 }
 
-fn is_unavailable(error: &api::Error) -> bool {
-    error.is(403) || error.is(404)
+/// The message for a list of records that only an administrator can make work.
+fn refusal(error: &api::Error) -> Option<String> {
+    let (cause, fix) = match error {
+        _ if error.is(404) => ("the ConfigChange CRD is missing", INSTALL_CRD),
+        _ if error.is(403) => ("restamp may not list ConfigChanges", RESTORE_ROLES),
+        _ => return None,
+    };
+    Some(format!("{cause}, so no change gets a turn; {fix}"))
 }
 
 impl Controller {
@@ -48,13 +49,9 @@ impl Controller {
         let mut first = FirstRead::default();
         for scope in self.policy.scopes() {
             let read = || self.list_records(&scope);
-            match read.retry(retry::backoff()).when(|error| !is_unavailable(error)).await {
+            match read.retry(retry::backoff()).when(|error| refusal(error).is_none()).await {
                 Ok(found) => first.records.extend(found),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot read ConfigChanges, so none is written until that works; run restamp doctor");
-                    let wait = if error.is(403) { FORBIDDEN_WAIT } else { NOT_FOUND_WAIT };
-                    first.refused.push((scope, Timestamp::now() + wait));
-                }
+                Err(error) => first.refused.extend(refusal(&error).map(|why| (scope, why))),
             }
         }
         first
@@ -69,8 +66,14 @@ impl Controller {
         if !was_refused {
             sleep(RELIST).await;
         }
-        let read = || self.list_records(&scope);
-        let found = read.retry(retry::backoff()).await.expect("it is retried without end");
+        let report = |error: &api::Error, _| {
+            if let Some(why) = refusal(error).filter(|_| was_refused) {
+                tracing::error!(namespace = scope.as_deref(), %error, "{why}");
+            }
+            self.metrics.count_failure("record");
+        };
+        let read = (|| self.list_records(&scope)).retry(retry::backoff()).notify(report);
+        let found = read.await.expect("it is retried without end");
         if was_refused {
             tracing::info!(namespace = scope.as_deref(), "ConfigChanges can be read now");
         }
@@ -105,10 +108,8 @@ impl Controller {
             None => self.api.delete(&path).await,
         };
         let Err(error) = result else { return (write, true) };
-        if is_unavailable(&error) {
-            tracing::debug!(namespace, name, %error, "cannot write a ConfigChange");
-        } else {
-            tracing::warn!(namespace, name, %error, "cannot write a ConfigChange; retrying");
+        if !error.is_namespace_gone() {
+            tracing::warn!(namespace, name, %error, "cannot write a ConfigChange; retrying, and restamp doctor may say why");
             self.metrics.count_failure("record");
         }
         (write, false)

@@ -12,6 +12,12 @@ use crate::model::{Name, digest::Tag};
 pub const API_VERSION: &str = "restamp.dev/v1alpha1";
 pub const KIND: &str = "ConfigChange";
 
+/// The fixes for a missing CRD, and for a missing right to its objects.
+pub const INSTALL_CRD: &str =
+    "install it with this release's chart (helm upgrade) or manifests (kubectl apply -k)";
+pub const RESTORE_ROLES: &str =
+    "apply this release's manifests or chart, which have the roles for them";
+
 /// The bounds that keep a record small, whatever the number of readers.
 pub const MAX_READERS: usize = 20;
 pub const MAX_VALUES: usize = 256;

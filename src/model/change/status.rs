@@ -305,6 +305,11 @@ impl Last {
         pairs.filter(|_| self.keys.len() == self.changes.len())
     }
 
+    /// Whether its cause names this source. No key has a slash in its name, and every source has.
+    pub fn names(&self, source: &str) -> bool {
+        self.cause.split([' ', ',']).any(|word| word == source)
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.outcome, Some(Outcome::Failed | Outcome::TimedOut))
     }

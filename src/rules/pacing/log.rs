@@ -46,26 +46,6 @@ pub(super) type Orders = HashMap<(Name, Tag), Order>;
 pub struct ChangeLog(BTreeMap<Name, Vec<Record>>);
 
 impl ChangeLog {
-    /// Takes in the first list of the stored records of some namespaces. Those that were opened there
-    /// meanwhile have not been stored, so each joins the stored record of its change, or is written now.
-    pub fn load(&mut self, stored: Vec<ConfigChange>, is_listed: impl Fn(&Name) -> bool) {
-        let opened: Vec<_> = self.0.extract_if(.., |namespace, _| is_listed(namespace)).collect();
-        self.add_unknown(stored);
-        for (namespace, opened) in opened {
-            let records = self.0.entry(namespace).or_default();
-            let stored = records.len();
-            for record in opened {
-                let is_its = |known: &&mut Record| {
-                    known.object.metadata == record.object.metadata || known.overlaps(&record)
-                };
-                match records[..stored].iter_mut().rfind(is_its) {
-                    Some(known) => known.absorb(record),
-                    None => records.push(Record { sent: None, ..record }),
-                }
-            }
-        }
-    }
-
     /// Takes in the stored records that it does not have, such as those restored from a backup.
     pub fn add_unknown(&mut self, stored: Vec<ConfigChange>) {
         let known: BTreeSet<_> = self.objects().map(|object| object.metadata.clone()).collect();

@@ -151,7 +151,7 @@ pub struct Pending {
     pub repairs: Vec<Tag>,
     /// Those that replace one which it is still trying as a canary.
     pub continues: Vec<Tag>,
-    /// Those that its status says are halted, which is all that is left of a halt that has no record.
+    /// Those that its status says are halted. A new record imports that, since 0.1.0 kept no records.
     pub halted: Vec<Tag>,
 }
 

@@ -103,50 +103,6 @@ impl Record {
         record
     }
 
-    /// Whether both tell of one new value: from the same write, or one that is still in force in both.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let is_same_write = self.object.spec.source_version == other.object.spec.source_version;
-        let is_same = |own: &Value, its: &Value| {
-            own.id == its.id && (is_same_write || !(own.superseded || its.superseded))
-        };
-        self.object.spec.source == other.object.spec.source
-            && self.values().iter().any(|own| other.values().iter().any(|its| is_same(own, its)))
-    }
-
-    /// Takes in a record of the same change, which was opened while this one could not be read.
-    pub fn absorb(&mut self, later: Self) {
-        let ConfigChange { metadata, spec, status } = &mut self.object;
-        for value in later.object.status.values {
-            if let Some(known) = status.values.iter_mut().find(|known| known.id == value.id) {
-                known.succeeded = known.succeeded.max(value.succeeded);
-                known.halted |= value.halted;
-                known.superseded |= value.superseded;
-            } else {
-                spec.keys.push(value.key.clone());
-                status.values.push(value);
-            }
-        }
-        spec.keys.sort();
-        spec.keys.dedup();
-        status.unannounced |= later.object.status.unannounced;
-        if *metadata == later.object.metadata {
-            self.announcing += later.announcing;
-        }
-        self.is_reverted |= later.is_reverted;
-        for (name, reader) in later.readers {
-            let is_news = self.readers.get(&name).is_none_or(|known| {
-                known.outcome != ReaderOutcome::Failed
-                    && (known.time < reader.time || known.outcome == ReaderOutcome::Trying)
-            });
-            if is_news {
-                self.readers.insert(name, reader);
-            }
-        }
-        for Intervention { r#type, message, time } in later.object.status.interventions {
-            self.intervene(&r#type, &message, time);
-        }
-    }
-
     pub fn add_value(&mut self, value: &NewValue) {
         self.object.spec.keys.push(value.key.clone());
         self.object.spec.keys.sort();

@@ -100,7 +100,6 @@ pub fn is_canary(last: &Last, value: &NewValue) -> bool {
 
 /// The first release names no keys but in the cause.
 fn has_tried_key_of(last: &Last, value: &NewValue) -> bool {
-    let is_named = || last.cause.split([' ', ',']).any(|word| word == value.source);
     last.keys.contains(&value.key_id())
-        || (last.keys.is_empty() && !last.changes.is_empty() && is_named())
+        || (last.keys.is_empty() && !last.changes.is_empty() && last.names(&value.source))
 }

@@ -133,7 +133,7 @@ impl Bench {
     /// As a new leader would, with the records that have changed.
     fn restart(&mut self) {
         let stored = std::mem::take(&mut self.log).take_changed();
-        self.log.load(stored, |_| true);
+        self.log.add_unknown(stored);
     }
 
     fn phase(&self) -> Phase {
@@ -225,23 +225,6 @@ fn a_new_leader_announces_a_halt_or_its_end_that_the_last_did_not_and_only_once(
     bench.pass();
     let ends: Vec<_> = bench.halts.iter().map(|halt| halt.has_ended).collect();
     assert_eq!(ends, [false, false, true, true]);
-}
-
-#[test]
-fn a_stored_halt_that_is_read_late_joins_the_record_that_was_opened_meanwhile() {
-    let mut bench = Bench::halted();
-    let stored = std::mem::take(&mut bench.log).take_changed();
-    bench.members.retain(|id, _| id.name.as_str() > "b");
-    bench.want("g", &[value("y", 2)]).pending("c d e f", |pending| pending.stage = Stage::Settling);
-    assert_eq!(bench.pass(), "g");
-    bench.log.take_changed();
-
-    bench.log.load(stored, |_| true);
-    assert_eq!(bench.pending("c d e f", |pending| pending.stage = Stage::Ready).pass(), "");
-    let records: Vec<_> = bench.log.objects().map(|record| record.status.phase).collect();
-    assert_eq!(records, [Phase::Halted, Phase::Canary]);
-    assert_eq!(bench.log.objects().next().unwrap().status.counts.failed, 2);
-    assert!(bench.log.take_changed().iter().any(|record| record.spec.keys == ["y"]));
 }
 
 #[test]

@@ -117,9 +117,9 @@ async fn of_changes(
     let halts = halts::read(survey, workloads).await?;
     let mut selected = Selected::default();
     for halt in halts.iter().filter(|halt| source.is_none_or(|source| halt.touches(source))) {
-        match halt.source.as_ref().zip(halt.version) {
-            Some((source, version)) => {
-                let entry = Entry::Source(Order::Release, &halt.namespace, source, version);
+        match halt.version {
+            Some(version) => {
+                let entry = Entry::Source(Order::Release, &halt.namespace, &halt.source, version);
                 selected.releases.insert(entry.key());
             }
             None => {
@@ -144,7 +144,7 @@ async fn of_changes(
         }
         // Somebody who may not list the source can still release the values that workloads wait on.
         for wait in Statuses::of(workloads).waits(&[WaitReason::Canary, WaitReason::Wave]) {
-            if wait.source.is_some_and(|awaited| awaited.eq_ignore_ascii_case(&name)) {
+            if wait.source.eq_ignore_ascii_case(&name) {
                 let ids = wait.ids.iter().filter(|_| !covered.contains(wait.namespace));
                 selected.releases.extend(ids.map(|id| Entry::ReleaseChange(*id).key()));
                 selected.waiting += 1;
@@ -164,9 +164,7 @@ async fn of_changes(
             .waiting
             .filter(|waiting| waiting.reason == WaitReason::RolledBack);
         let is_halted = |name: &Name| {
-            halts.iter().any(|halt| {
-                halt.namespace == workload.id.namespace && halt.source.as_ref() == Some(name)
-            })
+            halts.iter().any(|halt| halt.namespace == workload.id.namespace && halt.source == *name)
         };
         let is_meant = |name: &&Name| {
             source.map_or_else(|| is_halted(name), |source| source.to_string() == **name)
@@ -182,11 +180,7 @@ async fn of_changes(
     }
     if selected.releases.is_empty() && entries.is_empty() {
         let what = source.map_or("no change".into(), |source| format!("no change to {source}"));
-        let mut message = format!("{what} is halted {}", survey.place());
-        if halts.iter().any(|halt| halt.source.is_none()) {
-            message += ", as far as is recorded; a halt of several sources at once needs --halted";
-        }
-        return Err(message.into());
+        return Err(format!("{what} is halted {}", survey.place()).into());
     }
     let now = format!("{:.3}", Timestamp::now());
     let waiting = counted(selected.waiting, "waiting workload");

@@ -1,19 +1,20 @@
-//! Whether changes can be recorded, and their records read. restamp works without, so these are warnings.
+//! Whether changes can be recorded, and their records read.
 
 use serde_json::Value;
 
 use super::{Check, Examined, Verdict, rights};
 use crate::{
-    cli::records::{DEFINITION, INSTALL_DEFINITION},
+    cli::records::DEFINITION,
     cluster::resource::Resource,
-    model::{json::Lenient, text::listed},
+    model::{
+        change::config_change::{INSTALL_CRD, RESTORE_ROLES},
+        json::Lenient,
+        text::listed,
+    },
 };
 
 const CLUSTER_ROLES: Resource = Resource::known("rbac.authorization.k8s.io/v1", "clusterroles");
-const RESTORE_ROLES: &str =
-    "apply this release's manifests or chart, which have the roles for them";
-const LOSS: &str =
-    "there is no history, and a halt lasts only as long as workloads' statuses show it";
+const LOSS: &str = "a new leader gives no change a turn";
 
 pub async fn check(examined: &Examined<'_>) -> Check {
     let resource = Resource::CONFIG_CHANGES;
@@ -23,16 +24,16 @@ pub async fn check(examined: &Examined<'_>) -> Check {
     match examined.api.get::<Value>(&resource.root()).await {
         Ok(Some(group)) if is_served(&group) => {}
         Ok(_) => {
-            return Verdict::Warning
+            return Verdict::Failed
                 .on("records", format!("the CRD {DEFINITION} is not installed, so {LOSS}"))
-                .fix(INSTALL_DEFINITION);
+                .fix(INSTALL_CRD);
         }
         Err(error) => return Check::unknown("records", "discover restamp.dev", &error),
     }
     match rights::refused_on_records(examined).await {
         Ok(refused) if refused.is_empty() => {}
         Ok(refused) => {
-            return Verdict::Warning
+            return Verdict::Failed
                 .on("records", format!("restamp may not {}, so {LOSS}", listed(refused)))
                 .fix(RESTORE_ROLES);
         }

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     cli::{
         output::Output,
-        records::{self, DEFINITION, INSTALL_DEFINITION},
+        records::{self, DEFINITION},
         scope::{Cluster, Within},
         survey::{Found, Survey},
         target::Target,
@@ -20,7 +20,7 @@ use crate::{
     model::{
         Name,
         change::{
-            config_change::{ConfigChange, Intervention, Phase, Reader, Tally},
+            config_change::{ConfigChange, INSTALL_CRD, Intervention, Phase, Reader, Tally},
             status::Status,
         },
     },
@@ -142,7 +142,7 @@ async fn read(survey: &Survey) -> Result<Vec<ConfigChange>> {
     match records::read(survey, |_| true).await? {
         Found::Present(records) => Ok(records),
         Found::Absent => Err(format!(
-            "no history is kept, because the CRD {DEFINITION} is missing; {INSTALL_DEFINITION}"
+            "no history is kept, because the CRD {DEFINITION} is missing; {INSTALL_CRD}"
         )
         .into()),
         Found::Unknown => {

@@ -5,7 +5,7 @@
 use std::iter;
 
 use crate::{
-    cli::{reads, records::sources_of, tracking},
+    cli::{reads, tracking},
     model::{
         change::{
             config_change::{ANY_KEY, ConfigChange, Phase, Reader, ReaderOutcome},
@@ -118,7 +118,7 @@ fn from_status(
     });
     let is_overtaken =
         newer.iter().any(|newer| newer.spec.source == source && newer.spec.time <= last.at);
-    if !has_value && (is_overtaken || !sources_of(last).contains(&source)) {
+    if !has_value && (is_overtaken || !last.names(source)) {
         return None;
     }
     let outcome = match last.outcome {
