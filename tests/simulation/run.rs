@@ -336,7 +336,9 @@ impl<'a> Run<'a> {
     fn with_template(&mut self, number: usize, template: Template) -> Manifest {
         let workload = &mut self.world.workloads[number];
         workload.last_release = Some(workload.stored.template.clone());
-        self.world.note_incident(number, Cause::Release, Values::new());
+        if template != workload.stored.template {
+            self.world.note_incident(number, Cause::Release, Values::new());
+        }
         self.admitted(number, Some("helm"), |sent| sent.template = template)
     }
 
