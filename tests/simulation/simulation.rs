@@ -65,16 +65,17 @@ const MIXES: [(&str, Mix, u64); 8] = [
 ];
 
 /// Seeds past the first few hundred, each of which shows a failure that those do not.
-const RARE: [(Mix, &[u64]); 9] = [
-    (Mix::Pods, &[10583, 700038]),
+const RARE: [(Mix, &[u64]); 10] = [
+    (Mix::Ordinary, &[575315413]),
+    (Mix::Pods, &[10583, 700038, 575315388, 575315415]),
     (Mix::Loop, &[700017]),
     (Mix::Storm, &[700227]),
     (Mix::Incident, &[10048, 10253, 10453, 575315403]),
-    (Mix::Slow, &[10130]),
+    (Mix::Slow, &[10130, 575315273]),
     (Mix::Pinned, &[1014, 10042, 10147, 10210, 10300, 10314]),
     (Mix::Pinned, &[575315306, 575315353]),
     (Mix::Trouble, &[1003, 1045, 1154, 1331, 10022, 10285, 10449, 10588]),
-    (Mix::Trouble, &[31000703, 31000753, 31001145, 31001243]),
+    (Mix::Trouble, &[31000703, 31000753, 31001145, 31001243, 575315802]),
 ];
 
 fn number(variable: &str) -> Option<u64> {

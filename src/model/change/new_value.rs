@@ -85,9 +85,8 @@ impl NewValue {
             .readings
             .iter()
             .filter(|(source, _)| data.is_none() || **source == change.source);
-        let is_read = |value: &&Self| {
-            suspects.clone().any(|(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)))
-        };
+        let is_read =
+            |value: &&Self| suspects.clone().any(|(source, reading)| value.is_in(source, reading));
         let is_new =
             |value: &&Self| value.written.as_ref().is_none_or(|written| written.version > seen);
         let known: Vec<Self> = recent
@@ -146,8 +145,13 @@ impl NewValue {
         }
     }
 
-    /// Whether a reader of `data` is given this value now.
-    pub fn is_in(&self, source: &str, data: &Data) -> bool {
+    /// Whether a new pod with this config is given this value.
+    pub fn is_given_by(&self, config: &Config) -> bool {
+        config.readings.iter().any(|(source, reading)| self.is_in(source, reading))
+    }
+
+    fn is_in(&self, source: &str, reading: &Reading) -> bool {
+        let Reading::Data(data) = reading else { return false };
         let Some(tag) = self.tag else { return self.source == source };
         match data.items.iter().find(|item| item.tag == tag) {
             Some(item) => {

@@ -41,7 +41,7 @@ use crate::model::{
 };
 
 /// The most new values that one trial names. It keeps the status small.
-pub const MAX_VALUES: usize = 64;
+pub const MAX_ON_TRIAL: usize = 64;
 
 /// How long pacing allows for the cache to catch up with a read.
 pub const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);

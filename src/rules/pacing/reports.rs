@@ -7,33 +7,29 @@ use jiff::Timestamp;
 use super::{Member, Standing, record::Record};
 use crate::model::{Name, change::config_change::ReaderOutcome, digest::Tag, workload::WorkloadId};
 
-/// Where each value is among the records, oldest first, with the resource version of each write.
-struct Positions(HashMap<Tag, Vec<(u64, usize)>>);
+/// Where each value is among the records, oldest first.
+struct Positions(HashMap<Tag, Vec<usize>>);
 
 impl Positions {
     fn of(records: &[Record]) -> Self {
         let mut positions = HashMap::<Tag, Vec<_>>::new();
         for (at, record) in records.iter().enumerate() {
             for value in record.values() {
-                positions
-                    .entry(value.id)
-                    .or_default()
-                    .push((record.object.spec.source_version, at));
+                positions.entry(value.id).or_default().push(at);
             }
         }
         Self(positions)
     }
 
-    /// A value can be written twice. Each id goes to its last write up to `version`, or else its first.
+    /// A value can be written twice. Each id goes to its last write that `is_meant`, or else its first.
     fn by_record(
         &self,
         ids: impl IntoIterator<Item = Tag>,
-        version: u64,
+        is_meant: impl Fn(usize) -> bool,
     ) -> BTreeMap<usize, Vec<Tag>> {
         let mut found: BTreeMap<usize, Vec<Tag>> = BTreeMap::new();
         for (id, writes) in ids.into_iter().filter_map(|id| Some((id, self.0.get(&id)?))) {
-            let (_, at) =
-                writes.iter().rfind(|(written, _)| *written <= version).unwrap_or(&writes[0]);
+            let at = writes.iter().rfind(|at| is_meant(**at)).unwrap_or(&writes[0]);
             found.entry(*at).or_default().push(id);
         }
         found
@@ -65,11 +61,18 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
             let has_failed = matches!(trial.standing, Standing::Failed | Standing::Cleared);
             let tried =
                 trial.values.iter().copied().filter(|id| has_failed || !pending.contains(id));
-            for (at, values) in positions.by_record(tried, trial.version) {
+            // A trial that is still under way when its value is written again tries that write too.
+            let is_tried = |at: usize| {
+                let Record { object, readers, .. } = &records[at];
+                object.spec.source_version <= trial.version
+                    || trial.standing.is_at_stake()
+                    || readers.get(name).is_some_and(|reader| reader.time == Some(trial.at))
+            };
+            for (at, values) in positions.by_record(tried, is_tried) {
                 records[at].note_trial(name, member, trial, values);
             }
         }
-        for (at, values) in positions.by_record(pending, u64::MAX) {
+        for (at, values) in positions.by_record(pending, |_| true) {
             records[at].note_waiting(name, member, values, now);
         }
     }

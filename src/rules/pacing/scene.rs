@@ -2,7 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{model::workload::Workload, rules::pods::Report};
+use crate::{
+    model::{change::status::Last, workload::Workload},
+    rules::pods::Report,
+};
 
 /// One workload at one moment.
 pub struct Scene<'a> {
@@ -32,6 +35,12 @@ impl Scene<'_> {
     /// Whether a pod that soaks now proves the values. Argo Rollouts or Flagger may yet turn them down.
     pub fn can_prove(&self) -> bool {
         !self.has_strays && self.workload.health.release.is_none()
+    }
+
+    /// How long a pod has to stay healthy. After a verdict that is two soaks, and so it is after a
+    /// crash on values that pods have lasted a soak on.
+    pub fn soak_for(&self, last: &Last) -> SignedDuration {
+        self.soak * if last.has_failed() || (last.soaked && last.is_failing()) { 2 } else { 1 }
     }
 
     /// Whether its controller says that all its pods are up to date and available.

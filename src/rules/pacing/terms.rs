@@ -1,6 +1,6 @@
 //! The terms on which a trial begins: which values it tries, and which a failure would count against.
 
-use super::{Fitness, MAX_VALUES};
+use super::{Fitness, MAX_ON_TRIAL};
 use crate::{
     model::{
         change::{
@@ -37,7 +37,7 @@ impl Terms<'_> {
         let is_kept =
             |id: &Tag| self.present.contains(id) && self.values.iter().all(|v| v.id != *id);
         let kept = before.iter().flat_map(|before| before.tried()).filter(|(_, id)| is_kept(id));
-        let kept: Vec<(Tag, Tag)> = kept.take(MAX_VALUES).collect();
+        let kept: Vec<(Tag, Tag)> = kept.take(MAX_ON_TRIAL).collect();
         let own = self.values.iter().map(|value| (value.key_id(), value.id));
         (new.keys, new.changes) = own.chain(kept.iter().copied()).unzip();
         new.proves = self.fitness.can_prove();

@@ -61,8 +61,7 @@ impl<'a> Sample<'a> {
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
         let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
 
-        // A victim has to stay healthy for two soaks.
-        let soak = scene.soak * if last.has_failed() { 2 } else { 1 };
+        let soak = scene.soak_for(&last);
         let ready = self.tried.iter().filter(|pod| pod.is_ready());
         let since = |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since };
         let proof = ready.map(|pod| soaked_at(since(pod).max(last.at), soak, lasted)).min();

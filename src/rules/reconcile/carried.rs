@@ -28,13 +28,8 @@ pub fn by_user(
     }
     let mut values = pending::values(facts, config, &changes, carried.since);
     // A value that has been replaced since has no name, and needs no record.
-    let is_present = |value: &NewValue| {
-        config.readings.iter().any(
-            |(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)),
-        )
-    };
     values.retain(|value| {
-        is_present(value)
+        value.is_given_by(config)
             && (value.tag.is_some() || carried.values.get(&value.source).is_none_or(Vec::is_empty))
     });
     for change in &mut changes {

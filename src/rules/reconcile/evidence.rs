@@ -101,19 +101,8 @@ impl Evidence {
     }
 
     /// Whether every running pod holds the present config, so that the ledger can say so.
-    pub fn confirms(
-        &self,
-        facts: &Facts,
-        config: &Config,
-        ledger: &Ledger,
-        changes: &[Change],
-    ) -> bool {
+    pub fn confirms(&self, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
         let Some(holdings) = self.holdings() else { return false };
-        // Pods of an earlier template read a source whose changes restamp no longer sees.
-        let is_dropped = |source: &Name| !config.readings.contains_key(source);
-        if !facts.workload.health.is_replaced && ledger.past().timelines.keys().any(is_dropped) {
-            return false;
-        }
         if changes.is_empty() {
             return holdings.stale == 0;
         }

@@ -4,7 +4,7 @@ use super::Facts;
 use crate::{
     model::{
         change::{
-            config::{Config, Reading},
+            config::Config,
             ledger::{Change, Ledger},
             status::{Last, Outcome},
         },
@@ -58,13 +58,7 @@ pub fn follow(
 
 /// The ids of the values that a new pod gets, of all the keys that have changed lately.
 pub fn present(facts: &Facts, config: &Config) -> Vec<Tag> {
-    let read = facts.recent.iter().filter(|value| {
-        let mut readings = config.readings.iter();
-        readings.any(
-            |(source, reading)| matches!(reading, Reading::Data(data) if value.is_in(source, data)),
-        )
-    });
-    read.map(|value| value.id).collect()
+    facts.recent.iter().filter(|value| value.is_given_by(config)).map(|value| value.id).collect()
 }
 
 /// What people should hear of a trial that has come from `before` to `last`.

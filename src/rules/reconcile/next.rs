@@ -192,9 +192,9 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     };
     // The pods may turn out to need nothing.
     let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
-    // A container that has restarted since they were checked may be right again.
-    let is_check_old =
-        situation.is_lingering && facts.notes.checked() < start && start <= facts.now;
+    // A pod that has restarted or gone since they were checked may have moved none of its counts.
+    let goes_by_pods = situation.is_lingering || situation.evidence.holdings().is_some();
+    let is_check_old = goes_by_pods && facts.notes.checked() < start && start <= facts.now;
     let begin = |canary| match situation.evidence {
         Evidence::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,

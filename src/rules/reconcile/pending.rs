@@ -13,7 +13,7 @@ use crate::{
         },
         digest::Tag,
     },
-    rules::pacing::{Fitness, MAX_VALUES, Pending, Stage, terms},
+    rules::pacing::{Fitness, MAX_ON_TRIAL, Pending, Stage, terms},
 };
 
 /// Where there are too many to name, the sources with the most count as one value each. A value that
@@ -26,7 +26,7 @@ pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> 
     let (mut all, mut left) = (Vec::new(), sources.len());
     for (change, values) in sources {
         left -= 1;
-        if values.len() <= 1 || all.len() + values.len() + left <= MAX_VALUES {
+        if values.len() <= 1 || all.len() + values.len() + left <= MAX_ON_TRIAL {
             all.extend(values);
         } else {
             all.push(NewValue::unnamed(change, config));
@@ -34,7 +34,7 @@ pub fn values(facts: &Facts, config: &Config, changes: &[Change], seen: u64) -> 
     }
     all.sort_by_key(|value| value.id);
     all.dedup_by_key(|value| value.id);
-    all.truncate(MAX_VALUES);
+    all.truncate(MAX_ON_TRIAL);
     all
 }
 
@@ -61,7 +61,7 @@ pub fn lacking(
     let undelivered =
         lingering_values(facts, config, ledger, changes).into_iter().filter(is_untried);
     for value in lingering_values(facts, config, ledger, lingering).into_iter().chain(undelivered) {
-        if all.len() < MAX_VALUES && all.iter().all(|known| known.id != value.id) {
+        if all.len() < MAX_ON_TRIAL && all.iter().all(|known| known.id != value.id) {
             all.push(value);
         }
     }

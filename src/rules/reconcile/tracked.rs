@@ -143,7 +143,7 @@ fn follow_trial(
 
 /// Lets the ledger say that every pod holds the present config, if they were found to.
 fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
-    if found.evidence.confirms(facts, config, &found.ledger, &found.changes) {
+    if found.evidence.confirms(config, &found.ledger, &found.changes) {
         let changes = std::mem::take(&mut found.changes);
         if let Some((last, values)) =
             carried::by_pods(facts, config, (&found.ledger, &changes), &found.status)
@@ -157,7 +157,11 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         if !changes.is_empty() {
             found.ledger = found.ledger.renewed(config, facts.records.stamp.as_deref());
         }
-        found.ledger = found.ledger.confirmed();
+        // Pods of an earlier template read a source whose changes restamp no longer sees.
+        let mut doubted = found.ledger.past().timelines.keys();
+        if facts.workload.health.is_replaced || doubted.all(|it| config.readings.contains_key(it)) {
+            found.ledger = found.ledger.confirmed();
+        }
     }
     found.status.mixed = found.evidence.mixed(&found.ledger, &found.changes, found.status.mixed);
     found.status.pinning = config.pinning.change;

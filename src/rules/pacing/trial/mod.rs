@@ -244,8 +244,7 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
     // Where its pods cannot be found, or Knative has scaled them away, its own status is all that there is.
     let has_no_pods = report.holdings.is_none() || report.pods().next().is_none();
     if has_no_pods && scene.workload.health.desired != Some(0) && scene.is_complete() {
-        let soak = scene.soak * if last.has_failed() { 2 } else { 1 };
-        due = scene.pods_moved.max(last.at) + soak;
+        due = scene.pods_moved.max(last.at) + scene.soak_for(&last);
         if due <= report.at && !scene.workload.health.is_refused {
             (last, due) = (last.proven(scene.workload.images), Timestamp::MAX);
         }

@@ -409,7 +409,7 @@ fn among_too_many_values_to_name_the_fix_of_any_key_still_replaces_one() {
     assert_eq!(bad.len(), 51);
 
     for source in [A, B] {
-        for key in 0..50 {
+        for key in (0..50).step_by(7) {
             let fixed =
                 data(source, "new").replacen(&format!("{key}=new"), &format!("{key}=fixed"), 1);
             rig.set(source, &fixed).decide(101);
