@@ -77,7 +77,7 @@ fn a_release_ends_one_wait_and_no_later_one() {
 #[test]
 fn a_halted_change_of_several_keys_goes_on_when_its_source_is_released() {
     let (ns, options) = private_namespace("halting");
-    let _restamp = options.flag("--canaries", "1").start();
+    let _restamp = options.paced().flag("--canaries", "1").start();
     let config = ns.config_map("a", &[("k", "1"), ("l", "1")]);
     let kubelet = FakeKubelet::ready(&ns);
     let workloads = ["a", "b", "c"].map(|name| ns.create(deployment(name).env_from("configmap/a")));

@@ -107,7 +107,7 @@ fn flags_of_the_server_are_read_from_its_webhook_or_else_not_guessed() {
 #[test]
 fn a_rollout_is_not_called_current_until_its_pods_are_healthy() {
     let (ns, options) = private_namespace("outcomes");
-    let _restamp = options.flag("--max-rollouts", "5").start();
+    let _restamp = options.paced().start();
     let config = ns.config_map("a", &[("k", "1")]);
     let kubelet = FakeKubelet::ready(&ns);
     let web = ns.create(deployment("web").env_from("configmap/a"));

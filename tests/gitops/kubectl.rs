@@ -50,8 +50,8 @@ impl Tool for Kubectl {
 }
 
 #[test]
-fn client_side_apply_passes_through() {
-    Trial::start(Kubectl::Apply).run_all();
+fn client_side_apply_passes_through_with_pins() {
+    Trial::pinned(Kubectl::Apply).run_all();
 }
 
 #[test]
@@ -86,11 +86,4 @@ fn an_export_with_an_old_stamp_neither_conflicts_nor_drifts_nor_rolls() {
         trial.assert_cost("applying the export", 0, |trial| kubectl.send(&trial.ns, &export));
         assert_eq!(kubectl.diff(&trial.ns, &export), None);
     }
-}
-
-#[test]
-fn pins_are_no_drift_to_a_client_side_apply() {
-    let mut trial = Trial::pinned(Kubectl::Apply);
-    trial.change_config();
-    trial.apply_again();
 }

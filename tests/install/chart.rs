@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use restamp_testkit::{Output, Scratch, Value, documents, json, repository, run, tool};
+use restamp_testkit::{FRUGAL_GO, Output, Scratch, Value, documents, json, repository, run, tool};
 
 pub fn path() -> PathBuf {
     repository().join("manifests/chart")
@@ -12,7 +12,7 @@ pub fn path() -> PathBuf {
 pub fn try_render(values: &str) -> Output {
     let home = Scratch::new();
     let mut helm = Command::new(tool("helm"));
-    helm.env_clear().env("HOME", home.path());
+    helm.env_clear().env("HOME", home.path()).envs(FRUGAL_GO);
     helm.args(["template", "restamp", "--namespace=restamp-system", "--values=-"]).arg(path());
     run(&mut helm, values)
 }

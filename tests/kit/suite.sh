@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 
 read -ra cargo <<<"${CARGO:-cargo}"
 # These start first, in this order, so that the run does not end with one of them alone.
-readonly SLOWEST='install pacing gitops running cli holdings soak rollouts kinds pinning reload admission switching upgrade'
+readonly SLOWEST='install pacing pinning cli gitops running soak holdings rollouts kinds reload admission switching upgrade'
 
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
@@ -44,8 +44,12 @@ binaries=$(build)
   exit 1
 }
 
+# Dozens of processes share the cores, and each would preempt the others whenever it woke. As batch
+# jobs with a long time slice they keep their caches warm. Linux takes the slice from 6.12 on.
+chrt=$(tests/kit/tools.sh chrt)
 slowest_first <<<"$binaries" | tr '\t' '\n' |
-  xargs -d '\n' -n 3 -P "${TEST_BINARIES:-3}" bash -c 'run "$@"' run
+  "$chrt" --batch --sched-runtime 20000000 0 \
+    xargs -d '\n' -n 3 -P "${TEST_BINARIES:-3}" bash -c 'run "$@"' run
 # Last, since cargo may have to wait for another build, such as the linter's in .ci/run.
 run doc-tests . "${cargo[@]}" test --workspace --locked --doc
 

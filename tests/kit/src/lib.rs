@@ -69,7 +69,7 @@ pub use proxy::{ApiRequest, Fault, Injected, Proxy};
 pub use restamp::{Balancer, Metrics, Pair, Replica, Restamp, RestampBuilder};
 pub use runtime::{block_on, runtime};
 pub use serde_json::{Value, json};
-pub use tools::{repository, tool};
+pub use tools::{FRUGAL_GO, repository, tool};
 pub use volume::publish;
 pub use wait::{
     PATIENCE, try_wait_within, wait_for, wait_for_eq, wait_for_the_clock, wait_until,

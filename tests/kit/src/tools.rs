@@ -11,9 +11,13 @@ use parking_lot::Mutex;
 use crate::run;
 
 /// The environment in which a Go program does its work in the least processor time: no second
-/// thread spins or is woken, garbage is collected less often, and stacks need not grow twice.
-pub(crate) const FRUGAL_GO: [(&str, &str); 3] =
-    [("GOMAXPROCS", "1"), ("GOGC", "400"), ("GODEBUG", "gcshrinkstackoff=1")];
+/// thread spins or is woken, garbage is collected less often, and neither stacks nor the heap are
+/// given back only to be asked for again.
+pub const FRUGAL_GO: [(&str, &str); 3] = [
+    ("GOMAXPROCS", "1"),
+    ("GOGC", "400"),
+    ("GODEBUG", "gcshrinkstackoff=1,madvdontneed=0,asyncpreemptoff=1"),
+];
 
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
