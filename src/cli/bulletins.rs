@@ -168,7 +168,7 @@ impl Bulletins {
 
     /// A workload's status, with its quiet period as its wait if it has no other.
     pub fn status(&self, workload: &Workload) -> Status {
-        let mut status = Status::parse(workload.records.status.as_deref());
+        let mut status = Status::parse(workload.annotations.status.as_deref());
         if let Some(Unwritten::QuietPeriod { message, since, until }) = self.unwritten(workload)
             && status.waiting.is_none()
             && status.last.as_ref().is_none_or(|last| last.at < *since)

@@ -82,7 +82,7 @@ enum Command {
     Rollback(rollback::Args),
     /// Check an installation, and say how to fix it
     Doctor(doctor::Args),
-    /// Take restamp's records off workloads, restarting nothing
+    /// Take restamp's annotations off workloads, restarting nothing
     Uninstall(uninstall::Args),
     /// Print a shell's completion script
     #[command(

@@ -24,7 +24,7 @@ impl UnpinnedPods {
     /// It lists pods only if some workload is pinned.
     pub async fn read(survey: &Survey, workloads: &[Workload]) -> Result<Self> {
         let mut found = Self::default();
-        if workloads.iter().all(|workload| workload.records.pins.is_none()) {
+        if workloads.iter().all(|workload| workload.annotations.pins.is_none()) {
             return Ok(found);
         }
         let owner_if_unpinned = |json: &[u8]| {
@@ -62,7 +62,7 @@ pub struct Pinned {
 
 impl Pinned {
     pub fn of(workload: &Workload, unpinned: &UnpinnedPods) -> Self {
-        let Pins(pins) = Pins::parse(workload.records.pins.as_deref());
+        let Pins(pins) = Pins::parse(workload.annotations.pins.as_deref());
         let owner = Subject::from(&workload.referrer.as_deref().unwrap_or(workload).id);
         Self {
             pins: pins.into_iter().map(|(source, copy)| (source.to_string(), copy)).collect(),

@@ -1,4 +1,4 @@
-//! Gathers what a workload's state depends on besides its own records.
+//! Gathers what a workload's state depends on besides its own annotations.
 
 use std::time::Duration;
 
@@ -36,7 +36,7 @@ const UNREADABLE: &str = "whether restamp has seen the latest changes cannot be 
 
 /// What the user can see of restamp, for the workloads in a survey's scope.
 ///
-/// A bulletin speaks of records as they were when it was written, or later. So workloads are to be
+/// A bulletin speaks of annotations as they were when it was written, or later. So workloads are to be
 /// read after it.
 pub struct States {
     pub view: TrackingView,
@@ -133,7 +133,7 @@ impl States {
             .is_some_and(|bulletin| bulletin.vouches_for(workload, &versions.unwrap_or_default()));
         state::assess(&Facts {
             workload,
-            ledger: &Stored::parse(workload.records.ledger.as_deref()),
+            ledger: &Stored::parse(workload.annotations.ledger.as_deref()),
             status,
             doubt,
             refusal: match unwritten {

@@ -15,7 +15,7 @@ use crate::{
         digest::Digest,
         source::copy::Copy,
         workload::{
-            Records, Workload,
+            Annotations, Workload,
             tracking::{Policy, Tracking, Untracked},
         },
     },
@@ -122,8 +122,8 @@ pub enum Ending {
 }
 
 impl Job {
-    pub fn records(&self) -> &Records {
-        assumed::records(&self.workload, self.assumed.as_deref())
+    pub fn annotations(&self) -> &Annotations {
+        assumed::annotations(&self.workload, self.assumed.as_deref())
     }
 
     /// Decides again, on config that was read from the API server.
@@ -134,10 +134,11 @@ impl Job {
         progress: Option<&Progress>,
         now: Timestamp,
     ) -> Decision {
-        let (Self { workload, tracking, brakes, notes, .. }, records) = (self, self.records());
+        let (Self { workload, tracking, brakes, notes, .. }, annotations) =
+            (self, self.annotations());
         reconcile::decide(&Facts {
             workload,
-            records,
+            annotations,
             tracking,
             config,
             policy,
@@ -151,7 +152,7 @@ impl Job {
 
     /// How a check of its pods ends.
     pub fn checked(&self, report: pods::Report, now: Timestamp) -> Done {
-        let poll_in = check_interval(&self.workload.records, now);
+        let poll_in = check_interval(&self.workload.annotations, now);
         Done { ending: Ending::Pods(report), poll_in: Some(poll_in), read: None }
     }
 }
@@ -165,7 +166,7 @@ impl Ending {
     ) -> Self {
         match write.purpose {
             purpose if purpose.is_action() => {
-                Self::Acted { assumed, first_check: check_interval(&write.records, now) }
+                Self::Acted { assumed, first_check: check_interval(&write.annotations, now) }
             }
             Purpose::Wait(_) => {
                 Self::Written { timer: timer.map(Timer::reported), assumed, is_wait: true }
@@ -176,8 +177,10 @@ impl Ending {
 }
 
 /// How long to leave a workload's pods alone.
-fn check_interval(records: &Records, now: Timestamp) -> Duration {
-    let Some(last) = Status::parse(records.status.as_deref()).last else { return POD_CHECKS.start };
+fn check_interval(annotations: &Annotations, now: Timestamp) -> Duration {
+    let Some(last) = Status::parse(annotations.status.as_deref()).last else {
+        return POD_CHECKS.start;
+    };
     let shortest =
         if last.canary || last.ended.is_some() { POD_CHECKS.start } else { PROVEN_POD_CHECK };
     (now.duration_since(last.at).unsigned_abs() / 10).clamp(shortest, POD_CHECKS.end)

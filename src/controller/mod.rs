@@ -26,7 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     cluster::{
-        api::Api, copier::Copier, events::Events, index::Index, lease::Election, reader::Reader,
+        api::Api, copier::Copier, events::Events, fetcher::Fetcher, index::Index, lease::Election,
     },
     model::{
         digest::Key,
@@ -44,7 +44,7 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 pub struct Controller {
     pub api: Api,
     pub index: Arc<Index>,
-    pub reader: Reader,
+    pub fetcher: Fetcher,
     pub copier: Copier,
     /// How long a copy stays once nothing names it.
     pub pin_retention: SignedDuration,

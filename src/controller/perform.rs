@@ -12,7 +12,7 @@ use super::{
     write::path,
 };
 use crate::{
-    cluster::{api, reader::pods_of, resource::Resource},
+    cluster::{api, fetcher::pods_of, resource::Resource},
     model::{
         Name,
         change::{
@@ -57,7 +57,7 @@ impl Controller {
         }
         let config = match &job.tracking.selection {
             Ok(selection) => Ok(self
-                .reader
+                .fetcher
                 .config(&key, namespace, selection, job.not_before)
                 .await
                 .map_err(Failure::Read)?),
@@ -93,8 +93,10 @@ impl Controller {
         if let (Purpose::Act(Action::Rollout, _), Ok(config), false) =
             (write.purpose, &config, self.observe)
         {
-            for (source, error) in
-                self.copier.provide(&key, namespace, &config.pinning, &mut write.records.pins).await
+            for (source, error) in self
+                .copier
+                .provide(&key, namespace, &config.pinning, &mut write.annotations.pins)
+                .await
             {
                 if error.is_passing() {
                     return Err(Failure::Copy(source, error));
@@ -135,15 +137,15 @@ impl Controller {
         if self.observe {
             return Ok(Some(Progress::Done { pods: 0, unverified: 0 }));
         }
-        let records = job.records();
-        let ledger = Stored::parse(records.ledger.as_deref()).under(config.key_id);
-        let (Some(ledger), Some(run)) = (ledger, Status::parse(records.status.as_deref()).run)
+        let annotations = job.annotations();
+        let ledger = Stored::parse(annotations.ledger.as_deref()).under(config.key_id);
+        let (Some(ledger), Some(run)) = (ledger, Status::parse(annotations.status.as_deref()).run)
         else {
             return Ok(None);
         };
         let Some((mut object, fresh)) = self.reread(&job.workload).await? else { return Ok(None) };
-        if (&fresh.uid, &fresh.records, fresh.template)
-            != (&job.workload.uid, &job.workload.records, job.workload.template)
+        if (&fresh.uid, &fresh.annotations, fresh.template)
+            != (&job.workload.uid, &job.workload.annotations, job.workload.template)
         {
             return Ok(None);
         }

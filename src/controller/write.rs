@@ -9,7 +9,7 @@ use crate::{
         change::{bulletin::UNRECORDED, fit::Shortfall},
         names::{FIELD_MANAGER, LEDGER, PINS, STAMP, STATUS},
         notice::{Notice, Reason},
-        workload::{Records, Workload},
+        workload::{Annotations, Workload},
     },
     ops::metrics::RESULTS,
     rules::reconcile::Write,
@@ -21,14 +21,15 @@ const POLICY_REFUSAL: &str = "restamp may change only its own annotations";
 const GUARD_SUFFIX: &str = ".guard.restamp.dev";
 
 impl Controller {
-    /// Returns the records to assume, if they were not stored.
+    /// Returns the annotations to assume, if they were not stored.
     pub(super) async fn write(
         &self,
         workload: &Workload,
         write: &Write,
         is_rehearsed: bool,
     ) -> Result<Option<Box<Assumed>>, Failure> {
-        let (fitted, shortfall) = workload.fit(write.records.clone(), Some(&workload.records));
+        let (fitted, shortfall) =
+            workload.fit(write.annotations.clone(), Some(&workload.annotations));
         if let Some(shortfall @ Shortfall::Stamp) = shortfall {
             return Err(Failure::NoRoom(shortfall));
         }
@@ -55,8 +56,10 @@ impl Controller {
             self.report(workload, notice);
         }
         Ok(match stored {
-            Some(written) => shortfall.map(|_| Assumed::beyond(&written, write.records.clone())),
-            None => Some(Assumed::new(workload, write.records.clone())),
+            Some(written) => {
+                shortfall.map(|_| Assumed::beyond(&written, write.annotations.clone()))
+            }
+            None => Some(Assumed::new(workload, write.annotations.clone())),
         })
     }
 
@@ -64,10 +67,10 @@ impl Controller {
     async fn store(
         &self,
         workload: &Workload,
-        records: &Records,
+        annotations: &Annotations,
         is_rehearsed: bool,
     ) -> Result<Option<Workload>, Failure> {
-        let patch = patch(workload, records);
+        let patch = patch(workload, annotations);
         let send = async |is_dry_run| {
             let sent = self.api.patch_workload(&workload.id, FIELD_MANAGER, &patch, is_dry_run);
             sent.await.map_err(explain_guard)
@@ -75,7 +78,7 @@ impl Controller {
         let reduce = |object: &Value| {
             Workload::reduce(&workload.id.kind, object).map_err(|_| Failure::Undone)
         };
-        if records.stamp == workload.records.stamp && !is_rehearsed {
+        if annotations.stamp == workload.annotations.stamp && !is_rehearsed {
             match send(true).await {
                 Ok(rehearsed) if reduce(&rehearsed)?.template == workload.template => {}
                 Err(error) if !error.to_string().contains(POLICY_REFUSAL) => {
@@ -86,7 +89,7 @@ impl Controller {
         }
         let written = reduce(&send(false).await.map_err(Failure::Write)?)?;
         self.index.advance_workload(workload, Some(written.clone()));
-        if written.records == *records { Ok(Some(written)) } else { Err(Failure::Undone) }
+        if written.annotations == *annotations { Ok(Some(written)) } else { Err(Failure::Undone) }
     }
 
     /// Reads it uncached, and tells the index.
@@ -116,20 +119,19 @@ fn explain_guard(error: api::Error) -> api::Error {
     api::Error::Status { code: 403, message: message.into() }
 }
 
-fn patch(workload: &Workload, records: &Records) -> Value {
+fn patch(workload: &Workload, annotations: &Annotations) -> Value {
     let mut patch = json!({"metadata": {
         "resourceVersion": workload.resource_version,
-        "annotations": {LEDGER: records.ledger, STATUS: records.status},
+        "annotations": {LEDGER: annotations.ledger, STATUS: annotations.status},
     }});
-    if records.stamp != workload.records.stamp {
+    if annotations.stamp != workload.annotations.stamp {
         let template = workload
             .id
             .kind
             .template
             .iter()
             .fold(&mut patch, |value, step| &mut value[step.as_str()]);
-        *template =
-            json!({"metadata": {"annotations": {STAMP: records.stamp, PINS: records.pins}}});
+        *template = json!({"metadata": {"annotations": {STAMP: annotations.stamp, PINS: annotations.pins}}});
     }
     patch
 }

@@ -4,7 +4,7 @@ use crate::{
     cluster::protobuf::tests::{field, wrapped},
     model::{
         change::status::{Outcome, WaitReason},
-        workload::Records,
+        workload::Annotations,
     },
 };
 use serde_json::{Value, json};
@@ -67,13 +67,13 @@ pub fn frames() -> Vec<String> {
     ]
 }
 
-fn before_and_after() -> [Records; 2] {
+fn before_and_after() -> [Annotations; 2] {
     [PLAIN.old_records.clone(), PLAIN.control(PLAIN.old_records.clone())]
 }
 
 pub fn ledger() -> Vec<String> {
     let mut seeds =
-        Vec::from(before_and_after().map(|records| records.ledger.unwrap().to_string()));
+        Vec::from(before_and_after().map(|annotations| annotations.ledger.unwrap().to_string()));
     let mut ledger: Value = serde_json::from_str(&seeds[1]).unwrap();
     ledger["sources"]["configmap/app"] = json!("awaited");
     ledger["sources"]["secret/db"]["expires"] = json!(world::now());
@@ -86,7 +86,7 @@ pub fn ledger() -> Vec<String> {
 }
 
 pub fn status() -> Vec<String> {
-    let [_, Records { ledger, status, .. }] = before_and_after();
+    let [_, Annotations { ledger, status, .. }] = before_and_after();
     let parse = |text: Option<Box<str>>| serde_json::from_str::<Value>(&text.unwrap()).unwrap();
     let (ledger, mut status, now) = (parse(ledger), parse(status), world::now());
     status["last"]["stamp"] = Value::Null;
@@ -108,7 +108,7 @@ pub fn status() -> Vec<String> {
 
 pub fn review() -> Vec<String> {
     let bare = world::deployment(&Value::Null, &json!({"restamp.dev/watch": "secret/*"}));
-    let mut live = world::with_records(bare.clone(), &before_and_after()[1]);
+    let mut live = world::with_annotations(bare.clone(), &before_and_after()[1]);
     live["metadata"]["managedFields"] = json!([{"manager": "kubectl"}, {"manager": "restamp"}]);
     let mut rich = bare.clone();
     rich["spec"]["template"]["spec"] = json!({

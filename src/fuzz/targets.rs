@@ -15,7 +15,7 @@ use crate::{
         },
         source::SourceSettings,
         workload::{
-            Records, Workload,
+            Annotations, Workload,
             pins::{self, Pins},
             pod::Pod,
             reload_action::ReloadActions,
@@ -97,7 +97,7 @@ pub fn ledger(input: &[u8]) {
         assert!(encoded.len() <= ledger::MAX_BYTES);
         assert_eq!(again.encode(), encoded);
     }
-    PLAIN.control(Records { ledger: Some(text.into()), ..Records::default() });
+    PLAIN.control(Annotations { ledger: Some(text.into()), ..Annotations::default() });
 }
 
 pub fn status(input: &[u8]) {
@@ -111,7 +111,10 @@ pub fn status(input: &[u8]) {
         [paced, json!({"restamp.dev/on-change": "evict"})].each_ref().map(World::annotated)
     });
     for world in OTHERS.iter().chain([&*PLAIN]) {
-        world.control(Records { status: Some(text.as_ref().into()), ..world.old_records.clone() });
+        world.control(Annotations {
+            status: Some(text.as_ref().into()),
+            ..world.old_records.clone()
+        });
     }
 }
 
@@ -128,23 +131,23 @@ pub fn review(input: &[u8]) {
         Subject::Probe(_) => return,
     };
     check_answer(&uid, &write.advice);
-    World::of(write.sent.clone()).control(write.sent.records.clone());
+    World::of(write.sent.clone()).control(write.sent.annotations.clone());
 
     // Serde also takes an array in place of a struct, which no API server sends.
     let sent = &serde_json::from_slice::<Value>(input).unwrap_or_default()["request"]["object"];
     let text = |text: &str| Some(text.into());
-    let full = Records {
+    let full = Annotations {
         stamp: text("stamp"),
         pins: text("pins"),
         ledger: text("ledger"),
         status: text("status"),
     };
-    for wanted in [full, Records::default()].into_iter().filter(|_| sent.is_object()) {
+    for wanted in [full, Annotations::default()].into_iter().filter(|_| sent.is_object()) {
         let mut object = sent.clone();
-        json_patch::patch(&mut object, &write.shape.set_records(&write.sent.records, &wanted))
+        json_patch::patch(&mut object, &write.shape.set_records(&write.sent.annotations, &wanted))
             .unwrap();
         json_patch::patch(&mut object, &write.shape.drop_own_manager()).unwrap();
-        assert_eq!(Workload::reduce(&write.sent.id.kind, &object).unwrap().records, wanted);
+        assert_eq!(Workload::reduce(&write.sent.id.kind, &object).unwrap().annotations, wanted);
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
         source::{Source, Sources},
         source_id::SourceKind,
         workload::{
-            Records, Workload,
+            Annotations, Workload,
             kinds::Kinds,
             namespace::Namespace,
             tracking::{Limits, Policy, Tracking, Untracked},
@@ -42,7 +42,7 @@ pub struct World {
     pub tracking: Tracking,
     config: Result<Config, Untracked>,
     /// As they were before the change.
-    pub old_records: Records,
+    pub old_records: Annotations,
 }
 
 pub fn now() -> Timestamp {
@@ -88,10 +88,10 @@ fn sources(password: &str) -> Sources {
     ])
 }
 
-pub fn with_records(mut object: Value, records: &Records) -> Value {
-    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(records.stamp);
-    object["metadata"]["annotations"][LEDGER] = json!(records.ledger);
-    object["metadata"]["annotations"][STATUS] = json!(records.status);
+pub fn with_annotations(mut object: Value, annotations: &Annotations) -> Value {
+    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(annotations.stamp);
+    object["metadata"]["annotations"][LEDGER] = json!(annotations.ledger);
+    object["metadata"]["annotations"][STATUS] = json!(annotations.status);
     object
 }
 
@@ -109,16 +109,21 @@ impl World {
             Ok(Config::observe(&KEY, NAMESPACE, selection, sources))
         });
         let ledger = old.ok().map(|old| Ledger::new(&old, None).encode());
-        Self { workload, tracking, config, old_records: Records { ledger, ..Records::default() } }
+        Self {
+            workload,
+            tracking,
+            config,
+            old_records: Annotations { ledger, ..Annotations::default() },
+        }
     }
 
-    /// Runs the controller's rules, and returns the records that they leave.
-    pub fn control(&self, mut records: Records) -> Records {
+    /// Runs the controller's rules, and returns the annotations that they leave.
+    pub fn control(&self, mut annotations: Annotations) -> Annotations {
         let (mut notes, mut now, mut rollouts) = (Notes::default(), now(), 0);
         for _ in 0..STEPS {
             let decision = reconcile::decide(&Facts {
                 workload: &self.workload,
-                records: &records,
+                annotations: &annotations,
                 tracking: &self.tracking,
                 config: self.config.as_ref().map_err(|why| *why),
                 policy: &policy(),
@@ -135,9 +140,9 @@ impl World {
             }
             match (decision.write, decision.wake) {
                 (Some(write), _) => {
-                    let written = [&write.records.ledger, &write.records.status];
+                    let written = [&write.annotations.ledger, &write.annotations.status];
                     for (text, before) in
-                        written.into_iter().zip([&records.ledger, &records.status])
+                        written.into_iter().zip([&annotations.ledger, &annotations.status])
                     {
                         let length = text.as_ref().map_or(0, |text| text.len());
                         assert!(
@@ -145,8 +150,8 @@ impl World {
                             "it wrote {length} bytes"
                         );
                     }
-                    rollouts += usize::from(write.records.stamp != records.stamp);
-                    records = write.records;
+                    rollouts += usize::from(write.annotations.stamp != annotations.stamp);
+                    annotations = write.annotations;
                 }
                 (None, Some(wake)) => {
                     assert!(wake > now, "it would spin, waking at {wake}");
@@ -157,6 +162,6 @@ impl World {
             }
         }
         assert!(rollouts <= 1, "one change cost {rollouts} rollouts");
-        records
+        annotations
     }
 }

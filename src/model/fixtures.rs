@@ -13,7 +13,7 @@ use super::{
     source::{Source, Sources},
     source_id::SourceId,
     workload::{
-        Records, Workload,
+        Annotations, Workload,
         kinds::Kinds,
         namespace::{Mode, Namespace},
         tracking::{Policy, Tracking},
@@ -67,11 +67,11 @@ pub fn annotated(mut object: Value, setting: &str, value: &str) -> Value {
     object
 }
 
-pub fn with_records(mut object: Value, records: &Records) -> Value {
-    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(records.stamp);
-    object["spec"]["template"]["metadata"]["annotations"][PINS] = json!(records.pins);
-    object["metadata"]["annotations"][LEDGER] = json!(records.ledger);
-    object["metadata"]["annotations"][STATUS] = json!(records.status);
+pub fn with_annotations(mut object: Value, annotations: &Annotations) -> Value {
+    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(annotations.stamp);
+    object["spec"]["template"]["metadata"]["annotations"][PINS] = json!(annotations.pins);
+    object["metadata"]["annotations"][LEDGER] = json!(annotations.ledger);
+    object["metadata"]["annotations"][STATUS] = json!(annotations.status);
     object
 }
 

@@ -1,4 +1,4 @@
-//! The nouns: sources, workloads, pods, settings and restamp's records, each reduced to what the
+//! The nouns: sources, workloads, pods, settings and restamp's annotations, each reduced to what the
 //! rules need.
 //!
 //! Nothing here has a client or a clock, and nothing here imports from the rest of the crate.

@@ -1,4 +1,4 @@
-//! Replacing pods through the Eviction API. Their creation times are the record of progress.
+//! Replacing pods through the Eviction API. Their creation times show how far it has come.
 
 use std::time::Duration;
 

@@ -15,8 +15,8 @@ use crate::{
     rules::reload::{
         Plan, Targets,
         batch::{Availability, BatchPod, Standing},
+        checkpoint::{Checkpoint, merge},
         files::{Sums, Volume},
-        record::{Record, merge},
     },
 };
 
@@ -28,7 +28,7 @@ const SETTLE_POLL: Duration = Duration::from_millis(500);
 struct Entry<'a> {
     pod: &'a Pod,
     plan: Plan,
-    record: Option<Record>,
+    checkpoint: Option<Checkpoint>,
     standing: Standing,
 }
 
@@ -45,7 +45,10 @@ pub async fn step(
     let is_open = |e: &&Entry| matches!(e.standing, Standing::Stale | Standing::Acting);
     let left = entries.iter().filter(is_open).count();
     let acted = || {
-        entries.iter().filter(|e| !is_open(e)).filter_map(|e| e.record.as_ref()?.acting.as_ref())
+        entries
+            .iter()
+            .filter(|e| !is_open(e))
+            .filter_map(|e| e.checkpoint.as_ref()?.acting.as_ref())
     };
     let reloaded = acted().count();
     let settling = entries.iter().find(|entry| entry.standing == Standing::Settling);
@@ -59,9 +62,10 @@ pub async fn step(
     };
 
     // All kubelets are asked first, so that no batch waits for its own delivery.
-    let unasked = entries.iter().filter(|e| e.standing == Standing::Stale && e.record.is_none());
+    let unasked =
+        entries.iter().filter(|e| e.standing == Standing::Stale && e.checkpoint.is_none());
     let asking = unasked.take(MAX_AT_ONCE).map(|entry| async move {
-        visit::write(&context.api, entry.pod, &Record::new(entry.pod, input.run, now)).await
+        visit::write(&context.api, entry.pod, &Checkpoint::new(entry.pod, input.run, now)).await
     });
     let asked = join_all(asking.collect::<Vec<_>>()).await;
     if !asked.is_empty() {
@@ -77,9 +81,9 @@ pub async fn step(
         next.iter().take(MAX_AT_ONCE).map(|&position| &entries[position]).collect();
     let sources = &read_sources(context, &next).await?;
     let is_first = entries.iter().all(|entry| entry.standing != Standing::Proven);
-    let visits = next.iter().filter_map(|Entry { pod, plan, record, .. }| {
-        let (pod, record) = (Pod::clone(pod), record.clone()?);
-        Some(Visit { context, sources, pod, plan, record, is_first }.run())
+    let visits = next.iter().filter_map(|Entry { pod, plan, checkpoint, .. }| {
+        let (pod, checkpoint) = (Pod::clone(pod), checkpoint.clone()?);
+        Some(Visit { context, sources, pod, plan, checkpoint, is_first }.run())
     });
     let outcomes = join_all(visits.collect::<Vec<_>>()).await;
 
@@ -115,15 +119,15 @@ fn survey<'a>(
 ) -> Result<Vec<Entry<'a>>, Progress> {
     let mut touched_anywhere = Targets::new();
     for pod in pods {
-        merge(&mut touched_anywhere, &Record::touched_in(pod, input.run));
+        merge(&mut touched_anywhere, &Checkpoint::touched_in(pod, input.run));
     }
     let entry = |pod: &'a Pod| {
-        let (name, record) = (pod.name(), Record::of(pod, input.run, now));
+        let (name, checkpoint) = (pod.name(), Checkpoint::of(pod, input.run, now));
         if pod.is_unscheduled() || pod.created() >= input.run.fresh_from() {
             return Ok(Entry {
                 pod,
                 plan: Plan::default(),
-                record: None,
+                checkpoint: None,
                 standing: Standing::Skipped,
             });
         }
@@ -131,13 +135,13 @@ fn survey<'a>(
         let ahead = if input.run.was_under_way_at(pod.created()) {
             touched_anywhere.clone()
         } else {
-            Record::touched_in(pod, input.run)
+            Checkpoint::touched_in(pod, input.run)
         };
         let plan = Plan::covering(&pod.0, input.changes, ahead)
             .map_err(|why| Progress::FallBack(format!("pod {name}: {why}")))?;
-        let standing = match &record {
+        let standing = match &checkpoint {
             _ if plan.targets.is_empty() => Standing::Skipped,
-            Some(record) => record.standing(pod, &plan, context.options.ready_timeout, now),
+            Some(checkpoint) => checkpoint.standing(pod, &plan, context.options.ready_timeout, now),
             None => Standing::Stale,
         };
         match standing {
@@ -147,7 +151,7 @@ fn survey<'a>(
             Standing::NotStopped => {
                 Err(Progress::FallBack(format!("pod {name} did not stop on its signal")))
             }
-            _ => Ok(Entry { pod, plan, record, standing }),
+            _ => Ok(Entry { pod, plan, checkpoint, standing }),
         }
     };
     pods.iter().map(entry).collect()

@@ -231,8 +231,8 @@ fn an_image_with_no_shell_gets_one_helper_that_the_restricted_profile_admits() {
 fn a_pod_whose_turn_comes_late_still_waits_for_its_helper() {
     let driver = Driver::new(None, |web| web);
     let long_ago = Timestamp::now() - SignedDuration::from_hours(1);
-    let record = json!({"run": driver.run, "asked": long_ago, "at": long_ago}).to_string();
-    driver.annotate_pod("restamp.dev/progress", &record);
+    let checkpoint = json!({"run": driver.run, "asked": long_ago, "at": long_ago}).to_string();
+    driver.annotate_pod("restamp.dev/progress", &checkpoint);
     driver.assert_waits("configmap/app", "has not started");
 }
 

@@ -20,8 +20,8 @@ use crate::{
     },
     rules::reload::{
         Plan,
+        checkpoint::{Checkpoint, MAX_ATTEMPTS, PROGRESS},
         files::{Sums, Volume, sum},
-        record::{MAX_ATTEMPTS, PROGRESS, Record},
     },
 };
 
@@ -51,7 +51,7 @@ pub struct Visit<'a> {
     pub sources: &'a BTreeMap<SourceId, Sums>,
     pub pod: Pod,
     pub plan: &'a Plan,
-    pub record: Record,
+    pub checkpoint: Checkpoint,
     /// No pod has yet proven the config.
     pub is_first: bool,
 }
@@ -59,12 +59,12 @@ pub struct Visit<'a> {
 impl Visit<'_> {
     pub async fn run(self) -> Result<Visited, Error> {
         let now = Timestamp::now();
-        let Some(verified) = self.record.acting.as_ref().map(|acting| acting.verified) else {
+        let Some(verified) = self.checkpoint.acting.as_ref().map(|acting| acting.verified) else {
             return self.await_delivery(now).await;
         };
-        let (why, retry_in) = match Duration::try_from(self.record.backoff_left(now)) {
+        let (why, retry_in) = match Duration::try_from(self.checkpoint.backoff_left(now)) {
             Ok(left) => (RETRYING, left),
-            Err(_) if self.awaits_helper(now.duration_since(self.record.at)) => {
+            Err(_) if self.awaits_helper(now.duration_since(self.checkpoint.at)) => {
                 ("its helper container is starting", Duration::from_millis(500))
             }
             Err(_) => return self.act(verified).await,
@@ -74,11 +74,11 @@ impl Visit<'_> {
 
     async fn await_delivery(mut self, now: Timestamp) -> Result<Visited, Error> {
         let period = self.context.options.kubelet_period;
-        let since_asked = now.duration_since(self.record.asked);
+        let since_asked = now.duration_since(self.checkpoint.asked);
         // A pod late in the order was asked long ago, and still gets its own time to be confirmed.
-        let is_first_check = self.record.first_checked.is_none();
-        let in_turn =
-            now.duration_since(*self.record.first_checked.get_or_insert(to_the_millisecond(now)));
+        let is_first_check = self.checkpoint.first_checked.is_none();
+        let in_turn = now
+            .duration_since(*self.checkpoint.first_checked.get_or_insert(to_the_millisecond(now)));
         let runs = self.plan.targets.keys().any(|name| self.pod.is_running(name));
         let has_waited_out =
             since_asked >= period && !is_first_check && !self.awaits_helper(in_turn);
@@ -93,7 +93,7 @@ impl Visit<'_> {
             Delivery::Arrived | Delivery::Behind => "waiting for the new files".into(),
             Delivery::Unknown(why) => format!("its files cannot be confirmed yet: {why}"),
         };
-        if is_first_check || now.duration_since(self.record.at) >= ASK_AGAIN.max(in_turn / 4) {
+        if is_first_check || now.duration_since(self.checkpoint.at) >= ASK_AGAIN.max(in_turn / 4) {
             self.save().await?;
         }
         let retry_in =
@@ -129,11 +129,11 @@ impl Visit<'_> {
     }
 
     async fn act(mut self, verified: bool) -> Result<Visited, Error> {
-        self.record.attempt(&self.pod, self.plan, self.is_first, verified);
+        self.checkpoint.attempt(&self.pod, self.plan, self.is_first, verified);
         self.save().await?;
         let mut done: Vec<&Name> = Vec::new();
         let mut failure = None;
-        for name in self.record.left(&self.pod, self.plan) {
+        for name in self.checkpoint.left(&self.pod, self.plan) {
             let action = &self.plan.actions[name];
             // Containers share a network, so the same request twice would be one reload twice.
             let is_repeat = matches!(action, ReloadAction::Http(_))
@@ -149,7 +149,7 @@ impl Visit<'_> {
             }
             done.push(name);
         }
-        let acting = self.record.acting.as_mut().expect("an attempt was just counted");
+        let acting = self.checkpoint.acting.as_mut().expect("an attempt was just counted");
         acting.done.extend(done.into_iter().cloned());
         let attempts = acting.attempts;
         self.save().await?;
@@ -164,7 +164,7 @@ impl Visit<'_> {
         Ok(match attempts {
             MAX_ATTEMPTS.. => Visited::GaveUp(format!("{why} ({attempts} attempts)")),
             _ => {
-                let retry_in = self.record.backoff_left(self.record.at).unsigned_abs();
+                let retry_in = self.checkpoint.backoff_left(self.checkpoint.at).unsigned_abs();
                 Visited::Waiting { why: format!("{why}; {RETRYING}"), retry_in }
             }
         })
@@ -175,8 +175,8 @@ impl Visit<'_> {
     }
 
     async fn save(&mut self) -> Result<(), Error> {
-        self.record.at = to_the_millisecond(Timestamp::now());
-        self.pod = write(&self.context.api, &self.pod, &self.record).await?;
+        self.checkpoint.at = to_the_millisecond(Timestamp::now());
+        self.pod = write(&self.context.api, &self.pod, &self.checkpoint).await?;
         Ok(())
     }
 }
@@ -184,8 +184,8 @@ impl Visit<'_> {
 const RETRYING: &str = "its action will be tried again";
 
 /// The UID makes this fail on another pod of the same name.
-pub async fn write(api: &Api, pod: &Pod, record: &Record) -> Result<Pod, Error> {
-    let text = serde_json::to_string(record).map_err(|_| Error::Malformed)?;
+pub async fn write(api: &Api, pod: &Pod, checkpoint: &Checkpoint) -> Result<Pod, Error> {
+    let text = serde_json::to_string(checkpoint).map_err(|_| Error::Malformed)?;
     let patch = json!({"metadata": {"uid": pod.uid(), "annotations": {PROGRESS: text}}});
     api.patch(&pods::path(pod), Patch::Merge, &patch).await.map(Pod)
 }

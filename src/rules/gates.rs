@@ -11,7 +11,7 @@ use crate::model::{
         status::{Last, Status, WaitReason},
     },
     settings::{OnChange, Settings},
-    workload::{Workload, kinds::Release},
+    workload::{Workload, kinds::Promotion},
 };
 
 /// With less than this left on a certificate, windows and intervals give way.
@@ -93,9 +93,9 @@ impl Gates<'_> {
 
     /// The release that a new stamp would restart, resume or override. One that brought nothing but
     /// config is restamp's to replace once it has failed.
-    fn other_release(&self) -> Option<Release> {
-        let release = self.workload.health.release?;
-        let has_failed = matches!(release, Release::Aborted | Release::Unpromoted)
+    fn other_release(&self) -> Option<Promotion> {
+        let release = self.workload.health.promotion?;
+        let has_failed = matches!(release, Promotion::Aborted | Promotion::Unpromoted)
             || self.status.last.as_ref().is_some_and(Last::is_failing);
         (!(has_failed && is_config_only(self.workload, self.status))).then_some(release)
     }
@@ -168,7 +168,7 @@ pub fn certificate_deadline(changes: &[Change]) -> Option<Timestamp> {
 /// Whether its template differs from that of its stable pods in nothing but the stamp and pins.
 pub fn is_config_only(workload: &Workload, status: &Status) -> bool {
     let last = status.last.as_ref();
-    workload.health.release.is_none()
+    workload.health.promotion.is_none()
         || workload.health.is_config_only
         || last.is_some_and(|last| last.config_only && last.release == Some(workload.release))
 }

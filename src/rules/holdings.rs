@@ -42,7 +42,7 @@ pub struct Holdings {
 impl Holdings {
     pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
         let past = &check.past;
-        let has_stamp = pod.stamp() == workload.records.stamp.as_deref();
+        let has_stamp = pod.stamp() == workload.annotations.stamp.as_deref();
         let created = pod.created().as_second();
         let read_time = |earliest, latest| ReadTime {
             earliest,
@@ -64,7 +64,7 @@ impl Holdings {
             };
             let is_older = holding(created, now.as_second().max(created)) != Holding::Present;
             self.has_older |= holding(created, created) != Holding::Present || !has_stamp;
-            for (container, access) in readers(pod, &references, source) {
+            for (container, access) in consumers(pod, &references, source) {
                 let holding = match pod.read_time(container, access, now) {
                     _ if copy.is_some() => holding(created, created),
                     Start::Between(earliest, latest) => holding(earliest, latest),
@@ -85,7 +85,7 @@ impl Holdings {
                 pod.started(container).is_some_and(|started| started.as_second() < *written)
             };
             if copies.keys().all(|id| id.to_string() != *source)
-                && readers(pod, &references, source).iter().any(is_older)
+                && consumers(pod, &references, source).iter().any(is_older)
             {
                 self.unverified.insert(source.clone());
             }
@@ -106,15 +106,19 @@ impl Holdings {
 }
 
 /// The containers that read a source, and how.
-fn readers<'a>(pod: &'a Pod, references: &'a [Reference], source: &str) -> Vec<(&'a str, Access)> {
+fn consumers<'a>(
+    pod: &'a Pod,
+    references: &'a [Reference],
+    source: &str,
+) -> Vec<(&'a str, Access)> {
     let of_source = references.iter().filter(|reference| reference.source.to_string() == source);
-    let mut readers: Vec<_> =
+    let mut consumers: Vec<_> =
         of_source.map(|reference| (reference.container.as_str(), reference.access)).collect();
-    if readers.is_empty() {
+    if consumers.is_empty() {
         // It is named in `watch`, so any container may fetch it when it starts.
-        readers.extend(
+        consumers.extend(
             containers(pod.spec()).map(|container| (container["name"].text(), Access::Env)),
         );
     }
-    readers
+    consumers
 }

@@ -67,7 +67,7 @@ impl Report {
         if let Some(holdings) = &mut self.holdings {
             holdings.add(workload, check, pod, now);
         }
-        let new = Vitals::of(pod, workload.records.stamp.as_deref(), now);
+        let new = Vitals::of(pod, workload.annotations.stamp.as_deref(), now);
         let pods = self.pods.get_or_insert_default();
         let is_alike =
             |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);

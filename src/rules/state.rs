@@ -13,10 +13,10 @@ use crate::model::{
     },
     notice::Notice,
     text::listed,
-    workload::{Records, Workload, kinds::Counts},
+    workload::{Annotations, Workload, kinds::Counts},
 };
 
-/// The sizes of the records that a workload must have room for, where it has none to measure.
+/// The sizes of the annotations that a workload must have room for, where it has none to measure.
 const STAMP_BYTES: usize = 32;
 const LEDGER_BYTES: usize = 1024;
 const STATUS_BYTES: usize = 4096;
@@ -55,9 +55,9 @@ pub struct Facts<'a> {
     pub doubt: Option<&'a str>,
     /// Why restamp's writes to it are refused.
     pub refusal: Option<&'a str>,
-    /// Why restamp keeps its records in memory, where nobody else can read them.
+    /// Why restamp keeps its annotations in memory, where nobody else can read them.
     pub unrecorded: Option<&'a str>,
-    /// Why the leader is not known to have accounted for the latest changes in its records.
+    /// Why the leader is not known to have accounted for the latest changes in its annotations.
     pub unseen: Option<&'a str>,
     /// No live leader speaks for its namespace.
     pub is_leaderless: bool,
@@ -116,8 +116,11 @@ fn without_ledger(facts: &Facts) -> Assessment {
     if let Some(doubt) = facts.doubt {
         return State::Unknown.because("maybe-untracked", doubt);
     }
-    let wanted =
-        Records { stamp: filler(STAMP_BYTES), ledger: filler(LEDGER_BYTES), ..Records::default() };
+    let wanted = Annotations {
+        stamp: filler(STAMP_BYTES),
+        ledger: filler(LEDGER_BYTES),
+        ..Annotations::default()
+    };
     if let (_, Some(shortfall)) = facts.workload.room.fit(wanted) {
         return State::Unadopted.because("no-room", shortfall.to_string());
     }
@@ -132,7 +135,7 @@ fn without_ledger(facts: &Facts) -> Assessment {
 
 /// The last action, unless the workload has had another stamp since.
 fn action_in_force<'a>(facts: &Facts<'a>) -> Option<&'a Last> {
-    facts.status.last.as_ref().filter(|last| last.stamp == facts.workload.records.stamp)
+    facts.status.last.as_ref().filter(|last| last.stamp == facts.workload.annotations.stamp)
 }
 
 /// How the last action stands. A failure is open until restamp has seen a pod outlast it.
@@ -235,9 +238,9 @@ fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
     })
 }
 
-/// The records tell of nothing amiss, which counts only if restamp would have written it there.
+/// The annotations tell of nothing amiss, which counts only if restamp would have written it there.
 fn at_rest(facts: &Facts, ledger: &Ledger) -> Assessment {
-    let records = &facts.workload.records;
+    let annotations = &facts.workload.annotations;
     if facts.is_leaderless {
         return State::Unknown.because("not-running", NOT_RUNNING);
     }
@@ -246,7 +249,7 @@ fn at_rest(facts: &Facts, ledger: &Ledger) -> Assessment {
     }
     // A status that does not fit is dropped whole, so one that is there is up to date.
     if *facts.status == Status::default() {
-        let wanted = Records { status: filler(STATUS_BYTES), ..records.clone() };
+        let wanted = Annotations { status: filler(STATUS_BYTES), ..annotations.clone() };
         if facts.workload.room.fit(wanted).1.is_some() {
             return State::Unknown.because("no-room", Shortfall::Status.to_string());
         }
@@ -283,7 +286,7 @@ mod tests {
     use super::*;
     use crate::model::{
         change::ledger::Vantage,
-        fixtures::{config, deployment, reduce, with_records},
+        fixtures::{config, deployment, reduce, with_annotations},
     };
 
     /// A Deployment of two pods under the stamp `s`, and what is known about it.
@@ -318,16 +321,16 @@ mod tests {
             if let Some(free) = self.free_bytes {
                 object["metadata"]["annotations"]["a"] = json!("x".repeat((256 << 10) - free));
             }
-            let records = Records {
+            let annotations = Annotations {
                 pins: None,
                 stamp: Some("s".into()),
                 ledger: (!self.lacks_ledger).then(|| ledger.encode()),
                 status: Some(self.status.to_string().into()),
             };
             assess(&Facts {
-                workload: &reduce(&with_records(object, &records)),
-                ledger: &Stored::parse(records.ledger.as_deref()),
-                status: &Status::parse(records.status.as_deref()),
+                workload: &reduce(&with_annotations(object, &annotations)),
+                ledger: &Stored::parse(annotations.ledger.as_deref()),
+                status: &Status::parse(annotations.status.as_deref()),
                 doubt: None,
                 refusal: self.refusal,
                 unrecorded: self.unrecorded,

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        clients::Clients, copier::Copier, events, feeds::Feeds, lease::Election, reader::Reader,
+        clients::Clients, copier::Copier, events, feeds::Feeds, fetcher::Fetcher, lease::Election,
         watch::Watcher,
     },
     controller::Controller,
@@ -63,7 +63,7 @@ impl Process {
         let controller = Controller {
             api: api.clone(),
             index: self.index.clone(),
-            reader: Reader::new(clients.clone()),
+            fetcher: Fetcher::new(clients.clone()),
             copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
             pin_retention: args.pinning.pin_retention,
             key,

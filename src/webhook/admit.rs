@@ -113,9 +113,9 @@ impl Webhook {
                 admission::decide(row, &request, Present::Unread)
             }
         };
-        let live = write.live.as_ref().map(|live| &live.records);
-        let (records, shortfall) = write.sent.fit(answer.records, live);
-        let patch = write.shape.set_records(&write.sent.records, &records);
+        let live = write.live.as_ref().map(|live| &live.annotations);
+        let (records, shortfall) = write.sent.fit(answer.annotations, live);
+        let patch = write.shape.set_records(&write.sent.annotations, &records);
         let shortfall = shortfall.map(|shortfall| shortfall.to_string());
         let warnings = shortfall.into_iter().chain(answer.warnings).chain(write.advice).collect();
         let reply = Reply::of(patch, warnings, is_degraded);
@@ -128,7 +128,7 @@ impl Webhook {
         if request.live.is_some() {
             return Survivors::default();
         }
-        self.reader.survivors(request.sent).await.unwrap_or_else(|error| {
+        self.fetcher.survivors(request.sent).await.unwrap_or_else(|error| {
             tracing::warn!(workload = %request.sent.id, %error, "cannot look for pods that outlived it");
             Survivors::default()
         })
@@ -146,7 +146,7 @@ impl Webhook {
             request.live.filter(|_| row == Row::Apply).and_then(|live| Applied::find(live, config));
         let brakes = self.index.lock().brakes();
         let Some((applied, brakes)) = applied.zip(brakes) else { return Ok((row, None)) };
-        let records = self.reader.records(&request.sent.id.namespace).await?;
+        let records = self.fetcher.records(&request.sent.id.namespace).await?;
         let waits = applied.obstacle(settings, &brakes, &records, request.now);
         Ok((if waits.is_some() { row } else { Row::TemplateChange }, waits))
     }
@@ -170,9 +170,9 @@ impl Webhook {
 
         // The namespace may have a label or a setting that the cache has not seen yet.
         let is_at_stake = row.starts_pods()
-            || request.live.is_some_and(|live| live.records != request.sent.records);
+            || request.live.is_some_and(|live| live.annotations != request.sent.annotations);
         if is_at_stake && tracking.selection.as_ref().is_err_and(depends_on_namespace) {
-            tracking = Tracking::of(workload, &self.reader.namespace(name).await?, &self.policy);
+            tracking = Tracking::of(workload, &self.fetcher.namespace(name).await?, &self.policy);
         }
 
         let Tracking { settings, selection, warnings } = tracking;
@@ -181,7 +181,7 @@ impl Webhook {
             Err(why) => admission::decide(row, request, Present::Untracked(why)),
             Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
-                let config = self.reader.config(&key, name, &selection, arrived);
+                let config = self.fetcher.config(&key, name, &selection, arrived);
                 let (config, survivors) = tokio::join!(config, self.survivors(request));
                 let config = config?;
                 let (row, waits) = self.with_apply(row, request, &config, &settings).await?;
@@ -191,7 +191,7 @@ impl Webhook {
                 if !is_dry_run && row.starts_pods() {
                     let failures = self
                         .copier
-                        .provide(&key, name, &config.pinning, &mut answer.records.pins)
+                        .provide(&key, name, &config.pinning, &mut answer.annotations.pins)
                         .await;
                     answer.warnings.extend(
                         failures.iter().map(|(source, error)| error.notice(source).message),

@@ -32,7 +32,7 @@ use self::{
     review::{MAX_BYTES, Refusal, Review},
 };
 use crate::{
-    cluster::{copier::Copier, index::Index, reader::Reader},
+    cluster::{copier::Copier, fetcher::Fetcher, index::Index},
     model::{
         Name,
         digest::Key,
@@ -56,7 +56,7 @@ pub struct Webhook {
     pub own_user: String,
     pub paths: Paths,
     pub index: Arc<Index>,
-    pub reader: Reader,
+    pub fetcher: Fetcher,
     pub copier: Copier,
     pub key: watch::Receiver<Key>,
     pub kinds: Kinds,

@@ -8,19 +8,19 @@ use crate::model::{
     Name,
     json::Lenient,
     names::{LEDGER, PINS, STAMP, STATUS},
-    workload::{Records, Workload},
+    workload::{Annotations, Workload},
 };
 
 /// What a patch has to know about the object that it will be applied to.
 pub struct Shape {
-    own: Annotations,
+    own: AnnotationMap,
     /// `None` where the template belongs to another workload, and so may be absent here.
-    template: Option<Annotations>,
+    template: Option<AnnotationMap>,
     /// The positions of restamp's entries in `managedFields`, and how many entries there are in all.
     managers: (Vec<usize>, usize),
 }
 
-struct Annotations {
+struct AnnotationMap {
     owner: PointerBuf,
     has_metadata: bool,
     exist: bool,
@@ -31,16 +31,16 @@ impl Shape {
         let kind = &sent.id.kind;
         let template = PointerBuf::from_tokens(kind.template.iter().map(|step| step.as_str()));
         Self {
-            own: Annotations::of(PointerBuf::new(), object),
+            own: AnnotationMap::of(PointerBuf::new(), object),
             template: sent
                 .workload_ref
                 .is_none()
-                .then(|| Annotations::of(template, object.at(&kind.template))),
+                .then(|| AnnotationMap::of(template, object.at(&kind.template))),
             managers: managers.own(),
         }
     }
 
-    pub fn set_records(&self, sent: &Records, wanted: &Records) -> Vec<PatchOperation> {
+    pub fn set_records(&self, sent: &Annotations, wanted: &Annotations) -> Vec<PatchOperation> {
         let stamp = [(STAMP, &sent.stamp, &wanted.stamp), (PINS, &sent.pins, &wanted.pins)];
         let mut patch =
             self.template.as_ref().map_or_else(Vec::new, |template| template.set(&stamp));
@@ -64,7 +64,7 @@ impl Shape {
 
 type Edit<'a> = (&'a str, &'a Option<Box<str>>, &'a Option<Box<str>>);
 
-impl Annotations {
+impl AnnotationMap {
     fn of(owner: PointerBuf, object: &Value) -> Self {
         let metadata = &object["metadata"];
         Self {
@@ -122,9 +122,9 @@ mod tests {
         let sent =
             Workload::reduce(Kinds::built_in().find("argoproj.io", "Rollout").unwrap(), &object)
                 .unwrap();
-        let carried = Records { stamp: Some("a".into()), ..Records::default() };
-        let patch =
-            Shape::of(&sent, &object, &Managers::default()).set_records(&sent.records, &carried);
+        let carried = Annotations { stamp: Some("a".into()), ..Annotations::default() };
+        let patch = Shape::of(&sent, &object, &Managers::default())
+            .set_records(&sent.annotations, &carried);
         json_patch::patch(&mut object, &patch).unwrap();
         assert_eq!(object["spec"].get("template"), None);
     }
@@ -137,8 +137,8 @@ mod tests {
         for own in &forms {
             for template in forms.iter().chain([&Value::Null]) {
                 for wanted in [
-                    Records::default(),
-                    Records {
+                    Annotations::default(),
+                    Annotations {
                         stamp: some("a"),
                         pins: some("d"),
                         ledger: some("b"),
@@ -149,9 +149,9 @@ mod tests {
                         json!({"metadata": own, "spec": {"template": {"metadata": template}}});
                     let sent = reduce(&object);
                     let patch = Shape::of(&sent, &object, &Managers::default())
-                        .set_records(&sent.records, &wanted);
+                        .set_records(&sent.annotations, &wanted);
                     json_patch::patch(&mut object, &patch).unwrap();
-                    assert_eq!(reduce(&object).records, wanted);
+                    assert_eq!(reduce(&object).annotations, wanted);
                     assert_eq!(
                         object["metadata"]["annotations"]["other"],
                         own["annotations"]["other"]

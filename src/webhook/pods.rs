@@ -61,7 +61,7 @@ impl Webhook {
             return Ok(Some(cached));
         }
         let key = self.key.borrow().clone();
-        let read = self.reader.shared(&key, namespace, id, arrived);
+        let read = self.fetcher.shared(&key, namespace, id, arrived);
         timeout_at((arrived + READ_DEADLINE).into(), read).await.unwrap_or(Err(Error::Timeout))
     }
 }

@@ -27,7 +27,7 @@ const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 /// Controllers put these on the pods and ReplicaSets that they own.
 const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "controller-revision-hash"];
 
-/// True of a key `k` that is meant for restamp, however it is misspelt, and is not one of its records.
+/// True of a key `k` that is meant for restamp, however it is misspelt, and is not one that it writes.
 const IS_SETTING: &str = "k.matches('(?i)^restamp[./]') && !k.matches('/(checksum|state|status|pins|copy|copy-of|copy-keys)$')";
 
 /// The entries of the configuration, without their `clientConfig`.

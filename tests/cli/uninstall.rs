@@ -20,7 +20,7 @@ fn it_waits_until_restamp_is_gone_and_then_restarts_nothing() {
     let plan = "uninstall -n leaving --name leaving --plan";
     wait_until("the record", || admin.json(plan)["configChanges"] == 1);
     assert_transcript!("plan", admin.run(plan));
-    assert!(error(uninstall()).starts_with("the webhook leaving would put the records back"));
+    assert!(error(uninstall()).starts_with("the webhook leaving would put the annotations back"));
     // Stopped, it cannot register again, and its Lease is still fresh.
     restamp.signal("STOP");
     let lease = r#"{"spec": {"leaseDurationSeconds": 600}}"#;

@@ -21,10 +21,10 @@ pub mod commands {
         impl Row {
             /// While there is a leader, and nothing refuses its writes.
             pub fn of(workload: &Workload) -> Self {
-                let status = Status::parse(workload.records.status.as_deref());
+                let status = Status::parse(workload.annotations.status.as_deref());
                 let assessment = assess(&Facts {
                     workload,
-                    ledger: &Stored::parse(workload.records.ledger.as_deref()),
+                    ledger: &Stored::parse(workload.annotations.ledger.as_deref()),
                     status: &status,
                     doubt: None,
                     refusal: None,

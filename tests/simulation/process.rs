@@ -20,7 +20,7 @@ use crate::{
         source::Source,
         source_id::{SourceId, SourceKind},
         workload::{
-            Records,
+            Annotations,
             disruption_budget::Budget,
             namespace::{Mode, Namespace},
             pod::Pod,
@@ -95,13 +95,13 @@ fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
     Config::observe(&key(), &namespace_name(namespace), selection, &sources.chain(copies).collect())
 }
 
-/// The records that the webhook gives a user's write.
+/// The annotations that the webhook gives a user's write.
 pub fn admit(
     world: &mut World,
     sent: &Manifest,
     live: Option<&Manifest>,
     field_manager: Option<&str>,
-) -> Records {
+) -> Annotations {
     let (workload, live_workload) = (sent.reduce(), live.map(Manifest::reduce));
     let request = Request {
         from_own_user: false,
@@ -117,11 +117,11 @@ pub fn admit(
     let (row, tracking) = (Row::of(&request), Tracking::of(&workload, &enabled(), &world.policy));
     let config = tracking.selection.map(|selection| read(world, sent.namespace, &selection));
     let present = config.as_ref().map_or_else(|why| Present::Untracked(*why), Present::Read);
-    let records = admission::decide(row, &request, present).records;
+    let annotations = admission::decide(row, &request, present).annotations;
     if let Ok(config) = config {
-        assert!(world.provide(sent.namespace, &config.pinning, records.pins.as_deref()));
+        assert!(world.provide(sent.namespace, &config.pinning, annotations.pins.as_deref()));
     }
-    records
+    annotations
 }
 
 impl Process {
@@ -306,7 +306,7 @@ impl Process {
         };
         let (timer, write, config, values) = *decided;
         if let (Purpose::Act(..), Some(config)) = (write.purpose, &config)
-            && !world.provide(stored.namespace, &config.pinning, write.records.pins.as_deref())
+            && !world.provide(stored.namespace, &config.pinning, write.annotations.pins.as_deref())
         {
             return done(Ending::Unwritten { timer }, None);
         }
@@ -316,9 +316,9 @@ impl Process {
         let is_conflict =
             world.workloads[number].stored.version.to_string() != job.workload.resource_version;
         if !is_conflict {
-            let status = write.records.status.as_deref().unwrap_or_default();
+            let status = write.annotations.status.as_deref().unwrap_or_default();
             world.note(format_args!("restamp writes w{number}: {:?} {status}", write.purpose));
-            let new = Manifest { records: write.records.clone(), ..stored.clone() };
+            let new = Manifest { annotations: write.annotations.clone(), ..stored.clone() };
             if write.purpose == Purpose::RollBack {
                 oracle.rollback(world, number);
             } else if !new.is_at(&stored.revision()) {

@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use crate::{
     history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
-    model::{lease::predecessor::Predecessor, settings::Pin, workload::Records},
+    model::{lease::predecessor::Predecessor, settings::Pin, workload::Annotations},
     oracle::{Check, Finding, Oracle, limits::Limit},
     process::{Process, admit},
     world::{
@@ -115,7 +115,7 @@ impl<'a> Run<'a> {
                 namespace: setup.namespace,
                 strategy: setup.strategy,
                 template: Template { image, image_crashes: false, reads },
-                records: Records::default(),
+                annotations: Annotations::default(),
                 replicas: setup.replicas,
                 is_held: false,
                 has_budget: setup.has_budget,
@@ -125,7 +125,7 @@ impl<'a> Run<'a> {
                 counts: Default::default(),
             };
             if is_restamp && !setup.is_adopted {
-                stored.records = admit(&mut world, &stored, None, Some("helm"));
+                stored.annotations = admit(&mut world, &stored, None, Some("helm"));
             }
             let (pods, rollout, previous, history, last_release, sick_slot) = Default::default();
             let setup = setup.clone();
@@ -344,16 +344,17 @@ impl<'a> Run<'a> {
 
     /// It restores a Deployment's annotations too, and of the other kinds only the template.
     fn undo_rollout(&mut self, number: usize) {
-        let Some((template, records)) = self.world.workloads[number].previous.clone() else {
+        let Some((template, annotations)) = self.world.workloads[number].previous.clone() else {
             return;
         };
         self.world.note_incident(number, Cause::Undo, Values::new());
         let sent = self.admitted(number, None, |sent| {
             sent.template = template;
             if sent.strategy.is_deployment() {
-                sent.records = records;
+                sent.annotations = annotations;
             } else {
-                (sent.records.stamp, sent.records.pins) = (records.stamp, records.pins);
+                (sent.annotations.stamp, sent.annotations.pins) =
+                    (annotations.stamp, annotations.pins);
             }
         });
         self.world.store(sent);
@@ -370,7 +371,7 @@ impl<'a> Run<'a> {
         let mut sent = live.clone();
         edit(&mut sent);
         if self.world.is_watched {
-            sent.records = admit(&mut self.world, &sent, Some(live), field_manager);
+            sent.annotations = admit(&mut self.world, &sent, Some(live), field_manager);
         }
         sent
     }
@@ -439,7 +440,7 @@ fn restart_on_change(world: &mut World, seen: &mut [Option<Values>]) {
         let mut stored = world.workloads[number].stored.clone();
         let Some(present) = world.present(number).filter(|_| !stored.is_held) else { continue };
         if seen.replace(present.clone()).is_some_and(|seen| seen != present) {
-            stored.records.stamp = Some(format!("{present:?}").into());
+            stored.annotations.stamp = Some(format!("{present:?}").into());
             world.store(stored);
         }
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        manifests::{Reader, Role},
+        manifests::{Loader, Role},
         output::{self, Format, Report, Tone, escape},
         reads::Read,
         scope::{Cluster, Scope},
@@ -110,8 +110,8 @@ async fn of_cluster(args: &Args) -> Result<(Graph, Vec<String>)> {
 fn of_files(args: &Args) -> Result<(Graph, Vec<String>)> {
     let namespace = args.scope.within.namespace.as_deref().unwrap_or("default");
     let kinds = args.cluster.kinds()?;
-    let reader = Reader::new(&kinds, namespace, args.recursive);
-    let manifests = reader.read_some(&args.filename)?;
+    let loader = Loader::new(&kinds, namespace, args.recursive);
+    let manifests = loader.read_some(&args.filename)?;
     let (mut workloads, mut sources) = (Vec::new(), BTreeMap::<&str, Vec<SourceId>>::new());
     for ((subject, _), manifest) in &manifests.objects {
         match &manifest.role {

@@ -26,8 +26,8 @@ pub struct Wait<'a> {
 impl Statuses {
     pub fn of(workloads: &[Workload]) -> Self {
         let mut all: BTreeMap<Name, BTreeMap<Name, Status>> = BTreeMap::new();
-        for Workload { id, records, .. } in workloads {
-            let (name, status) = (Subject::from(id), Status::parse(records.status.as_deref()));
+        for Workload { id, annotations, .. } in workloads {
+            let (name, status) = (Subject::from(id), Status::parse(annotations.status.as_deref()));
             all.entry(id.namespace.clone()).or_default().insert(name.to_string().into(), status);
         }
         Self(all)

@@ -2,8 +2,8 @@ use serde_json::json;
 
 use super::*;
 use crate::model::{
-    fixtures::{deployment, reduce, with_records},
-    workload::Records,
+    fixtures::{deployment, reduce, with_annotations},
+    workload::Annotations,
 };
 
 const TIME: &str = "2026-01-05T00:00:00Z";
@@ -19,8 +19,8 @@ fn ids(names: &[&str]) -> BTreeSet<Tag> {
 fn workload(name: &str, status: serde_json::Value) -> Workload {
     let mut object = deployment(&[]);
     object["metadata"]["name"] = json!(name);
-    let records = Records { status: Some(status.to_string().into()), ..Records::default() };
-    reduce(&with_records(object, &records))
+    let records = Annotations { status: Some(status.to_string().into()), ..Annotations::default() };
+    reduce(&with_annotations(object, &records))
 }
 
 fn waiter(value: &str) -> Workload {

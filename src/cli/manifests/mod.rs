@@ -70,7 +70,7 @@ pub struct Manifest {
     pub position: usize,
     /// `FILE:LINE`.
     pub origin: String,
-    /// It has a mistake that a lenient reader let through.
+    /// It has a mistake that a lenient loader let through.
     pub is_faulty: bool,
 }
 
@@ -88,7 +88,7 @@ pub struct Manifests {
 }
 
 /// How to read a set of manifests.
-pub struct Reader<'a> {
+pub struct Loader<'a> {
     kinds: &'a Kinds,
     /// For objects that name none.
     namespace: &'a str,
@@ -100,7 +100,7 @@ pub fn is_stdin(path: &Path) -> bool {
     path == Path::new(files::STDIN)
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Loader<'a> {
     pub fn new(kinds: &'a Kinds, namespace: &'a str, is_recursive: bool) -> Self {
         Self { kinds, namespace, is_recursive, is_lenient: false }
     }

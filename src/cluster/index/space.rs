@@ -121,7 +121,8 @@ impl Space {
             None => self.workloads.remove(id),
         };
         let old = old.map(|seen| seen.workload);
-        let [before, after] = [&old, &new].map(|one| one.as_ref().map(|one| &one.records.ledger));
+        let [before, after] =
+            [&old, &new].map(|one| one.as_ref().map(|one| &one.annotations.ledger));
         self.writes += u64::from(before != after);
         self.set_readers(id, old.as_deref(), new.as_deref());
         match new.as_ref().is_some_and(|workload| workload.has_watch()) {
@@ -138,7 +139,8 @@ impl Space {
     fn set_readers(&mut self, id: &WorkloadId, old: Option<&Workload>, new: Option<&Workload>) {
         let [before, after] = [old, new].map(|workload| -> BTreeSet<SourceId> {
             let references = workload.iter().flat_map(|workload| &workload.references);
-            let pins = Pins::parse(workload.and_then(|workload| workload.records.pins.as_deref()));
+            let pins =
+                Pins::parse(workload.and_then(|workload| workload.annotations.pins.as_deref()));
             references
                 .map(|reference| reference.source.clone())
                 .chain(pins.copies().map(|(_, copy)| copy))

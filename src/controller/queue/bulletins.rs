@@ -31,7 +31,7 @@ struct Reached {
 }
 
 impl Queue {
-    /// Takes in all that the watches have brought, and says for each namespace whose records are
+    /// Takes in all that the watches have brought, and says for each namespace whose annotations are
     /// still behind that.
     pub fn bulletins(&mut self, self_check: &SelfCheck, now: Now) -> HashMap<Name, Edition> {
         // The watches are asked first, so that what is said of the workloads is no older.

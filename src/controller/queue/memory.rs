@@ -38,7 +38,7 @@ pub struct Memory {
     pub uid: Name,
     pub phase: Phase,
     pub tracked: bool,
-    /// Its records do not tell yet of all that has been seen.
+    /// Its annotations do not tell yet of all that has been seen.
     pub is_behind: bool,
     pub notes: Notes,
     /// Its pods, as it last counted them.
@@ -55,7 +55,7 @@ pub struct Memory {
     pub waiting: Option<(WaitReason, Timestamp)>,
     /// The quiet period that it is in, for the bulletin.
     pub quiet_period: Option<Box<Unwritten>>,
-    /// None of its assumed records could be written.
+    /// None of its assumed annotations could be written.
     pub is_unrecorded: bool,
     /// The end of the quiet period that an Event has told of.
     pub announced_until: Timestamp,
@@ -102,7 +102,7 @@ pub struct Failing {
 }
 
 impl Memory {
-    /// Whether its records say all there is to say. Only then can a change to keys that it does not
+    /// Whether its annotations say all there is to say. Only then can a change to keys that it does not
     /// read be passed over, since a change that waits may be known by all of its source's data.
     pub fn is_at_rest(&self) -> bool {
         self.phase == Phase::Idle

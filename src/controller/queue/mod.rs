@@ -282,7 +282,7 @@ impl Queue {
             .min()
     }
 
-    /// Takes in all that the watches have brought, and says whose records are still behind that.
+    /// Takes in all that the watches have brought, and says whose annotations are still behind that.
     pub fn backlog(&mut self, now: Now) -> Backlog {
         let state = self.inputs.index.lock();
         let [config_maps, secrets] =

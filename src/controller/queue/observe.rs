@@ -58,7 +58,7 @@ impl Memory {
             // One that appears later has only just been written, and lacks at most the versions since.
             unwatched: if workload.created <= inputs.began.as_second() { unwatched } else { None },
             missed_creation: !inputs.observe
-                && workload.records.ledger.is_none()
+                && workload.annotations.ledger.is_none()
                 && workload.created >= expected_since,
             ..Notes::default()
         };

@@ -61,8 +61,8 @@ impl Queue {
         }
         let memory = self.memory.get_mut(id)?;
         memory.note_pods(&workload, now);
-        let records = assumed::records(&workload, memory.assumed.as_deref());
-        let Status { last, waiting, .. } = Status::parse(records.status.as_deref());
+        let annotations = assumed::annotations(&workload, memory.assumed.as_deref());
+        let Status { last, waiting, .. } = Status::parse(annotations.status.as_deref());
         let fallback =
             last.and_then(|last| last.before).map(|before| Pins::parse(Some(&before.pins)));
         memory.notes.has_lost_fallback = fallback
@@ -86,10 +86,10 @@ impl Queue {
             .correction
             .as_ref()
             .map_or(cached.as_ref().map_err(|why| **why), |found| Ok(&found.read));
-        let records = assumed::records(&workload, memory.assumed.as_deref());
+        let annotations = assumed::annotations(&workload, memory.assumed.as_deref());
         let mut decision = reconcile::decide(&Facts {
             workload: &workload,
-            records,
+            annotations,
             tracking: &tracking,
             config,
             policy: &self.inputs.policy,

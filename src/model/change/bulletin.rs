@@ -26,7 +26,7 @@ pub const LEASE: &str = "status.restamp.dev";
 pub const ANNOTATION: &str = "restamp.dev/bulletin";
 
 /// What [`Unwritten::Unrecorded`] means, and its fix.
-pub const UNRECORDED: &str = "another webhook would change the pod template on any write, so restamp keeps its records in memory until the next rollout; to have them stored, exempt restamp's account in that webhook";
+pub const UNRECORDED: &str = "another webhook would change the pod template on any write, so restamp keeps its annotations in memory until the next rollout; to have them stored, exempt restamp's account in that webhook";
 
 /// These three keep a bulletin within the 256 KiB of an object's annotations.
 const MAX_WORKLOADS: usize = 5000;
@@ -55,13 +55,13 @@ pub struct Bulletin {
     pub soak: Option<SignedDuration>,
 }
 
-/// Why a workload's own records do not say all that the leader knows. The gravest comes first.
+/// Why a workload's own annotations do not say all that the leader knows. The gravest comes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 pub enum Unwritten {
     /// Its writes keep failing.
     WriteRefused { message: String },
-    /// Writing its records would have rolled it, so they are in the leader's memory.
+    /// Writing its annotations would have rolled it, so they are in the leader's memory.
     Unrecorded,
     /// A change is settling, and a write now could conflict with a deployment tool's.
     QuietPeriod { message: String, since: Timestamp, until: Timestamp },
@@ -78,7 +78,7 @@ struct Group {
     workloads: BTreeSet<Tag>,
 }
 
-/// Collects the workloads of one namespace whose records are behind.
+/// Collects the workloads of one namespace whose annotations are behind.
 #[derive(Default)]
 pub struct Draft {
     behind: BTreeSet<Tag>,
@@ -131,7 +131,7 @@ impl Bulletin {
         Some(&group.unwritten)
     }
 
-    /// Whether a workload's records account for all that the leader has seen, these versions of its
+    /// Whether a workload's annotations account for all that the leader has seen, these versions of its
     /// sources included.
     pub fn vouches_for(&self, workload: &Workload, versions: &[(SourceKind, u64)]) -> bool {
         self.backlog.covers(&workload.uid, versions)

@@ -1,11 +1,11 @@
-//! How much of restamp's records a workload has room for. A write that is too large fails whole.
+//! How much of restamp's annotations a workload has room for. A write that is too large fails whole.
 
 use serde_json::Value;
 
 use super::ledger::Stored;
 use crate::model::{
     names::{LEDGER, PINS, STAMP, STATUS},
-    workload::{Records, Workload, room::Room},
+    workload::{Annotations, Workload, room::Room},
 };
 
 /// The API server's limit on the keys and values of one set of annotations.
@@ -35,14 +35,18 @@ pub enum Shortfall {
 const FIX: &str = "shorten the annotations (limit 256 KiB) or the object (limit 1.5 MiB)";
 
 impl Workload {
-    /// As much of `wanted` as it has room for, in place of the `live` records.
-    pub fn fit(&self, wanted: Records, live: Option<&Records>) -> (Records, Option<Shortfall>) {
-        let (records, shortfall) = self.room.fit(wanted);
+    /// As much of `wanted` as it has room for, in place of the `live` annotations.
+    pub fn fit(
+        &self,
+        wanted: Annotations,
+        live: Option<&Annotations>,
+    ) -> (Annotations, Option<Shortfall>) {
+        let (annotations, shortfall) = self.room.fit(wanted);
         match live {
             Some(live) if shortfall.is_some() && self.id.is_deployment() => {
-                (self.room.blank_dropped(records, live), shortfall)
+                (self.room.blank_dropped(annotations, live), shortfall)
             }
-            _ => (records, shortfall),
+            _ => (annotations, shortfall),
         }
     }
 }
@@ -52,34 +56,34 @@ impl Room {
     ///
     /// A ledger goes with its stamp: without the stamp no pod is replaced, and the ledger would
     /// record config that they were never given.
-    pub fn fit(&self, wanted: Records) -> (Records, Option<Shortfall>) {
+    pub fn fit(&self, wanted: Annotations) -> (Annotations, Option<Shortfall>) {
         if wanted.stamp.as_deref().is_some_and(|stamp| !self.holds_stamp(stamp)) {
-            return (Records::default(), Some(Shortfall::Stamp));
+            return (Annotations::default(), Some(Shortfall::Stamp));
         }
-        let mut records = wanted;
-        if !self.holds_pins(&records) {
-            records.pins = None;
+        let mut annotations = wanted;
+        if !self.holds_pins(&annotations) {
+            annotations.pins = None;
         }
-        if self.holds(&records) {
-            return (records, None);
+        if self.holds(&annotations) {
+            return (annotations, None);
         }
-        records.status = None;
-        if self.holds(&records) {
-            return (records, Some(Shortfall::Status));
+        annotations.status = None;
+        if self.holds(&annotations) {
+            return (annotations, Some(Shortfall::Status));
         }
-        records.ledger = records.ledger.as_deref().and_then(without_marks);
-        if records.ledger.is_some() && self.holds(&records) {
-            return (records, Some(Shortfall::KeyNames));
+        annotations.ledger = annotations.ledger.as_deref().and_then(without_marks);
+        if annotations.ledger.is_some() && self.holds(&annotations) {
+            return (annotations, Some(Shortfall::KeyNames));
         }
-        records.ledger = None;
-        (records, Some(Shortfall::Ledger))
+        annotations.ledger = None;
+        (annotations, Some(Shortfall::Ledger))
     }
 
-    /// Writes as empty the records that `live` has and `fitted` gave up, if their keys fit.
+    /// Writes as empty the annotations that `live` has and `fitted` gave up, if their keys fit.
     ///
     /// A Deployment's annotations are copied to its ReplicaSet and never removed there. A copy that
     /// stayed would overfill the ReplicaSet, and the Deployment would stop making progress.
-    pub fn blank_dropped(&self, mut fitted: Records, live: &Records) -> Records {
+    pub fn blank_dropped(&self, mut fitted: Annotations, live: &Annotations) -> Annotations {
         let keys = LEDGER.len() + STATUS.len();
         let ledger = fitted.ledger.as_deref().map_or(0, str::len);
         if self.annotations + ledger + keys > ANNOTATION_LIMIT || self.object + keys > OBJECT_LIMIT
@@ -103,17 +107,17 @@ impl Room {
     }
 
     /// Without them, pods read the sources themselves.
-    fn holds_pins(&self, records: &Records) -> bool {
-        let bytes = size(STAMP, &records.stamp) + size(PINS, &records.pins);
+    fn holds_pins(&self, annotations: &Annotations) -> bool {
+        let bytes = size(STAMP, &annotations.stamp) + size(PINS, &annotations.pins);
         self.template_annotations + bytes <= ANNOTATION_LIMIT && self.object + bytes <= OBJECT_LIMIT
     }
 
-    fn holds(&self, records: &Records) -> bool {
-        let bytes = size(LEDGER, &records.ledger) + size(STATUS, &records.status);
-        // The records are JSON inside a JSON string, where a quote takes two bytes.
+    fn holds(&self, annotations: &Annotations) -> bool {
+        let bytes = size(LEDGER, &annotations.ledger) + size(STATUS, &annotations.status);
+        // The annotations are JSON inside a JSON string, where a quote takes two bytes.
         bytes == 0
             || (self.annotations + bytes + ANNOTATION_RESERVE <= ANNOTATION_LIMIT
-                && self.object + size(PINS, &records.pins) + 2 * bytes + OBJECT_RESERVE
+                && self.object + size(PINS, &annotations.pins) + 2 * bytes + OBJECT_RESERVE
                     <= OBJECT_LIMIT)
     }
 }
@@ -139,13 +143,18 @@ mod tests {
     use super::*;
     use crate::model::{
         change::ledger::Ledger,
-        fixtures::{config, deployment, reduce, with_records},
+        fixtures::{config, deployment, reduce, with_annotations},
     };
 
-    fn wanted() -> Records {
+    fn wanted() -> Annotations {
         let config = config(&deployment(&["secret/a"]), &[("secret/a", "x=1 y=1 z=1")]);
         let ledger = Some(Ledger::new(&config, Some("s")).encode());
-        Records { stamp: Some("s".into()), pins: None, ledger, status: Some(r#"{"v":1}"#.into()) }
+        Annotations {
+            stamp: Some("s".into()),
+            pins: None,
+            ledger,
+            status: Some(r#"{"v":1}"#.into()),
+        }
     }
 
     #[test]
@@ -154,10 +163,10 @@ mod tests {
         let mut shortfalls = Vec::new();
         for free in (0..1024).rev() {
             let room = Room { annotations: ANNOTATION_LIMIT - free, ..Room::default() };
-            let (records, shortfall) = room.fit(wanted());
-            assert_eq!(records.stamp, wanted().stamp);
-            assert_eq!(room.fit(records.clone()), (records.clone(), None));
-            if let Some(text) = &records.ledger {
+            let (annotations, shortfall) = room.fit(wanted());
+            assert_eq!(annotations.stamp, wanted().stamp);
+            assert_eq!(room.fit(annotations.clone()), (annotations.clone(), None));
+            if let Some(text) = &annotations.ledger {
                 assert!(text.len() < free);
                 let ledger = Stored::parse(Some(text)).under(changed.key_id).unwrap();
                 assert_eq!(ledger.changes(&changed).len(), 1);
@@ -174,7 +183,7 @@ mod tests {
         let full_template = Room { template_annotations: ANNOTATION_LIMIT, ..Room::default() };
         let full_object = Room { object: OBJECT_LIMIT, ..Room::default() };
         for room in [full_template, full_object] {
-            assert_eq!(room.fit(wanted()), (Records::default(), Some(Shortfall::Stamp)));
+            assert_eq!(room.fit(wanted()), (Annotations::default(), Some(Shortfall::Stamp)));
         }
         // Taking it away would restart the pods.
         assert_eq!(Room { has_stamp: true, ..full_object }.fit(wanted()).0.stamp, wanted().stamp);
@@ -182,9 +191,9 @@ mod tests {
 
     #[test]
     fn the_room_does_not_depend_on_the_records_that_are_there() {
-        let other = Records { ledger: Some("<>".into()), status: None, ..wanted() };
-        let [a, b] =
-            [wanted(), other].map(|records| reduce(&with_records(deployment(&[]), &records)).room);
+        let other = Annotations { ledger: Some("<>".into()), status: None, ..wanted() };
+        let [a, b] = [wanted(), other]
+            .map(|annotations| reduce(&with_annotations(deployment(&[]), &annotations)).room);
         assert_eq!(a, b);
     }
 }

@@ -137,7 +137,7 @@ impl Timeline {
         self.0.iter().flat_map(|period| &period.held).any(|held| is_same_selection(held, &content))
     }
 
-    /// Records that the present data reads as `content` under another selection.
+    /// Notes that the present data reads as `content` under another selection.
     pub fn reselect(&mut self, content: Content) {
         let last = self.0.len() - 1;
         let held = &mut self.0[last].held;
@@ -156,7 +156,7 @@ impl Timeline {
         }
     }
 
-    /// Records that its content is not known from this second on.
+    /// Notes that its content is not known from this second on.
     pub fn doubt_from(&mut self, second: i64) {
         let Period { from, version, held } = self.last();
         if !held.is_empty() {

@@ -17,7 +17,7 @@ pub const MAX_WORKLOADS: usize = 500;
 pub struct Backlog {
     /// When this was so, on the leader's clock.
     pub at: Timestamp,
-    /// The [`tag`]s of the workloads whose records are behind what it has seen. `None` if any may be.
+    /// The [`tag`]s of the workloads whose annotations are behind what it has seen. `None` if any may be.
     pub workloads: Option<BTreeSet<Tag>>,
     /// The resource versions that its watches have reached.
     pub config_maps: u64,
@@ -34,7 +34,7 @@ impl Backlog {
         version <= if kind == SourceKind::Secret { self.secrets } else { self.config_maps }
     }
 
-    /// Whether a workload's records, if read from now on, account for these versions of its sources.
+    /// Whether a workload's annotations, if read from now on, account for these versions of its sources.
     pub fn covers(&self, uid: &str, versions: &[(SourceKind, u64)]) -> bool {
         self.is_done_with(uid) && versions.iter().all(|(kind, at)| self.has_seen(*kind, *at))
     }

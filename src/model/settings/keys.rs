@@ -78,7 +78,7 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
 /// What restamp writes itself. Controllers copy these around, so they pass anywhere in silence.
 const RECORDS: [&str; 7] = ["checksum", "state", "status", "pins", "copy", "copy-of", "copy-keys"];
 
-/// The part after the prefix, for a key that is meant for restamp and is not one of its records.
+/// The part after the prefix, for a key that is meant for restamp and is not one that it writes.
 pub fn addressed_to_restamp(key: &str) -> Option<&str> {
     let (domain, name) = key.split_once('/')?;
     let is_ours = domain.get(..7)?.eq_ignore_ascii_case("restamp")

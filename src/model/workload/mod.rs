@@ -46,7 +46,7 @@ impl fmt::Display for WorkloadId {
 
 /// The annotations that restamp writes, as text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Records {
+pub struct Annotations {
     pub stamp: Option<Box<str>>,
     pub pins: Option<Box<str>>,
     pub ledger: Option<Box<str>>,
@@ -69,7 +69,7 @@ pub struct Workload {
     pub template_settings: Option<Box<Layer>>,
     pub peer: Option<Box<Peer>>,
     pub references: Box<[Reference]>,
-    pub records: Records,
+    pub annotations: Annotations,
     pub room: Room,
     pub template: Digest,
     /// It stands for its template but for the stamp and pins.
@@ -158,7 +158,7 @@ impl Workload {
             settings: Layer::parse(own.pairs(), Place::Workload),
             template_settings: Layer::parse(of_template.pairs(), Place::Template),
             references: references(&template["spec"]),
-            records: Records {
+            annotations: Annotations {
                 stamp: text(&of_template[STAMP]),
                 pins: text(&of_template[PINS]),
                 ledger: text(&own[LEDGER]),
@@ -235,7 +235,7 @@ impl Workload {
     /// This workload under the settings of one that refers to it, whose pods are the ones that roll.
     pub fn referred_to_by(&self, rollout: &Arc<Self>) -> Self {
         if rollout.owner == Owner::Flagger {
-            let has_same_stamp = self.records.stamp == rollout.records.stamp;
+            let has_same_stamp = self.annotations.stamp == rollout.annotations.stamp;
             let runs = self.health.desired != Some(0);
             let has_same_pods = self.pod == rollout.pod
                 && self.pod_metadata.is_promoted_to(&rollout.pod_metadata, runs);

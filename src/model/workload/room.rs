@@ -1,4 +1,4 @@
-//! How large a workload is without restamp's records.
+//! How large a workload is without restamp's annotations.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use crate::model::{
     names::{LEDGER, PINS, STAMP, STATUS},
 };
 
-/// The bytes that everything but restamp's records takes up in a workload.
+/// The bytes that everything but restamp's annotations takes up in a workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Room {
     pub annotations: usize,

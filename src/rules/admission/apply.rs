@@ -31,7 +31,7 @@ pub struct Applied<'a> {
 impl<'a> Applied<'a> {
     /// `None` if its pods have been given the present config.
     pub fn find(live: &'a Workload, config: &'a Config) -> Option<Self> {
-        let ledger = Stored::parse(live.records.ledger.as_deref())
+        let ledger = Stored::parse(live.annotations.ledger.as_deref())
             .under(config.key_id)?
             .with_pins_of(config);
         let changes = ledger.changes(config);
@@ -46,8 +46,10 @@ impl<'a> Applied<'a> {
         records: &[ConfigChange],
         now: Timestamp,
     ) -> Option<String> {
-        let (id, status) =
-            (&self.live.id, Status::parse(self.live.records.status.as_deref()).believable_at(now));
+        let (id, status) = (
+            &self.live.id,
+            Status::parse(self.live.annotations.status.as_deref()).believable_at(now),
+        );
         let gates = Gates {
             workload: self.live,
             status: &status,

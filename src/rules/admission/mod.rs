@@ -21,7 +21,9 @@ use crate::model::{
     notice::Notice,
     settings::{OnChange, Settings},
     text::listed,
-    workload::{Owner, Records, Workload, kinds::Stall, pins::Pins, pod::Pod, tracking::Untracked},
+    workload::{
+        Annotations, Owner, Workload, kinds::Stall, pins::Pins, pod::Pod, tracking::Untracked,
+    },
 };
 
 /// The most sources, and values of each, that a ledger lists as carried.
@@ -61,7 +63,7 @@ pub enum Row {
 
 impl Row {
     pub fn of(request: &Request) -> Self {
-        let sent = &request.sent.records;
+        let sent = &request.sent.annotations;
         match (request.field_manager, request.live) {
             (Some(FIELD_MANAGER), _) if request.from_own_user => Self::Own,
             (Some("Terraform"), _) => Self::Terraform,
@@ -69,7 +71,7 @@ impl Row {
             (_, None) => Self::Create,
             // A saved plan of Terraform's typed resources sends an old stamp too, and means nothing by it.
             (None | Some("kubectl-rollout"), Some(live))
-                if is_other_revision(sent, &live.records)
+                if is_other_revision(sent, &live.annotations)
                     && request.stamp_manager != Some("HashiCorp") =>
             {
                 Self::Rollback
@@ -78,7 +80,7 @@ impl Row {
             // Ansible's `k8s_rollback` sends a ReplicaSet's template whole, with the label that only those have.
             (None, Some(live))
                 if is_from_replica_set(request.sent)
-                    && sent.stamp != live.records.stamp
+                    && sent.stamp != live.annotations.stamp
                     && request.template_changes =>
             {
                 Self::Rollback
@@ -87,7 +89,7 @@ impl Row {
             (None, Some(live))
                 if live.referrer.as_deref().unwrap_or(live).id.kind.is_argo_rollout()
                     && live.owner == Owner::None
-                    && sent.stamp != live.records.stamp
+                    && sent.stamp != live.annotations.stamp
                     && sent.ledger.is_some() =>
             {
                 Self::Rollback
@@ -116,7 +118,7 @@ pub fn needs_config(row: Row, sent: &Workload, settings: &Settings) -> bool {
 }
 
 /// A full replace also sends no stamp, but with it no ledger, or the live one.
-fn is_other_revision(sent: &Records, live: &Records) -> bool {
+fn is_other_revision(sent: &Annotations, live: &Annotations) -> bool {
     let has_other_ledger = sent.ledger.is_some() && sent.ledger != live.ledger;
     // An undo of an image keeps the stamp, and must not take a waiting change into pinned pods.
     (sent.stamp != live.stamp && (sent.stamp.is_some() || has_other_ledger))
@@ -161,7 +163,7 @@ pub enum Present<'a> {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Answer {
-    pub records: Records,
+    pub annotations: Annotations,
     pub warnings: Vec<String>,
 }
 
@@ -171,15 +173,15 @@ pub fn decide(row: Row, request: &Request, present: Present) -> Answer {
 
 /// Like [`decide`], for a write that may find pods already there.
 pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Survivors) -> Answer {
-    let sent = &request.sent.records;
-    let live = request.live.map(|live| live.records.clone()).unwrap_or_default();
-    let as_sent = Records { status: live.status.clone(), ..sent.clone() };
+    let sent = &request.sent.annotations;
+    let live = request.live.map(|live| live.annotations.clone()).unwrap_or_default();
+    let as_sent = Annotations { status: live.status.clone(), ..sent.clone() };
     // What the write ends with if the ledger cannot be brought up to date.
     let carried = match row {
-        Row::Own => return Answer { records: sent.clone(), warnings: Vec::new() },
-        Row::Terraform => return Answer { records: as_sent, warnings: Vec::new() },
+        Row::Own => return Answer { annotations: sent.clone(), warnings: Vec::new() },
+        Row::Terraform => return Answer { annotations: as_sent, warnings: Vec::new() },
         Row::Restore | Row::Rollback => {
-            Records { stamp: sent.stamp.clone(), pins: sent.pins.clone(), ..live.clone() }
+            Annotations { stamp: sent.stamp.clone(), pins: sent.pins.clone(), ..live.clone() }
         }
         Row::Create | Row::TemplateChange | Row::Apply | Row::Other => live.clone(),
     };
@@ -187,12 +189,12 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
     let stored =
         Stored::parse(if row == Row::Restore { &sent.ledger } else { &live.ledger }.as_deref());
     if let Stored::Newer(version) = stored {
-        let records = if row == Row::Restore { as_sent } else { carried };
-        return Answer { records, warnings: vec![Notice::newer_ledger(version).message] };
+        let annotations = if row == Row::Restore { as_sent } else { carried };
+        return Answer { annotations, warnings: vec![Notice::newer_ledger(version).message] };
     }
 
     let mut warnings = Vec::new();
-    let records = match present {
+    let annotations = match present {
         Present::Untracked(why) if why.is_moot() => sent.clone(),
         Present::Untracked(_) if request.live.is_none() => sent.clone(),
         // Its owner may be a stamped workload that hands its template down.
@@ -201,9 +203,9 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
         }
         // Pods are about to be given config that nobody records, so the ledger would be a lie.
         Present::Untracked(_) if row == Row::TemplateChange => {
-            Records { ledger: None, pins: None, ..carried }
+            Annotations { ledger: None, pins: None, ..carried }
         }
-        Present::Untracked(_) if row.starts_pods() => Records { ledger: None, ..carried },
+        Present::Untracked(_) if row.starts_pods() => Annotations { ledger: None, ..carried },
         Present::Read(config) if row.starts_pods() => {
             warnings.extend(warnings_about(row, config));
             let vantage = Vantage::watching(request.now.as_second());
@@ -229,7 +231,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             let (pins, ledger) = match (row, survivors.revision()) {
                 (Row::Rollback, _) => {
                     let [restored, left] =
-                        [sent, &live].map(|records| Pins::parse(records.pins.as_deref()));
+                        [sent, &live].map(|annotations| Pins::parse(annotations.pins.as_deref()));
                     let older = restored
                         .differing(&left)
                         .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
@@ -243,7 +245,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
                 (_, Some([_, pins])) => (pins.clone(), ledger),
                 _ => (config.pinning.next_pins(), ledger),
             };
-            Records {
+            Annotations {
                 stamp,
                 pins,
                 ledger: Some(ledger.encode_over(live.ledger.as_deref())),
@@ -252,7 +254,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
         }
         _ => carried,
     };
-    Answer { records, warnings }
+    Answer { annotations, warnings }
 }
 
 /// The stamp and ledger of a workload that has no ledger to go on.
@@ -311,7 +313,8 @@ fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> 
     if row != Row::TemplateChange || changes.is_empty() {
         return None;
     }
-    let why = Status::parse(request.live?.records.status.as_deref()).waiting?.reason.caution()?;
+    let why =
+        Status::parse(request.live?.annotations.status.as_deref()).waiting?.reason.caution()?;
     Some(format!("this rollout also takes the change to {}, which {why}", listed(&changes)))
 }
 

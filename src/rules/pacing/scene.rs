@@ -20,7 +20,7 @@ pub struct Scene<'a> {
     pub has_strays: bool,
     pub soak: SignedDuration,
     pub timeout: SignedDuration,
-    /// Its controller has seen its present template. A write of restamp's records does not undo that.
+    /// Its controller has seen its present template. A write of restamp's annotations does not undo that.
     pub is_observed: bool,
     /// When its rollout last got further than before.
     pub progressed: Timestamp,
@@ -34,7 +34,7 @@ pub struct Scene<'a> {
 impl Scene<'_> {
     /// Whether a pod that soaks now proves the values. Argo Rollouts or Flagger may yet turn them down.
     pub fn can_prove(&self) -> bool {
-        !self.has_strays && self.workload.health.release.is_none()
+        !self.has_strays && self.workload.health.promotion.is_none()
     }
 
     /// How long a pod has to stay healthy. After a verdict that is two soaks, and so it is after a

@@ -50,7 +50,7 @@ pub fn choose(
     allow_reload: bool,
     changes: &[Change],
 ) -> Choice {
-    let pins = Pins::parse(workload.records.pins.as_deref());
+    let pins = Pins::parse(workload.annotations.pins.as_deref());
     let (action, obstacle) = match (on_change, &workload.reloadable) {
         (OnChange::Rollout | OnChange::Notify, _) => (Action::Rollout, None),
         _ if !allow_reload => (Action::Rollout, Some("restamp runs without --allow-reload".into())),
@@ -94,7 +94,7 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
     let outcome = facts.policy.pacing.follows_rollouts().then_some(Outcome::Running);
     let waiting = progress(situation, "starting").stored(situation);
     let status = Status {
-        last: Some(record(situation, action, start, facts.records.stamp.clone(), outcome)),
+        last: Some(last_action(situation, action, start, facts.annotations.stamp.clone(), outcome)),
         run: Some(Run::continued(situation.status.run, config_digest(situation.config), facts.now)),
         waiting: Some(waiting),
         ..Status::default()
@@ -104,9 +104,9 @@ pub fn begin(situation: &Situation, start: Start) -> Effect {
 
 fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     let (facts, ledger) = (situation.facts, situation.ledger);
-    let live = facts.records.stamp.as_deref();
+    let live = facts.annotations.stamp.as_deref();
     let would_keep_stale_pods =
-        situation.evidence.holdings().is_some_and(|holdings| holdings.has_stale_predecessor);
+        situation.inspection.holdings().is_some_and(|holdings| holdings.has_stale_predecessor);
     let (stamp, ledger) = if situation.is_lingering || would_keep_stale_pods {
         ledger.rolled_afresh(situation.config, live)
     } else {
@@ -117,7 +117,8 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         None if start.is_repair => Motive::Repair,
         None => Motive::Change,
     };
-    let mut last = record(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
+    let mut last =
+        last_action(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
     last.before = rollback::fallback(situation, last.proves).filter(|_| last.outcome.is_some());
     last.returns = last.outcome.is_some() && ledger.has_earlier_stamp();
     Effect {
@@ -130,7 +131,7 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
 
 fn rollout_notices(situation: &Situation, fallback: Option<&str>) -> Vec<Notice> {
     let (cause, stall) = (situation.cause(), situation.facts.workload.health.stall);
-    let mut message = match situation.evidence.holdings().filter(|_| situation.is_lingering) {
+    let mut message = match situation.inspection.holdings().filter(|_| situation.is_lingering) {
         None => format!("rolling out: {cause} changed"),
         Some(Holdings { lingering, pods, is_certain: true, .. }) => {
             format!(
@@ -169,12 +170,12 @@ fn first_outcome(facts: &Facts) -> Option<Outcome> {
 /// The trial of a rollout that is under way already, and that takes the values of `situation`.
 pub fn unprompted(situation: &Situation, fitness: Fitness) -> Last {
     let (facts, start) = (situation.facts, Start { fitness, canary: true, is_repair: false });
-    let stamp = facts.records.stamp.clone();
-    let last = record(situation, Action::Rollout, start, stamp, first_outcome(facts));
+    let stamp = facts.annotations.stamp.clone();
+    let last = last_action(situation, Action::Rollout, start, stamp, first_outcome(facts));
     Last { returns: situation.ledger.has_earlier_stamp(), ..last }
 }
 
-fn record(
+fn last_action(
     situation: &Situation,
     action: Action,
     start: Start,
@@ -239,13 +240,13 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
             message.extend((*unverified > 0).then(|| {
                 format!("; {unverified} unverified, with no proof that the new files had arrived")
             }));
-            let stamp = facts.records.stamp.clone();
+            let stamp = facts.annotations.stamp.clone();
             let ledger = (situation.ledger.renewed(situation.config, stamp.as_deref()).confirmed())
                 .verifying(|source| {
                     situation.changes.iter().all(|change| change.source != *source)
                 });
             let effect = Effect {
-                delivered: Some(Delivery { stamp, pins: facts.records.pins.clone(), ledger }),
+                delivered: Some(Delivery { stamp, pins: facts.annotations.pins.clone(), ledger }),
                 notices: vec![Notice::new(Reason::Reloaded, message).about(&last.cause)],
                 ..Effect::of(Status::default())
             };

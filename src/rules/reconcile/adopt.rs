@@ -1,4 +1,4 @@
-//! The records of a workload that has no ledger under the present key. Adopting restarts nothing.
+//! The annotations of a workload that has no ledger under the present key. Adopting restarts nothing.
 
 use std::collections::BTreeSet;
 
@@ -10,17 +10,17 @@ use crate::model::{
         ledger::{Ledger, Stored, content_of},
         status::{Status, WaitReason},
     },
-    workload::Records,
+    workload::Annotations,
 };
 
-pub fn records(facts: &Facts, config: &Config) -> Records {
-    let (live, created) = (facts.records, facts.workload.created);
+pub fn annotations(facts: &Facts, config: &Config) -> Annotations {
+    let (live, created) = (facts.annotations, facts.workload.created);
     let mut ledger = Ledger::new(config, live.stamp.as_deref()).with_pins_of(config);
     ledger = match facts.notes.missed_creation {
         true => ledger.doubting(config, created),
         false => ledger.adopting(config, created),
     };
-    let mut records = live.clone();
+    let mut annotations = live.clone();
     if let Stored::Ledger(former) = Stored::parse(live.ledger.as_deref()) {
         let mut status = Status::parse(live.status.as_deref());
         let is_declined =
@@ -30,10 +30,10 @@ pub fn records(facts: &Facts, config: &Config) -> Records {
         // A halt knows its change by digests, which are others under this key.
         if let Some(halted) = status.waiting.as_mut().and_then(|waiting| waiting.content.as_mut()) {
             *halted = content(&ledger.changes(config));
-            records.status = status.encode_over(live.status.as_deref());
+            annotations.status = status.encode_over(live.status.as_deref());
         }
     }
-    Records { ledger: Some(ledger.encode()), ..records }
+    Annotations { ledger: Some(ledger.encode()), ..annotations }
 }
 
 /// The sources whose change was waiting when the key of the `former` ledger was replaced. Its digests

@@ -1,6 +1,6 @@
 //! Begins a trial of values that reach a workload's pods by no action of restamp's.
 
-use super::{Facts, act, evidence::Evidence, pending, situation::Situation};
+use super::{Facts, act, inspection::Inspection, pending, situation::Situation};
 use crate::{
     model::change::{
         config::{Config, Reading},
@@ -77,7 +77,7 @@ fn unacted<'a>(
     changes: Vec<Change>,
     values: Vec<NewValue>,
 ) -> Situation<'a> {
-    let (evidence, status) = (Evidence::default(), status.clone());
+    let (inspection, status) = (Inspection::default(), status.clone());
     Situation {
         facts,
         config,
@@ -85,7 +85,7 @@ fn unacted<'a>(
         changes,
         is_lingering: false,
         values,
-        evidence,
+        inspection,
         report: None,
         status,
     }

@@ -37,7 +37,7 @@ impl Effect {
         Self {
             status,
             delivered: None,
-            purpose: Purpose::Record,
+            purpose: Purpose::Annotate,
             notices: Vec::new(),
             warnings: Vec::new(),
             in_place: None,

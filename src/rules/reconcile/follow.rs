@@ -25,7 +25,7 @@ pub fn follow(
     mut last: Last,
     report: Option<&Report>,
 ) -> Followed {
-    let (workload, notes, stamp) = (facts.workload, facts.notes, &facts.records.stamp);
+    let (workload, notes, stamp) = (facts.workload, facts.notes, &facts.annotations.stamp);
     last.rolled_back |= last.stamp != *stamp && ledger.declines(config);
     let lacks_source = !config.missing.is_empty();
     // The source is back at what its pods hold, so no later value of it is a repair.
@@ -92,7 +92,7 @@ pub fn notice(facts: &Facts, before: Option<&Last>, last: &Last) -> Option<Notic
             let mut message = format!(
                 "the rollout failed after {cause} changed: {why}; fix or revert the config"
             );
-            if last.soaked && facts.records.pins.is_some() {
+            if last.soaked && facts.annotations.pins.is_some() {
                 let workload = facts.workload.id.as_arguments();
                 message += &format!(", or run restamp rollback {workload}");
             }

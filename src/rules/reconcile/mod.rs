@@ -6,8 +6,8 @@ mod act;
 mod adopt;
 mod carried;
 mod effect;
-mod evidence;
 mod follow;
+mod inspection;
 mod next;
 mod pending;
 mod purpose;
@@ -47,7 +47,7 @@ use crate::model::{
     lease::backlog::Backlog,
     notice::Notice,
     workload::{
-        Records, Workload,
+        Annotations, Workload,
         tracking::{Limits, Policy, Tracking, Untracked},
     },
 };
@@ -56,7 +56,7 @@ use crate::model::{
 pub struct Facts<'a> {
     pub workload: &'a Workload,
     /// Its own, unless the controller only pretends to have written some.
-    pub records: &'a Records,
+    pub annotations: &'a Annotations,
     pub tracking: &'a Tracking,
     pub config: Result<&'a Config, Untracked>,
     pub policy: &'a Policy,
@@ -198,7 +198,7 @@ pub struct Decision {
 }
 
 impl Decision {
-    /// Whether the workload's records do not tell yet of all that is known, or about to be.
+    /// Whether the workload's annotations do not tell yet of all that is known, or about to be.
     pub fn is_behind(&self) -> bool {
         self.write.is_some()
             || matches!(self.why, Why::Settling | Why::AwaitingTurn)
@@ -210,7 +210,7 @@ impl Decision {
 #[derive(Debug)]
 pub struct Write {
     pub purpose: Purpose,
-    pub records: Records,
+    pub annotations: Annotations,
     /// It says something new about the config, which only a read from the API server may.
     pub needs_read: bool,
     /// To be reported once the write has succeeded.
@@ -220,16 +220,16 @@ pub struct Write {
 }
 
 pub fn decide(facts: &Facts) -> Decision {
-    let only = |why, purpose, records| {
+    let only = |why, purpose, annotations| {
         let write =
-            Write { purpose, records, needs_read: true, notices: Vec::new(), outcome: None };
+            Write { purpose, annotations, needs_read: true, notices: Vec::new(), outcome: None };
         Decision {
             why,
-            write: Some(write).filter(|write| write.records != *facts.records),
+            write: Some(write).filter(|write| write.annotations != *facts.annotations),
             ..Decision::default()
         }
     };
-    let mut decision = match (facts.config, Stored::parse(facts.records.ledger.as_deref())) {
+    let mut decision = match (facts.config, Stored::parse(facts.annotations.ledger.as_deref())) {
         (Err(Untracked::NamespaceOff | Untracked::Deleting | Untracked::OwnedByWorkload), _) => {
             Decision::default()
         }
@@ -243,14 +243,14 @@ pub fn decide(facts: &Facts) -> Decision {
         (Err(_), _) => only(
             Why::Untracked,
             Purpose::Untrack,
-            Records { ledger: None, status: None, ..facts.records.clone() },
+            Annotations { ledger: None, status: None, ..facts.annotations.clone() },
         ),
         (Ok(config), stored) => match stored.under(config.key_id) {
             Some(ledger) => tracked::decide(facts, config, ledger),
             // The timer tells the next attempt, too, that a change was settling.
             None => Decision {
                 timer: facts.notes.timer,
-                ..only(Why::NoLedger, Purpose::Adopt, adopt::records(facts, config))
+                ..only(Why::NoLedger, Purpose::Adopt, adopt::annotations(facts, config))
             },
         },
     };

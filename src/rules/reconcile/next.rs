@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     act::Start,
-    evidence::{Evidence, last_write},
+    inspection::{Inspection, last_write},
     pending, rollback,
     situation::Situation,
     wait::Wait,
@@ -80,10 +80,10 @@ pub fn choose(situation: &Situation) -> Next {
         return Next { pending, ..for_missing_sources(situation) };
     }
     if changes.is_empty() && status.run.is_none() {
-        return match (unmoved(situation), &situation.evidence) {
+        return match (unmoved(situation), &situation.inspection) {
             (Some(wait), _) => Step::Wait(wait).into(),
-            (None, Evidence::TooEarly(ready)) => Next { wake: *ready, ..Step::Settle.into() },
-            (None, Evidence::Awaited) => Step::Settle.into(),
+            (None, Inspection::TooEarly(ready)) => Next { wake: *ready, ..Step::Settle.into() },
+            (None, Inspection::Awaited) => Step::Settle.into(),
             // The write that recorded the wait has yet to be observed. Clearing it now would start a loop.
             (None, _) if status.mixed.is_some() && !facts.workload.health.is_observed => {
                 Step::Settle.into()
@@ -193,10 +193,10 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     // The pods may turn out to need nothing.
     let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
     // A pod that has restarted or gone since they were checked may have moved none of its counts.
-    let goes_by_pods = situation.is_lingering || situation.evidence.holdings().is_some();
+    let goes_by_pods = situation.is_lingering || situation.inspection.holdings().is_some();
     let is_check_old = goes_by_pods && facts.notes.checked() < start && start <= facts.now;
-    let begin = |canary| match situation.evidence {
-        Evidence::Awaited => Step::Queue,
+    let begin = |canary| match situation.inspection {
+        Inspection::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,
         _ => {
             Step::Start(Start { fitness: pending.fitness, canary, is_repair: pending.is_repair() })

@@ -156,7 +156,7 @@ fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
 
 fn fitness(situation: &Situation) -> Fitness {
     let (facts, health) = (situation.facts, situation.facts.workload.health);
-    let last = situation.status.last.as_ref().filter(|last| last.stamp == facts.records.stamp);
+    let last = situation.status.last.as_ref().filter(|last| last.stamp == facts.annotations.stamp);
     // An earlier check will do while a new one is made, since broken pods keep moving.
     let has_broken_pod =
         facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());

@@ -7,7 +7,7 @@ pub enum Purpose {
     /// The first ledger.
     Adopt,
     /// The ledger or status follows something that needs no restart.
-    Record,
+    Annotate,
     /// The status says why a change waits.
     Wait(WaitReason),
     Act(Action, Motive),
@@ -33,7 +33,7 @@ impl Purpose {
         let acts = Action::ALL
             .iter()
             .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
-        [Self::Adopt, Self::Record, Self::RollBack, Self::Untrack]
+        [Self::Adopt, Self::Annotate, Self::RollBack, Self::Untrack]
             .into_iter()
             .chain(WaitReason::ALL.iter().copied().map(Self::Wait))
             .chain(acts)
@@ -48,7 +48,7 @@ impl Purpose {
     pub fn labels(self) -> (&'static str, &'static str) {
         match self {
             Self::Adopt => ("adopt", "no-ledger"),
-            Self::Record => ("record", "no-restart-needed"),
+            Self::Annotate => ("record", "no-restart-needed"),
             Self::Wait(reason) => ("hold", reason.as_str()),
             Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
             Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),

@@ -27,13 +27,14 @@ pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>>
     if situation.is_lingering || !is_pinned || situation.gates(false).is_released {
         return None;
     }
-    let (records, release) = (facts.records, facts.workload.release);
+    let (annotations, release) = (facts.annotations, facts.workload.release);
     // Pins that never proved good leave those before them as the way back.
-    let open = status.last.as_ref().filter(|last| last.is_open() && last.stamp == records.stamp);
+    let open =
+        status.last.as_ref().filter(|last| last.is_open() && last.stamp == annotations.stamp);
     let earlier =
         open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = || {
-        let (stamp, pins) = (records.stamp.clone(), records.pins.clone()?);
+        let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
         can_prove.then(|| Box::new(Revision { stamp, pins, release, until: None }))
     };
     let mut before = earlier.or_else(present)?;
@@ -60,7 +61,7 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let is_due = last.action == Action::Rollout
         && last.has_failed()
         && last.can_blame()
-        && last.stamp == facts.records.stamp
+        && last.stamp == facts.annotations.stamp
         && !last.rolled_back
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && before.until.is_none_or(|until| facts.now < until)
@@ -74,7 +75,8 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
 pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let Situation { facts, config, status, .. } = situation;
     let Some(failed) = &status.last else { return Effect::of(status.clone()) };
-    let [restored, left] = [Some(&*before.pins), facts.records.pins.as_deref()].map(Pins::parse);
+    let [restored, left] =
+        [Some(&*before.pins), facts.annotations.pins.as_deref()].map(Pins::parse);
     // With one of the values replaced, the source holds something that nobody has tried.
     let is_replaced = situation.values.iter().any(|value| terms::is_cure(failed, value));
     let ledger = situation.ledger.rolled_back(config, before.stamp.as_deref()).declining(

@@ -1,6 +1,6 @@
 //! A tracked workload's ledger, set beside the present config.
 
-use super::{Facts, evidence::Evidence};
+use super::{Facts, inspection::Inspection};
 use crate::{
     model::{
         change::{
@@ -32,7 +32,7 @@ pub struct Situation<'a> {
     pub is_lingering: bool,
     /// The new values among the changes.
     pub values: Vec<NewValue>,
-    pub evidence: Evidence,
+    pub inspection: Inspection,
     /// The last check of its pods, if they have not moved since.
     pub report: Option<&'a Report>,
     /// With the last action's outcome brought up to date.

@@ -17,7 +17,7 @@ fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
     let is_in_force = match last.rolled_back {
         true => situation.ledger.declines(situation.config),
         false => {
-            last.stamp == facts.records.stamp && last.outcome.is_some() && last.ended.is_none()
+            last.stamp == facts.annotations.stamp && last.outcome.is_some() && last.ended.is_none()
         }
     };
     let may_be = is_in_force

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::{
     Decision, Facts, Purpose, Unwatched, Why, Write, act, carried,
     effect::{Delivery, Effect},
-    evidence::{Evidence, is_over, pod_check},
     follow::{self, follow},
+    inspection::{Inspection, is_over, pod_check},
     next::{self, Next, Step},
     pending, rollback,
     situation::Situation,
@@ -20,7 +20,7 @@ use crate::{
             new_value::NewValue,
             status::{Outcome, Status, WaitReason},
         },
-        workload::Records,
+        workload::Annotations,
     },
     rules::{
         pacing::{Followed, Member, Need, Trial},
@@ -31,20 +31,20 @@ use crate::{
 /// A request in flight, a read, a dry run and a write, if each takes until its timeout.
 const SLOW_WRITE_SECONDS: i64 = 60;
 
-/// A workload's records, with all that its sources and pods have shown since they were stored.
+/// A workload's annotations, with all that its sources and pods have shown since they were stored.
 struct Findings {
     ledger: Ledger,
     /// The sources that differ from the ledger.
     changes: Vec<Change>,
     status: Status,
-    evidence: Evidence,
+    inspection: Inspection,
     followed: Option<Followed>,
     /// The values that reached its pods with no turn.
     carried: Vec<NewValue>,
 }
 
 pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision {
-    let stored = Status::parse(facts.records.status.as_deref()).believable_at(facts.now);
+    let stored = Status::parse(facts.annotations.status.as_deref()).believable_at(facts.now);
     let ledger = up_to_date(facts, config, stored_ledger.clone(), &stored);
     let changes = ledger.changes(config);
     let check = pod_check(facts, config, &ledger, &changes);
@@ -56,9 +56,9 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     };
 
     let findings = follow_trial(facts, config, (&stored_ledger, &stored), ledger, changes, report);
-    let Findings { ledger, changes, status, evidence, followed, carried } =
+    let Findings { ledger, changes, status, inspection, followed, carried } =
         confirm(facts, config, findings);
-    let lingering = evidence.lingering(config, &ledger, &changes, is_over(facts, &status));
+    let lingering = inspection.lingering(config, &ledger, &changes, is_over(facts, &status));
     let is_lingering = changes.is_empty() && !lingering.is_empty();
     let situation = Situation {
         facts,
@@ -74,7 +74,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         ),
         changes: if is_lingering { lingering } else { changes },
         is_lingering,
-        evidence,
+        inspection,
         report,
         status,
     };
@@ -133,17 +133,18 @@ fn follow_trial(
     let (by_user, carried) = carried::by_user(facts, config, stored_ledger, stored).unzip();
     let last = by_user.or_else(|| stored.last.clone());
     let followed = last.map(|last| follow(facts, config, (&ledger, &changes), last, report));
-    let status = stored.followed(followed.as_ref().map(|it| it.last.clone()), &facts.records.stamp);
-    let evidence = match config.missing.is_empty() && status.run.is_none() {
-        true => Evidence::of(facts, &ledger, &changes, report, &status),
-        false => Evidence::default(),
+    let status =
+        stored.followed(followed.as_ref().map(|it| it.last.clone()), &facts.annotations.stamp);
+    let inspection = match config.missing.is_empty() && status.run.is_none() {
+        true => Inspection::of(facts, &ledger, &changes, report, &status),
+        false => Inspection::default(),
     };
-    Findings { ledger, changes, status, evidence, followed, carried: carried.unwrap_or_default() }
+    Findings { ledger, changes, status, inspection, followed, carried: carried.unwrap_or_default() }
 }
 
 /// Lets the ledger say that every pod holds the present config, if they were found to.
 fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
-    if found.evidence.confirms(config, &found.ledger, &found.changes) {
+    if found.inspection.confirms(config, &found.ledger, &found.changes) {
         let changes = std::mem::take(&mut found.changes);
         if let Some((last, values)) =
             carried::by_pods(facts, config, (&found.ledger, &changes), &found.status)
@@ -155,7 +156,7 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         }
         // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
         if !changes.is_empty() {
-            found.ledger = found.ledger.renewed(config, facts.records.stamp.as_deref());
+            found.ledger = found.ledger.renewed(config, facts.annotations.stamp.as_deref());
         }
         // Pods of an earlier template read a source whose changes restamp no longer sees.
         let mut doubted = found.ledger.past().timelines.keys();
@@ -163,19 +164,19 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
             found.ledger = found.ledger.confirmed();
         }
     }
-    found.status.mixed = found.evidence.mixed(&found.ledger, &found.changes, found.status.mixed);
+    found.status.mixed = found.inspection.mixed(&found.ledger, &found.changes, found.status.mixed);
     found.status.pinning = config.pinning.change;
     found
 }
 
 /// How much anything but its trial needs a check of its pods.
 fn need(situation: &Situation, needs_pods: bool, is_quiet: bool) -> Need {
-    match &situation.evidence {
+    match &situation.inspection {
         _ if needs_pods => Need::Now,
-        Evidence::Awaited if !is_quiet => Need::Now,
-        Evidence::Inconclusive => Need::Watch,
+        Inspection::Awaited if !is_quiet => Need::Now,
+        Inspection::Inconclusive => Need::Watch,
         // Its status will not change when these go, as with a Knative Service's earlier revision.
-        Evidence::Found(found)
+        Inspection::Found(found)
             if found.has_stale_predecessor && situation.facts.workload.health.is_replaced =>
         {
             Need::Watch
@@ -202,7 +203,7 @@ fn trial(Followed { last, standing, slot, .. }: Followed, carried: Vec<NewValue>
     }
 }
 
-/// The write that a step calls for now, and whether the stored records already say all of it.
+/// The write that a step calls for now, and whether the stored annotations already say all of it.
 fn write(
     situation: &Situation,
     (stored_ledger, stored): (&Ledger, &Status),
@@ -210,13 +211,13 @@ fn write(
     effect: Effect,
 ) -> (Option<Write>, bool) {
     let (live, Effect { status, delivered, purpose, notices, .. }) =
-        (situation.facts.records, effect);
+        (situation.facts.annotations, effect);
     let Delivery { stamp, pins, ledger } = delivered.unwrap_or_else(|| Delivery {
         stamp: live.stamp.clone(),
         pins: live.pins.clone(),
         ledger: situation.ledger.settled(situation.config, live.stamp.as_deref()),
     });
-    let records = Records {
+    let annotations = Annotations {
         stamp,
         pins,
         ledger: Some(ledger.encode_over(live.ledger.as_deref())),
@@ -226,7 +227,7 @@ fn write(
             status.encode_over(live.status.as_deref())
         },
     };
-    if records == *live {
+    if annotations == *live {
         return (None, true);
     }
     let has_same_entries = ledger.has_entries_of(stored_ledger);
@@ -247,7 +248,7 @@ fn write(
         && stored_ledger.past().carried.is_none()
         && matches!(
             (purpose, why),
-            (Purpose::Record, Why::Unchanged)
+            (Purpose::Annotate, Why::Unchanged)
                 | (
                     Purpose::Wait(
                         WaitReason::Canary
@@ -263,7 +264,7 @@ fn write(
     let notice = ended.and_then(|last| follow::notice(situation.facts, stored.last.as_ref(), last));
     let write = Write {
         purpose,
-        records,
+        annotations,
         needs_read: !has_no_news_of_config,
         notices: notice.into_iter().chain(notices).collect(),
         outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
@@ -289,7 +290,7 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
     ledger.with_versions(&facts.notes.versions).with_present(config, vantage)
 }
 
-/// Whether pods are in doubt while the stored records would still pass for current.
+/// Whether pods are in doubt while the stored annotations would still pass for current.
 fn has_new_doubt(stored: &Ledger, new: &Ledger, status: &Status) -> bool {
     stored.is_confirmed()
         && status.waiting.is_none()

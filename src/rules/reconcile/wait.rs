@@ -1,4 +1,4 @@
-//! Records in the status why a change waits.
+//! Notes in the status why a change waits.
 
 use jiff::Timestamp;
 

@@ -1,10 +1,10 @@
 //! Reloading in place and evicting: what to do in which container, and to which pod next.
 
 pub mod batch;
+pub mod checkpoint;
 pub mod files;
 pub mod helper;
 mod plan;
-pub mod record;
 pub mod signal;
 
 use std::time::Duration;

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::*;
 use super::{
     batch::{Availability, BatchPod, Standing},
+    checkpoint::Checkpoint,
     files::{Sums, Volume, parse_listing},
     helper::Helper,
-    record::Record,
 };
 use crate::model::{
     change::{ledger::Change, status::Run},
@@ -196,10 +196,10 @@ fn a_listing_that_was_cut_short_is_no_listing() {
 /// Where a pod stands `second`s after its action succeeded, once `patch` has happened to it.
 fn standing(before: &Value, is_first: bool, patch: Value, second: i64) -> Standing {
     let (pod, plan) = (Pod(before.clone()), plan(before, &change("configmap/a", &[])).unwrap());
-    let mut record = Record::new(&pod, &run(), at(0));
-    record.attempt(&pod, &plan, is_first, true);
-    record.acting.as_mut().unwrap().done.insert("app".into());
-    record.standing(&Pod(patched(before.clone(), patch)), &plan, PATIENCE, at(second))
+    let mut checkpoint = Checkpoint::new(&pod, &run(), at(0));
+    checkpoint.attempt(&pod, &plan, is_first, true);
+    checkpoint.acting.as_mut().unwrap().done.insert("app".into());
+    checkpoint.standing(&Pod(patched(before.clone(), patch)), &plan, PATIENCE, at(second))
 }
 
 fn status(ready: &str, restarts: u32) -> Value {
@@ -242,12 +242,12 @@ fn a_terminated_container_has_to_come_back() {
 }
 
 #[test]
-fn a_record_that_is_unreadable_another_runs_or_from_the_future_is_none() {
-    let read = |record: Value| {
-        let annotations = json!({"annotations": {record::PROGRESS: record.to_string()}});
-        Record::of(&Pod(json!({"metadata": annotations})), &run(), at(5))
+fn a_checkpoint_that_is_unreadable_another_runs_or_from_the_future_is_none() {
+    let read = |checkpoint: Value| {
+        let annotations = json!({"annotations": {checkpoint::PROGRESS: checkpoint.to_string()}});
+        Checkpoint::of(&Pod(json!({"metadata": annotations})), &run(), at(5))
     };
-    let good = json!(Record::new(&Pod(pod("")), &run(), at(1)));
+    let good = json!(Checkpoint::new(&Pod(pod("")), &run(), at(1)));
     assert!(read(good.clone()).is_some());
     let end = Timestamp::MAX;
     for damage in [

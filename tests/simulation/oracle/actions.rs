@@ -95,7 +95,7 @@ impl Delivery {
             revision: new.revision(),
             values,
             condition: Condition::of(workload),
-            had_pins: workload.stored.records.pins.is_some(),
+            had_pins: workload.stored.annotations.pins.is_some(),
             before: healthy.map(|pod| pod.holds.clone()).unwrap_or_default(),
             bad,
             could_try_one,
@@ -226,7 +226,7 @@ impl Oracle {
         };
         // Whatever its unpinned pods hold, a pinned template would give the next one other values.
         let is_pinned_alike =
-            stored.records.pins.is_none() || pods.clone().any(|pod| !pod.is_unpinned());
+            stored.annotations.pins.is_none() || pods.clone().any(|pod| !pod.is_unpinned());
         if pods.clone().count() == 0 || !pods.clone().all(is_right) || !is_pinned_alike {
             return;
         }

@@ -43,7 +43,7 @@ pub struct Claim {
     stale_since: Option<i64>,
 }
 
-/// Whether `wait` would take the workload's records at their word.
+/// Whether `wait` would take the workload's annotations at their word.
 fn has_caught_up(world: &World, number: usize, backlog: &Backlog) -> bool {
     let stored = &world.workloads[number].stored;
     let has_seen = |source: SourceName| {

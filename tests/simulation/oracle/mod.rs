@@ -186,7 +186,7 @@ pub struct Oracle {
 }
 
 fn waits_for(stored: &Manifest) -> Option<WaitReason> {
-    Status::parse(stored.records.status.as_deref()).waiting.map(|waiting| waiting.reason)
+    Status::parse(stored.annotations.status.as_deref()).waiting.map(|waiting| waiting.reason)
 }
 
 /// What has befallen a workload since then.

@@ -105,7 +105,7 @@ impl World {
             .iter()
             .filter(|workload| namespace_name(workload.stored.namespace) == *namespace);
         within.any(|workload| {
-            let pins = [&workload.stored.records.pins]
+            let pins = [&workload.stored.annotations.pins]
                 .into_iter()
                 .chain(&workload.history)
                 .chain(workload.pods.iter().map(|pod| &pod.revision.pins));

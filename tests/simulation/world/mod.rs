@@ -26,7 +26,7 @@ use crate::{
         change::config_change::{ConfigChange, Metadata},
         settings::Pin,
         source,
-        workload::{Records, tracking::Policy},
+        workload::{Annotations, tracking::Policy},
     },
     rules::sweep::Address,
 };
@@ -96,7 +96,7 @@ pub struct Manifest {
     pub namespace: usize,
     pub strategy: Strategy,
     pub template: Template,
-    pub records: Records,
+    pub annotations: Annotations,
     pub replicas: usize,
     pub is_held: bool,
     pub has_budget: bool,
@@ -110,13 +110,13 @@ impl Manifest {
     pub fn revision(&self) -> Revision {
         Revision {
             template: self.template.clone(),
-            stamp: self.records.stamp.clone(),
-            pins: self.records.pins.clone(),
+            stamp: self.annotations.stamp.clone(),
+            pins: self.annotations.pins.clone(),
         }
     }
 
     pub fn is_at(&self, revision: &Revision) -> bool {
-        (&self.records.stamp, &self.records.pins, &self.template)
+        (&self.annotations.stamp, &self.annotations.pins, &self.template)
             == (&revision.stamp, &revision.pins, &revision.template)
     }
 }
@@ -128,7 +128,7 @@ pub struct Workload {
     /// What a Deployment's controller remembers.
     pub rollout: Rollout,
     /// The revision before this one, with the annotations that its ReplicaSet copied.
-    pub previous: Option<(Template, Records)>,
+    pub previous: Option<(Template, Annotations)>,
     /// The pins of the revisions that Kubernetes keeps, oldest first.
     pub history: VecDeque<Option<Box<str>>>,
     /// The template before the last release.
@@ -300,14 +300,14 @@ impl World {
         let old = &workload.stored;
         let is_revised = !new.is_at(&old.revision());
         if is_revised {
-            workload.previous = Some((old.template.clone(), old.records.clone()));
-            workload.history.push_back(old.records.pins.clone());
+            workload.previous = Some((old.template.clone(), old.annotations.clone()));
+            workload.history.push_back(old.annotations.pins.clone());
             if workload.history.len() > REVISION_HISTORY {
                 workload.history.pop_front();
             }
         }
         // A Deployment's generation moves with its annotations too.
-        let is_annotated = (&new.records, new.is_held) != (&old.records, old.is_held);
+        let is_annotated = (&new.annotations, new.is_held) != (&old.annotations, old.is_held);
         if is_revised
             || new.replicas != old.replicas
             || (is_annotated && new.strategy.is_deployment())

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     history::{Read, SourceName, Strategy},
     model::{
-        fixtures::{at, with_records},
+        fixtures::{at, with_annotations},
         names::{PINS, STAMP},
         source_id::{SourceId, SourceKind},
         workload::{Workload, kinds::Kinds},
@@ -131,7 +131,7 @@ impl Manifest {
         if self.is_held {
             object["metadata"]["annotations"]["restamp.dev/hold"] = json!("true");
         }
-        with_records(object, &self.records)
+        with_annotations(object, &self.annotations)
     }
 
     fn spec(&self) -> Value {

@@ -64,7 +64,7 @@ pub struct Args {
 struct Audit {
     workloads: usize,
     pods: usize,
-    /// By restamp's own records, where there are any.
+    /// By restamp's own annotations, where there are any.
     not_current: Vec<Row>,
     possibly_stale: Vec<Stale>,
     missing: Vec<MissingSource>,
@@ -158,7 +158,7 @@ async fn workloads(
 
 /// Nothing is read where restamp has never been, so that an audit needs no installation.
 async fn not_current(survey: &Survey, args: &Args, workloads: &[Workload]) -> Result<Vec<Row>> {
-    if workloads.iter().all(|workload| workload.records == Default::default()) {
+    if workloads.iter().all(|workload| workload.annotations == Default::default()) {
         return Ok(Vec::new());
     }
     let (states, workloads) = States::read(survey, &args.cluster, |_| true).await?;
@@ -229,7 +229,7 @@ impl Report for Audit {
             .iter()
             .map(|row| (&row.subject, [row.state_cell(), row.why().unwrap_or_default().into()]));
         [
-            self.section("Not current, by restamp's records", ["STATE", "WHY"], not_current),
+            self.section("Not current, by restamp's annotations", ["STATE", "WHY"], not_current),
             self.section(
                 "Possibly stale: these pods started before the last write to config that they read",
                 ["PODS", "SOURCE", "READ AS", "WRITTEN", "STARTED"],

@@ -157,10 +157,10 @@ async fn of_changes(
     // A rollback sticks whatever becomes of the halt, so each workload that had one needs a release of its own.
     let mut entries = Entries::new();
     for workload in workloads {
-        let Stored::Ledger(ledger) = Stored::parse(workload.records.ledger.as_deref()) else {
+        let Stored::Ledger(ledger) = Stored::parse(workload.annotations.ledger.as_deref()) else {
             continue;
         };
-        let waiting = Status::parse(workload.records.status.as_deref())
+        let waiting = Status::parse(workload.annotations.status.as_deref())
             .waiting
             .filter(|waiting| waiting.reason == WaitReason::RolledBack);
         let is_halted = |name: &Name| {

@@ -77,7 +77,7 @@ pub fn explain(workload: &Workload, states: &States) -> Explanation {
     let reads = Read::all(workload, &tracking, || catalog.within(namespace));
     Explanation {
         row: Row::new(workload, states),
-        stamp: workload.records.stamp.clone(),
+        stamp: workload.annotations.stamp.clone(),
         pause: view.pause(&workload.id),
         next_change: next_change(workload, &tracking.settings, view, &[])
             .map(|obstacle| obstacle.why),

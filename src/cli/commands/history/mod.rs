@@ -126,7 +126,7 @@ pub async fn run(args: Args) -> Result {
             if records.is_empty() {
                 survey.pick(&workloads, &target)?;
             }
-            status = Some(Status::parse(live.and_then(|live| live.records.status.as_deref())));
+            status = Some(Status::parse(live.and_then(|live| live.annotations.status.as_deref())));
         }
     }
     let change = |record: ConfigChange| Change {

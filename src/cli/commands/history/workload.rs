@@ -23,7 +23,7 @@ pub fn changes(
     name: &str,
     live: Option<&Workload>,
 ) -> Vec<ConfigChange> {
-    let status = Status::parse(live.and_then(|live| live.records.status.as_deref()));
+    let status = Status::parse(live.and_then(|live| live.annotations.status.as_deref()));
     let mut found = Vec::new();
     for mut record in records {
         let may_lack_it =
@@ -136,8 +136,8 @@ mod tests {
 
     use super::*;
     use crate::model::{
-        fixtures::{at, deployment, reduce, with_records},
-        workload::Records,
+        fixtures::{at, deployment, reduce, with_annotations},
+        workload::Annotations,
     };
 
     /// One that has `readers`, and lists none of them. The one of second 50 is still spreading.
@@ -152,8 +152,9 @@ mod tests {
     }
 
     fn outcomes(records: Vec<ConfigChange>, status: Value) -> Vec<(String, Option<ReaderOutcome>)> {
-        let stored = Records { status: Some(status.to_string().into()), ..Records::default() };
-        let live = reduce(&with_records(deployment(&["configmap/a:k"]), &stored));
+        let stored =
+            Annotations { status: Some(status.to_string().into()), ..Annotations::default() };
+        let live = reduce(&with_annotations(deployment(&["configmap/a:k"]), &stored));
         let outcome = |record: ConfigChange| {
             (
                 record.metadata.name.into(),

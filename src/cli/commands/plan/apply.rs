@@ -53,15 +53,15 @@ fn last_applied(live: &Value, manifest: &Value) -> Value {
     let metadata = &live["metadata"];
     let entries =
         metadata["managedFields"].items().iter().filter(|entry| entry["subresource"].is_null());
-    if let Ok(record) = serde_json::from_str(metadata["annotations"][LAST_APPLIED].text()) {
-        return record;
+    if let Ok(fields) = serde_json::from_str(metadata["annotations"][LAST_APPLIED].text()) {
+        return fields;
     }
     // Helm 3 also owns what the server defaulted, which in a source is nothing.
     let declares = |entry: &&Value| {
         entry["operation"] == "Apply" || (entry["manager"] == "helm" && live["spec"].is_null())
     };
-    let records = entries.filter(declares).map(|entry| as_object(&entry["fieldsV1"]));
-    records.max_by_key(|record| overlap(record, manifest)).unwrap_or_default()
+    let field_sets = entries.filter(declares).map(|entry| as_object(&entry["fieldsV1"]));
+    field_sets.max_by_key(|fields| overlap(fields, manifest)).unwrap_or_default()
 }
 
 /// A set of field paths, in the shape of the object that they are of.

@@ -241,7 +241,7 @@ impl Forecaster<'_> {
 
 /// Says that a new template takes along a change that restamp was keeping from its pods.
 fn overtaking(step: &Step) -> Option<String> {
-    let waiting = Status::parse(step.before.as_ref()?.records.status.as_deref()).waiting?;
+    let waiting = Status::parse(step.before.as_ref()?.annotations.status.as_deref()).waiting?;
     Some(format!(
         "its new pods also take the config that waits, which {}",
         waiting.reason.caution()?
@@ -255,7 +255,7 @@ fn pin_note(
     effect: Effect,
     difference: &Difference,
 ) -> Option<String> {
-    let pins = Pins::parse(workload.records.pins.as_deref());
+    let pins = Pins::parse(workload.annotations.pins.as_deref());
     if pins.0.is_empty() || effect != Effect::Roll || difference.changes.is_empty() {
         return None;
     }

@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use self::{baseline::Baseline, forecast::Forecaster, report::Plan, transition::Transition};
 use crate::{
     cli::{
-        manifests::{self, Manifest, Manifests, Reader},
+        manifests::{self, Loader, Manifest, Manifests},
         output::{self, Format},
         scope::{Cluster, Within},
         tracking::TrackingView,
@@ -119,7 +119,7 @@ pub async fn run(args: Args) -> Result {
 async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
     let (api, kinds) = (args.cluster.connection.connect().await?, args.cluster.kinds()?);
     let namespace = args.within.namespace.as_deref().unwrap_or(api.default_namespace());
-    let new = Reader::new(&kinds, namespace, args.recursive).read_some(&args.filename)?;
+    let new = Loader::new(&kinds, namespace, args.recursive).read_some(&args.filename)?;
 
     let spaces = by_namespace(&new);
     let only =
@@ -146,8 +146,8 @@ async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
 fn with_files(args: &Args, key: &Key) -> Result<Comparison> {
     let namespace = args.within.namespace.as_deref().unwrap_or("default");
     let kinds = args.cluster.kinds()?;
-    let reader = Reader::new(&kinds, namespace, args.recursive);
-    let (new, old) = (reader.read_some(&args.filename)?, reader.lenient().read(&args.from)?);
+    let loader = Loader::new(&kinds, namespace, args.recursive);
+    let (new, old) = (loader.read_some(&args.filename)?, loader.lenient().read(&args.from)?);
     let doubts = [new.doubts.clone(), old.doubts.clone()].concat();
     let mut warnings = [new.warnings.clone(), old.warnings.clone()].concat();
     let gone: Vec<_> = old.objects.keys().filter(|id| !new.objects.contains_key(id)).collect();

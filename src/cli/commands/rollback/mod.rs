@@ -150,7 +150,7 @@ async fn latest_change(survey: &Survey, source: &SourceId) -> Result<ConfigChang
 
 /// `None` if the change is nothing to this workload, or it has been rolled back from it.
 fn has_taken(workload: &Workload, source: &SourceId, change: &ConfigChange) -> Option<bool> {
-    let Stored::Ledger(ledger) = Stored::parse(workload.records.ledger.as_deref()) else {
+    let Stored::Ledger(ledger) = Stored::parse(workload.annotations.ledger.as_deref()) else {
         return None;
     };
     let (read, past) = (keys_read(&workload.references, source), ledger.past());
@@ -160,7 +160,7 @@ fn has_taken(workload: &Workload, source: &SourceId, change: &ConfigChange) -> O
     let mut held =
         change.status.values.iter().filter_map(|value| ledger.holds(&change.spec.source, value.id));
     let is_lacking = held.clone().next().is_some() && !held.any(|is_held| is_held);
-    let was_waiting = Status::parse(workload.records.status.as_deref()).waiting.is_some();
+    let was_waiting = Status::parse(workload.annotations.status.as_deref()).waiting.is_some();
     (is_reader && !past.declined.contains_key(&change.spec.source))
         .then_some(past.seen >= change.spec.source_version && !(is_lacking && was_waiting))
 }

@@ -58,9 +58,9 @@ impl Revisions {
     /// Those with another stamp than the present, the likeliest first: what restamp itself would go
     /// back to, which skips revisions that never became healthy, and then the newest.
     pub fn of(&self, workload: &Workload) -> Vec<Earlier> {
-        let last = Status::parse(workload.records.status.as_deref())
+        let last = Status::parse(workload.annotations.status.as_deref())
             .last
-            .filter(|last| last.stamp == workload.records.stamp);
+            .filter(|last| last.stamp == workload.annotations.stamp);
         let before = last
             .and_then(|last| last.before)
             .map(|before| Earlier { stamp: before.stamp, pins: Pins::parse(Some(&before.pins)) });
@@ -69,7 +69,7 @@ impl Revisions {
         before
             .into_iter()
             .chain(kept)
-            .filter(|earlier| earlier.stamp != workload.records.stamp)
+            .filter(|earlier| earlier.stamp != workload.annotations.stamp)
             .collect()
     }
 }

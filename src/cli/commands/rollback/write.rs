@@ -71,13 +71,13 @@ fn choose(
     earlier: &[Earlier],
     source: Option<&SourceId>,
 ) -> Result<(Option<Box<str>>, Pins, Restored), String> {
-    let mut pins = Pins::parse(workload.records.pins.as_deref());
+    let mut pins = Pins::parse(workload.annotations.pins.as_deref());
     if pins.0.is_empty() || source.is_some_and(|source| !pins.0.contains_key(source)) {
         return Err(
             "it is not pinned, so only a revert of the source brings its old config back".into()
         );
     }
-    if source.is_none() && !declined(workload.records.ledger.as_deref()).is_empty() {
+    if source.is_none() && !declined(workload.annotations.ledger.as_deref()).is_empty() {
         return Err(
             "it is rolled back already; to go further back, use kubectl rollout undo --to-revision"
                 .into(),

@@ -136,7 +136,7 @@ pub fn next_change(
 ) -> Option<Obstacle> {
     let gates = Gates {
         workload,
-        status: &Status::parse(workload.records.status.as_deref()),
+        status: &Status::parse(workload.annotations.status.as_deref()),
         settings,
         pause: view.pause(&workload.id),
         paused_until: None,

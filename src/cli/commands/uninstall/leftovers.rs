@@ -112,7 +112,7 @@ impl Leftovers {
         }
 
         let wait = |workload: &&Workload| {
-            let waiting = Status::parse(workload.records.status.as_deref()).waiting?;
+            let waiting = Status::parse(workload.annotations.status.as_deref()).waiting?;
             Some(Wait { subject: (&workload.id).into(), why: waiting.message })
         };
         let waiting = workloads.iter().filter_map(wait).collect();
@@ -132,7 +132,7 @@ impl Leftovers {
 /// A user who may not list Secrets is warned of that only where some workload is pinned.
 async fn copies(survey: &Survey, workloads: &[&Workload]) -> Result<Vec<Subject>> {
     let (mut found, namespace) = (Vec::new(), survey.namespace.as_deref());
-    let is_expected = workloads.iter().any(|workload| workload.records.pins.is_some());
+    let is_expected = workloads.iter().any(|workload| workload.annotations.pins.is_some());
     let query = format!("labelSelector={}", escaped(COPY));
     for (kind, resource) in [("ConfigMap", Resource::CONFIG_MAPS), ("Secret", Resource::SECRETS)] {
         let take =

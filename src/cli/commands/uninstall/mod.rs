@@ -1,4 +1,4 @@
-//! `restamp uninstall`: takes restamp's records off workloads, and restarts nothing.
+//! `restamp uninstall`: takes restamp's annotations off workloads, and restarts nothing.
 
 mod leftovers;
 
@@ -41,13 +41,15 @@ const WRITES_AT_ONCE: usize = 8;
 const ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
-#[command(after_help = "Run it after removing restamp itself, which would put its records back. \
+#[command(
+    after_help = "Run it after removing restamp itself, which would put its annotations back. \
 It deletes no object, and leaves labels and settings as they are.
 
 Examples:
   restamp uninstall --plan      say what it would do; works while restamp runs
   restamp uninstall             after helm uninstall, or kubectl delete -k
-  restamp uninstall -n shop     after taking the label off one namespace")]
+  restamp uninstall -n shop     after taking the label off one namespace"
+)]
 pub struct Args {
     /// Write nothing
     #[arg(long, alias = "dry-run")]
@@ -99,7 +101,7 @@ pub async fn run(args: Args) -> Result {
 
     let stamped = workloads
         .iter()
-        .filter(|workload| is_its_own(workload) && workload.records.stamp.is_some());
+        .filter(|workload| is_its_own(workload) && workload.annotations.stamp.is_some());
     let stamped = stamped.map(|workload| (&workload.id).into()).collect();
     let mut summary =
         Summary { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped, leftovers };
@@ -125,7 +127,8 @@ pub async fn run(args: Args) -> Result {
     if !args.plan && summary.failed.is_empty() && survey.workloads().await?.iter().any(has_records)
     {
         return Err(
-            "the records came back, so a restamp still runs; remove it, and run this again".into(),
+            "the annotations came back, so a restamp still runs; remove it, and run this again"
+                .into(),
         );
     }
     args.output.format.emit(&summary, &warnings)?;
@@ -145,10 +148,11 @@ fn is_its_own(workload: &Workload) -> bool {
 }
 
 fn has_records(workload: &Workload) -> bool {
-    is_its_own(workload) && (workload.records.ledger.is_some() || workload.records.status.is_some())
+    is_its_own(workload)
+        && (workload.annotations.ledger.is_some() || workload.annotations.status.is_some())
 }
 
-/// Why the records would come back. What cannot be read here is caught after the writes.
+/// Why the annotations would come back. What cannot be read here is caught after the writes.
 async fn obstacle(
     survey: &Survey,
     name: Option<&str>,
@@ -171,7 +175,7 @@ async fn obstacle(
     let again = format!("then run `{} uninstall`", program());
     if let Some(Installation { name, .. }) = registered.iter().find(|found| covers(&found.policy)) {
         return Some(format!(
-            "the webhook {name} would put the records back; first remove restamp (helm uninstall, kubectl delete -k, \
+            "the webhook {name} would put the annotations back; first remove restamp (helm uninstall, kubectl delete -k, \
              or stop it and kubectl delete mutatingwebhookconfiguration {name}), {again}"
         ));
     }
@@ -183,7 +187,7 @@ async fn obstacle(
     }
     let Lease { namespace, name, .. } = leases.pop()?;
     Some(format!(
-        "{name} in namespace {namespace} still has a leader, which would put the records back; stop it, {again}"
+        "{name} in namespace {namespace} still has a leader, which would put the annotations back; stop it, {again}"
     ))
 }
 

@@ -20,7 +20,7 @@ use crate::{
         target::Target,
         tracking::TrackingState,
     },
-    cluster::reader::pods_of,
+    cluster::fetcher::pods_of,
     model::{
         Name,
         change::bulletin,
@@ -251,7 +251,7 @@ impl Gate {
     }
 }
 
-/// The state of a workload whose records say `current`, if its pods say otherwise.
+/// The state of a workload whose annotations say `current`, if its pods say otherwise.
 async fn ask_pods(
     survey: &Survey,
     states: &States,
@@ -269,7 +269,7 @@ async fn ask_pods(
     Ok(doubt(&report, is_named, soak, now))
 }
 
-/// A row whose records may be behind its sources.
+/// A row whose annotations may be behind its sources.
 fn unseen(mut row: Row) -> Row {
     if row.state() == State::Current {
         row.assessment = State::Unknown.because("unseen", UNSEEN);

@@ -19,7 +19,7 @@ use crate::{
     cli::{
         commands::status::Row,
         halts::{self, Halt},
-        manifests::{Reader, Role},
+        manifests::{Loader, Role},
         output::{Output, Report, Tone, counted},
         scope::{Cluster, Scope},
         states::POLL,
@@ -126,8 +126,8 @@ pub async fn run(args: Args) -> Result {
 /// A gate for each namespace of the manifests, so that rights in those namespaces are enough.
 async fn of_files(survey: &Survey, args: &Args) -> Result<Vec<Gate>> {
     let namespace = survey.namespace.as_deref().unwrap_or_default();
-    let reader = Reader::new(&survey.kinds, namespace, args.recursive);
-    let manifests = reader.read_some(&args.filename)?;
+    let loader = Loader::new(&survey.kinds, namespace, args.recursive);
+    let manifests = loader.read_some(&args.filename)?;
     if !manifests.doubts.is_empty() {
         return Err(manifests.doubts.join("; ").into());
     }

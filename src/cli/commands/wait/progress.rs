@@ -1,6 +1,6 @@
 //! Whether a leader has caught up with the moment at which `wait` was called.
 //!
-//! Until then a workload's records may say `current`, or tell of a failure that the new change repairs.
+//! Until then a workload's annotations may say `current`, or tell of a failure that the new change repairs.
 
 use jiff::{SignedDuration, Timestamp};
 

@@ -100,7 +100,7 @@ impl Ledger {
         pending.map(|(source, _)| source.clone()).collect()
     }
 
-    /// Records that the pods hold other content of these sources than the present, and that nothing
+    /// Notes that the pods hold other content of these sources than the present, and that nothing
     /// more is known of it. With `is_declined`, a rollback has turned the present content down.
     pub fn lacking(mut self, config: &Config, sources: &BTreeSet<Name>, is_declined: bool) -> Self {
         let Contents::Entries(entries) = &mut self.contents else { return self };

@@ -38,7 +38,7 @@ impl Ledger {
         self
     }
 
-    /// Records that a rollback has turned down the present content of these sources, for the sake
+    /// Notes that a rollback has turned down the present content of these sources, for the sake
     /// of these values. Where some are not in it, as for a key that was removed, all of it counts.
     pub fn declining<'a>(
         mut self,

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use super::{Health, Release, Stall};
+use super::{Health, Promotion, Stall};
 use crate::model::{
     json::Lenient,
     names::{FLAGGER_SUFFIX, PINS, STAMP},
@@ -64,9 +64,9 @@ impl Health {
         if has_same_pods && has_same_stamp {
             return health;
         }
-        let release =
-            if self.desired == Some(0) { Release::Unpromoted } else { Release::Analysing };
-        Self { is_config_only: has_same_pods, ..health.during(release) }
+        let promotion =
+            if self.desired == Some(0) { Promotion::Unpromoted } else { Promotion::Analysing };
+        Self { is_config_only: has_same_pods, ..health.during(promotion) }
     }
 
     /// With what a Knative Service shows of Flagger, which has no primary workload there. It names the
@@ -84,20 +84,20 @@ impl Health {
             .map(|target| target["revisionName"].as_str());
         if object["status"]["latestCreatedRevisionName"] == primary {
             let is_switched = served.all(|revision| revision.is_none_or(|name| name == primary));
-            return if is_switched { health } else { health.during(Release::Analysing) };
+            return if is_switched { health } else { health.during(Promotion::Analysing) };
         }
         health.during(if self.failed_at.is_some() {
-            Release::Aborted
+            Promotion::Aborted
         } else if served.any(|revision| revision.is_none()) {
-            Release::Analysing
+            Promotion::Analysing
         } else {
-            Release::Unpromoted
+            Promotion::Unpromoted
         })
     }
 
-    fn during(self, release: Release) -> Self {
+    fn during(self, promotion: Promotion) -> Self {
         Self {
-            release: Some(release),
+            promotion: Some(promotion),
             is_complete: false,
             is_replaced: false,
             failed_at: None,

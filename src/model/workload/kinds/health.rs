@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{Kind, Release, Stall, steps};
+use super::{Kind, Promotion, Stall, steps};
 use crate::model::{Name, json::Lenient, settings::values::trimmed};
 
 /// Where a kind reports on its rollouts.
@@ -91,7 +91,7 @@ pub struct Health {
     /// Argo Rollouts or Flagger decides whether its releases succeed.
     pub is_judged: bool,
     /// The release that they have yet to promote.
-    pub release: Option<Release>,
+    pub promotion: Option<Promotion>,
     /// That release is known to differ from the stable one in its stamp alone.
     pub is_config_only: bool,
     /// Each of its releases stops for a person.

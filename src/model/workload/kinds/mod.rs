@@ -3,7 +3,7 @@
 mod custom;
 mod flagger;
 mod health;
-mod release;
+mod promotion;
 mod stall;
 
 use std::{
@@ -15,7 +15,7 @@ use std::{
 pub use self::{
     flagger::{PodMetadata, SCALE_TO_ZERO},
     health::{Counts, Health},
-    release::Release,
+    promotion::Promotion,
     stall::Stall,
 };
 use self::{health::Fields, stall::Check};

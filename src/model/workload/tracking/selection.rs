@@ -106,7 +106,7 @@ impl Selection {
             globs,
             watched: settings.watch.iter().filter_map(Pattern::exact).collect(),
             ignore: settings.ignore.as_slice().into(),
-            pins: Pins::parse(workload.records.pins.as_deref()),
+            pins: Pins::parse(workload.annotations.pins.as_deref()),
             to_pin: to_pin(references, settings, policy),
         }
     }

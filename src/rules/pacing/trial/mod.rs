@@ -11,7 +11,7 @@ use crate::{
     model::{
         change::status::{Action, Last, Outcome, to_the_millisecond},
         workload::{
-            kinds::{Release, Stall},
+            kinds::{Promotion, Stall},
             vitals::{Condition, Vitals},
         },
     },
@@ -81,7 +81,7 @@ impl Clock {
     fn of(last: &Last, scene: &Scene) -> Self {
         let progressed = last.went_back.unwrap_or(last.at).max(scene.progressed);
         // Argo Rollouts or Flagger takes as long as its steps do.
-        let has_steps = scene.workload.health.release.is_some_and(Release::is_moving);
+        let has_steps = scene.workload.health.promotion.is_some_and(Promotion::is_moving);
         let timeout = if has_steps { Timestamp::MAX } else { progressed + scene.timeout };
         let lapses = match last.crash {
             Some(crash) => crash.at + scene.timeout + scene.soak * 2,
@@ -165,11 +165,11 @@ fn abandoned(last: Last) -> Last {
 
 fn rollout(mut last: Last, scene: &Scene) -> Step {
     let (workload, health) = (scene.workload, scene.workload.health);
-    let is_released = last.release.is_some_and(|release| release != workload.release);
+    let has_new_template = last.release.is_some_and(|release| release != workload.release);
     let is_over = match last.outcome {
         // Pods can be ready for a while before they start to crash.
         Some(Outcome::Healthy) => {
-            is_released
+            has_new_template
                 || last.stamp != *scene.stamp
                 || scene.now >= last.ended.unwrap_or(last.at) + scene.timeout
         }
@@ -178,7 +178,7 @@ fn rollout(mut last: Last, scene: &Scene) -> Step {
         _ => false,
     };
     // A verdict of Argo Rollouts or Flagger on another image is none on the values.
-    let is_anothers = is_released && health.is_judged && !last.has_failed();
+    let is_anothers = has_new_template && health.is_judged && !last.has_failed();
     if is_over || is_anothers || !health.is_known {
         return abandoned(last).into();
     }
@@ -186,9 +186,10 @@ fn rollout(mut last: Last, scene: &Scene) -> Step {
         // A crash from now on may be the new image's.
         last = Last { proves: false, repairs: Vec::new(), images: Some(workload.images), ..last };
     }
-    if let Some(release) = health.release.filter(|_| health.is_observed && !is_released) {
-        last.analysed |= release == Release::Analysing;
-        if let Some(why) = rejection(release, &last, scene).filter(|_| last.stamp == *scene.stamp) {
+    if let Some(promotion) = health.promotion.filter(|_| health.is_observed && !has_new_template) {
+        last.analysed |= promotion == Promotion::Analysing;
+        if let Some(why) = rejection(promotion, &last, scene).filter(|_| last.stamp == *scene.stamp)
+        {
             return if last.has_failed() {
                 last
             } else {
@@ -207,13 +208,13 @@ fn rollout(mut last: Last, scene: &Scene) -> Step {
 }
 
 /// Why the controller that judges its releases has turned this one down, if it has.
-fn rejection(release: Release, last: &Last, scene: &Scene) -> Option<&'static str> {
-    match release {
-        Release::Aborted if scene.workload.id.kind.is_knative_service() => {
+fn rejection(promotion: Promotion, last: &Last, scene: &Scene) -> Option<&'static str> {
+    match promotion {
+        Promotion::Aborted if scene.workload.id.kind.is_knative_service() => {
             Some("Knative gave up on its new revision")
         }
-        Release::Aborted => Some("Argo Rollouts aborted it or gave up on it"),
-        Release::Unpromoted if last.analysed => Some("Flagger rolled it back"),
+        Promotion::Aborted => Some("Argo Rollouts aborted it or gave up on it"),
+        Promotion::Unpromoted if last.analysed => Some("Flagger rolled it back"),
         _ => None,
     }
 }
@@ -267,7 +268,7 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
 /// How far a rollout whose pods are not failing has come.
 fn progress(last: Last, scene: &Scene, sample: &Sample) -> Last {
     let health = scene.workload.health;
-    let is_replaced = scene.is_observed && health.is_replaced && health.release.is_none();
+    let is_replaced = scene.is_observed && health.is_replaced && health.promotion.is_none();
     // Pods that are sick or have nowhere to run do not keep a rollout from ending.
     let is_on_its_way =
         |pod: &&Vitals| matches!(pod.condition, Condition::Starting | Condition::Unready);
@@ -317,7 +318,7 @@ fn obstacle(last: &Last, scene: &Scene, sample: &Sample) -> Option<(Outcome, Str
         (pod.condition == Condition::CannotStart || lacks_source) && is_late(pod.created, grace)
     });
     let unready = sample.tried.iter().chain(&sample.others).find(|pod| !pod.is_ready());
-    let has_steps = workload.health.release.is_some_and(Release::is_moving);
+    let has_steps = workload.health.promotion.is_some_and(Promotion::is_moving);
     let why = match (unable, unready) {
         (Some(pod), _) => pod.describe(),
         _ if workload.health.is_refused && is_late(last.at, grace) => {

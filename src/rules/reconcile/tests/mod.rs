@@ -23,9 +23,9 @@ fn no_ledger_a_malformed_one_or_another_keys_is_adopted_without_a_stamp() {
     foreign.key_id = Key::new(b"another").id(NAMESPACE);
     for ledger in [None, Some("{oops".into()), Some(Ledger::new(&foreign, None).encode())] {
         let mut rig = Rig::adopted(&[A]);
-        rig.records.ledger = ledger;
+        rig.annotations.ledger = ledger;
         assert_eq!(
-            (rig.step(0), rig.step(99), &rig.records.stamp),
+            (rig.step(0), rig.step(99), &rig.annotations.stamp),
             (Some(Purpose::Adopt), None, &None)
         );
     }
@@ -37,16 +37,19 @@ fn a_burst_is_one_rollout_after_the_quiet_period() {
     assert_eq!(rig.set(A, "x=2").step(0), None);
     assert_eq!(rig.set(A, "x=3").step(5), None);
     assert_eq!((rig.step(14), rig.last.wake), (None, Some(at(15))));
-    assert_eq!((rig.step(15), rig.step(99), rig.step(199)), (ROLLOUT, Some(Purpose::Record), None));
+    assert_eq!(
+        (rig.step(15), rig.step(99), rig.step(199)),
+        (ROLLOUT, Some(Purpose::Annotate), None)
+    );
     assert_eq!(rig.notices[0].message, "rolling out: configmap/a (key x) changed");
 }
 
 #[test]
 fn a_change_that_is_reverted_in_time_costs_nothing() {
     let mut rig = Rig::adopted(&[A]);
-    let before = rig.records.clone();
+    let before = rig.annotations.clone();
     assert_eq!([rig.set(A, "x=2").step(0), rig.set(A, "x=1").settle(5)], [None; 2]);
-    assert_eq!(rig.records, before);
+    assert_eq!(rig.annotations, before);
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn an_optional_source_counts_when_it_comes_and_when_it_goes() {
 
 #[test]
 fn a_missing_source_holds_and_its_return_acts_only_if_it_differs() {
-    for (returned, expected) in [("x=1", Some(Purpose::Record)), ("x=2", ROLLOUT)] {
+    for (returned, expected) in [("x=1", Some(Purpose::Annotate)), ("x=2", ROLLOUT)] {
         let mut rig = Rig::adopted(&[A]);
         assert_eq!(rig.delete(A).settle(0), Some(Purpose::Wait(WaitReason::MissingSource)));
         assert_eq!((rig.step(50), rig.reasons()), (None, vec![Reason::SourceMissing]));
@@ -82,8 +85,8 @@ fn deciding_again_before_the_write_gives_the_same_write() {
 fn a_source_that_pods_were_waiting_for_only_updates_the_ledger() {
     let mut rig = Rig::adopted(&["secret/late"]);
     assert_eq!(
-        (rig.set("secret/late", "k=1").settle(0), &rig.records.stamp),
-        (Some(Purpose::Record), &None)
+        (rig.set("secret/late", "k=1").settle(0), &rig.annotations.stamp),
+        (Some(Purpose::Annotate), &None)
     );
     assert_eq!(rig.set("secret/late", "k=2").settle(100), ROLLOUT);
 }
@@ -91,24 +94,24 @@ fn a_source_that_pods_were_waiting_for_only_updates_the_ledger() {
 #[test]
 fn a_new_choice_of_what_to_track_only_updates_the_ledger() {
     let mut rig = Rig::adopted(&[A]);
-    assert_eq!(rig.annotate("ignore", A).settle(0), Some(Purpose::Record));
+    assert_eq!(rig.annotate("ignore", A).settle(0), Some(Purpose::Annotate));
     assert_eq!(rig.set(A, "x=2").settle(100), None);
-    assert_eq!(rig.annotate("ignore", "").settle(200), Some(Purpose::Record));
+    assert_eq!(rig.annotate("ignore", "").settle(200), Some(Purpose::Annotate));
 }
 
 #[test]
 fn opting_out_drops_the_ledger_and_keeps_the_stamp() {
     let mut rig = Rig::adopted(&[A]);
     rig.set(A, "x=2").settle(0);
-    let stamp = rig.records.stamp.clone();
+    let stamp = rig.annotations.stamp.clone();
     assert_eq!(rig.annotate("enabled", "false").settle(100), Some(Purpose::Untrack));
-    assert_eq!(rig.records, Records { stamp, ..Records::default() });
+    assert_eq!(rig.annotations, Annotations { stamp, ..Annotations::default() });
 }
 
 #[test]
 fn a_newer_ledger_is_left_alone() {
     let mut rig = Rig::adopted(&[A]);
-    rig.records.ledger = Some(json!({"v": 2}).to_string().into());
+    rig.annotations.ledger = Some(json!({"v": 2}).to_string().into());
     assert_eq!(
         (rig.set(A, "x=2").settle(0), rig.last.warnings[0].reason),
         (None, Reason::NewerLedger)

@@ -13,7 +13,7 @@ use crate::{
             ledger::Stored,
             status::{Action, Outcome, WaitReason},
         },
-        fixtures::{at, deployment, reduce, tracking, with_records},
+        fixtures::{at, deployment, reduce, tracking, with_annotations},
         notice::Reason,
         workload::vitals::{Condition, Vitals},
     },
@@ -71,7 +71,7 @@ fn a_rollout_whose_pods_all_got_the_keys_next_value_fails_on_that_value() {
 
     rig.holdings.has_older = false;
     rig.pods = crashed_at(22);
-    assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Record));
+    assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Annotate));
     let trial = rig.last.member.trial.take().unwrap();
     rig.step(23);
 
@@ -86,7 +86,7 @@ fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
     assert_eq!(rig.annotate("min-interval", "10m").set(A, "x=2").settle(0), ROLLOUT);
     let writes: Vec<_> = (1..10)
         .filter_map(|n| rig.set(A, &format!("x=v{n}")).settle(n * 50))
-        .filter(|purpose| *purpose != Purpose::Record)
+        .filter(|purpose| *purpose != Purpose::Annotate)
         .collect();
     assert_eq!(writes, [Purpose::Wait(WaitReason::MinInterval)]);
     assert_eq!(
@@ -95,7 +95,7 @@ fn ten_changes_inside_min_interval_are_one_rollout_now_and_one_at_its_end() {
     );
     assert_eq!(
         [rig.step(619), rig.step(620), rig.step(9999)],
-        [None, ROLLOUT, Some(Purpose::Record)]
+        [None, ROLLOUT, Some(Purpose::Annotate)]
     );
 }
 
@@ -180,7 +180,7 @@ fn a_canary_must_stay_healthy_to_count() {
         ],
         [None; 4]
     );
-    assert_eq!((rig.step(55), outcome(&rig)), (Some(Purpose::Record), Some(Outcome::Healthy)));
+    assert_eq!((rig.step(55), outcome(&rig)), (Some(Purpose::Annotate), Some(Outcome::Healthy)));
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn an_apply_passes_a_closed_window_only_with_a_key_that_the_workload_fails_on() 
     for (data, waits) in [("x=bad y=1", true), ("x=good", false)] {
         let mut rig = broken();
         rig.annotate("window", "Sun").set(A, data);
-        let live = reduce(&with_records(rig.object.clone(), &rig.records));
+        let live = reduce(&with_annotations(rig.object.clone(), &rig.annotations));
         let (config, settings) = (rig.config(&rig.data).unwrap(), tracking(&live).settings);
         let obstacle =
             Applied::find(&live, &config).unwrap().obstacle(&settings, &rig.brakes, &[], at(100));
@@ -280,7 +280,7 @@ fn notify_announces_a_source_that_never_rests_once_for_each_max_wait() {
 #[test]
 fn neither_an_undo_nor_scaling_to_zero_clears_a_failure() {
     let mut undone = broken();
-    undone.records.stamp = None;
+    undone.annotations.stamp = None;
     undone.pods =
         vec![Vitals { has_stamp: true, condition: Condition::Ready, ..Vitals::default() }];
     undone.healthy(true).settle(100);
@@ -322,12 +322,12 @@ fn evicting() -> Rig {
 fn in_place_the_ledger_advances_last_and_the_stamp_never() {
     let mut rig = evicting();
     let config = rig.config(&rig.data).unwrap();
-    let ledger = Stored::parse(rig.records.ledger.as_deref()).under(config.key_id).unwrap();
+    let ledger = Stored::parse(rig.annotations.ledger.as_deref()).under(config.key_id).unwrap();
     assert_eq!(ledger.changes(&config).len(), 1);
     rig.progress = Some(Progress::Done { pods: 2, unverified: 0 });
     rig.step(22);
     assert_eq!(
-        (rig.settle(100), rig.last.step, &rig.records.stamp, rig.reasons()),
+        (rig.settle(100), rig.last.step, &rig.annotations.stamp, rig.reasons()),
         (None, None, &None, vec![Reason::Reloaded])
     );
 }
@@ -345,7 +345,7 @@ fn what_cannot_be_done_in_place_rolls_with_the_reason() {
     assert_eq!(rig.step(22), Some(Purpose::Act(Action::Rollout, Motive::Fallback)));
     assert!(
         rig.notices[0].message.ends_with("no rights")
-            && rig.records.stamp.is_some()
+            && rig.annotations.stamp.is_some()
             && rig.status().run.is_none()
     );
 }
@@ -397,7 +397,7 @@ fn among_too_many_values_to_name_the_fix_of_any_key_still_replaces_one() {
         Vec::from_iter((0..50).map(|key| format!("{}{key}={value}", &source[10..]))).join(" ")
     };
     let mut rig = Rig::adopted(&[A, B]);
-    rig.records = Default::default();
+    rig.annotations = Default::default();
     rig.set(A, &data(A, "old")).set(B, &data(B, "old"));
     assert_eq!(rig.step(0), Some(Purpose::Adopt));
     rig.annotate("hold", "true").set(A, &data(A, "new")).set(B, &data(B, "new")).step(100);

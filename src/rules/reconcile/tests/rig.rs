@@ -9,11 +9,11 @@ use crate::{
     model::{
         change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
         fixtures::{
-            NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_records,
+            NAMESPACE, annotated, at, deployment, key, reduce, sources, tracking, with_annotations,
         },
         notice::{Notice, Reason},
         workload::{
-            Records,
+            Annotations,
             kinds::Counts,
             tracking::{Limits, Policy},
             vitals::{Condition, Vitals},
@@ -33,7 +33,7 @@ pub const A: &str = "configmap/a";
 
 pub struct Rig {
     pub object: Value,
-    pub records: Records,
+    pub annotations: Annotations,
     pub data: BTreeMap<String, String>,
     /// Of the certificate in every source.
     pub expires: Option<Timestamp>,
@@ -59,7 +59,7 @@ impl Rig {
     pub fn adopted(reads: &[&str]) -> Self {
         let mut rig = Self {
             object: deployment(reads),
-            records: Records::default(),
+            annotations: Annotations::default(),
             data: BTreeMap::from([(A.into(), "x=1".into())]),
             expires: None,
             policy: Policy {
@@ -125,7 +125,7 @@ impl Rig {
 
     /// Remembers what the queue would, and returns the write without making it.
     pub fn decide(&mut self, second: i64) -> Option<Write> {
-        let workload = reduce(&with_records(self.object.clone(), &self.records));
+        let workload = reduce(&with_annotations(self.object.clone(), &self.annotations));
         if std::mem::replace(&mut self.counts, workload.health.counts) != self.counts {
             self.notes.pods_moved = at(second);
         }
@@ -134,12 +134,12 @@ impl Rig {
         let config =
             tracking.selection.as_ref().map(|_| config.as_ref().unwrap()).map_err(|why| *why);
         for _ in 0..4 {
-            let Self { records, policy, brakes, notes, progress, .. } = &*self;
+            let Self { annotations, policy, brakes, notes, progress, .. } = &*self;
             let (workload, tracking, progress, now) =
                 (&workload, &tracking, progress.as_ref(), at(second));
             self.last = decide(&Facts {
                 workload,
-                records,
+                annotations,
                 tracking,
                 config,
                 policy,
@@ -193,7 +193,7 @@ impl Rig {
         if matches!(write.purpose, Purpose::Wait(_)) {
             self.notes.timer = self.notes.timer.map(Timer::reported);
         }
-        self.records = write.records;
+        self.annotations = write.annotations;
         self.notices.extend(write.notices);
         Some(write.purpose)
     }
@@ -205,7 +205,7 @@ impl Rig {
     }
 
     pub fn status(&self) -> Status {
-        Status::parse(self.records.status.as_deref())
+        Status::parse(self.annotations.status.as_deref())
     }
 
     pub fn reasons(&self) -> Vec<Reason> {

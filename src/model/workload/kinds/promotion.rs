@@ -7,7 +7,7 @@ use crate::model::json::Lenient;
 
 /// Where a release stands that has not been promoted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Release {
+pub enum Promotion {
     #[error("Argo Rollouts is in the middle of a release")]
     Stepping,
     #[error("its release is paused until somebody promotes or aborts it")]
@@ -25,7 +25,7 @@ pub enum Release {
     Unpromoted,
 }
 
-impl Release {
+impl Promotion {
     /// Whether it ends by itself.
     pub fn is_moving(self) -> bool {
         matches!(self, Self::Stepping | Self::Analysing)
@@ -63,14 +63,14 @@ impl Health {
             reason => reason.starts_with("Inconclusive"),
         };
         let (release, stall) = if status["abort"].is_true() || self.failed_at.is_some() {
-            (Release::Aborted, self.stall)
+            (Promotion::Aborted, self.stall)
         } else if self.stall == Some(Stall::Paused)
             || status["pauseConditions"].items().iter().any(awaits_person)
         {
-            (Release::Paused, self.stall.or(Some(Stall::Promotion)))
+            (Promotion::Paused, self.stall.or(Some(Stall::Promotion)))
         } else {
-            (Release::Stepping, self.stall)
+            (Promotion::Stepping, self.stall)
         };
-        Self { release: Some(release), stall, is_complete: false, ..health }
+        Self { promotion: Some(release), stall, is_complete: false, ..health }
     }
 }

@@ -43,7 +43,7 @@ const SHARED_FOR: Duration = Duration::from_millis(250);
 /// The last read of one source, and when it was sent.
 type Slot = Arc<AsyncMutex<Option<(Instant, Option<Arc<Source>>)>>>;
 
-pub struct Reader {
+pub struct Fetcher {
     clients: Arc<Clients>,
     permits: Semaphore,
     recent: Mutex<Recent>,
@@ -55,7 +55,7 @@ struct Recent {
     swept: Instant,
 }
 
-impl Reader {
+impl Fetcher {
     pub fn new(clients: Arc<Clients>) -> Self {
         let recent = Recent { slots: HashMap::new(), swept: Instant::now() };
         Self { clients, permits: Semaphore::new(READS_IN_FLIGHT), recent: Mutex::new(recent) }

@@ -22,13 +22,13 @@ const SETTLE: SignedDuration = SignedDuration::from_secs(2);
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(10);
 /// On top of the grace period: the kubelet delays a restart that follows another.
 const RESTART_SLACK: SignedDuration = SignedDuration::from_secs(30);
-/// Between the replica that wrote a record and the one that reads it.
+/// Between the replica that wrote a checkpoint and the one that reads it.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// How far one pod is in a reload, as stored in its annotation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct Checkpoint {
     pub run: Run,
     /// When the kubelet was first asked to refresh the volumes.
     pub asked: Timestamp,
@@ -58,24 +58,29 @@ pub struct Acting {
     pub done: BTreeSet<Name>,
 }
 
-impl Record {
-    /// A record that cannot be read, or that another run left, is none.
+impl Checkpoint {
+    /// A checkpoint that cannot be read, or that another run left, is none.
     fn any_of(pod: &Pod, run: &Run) -> Option<Self> {
         let text = pod.0["metadata"]["annotations"][PROGRESS].text();
-        serde_json::from_str(text).ok().filter(|record: &Self| record.run.began == run.began)
+        serde_json::from_str(text)
+            .ok()
+            .filter(|checkpoint: &Self| checkpoint.run.began == run.began)
     }
 
     /// The pod's progress towards the run's present config. One dated in the future would never be due.
     pub fn of(pod: &Pod, run: &Run, now: Timestamp) -> Option<Self> {
-        let is_past = |record: &Self| {
-            let latest = record.at.max(record.asked).max(record.first_checked.unwrap_or_default());
+        let is_past = |checkpoint: &Self| {
+            let latest = checkpoint
+                .at
+                .max(checkpoint.asked)
+                .max(checkpoint.first_checked.unwrap_or_default());
             latest.duration_since(now) <= CLOCK_SKEW
         };
-        Self::any_of(pod, run).filter(|record| record.run == *run && is_past(record))
+        Self::any_of(pod, run).filter(|checkpoint| checkpoint.run == *run && is_past(checkpoint))
     }
 
     pub fn touched_in(pod: &Pod, run: &Run) -> Targets {
-        Self::any_of(pod, run).map(|record| record.touched).unwrap_or_default()
+        Self::any_of(pod, run).map(|checkpoint| checkpoint.touched).unwrap_or_default()
     }
 
     pub fn new(pod: &Pod, run: &Run, now: Timestamp) -> Self {

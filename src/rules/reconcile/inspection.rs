@@ -27,7 +27,7 @@ const REPORT_DELAY: SignedDuration = SignedDuration::from_secs(3);
 
 /// What is known of the pods of a workload.
 #[derive(Debug, Default)]
-pub enum Evidence {
+pub enum Inspection {
     /// There is no doubt about them, or none that a check would settle now.
     #[default]
     NotNeeded,
@@ -39,7 +39,7 @@ pub enum Evidence {
     Found(Holdings),
 }
 
-impl Evidence {
+impl Inspection {
     /// `report` is the last check of its pods, if it still holds.
     pub fn of(
         facts: &Facts,
@@ -155,8 +155,9 @@ impl Evidence {
 /// Whether no rollout is going to replace more of its pods. New pods that never became ready may have
 /// been given a value that came and went, and then only a new stamp helps.
 pub fn is_over(facts: &Facts, status: &Status) -> bool {
-    let has_timed_out =
-        |last: &Last| last.outcome == Some(Outcome::TimedOut) && last.stamp == facts.records.stamp;
+    let has_timed_out = |last: &Last| {
+        last.outcome == Some(Outcome::TimedOut) && last.stamp == facts.annotations.stamp
+    };
     let health = facts.workload.health;
     health.is_replaced
         || (health.is_observed && health.failed_at.is_some())
@@ -184,7 +185,7 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
     });
     let mut present_copies: Vec<Name> =
         config.pinning.next.iter().map(|copy| copy.name.clone()).collect();
-    for (source, copy) in Pins::parse(facts.records.pins.as_deref()).0 {
+    for (source, copy) in Pins::parse(facts.annotations.pins.as_deref()).0 {
         let source = source.to_string();
         let is_held = config.pinning.held.contains_key(&*source) && !is_changed(changes, &source);
         if is_held || config.pinning.lost.iter().any(|lost| lost.name == copy) {
