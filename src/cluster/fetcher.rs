@@ -20,7 +20,7 @@ use super::{
 };
 use crate::model::{
     Name,
-    change::{config::Config, config_change::ConfigChange},
+    change::config_change::ConfigChange,
     digest::{Key, Tag},
     json::parse_object,
     settings::pattern::is_source_name,
@@ -68,18 +68,13 @@ impl Fetcher {
         Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
     }
 
-    /// A namespace's ConfigChanges. There are none without their CRD, or the right to them.
+    /// A namespace's ConfigChanges.
     pub async fn records(&self, namespace: &str) -> Result<Vec<ConfigChange>, Error> {
         let (_permit, mut found) = (self.permits.acquire().await, Vec::new());
         let path = Resource::CONFIG_CHANGES.collection(Some(namespace));
-        match list(&self.clients.usual, &path, JSON, |json| {
-            found.extend(serde_json::from_slice(json))
-        })
-        .await
-        {
-            Err(error) if !(error.is(403) || error.is(404)) => Err(error),
-            _ => Ok(found),
-        }
+        let keep = |json: &[u8]| found.extend(serde_json::from_slice(json));
+        list(&self.clients.usual, &path, JSON, keep).await?;
+        Ok(found)
     }
 
     /// The pods that a workload would take over if it were created now.
@@ -93,16 +88,16 @@ impl Fetcher {
         Ok(survivors)
     }
 
-    /// The config as it was at some moment after `not_before`.
+    /// The sources and copies of a selection, as they were at some moment after `not_before`.
     ///
     /// The readers of one change can thus share one request.
-    pub async fn config(
+    pub async fn sources(
         &self,
         key: &Key,
         namespace: &Name,
         selection: &Selection,
         not_before: Instant,
-    ) -> Result<Config, Error> {
+    ) -> Result<Sources, Error> {
         let mut ids: BTreeSet<SourceId> =
             selection.named.keys().filter(|id| is_source_name(&id.name)).cloned().collect();
         ids.extend(selection.pins.copies().map(|(_, copy)| copy));
@@ -114,8 +109,7 @@ impl Fetcher {
             Ok::<_, Error>(source.map(|source| (id, source)))
         });
         let found: Vec<_> = reads.buffer_unordered(READS_PER_WORKLOAD).try_collect().await?;
-        let sources: Sources = found.into_iter().flatten().collect();
-        Ok(Config::observe(key, namespace, selection, &sources))
+        Ok(found.into_iter().flatten().collect())
     }
 
     async fn matching(

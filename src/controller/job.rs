@@ -12,8 +12,8 @@ use crate::{
     model::{
         Name,
         change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
-        digest::Digest,
-        source::copy::Copy,
+        digest::Key,
+        source::{Sources, copy::Copy},
         workload::{
             Annotations, Workload,
             tracking::{Policy, Tracking, Untracked},
@@ -87,8 +87,6 @@ pub struct Job {
     /// The jobs before it have been failing for longer than a hiccup lasts.
     pub keeps_failing: bool,
     pub pod_check: PodCheck,
-    /// The digest of the config that the cache had.
-    pub cached: Option<Digest>,
     pub assumed: Option<Box<Assumed>>,
 }
 
@@ -96,8 +94,8 @@ pub struct Done {
     pub ending: Ending,
     /// When to check its pods again.
     pub poll_in: Option<Duration>,
-    /// The config that the API server had.
-    pub read: Option<Config>,
+    /// The sources that the API server had, if it was asked.
+    pub read: Option<Sources>,
 }
 
 /// How a job that did not fail ended.
@@ -124,6 +122,11 @@ pub enum Ending {
 impl Job {
     pub fn annotations(&self) -> &Annotations {
         assumed::annotations(&self.workload, self.assumed.as_deref())
+    }
+
+    pub fn config(&self, key: &Key, read: &Sources) -> Result<Config, Untracked> {
+        let selection = self.tracking.selection.as_ref().map_err(|why| *why)?;
+        Ok(Config::observe(key, &self.workload.id.namespace, selection, read))
     }
 
     /// Decides again, on config that was read from the API server.

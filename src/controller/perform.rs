@@ -21,6 +21,7 @@ use crate::{
             status::{Action, Status},
         },
         notice::{Notice, Reason},
+        source::Sources,
         workload::Workload,
     },
     reload,
@@ -55,14 +56,15 @@ impl Controller {
         if let (Task::Confirm, Some(write)) = (&job.task, &job.unread) {
             return done(self.end_with(job, write, job.notes.timer).await?);
         }
-        let config = match &job.tracking.selection {
-            Ok(selection) => Ok(self
-                .fetcher
-                .config(&key, namespace, selection, job.not_before)
-                .await
-                .map_err(Failure::Read)?),
-            Err(why) => Err(*why),
+        let read = match &job.tracking.selection {
+            Ok(selection) => {
+                let read = self.fetcher.sources(&key, namespace, selection, job.not_before);
+                read.await.map_err(Failure::Read)?
+            }
+            Err(_) => Sources::new(),
         };
+        let config = job.config(&key, &read);
+        let read = Some(read);
         let decide = |progress| {
             job.decide(
                 config.as_ref().map_err(|why| *why),
@@ -84,11 +86,7 @@ impl Controller {
             decision = decide(progress.as_ref());
         }
         let Some(mut write) = decision.write.take() else {
-            return Ok(Done {
-                ending: Ending::Unwritten { timer: decision.timer },
-                poll_in,
-                read: config.ok(),
-            });
+            return Ok(Done { ending: Ending::Unwritten { timer: decision.timer }, poll_in, read });
         };
         if let (Purpose::Act(Action::Rollout, _), Ok(config), false) =
             (write.purpose, &config, self.observe)
@@ -104,11 +102,7 @@ impl Controller {
                 write.notices.push(error.notice(&source));
             }
         }
-        Ok(Done {
-            ending: self.end_with(job, &write, decision.timer).await?,
-            poll_in,
-            read: config.ok(),
-        })
+        Ok(Done { ending: self.end_with(job, &write, decision.timer).await?, poll_in, read })
     }
 
     async fn end_with(

@@ -181,9 +181,9 @@ impl Webhook {
             Err(why) => admission::decide(row, request, Present::Untracked(why)),
             Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
-                let config = self.fetcher.config(&key, name, &selection, arrived);
-                let (config, survivors) = tokio::join!(config, self.survivors(request));
-                let config = config?;
+                let sources = self.fetcher.sources(&key, name, &selection, arrived);
+                let (sources, survivors) = tokio::join!(sources, self.survivors(request));
+                let config = Config::observe(&key, name, &selection, &sources?);
                 let (row, waits) = self.with_apply(row, request, &config, &settings).await?;
                 let mut answer =
                     admission::decide_over(row, request, Present::Read(&config), &survivors);

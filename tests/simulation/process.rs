@@ -17,7 +17,7 @@ use crate::{
         fixtures::key,
         lease::{backlog::Backlog, predecessor::Predecessor},
         settings::Pin,
-        source::Source,
+        source::{Source, Sources},
         source_id::{SourceId, SourceKind},
         workload::{
             Annotations,
@@ -46,8 +46,8 @@ const LATENCY: Range<i64> = 2..60;
 /// Of one that is slow, and yet answered before its timeout.
 const SLOW_LATENCY: Range<i64> = 1_000..14_000;
 
-/// A write, with the config and the values that the read before it found.
-type Decided = (Option<Timer>, Write, Option<Config>, Option<Values>);
+/// A write, with the sources and the values that the read before it found.
+type Decided = (Option<Timer>, Write, Option<Sources>, Option<Values>);
 
 /// How far a job has come.
 enum Stage {
@@ -80,7 +80,7 @@ fn decode(name: SourceName, object: &Value) -> (String, SourceId, Source) {
 }
 
 /// An uncached read.
-fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
+fn read(world: &World, namespace: usize, selection: &Selection) -> Sources {
     let is_wanted = |name: SourceName| selection.named.contains_key(&name.id());
     let wanted =
         world.sources.iter().filter(|((within, name), _)| *within == namespace && is_wanted(*name));
@@ -92,7 +92,7 @@ fn read(world: &World, namespace: usize, selection: &Selection) -> Config {
         let copy = world.copies.get(&(namespace_name(namespace).into(), id.clone()))?;
         Some((id, Arc::new(copy.decoded.clone())))
     });
-    Config::observe(&key(), &namespace_name(namespace), selection, &sources.chain(copies).collect())
+    sources.chain(copies).collect()
 }
 
 /// The annotations that the webhook gives a user's write.
@@ -115,7 +115,10 @@ pub fn admit(
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
     let (row, tracking) = (Row::of(&request), Tracking::of(&workload, &enabled(), &world.policy));
-    let config = tracking.selection.map(|selection| read(world, sent.namespace, &selection));
+    let config = tracking.selection.map(|selection| {
+        let sources = read(world, sent.namespace, &selection);
+        Config::observe(&key(), &workload.id.namespace, &selection, &sources)
+    });
     let present = config.as_ref().map_or_else(|why| Present::Untracked(*why), Present::Read);
     let annotations = admission::decide(row, &request, present).annotations;
     if let Ok(config) = config {
@@ -291,21 +294,20 @@ impl Process {
             return done(Ending::Unwritten { timer: job.notes.timer }, None);
         }
         let Stage::Writing(decided) = stage else {
-            let config = job
-                .tracking
-                .selection
-                .as_ref()
-                .map(|selection| read(world, stored.namespace, selection));
+            let selection = job.tracking.selection.as_ref().ok();
+            let sources = selection.map(|selection| read(world, stored.namespace, selection));
+            let config = job.config(&key(), sources.as_ref().unwrap_or(&Sources::new()));
             let mut decision =
-                job.decide(config.as_ref().map_err(|why| **why), &self.policy, None, now);
+                job.decide(config.as_ref().map_err(|why| *why), &self.policy, None, now);
             let Some(write) = decision.write.take() else {
-                return done(Ending::Unwritten { timer: decision.timer }, config.ok());
+                return done(Ending::Unwritten { timer: decision.timer }, sources);
             };
             let values = world.present(number);
-            return Err(Stage::Writing(Box::new((decision.timer, write, config.ok(), values))));
+            return Err(Stage::Writing(Box::new((decision.timer, write, sources, values))));
         };
-        let (timer, write, config, values) = *decided;
-        if let (Purpose::Act(..), Some(config)) = (write.purpose, &config)
+        let (timer, write, sources, values) = *decided;
+        if let (Purpose::Act(..), Some(sources)) = (write.purpose, &sources)
+            && let Ok(config) = job.config(&key(), sources)
             && !world.provide(stored.namespace, &config.pinning, write.annotations.pins.as_deref())
         {
             return done(Ending::Unwritten { timer }, None);
@@ -329,7 +331,7 @@ impl Process {
         self.index.advance_workload(&job.workload, Some(world.workloads[number].stored.reduce()));
         done(
             if is_conflict { Ending::Overtaken } else { Ending::written(&write, timer, None, now) },
-            config,
+            sources,
         )
     }
 }

@@ -1,5 +1,6 @@
 //! The cache: digests and references, never values. It raises suspicion and decides nothing.
 
+mod sources;
 mod space;
 
 use std::{
@@ -10,7 +11,10 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 
-pub use self::space::{Readers, Space};
+pub use self::{
+    sources::{Origin, SourceUpdate},
+    space::{Readers, Space},
+};
 use crate::model::{
     Name,
     change::brake::{Brakes, Entries},
@@ -43,18 +47,6 @@ pub enum Listing {
     Complete,
     /// Forbidden, or served by an add-on that is down. Whatever needs it waits, and nothing else does.
     Refused,
-}
-
-/// One change to a source, as a watch or a list brought it.
-pub struct SourceUpdate {
-    pub namespace: Name,
-    pub id: SourceId,
-    pub old: Option<Arc<Source>>,
-    pub new: Option<Arc<Source>>,
-    /// The keys that it set or removed.
-    pub keys: Vec<Name>,
-    /// If a list brought it: the second since which other versions may have come and gone.
-    pub unwatched_since: Option<i64>,
 }
 
 /// What has happened since the controller last asked.
@@ -212,45 +204,6 @@ impl Index {
         });
     }
 
-    pub fn set_source(&self, namespace: &str, id: SourceId, source: Option<Source>) {
-        let mut state = self.lock();
-        let gap = |scope: Option<Name>| state.gaps.get(&(scope, id.kind)).copied();
-        let unwatched_since = gap(None).or_else(|| gap(Some(namespace.into())));
-        let space = state.spaces.entry(namespace.into()).or_default();
-        let new = source.map(Arc::new);
-        let old = match new.clone() {
-            Some(source) => space.sources.insert(id.clone(), source),
-            None => space.sources.remove(&id),
-        };
-        let absent = Source::default();
-        let [before, after] = [&old, &new].map(|source| source.as_deref().unwrap_or(&absent));
-        // After a gap, the same data under a new version may have been changed and reverted.
-        let is_about_keys = old.is_some() == new.is_some()
-            && before.is_same_but_for_data(after)
-            && (unwatched_since.is_none() || before.written == after.written);
-        let keys = is_about_keys.then(|| before.changed_keys(after));
-        let readers = match keys.as_deref() {
-            Some([]) if before.written == after.written => Readers::default(),
-            keys => space.readers_of(&id, keys),
-        };
-        space.writes += u64::from(!readers.is_empty());
-        // A write that changed only its metadata is counted, and is no news to its readers.
-        let readers = if keys.as_deref() == Some(&[]) { Readers::default() } else { readers };
-        if space.is_empty() {
-            state.spaces.remove(namespace);
-        }
-        if !readers.is_empty() && state.suspects.is_some() {
-            state.suspect(readers.affected.iter().cloned());
-            if old.iter().chain(&new).any(|source| source.copy.is_none()) {
-                let keys = keys.unwrap_or_else(|| before.changed_keys(after));
-                let namespace = namespace.into();
-                let update = SourceUpdate { namespace, id, old, new, keys, unwatched_since };
-                state.updates.push((Arc::new(update), readers));
-            }
-            self.changed.notify_one();
-        }
-    }
-
     /// The list of sources that follows makes up for a watch that has been silent since `second`.
     pub fn note_gap(&self, scope: Option<&Name>, kind: SourceKind, second: i64) {
         self.lock().gaps.entry((scope.cloned(), kind)).or_insert(second);
@@ -328,6 +281,10 @@ impl Index {
         state.lists.insert((scope.cloned(), what.clone()), listing);
         if let (Listed::Sources(kind), Listing::Complete) = (what, listing) {
             state.gaps.remove(&(scope.cloned(), *kind));
+            let spaces = state.spaces.iter_mut();
+            for (_, space) in spaces.filter(|(name, _)| scope.is_none_or(|scope| scope == *name)) {
+                space.watched.retain(|id, _| id.kind != *kind);
+            }
         }
         if matches!(what, Listed::Sources(kind) if SourceKind::STORED.contains(kind))
             && listing == Listing::Complete

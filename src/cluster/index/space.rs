@@ -9,7 +9,7 @@ use std::{
 use crate::model::{
     Name,
     settings::Layer,
-    source::Sources,
+    source::{Source, Sources},
     source_id::SourceId,
     workload::{Workload, WorkloadId, disruption_budget::Budget, namespace::Namespace, pins::Pins},
 };
@@ -40,6 +40,10 @@ impl Readers {
 pub struct Space {
     pub namespace: Option<Arc<Namespace>>,
     pub sources: Sources,
+    /// What the watch last brought of each source where a read has got ahead of it.
+    pub(super) watched: BTreeMap<SourceId, Option<Arc<Source>>>,
+    /// When a source that has readers last changed here.
+    pub(super) sources_changed: Option<Instant>,
     pub budgets: BTreeMap<Name, Budget>,
     pub workloads: BTreeMap<WorkloadId, Seen>,
     /// Counts the writes to ledgers, and to sources that have readers.

@@ -6,15 +6,11 @@ use jiff::Timestamp;
 
 use super::{
     Now, Queue,
-    memory::{Correction, Failing, Memory, Phase},
+    memory::{Failing, Memory, Phase},
 };
 use crate::{
     controller::job::{Done, Ending, Job, Task, Trigger},
-    model::{
-        change::{config::Config, ledger::view_digest},
-        digest::Digest,
-        notice::Notice,
-    },
+    model::notice::Notice,
 };
 
 /// The least time between two checks of one workload's pods, or two reads that led to no write.
@@ -28,7 +24,8 @@ impl Queue {
     pub fn finish(&mut self, job: &Job, result: Result<Done, Option<Notice>>, now: Now) {
         let id = &job.workload.id;
         self.running[job.lane as usize] -= 1;
-        let Some(memory) = self.memory.get_mut(id) else { return };
+        let memory = self.memory.get_mut(id).filter(|memory| memory.uid == job.workload.uid);
+        let Some(memory) = memory else { return };
         memory.phase = Phase::Idle;
         match result {
             Ok(Done { ending, poll_in, read }) => {
@@ -37,8 +34,10 @@ impl Queue {
                         .extend(memory.stop_failing().map(|notice| (job.workload.clone(), notice)));
                 }
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
-                if let (Some(cached), Some(read)) = (job.cached, read) {
-                    self.disagreements += usize::from(memory.correct(cached, read, now.time));
+                if let (Ok(selection), Some(read)) = (&job.tracking.selection, read) {
+                    let index = &self.inputs.index;
+                    self.disagreements +=
+                        index.advance_sources(&id.namespace, selection, &read, job.not_before);
                 }
                 if !job.is_rehearsed {
                     memory.rehearsed = None;
@@ -69,18 +68,6 @@ impl Queue {
 }
 
 impl Memory {
-    /// Goes by the read from now on, if the cache had something else. Returns whether to count that.
-    fn correct(&mut self, cached: Digest, read: Config, now: Timestamp) -> bool {
-        let before = self.correction.take();
-        if view_digest(&read) == cached {
-            return false;
-        }
-        let (is_counted, since) =
-            (before.is_some(), before.as_ref().map_or(now, |known| known.since));
-        self.correction = Some(Box::new(Correction { cached, read, is_counted, since }));
-        before.is_some_and(|before| !before.is_counted)
-    }
-
     fn take_in(&mut self, ending: Ending, poll_in: Option<Duration>, now: Timestamp) {
         let notes = &mut self.notes;
         match ending {

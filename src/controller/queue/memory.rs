@@ -16,7 +16,7 @@ use crate::{
     },
     model::{
         Name,
-        change::{bulletin::Unwritten, config::Config, status::WaitReason},
+        change::{bulletin::Unwritten, status::WaitReason},
         digest::Digest,
         notice::{Notice, Reason},
         workload::kinds::Counts,
@@ -50,7 +50,6 @@ pub struct Memory {
     pub rehearsed: Option<Timestamp>,
     /// The changes to its sources that have not been taken into the notes yet, and when each arrived.
     pub updates: Vec<(Arc<SourceUpdate>, Timestamp)>,
-    pub correction: Option<Box<Correction>>,
     /// Why the status says that it waits, and since when.
     pub waiting: Option<(WaitReason, Timestamp)>,
     /// The quiet period that it is in, for the bulletin.
@@ -81,16 +80,6 @@ pub enum Phase {
     Running,
 }
 
-/// The config that a read found where the cache had another. It stands until the cache changes.
-pub struct Correction {
-    pub cached: Digest,
-    pub read: Config,
-    /// Whether it has been counted, which the lag of a watch alone is not.
-    pub is_counted: bool,
-    /// When a read first disagreed with the cache.
-    pub since: Timestamp,
-}
-
 /// A run of failed jobs.
 pub struct Failing {
     count: u32,
@@ -108,7 +97,6 @@ impl Memory {
         self.phase == Phase::Idle
             && !self.is_behind
             && self.waiting.is_none()
-            && self.correction.is_none()
             && self.notes.unwatched.is_none()
     }
 

@@ -24,7 +24,7 @@ pub use self::{bulletins::Edition, memory::Memory, outbox::RecordWrite};
 use self::{memory::Phase, observe::WATCH_LAG, scheduler::Scheduler};
 use super::job::{Job, Lane, Trigger};
 use crate::{
-    cluster::index::{Index, News, Readers, Suspects},
+    cluster::index::{Index, News, Origin, Readers, Suspects},
     model::{
         Name,
         change::config_change::{ConfigChange, Metadata},
@@ -35,10 +35,7 @@ use crate::{
         },
         notice::Notice,
         source_id::SourceKind,
-        workload::{
-            Workload, WorkloadId,
-            tracking::{Policy, Tracking},
-        },
+        workload::{Workload, WorkloadId, tracking::Policy},
     },
     rules::pacing::{Answer, Halt},
 };
@@ -64,15 +61,6 @@ pub struct Inputs {
     pub predecessor: Option<Predecessor>,
     /// For jitter.
     pub seed: u64,
-}
-
-impl Inputs {
-    fn group_of(&self, id: &WorkloadId) -> Option<Name> {
-        let state = self.index.lock();
-        let space = state.space(&id.namespace)?;
-        let (workload, _) = space.workload(id)?;
-        Tracking::of(&workload, space.namespace.as_ref()?, &self.policy).settings.group
-    }
 }
 
 /// All that one term of leadership remembers.
@@ -113,13 +101,8 @@ impl Queue {
     pub fn advance(&mut self, now: Now) {
         let News { mut suspects, updates, brakes_changed } = self.suspects.take();
         for (update, Readers { mut affected, bystanders }) in updates {
-            self.scheduler.note_update(&self.inputs, &update);
-            let is_running = |id: &&WorkloadId| {
-                self.memory.get(*id).is_some_and(|memory| memory.phase == Phase::Running)
-            };
-            for id in affected.iter().filter(is_running) {
-                let group = self.inputs.group_of(id);
-                self.scheduler.note_unreported(id, group, update.id.to_string().into());
+            if update.origin != Origin::Late {
+                self.scheduler.note_update(&self.inputs, &update);
             }
             for id in bystanders {
                 if !self.memory.get(&id).is_some_and(|memory| memory.is_at_rest()) {
@@ -127,7 +110,8 @@ impl Queue {
                     affected.push(id);
                 }
             }
-            for id in affected {
+            // A timeline needs every version in order, which only the watch brings.
+            for id in affected.into_iter().filter(|_| update.origin != Origin::Read) {
                 if let Some(memory) = self.memory.get_mut(&id) {
                     memory.updates.push((update.clone(), now.time));
                 }
@@ -254,7 +238,7 @@ impl Queue {
         std::mem::take(&mut self.notices)
     }
 
-    /// How often a read has found other config than the cache, twice in a row.
+    /// How often a read has found a version that the watch should have brought.
     pub fn take_disagreements(&mut self) -> usize {
         std::mem::take(&mut self.disagreements)
     }
@@ -306,12 +290,12 @@ impl Queue {
     /// One `now` for all, so that the readers of one change fall due together and share its read.
     fn enqueue(&mut self, ids: impl IntoIterator<Item = WorkloadId>, trigger: Trigger, now: Now) {
         for id in ids {
+            let job = self.reconcile(&id, trigger, now);
             let phase = self.memory.get(&id).map_or(Phase::Idle, |memory| memory.phase);
-            // It is reconciled when its job ends.
             if phase == Phase::Running {
                 continue;
             }
-            let Some(Job { lane, .. }) = self.reconcile(&id, trigger, now) else {
+            let Some(Job { lane, .. }) = job else {
                 self.set_phase(&id, Phase::Idle);
                 continue;
             };

@@ -98,7 +98,6 @@ impl Memory {
         sources: &Sources,
     ) {
         for (update, arrived) in std::mem::take(&mut self.updates) {
-            self.correction = None;
             let config_with = |version: &Option<Arc<Source>>| {
                 let named = selection.named.keys().filter(|id| **id != update.id);
                 let others = named.filter_map(|id| Some((id.clone(), sources.get(id)?.clone())));
@@ -161,9 +160,9 @@ fn observation(
     Some(Observation {
         content: content_of(source, data)?,
         version: new.map_or(old.map_or(0, |old| old.version) + 1, |new| new.version),
-        earliest: update.unwatched_since.map_or(earliest, |since| since.min(earliest)),
+        earliest: update.unwatched_since().map_or(earliest, |since| since.min(earliest)),
         latest,
-        is_gap: update.unwatched_since.is_some(),
+        is_gap: update.unwatched_since().is_some(),
     })
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Memory, Now, Queue};
+use super::{Memory, Now, Phase, Queue};
 use crate::{
     controller::{
         assumed,
@@ -14,14 +14,13 @@ use crate::{
         change::{
             bulletin::Unwritten,
             config::Config,
-            ledger::view_digest,
             status::{Status, WaitReason},
         },
         notice::{Notice, Reason},
         workload::{Workload, WorkloadId, disruption_budget, pins::Pins, tracking::Tracking},
     },
     rules::{
-        pacing::{Answer, MAX_CACHE_LAG, Stage},
+        pacing::{Answer, Member, Stage},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Why},
     },
@@ -70,9 +69,13 @@ impl Queue {
         let recent = self.scheduler.recent.of(&id.namespace);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
+        // A job that ends has the notes forget what it stored, so later updates wait until then.
+        let is_running = memory.phase == Phase::Running;
         let cached = tracking.selection.as_ref().map(|selection| {
             let key = self.inputs.key.borrow();
-            memory.note_updates(&key, &id.namespace, selection, &space.sources);
+            if !is_running {
+                memory.note_updates(&key, &id.namespace, selection, &space.sources);
+            }
             Config::observe(&key, &id.namespace, selection, &space.sources)
         });
         drop(state);
@@ -80,12 +83,7 @@ impl Queue {
             memory.updates.clear();
             memory.notes.missed_creation = false;
         }
-        let cached_digest = || cached.as_ref().ok().map(view_digest);
-        memory.correction.take_if(|correction| Some(correction.cached) != cached_digest());
-        let config = memory
-            .correction
-            .as_ref()
-            .map_or(cached.as_ref().map_err(|why| **why), |found| Ok(&found.read));
+        let config = cached.as_ref().map_err(|why| **why);
         let annotations = assumed::annotations(&workload, memory.assumed.as_deref());
         let mut decision = reconcile::decide(&Facts {
             workload: &workload,
@@ -99,6 +97,10 @@ impl Queue {
             progress: None,
             now,
         });
+        if is_running {
+            self.report(&workload, decision.member, now);
+            return None;
+        }
         let waiting = waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
         memory.tracked = config.is_ok();
@@ -143,7 +145,6 @@ impl Queue {
         }
         let ((task, lane, _), Memory { notes, assumed, rehearsed, failing, .. }) =
             (wanted?, &*self.memory[id]);
-        let cached = cached_digest();
         let not_before = suspected.max(seen_at);
         Some(Job {
             task,
@@ -158,7 +159,6 @@ impl Queue {
             unread,
             is_rehearsed: rehearsed.is_some_and(|at| now < at + REHEARSAL_LIFETIME),
             keeps_failing: failing.as_ref().is_some_and(|failing| failing.has_lasted(now)),
-            cached,
             notes: notes.clone(),
             assumed: assumed.clone(),
         })
@@ -196,17 +196,7 @@ impl Queue {
             notes.forget_past();
         }
         let mut member = decision.member;
-        // A read has shown it a change that the other readers cannot see yet, and they may have to go first.
-        let caught_up = memory.correction.as_ref().map(|found| found.since + MAX_CACHE_LAG);
-        if let Some(pending) = &mut member.pending
-            && pending.stage == Stage::Ready
-            && !pending.is_urgent()
-            && caught_up.is_some_and(|at| now < at)
-        {
-            pending.stage = Stage::Settling;
-        }
-        let later = caught_up.into_iter().chain([memory.announced_until]).filter(|at| now < *at);
-        let wake = later.chain(decision.wake).min();
+        let announced = Some(memory.announced_until).filter(|at| now < *at);
         if let Some(pending) = &mut member.pending
             && memory.failing.as_ref().is_some_and(|failing| failing.yields(now))
         {
@@ -218,8 +208,15 @@ impl Queue {
                 .as_ref()
                 .is_none_or(|pending| !turn.is_for(pending, &self.inputs.policy.pacing))
         });
-        member.is_starting =
-            notes.turn.as_ref().is_some_and(|turn| matches!(turn.answer, Answer::Go { .. }));
+        self.report(workload, member, now);
+        self.set_wake(id, announced.into_iter().chain(decision.wake).min());
+    }
+
+    /// Tells the scheduler how a workload stands, also while its job runs: it may have to go first.
+    fn report(&mut self, workload: &Workload, mut member: Member, now: Timestamp) {
+        let id = &workload.id;
+        let turn = self.memory.get(id).and_then(|memory| memory.notes.turn.as_ref());
+        member.is_starting = turn.is_some_and(|turn| matches!(turn.answer, Answer::Go { .. }));
         if member.pending.is_some() || member.holds_slot() {
             let state = self.inputs.index.lock();
             let budgets = state
@@ -231,7 +228,6 @@ impl Queue {
                 .unwrap_or_default();
         }
         self.scheduler.set(id, member, now);
-        self.set_wake(id, wake);
     }
 }
 

@@ -141,15 +141,6 @@ impl Scheduler {
         }
     }
 
-    /// For a workload that cannot be reconciled yet. The next [`Self::set`] or [`Self::remove`] ends it.
-    pub fn note_unreported(&mut self, id: &WorkloadId, group: Option<Name>, source: Name) {
-        let member =
-            self.members.entry(id.clone()).or_insert(Member { group, ..Member::default() });
-        if !member.unreported.contains(&source) {
-            member.unreported.push(source);
-        }
-    }
-
     pub fn note_update(&mut self, inputs: &Inputs, update: &SourceUpdate) {
         let namespace = &update.namespace;
         self.recent.add_update(&inputs.key.borrow(), update);

@@ -87,6 +87,12 @@ impl Source {
         Self { opaque: true, ..Self::default() }
     }
 
+    /// Whether both are one version, in whichever encoding each arrived.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.written, &self.keys) == (&other.written, &other.keys)
+            && self.is_same_but_for_data(other)
+    }
+
     /// Whether nothing differs but its keys, their values, and when it was written.
     pub fn is_same_but_for_data(&self, other: &Self) -> bool {
         let Self {

@@ -76,18 +76,11 @@ impl ChangeLog {
                 .iter_mut()
                 .find(|known| known.id == value.id && (is_same_write || !known.superseded))
             {
-                known.shared = value.shared;
+                // A reader has it now, whatever a list from a lagging cache showed meanwhile.
+                (known.shared, known.superseded) = (value.shared, false);
                 status.group = group.cloned();
                 return;
             }
-        }
-        // An uncached read can be ahead of the watch, which then brings values that are already replaced.
-        let is_later = |record: &Record| {
-            version.is_some_and(|version| version < record.object.spec.source_version)
-                && record.values().iter().any(|known| known.key == value.key && !known.superseded)
-        };
-        if records.iter().any(|record| is_of_source(record) && is_later(record)) {
-            return;
         }
         for record in records.iter_mut().filter(|record| is_of_source(record)) {
             // A value that stands for all of a source's data gives way to any later write.

@@ -25,7 +25,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 pub use self::{
     log::{ChangeLog, Halt},
@@ -42,9 +42,6 @@ use crate::model::{
 
 /// The most new values that one trial names. It keeps the status small.
 pub const MAX_ON_TRIAL: usize = 64;
-
-/// How long pacing allows for the cache to catch up with a read.
-pub const MAX_CACHE_LAG: SignedDuration = SignedDuration::from_secs(10);
 
 pub type Members = BTreeMap<WorkloadId, Member>;
 
@@ -63,8 +60,6 @@ pub struct Member {
     pub pending: Option<Pending>,
     /// It has been told to go, and the write has not been seen yet.
     pub is_starting: bool,
-    /// The sources that have changed for it since it last reported.
-    pub unreported: Vec<Name>,
 }
 
 /// A workload's last trial.

@@ -44,16 +44,6 @@ impl<'a> Reader<'a> {
             .iter()
             .map(move |value| (value, Scope::of(namespace, group, value.id, value.shared)))
     }
-
-    /// Whether another reader has yet to report one of these changes. It may turn out to be a
-    /// victim, a canary or in a lower wave, and so go first.
-    fn may_come_after(self, id: &WorkloadId, other: &Member) -> bool {
-        let shares_canaries = id.namespace == self.id.namespace
-            || (other.group.is_some() && other.group == self.member.group);
-        shares_canaries
-            && !self.pending.is_urgent()
-            && self.pending.values.iter().any(|value| other.unreported.contains(&value.source))
-    }
 }
 
 struct Pass<'a> {
@@ -92,11 +82,7 @@ pub fn schedule<'a>(
     readers.retain(|reader| !reader.member.is_starting);
     pass.settle_halts(&readers);
     let halts = log.conclude(&pass.evidence, canaries, |scope| was_halted.contains(scope), now);
-    let late: Vec<_> = members.iter().filter(|(_, member)| !member.unreported.is_empty()).collect();
-    readers.retain(|reader| {
-        reader.pending.stage == Stage::Ready
-            && !late.iter().any(|(id, member)| reader.may_come_after(id, member))
-    });
+    readers.retain(|reader| reader.pending.stage == Stage::Ready);
     Schedule { answers: pass.give_turns(readers), halts }
 }
 

@@ -167,18 +167,6 @@ fn a_change_is_proven_by_two_and_then_doubles_up_to_its_namespaces_share() {
 }
 
 #[test]
-fn nobody_starts_before_every_reader_in_its_namespace_or_group_has_reported_the_change() {
-    let mut bench = Bench::of("a prod/b other/c released");
-    bench.edit("prod/b late", |member| member.group = Some("all".into()));
-    bench.pending("released", |pending| pending.is_released = true);
-    bench.edit("late", |member| member.unreported = vec!["secret/a".into()]);
-    assert_eq!(bench.pass(), "c released");
-
-    bench.edit("late", |member| member.unreported = vec!["secret/unrelated".into()]);
-    assert_eq!(bench.pass(), "a b");
-}
-
-#[test]
 fn one_healthy_canary_does_not_prove_what_broke_the_other() {
     let mut bench = Bench::of("a b c d e");
     bench.pass();

@@ -98,13 +98,6 @@ pub fn config_digest(config: &Config) -> Digest {
     fold(&entries(config)).config
 }
 
-/// Like [`config_digest`], and it also stands for what is missing, ignored or pinned.
-pub fn view_digest(config: &Config) -> Digest {
-    let missing = config.missing.iter().map(|missing| missing.to_string().into_bytes());
-    let held = config.pinning.held.keys().map(|source| source.as_bytes().to_vec());
-    Hash::of(missing.chain(held).chain([config_digest(config).0.to_vec()]))
-}
-
 /// The stamp of a config.
 pub fn stamp_of(config: &Config) -> Box<str> {
     config_digest(config).hex().into()
