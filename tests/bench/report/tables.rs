@@ -46,6 +46,7 @@ pub const ALL: [Table; 10] = [
         rows: &[
             ("paced.few.seconds", "250 readers (s)"),
             ("paced.many.seconds", "2,500 readers (s)"),
+            ("paced.unrelated.seconds", "100 changes with one reader each (s)"),
             ("paced.few.requests", "250 readers, requests for each"),
             ("paced.many.requests", "2,500 readers, requests for each"),
         ],

@@ -60,6 +60,7 @@ const TARGETS: &[Target] = {
         Target(Plan, "`plan` at ten times the size", "plan.many", "ms", TimesSmaller(10.0, "plan.few")),
         Target(Paced, "default pacing, 250 readers", "paced.few.seconds", "s", Times(1.3, REQUIRED)),
         Target(Paced, "default pacing, 2,500 readers", "paced.many.seconds", "s", Times(1.3, REQUIRED)),
+        Target(Paced, "default pacing, 100 unrelated changes", "paced.unrelated.seconds", "s", Times(1.3, REQUIRED)),
         Target(Paced, "default pacing, requests for each of 2,500", "paced.many.requests", "", TimesSmaller(1.1, "paced.few.requests")),
         Target(Commands, "`status -A`, large size", "status.seconds", "s", Times(2.0, DOWNLOAD)),
         Target(Commands, "`audit -A`, large size", "audit.seconds", "s", Times(2.0, DOWNLOAD)),

@@ -1,4 +1,4 @@
-//! One good change with many readers, on restamp's default settings.
+//! One good change with many readers, and many changes with one reader each, on restamp's default settings.
 //!
 //! The benchmark stands in for the Deployment controller, and reports each rollout complete after a
 //! fixed time. Real rollouts would take as long as the busy machine allows, and then nothing could
@@ -39,9 +39,9 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let mut series = Series::default();
     for (size, readers) in [("few", 250_usize), ("many", 2500)] {
         let readers = readers.div_ceil(bench.options.shrink());
-        fill(&cluster.api, &mut running, size, readers).await?;
+        fill(&cluster.api, &mut running, size, readers, &[SHARED.to_owned()]).await?;
         let before = running.activity()?.requests;
-        let taken = change(&cluster.api, size, readers).await?;
+        let taken = change(&cluster.api, size, readers, &[SHARED.to_owned()]).await?;
         // The last readers' pods are checked a moment after their rollouts end.
         sleep(Duration::from_secs(5)).await;
         running.catch_up().await?;
@@ -51,7 +51,27 @@ pub async fn run(bench: &Bench) -> Result<Series> {
             series.push(&format!("paced.{size}.seconds"), subject, time.as_secs_f64());
         }
     }
+    let taken = change_unrelated(bench, &cluster, &mut running, "soak").await?;
+    running.stop().await?;
+    let mut running = bench.restamp()?.start_with(&cluster, &["--canary-soak=0s"]).await?;
+    let unsoaked = change_unrelated(bench, &cluster, &mut running, "no-soak").await?;
+    for (subject, time) in [(RESTAMP, taken), (REQUIRED, unsoaked + SOAK)] {
+        series.push("paced.unrelated.seconds", subject, time.as_secs_f64());
+    }
     Ok(series)
+}
+
+/// The time that 100 changes take to arrive, each with a reader of its own.
+async fn change_unrelated(
+    bench: &Bench,
+    cluster: &Cluster,
+    running: &mut Running<'_>,
+    namespace: &str,
+) -> Result<Duration> {
+    let count = 100_usize.div_ceil(bench.options.shrink());
+    let sources = Vec::from_iter((0..count).map(|number| format!("own-{number}")));
+    fill(&cluster.api, running, namespace, count, &sources).await?;
+    change(&cluster.api, namespace, count, &sources).await
 }
 
 /// The least time that the rules allow: no more are in flight than have succeeded, up to the cap.
@@ -64,13 +84,23 @@ fn required(readers: usize) -> Duration {
     time
 }
 
-async fn fill(api: &Api, running: &mut Running<'_>, namespace: &str, readers: usize) -> Result<()> {
+/// The readers take turns at the sources.
+async fn fill(
+    api: &Api,
+    running: &mut Running<'_>,
+    namespace: &str,
+    readers: usize,
+    sources: &[String],
+) -> Result<()> {
     api.create("", &objects::namespace(namespace, &webhooks::labels(&["restamp"]))).await?;
-    api.create(namespace, &objects::source("ConfigMap", SHARED, SMALL_SOURCE_BYTES, 0)).await?;
+    for source in sources {
+        api.create(namespace, &objects::source("ConfigMap", source, SMALL_SOURCE_BYTES, 0)).await?;
+    }
     running.until_admitting(namespace).await?;
-    let add = async |number| {
+    let add = async |number: usize| {
         let name = workload_name(number);
-        let workload = objects::deployment(&name, &[Read::ConfigMap(SHARED)], &json!({}));
+        let read = Read::ConfigMap(&sources[number % sources.len()]);
+        let workload = objects::deployment(&name, &[read], &json!({}));
         api.create(namespace, &workload).await?;
         report(api, namespace, &name, &json!(1), true).await
     };
@@ -79,16 +109,25 @@ async fn fill(api: &Api, running: &mut Running<'_>, namespace: &str, readers: us
 }
 
 /// The time from the change until every reader's rollout is complete.
-async fn change(api: &Api, namespace: &str, readers: usize) -> Result<Duration> {
+async fn change(
+    api: &Api,
+    namespace: &str,
+    readers: usize,
+    sources: &[String],
+) -> Result<Duration> {
     let mut watch = api.watch("Deployment", namespace).await?;
-    let stamp = |workload: &Value| workload["spec"]["template"]["metadata"]["annotations"].clone();
-    let old = stamp(&watch.list["items"][0]);
+    let stamp =
+        |workload: &Value| workload["spec"]["template"]["metadata"]["annotations"].to_string();
+    let listed = watch.list["items"].as_array().into_iter().flatten();
+    let old: HashSet<String> = listed.map(stamp).collect();
     // By name: the generation last seen, and whether its pod has the template.
     let mut states: HashMap<String, (Value, bool)> = HashMap::new();
     let (mut rolled, mut rollouts) = (HashSet::new(), FuturesUnordered::new());
     let (mut complete, started) = (0, Instant::now());
-    api.patch(&path("ConfigMap", namespace, SHARED), &objects::change("ConfigMap", "debug"))
-        .await?;
+    for source in sources {
+        let patch = objects::change("ConfigMap", "debug");
+        api.patch(&path("ConfigMap", namespace, source), &patch).await?;
+    }
     while complete < readers {
         let name = tokio::select! {
             event = timeout(DEADLINE, watch.next()) => {
@@ -99,7 +138,7 @@ async fn change(api: &Api, namespace: &str, readers: usize) -> Result<Duration> 
                     continue;
                 }
                 *generation = workload["metadata"]["generation"].clone();
-                if stamp(&workload) != old && rolled.insert(name.clone()) {
+                if !old.contains(&stamp(&workload)) && rolled.insert(name.clone()) {
                     *is_updated = false;
                     let (name, ends) = (name.clone(), sleep(ROLLOUT));
                     rollouts.push(ends.map(|()| name));
