@@ -172,7 +172,7 @@ impl Controller {
         let path = Resource::PODS.object(Some(&workload.id.namespace), name);
         if self.api.delete_if(&path, json!({"uid": uid})).await? {
             let message = format!(
-                "deleted pod {name}, which was down on other config than the present, and held the rollout up"
+                "deleted pod {name}, which was down on other config than the present, and would have stayed so"
             );
             self.report(workload, &Notice::new(Reason::PodDeleted, message));
         }

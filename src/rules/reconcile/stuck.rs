@@ -1,16 +1,64 @@
-//! Finds a broken pod that keeps a rollout from going on, and that only its deletion mends.
+//! Finds a broken pod that only its deletion mends.
 //!
 //! An ordered controller waits for a pod to turn ready before it replaces it, which may be never.
-//! And a revert can return to a revision whose pod sits out the kubelet's back-off.
+//! A revert can return to a revision whose pod sits out the kubelet's back-off. And a container
+//! that restarted into a value on which it hangs is never restarted again.
+
+use jiff::Timestamp;
 
 use super::situation::Situation;
-use crate::model::{
-    Name,
-    change::status::{Action, Last},
-    workload::vitals::{Condition, Vitals},
+use crate::{
+    model::{
+        Name,
+        change::status::{Action, Last, WaitReason},
+        workload::vitals::{Condition, Vitals},
+    },
+    rules::pacing::Need,
 };
 
-/// The action that may be held up by such a pod.
+/// What to do about the pods of one workload that are stuck, or may be.
+pub struct Stuck {
+    /// The name and uid of the pod to delete.
+    pub pod: Option<Box<[Name; 2]>>,
+    pub need: Need,
+    pub wake: Timestamp,
+}
+
+pub fn find(situation: &Situation) -> Stuck {
+    let (facts, mut pod, mut need) = (situation.facts, None, Need::None);
+    let mut wake = Timestamp::MAX;
+    if let Some(last) = held_up(situation) {
+        (pod, need) = (blocker(situation, last), Need::Watch);
+    } else if let Some(found) = stranded(situation) {
+        match found.since + facts.policy.pacing.timeout {
+            due if facts.now < due => wake = due,
+            due if facts.notes.checked() < due => need = Need::Now,
+            _ => pod = Some(found),
+        }
+    }
+    Stuck { pod: pod.map(|pod| Box::new([pod.name.clone(), pod.uid.clone()])), need, wake }
+}
+
+/// A pod that is not ready on a value which has been replaced since, beside others that are ready,
+/// in a workload that waits for other readers. Its successor reads the present config.
+fn stranded<'a>(situation: &'a Situation) -> Option<&'a Vitals> {
+    use WaitReason::{Canary, Halted, Wave};
+    let (health, past) = (situation.facts.workload.health, situation.ledger.past());
+    let may_be = matches!(situation.waits_for()?, Canary | Halted | Wave)
+        && situation.config.missing.is_empty()
+        && situation.gates(false).brake().is_none()
+        && health.is_replaced
+        && health.counts.ready > 0;
+    let is_between = |started: Timestamp| {
+        let mut changed = situation.changes.iter().filter_map(|it| past.timelines.get(&it.source));
+        changed.any(|it| (it.first_change() + 1..it.last_change()).contains(&started.as_second()))
+    };
+    situation.report.filter(|_| may_be)?.pods().find(|pod| {
+        pod.condition == Condition::Unready && !pod.is_pinned && pod.started.is_some_and(is_between)
+    })
+}
+
+/// The action that may be held up by a broken pod.
 fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
     let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
     let health = facts.workload.health;
@@ -32,13 +80,9 @@ fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
     may_be.then_some(last)
 }
 
-pub fn may_be_stuck(situation: &Situation) -> bool {
-    held_up(situation).is_some()
-}
-
-/// The name and uid of the pod to delete.
-pub fn pod(situation: &Situation) -> Option<Box<[Name; 2]>> {
-    let (facts, last, report) = (situation.facts, held_up(situation)?, situation.report?);
+/// The pod that holds this action up.
+fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
+    let (facts, report) = (situation.facts, situation.report?);
     let is_repair = last.rolled_back || (!last.repairs.is_empty() && !last.is_failing());
     // A pod that was made since has had its chance, and would only come back the same.
     let began = if last.rolled_back { last.went_back.unwrap_or(facts.now) } else { last.at };
@@ -52,6 +96,5 @@ pub fn pod(situation: &Situation) -> Option<Box<[Name; 2]>> {
             pod.is_broken() || (pod.condition == Condition::Unready && has_hung)
         }
     };
-    let pod = report.pods().filter(|pod| pod.created <= began).find(is_stuck)?;
-    Some(Box::new([pod.name.clone(), pod.uid.clone()]))
+    report.pods().filter(|pod| pod.created <= began).find(is_stuck)
 }

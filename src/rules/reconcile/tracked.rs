@@ -84,9 +84,12 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let settling = (why == Why::Settling && pending.is_some() && stored.waiting.is_none())
         .then(|| (situation.cause(), wake))
         .filter(|_| config.missing.is_empty());
-    let wake = wake.min(effect.wake).min(followed.as_ref().map_or(Timestamp::MAX, |it| it.wake));
+    let stuck = stuck::find(&situation);
+    let wake = followed.iter().map(|it| it.wake).fold(wake.min(effect.wake), Timestamp::min);
+    let wake = wake.min(stuck.wake);
     let is_quiet = why == Why::Settling && timer.is_some();
     let need = need(&situation, needs_pods, is_quiet)
+        .max(stuck.need)
         .max(followed.as_ref().map_or(Need::None, |it| it.pods));
     let is_unverified =
         why == Why::Unchanged && holdings.is_none() && ledger.unverified().next().is_some();
@@ -114,7 +117,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         }),
         is_verifying: is_unverified && report.is_none(),
         settling,
-        stuck_pod: stuck::pod(&situation),
+        stuck_pod: stuck.pod,
         is_past_stored,
         step,
         warnings,
@@ -181,7 +184,6 @@ fn need(situation: &Situation, needs_pods: bool, is_quiet: bool) -> Need {
         {
             Need::Watch
         }
-        _ if stuck::may_be_stuck(situation) => Need::Watch,
         _ => Need::None,
     }
 }

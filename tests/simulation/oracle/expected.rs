@@ -31,8 +31,6 @@ pub static MARKS: &[Mark] = &[
     mark("F8", Missed, &[RolledBack, Hit(EarlyValue)], "a value that works late is not tried again"),
     mark("F8", Missed, &[Unchallenged], "a value is not tried again after a trouble that only its own pods met"),
     mark("F8", Missed, &[NoPodLeft], "a halt whose victims have no pod left on the value never ends"),
-    mark("G5", FewerReady, &[Curable], "a pod stays down while its cure waits behind another reader"),
     mark("P1", LeftBroken, &[FirstPins], "the first change after adoption cannot be rolled back"),
-    mark("P3", Spare, &[SlowRequests, Overtaken], "pods that a slow write started on the next value roll again"),
     mark("none", Missed, &[StartedUnwatched], "a pod keeps a value that came and went while no leader ran"),
 ];
