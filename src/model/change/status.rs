@@ -231,6 +231,9 @@ pub struct Last {
     /// It went back to an earlier stamp, so pods with that stamp may be older than the trial.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub returns: bool,
+    /// When the earlier trials began that it took over from before they had shown anything good.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
     /// The places of the pods that were down before it began.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sick: Vec<Tag>,
@@ -290,6 +293,7 @@ impl Last {
             version: None,
             images: None,
             returns: false,
+            since: None,
             sick: Vec::new(),
             soaked: false,
             crash: None,
@@ -354,7 +358,17 @@ impl Last {
         let outcome = if self.is_failing() { Some(Outcome::Running) } else { self.outcome };
         let failure = self.failure.clone().filter(|_| !self.is_failing());
         let (soaked, images, sick) = (true, Some(images), Vec::new());
-        Self { outcome, failure, soaked, images, sick, crash: None, before: None, ..self }
+        Self {
+            outcome,
+            failure,
+            soaked,
+            images,
+            sick,
+            crash: None,
+            before: None,
+            since: None,
+            ..self
+        }
     }
 
     /// For a template that now `reads` other things: without the values that are not `present`.

@@ -53,6 +53,8 @@ pub struct Evidence {
     soaking: usize,
     crashing: usize,
     cannot_start: usize,
+    /// Of those that have succeeded.
+    finishing: usize,
     /// Victims that have pods, and so could still recover.
     victims: usize,
     /// Former victims, which have been healthy on it or were cleared.
@@ -78,6 +80,7 @@ impl Evidence {
     /// `standing` is that of the reader's present trial, if that is of this value and has pods.
     pub fn add_reader(&mut self, reader: &Reader, standing: Option<Standing>) {
         let count = self.by_images.entry(reader.images).or_default();
+        self.finishing += usize::from(standing == Some(Standing::Finishing));
         match (reader.outcome, standing) {
             (ReaderOutcome::Succeeded, _) => return count.succeeded += 1,
             (ReaderOutcome::Recovered, _) => {
@@ -216,8 +219,8 @@ impl Evidence {
             true if alike.succeeded == 0 && alike.trying + alike.failed >= canaries => {
                 Some(WaitReason::Canary)
             }
-            // No more are being replaced than have all their pods up on it.
-            true if trying - self.soaking >= succeeded + self.soaking => {
+            // No more are being replaced than have a pod that soaked, or all their pods up.
+            true if trying + self.finishing >= succeeded + 2 * self.soaking => {
                 Some(WaitReason::MaxRollouts)
             }
             _ => None,

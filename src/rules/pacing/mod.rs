@@ -95,6 +95,8 @@ pub enum Standing {
     CannotStart,
     /// No pod is known to have the values, or to be about to.
     Absent,
+    /// A pod has soaked, and others are still being replaced.
+    Finishing,
     Succeeded,
     Failed,
     /// It failed, and so did a fresh pod on the old config.
@@ -116,7 +118,7 @@ impl Standing {
         match self {
             Self::Rolling | Self::Soaking | Self::CannotStart => Self::Absent,
             Self::Crashing | Self::Failed | Self::Cleared => Self::Unproven,
-            Self::Absent | Self::Succeeded | Self::Returned | Self::Unproven => self,
+            _ => self,
         }
     }
 }

@@ -196,6 +196,7 @@ impl Record {
         if !member.is_idle {
             self.standings.insert(name.clone(), standing);
         }
+        let standing = if standing == Standing::Finishing { Standing::Succeeded } else { standing };
         let known = self.readers.get(name).map(|known| known.outcome);
         let outcome = match (standing, known) {
             (Standing::Succeeded, Some(ReaderOutcome::Failed | ReaderOutcome::Recovered)) => {

@@ -52,6 +52,9 @@ impl Terms<'_> {
         let suspects = kept.iter().map(|(_, id)| *id).filter(|id| before.is_victim_of(*id));
         new.repairs = repairs.map(|value| value.id).chain(suspects).collect();
         new.canary |= before.canary && !kept.is_empty();
+        if !(before.soaked || before.rolled_back) {
+            new.since = before.since.or(Some(before.at));
+        }
         if before.retry.is_some() {
             new.retries = before.retries.saturating_add(1);
         }

@@ -33,7 +33,7 @@ pub struct Sample<'a> {
 enum Control {
     /// One was healthy meanwhile, or there is none.
     Healthy,
-    /// All are down, but they have restarted since and so have read the values too.
+    /// All are down, but they have restarted and so read the values too, or hold unproven ones.
     Unclear,
     Failing,
 }
@@ -172,10 +172,13 @@ impl<'a> Sample<'a> {
             pod.is_ready()
                 && (pod.since < time || (pod.crashes == 0 && pod.since <= time.max(last.at)))
         };
-        let lacks_values = |pod: &&Vitals| pod.is_pinned || pod.started < Some(last.at);
+        let has_old_config = |pod: &&Vitals| {
+            (pod.is_pinned || pod.started < Some(last.at))
+                && last.since.is_none_or(|since| pod.created.as_second() < since.as_second())
+        };
         if others.clone().next().is_none() || others.clone().any(was_healthy) {
             Control::Healthy
-        } else if others.clone().any(lacks_values) {
+        } else if others.clone().any(has_old_config) {
             Control::Failing
         } else {
             Control::Unclear

@@ -35,7 +35,8 @@ pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>>
         open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = || {
         let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
-        can_prove.then(|| Box::new(Revision { stamp, pins, release, until: None }))
+        let is_good = can_prove && !open.is_some_and(Last::is_under_way);
+        is_good.then(|| Box::new(Revision { stamp, pins, release, until: None }))
     };
     let mut before = earlier.or_else(present)?;
     before.until = before.until.into_iter().chain(certificate_deadline(changes)).min();
@@ -63,6 +64,8 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && last.can_blame()
         && last.stamp == facts.annotations.stamp
         && !last.rolled_back
+        // After a revert, it is back already.
+        && facts.annotations.pins.as_ref() != Some(&before.pins)
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && before.until.is_none_or(|until| facts.now < until)
         && !facts.notes.has_lost_fallback

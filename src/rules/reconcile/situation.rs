@@ -1,5 +1,7 @@
 //! A tracked workload's ledger, set beside the present config.
 
+use jiff::Timestamp;
+
 use super::{Facts, inspection::Inspection};
 use crate::{
     model::{
@@ -69,13 +71,16 @@ impl Situation<'_> {
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);
         }
-        let ended =
-            last.ended.map_or(facts.notes.pods_moved, |ended| ended.min(facts.notes.pods_moved));
-        let rollout = last.at.as_second()..=ended.as_second() + ECHO_SECONDS;
+        // One pod can start as another goes, and move none of the counts.
+        let starts = self.report.iter().flat_map(|it| it.pods()).filter_map(|pod| pod.started);
+        let moved = starts.fold(facts.notes.pods_moved, Timestamp::max);
+        let ended = last.ended.map_or(moved, |ended| ended.min(moved));
+        let is_in_rollout =
+            |second| (last.at.as_second()..=ended.as_second() + ECHO_SECONDS).contains(&second);
         let is_echo = |value: &NewValue| {
             let timeline = self.ledger.past().timelines.get(&value.source);
             last.keys.contains(&value.key_id())
-                && timeline.is_some_and(|timeline| rollout.contains(&timeline.last_change()))
+                && timeline.is_some_and(|timeline| is_in_rollout(timeline.last_change()))
         };
         let has_pods = facts.workload.health.counts.ready > 0;
         let is_echoed = last.outcome.is_some()

@@ -61,7 +61,8 @@ pub fn follow(last: Last, scene: &Scene) -> Followed {
         _ => rollout(last, scene),
     };
     let clock = Clock::of(&last, scene);
-    let (standing, slot) = (standing(&last, scene, &clock), slot(&last, scene, &clock));
+    let slot = slot(&last, scene, &clock);
+    let standing = standing(&last, scene, &clock, slot);
     let is_open = slot != Slot::Free || standing.is_at_stake() || standing == Standing::CannotStart;
     let times = [clock.stalls, clock.gives_up_slot, clock.lapses].map(|time| scene.upcoming(time));
     let wake = times.into_iter().filter(|_| is_open).fold(wake, Timestamp::min);
@@ -93,13 +94,14 @@ impl Clock {
     }
 }
 
-fn standing(last: &Last, scene: &Scene, clock: &Clock) -> Standing {
+fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
     let (has_lapsed, is_undone) = (scene.now >= clock.lapses, last.stamp != *scene.stamp);
     match last.outcome.unwrap_or(Outcome::Unknown) {
         Outcome::Failed | Outcome::TimedOut if last.retry.is_some() => Standing::Cleared,
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
         Outcome::Crashing if has_lapsed => Standing::Unproven,
         Outcome::Crashing => Standing::Crashing,
+        Outcome::Running if last.soaked && slot != Slot::Free => Standing::Finishing,
         _ if last.has_soaked() => Standing::Succeeded,
         Outcome::Healthy if last.returns => Standing::Returned,
         Outcome::Unproven if is_undone => Standing::Absent,
@@ -278,14 +280,16 @@ fn progress(last: Last, scene: &Scene, sample: &Sample) -> Last {
     // A revert has found all the old pods still there. They are well, and prove nothing.
     let is_back = last.returns && scene.is_complete() && sample.tried.is_empty();
     let is_back = is_back && sample.others.iter().any(|pod| pod.has_stamp);
+    let is_undone = last.stamp != *scene.stamp && sample.tried.is_empty();
+    let is_starting = !has_all || sample.tried.iter().any(|it| it.condition == Condition::Starting);
     let (outcome, failure) = match health.stall {
         _ if last.ended.is_some() || is_back => (Outcome::Healthy, None),
         _ if last.soaked && (scene.is_complete() || (is_replaced && has_all && is_settled)) => {
             (Outcome::Healthy, None)
         }
         Some(Stall::NoReplicas) => (Outcome::Unproven, None),
-        _ if last.stamp != *scene.stamp && sample.tried.is_empty() => (Outcome::Unproven, None),
-        _ if is_replaced && scene.has_strays => (Outcome::Unproven, None),
+        _ if is_replaced && has_all && is_undone => (Outcome::Unproven, None),
+        _ if is_replaced && scene.has_strays && !is_starting => (Outcome::Unproven, None),
         Some(_) if !scene.is_complete() || sample.tried.is_empty() => (Outcome::Blocked, None),
         _ => match obstacle(&last, scene, sample) {
             Some((outcome, why)) => (outcome, Some(why)),
