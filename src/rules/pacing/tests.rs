@@ -167,6 +167,24 @@ fn a_change_is_proven_by_two_and_then_doubles_up_to_its_namespaces_share() {
 }
 
 #[test]
+fn a_canary_that_has_soaked_and_is_still_being_replaced_counts_against_the_ramp() {
+    let mut bench = Bench::of("a b c d");
+    bench.pass();
+    assert_eq!(bench.end("a", Standing::Succeeded).end("b", Standing::Finishing).pass(), "c");
+    assert_eq!(bench.end("b", Standing::Succeeded).pass(), "d");
+}
+
+#[test]
+fn a_trial_that_is_under_way_when_its_value_is_written_again_tries_that_write_too() {
+    let mut bench = Bench::of("a b");
+    assert_eq!(bench.edit("b", |member| member.wave = 1).pass(), "a");
+    bench.want("b", &[value("x", 2)]).pending("b", |it| it.stage = Stage::Settling).pass();
+    let again = NewValue { written: value("x", 3).written, ..value("x", 1) };
+    assert_eq!(bench.want("b", &[again]).pass(), "");
+    assert_eq!((&*bench.end("a", Standing::Failed).pass(), bench.phase()), ("", Phase::Halted));
+}
+
+#[test]
 fn one_healthy_canary_does_not_prove_what_broke_the_other() {
     let mut bench = Bench::of("a b c d e");
     bench.pass();
@@ -231,7 +249,7 @@ fn a_record_that_is_restored_without_its_status_is_left_as_it_is_until_it_expire
 }
 
 #[test]
-fn without_a_record_a_halt_is_taken_from_the_statuses() {
+fn a_halt_that_only_statuses_know_of_becomes_a_record() {
     let mut bench = Bench::of("c d");
     assert_eq!(bench.pending("c", |pending| pending.halted = vec![value("x", 1).id]).pass(), "");
     assert_eq!((bench.phase(), bench.halts.len()), (Phase::Halted, 0));
@@ -483,7 +501,7 @@ fn a_release_covers_what_was_written_up_to_it_and_a_rollback_halts_one_write() {
 }
 
 #[test]
-fn a_value_that_a_late_watch_brings_replaces_no_later_one_unless_etcd_was_restored() {
+fn a_halt_outlasts_an_earlier_value_from_a_stale_list_unless_etcd_was_restored() {
     let mut bench = Bench::of("a b c");
     assert_eq!(bench.want("a b c", &[value("x", 3)]).pass(), "a b");
     bench.end("a b", Standing::Failed).now = 100;
@@ -491,10 +509,8 @@ fn a_value_that_a_late_watch_brings_replaces_no_later_one_unless_etcd_was_restor
         .want("c", &[value("x", 2)])
         .pending("c", |pending| pending.stage = Stage::Settling)
         .pass();
-    assert_eq!(
-        (bench.want("c", &[value("x", 3)]).pass(), bench.phase()),
-        (String::new(), Phase::Halted)
-    );
+    assert_eq!(bench.want("c", &[value("x", 3)]).pass(), "");
+    assert_eq!(bench.log.objects().next().unwrap().status.phase, Phase::Halted);
 
     bench.log.rewind("shop", "secret/a", 2);
     assert_eq!(

@@ -184,6 +184,16 @@ fn a_crash_while_the_old_pods_are_down_too_is_no_verdict() {
 }
 
 #[test]
+fn pods_that_are_down_on_an_earlier_unproven_value_only_delay_the_verdict() {
+    let earlier = Vitals { created: at(-20), ..after(old(Crashed, 10), 3, 0) };
+    for (since, expected) in [(None, Outcome::Crashing), (Some(at(-21)), Outcome::Failed)] {
+        let (mut trial, pods) = (Trial::begin(), [earlier.clone(), looping(12)]);
+        trial.last.since = since;
+        assert_eq!([13, 613].map(|at| trial.see(at, &pods)), [Outcome::Crashing, expected]);
+    }
+}
+
+#[test]
 fn a_pod_that_was_sick_before_neither_blames_nor_disarms() {
     let sick = |pod| Vitals { place: Tag::of(["db-4"]), ..pod };
     let mut trial = Trial { available: 2, ..Trial::begin() };
