@@ -61,10 +61,15 @@ impl<'a> Sample<'a> {
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
         let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
 
-        let soak = scene.soak_for(&last);
+        // A dead node's pod is reported ready for up to 50 s more, so it has to outlast a crash of
+        // another by two soaks.
+        let soak = |pod: &Vitals| match pod.crashes == 0 && !crashed.is_empty() {
+            true => scene.soak * 2 + lasted,
+            false => scene.soak_for(&last),
+        };
         let ready = self.tried.iter().filter(|pod| pod.is_ready());
         let since = |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since };
-        let proof = ready.map(|pod| soaked_at(since(pod).max(last.at), soak, lasted)).min();
+        let proof = ready.map(|pod| soaked_at(since(pod).max(last.at), soak(pod), lasted)).min();
         let proof = proof.filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX);
         if proof <= self.at {
             return (last.proven(scene.workload.images), Timestamp::MAX);

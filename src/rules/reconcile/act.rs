@@ -119,8 +119,10 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     };
     let mut last =
         last_action(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
-    last.before = rollback::fallback(situation, last.proves).filter(|_| last.outcome.is_some());
-    last.returns = last.outcome.is_some() && ledger.has_earlier_stamp();
+    if last.outcome.is_some() {
+        last.returns = ledger.has_earlier_stamp();
+        last.before = rollback::fallback(situation, last.proves, last.returns);
+    }
     Effect {
         delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),
         purpose: Purpose::Act(Action::Rollout, motive),

@@ -10,6 +10,7 @@ use crate::{
     model::{
         change::{
             brake::Order,
+            new_value::NewValue,
             status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
         },
         notice::{Notice, Reason},
@@ -20,8 +21,9 @@ use crate::{
 };
 
 /// What a rollout that begins now could go back to. `None` unless all that changed is pinned.
-/// A workload that `can_prove` nothing is not known to be well on its present pins.
-pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>> {
+/// A workload that `can_prove` nothing is not known to be well on its present pins, and nor is
+/// one that `returns` from them before they were proven.
+pub fn fallback(situation: &Situation, can_prove: bool, returns: bool) -> Option<Box<Revision>> {
     let Situation { facts, config, changes, status, .. } = situation;
     let is_pinned = changes.iter().all(|change| config.pinning.held.contains_key(&change.source));
     if situation.is_lingering || !is_pinned || situation.gates(false).is_released {
@@ -35,8 +37,8 @@ pub fn fallback(situation: &Situation, can_prove: bool) -> Option<Box<Revision>>
         open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = || {
         let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
-        let is_good = can_prove && !open.is_some_and(Last::is_under_way);
-        is_good.then(|| Box::new(Revision { stamp, pins, release, until: None }))
+        (can_prove && !(returns && open.is_some()))
+            .then(|| Box::new(Revision { stamp, pins, release, until: None }))
     };
     let mut before = earlier.or_else(present)?;
     before.until = before.until.into_iter().chain(certificate_deadline(changes)).min();
@@ -107,7 +109,15 @@ pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
 pub fn sticks(situation: &Situation) -> Option<Wait> {
     let Situation { facts, config, ledger, status, .. } = situation;
     let retry = status.last.as_ref().and_then(|last| last.retry);
+    // The pins that it went back to may hold one of the values that failed.
+    let replaces_one = |last: &Last| {
+        let is_other = |value: &NewValue| {
+            last.tried().any(|(key, id)| key == value.key_id() && id != value.id)
+        };
+        last.went_back.is_some() && situation.values.iter().any(is_other)
+    };
     if !ledger.declines(config)
+        || status.last.as_ref().is_some_and(replaces_one)
         || situation.gates(false).is_released
         || retry.unwrap_or(Timestamp::MAX) <= facts.now
     {

@@ -86,15 +86,22 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     let is_repair = last.rolled_back || (!last.repairs.is_empty() && !last.is_failing());
     // A pod that was made since has had its chance, and would only come back the same.
     let began = if last.rolled_back { last.went_back.unwrap_or(facts.now) } else { last.at };
-    let is_stuck = |pod: &&Vitals| match pod.has_stamp {
-        true => is_repair && last.returns && pod.is_broken() && pod.started <= Some(began),
-        false if !facts.workload.is_ordered => false,
-        false if is_repair => pod.is_down(),
-        // One that is only slow to start is left alone.
+    let is_older = |pod: &Vitals| pod.created <= began;
+    // A user's release keeps the stamp, so only the counts say that no pod has its template.
+    let is_outdated = |pod: &Vitals| !pod.has_stamp || facts.workload.health.counts.updated == 0;
+    // While a new pod is not ready, an ordered controller would not make the next.
+    let can_go_on =
+        facts.workload.is_ordered && report.pods().all(|it| is_outdated(it) || it.is_ready());
+    report.pods().find(|pod| match is_outdated(pod) && can_go_on {
         false => {
+            let is_in_back_off = pod.has_stamp && pod.is_broken() && pod.started <= Some(began);
+            is_repair && last.returns && is_older(pod) && is_in_back_off
+        }
+        true if is_repair && is_older(pod) => pod.is_down(),
+        // One that is only slow to start is left alone.
+        true => {
             let has_hung = report.at >= pod.since + facts.policy.pacing.timeout;
             pod.is_broken() || (pod.condition == Condition::Unready && has_hung)
         }
-    };
-    report.pods().filter(|pod| pod.created <= began).find(is_stuck)
+    })
 }

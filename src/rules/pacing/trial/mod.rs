@@ -84,9 +84,13 @@ impl Clock {
         // Argo Rollouts or Flagger takes as long as its steps do.
         let has_steps = scene.workload.health.promotion.is_some_and(Promotion::is_moving);
         let timeout = if has_steps { Timestamp::MAX } else { progressed + scene.timeout };
+        let pods = scene.report.iter().flat_map(|report| report.pods());
+        let unready = pods.filter(|pod| pod.has_stamp && pod.condition == Condition::Unready);
+        let verdict =
+            unready.map(|pod| pod.since + scene.timeout).min().unwrap_or(timeout).max(timeout);
         let lapses = match last.crash {
             Some(crash) => crash.at + scene.timeout + scene.soak * 2,
-            None => timeout.saturating_add(scene.soak).unwrap_or(timeout),
+            None => verdict.saturating_add(scene.soak).unwrap_or(verdict),
         };
         let gives_up_slot =
             if last.can_blame() { timeout } else { last.at + scene.timeout.min(SHORT_TIMEOUT) };
