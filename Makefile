@@ -8,7 +8,7 @@ TOOLS := tests/kit/tools.sh
 
 # Tests mostly wait, so more can run at once than there are cores: this many binaries, with this
 # many tests in each.
-export TEST_BINARIES ?= 3
+export TEST_BINARIES ?= 4
 export RUST_TEST_THREADS ?= 4
 
 SOAK_HISTORIES ?= 100000

@@ -80,9 +80,12 @@ impl Cli {
             "roleRef": {"kind": "ClusterRole", "name": role},
             "subjects": [{"kind": "User", "name": user}],
         }));
-        let question =
-            ["auth", "can-i", "list", "pods", "--as", user, "-n", namespace.unwrap_or("default")];
-        wait_for_eq("the binding to take effect", "yes\n", || plane.kubectl(&question).stdout);
+        let pods = json!({"namespace": namespace, "resource": "pods", "verb": "list"});
+        let review = json!({"spec": {"user": user, "resourceAttributes": pods}});
+        wait_for_eq("the binding to take effect", true, || {
+            let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+            plane.api().post(reviews, &review).ok()["status"]["allowed"].take()
+        });
         Self { kubeconfig: plane.kubeconfig_for_user(user), ..Self::admin(plane) }
     }
 

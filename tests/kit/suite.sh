@@ -49,7 +49,7 @@ binaries=$(build)
 chrt=$(tests/kit/tools.sh chrt)
 slowest_first <<<"$binaries" | tr '\t' '\n' |
   "$chrt" --batch --sched-runtime 20000000 0 \
-    xargs -d '\n' -n 3 -P "${TEST_BINARIES:-3}" bash -c 'run "$@"' run
+    xargs -d '\n' -n 3 -P "${TEST_BINARIES:-4}" bash -c 'run "$@"' run
 # Last, since cargo may have to wait for another build, such as the linter's in .ci/run.
 run doc-tests . "${cargo[@]}" test --workspace --locked --doc
 
