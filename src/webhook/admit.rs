@@ -1,6 +1,6 @@
 //! Gathers what the admission rules need for one review, within its deadline.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use json_patch::PatchOperation;
 use tokio::time::timeout_at;
@@ -8,6 +8,7 @@ use tracing::Instrument;
 
 use super::{
     Webhook,
+    deadline::Deadline,
     registration::probe_answer,
     review::{Review, Subject, Write},
 };
@@ -20,9 +21,6 @@ use crate::{
     },
     rules::admission::{self, Answer, Applied, Present, Request, Row, Survivors},
 };
-
-/// Leaves a second of the webhook's timeout for answering without the config.
-pub(super) const READ_DEADLINE: Duration = Duration::from_secs(2);
 
 /// The answer to one review, which always allows the write.
 pub struct Reply {
@@ -51,7 +49,7 @@ impl Reply {
 }
 
 impl Webhook {
-    pub(super) async fn admit(&self, review: Review, arrived: Instant) -> Reply {
+    pub(super) async fn admit(&self, review: Review, deadline: Deadline) -> Reply {
         match review.subject {
             Subject::Workload(write) if self.policy.includes(&write.sent.id.namespace) => {
                 let span = tracing::info_span!(
@@ -60,14 +58,14 @@ impl Webhook {
                     operation = if write.live.is_some() { "UPDATE" } else { "CREATE" },
                     field_manager = write.field_manager.as_deref(),
                 );
-                self.admit_write(*write, arrived).instrument(span).await
+                self.admit_write(*write, deadline).instrument(span).await
             }
             Subject::Probe(name) if name == self.name => {
                 Reply::untouched(vec![probe_answer(&name)])
             }
             Subject::Pod(namespace, pod, warnings) if self.policy.includes(&namespace) => {
                 let span = tracing::info_span!("admission", %namespace, pod_of = ?pod.owner(), operation = "CREATE");
-                self.admit_pod(&namespace, &pod, warnings, arrived).instrument(span).await
+                self.admit_pod(&namespace, &pod, warnings, deadline).instrument(span).await
             }
             Subject::Other(warnings) => Reply::untouched(warnings),
             Subject::Workload(_) | Subject::Pod(..) | Subject::Probe(_) => {
@@ -76,7 +74,7 @@ impl Webhook {
         }
     }
 
-    async fn admit_write(&self, write: Write, arrived: Instant) -> Reply {
+    async fn admit_write(&self, write: Write, deadline: Deadline) -> Reply {
         let referrer = self.index.referrer(&write.sent.id);
         let referred = write.live.as_ref().zip(referrer).map(|(live, by)| live.referred_to_by(&by));
         let request = Request {
@@ -100,8 +98,8 @@ impl Webhook {
         }
 
         let informed = timeout_at(
-            (arrived + READ_DEADLINE).into(),
-            self.answer(row, &request, write.is_dry_run, arrived),
+            deadline.reads_by.into(),
+            self.answer(row, &request, write.is_dry_run, deadline.arrived),
         );
         let informed = informed.await.unwrap_or(Err(Error::Timeout));
         let is_degraded = informed.is_err();

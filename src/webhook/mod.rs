@@ -1,6 +1,7 @@
 //! The admission webhook, which every replica serves. It never denies, and its only side effect is to make copies.
 
 mod admit;
+mod deadline;
 mod managers;
 mod patch;
 pub mod paths;
@@ -28,6 +29,7 @@ use tokio::{
 };
 
 use self::{
+    deadline::Deadline,
     paths::{OPEN_PATH, Paths},
     review::{MAX_BYTES, Refusal, Review},
 };
@@ -84,7 +86,7 @@ async fn mutate(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> Resp
     let (outcome, response) = match receive(&shared, uri.path(), body).await {
         Ok(review) => {
             let uid = review.uid.clone();
-            let reply = shared.webhook.admit(review, started).await;
+            let reply = shared.webhook.admit(review, Deadline::new(started, uri.query())).await;
             let body = review::response(&uid, &reply.patch, &reply.warnings);
             (reply.outcome, ([(CONTENT_TYPE, "application/json")], body).into_response())
         }

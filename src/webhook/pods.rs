@@ -1,15 +1,11 @@
 //! Admits a pinned pod: its references are renamed to the copies of its revision.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::timeout_at;
 
-use super::{
-    Webhook,
-    admit::{READ_DEADLINE, Reply},
-    patch::set_names,
-};
+use super::{Webhook, admit::Reply, deadline::Deadline, patch::set_names};
 use crate::{
     cluster::api::Error,
     model::{
@@ -27,7 +23,7 @@ impl Webhook {
         namespace: &Name,
         pod: &Pod,
         warnings: Vec<String>,
-        arrived: Instant,
+        deadline: Deadline,
     ) -> Reply {
         let pins = Pins::parse(pod.pins());
         let wanted = pins
@@ -35,7 +31,7 @@ impl Webhook {
             .map(|(_, copy)| copy)
             .filter(|copy| self.policy.allow_pin.covers(copy.kind));
         let found =
-            join_all(wanted.map(async |id| (self.copy(namespace, &id, arrived).await, id))).await;
+            join_all(wanted.map(async |id| (self.copy(namespace, &id, deadline).await, id))).await;
         let (mut copies, mut is_degraded) = (Sources::new(), false);
         for (copy, id) in found {
             match copy {
@@ -55,13 +51,13 @@ impl Webhook {
         &self,
         namespace: &Name,
         id: &SourceId,
-        arrived: Instant,
+        deadline: Deadline,
     ) -> Result<Option<Arc<Source>>, Error> {
         if let Some(cached) = self.index.source(namespace, id) {
             return Ok(Some(cached));
         }
         let key = self.key.borrow().clone();
-        let read = self.fetcher.shared(&key, namespace, id, arrived);
-        timeout_at((arrived + READ_DEADLINE).into(), read).await.unwrap_or(Err(Error::Timeout))
+        let read = self.fetcher.shared(&key, namespace, id, deadline.arrived);
+        timeout_at(deadline.reads_by.into(), read).await.unwrap_or(Err(Error::Timeout))
     }
 }

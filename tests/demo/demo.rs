@@ -35,6 +35,7 @@ fn main() {
     println!("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
     let plane = ControlPlane::start();
     let restamp = Restamp::builder(arguments.restamp, &plane)
+        .with_shipped_timeout()
         .flag("--quiet-period", QUIET_PERIOD)
         .paced()
         .allow_pin()

@@ -142,7 +142,8 @@ fn a_busy_api_server_at_start_up_is_waited_for() {
 #[test]
 fn a_write_succeeds_and_keeps_its_stamp_while_restamp_cannot_read() {
     let (ns, options) = namespace();
-    let (restamp, proxy) = behind_proxy(options.flag("--lease-duration", "60s"));
+    let (restamp, proxy) =
+        behind_proxy(options.flag("--lease-duration", "60s").with_shipped_timeout());
     let (_, web) = app(&ns, "web");
     let stamp = web.stamp();
 

@@ -70,6 +70,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     });
     let _bad = kubelets.each_ref().map(|one| one.inflict(Trouble::Crash, Pods::all().holding(BAD)));
     let options = Restamp::builder(BINARY, &plane)
+        .with_shipped_timeout()
         .paced()
         .allow_pin()
         .flag("--pin-retention", "2s")

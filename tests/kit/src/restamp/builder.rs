@@ -17,6 +17,7 @@ pub struct RestampBuilder {
     pub(super) namespaces: Vec<String>,
     pub(super) flags: Vec<(String, Option<String>)>,
     pub(super) environment: Vec<(String, String)>,
+    pub(super) keeps_timeout: bool,
     server: String,
     kubeconfig: Option<PathBuf>,
     as_admin: bool,
@@ -32,6 +33,7 @@ impl RestampBuilder {
             namespaces: Vec::new(),
             flags: Vec::new(),
             environment: Vec::new(),
+            keeps_timeout: false,
             server: plane.url().to_owned(),
             kubeconfig: None,
             as_admin: false,
@@ -59,6 +61,13 @@ impl RestampBuilder {
     /// The product's own quiet period, cap, canaries and soak.
     pub fn with_defaults(self) -> Self {
         self.paced().without("--canary-soak").without("--quiet-period")
+    }
+
+    /// Leaves its webhook's timeout as shipped. Otherwise the kit triples it, since on a busy machine
+    /// a write would now and then pass unstamped.
+    pub fn with_shipped_timeout(mut self) -> Self {
+        self.keeps_timeout = true;
+        self
     }
 
     /// Lets it pin ConfigMaps and Secrets, under the shipped grant and its admission policy.

@@ -154,8 +154,22 @@ impl Restamp {
         if self.options.has("--observe") {
             return;
         }
+        if !self.options.keeps_timeout {
+            self.lengthen_timeout();
+        }
         if let Some(namespace) = self.namespace_to_probe() {
             self.wait_admitting(&namespace);
+        }
+    }
+
+    fn lengthen_timeout(&self) {
+        let (api, path) = (self.plane().api(), self.registration());
+        let configuration = api.get(&path).body;
+        // Where manifests have registered the webhook, it is theirs.
+        if configuration["metadata"]["labels"]["app.kubernetes.io/managed-by"] == "restamp" {
+            let entries = configuration["webhooks"].as_array().expect("entries").iter();
+            let longer = entries.map(|entry| json!({"name": entry["name"], "timeoutSeconds": 9}));
+            api.strategic_patch(&path, &json!({"webhooks": Value::from_iter(longer)})).ok();
         }
     }
 
@@ -232,9 +246,11 @@ impl Restamp {
     }
 
     fn client_config(&self) -> Value {
-        let kind = "MutatingWebhookConfiguration";
-        let path = path("admissionregistration.k8s.io/v1", kind, "", self.name());
-        self.plane().api().get(&path).ok()["webhooks"][0]["clientConfig"].take()
+        self.plane().api().get(&self.registration()).ok()["webhooks"][0]["clientConfig"].take()
+    }
+
+    fn registration(&self) -> String {
+        path("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "", self.name())
     }
 
     pub fn metrics(&self) -> Metrics {
