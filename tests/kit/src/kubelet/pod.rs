@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     PodState, TICK, Trouble,
-    container::{Container, Run},
+    container::{Container, Exit, Run},
     items,
     node::Condition,
     state::Host,
@@ -238,7 +238,12 @@ impl Pod {
             return Err("it is to stay Pending".to_owned());
         }
         let (was_ready, now) = (started.is_ready(), Timestamp::now() + self.skew);
+        let crashed = started.is_broken().then_some(started.since);
         let container = &mut started.containers[at];
+        // The time that it has spent crashed is no part of its last run.
+        if let Some(finished) = crashed {
+            container.run = Run::Exited(Exit { code: 1, started: container.started_at, finished });
+        }
         let troubles = host.troubles.of(&self.object, &container.spec, &values);
         container.restart(values, &troubles, now);
         (started.state, started.since) = (state, now);
