@@ -141,8 +141,10 @@ impl Oracle {
 
     /// This pod holds the present config, and fails on it or is about to.
     fn check_failing(&mut self, world: &World, number: usize, pod: &Pod, passes: bool) {
+        // A value that was revoked after the pod started is not what it fails on.
+        let is_other = |cause: Cause| pod.fate.is_none_or(|(_, own)| own != cause);
         let Some((place, value, harm, _)) =
-            world.harmful(number, &pod.holds).min_by_key(|one| one.2)
+            world.harmful(number, &pod.holds).min_by_key(|one| (is_other(one.3), one.2))
         else {
             return;
         };

@@ -309,9 +309,7 @@ impl World {
             pod.fate = Some((Harm::CrashesAfter(0), Cause::BadTemplate));
             return pod.state = State::Blocked;
         };
-        if values != pod.holds {
-            pod.failing_since = None;
-        }
+        let (held, fate) = (std::mem::take(&mut pod.holds), pod.fate);
         pod.restarts += u32::from(pod.last_run.is_some());
         (pod.state, pod.started, pod.holds) = (State::Running, self.now, values);
         let is_false_start = self.workloads[number].setup.crashes_twice && pod.restarts < 2;
@@ -320,6 +318,10 @@ impl World {
             .or(is_false_start.then_some(Cause::FalseStart))
             .map(|cause| (Harm::CrashesAfter(0), cause));
         pod.fate = at_once.or(self.worst_harm(number, &pod.holds));
+        let is_early = |fate: Option<(Harm, Cause)>| matches!(fate, Some((_, Cause::EarlyValue)));
+        if held != pod.holds || (is_early(fate) && !is_early(pod.fate)) {
+            pod.failing_since = None;
+        }
         match pod.fate {
             Some((Harm::CrashesAfter(0), cause)) => self.crash(number, pod, cause),
             Some((Harm::CrashesAfter(time), _)) => pod.due = Some(self.now + time),

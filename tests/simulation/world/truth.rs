@@ -50,7 +50,7 @@ pub struct Incident {
     pub values: Values,
 }
 
-/// What a value does to a container that starts with it. The worst comes first.
+/// What a value does to a container that starts with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     CrashesAfter(i64),
@@ -106,7 +106,9 @@ impl World {
     }
 
     pub fn worst_harm(&self, number: usize, values: &Values) -> Option<(Harm, Cause)> {
-        self.harmful(number, values).map(|(.., harm, cause)| (harm, cause)).min()
+        let harms = self.harmful(number, values).map(|(.., harm, cause)| (harm, cause));
+        // A value that crashes late does not let a pod turn ready on one that never does.
+        harms.min_by_key(|(harm, cause)| (!harm.shows_in_soak(), *harm, *cause))
     }
 
     /// Whether a new pod of its present template, on the present values, would fail.
