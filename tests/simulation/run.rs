@@ -8,10 +8,10 @@ use crate::{
     history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
     model::{lease::predecessor::Predecessor, settings::Pin, workload::Annotations},
     oracle::{Check, Finding, Oracle, limits::Limit},
+    plain::Plain,
     process::{Process, admit},
     world::{
         Data, Manifest, Source, Template, Values, Workload, World,
-        kubelet::Pod,
         objects::time,
         truth::{Cause, Validity},
     },
@@ -40,9 +40,7 @@ enum Actor {
     Restamp(Box<Process>),
     /// restamp, which is back at this time.
     Down(i64),
-    /// It stamps a workload with a digest of the values that it reads, at once and unless it is held.
-    /// This is, by workload, what it last saw.
-    Plain(Vec<Option<Values>>),
+    Plain(Plain),
 }
 
 struct Run<'a> {
@@ -65,9 +63,11 @@ pub fn run(history: &History, is_traced: bool) -> Outcome {
     if world.workloads.iter().any(|workload| workload.healthy() < workload.stored.replicas)
         && !history.has_loop
     {
-        let mut plain = Run::new(history, Actor::Plain(vec![None; history.workloads.len()]));
-        plain.play();
-        run.oracle.compare(world, &plain.world);
+        run.oracle.compare(world, |plain| {
+            let mut run = Run::new(history, Actor::Plain(plain));
+            run.play();
+            run.world
+        });
     }
     if history.is_pinned {
         run.oracle.check_rolled_back(world);
@@ -203,7 +203,7 @@ impl<'a> Run<'a> {
             let of_actor = match &self.actor {
                 Actor::Restamp(process) => process.due(&self.world),
                 Actor::Down(back) => Some(*back),
-                Actor::Plain(_) => None,
+                Actor::Plain(plain) => plain.due(),
             };
             let next = of_actor.into_iter().chain(self.world.next_tick).min().unwrap_or(end);
             self.world.now = next.clamp(self.world.now, end);
@@ -233,7 +233,7 @@ impl<'a> Run<'a> {
                 process.run(world, oracle);
                 oracle.check_claims(world, &process.backlog);
             }
-            Actor::Plain(seen) => restart_on_change(world, seen),
+            Actor::Plain(plain) => plain.run(world),
             Actor::Down(_) => {}
         }
     }
@@ -305,7 +305,7 @@ impl<'a> Run<'a> {
         match &mut self.actor {
             Actor::Restamp(process) => self.lease = Some(process.lease(world)),
             Actor::Down(_) => {}
-            Actor::Plain(_) => return,
+            Actor::Plain(plain) => return plain.kill(world.now + duration),
         }
         let unsaved = self.lease.as_ref().and_then(|lease| lease.unsaved_since);
         let since = unsaved.map_or(world.now, |second| (second - time(0).as_second()) * 1000);
@@ -415,14 +415,12 @@ impl<'a> Run<'a> {
             }
             let workload = &self.world.workloads[number];
             let stored = &workload.stored;
-            let is_broken = |pod: &Pod| {
-                !stored.strategy.is_deployment()
-                    && pod.fate.is_some_and(|(_, cause)| cause == Cause::BadTemplate)
-            };
             let old = workload.active().filter(|pod| !stored.is_at(&pod.revision));
             let doomed = old.filter(|pod| {
                 self.oracle.excuses(Limit::OnDelete, stored.strategy == Strategy::OnDelete)
-                    || self.oracle.excuses(Limit::BrokenRelease, is_broken(pod))
+                    || self
+                        .oracle
+                        .excuses(Limit::BrokenRelease, self.world.awaits_person(number, pod))
             });
             for id in doomed.map(|pod| pod.id).collect::<Vec<_>>() {
                 self.world.note(format_args!("--- a person deletes pod {id}"));
@@ -431,17 +429,5 @@ impl<'a> Run<'a> {
             }
         }
         has_helped
-    }
-}
-
-/// See [`Actor::Plain`]. A release gives its pods the present values anyway.
-fn restart_on_change(world: &mut World, seen: &mut [Option<Values>]) {
-    for (number, seen) in seen.iter_mut().enumerate() {
-        let mut stored = world.workloads[number].stored.clone();
-        let Some(present) = world.present(number).filter(|_| !stored.is_held) else { continue };
-        if seen.replace(present.clone()).is_some_and(|seen| seen != present) {
-            stored.annotations.stamp = Some(format!("{present:?}").into());
-            world.store(stored);
-        }
     }
 }

@@ -12,6 +12,7 @@ mod cli;
 mod draw;
 mod history;
 mod oracle;
+mod plain;
 mod process;
 mod run;
 mod search;

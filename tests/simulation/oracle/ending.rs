@@ -1,5 +1,7 @@
 //! Judges how a history ends, once its troubles are over and things have gone quiet.
 
+use std::cell::LazyCell;
+
 use super::{
     Check, Fact, Oracle, TIME_TO_NOTICE,
     actions::{Condition, Rollback},
@@ -9,6 +11,7 @@ use super::{
 };
 use crate::{
     history::{Place, Strategy},
+    plain::Plain,
     world::{
         Workload, World,
         kubelet::Pod,
@@ -27,6 +30,14 @@ impl World {
     pub fn is_served(&self, number: usize) -> bool {
         let workload = &self.workloads[number];
         workload.healthy() >= workload.stored.replicas && self.lacking(number).next().is_none()
+    }
+
+    /// Whether this pod is left from a broken release, and its controller will not replace it.
+    pub fn awaits_person(&self, number: usize, pod: &Pod) -> bool {
+        let stored = &self.workloads[number].stored;
+        !stored.strategy.is_deployment()
+            && !stored.is_at(&pod.revision)
+            && pod.fate.is_some_and(|(_, cause)| cause == Cause::BadTemplate)
     }
 
     /// Whether its owner's last word was an undo, after which a key that it lacks was not written.
@@ -143,8 +154,9 @@ impl Oracle {
         })
     }
 
-    /// `plain` is the same history under a plain restart on change. Bad values may still be in force.
-    pub fn compare(&mut self, world: &World, plain: &World) {
+    /// `play` plays the same history under a plain restart on change. Bad values may still be in force.
+    pub fn compare(&mut self, world: &World, play: impl Fn(Plain) -> World) {
+        let (plain, patient) = (play(Plain::default()), LazyCell::new(|| play(Plain::patient())));
         for (number, (own, other)) in world.workloads.iter().zip(&plain.workloads).enumerate() {
             let [ready, of_plain] = [own, other].map(|one| one.healthy().min(one.stored.replicas));
             if ready >= of_plain {
@@ -158,13 +170,17 @@ impl Oracle {
                 Some(one) => pod.is_unpinned() && one.values != pod.holds,
                 None => true,
             };
-            let is_unlucky = is_broken && ready + down().filter(is_by_chance).count() >= of_plain;
+            let is_unlucky = is_broken
+                && (ready + down().filter(is_by_chance).count() >= of_plain
+                    || ready >= patient.workloads[number].healthy());
+            let is_of_release = |pod: &Pod| world.awaits_person(number, pod);
             let is_late = |pod: &Pod| {
                 world.worst_harm(number, &pod.holds).is_some_and(|(harm, _)| !harm.shows_in_soak())
             };
             let is_undone = own.stored.template != other.stored.template || world.is_undone(number);
             if self.excuses(Limit::Undone, is_undone)
                 || self.excuses(Limit::ReadsLive, is_unlucky)
+                || self.excuses(Limit::BrokenRelease, down().any(is_of_release))
                 || self.excuses(Limit::AfterSoak, is_broken && down().any(is_late))
             {
                 continue;
