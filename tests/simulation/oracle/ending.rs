@@ -87,7 +87,9 @@ impl Oracle {
     fn obstacles(&self, world: &World, number: usize) -> Vec<Fact> {
         let near: Vec<usize> = world.near(number).collect();
         let lacking = near.iter().flat_map(|other| world.lacking(*other));
-        let since = lacking.map(|place| world.written(place)).min().unwrap_or(i64::MAX);
+        let written: Vec<i64> = lacking.map(|place| world.written(place)).collect();
+        let since = written.iter().copied().min().unwrap_or(i64::MAX);
+        let is_last_word = |one: &Rollback| one.was_good || written.iter().all(|at| *at <= one.at);
         let mut trials = self.deliveries.iter().filter(|one| near.contains(&one.workload));
         let rollbacks = || self.rollbacks.iter().filter(|one| near.contains(&one.workload));
         let has_failed_two_ways = |other: &usize| {
@@ -129,7 +131,7 @@ impl Oracle {
             (trials.any(|one| one.at >= since && one.condition == Condition::Short), Fact::Short),
             (rollbacks().any(|one| one.at >= since), Fact::RolledBack),
             (rollbacks().any(|one| one.was_good), Fact::Misjudged),
-            (rollbacks().any(|one| one.was_good && !is_challenged(one)), Fact::Unchallenged),
+            (rollbacks().any(|one| is_last_word(one) && !is_challenged(one)), Fact::Unchallenged),
             (near.iter().any(has_no_pod_left), Fact::NoPodLeft),
             (near.iter().any(has_left_broken), Fact::Dropped),
             (near.iter().any(has_failed_two_ways), Fact::FailedTwoWays),
@@ -139,6 +141,13 @@ impl Oracle {
             ),
         ]));
         facts
+    }
+
+    /// Whether restamp has ever rolled it to the present values.
+    fn has_delivered(&self, world: &World, number: usize) -> bool {
+        let mut own =
+            self.deliveries.iter().filter(|one| one.workload == number && !one.is_by_user);
+        own.any(|one| Some(&one.values) == world.present(number).as_ref())
     }
 
     /// Whether one of its pods started on a value that was gone again before a leader could record it.
@@ -194,6 +203,7 @@ impl Oracle {
                 (was_ready_first, Fact::ReadyFirst),
                 (self.findings.iter().any(|one| one.check == Check::TookBack), Fact::TakenBack),
                 (!is_broken && down().any(|pod| !pod.is_unpinned()), Fact::OldPin),
+                (!self.has_delivered(world, number), Fact::Undelivered),
                 (!is_broken && down().any(Pod::fails_on_config), Fact::Curable),
             ]);
             let facts = (facts.chain(self.obstacles(world, number)))
@@ -238,7 +248,8 @@ impl Oracle {
     pub fn check_arrival(&mut self, world: &World) {
         for number in (0..world.workloads.len()).filter(|number| !world.is_served(*number)) {
             let stuck = world.near(number).filter_map(|other| world.stuck_on(other));
-            let facts = stuck.chain(self.obstacles(world, number));
+            let facts = (stuck.chain(self.obstacles(world, number)))
+                .chain((!self.has_delivered(world, number)).then_some(Fact::Undelivered));
             let lacking: Vec<_> = world.lacking(number).collect();
             self.report(world, Check::Missed, facts, format!("w{number} lacks {lacking:?}"));
         }
