@@ -157,9 +157,8 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
             found.followed = Some(followed);
             found.carried.extend(values);
         }
-        // With nothing to renew, `seen` stays, so that a version which a slow watch has yet to bring still counts.
         if !changes.is_empty() {
-            found.ledger = found.ledger.renewed(config, facts.annotations.stamp.as_deref());
+            found.ledger = found.ledger.found_on_pods(config, facts.annotations.stamp.as_deref());
         }
         // Pods of an earlier template read a source whose changes restamp no longer sees.
         let mut doubted = found.ledger.past().timelines.keys();

@@ -19,10 +19,7 @@ pub use self::{
     format::Stored,
     past::{Carried, MAX_LAG_SECONDS, Past, Vantage, content_of, highest_version},
 };
-use super::{
-    config::{Config, Coverage, Reading},
-    timeline::Timeline,
-};
+use super::config::{Config, Coverage, Reading};
 use crate::model::{
     Name,
     digest::{Digest, Hash, Tag},
@@ -163,8 +160,7 @@ impl Ledger {
         let mut next = Self { previous: self.previous.clone(), ..Self::new(config, stamp) };
         next.past.timelines = self.past.timelines.clone();
         next.past.unverified = self.past.unverified.clone();
-        let versions = self.past.timelines.values().map(Timeline::last_version);
-        next.past.seen = versions.fold(next.past.seen, u64::max);
+        next.past.seen = next.past.last_version();
         if next.stamp == self.stamp {
             next.past.stamped_at = self.past.stamped_at;
             next.past.carried = self.past.carried.clone();
@@ -181,6 +177,14 @@ impl Ledger {
                 }
             }
         }
+        next
+    }
+
+    /// For pods that the timelines show to hold the present config. A version that a slow watch
+    /// has yet to bring may show otherwise, so it does not count as seen.
+    pub fn found_on_pods(&self, config: &Config, stamp: Option<&str>) -> Self {
+        let mut next = self.renewed(config, stamp);
+        next.past.seen = self.past.last_version();
         next
     }
 

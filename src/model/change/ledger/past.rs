@@ -53,6 +53,13 @@ pub struct Past {
     pub carried: Option<Carried>,
 }
 
+impl Past {
+    /// The highest resource version that it knows of.
+    pub(super) fn last_version(&self) -> u64 {
+        self.timelines.values().map(Timeline::last_version).fold(self.seen, u64::max)
+    }
+}
+
 /// The changes that a user's own rollout carries.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Carried {
@@ -129,8 +136,7 @@ impl Ledger {
 
     /// Every running pod has been found to hold the present.
     pub fn confirmed(mut self) -> Self {
-        let versions = self.past.timelines.values().map(Timeline::last_version);
-        let seen = versions.fold(self.past.seen, u64::max);
+        let seen = self.past.last_version();
         // An empty list says that the writes up to `seen` were followed, and so need no check.
         let unverified = self.past.unverified.or(self.stamp.is_none().then(BTreeMap::new));
         self.past = Past { seen, unverified, ..Past::default() };
