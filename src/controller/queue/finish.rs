@@ -72,6 +72,8 @@ impl Memory {
         let notes = &mut self.notes;
         match ending {
             Ending::Pods(report) => {
+                let ready = report.pods().filter(|pod| pod.has_stamp && pod.is_ready());
+                notes.first_ready = ready.map(|pod| pod.since).fold(notes.first_ready, Ord::min);
                 notes.report = Some(report.into());
                 self.check_at = now + SHORTEST_PAUSE;
             }

@@ -79,11 +79,14 @@ impl Memory {
         }
         // Only a new best is progress, so that a pod which comes and goes makes none.
         let done = (counts.updated + counts.ready).saturating_sub(counts.total);
+        if self.template.replace(workload.template).is_some_and(|old| old != workload.template) {
+            (self.best, self.notes.first_ready) = ((0, 0), Timestamp::MAX);
+        }
         let best = (self.best.0.max(counts.updated), self.best.1.max(done));
-        if self.template != Some(workload.template) {
-            self.template = Some(workload.template);
-            self.best = (0, 0);
-        } else if best != self.best && workload.health.is_observed {
+        if best != self.best && workload.health.is_observed {
+            if done > 0 {
+                self.notes.first_ready = self.notes.first_ready.min(now);
+            }
             self.best = best;
             self.notes.progressed = now;
         }

@@ -345,7 +345,9 @@ impl Last {
 
     /// Whether this value, or an earlier one of its key, has broken the workload.
     pub fn is_victim_of(&self, id: Tag) -> bool {
-        let is_blamed = (self.proves && self.is_failing()) || self.repairs.contains(&id);
+        // After the soak, a crash may have any cause, so it takes a verdict.
+        let is_broken = if self.soaked { self.has_failed() } else { self.is_failing() };
+        let is_blamed = (self.proves && is_broken) || self.repairs.contains(&id);
         is_blamed && self.is_open() && self.retry.is_none()
     }
 
@@ -377,7 +379,7 @@ impl Last {
             let kept: Vec<_> = self.tried().filter(|(_, id)| present.contains(id)).collect();
             (self.keys, self.changes) = kept.into_iter().unzip();
             self.repairs.retain(|id| present.contains(id));
-            self.reads = Some(reads);
+            (self.reads, self.before) = (Some(reads), None);
             if self.changes.is_empty() {
                 (self.outcome, self.failure, self.crash) = (Some(Outcome::Unproven), None, None);
             }
@@ -396,6 +398,9 @@ pub struct Revision {
     /// From then on, the certificate that it holds is about to expire.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Timestamp>,
+    /// Its pods were ready on it, and it was reverted before one had soaked.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub unproven: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -55,6 +55,9 @@ pub struct Evidence {
     cannot_start: usize,
     /// Of those that have succeeded.
     finishing: usize,
+    /// Those that fail on the old config too, or were undone. They halt nothing, but keep their
+    /// canary's place, since the next reader would fare no better.
+    unclear: usize,
     /// Victims that have pods, and so could still recover.
     victims: usize,
     /// Former victims, which have been healthy on it or were cleared.
@@ -79,6 +82,7 @@ pub struct Evidence {
 impl Evidence {
     /// `standing` is that of the reader's present trial, if that is of this value and has pods.
     pub fn add_reader(&mut self, reader: &Reader, standing: Option<Standing>) {
+        use Standing::{Cleared, Unclear};
         let count = self.by_images.entry(reader.images).or_default();
         self.finishing += usize::from(standing == Some(Standing::Finishing));
         match (reader.outcome, standing) {
@@ -86,6 +90,11 @@ impl Evidence {
             (ReaderOutcome::Recovered, _) => {
                 count.succeeded += 1;
                 return self.recovered += 1;
+            }
+            (outcome, Some(Cleared | Unclear)) if outcome != ReaderOutcome::Failed => {
+                self.recovered += usize::from(outcome == ReaderOutcome::Cleared);
+                self.unclear += 1;
+                self.candidates += 1;
             }
             (ReaderOutcome::Cleared, _) => return self.recovered += 1,
             (ReaderOutcome::Failed, _) => {
@@ -185,7 +194,9 @@ impl Evidence {
         canaries: usize,
     ) -> Option<WaitReason> {
         let Count { trying, succeeded, failed } = self.all;
-        if pending.repairs.contains(&id) && !self.is_stopped {
+        // Nothing holds back a repair, or the retry of a workload that is down on the old config.
+        let is_last_hope = pending.continues.contains(&id) && pending.fitness == Fitness::Down;
+        if (pending.repairs.contains(&id) || is_last_hope) && !self.is_stopped {
             return None;
         }
         if self.is_halted {
@@ -233,16 +244,17 @@ impl Evidence {
         if succeeded == 0 && self.repairs_waiting + self.repairs_tried > 0 {
             return false;
         }
+        // As many again may try while the canaries cannot start. More would all start together.
+        let trying_now = trying + self.cannot_start.saturating_sub(canaries);
+        if pending.continues.contains(&id) {
+            return trying_now + failed.max(succeeded) < canaries;
+        }
         if !pending.proves() {
             let awaits_proof = member.is_idle && succeeded == 0 && self.candidates > 0;
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
-        // As many again may try while the canaries cannot start. More would all start together.
-        let at_stake = trying + self.cannot_start.saturating_sub(canaries) + failed.max(succeeded);
-        if pending.continues.contains(&id) {
-            return at_stake < canaries;
-        }
         let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
-        !has_better && at_stake + self.repairs_waiting + self.canaries_waiting < canaries
+        let reserved = self.repairs_waiting + self.canaries_waiting.saturating_sub(self.unclear);
+        !has_better && trying_now + (failed + self.unclear).max(succeeded) + reserved < canaries
     }
 }

@@ -231,10 +231,12 @@ impl ChangeLog {
         all
     }
 
-    /// Whether statuses are to be believed that say this value is halted.
+    /// Whether statuses are to be believed that say this value is halted. Where an earlier write of
+    /// it has a record, they speak of that.
     pub(super) fn is_new(&self, namespace: &str, id: Tag) -> bool {
-        let mut records = self.0.get(namespace).into_iter().flatten();
-        records.any(|record| record.is_new && record.values().iter().any(|value| value.id == id))
+        let records = self.0.get(namespace).into_iter().flatten();
+        let mut own = records.filter(|record| record.values().iter().any(|value| value.id == id));
+        own.next().is_some_and(|first| first.is_new) && own.all(|record| record.is_new)
     }
 
     /// Writes a pass's findings into the records. `was_halted` is from before it.

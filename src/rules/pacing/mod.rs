@@ -101,6 +101,8 @@ pub enum Standing {
     Failed,
     /// It failed, and so did a fresh pod on the old config.
     Cleared,
+    /// It was well before the change, and fails with the values and without them. Or a person undid it.
+    Unclear,
     /// A revert has found its old pods well. That clears the values which they hold, and proves none.
     Returned,
     /// It has the values, and shows nothing about them.
@@ -108,7 +110,7 @@ pub enum Standing {
 }
 
 impl Standing {
-    /// Whether it takes a canary's place.
+    /// Whether it is under way.
     pub fn is_at_stake(self) -> bool {
         matches!(self, Self::Rolling | Self::Soaking | Self::Crashing)
     }

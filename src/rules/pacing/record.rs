@@ -210,7 +210,7 @@ impl Record {
             }
             // A failure stands until the workload has been healthy on the values, whatever else it does.
             (_, Some(ReaderOutcome::Failed)) => return,
-            (Standing::Absent | Standing::Returned | Standing::Unproven, _) => {
+            (Standing::Absent | Standing::Returned | Standing::Unclear | Standing::Unproven, _) => {
                 ReaderOutcome::Unproven
             }
             _ => ReaderOutcome::Trying,

@@ -58,8 +58,10 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         let pending: Vec<Tag> = pending.map(|value| value.id).collect();
         if let Some(trial) = &member.trial {
             // A workload can fail on a value and lack it, as after a rollback.
-            let has_failed =
-                matches!(trial.standing, Standing::Crashing | Standing::Failed | Standing::Cleared);
+            let has_failed = matches!(
+                trial.standing,
+                Standing::Crashing | Standing::Failed | Standing::Cleared | Standing::Unclear
+            );
             let tried =
                 trial.values.iter().copied().filter(|id| has_failed || !pending.contains(id));
             // Pods that are still on trial when their value is written again try that write too.

@@ -24,6 +24,8 @@ pub struct Scene<'a> {
     pub is_observed: bool,
     /// When its rollout last got further than before.
     pub progressed: Timestamp,
+    /// When a pod of its template first turned ready. Long ago if that was before this term.
+    pub first_ready: Timestamp,
     /// When its pods last came, went or changed readiness.
     pub pods_moved: Timestamp,
     /// When one of its sources last changed.

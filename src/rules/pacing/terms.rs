@@ -55,8 +55,8 @@ impl Terms<'_> {
         if !(before.soaked || before.rolled_back) {
             new.since = before.since.or(Some(before.at));
         }
-        if before.retry.is_some() {
-            new.retries = before.retries.saturating_add(1);
+        if before.changes.iter().any(|id| new.changes.contains(id)) {
+            new.retries = before.retries.saturating_add(before.retry.is_some().into());
         }
         // The pods that its last trial took down were not sick before.
         if before.can_blame() {
@@ -93,12 +93,9 @@ pub fn is_cure(last: &Last, value: &NewValue) -> bool {
 
 /// Whether the workload is a canary of this key still, so that it takes the key's next value too.
 pub fn is_canary(last: &Last, value: &NewValue) -> bool {
-    // After a few retries, other readers may show more.
-    let is_trying = match last.retry {
-        Some(_) => last.retries < 3,
-        None => last.outcome == Some(Outcome::Running) && !last.soaked,
-    };
-    is_trying && last.canary && last.proves && has_tried_key_of(last, value)
+    let is_trying =
+        last.canary && last.proves && last.outcome == Some(Outcome::Running) && !last.soaked;
+    (is_trying || last.retry.is_some()) && has_tried_key_of(last, value)
 }
 
 /// The first release names no keys but in the cause.

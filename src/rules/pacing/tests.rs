@@ -273,9 +273,54 @@ fn a_halt_ends_when_all_its_victims_have_recovered_or_were_cleared() {
     assert_eq!(bench.end("a", Standing::Succeeded).pass(), "");
     assert_eq!(bench.end("b", Standing::Succeeded).pass(), "c d");
 
-    for standing in [Standing::Cleared, Standing::Returned] {
-        assert_eq!(Bench::halted().end("a b", standing).pass(), "c d");
+    assert_eq!(Bench::halted().end("a b", Standing::Returned).pass(), "c d");
+    let mut bench = Bench::halted();
+    bench.end("a b", Standing::Cleared).pass();
+    assert_ne!(bench.phase(), Phase::Halted);
+}
+
+#[test]
+fn canaries_that_fail_on_the_old_config_too_keep_their_places_and_try_again() {
+    let (mut bench, x) = (Bench::halted(), value("x", 1));
+    assert_eq!(bench.end("a b", Standing::Cleared).pass(), "");
+    bench.want("a b", std::slice::from_ref(&x)).pending("a b", |pending| {
+        (pending.fitness, pending.continues) = (Fitness::Broken, vec![x.id]);
+    });
+    assert_eq!(bench.pass(), "a b");
+    assert_eq!(bench.end("a b", Standing::Unclear).pass(), "");
+
+    // One that stays down for reasons of its own does not keep the change from the rest.
+    assert_eq!(bench.end("a", Standing::Succeeded).pass(), "c");
+    assert_eq!(bench.end("c", Standing::Succeeded).pass(), "d e");
+}
+
+#[test]
+fn the_victims_of_a_value_that_was_not_halted_are_no_canaries_for_another_key() {
+    let (mut bench, victims) = (Bench::of("a b c d e f g h i j"), "i j");
+    for names in ["a b", "c d", "e f g h"] {
+        assert_eq!(bench.pass(), names);
+        bench.end(names, Standing::Succeeded);
     }
+    assert_eq!(bench.pass(), victims);
+    bench.end(victims, Standing::Failed).pass();
+    assert_eq!(bench.phase(), Phase::Complete);
+
+    bench.want("a b c d e f g h i j", &[value("y", 2)]).pending(victims, |pending| {
+        pending.stage = Stage::Gated(WaitReason::RolledBack, String::new());
+    });
+    for names in ["a b", "c d", "e f g h"] {
+        assert_eq!(bench.pass(), names);
+        bench.end(names, Standing::Succeeded);
+    }
+}
+
+#[test]
+fn a_status_does_not_carry_a_halt_to_a_later_write_of_the_same_value() {
+    let (mut bench, x) = (Bench::halted(), value("x", 1));
+    bench.log.open(&"shop".into(), None, &value("x", 2), at(0));
+    let again = NewValue { written: value("x", 3).written, ..x.clone() };
+    bench.edit("a b", |member| member.is_idle = true).want("c d e f", &[again]);
+    assert_eq!(bench.pending("c d e f", |pending| pending.halted = vec![x.id]).pass(), "c d");
 }
 
 #[test]

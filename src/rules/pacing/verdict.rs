@@ -20,6 +20,9 @@ use crate::{
 /// Doubling stops here.
 const LONGEST_RETRY: SignedDuration = SignedDuration::from_hours(1);
 
+/// For how long the pods of a dead node are still reported ready.
+const NODE_GRACE: SignedDuration = SignedDuration::from_secs(50);
+
 /// The pods of one check, split by whether they were given the values on trial.
 pub struct Sample<'a> {
     scene: &'a Scene<'a>,
@@ -41,11 +44,15 @@ enum Control {
 impl<'a> Sample<'a> {
     pub fn of(last: &Last, scene: &'a Scene<'a>, report: &'a Report) -> Self {
         // Under a stamp that is not new, only a start shows that a pod has read the values.
-        let is_stamp_new = last.stamp == *scene.stamp && !last.returns;
+        // Once the images that failed are gone, any pod with the stamp can show that they were at fault.
+        let is_anothers = last.images.is_some_and(|images| images != scene.workload.images);
+        let is_stamp_new = last.stamp == *scene.stamp && (!last.returns || is_anothers);
         let began = last.at.as_second() - MAX_SKEW;
         let (tried, others) = report.pods().partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
-            pod.has_stamp && (is_stamp_new || started.as_second() >= began)
+            let is_unproven =
+                last.since.is_some_and(|since| pod.created.as_second() >= since.as_second());
+            pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
         });
         Self { scene, at: report.at, tried, others }
     }
@@ -61,16 +68,22 @@ impl<'a> Sample<'a> {
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
         let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
 
-        // A dead node's pod is reported ready for up to 50 s more, so it has to outlast a crash of
-        // another by two soaks.
-        let soak = |pod: &Vitals| match pod.crashes == 0 && !crashed.is_empty() {
-            true => scene.soak * 2 + lasted,
-            false => scene.soak_for(&last),
-        };
-        let ready = self.tried.iter().filter(|pod| pod.is_ready());
         let since = |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since };
-        let proof = ready.map(|pod| soaked_at(since(pod).max(last.at), soak(pod), lasted)).min();
-        let proof = proof.filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX);
+        let ready = self.tried.iter().filter(|pod| pod.is_ready());
+        let first_to_last = |time: SignedDuration| {
+            let end = |pod: &&Vitals| {
+                // Where others crash a while after they start, it may only seem to outlast them.
+                let is_in_doubt = lasted.is_positive() && crashed.iter().any(|other| other != pod);
+                let doubt = (lasted + NODE_GRACE.min(scene.soak * 2)) * i32::from(is_in_doubt);
+                soaked_at(since(pod).max(last.at), time.max(doubt), SignedDuration::ZERO)
+            };
+            ready.clone().map(end).min().filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX)
+        };
+        let proof = first_to_last(scene.soak_for(&last).max(lasted * 2));
+        // One soak ends the way back, even where it takes longer to end a failure.
+        if first_to_last(scene.soak) <= self.at {
+            last.before = None;
+        }
         if proof <= self.at {
             return (last.proven(scene.workload.images), Timestamp::MAX);
         }
@@ -83,20 +96,26 @@ impl<'a> Sample<'a> {
                 last = last.with_trouble(Outcome::Crashing, pod.describe());
             }
         }
-        if last.has_failed() {
+        // A pod that has lasted a soak will prove the values, or turn out to be on a dead node.
+        let has_lasted = |pod: &&Vitals| {
+            pod.is_ready() && pod.crashes == 0 && since(pod).max(last.at) + scene.soak <= self.at
+        };
+        if last.has_failed() || (scene.can_prove() && self.tried.iter().any(has_lasted)) {
             return (last, proof);
         }
         let (last, verdict) = self.judge(last, &crashed);
         (last, proof.min(verdict))
     }
 
-    /// The pods that have crashed on the values. After the soak, one crash is an accident.
+    /// The pods that have crashed on the values. One crash after four soaks is an accident.
     fn crashed(&self, last: &Last) -> Vec<&'a Vitals> {
         let is_own = |pod: &Vitals| {
             let ran_since = pod.last_run.is_some_and(|(began, _)| began > last.at);
             ran_since || pod.created > last.at || (!last.returns && last.stamp == *self.scene.stamp)
         };
-        let has_crashed = |pod: &&&Vitals| pod.crashes > u64::from(last.soaked) && is_own(pod);
+        let accidents =
+            |pod: &Vitals| u64::from(last.soaked && pod.lasted() >= self.scene.soak * 4);
+        let has_crashed = |pod: &&&Vitals| pod.crashes > accidents(pod) && is_own(pod);
         self.tried.iter().filter(has_crashed).copied().collect()
     }
 
@@ -191,20 +210,22 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// Checks the verdict on a trial that restamp rolled back. If a fresh pod on the old config fails
-/// too, or all of them do, the values are not to blame, and this is when to try them again.
+/// Checks the verdict on a trial that restamp rolled back. If a pod on the old config fails
+/// too, the values are not to blame, and this is when to try them again.
 pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timestamp> {
-    let went_back = last.went_back?.as_second();
-    let old = report.pods().filter(|pod| pod.has_stamp);
-    let are_all_down = old.clone().next().is_some() && old.clone().all(Vitals::is_in_crash_loop);
-    let mut fresh = old.filter(|pod| pod.created.as_second() >= went_back);
-    // The first verdict may have been hasty, so any crash at the start overturns it.
-    let fails = |pod: &Vitals| {
-        pod.is_in_crash_loop()
-            || (last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak)
+    let fails = |pod: &Vitals| match last.outcome {
+        _ if pod.is_in_crash_loop() => !last.sick.contains(&pod.place),
+        _ if pod.created.as_second() < last.at.as_second() => false,
+        Some(Outcome::TimedOut) => {
+            pod.condition == Condition::Unready && report.at >= pod.since + scene.timeout / 2
+        }
+        // The first verdict on a crash may have been hasty, so any crash at the start overturns it.
+        _ => last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak,
     };
     let delay =
         scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));
-    (are_all_down || fresh.any(fails))
+    report
+        .pods()
+        .any(|pod| pod.has_stamp && fails(pod))
         .then(|| to_the_millisecond(report.at + delay.min(LONGEST_RETRY)))
 }

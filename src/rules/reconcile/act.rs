@@ -121,7 +121,7 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         last_action(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
     if last.outcome.is_some() {
         last.returns = ledger.has_earlier_stamp();
-        last.before = rollback::fallback(situation, last.proves, last.returns);
+        last.before = rollback::fallback(situation, &last);
     }
     Effect {
         delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),

@@ -49,6 +49,7 @@ pub fn follow(
         soak: facts.tracking.settings.canary_soak,
         timeout: facts.policy.pacing.timeout,
         progressed: notes.progressed,
+        first_ready: notes.first_ready,
         pods_moved: notes.pods_moved,
         sources_moved: notes.sources_moved,
         now: facts.now,

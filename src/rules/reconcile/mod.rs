@@ -83,6 +83,8 @@ pub struct Notes {
     pub pods_moved: Timestamp,
     /// When its rollout last got further than before, or when it was first seen.
     pub progressed: Timestamp,
+    /// When a pod of its template first turned ready. Long ago if that was before this term.
+    pub first_ready: Timestamp,
     /// The last template that its controller was seen to have taken up.
     pub observed: Option<Digest>,
     /// When one of its sources was last seen to change, or when it was first seen.

@@ -54,6 +54,7 @@ pub fn lacking(
         let is_later =
             |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
         value.tag.is_some()
+            && version <= Some(ledger.past().seen)
             && last.is_none_or(|last| {
                 is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked()
             })
@@ -166,7 +167,7 @@ fn fitness(situation: &Situation) -> Fitness {
         Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
         // A victim that has all its pods may be recovering, or between two crashes.
         Some(last) if last.is_failing() && health.is_sound() => Fitness::Short,
-        Some(last) if last.is_failing() && !last.is_under_way() => broken,
+        Some(last) if last.is_failing() && !(last.is_under_way() || last.soaked) => broken,
         _ if health.is_complete && health.needs_promotion => Fitness::Manual,
         _ if health.is_complete => Fitness::Sound,
         _ if has_broken_pod && (health.counts.ready == 0 || !health.is_replaced) => broken,

@@ -15,32 +15,41 @@ use crate::{
         },
         notice::{Notice, Reason},
         settings::OnFailure,
-        workload::pins::Pins,
+        workload::{Workload, pins::Pins},
     },
     rules::{gates::certificate_deadline, pacing::terms},
 };
 
-/// What a rollout that begins now could go back to. `None` unless all that changed is pinned.
-/// A workload that `can_prove` nothing is not known to be well on its present pins, and nor is
-/// one that `returns` from them before they were proven.
-pub fn fallback(situation: &Situation, can_prove: bool, returns: bool) -> Option<Box<Revision>> {
+/// What the trial `new` could go back to. `None` unless all that changed is pinned.
+pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
     let Situation { facts, config, changes, status, .. } = situation;
     let is_pinned = changes.iter().all(|change| config.pinning.held.contains_key(&change.source));
     if situation.is_lingering || !is_pinned || situation.gates(false).is_released {
         return None;
     }
-    let (annotations, release) = (facts.annotations, facts.workload.release);
-    // Pins that never proved good leave those before them as the way back.
+    let (annotations, &Workload { release, health, .. }) = (facts.annotations, facts.workload);
     let open =
         status.last.as_ref().filter(|last| last.is_open() && last.stamp == annotations.stamp);
     let earlier =
         open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
-    let present = || {
+    let present = |unproven: bool| {
         let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
-        (can_prove && !(returns && open.is_some()))
-            .then(|| Box::new(Revision { stamp, pins, release, until: None }))
+        Some(Box::new(Revision { stamp, pins, release, until: None, unproven }))
     };
-    let mut before = earlier.or_else(present)?;
+    let is_failing = open.is_some_and(Last::is_failing);
+    let mut before = match (earlier, open) {
+        // It had been reverted to pins that were proven.
+        (Some(earlier), _) if earlier.unproven && !is_failing => present(false),
+        (Some(earlier), _) => Some(Box::new(Revision { unproven: false, ..*earlier })),
+        // Pins that are still on trial will do if pods are ready on them.
+        (None, Some(_)) if new.returns || !health.is_replaced || health.counts.ready == 0 => None,
+        (None, _) => present(false).filter(|_| new.can_blame()),
+    }?;
+    // A revert puts the proven pins on trial, and their password may have been revoked meanwhile.
+    let is_revert = config.pinning.next_pins().as_ref() == Some(&before.pins);
+    if is_revert && health.is_complete && !is_failing {
+        before = present(true)?;
+    }
     before.until = before.until.into_iter().chain(certificate_deadline(changes)).min();
     Some(before)
 }

@@ -11,7 +11,10 @@ use crate::{
     model::{
         Name,
         change::status::{Action, Last, WaitReason},
-        workload::vitals::{Condition, Vitals},
+        workload::{
+            kinds::Stall,
+            vitals::{Condition, Vitals},
+        },
     },
     rules::pacing::Need,
 };
@@ -73,7 +76,7 @@ fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
         && ((facts.workload.is_ordered && !health.is_replaced)
             || (last.returns && !last.is_failing()))
         && health.is_observed
-        && health.stall.is_none()
+        && matches!(health.stall, None | Some(Stall::NoReplicas))
         && !health.is_complete
         && situation.config.missing.is_empty()
         && situation.gates(false).brake().is_none();

@@ -100,19 +100,26 @@ impl Clock {
 
 fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
     let (has_lapsed, is_undone) = (scene.now >= clock.lapses, last.stamp != *scene.stamp);
+    let is_blameless_retry = last.retries > 0 && !(last.can_blame() || last.soaked || is_undone);
     match last.outcome.unwrap_or(Outcome::Unknown) {
         Outcome::Failed | Outcome::TimedOut if last.retry.is_some() => Standing::Cleared,
+        Outcome::Running | Outcome::Crashing | Outcome::Failed | Outcome::TimedOut
+            if is_blameless_retry =>
+        {
+            Standing::Unclear
+        }
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
-        Outcome::Crashing if has_lapsed => Standing::Unproven,
+        Outcome::Crashing if has_lapsed && last.can_blame() => Standing::Unclear,
         Outcome::Crashing => Standing::Crashing,
         Outcome::Running if last.soaked && slot != Slot::Free => Standing::Finishing,
         _ if last.has_soaked() => Standing::Succeeded,
         Outcome::Healthy if last.returns => Standing::Returned,
+        Outcome::Unproven if last.rolled_back && last.can_blame() => Standing::Unclear,
         Outcome::Unproven if is_undone => Standing::Absent,
         Outcome::Healthy | Outcome::Unproven | Outcome::Unknown => Standing::Unproven,
         Outcome::Blocked => Standing::Absent,
         _ if has_lapsed => Standing::Absent,
-        Outcome::CannotStart | Outcome::Stuck if scene.now >= clock.stalls => Standing::CannotStart,
+        Outcome::CannotStart if scene.now >= clock.stalls => Standing::CannotStart,
         Outcome::Running if last.action == Action::Rollout && scene.is_complete() => {
             Standing::Soaking
         }
@@ -235,10 +242,11 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
         {
             last.into()
         }
-        // One check at the end of the soak finds all that there is to find.
+        // One check at the end of the first pod's soak finds all that there is to find.
         Some(Outcome::Running) if is_quiet => {
             let waits = !(last.soaked || last.returns);
-            let due = soaked_at(quiet_since, scene.soak * i32::from(waits), SignedDuration::ZERO);
+            let since = last.ended.unwrap_or(last.at.max(scene.first_ready).min(quiet_since));
+            let due = soaked_at(since, scene.soak * i32::from(waits), SignedDuration::ZERO);
             Step(last, if scene.now < due { Need::None } else { Need::Now }, scene.upcoming(due))
         }
         _ => Step(last, Need::Watch, Timestamp::MAX),

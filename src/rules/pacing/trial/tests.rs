@@ -89,6 +89,7 @@ impl Trial {
             soak: SignedDuration::from_secs(30),
             timeout: SignedDuration::from_secs(600),
             progressed: at(0),
+            first_ready: at(0),
             pods_moved: at(self.pods_moved.unwrap_or(second)),
             sources_moved: at(-10),
             now: at(second),
@@ -203,6 +204,24 @@ fn a_pod_that_was_sick_before_neither_blames_nor_disarms() {
 }
 
 #[test]
+fn a_pod_that_has_lasted_a_soak_beside_one_that_crashes_is_waited_for() {
+    let (mut trial, pods) =
+        (Trial { available: 2, ..Trial::begin() }, [new(Ready, 1), after(new(Crashed, 40), 3, 9)]);
+    assert_eq!([41, 61].map(|at| trial.see(at, &pods)), [Outcome::Crashing, Outcome::Healthy]);
+}
+
+#[test]
+fn older_pods_can_end_a_failure_once_the_images_that_failed_are_gone() {
+    let older = Vitals { has_stamp: true, ..old(Ready, -900) };
+    let own = Trial::begin().last.images;
+    for (images, expected) in [(own, Outcome::Failed), (Some(Tag::default()), Outcome::Healthy)] {
+        let mut trial = Trial::begin();
+        trial.last = Last { returns: true, outcome: Some(Outcome::Failed), images, ..trial.last };
+        assert_eq!(trial.see(100, std::slice::from_ref(&older)), expected);
+    }
+}
+
+#[test]
 fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
     for (lasted, recovers) in [(0, 161), (50, 201)] {
         let mut trial = Trial { available: 0, ..Trial::begin() };
@@ -216,14 +235,16 @@ fn a_victim_recovers_after_two_soaks_and_twice_as_long_as_it_ever_lasted() {
 }
 
 #[test]
-fn after_the_soak_there_is_no_way_back_and_one_crash_is_an_accident() {
+fn after_the_soak_there_is_no_way_back_and_one_late_crash_is_an_accident() {
     let mut trial = Trial::begin();
-    let (stamp, pins, release, until) = Default::default();
-    trial.last.before = Some(Box::new(Revision { stamp, pins, release, until }));
+    let (stamp, pins, release, until, unproven) = Default::default();
+    trial.last.before = Some(Box::new(Revision { stamp, pins, release, until, unproven }));
     assert_eq!((trial.see(32, &[new(Ready, 1)]), &trial.last.before), (Outcome::Healthy, &None));
-    assert_eq!(trial.see(62, &[after(new(Ready, 61), 1, 60)]), Outcome::Healthy);
-    assert_eq!(trial.see(132, &[after(new(Ready, 131), 2, 60)]), Outcome::Crashing);
-    assert_eq!(trial.see(195, &[after(new(Crashed, 191), 3, 60)]), Outcome::Failed);
+    let mut sooner = Trial { last: trial.last.clone(), ..Trial::begin() };
+    assert_eq!(sooner.see(121, &[after(new(Ready, 120), 1, 119)]), Outcome::Crashing);
+    assert_eq!(trial.see(122, &[after(new(Ready, 121), 1, 120)]), Outcome::Healthy);
+    assert_eq!(trial.see(252, &[after(new(Ready, 251), 2, 120)]), Outcome::Crashing);
+    assert_eq!(trial.see(375, &[after(new(Crashed, 371), 3, 120)]), Outcome::Failed);
 }
 
 #[test]
@@ -236,12 +257,27 @@ fn a_crash_loop_whose_pods_are_taken_away_has_failed_and_one_crash_has_not() {
 }
 
 #[test]
+fn a_timeout_is_overturned_by_a_fresh_pod_that_hangs_too_and_not_by_false_starts() {
+    for (pod, is_cleared) in [(new(Unready, 22), true), (after(new(Ready, 22), 2, 0), false)] {
+        let mut trial = Trial::begin();
+        let (went_back, outcome) = (Some(at(20)), Some(Outcome::TimedOut));
+        trial.last = Last { rolled_back: true, went_back, outcome, ..trial.last };
+        let retries = [321, 322].map(|second| {
+            trial.see(second, &[Vitals { created: at(21), ..pod.clone() }]);
+            trial.last.retry.is_some()
+        });
+        assert_eq!(retries, [false, is_cleared]);
+    }
+}
+
+#[test]
 fn a_fresh_pod_that_fails_on_the_old_config_clears_the_values_for_a_doubling_delay() {
     let fresh = |pod| Vitals { created: at(21), ..pod };
+    let older = |pod| Vitals { created: at(-900), ..pod };
     for (retries, pod, delay) in [
         (0, fresh(new(Ready, 22)), None),
-        (0, after(new(Crashed, 22), 2, 0), None),
-        (0, looping(22), Some(60)),
+        (0, older(after(new(Crashed, 22), 2, 0)), None),
+        (0, older(looping(22)), Some(60)),
         (0, fresh(after(new(Ready, 22), 2, 0)), Some(60)),
         (1, fresh(after(new(Ready, 22), 2, 0)), None),
         (1, fresh(looping(22)), Some(120)),
