@@ -6,13 +6,17 @@ use restamp_testkit::{
     Autoscaler, Inflicted, Pods, Trouble, Value, Workload, json, stateful_set, wait_until,
 };
 
-use crate::scene::{APP, BAD, NEW, OLD, Scene, reader, waits};
+use crate::scene::{APP, BAD, NEW, OLD, PIN, Scene, reader, waits};
 
 /// Time runs ten times as fast: the soak is 3 s, and the kubelet's first back-off 1 s.
 fn quick() -> Scene {
     let Scene { restamp, kubelet, config, ns, victims } =
         Scene::with(|_, options| options.paced().flag("--canary-soak", "3s"));
     Scene { kubelet: kubelet.with_back_off(Duration::from_secs(1)), restamp, config, ns, victims }
+}
+
+fn with_defaults() -> Scene {
+    Scene::with(|_, options| options.with_defaults())
 }
 
 fn ends(workload: &Workload, outcome: &str) {
@@ -34,28 +38,70 @@ fn strike(scene: &Scene, trouble: Trouble) -> Inflicted {
 
 #[test]
 fn an_outage_after_a_proven_rotation_sends_nobody_back_to_the_revoked_password() {
-    let scene = quick();
-    let fleet = ["a", "b"].map(|name| scene.run(reader(name)));
+    let scene = with_defaults();
+    let web = scene.run(reader("web"));
     scene.change(NEW);
     scene.cli("wait").ok();
     let _revoked = scene.kubelet.inflict(Trouble::Crash, Pods::all().holding(OLD));
 
     let outage = strike(&scene, Trouble::Crash);
-    for web in &fleet {
-        let failure = web.wait_for_event("RolloutFailed").message;
-        assert!(failure.contains("restamp rollback -n"), "{failure}");
-    }
+    web.wait_for_event("Crashing");
     outage.lift();
 
-    for web in &fleet {
-        ends(web, "healthy");
-        scene.expect(web, &[NEW], 1);
-    }
+    web.wait_until_healthy();
+    ends(&web, "healthy");
+    scene.expect(&web, &[NEW], 1);
 }
 
 #[test]
-fn with_default_settings_pods_that_cannot_start_only_delay_a_change() {
-    let scene = Scene::with(|_, options| options.with_defaults());
+fn a_failure_after_the_soak_only_prints_the_command_that_goes_back() {
+    let scene = quick();
+    let web = scene.run(reader("web"));
+    scene.change(NEW);
+    ends(&web, "healthy");
+
+    let _outage = strike(&scene, Trouble::Crash);
+
+    let failure = web.wait_for_event("RolloutFailed").message;
+    assert!(failure.contains("restamp rollback -n"), "{failure}");
+    scene.ns.expect_rollouts(&[(&web, 1)]);
+}
+
+#[test]
+fn a_revert_to_a_revoked_password_is_taken_back_although_the_new_one_had_not_soaked() {
+    let scene = Scene::with(|_, options| options.paced().flag("--canary-soak", "1h"));
+    let db = scene.run(stateful_set("db").env_from(APP));
+    scene.change(NEW);
+    scene.expect(&db, &[NEW], 1);
+    let _revoked = scene.kubelet.inflict(Trouble::Crash, Pods::all().holding(OLD));
+
+    scene.change(OLD);
+
+    waits(&db, "rolled-back");
+    scene.expect(&db, &[NEW], 3);
+}
+
+#[test]
+fn a_password_that_starts_to_work_late_goes_on_once_its_canaries_have_recovered() {
+    let scene = with_defaults();
+    let fleet = ["a", "b", "c"].map(|name| scene.run(reader(name).annotation(PIN, "off")));
+    let too_early = scene.kubelet.inflict(Trouble::Crash, Pods::all().holding(NEW));
+
+    scene.change(NEW);
+
+    let rolled = || fleet.iter().filter(|web| web.rollouts() > 0).collect::<Vec<_>>();
+    wait_until("two canaries", || rolled().len() == 2);
+    let canaries = rolled();
+    canaries.iter().for_each(|web| wait_for_restarts(web, 2));
+    assert_eq!(rolled().len(), 2);
+    too_early.lift();
+    canaries.iter().for_each(|web| web.wait_until_healthy());
+    fleet.iter().for_each(|web| scene.expect(web, &[NEW], 1));
+}
+
+#[test]
+fn pods_that_cannot_start_only_delay_a_change() {
+    let scene = with_defaults();
     let [pulling, crowded] = ["pulling", "crowded"].map(|name| scene.run(reader(name)));
     let cases = [
         (&pulling, Trouble::NoImage, "Image"),
@@ -83,8 +129,8 @@ fn with_default_settings_pods_that_cannot_start_only_delay_a_change() {
 }
 
 #[test]
-fn with_default_settings_a_program_that_crashes_twice_as_it_starts_gets_its_change() {
-    let scene = Scene::with(|_, options| options.with_defaults());
+fn a_program_that_crashes_twice_as_it_starts_gets_its_change() {
+    let scene = with_defaults();
     let db = scene.run(stateful_set("db").env_from(APP));
     let _habit = strike(&scene, Trouble::CrashTimes(2));
 
@@ -97,15 +143,16 @@ fn with_default_settings_a_program_that_crashes_twice_as_it_starts_gets_its_chan
 
 #[test]
 fn one_sick_pod_of_five_does_not_let_a_bad_value_take_the_others() {
-    let scene = quick();
+    let scene = with_defaults();
     let web = scene.run(reader("web").replicas(5));
     let _sick = scene.kubelet.inflict(Trouble::Crash, Pods::only(&web.pods()[0]));
     wait_for_restarts(&web, 2);
     let _bad = scene
         .kubelet
-        .inflict(Trouble::CrashAfter(Duration::from_secs(1)), Pods::all().holding(NEW));
+        .inflict(Trouble::CrashAfter(Duration::from_secs(5)), Pods::all().holding(NEW));
 
     scene.change(NEW);
+    web.wait_for_event("Crashing");
 
     assert_eq!(scene.cli("wait deploy/web").status.code(), Some(1));
     web.wait_until_holding("level", &[OLD; 5]);
@@ -114,10 +161,10 @@ fn one_sick_pod_of_five_does_not_let_a_bad_value_take_the_others() {
 
 #[test]
 fn a_canary_that_is_scaled_all_the_time_still_proves_its_change() {
-    let scene = quick();
+    let scene = with_defaults();
     let [canary, other] = [("canary", "0"), ("other", "1")]
         .map(|(name, wave)| scene.run(reader(name).annotation("restamp.dev/wave", wave)));
-    let _autoscaler = Autoscaler::start(&canary, &[2, 1], Duration::from_secs(2));
+    let _autoscaler = Autoscaler::start(&canary, &[2, 1], Duration::from_secs(20));
 
     scene.change(NEW);
 
@@ -142,16 +189,17 @@ fn a_value_is_tried_again_if_a_fresh_pod_on_the_old_config_fails_too() {
 
 #[test]
 fn a_value_that_suits_the_canaries_is_tried_again_on_other_images() {
-    let scene = quick();
+    let scene = with_defaults();
     let on = |name, image, wave| {
         scene.run(reader(name).image(image).annotation("restamp.dev/wave", wave))
     };
     let _canaries = ["a", "b"].map(|name| on(name, "tolerant:1", "0"));
     let picky = ["c", "d", "e"].map(|name| on(name, "picky:1", "1"));
     let struck = Pods::all().running("picky:1").holding(NEW);
-    let _bad = scene.kubelet.inflict(Trouble::CrashAfter(Duration::from_secs(1)), struck);
+    let _bad = scene.kubelet.inflict(Trouble::CrashAfter(Duration::from_secs(12)), struck);
 
     scene.change(NEW);
+    wait_until("the second wave", || picky.iter().any(|web| web.rollouts() > 0));
 
     assert_eq!(scene.cli("wait configmap/app").status.code(), Some(1));
     wait_until("a halt", || picky.iter().any(|web| web.status()["waiting"]["reason"] == "halted"));
@@ -197,7 +245,7 @@ fn a_release_straight_after_the_write_passes_the_canaries_and_is_not_taken_back(
 
 #[test]
 fn a_paused_lower_wave_keeps_the_next_waiting_and_is_judged_once_it_is_resumed() {
-    let scene = Scene::start();
+    let scene = with_defaults();
     let [staging, production] = [("staging", "0"), ("production", "1")]
         .map(|(name, wave)| scene.run(reader(name).annotation("restamp.dev/wave", wave)));
     staging.patch(json!({"spec": {"paused": true}}));
