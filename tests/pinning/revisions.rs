@@ -44,6 +44,8 @@ fn an_undo_restores_the_config_of_every_kind_and_sticks_until_the_source_changes
         scene.ns.kubectl(&["rollout", "undo", target]).ok();
         waits(workload, "rolled-back");
     }
+    // A pod that is made while restamp is down reads the source.
+    expect(OLD, 2);
     scene.restamp.restart();
     expect(OLD, 2);
     scene.wait_for_output("status deploy/a", "pinned to older content of configmap/app");
