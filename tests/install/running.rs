@@ -214,7 +214,7 @@ fn the_charts_webhooks_equal_those_that_restamp_registers_itself() {
         let rendered =
             plane.api().dry_run().create(find(&rendered, "MutatingWebhookConfiguration"));
 
-        let builder = Restamp::builder(BINARY, &plane).as_admin();
+        let builder = Restamp::builder(BINARY, &plane).as_admin().with_shipped_timeout();
         let restamp = flags
             .iter()
             .fold(builder, |b, (name, value)| {
