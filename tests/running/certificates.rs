@@ -25,7 +25,8 @@ pub fn is_trusted(restamp: &Restamp) -> bool {
 #[test]
 fn ca_and_leaf_are_renewed_on_both_replicas_with_no_failed_admission() {
     let (ns, options) = namespace();
-    let pair = pair(&options.flag("--certificate-lifetime", "15s"));
+    // The API server gets a tenth of this to load a new CA.
+    let pair = pair(&options.flag("--certificate-lifetime", "50s"));
     let [first, second] = pair.replicas.each_ref().map(|replica| &replica.restamp);
     let (secret, traffic) = (own_secret(first, "tls"), Traffic::start(&ns));
     let (before, first_expiry) = (secret.get()["data"].take(), expiry(first));

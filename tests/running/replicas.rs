@@ -50,7 +50,7 @@ fn replicas_that_start_together_give_the_same_answer_and_only_one_writes() {
 #[test]
 fn a_partitioned_leader_stops_before_the_other_starts_and_its_late_write_does_nothing() {
     let (ns, options) = namespace();
-    let pair = pair(&options.flag("--lease-duration", "5s"));
+    let pair = pair(&options.flag("--lease-duration", "8s"));
     let (config, web) = app(&ns, "web");
     let (old, new) = pair.roles();
 
@@ -73,7 +73,7 @@ fn a_partitioned_leader_stops_before_the_other_starts_and_its_late_write_does_no
 #[test]
 fn a_leader_that_was_frozen_past_its_deadline_writes_nothing_when_it_wakes() {
     let (ns, options) = namespace();
-    let pair = pair(&options.flag("--lease-duration", "3s"));
+    let pair = pair(&options.flag("--lease-duration", "8s"));
     let (config, web) = app(&ns, "web");
     let (old, new) = pair.roles();
 
