@@ -1,4 +1,4 @@
-use restamp_testkit::{Namespace, Output, json, repository, run, tool};
+use restamp_testkit::{Namespace, Output, json, repository, run, tool, until_not_overtaken};
 
 use crate::{
     kubectl::Kubectl,
@@ -34,15 +34,24 @@ impl Helm {
         run(helm.args(["--namespace", ns.name(), "--values=-"]), &values.to_string())
     }
 
-    fn roll_back(&self, ns: &Namespace) {
+    fn roll_back(&self, ns: &Namespace, revision: &str) {
         let mut helm = ns.plane().command(tool("helm"));
-        run(helm.args(["rollback", "app", "--namespace", ns.name()]).args(self.flags), "").ok();
+        helm.args(["rollback", "app", revision, "--namespace", ns.name()]).args(self.flags);
+        until_not_overtaken(|| run(&mut helm, "")).ok();
     }
+}
+
+fn deployed_revision(ns: &Namespace) -> String {
+    let secrets = ns.list("v1", "Secret");
+    let mut labels = secrets.iter().map(|secret| &secret["metadata"]["labels"]);
+    let deployed = labels.find(|labels| labels["status"] == "deployed").expect("a release");
+    deployed["version"].as_str().unwrap().to_owned()
 }
 
 impl Tool for Helm {
     fn apply(&self, ns: &Namespace, release: &Release) {
-        self.on_chart(ns, &[&["upgrade", "--install"], self.flags].concat(), release).ok();
+        let verb = [&["upgrade", "--install"], self.flags].concat();
+        until_not_overtaken(|| self.on_chart(ns, &verb, release)).ok();
     }
 
     /// Helm has no diff of its own.
@@ -55,11 +64,11 @@ impl Tool for Helm {
 fn rolls_back_to_the_old_replica_set(trial: &Trial<Helm>, versions: &[u32]) {
     let templates = || trial.workloads().map(|web| web.get()["spec"]["template"].take());
     let replica_sets = || trial.workloads().map(|web| web.revisions().len());
-    let before = templates();
+    let (before, revision) = (templates(), deployed_revision(&trial.ns));
     for &version in versions {
         let (next, known) = (Release { level: 9, version, ..trial.release }, replica_sets());
         trial.assert_cost("the upgrade", 1, |trial| trial.tool.apply(&trial.ns, &next));
-        trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns));
+        trial.assert_cost("the rollback", 1, |trial| trial.tool.roll_back(&trial.ns, &revision));
         assert_eq!(templates(), before);
         assert_eq!(replica_sets(), known.map(|count| count + 1));
     }

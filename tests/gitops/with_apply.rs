@@ -60,7 +60,6 @@ fn a_tool_that_sends_an_unchanged_workload_starts_the_rollout_and_one_that_skips
         let pipeline = Pipeline::start(tool);
         assert_eq!(tool.drift(&pipeline.ns, &FIRST), None, "{name}");
         assert_eq!(pipeline.rollouts_after_a_change(tool), rollouts, "{name}");
-        // Helm's replace fails if a controller writes between its read and its write.
         if rollouts > 0 {
             pipeline.web.wait_until_healthy();
             pipeline.web.wait_until_confirmed();

@@ -206,12 +206,13 @@ pub fn route_service(installation: &Installation, port: u16) {
     let service = path("v1", "Service", installation.home.name(), &installation.name);
     api.patch(&service, &json!({"spec": {"type": "ExternalName", "externalName": "127.0.0.1"}}))
         .ok();
-    let mut configuration = api.get(installation.webhooks().path()).body;
-    if let Some(webhooks) = configuration["webhooks"].as_array_mut() {
-        for webhook in webhooks {
-            webhook["clientConfig"]["service"]["port"] = port.into();
-        }
-        api.replace(&configuration).ok();
+    let configuration = installation.webhooks();
+    if let Some(entries) = api.get(configuration.path()).body["webhooks"].as_array() {
+        let routed = entries.iter().map(
+            |entry| json!({"name": entry["name"], "clientConfig": {"service": {"port": port}}}),
+        );
+        api.strategic_patch(configuration.path(), &json!({"webhooks": routed.collect::<Vec<_>>()}))
+            .ok();
     }
 }
 

@@ -86,7 +86,7 @@ fn a_replace_during_an_outage_rolls_nothing_and_undo_and_uninstall_still_work() 
     });
     for (workload, manifest) in all.iter().zip(&manifests) {
         let before = (workload.stamp(), workload.ledger(), workload.status());
-        ns.kubectl_with_input(&["replace", "-f", "-"], &manifest.to_string()).ok();
+        ns.kubectl_write(&["replace"], &manifest.to_string());
         assert_eq!((workload.stamp(), workload.ledger(), workload.status()), before);
     }
     let full = manifests[0].clone().annotation("filler", &"x".repeat((256 << 10) - 150));

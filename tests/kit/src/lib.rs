@@ -72,8 +72,8 @@ pub use serde_json::{Value, json};
 pub use tools::{FRUGAL_GO, repository, tool};
 pub use volume::publish;
 pub use wait::{
-    PATIENCE, try_wait_within, wait_for, wait_for_eq, wait_for_the_clock, wait_until,
-    wait_until_clearly_later, wait_within,
+    PATIENCE, try_wait_within, until_not_overtaken, wait_for, wait_for_eq, wait_for_the_clock,
+    wait_until, wait_until_clearly_later, wait_within,
 };
 
 /// On the pod template. Spelt out again here, so that renaming it in the product fails tests.

@@ -8,7 +8,7 @@ use crate::{
     Api, COPY, ControlPlane, ENABLED, Event, LEDGER, Object, Output, Source, Workload, config_map,
     deployment, path, path_of,
     process::{read_log, tail},
-    secret, wait_for, wait_until,
+    secret, until_not_overtaken, wait_until,
 };
 
 /// It is left behind when dropped: deleting a namespace costs more than most tests do.
@@ -137,15 +137,11 @@ impl Namespace {
         self.plane.kubectl_with_input(&[&["--namespace", &self.name], arguments].concat(), input)
     }
 
-    /// Has kubectl write `manifests`, and fails if it does. To replace an object, kubectl first reads
-    /// its version and loses to any write in between, so that case is tried again.
+    /// Has kubectl write `manifests`, and fails if it does.
     #[track_caller]
     pub fn kubectl_write(&self, verb: &[&str], manifests: &str) {
-        let output = wait_for("a write that no other overtook", || {
-            let output = self.kubectl_with_input(&[verb, &["--filename=-"]].concat(), manifests);
-            (!output.stderr.contains("the object has been modified")).then_some(output)
-        });
-        output.ok();
+        let arguments = [verb, &["--filename=-"]].concat();
+        until_not_overtaken(|| self.kubectl_with_input(&arguments, manifests)).ok();
     }
 
     /// Waits for each workload to reach its count of rollouts, and checks that it stops there.

@@ -8,6 +8,8 @@ use std::{
 
 use jiff::Timestamp;
 
+use crate::Output;
+
 /// How long a wait lasts. Only a failing test spends it, so it allows for a very busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -76,4 +78,13 @@ pub fn wait_for_eq<T: PartialEq<E> + Debug, E: Debug>(
         let seen = probe();
         if seen == expected { Ok(()) } else { Err(format!("{seen:?}")) }
     });
+}
+
+/// Runs a tool until no other write overtakes it. To replace an object, a tool first reads its
+/// version, and the API server refuses it if any controller has written since.
+#[track_caller]
+pub fn until_not_overtaken(mut write: impl FnMut() -> Output) -> Output {
+    wait_for("a write that no other overtook", || {
+        Some(write()).filter(|output| !output.stderr.contains("the object has been modified"))
+    })
 }
