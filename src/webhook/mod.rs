@@ -10,10 +10,7 @@ pub mod registration;
 pub mod review;
 pub mod tls;
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
@@ -25,7 +22,7 @@ use axum::{
 use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use tokio::{
     sync::{Semaphore, watch},
-    time::timeout,
+    time::timeout_at,
 };
 
 use self::{
@@ -47,8 +44,6 @@ use crate::{
 const USUAL_BYTES: u32 = 64 << 10;
 /// Room for four of the largest reviews.
 const BYTES_IN_FLIGHT: usize = 4 * MAX_BYTES;
-/// The API server has given up by then.
-const BODY_TIMEOUT: Duration = Duration::from_secs(registration::TIMEOUT_SECONDS);
 
 /// What a replica needs to answer admission reviews.
 pub struct Webhook {
@@ -83,10 +78,11 @@ impl Webhook {
 
 async fn mutate(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> Response {
     let started = Instant::now();
-    let (outcome, response) = match receive(&shared, uri.path(), body).await {
+    let deadline = Deadline::new(started, uri.query());
+    let (outcome, response) = match receive(&shared, uri.path(), body, deadline).await {
         Ok(review) => {
             let uid = review.uid.clone();
-            let reply = shared.webhook.admit(review, Deadline::new(started, uri.query())).await;
+            let reply = shared.webhook.admit(review, deadline).await;
             let body = review::response(&uid, &reply.patch, &reply.warnings);
             (reply.outcome, ([(CONTENT_TYPE, "application/json")], body).into_response())
         }
@@ -107,7 +103,12 @@ async fn mutate(State(shared): State<Arc<Shared>>, uri: Uri, body: Body) -> Resp
     response
 }
 
-async fn receive(shared: &Shared, path: &str, body: Body) -> Result<Review, Refusal> {
+async fn receive(
+    shared: &Shared,
+    path: &str,
+    body: Body,
+    deadline: Deadline,
+) -> Result<Review, Refusal> {
     if !shared.webhook.paths.include(path).await {
         return Err(Refusal::WrongPath);
     }
@@ -122,5 +123,5 @@ async fn receive(shared: &Shared, path: &str, body: Body) -> Result<Review, Refu
         let bytes = to_bytes(body, MAX_BYTES).await.map_err(|_| Refusal::TooLarge)?;
         Review::parse(&bytes, &shared.webhook.kinds)
     };
-    timeout(BODY_TIMEOUT, read).await.map_err(|_| Refusal::TooSlow)?
+    timeout_at(deadline.answer_by.into(), read).await.map_err(|_| Refusal::TooSlow)?
 }
