@@ -4,6 +4,7 @@ use crate::{
     cluster::protobuf::tests::{field, wrapped},
     model::{
         change::status::{Outcome, WaitReason},
+        fixtures::with_annotations,
         workload::Annotations,
     },
 };
@@ -68,7 +69,7 @@ pub fn frames() -> Vec<String> {
 }
 
 fn before_and_after() -> [Annotations; 2] {
-    [PLAIN.old_records.clone(), PLAIN.control(PLAIN.old_records.clone())]
+    [PLAIN.old_annotations.clone(), PLAIN.control(PLAIN.old_annotations.clone())]
 }
 
 pub fn ledger() -> Vec<String> {
@@ -108,7 +109,7 @@ pub fn status() -> Vec<String> {
 
 pub fn review() -> Vec<String> {
     let bare = world::deployment(&Value::Null, &json!({"restamp.dev/watch": "secret/*"}));
-    let mut live = world::with_annotations(bare.clone(), &before_and_after()[1]);
+    let mut live = with_annotations(bare.clone(), &before_and_after()[1]);
     live["metadata"]["managedFields"] = json!([{"manager": "kubectl"}, {"manager": "restamp"}]);
     let mut rich = bare.clone();
     rich["spec"]["template"]["spec"] = json!({

@@ -45,7 +45,7 @@ pub fn settings(input: &[u8]) {
     let world = World::annotated(&annotations);
     let settings = &world.tracking.settings;
     assert!(settings.problems.iter().all(|problem| problem.message.len() < 4096));
-    world.control(world.old_records.clone());
+    world.control(world.old_annotations.clone());
 }
 
 /// It has a next opening, on the days when clocks change too.
@@ -113,7 +113,7 @@ pub fn status(input: &[u8]) {
     for world in OTHERS.iter().chain([&*PLAIN]) {
         world.control(Annotations {
             status: Some(text.as_ref().into()),
-            ..world.old_records.clone()
+            ..world.old_annotations.clone()
         });
     }
 }
@@ -144,8 +144,11 @@ pub fn review(input: &[u8]) {
     };
     for wanted in [full, Annotations::default()].into_iter().filter(|_| sent.is_object()) {
         let mut object = sent.clone();
-        json_patch::patch(&mut object, &write.shape.set_records(&write.sent.annotations, &wanted))
-            .unwrap();
+        json_patch::patch(
+            &mut object,
+            &write.shape.set_annotations(&write.sent.annotations, &wanted),
+        )
+        .unwrap();
         json_patch::patch(&mut object, &write.shape.drop_own_manager()).unwrap();
         assert_eq!(Workload::reduce(&write.sent.id.kind, &object).unwrap().annotations, wanted);
     }

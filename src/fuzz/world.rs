@@ -9,7 +9,6 @@ use crate::{
             ledger::{self, Ledger},
         },
         digest::Key,
-        names::{LEDGER, STAMP, STATUS},
         source::{Source, Sources},
         source_id::SourceKind,
         workload::{
@@ -42,7 +41,7 @@ pub struct World {
     pub tracking: Tracking,
     config: Result<Config, Untracked>,
     /// As they were before the change.
-    pub old_records: Annotations,
+    pub old_annotations: Annotations,
 }
 
 pub fn now() -> Timestamp {
@@ -88,13 +87,6 @@ fn sources(password: &str) -> Sources {
     ])
 }
 
-pub fn with_annotations(mut object: Value, annotations: &Annotations) -> Value {
-    object["spec"]["template"]["metadata"]["annotations"][STAMP] = json!(annotations.stamp);
-    object["metadata"]["annotations"][LEDGER] = json!(annotations.ledger);
-    object["metadata"]["annotations"][STATUS] = json!(annotations.status);
-    object
-}
-
 impl World {
     pub fn annotated(annotations: &Value) -> Self {
         let kind = KINDS.find("apps", "Deployment").unwrap();
@@ -113,7 +105,7 @@ impl World {
             workload,
             tracking,
             config,
-            old_records: Annotations { ledger, ..Annotations::default() },
+            old_annotations: Annotations { ledger, ..Annotations::default() },
         }
     }
 

@@ -112,8 +112,8 @@ impl Webhook {
             }
         };
         let live = write.live.as_ref().map(|live| &live.annotations);
-        let (records, shortfall) = write.sent.fit(answer.annotations, live);
-        let patch = write.shape.set_records(&write.sent.annotations, &records);
+        let (annotations, shortfall) = write.sent.fit(answer.annotations, live);
+        let patch = write.shape.set_annotations(&write.sent.annotations, &annotations);
         let shortfall = shortfall.map(|shortfall| shortfall.to_string());
         let warnings = shortfall.into_iter().chain(answer.warnings).chain(write.advice).collect();
         let reply = Reply::of(patch, warnings, is_degraded);

@@ -40,7 +40,7 @@ impl Shape {
         }
     }
 
-    pub fn set_records(&self, sent: &Annotations, wanted: &Annotations) -> Vec<PatchOperation> {
+    pub fn set_annotations(&self, sent: &Annotations, wanted: &Annotations) -> Vec<PatchOperation> {
         let stamp = [(STAMP, &sent.stamp, &wanted.stamp), (PINS, &sent.pins, &wanted.pins)];
         let mut patch =
             self.template.as_ref().map_or_else(Vec::new, |template| template.set(&stamp));
@@ -124,13 +124,13 @@ mod tests {
                 .unwrap();
         let carried = Annotations { stamp: Some("a".into()), ..Annotations::default() };
         let patch = Shape::of(&sent, &object, &Managers::default())
-            .set_records(&sent.annotations, &carried);
+            .set_annotations(&sent.annotations, &carried);
         json_patch::patch(&mut object, &patch).unwrap();
         assert_eq!(object["spec"].get("template"), None);
     }
 
     #[test]
-    fn the_patch_applies_and_gives_the_records_whichever_maps_exist() {
+    fn the_patch_applies_and_gives_the_annotations_whichever_maps_exist() {
         let some = |text: &str| Some(Box::from(text));
         let annotations = json!({STAMP: "s", LEDGER: "l", STATUS: 7, "other": "kept"});
         let forms = [json!({}), json!({"annotations": null}), json!({"annotations": annotations})];
@@ -149,7 +149,7 @@ mod tests {
                         json!({"metadata": own, "spec": {"template": {"metadata": template}}});
                     let sent = reduce(&object);
                     let patch = Shape::of(&sent, &object, &Managers::default())
-                        .set_records(&sent.annotations, &wanted);
+                        .set_annotations(&sent.annotations, &wanted);
                     json_patch::patch(&mut object, &patch).unwrap();
                     assert_eq!(reduce(&object).annotations, wanted);
                     assert_eq!(

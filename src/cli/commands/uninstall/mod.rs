@@ -90,7 +90,7 @@ pub async fn run(args: Args) -> Result {
     let survey = args.cluster.survey(args.namespace).await?;
     let (workloads, namespaces) = tokio::try_join!(survey.workloads(), survey.namespaces())?;
     let marked: Vec<&Workload> =
-        workloads.iter().filter(|workload| has_records(workload)).collect();
+        workloads.iter().filter(|workload| has_annotations(workload)).collect();
     match obstacle(&survey, args.cluster.name.as_deref(), &marked, &namespaces).await {
         Some(obstacle) if args.plan => survey.warn(obstacle),
         Some(obstacle) => return Err(obstacle.into()),
@@ -124,7 +124,9 @@ pub async fn run(args: Args) -> Result {
     drop(progress);
 
     // A controller that this user cannot see would adopt them again.
-    if !args.plan && summary.failed.is_empty() && survey.workloads().await?.iter().any(has_records)
+    if !args.plan
+        && summary.failed.is_empty()
+        && survey.workloads().await?.iter().any(has_annotations)
     {
         return Err(
             "the annotations came back, so a restamp still runs; remove it, and run this again"
@@ -147,7 +149,7 @@ fn is_its_own(workload: &Workload) -> bool {
     workload.owner != Owner::StampedWorkload
 }
 
-fn has_records(workload: &Workload) -> bool {
+fn has_annotations(workload: &Workload) -> bool {
     is_its_own(workload)
         && (workload.annotations.ledger.is_some() || workload.annotations.status.is_some())
 }
