@@ -37,7 +37,10 @@ impl Plain {
         for number in 0..world.workloads.len() {
             let mut stored = world.workloads[number].stored.clone();
             let Some(present) = world.present(number).filter(|_| !stored.is_held) else {
-                self.due.remove(&number);
+                // It forgets the change that it was about to act on, and so finds it again later.
+                if self.due.remove(&number).is_some() {
+                    self.seen.insert(number, Values::new());
+                }
                 continue;
             };
             if self.seen.insert(number, present.clone()).is_some_and(|seen| seen != present) {
