@@ -33,8 +33,8 @@ const CRASH: &str = "crash-at-once";
 const CRASH_LATER: &str = "crash-later";
 const READY_FOR: Duration = Duration::from_secs(10);
 const GOOD: &str = "debug";
-/// Half the time until somebody reverts a bad value.
-const HALF_TIME: Duration = Duration::from_secs(22);
+/// Half the time until somebody reverts a bad value. The whole is longer than a verdict takes.
+const HALF_TIME: Duration = Duration::from_secs(50);
 /// A kubelet's shortest wait before it starts a crashed container again, on the present config.
 const BACK_OFF: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(500);
