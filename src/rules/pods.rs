@@ -86,10 +86,8 @@ impl Report {
     }
 }
 
-/// When a pod that is ready will have stayed so for `soak`, and for twice as long as pods `lasted`
-/// before they crashed. Its time is cut to the second, so one is added.
-pub fn soaked_at(since: Timestamp, soak: SignedDuration, lasted: SignedDuration) -> Timestamp {
-    let time = soak.max(lasted.saturating_mul(2));
+/// When a pod that is ready will have stayed so for `time`. `since` is cut to the second, so one is added.
+pub fn soaked_at(since: Timestamp, time: SignedDuration) -> Timestamp {
     let margin = SignedDuration::from_secs(time.signum().into());
     since.saturating_add(time.saturating_add(margin)).unwrap_or(Timestamp::MAX)
 }

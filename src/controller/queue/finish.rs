@@ -33,6 +33,9 @@ impl Queue {
                     self.notices
                         .extend(memory.stop_failing().map(|notice| (job.workload.clone(), notice)));
                 }
+                if matches!(job.task, Task::DeletePod(_)) {
+                    memory.notes.progressed = now.time;
+                }
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
                 if let (Ok(selection), Some(read)) = (&job.tracking.selection, read) {
                     let index = &self.inputs.index;

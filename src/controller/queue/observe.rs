@@ -12,9 +12,9 @@ use crate::{
         change::{
             config::{Config, Reading},
             ledger::{MAX_LAG_SECONDS, content_of},
-            timeline::Observation,
+            timeline::{Content, Observation, content},
         },
-        digest::Key,
+        digest::{Digest, Key},
         lease::predecessor::Predecessor,
         source::{Source, Sources},
         workload::{Workload, namespace::Namespace, tracking::Selection},
@@ -116,9 +116,16 @@ impl Memory {
             {
                 self.notes.add_version(source.clone(), seen, arrived);
             }
-            if let Some(seen) =
-                observation(&update, &source, &config_with(&update.new), arrived.as_second())
-            {
+            let content = match config_with(&update.new).readings.get(&source) {
+                Some(Reading::Data(data)) => content_of(&source, data),
+                // The template needs a key that it lacks, and older pods can restart without that.
+                Some(Reading::Missing) if self.counts.updated < self.counts.total => {
+                    unknown_content(&update, selection)
+                }
+                _ => None,
+            };
+            if let Some(content) = content {
+                let seen = observation(&update, content, arrived.as_second());
                 self.notes.add_version(source, seen, arrived);
             }
         }
@@ -138,13 +145,16 @@ fn listed(source: &str, config: &Config, since: i64) -> Option<Observation> {
     })
 }
 
-fn observation(
-    update: &SourceUpdate,
-    source: &str,
-    config: &Config,
-    arrived: i64,
-) -> Option<Observation> {
-    let Reading::Data(data) = config.readings.get(source)? else { return None };
+/// Content that equals no other, if the update gave a selected key another value.
+fn unknown_content(update: &SourceUpdate, selection: &Selection) -> Option<Content> {
+    let (old, new) = (update.old.as_ref()?, update.new.as_ref()?);
+    let selected = &selection.named.get(&update.id)?.keys;
+    let unique = Digest::of([new.written.as_ref()?.version.to_be_bytes()]);
+    let is_edited = |key: &Name| selected.contains(key) && old.has(key) && new.has(key);
+    update.keys.iter().any(is_edited).then(|| content(unique, unique))
+}
+
+fn observation(update: &SourceUpdate, content: Content, arrived: i64) -> Observation {
     let [old, new] = [&update.old, &update.new]
         .map(|source| source.as_ref().and_then(|source| source.written.as_ref()));
     let written = new.and_then(|written| written.second);
@@ -160,13 +170,13 @@ fn observation(
         Some(written) if is_dated => (written, written),
         _ => ((arrived - MAX_LAG_SECONDS).max(written.unwrap_or(0)), arrived),
     };
-    Some(Observation {
-        content: content_of(source, data)?,
+    Observation {
+        content,
         version: new.map_or(old.map_or(0, |old| old.version) + 1, |new| new.version),
         earliest: update.unwatched_since().map_or(earliest, |since| since.min(earliest)),
         latest,
         is_gap: update.unwatched_since().is_some(),
-    })
+    }
 }
 
 impl Notes {

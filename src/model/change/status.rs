@@ -314,6 +314,11 @@ impl Last {
         self.cause.split([' ', ',']).any(|word| word == source)
     }
 
+    /// Whether a pod that was created then is no older than the trials that this one took over from.
+    pub fn is_of_earlier_trial(&self, created: Timestamp) -> bool {
+        self.since.is_some_and(|since| created.as_second() >= since.as_second())
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.outcome, Some(Outcome::Failed | Outcome::TimedOut))
     }
@@ -369,6 +374,23 @@ impl Last {
             crash: None,
             before: None,
             since: None,
+            ..self
+        }
+    }
+
+    /// After a rollback, for pods with this stamp that have its values again. It is not taken back twice.
+    pub fn resumed(self, stamp: &Option<Box<str>>) -> Self {
+        let (returns, stamp) = (self.returns || self.stamp != *stamp, stamp.clone());
+        let outcome =
+            self.outcome.map(|it| if it == Outcome::Unproven { Outcome::Running } else { it });
+        Self {
+            stamp,
+            returns,
+            outcome,
+            rolled_back: false,
+            went_back: None,
+            retry: None,
+            before: None,
             ..self
         }
     }

@@ -103,7 +103,7 @@ impl Evidence {
                 self.victims += usize::from(standing.is_some());
                 self.repairs_tried += usize::from(reader.repair);
             }
-            (_, Some(standing)) if standing.is_at_stake() => {
+            (_, Some(standing)) if standing.is_under_way() => {
                 count.trying += 1;
                 self.all.trying += 1;
                 self.soaking += usize::from(standing == Standing::Soaking);

@@ -110,8 +110,7 @@ pub enum Standing {
 }
 
 impl Standing {
-    /// Whether it is under way.
-    pub fn is_at_stake(self) -> bool {
+    pub fn is_under_way(self) -> bool {
         matches!(self, Self::Rolling | Self::Soaking | Self::Crashing)
     }
 
@@ -222,7 +221,7 @@ impl Member {
 
     /// Whether its trial is under way, and so will be written of again.
     pub fn is_trying(&self) -> bool {
-        self.trial.as_ref().is_some_and(|trial| trial.standing.is_at_stake())
+        self.trial.as_ref().is_some_and(|trial| trial.standing.is_under_way())
     }
 }
 

@@ -70,7 +70,7 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
             let is_tried = |at: usize| {
                 let Record { object, readers, .. } = &records[at];
                 object.spec.source_version <= trial.version
-                    || trial.standing.is_at_stake()
+                    || trial.standing.is_under_way()
                     || is_down_on_it
                     || readers.get(name).is_some_and(|reader| reader.time == Some(trial.at))
             };

@@ -50,8 +50,7 @@ impl<'a> Sample<'a> {
         let began = last.at.as_second() - MAX_SKEW;
         let (tried, others) = report.pods().partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
-            let is_unproven =
-                last.since.is_some_and(|since| pod.created.as_second() >= since.as_second());
+            let is_unproven = last.is_of_earlier_trial(pod.created);
             pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
         });
         Self { scene, at: report.at, tried, others }
@@ -68,18 +67,23 @@ impl<'a> Sample<'a> {
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
         let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
 
-        let since = |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since };
-        let ready = self.tried.iter().filter(|pod| pod.is_ready());
+        let since =
+            |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since }.max(last.at);
+        let ready = self.tried.iter().filter(|pod| pod.is_ready() && scene.can_prove());
         let first_to_last = |time: SignedDuration| {
             let end = |pod: &&Vitals| {
-                // Where others crash a while after they start, it may only seem to outlast them.
-                let is_in_doubt = lasted.is_positive() && crashed.iter().any(|other| other != pod);
+                // Where others crash sooner, it may be on a dead node and only seem to outlast them.
+                let is_in_doubt =
+                    lasted.is_positive() && lasted < time && crashed.iter().any(|it| it != pod);
                 let doubt = (lasted + NODE_GRACE.min(scene.soak * 2)) * i32::from(is_in_doubt);
-                soaked_at(since(pod).max(last.at), time.max(doubt), SignedDuration::ZERO)
+                soaked_at(since(pod), time.max(doubt))
             };
-            ready.clone().map(end).min().filter(|_| scene.can_prove()).unwrap_or(Timestamp::MAX)
+            ready.clone().map(end).min().unwrap_or(Timestamp::MAX)
         };
         let proof = first_to_last(scene.soak_for(&last).max(lasted * 2));
+        // A pod that has lasted a soak will prove the values, or turn out to be on a dead node.
+        let has_lasted =
+            ready.clone().any(|pod| pod.crashes == 0 && since(pod) + scene.soak <= self.at);
         // One soak ends the way back, even where it takes longer to end a failure.
         if first_to_last(scene.soak) <= self.at {
             last.before = None;
@@ -96,11 +100,7 @@ impl<'a> Sample<'a> {
                 last = last.with_trouble(Outcome::Crashing, pod.describe());
             }
         }
-        // A pod that has lasted a soak will prove the values, or turn out to be on a dead node.
-        let has_lasted = |pod: &&Vitals| {
-            pod.is_ready() && pod.crashes == 0 && since(pod).max(last.at) + scene.soak <= self.at
-        };
-        if last.has_failed() || (scene.can_prove() && self.tried.iter().any(has_lasted)) {
+        if last.has_failed() || has_lasted {
             return (last, proof);
         }
         let (last, verdict) = self.judge(last, &crashed);
@@ -197,8 +197,7 @@ impl<'a> Sample<'a> {
                 && (pod.since < time || (pod.crashes == 0 && pod.since <= time.max(last.at)))
         };
         let has_old_config = |pod: &&Vitals| {
-            (pod.is_pinned || pod.started < Some(last.at))
-                && last.since.is_none_or(|since| pod.created.as_second() < since.as_second())
+            (pod.is_pinned || pod.started < Some(last.at)) && !last.is_of_earlier_trial(pod.created)
         };
         if others.clone().next().is_none() || others.clone().any(was_healthy) {
             Control::Healthy
@@ -213,8 +212,10 @@ impl<'a> Sample<'a> {
 /// Checks the verdict on a trial that restamp rolled back. If a pod on the old config fails
 /// too, the values are not to blame, and this is when to try them again.
 pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timestamp> {
+    // A pod that was sick before can overturn only a verdict that no other pod bore out.
+    let is_weak = last.crash.is_some_and(|crash| !crash.is_loop);
     let fails = |pod: &Vitals| match last.outcome {
-        _ if pod.is_in_crash_loop() => !last.sick.contains(&pod.place),
+        _ if pod.is_in_crash_loop() => is_weak || !last.sick.contains(&pod.place),
         _ if pod.created.as_second() < last.at.as_second() => false,
         Some(Outcome::TimedOut) => {
             pod.condition == Condition::Unready && report.at >= pod.since + scene.timeout / 2

@@ -26,19 +26,29 @@ pub fn follow(
     report: Option<&Report>,
 ) -> Followed {
     let (workload, notes, stamp) = (facts.workload, facts.notes, &facts.annotations.stamp);
-    last.rolled_back |= last.stamp != *stamp && ledger.declines(config);
-    let lacks_source = !config.missing.is_empty();
-    // The source is back at what its pods hold, so no later value of it is a repair.
-    if last.rolled_back && changes.is_empty() && !lacks_source && !ledger.declines(config) {
-        (last.proves, last.repairs) = (false, Vec::new());
+    let (declines, lacks_source) = (ledger.declines(config), !config.missing.is_empty());
+    last.rolled_back |= last.stamp != *stamp && declines;
+    if last.rolled_back && last.stamp == *stamp {
+        // A person has undone the rollback.
+        last = last.resumed(stamp);
+    } else if last.rolled_back && changes.is_empty() && !lacks_source && !declines {
+        // The source is back at what its pods hold. Only the values that they still have are on trial.
+        let rest = last.clone().resumed(stamp).narrowed(&present(facts, config), workload.reads());
+        last = match last.is_open() && !rest.changes.is_empty() {
+            true => rest,
+            false => Last { proves: false, repairs: Vec::new(), ..last },
+        };
     }
     if !lacks_source && last.reads.is_some_and(|reads| reads != workload.reads()) {
         last = last.narrowed(&present(facts, config), workload.reads());
     }
     let holdings = report.and_then(|report| report.holdings.as_ref());
-    let has_strays = changes.is_empty()
-        && last.stamp == *stamp
-        && holdings.is_some_and(|found| found.lingering > 0);
+    // Beside a later change, a check cannot tell strays from the others, so its last finding stands.
+    let has_strays = last.stamp == *stamp
+        && match changes.is_empty() {
+            true => holdings.is_some_and(|found| found.lingering > 0),
+            false => last.outcome == Some(Outcome::Unproven),
+        };
     let scene = Scene {
         workload,
         stamp,

@@ -34,7 +34,7 @@ pub enum Inspection {
     /// A source has only just been written, so a check could miss a container's start.
     TooEarly(Timestamp),
     Awaited,
-    /// They could not be listed, or some are still starting.
+    /// They could not be listed or found yet, or some are still starting.
     Inconclusive,
     Found(Holdings),
 }
@@ -72,7 +72,7 @@ impl Inspection {
                 return Self::NotNeeded;
             }
         } else {
-            let changed = changes.iter().filter_map(|change| timelines.get(&change.source));
+            let changed = ledger.timelines_of(changes);
             // Pods that an undo kept may hold just what the source has gone back to.
             let is_back =
                 ledger.past().undone && changed.clone().any(|timeline| timeline.has_returned());
@@ -87,8 +87,13 @@ impl Inspection {
             }
         }
         let Some(report) = report else { return Self::Awaited };
+        // A list can lag, and an operator can be slow to make its pods. Later, looking again finds no more.
+        let is_custom = facts.workload.id.kind.is_custom;
+        let patience = if is_custom { facts.policy.pacing.timeout } else { REPORT_DELAY };
+        let moved = facts.notes.pods_moved.max(facts.notes.sources_moved);
         match &report.holdings {
             Some(holdings) if !holdings.is_provisional => Self::Found(holdings.clone()),
+            None if report.pods.is_some() && report.at >= moved + patience => Self::NotNeeded,
             _ => Self::Inconclusive,
         }
     }
@@ -180,8 +185,12 @@ pub fn last_write(facts: &Facts, ledger: &Ledger) -> Timestamp {
 pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Change]) -> PodCheck {
     let mut past = ledger.past().clone();
     // What the template no longer reads matters again only if a rollback brings it back.
-    past.timelines.retain(|source, _| {
-        config.readings.contains_key(source) || !facts.workload.health.is_replaced
+    past.timelines.retain(|source, timeline| {
+        let is_read = config.readings.contains_key(source);
+        if !is_read {
+            timeline.clear_doubt(i64::MIN);
+        }
+        is_read || !facts.workload.health.is_replaced
     });
     let mut present_copies: Vec<Name> =
         config.pinning.next.iter().map(|copy| copy.name.clone()).collect();

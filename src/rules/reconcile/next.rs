@@ -123,9 +123,8 @@ pub fn choose(situation: &Situation) -> Next {
 /// An undo sticks: the pods that survived it stay until the config changes again, or a release.
 fn undone(situation: &Situation) -> Option<Wait> {
     let past = situation.ledger.past();
-    let mut timelines = situation.changes.iter().filter_map(|it| past.timelines.get(&it.source));
     if !(situation.is_lingering && past.undone)
-        || timelines.any(|timeline| timeline.has_strayed_after(past.seen))
+        || situation.timelines().any(|timeline| timeline.has_strayed_after(past.seen))
         || situation.gates(false).is_released
     {
         return None;

@@ -9,7 +9,7 @@ use crate::{
             config::Config,
             ledger::{Change, Ledger},
             new_value::NewValue,
-            status::{Action, Last, WaitReason},
+            status::{Action, Last, Outcome, WaitReason},
         },
         digest::Tag,
     },
@@ -48,15 +48,16 @@ pub fn lacking(
     last: Option<&Last>,
 ) -> Vec<NewValue> {
     let mut all = values(facts, config, changes, ledger.past().seen);
-    // A release that never started a pod puts a value in the ledger, and no trial has had it.
+    // A rollout that never started a pod puts a value in the ledger, and no pod has tried it.
     let is_untried = |value: &NewValue| {
         let version = value.written.as_ref().map(|written| written.version);
         let is_later =
             |last: &Last| last.by_user || last.version.is_some_and(|seen| Some(seen) < version);
         value.tag.is_some()
             && version <= Some(ledger.past().seen)
-            && last.is_none_or(|last| {
-                is_later(last) && !last.changes.contains(&value.id) && !last.has_soaked()
+            && last.is_none_or(|last| match last.changes.contains(&value.id) {
+                true => last.outcome == Some(Outcome::Unproven),
+                false => is_later(last) && !last.has_soaked(),
             })
     };
     let undelivered =
@@ -76,11 +77,8 @@ fn lingering_values(
     ledger: &Ledger,
     changes: &[Change],
 ) -> Vec<NewValue> {
-    let timelines = changes.iter().filter_map(|change| ledger.past().timelines.get(&change.source));
-    let before = timelines
-        .map(|timeline| timeline.first_version().saturating_sub(1))
-        .min()
-        .unwrap_or_default();
+    let first = ledger.timelines_of(changes).map(|timeline| timeline.first_version()).min();
+    let before = first.unwrap_or_default().saturating_sub(1);
     let unnamed =
         |change: &Change| Change { ids: vec![config.key_id], is_per_key: false, ..change.clone() };
     values(facts, config, &changes.iter().map(unnamed).collect::<Vec<_>>(), before)

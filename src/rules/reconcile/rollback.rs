@@ -15,7 +15,7 @@ use crate::{
         },
         notice::{Notice, Reason},
         settings::OnFailure,
-        workload::{Workload, pins::Pins},
+        workload::{Workload, pins::Pins, vitals::Vitals},
     },
     rules::{gates::certificate_deadline, pacing::terms},
 };
@@ -37,19 +37,26 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
         Some(Box::new(Revision { stamp, pins, release, until: None, unproven }))
     };
     let is_failing = open.is_some_and(Last::is_failing);
-    let mut before = match (earlier, open) {
+    let is_revert = match &earlier {
+        Some(to) => !to.unproven && config.pinning.next_pins().as_ref() == Some(&to.pins),
+        None => open.is_some() && new.returns,
+    };
+    let mut pods = situation.report.iter().flat_map(|report| report.pods());
+    // Pods of other templates can have the same stamp, but none that was made for the open trial.
+    let began = open.filter(|last| last.release == Some(release)).map(|last| last.at.as_second());
+    let is_new = |pod: &Vitals| began.is_some_and(|began| pod.created.as_second() >= began);
+    let has_ready_pod = (health.is_replaced && health.counts.ready > 0)
+        || pods.any(|pod| pod.has_stamp && pod.is_ready() && is_new(pod));
+    let mut before = match earlier {
+        // A revert puts the proven pins on trial, and their password may have been revoked meanwhile.
+        _ if is_revert && health.is_complete && !is_failing => present(true),
         // It had been reverted to pins that were proven.
-        (Some(earlier), _) if earlier.unproven && !is_failing => present(false),
-        (Some(earlier), _) => Some(Box::new(Revision { unproven: false, ..*earlier })),
-        // Pins that are still on trial will do if pods are ready on them.
-        (None, Some(_)) if new.returns || !health.is_replaced || health.counts.ready == 0 => None,
-        (None, _) => present(false).filter(|_| new.can_blame()),
+        Some(earlier) if earlier.unproven && !is_failing => present(false),
+        Some(earlier) => Some(Box::new(Revision { unproven: false, ..*earlier })),
+        // Pins that are still on trial will do if a pod is ready on them.
+        None if is_revert || (open.is_some() && !has_ready_pod) => None,
+        None => present(false).filter(|_| new.can_blame()),
     }?;
-    // A revert puts the proven pins on trial, and their password may have been revoked meanwhile.
-    let is_revert = config.pinning.next_pins().as_ref() == Some(&before.pins);
-    if is_revert && health.is_complete && !is_failing {
-        before = present(true)?;
-    }
     before.until = before.until.into_iter().chain(certificate_deadline(changes)).min();
     Some(before)
 }

@@ -1,7 +1,5 @@
 //! A tracked workload's ledger, set beside the present config.
 
-use jiff::Timestamp;
-
 use super::{Facts, inspection::Inspection};
 use crate::{
     model::{
@@ -9,7 +7,8 @@ use crate::{
             config::Config,
             ledger::{Change, Ledger},
             new_value::NewValue,
-            status::{Status, WaitReason},
+            status::{Outcome, Status, WaitReason},
+            timeline::Timeline,
         },
         digest::{Hash, Tag},
         text::{clipped, listed},
@@ -60,6 +59,11 @@ impl Situation<'_> {
         }
     }
 
+    /// The timelines of the sources that changed.
+    pub fn timelines(&self) -> impl Iterator<Item = &Timeline> {
+        self.ledger.timelines_of(&self.changes)
+    }
+
     /// A digest of every new value that waits.
     pub fn content(&self) -> Tag {
         content(&self.changes)
@@ -71,9 +75,9 @@ impl Situation<'_> {
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);
         }
-        // One pod can start as another goes, and move none of the counts.
-        let starts = self.report.iter().flat_map(|it| it.pods()).filter_map(|pod| pod.started);
-        let moved = starts.fold(facts.notes.pods_moved, Timestamp::max);
+        let is_rolling =
+            last.outcome == Some(Outcome::Running) && !facts.workload.health.is_complete;
+        let moved = if is_rolling { facts.now } else { facts.notes.pods_moved };
         let ended = last.ended.map_or(moved, |ended| ended.min(moved));
         let is_in_rollout =
             |second| (last.at.as_second()..=ended.as_second() + ECHO_SECONDS).contains(&second);

@@ -46,14 +46,14 @@ pub fn find(situation: &Situation) -> Stuck {
 /// in a workload that waits for other readers. Its successor reads the present config.
 fn stranded<'a>(situation: &'a Situation) -> Option<&'a Vitals> {
     use WaitReason::{Canary, Halted, Wave};
-    let (health, past) = (situation.facts.workload.health, situation.ledger.past());
+    let health = situation.facts.workload.health;
     let may_be = matches!(situation.waits_for()?, Canary | Halted | Wave)
         && situation.config.missing.is_empty()
         && situation.gates(false).brake().is_none()
         && health.is_replaced
         && health.counts.ready > 0;
     let is_between = |started: Timestamp| {
-        let mut changed = situation.changes.iter().filter_map(|it| past.timelines.get(&it.source));
+        let mut changed = situation.timelines();
         changed.any(|it| (it.first_change() + 1..it.last_change()).contains(&started.as_second()))
     };
     situation.report.filter(|_| may_be)?.pods().find(|pod| {
@@ -95,7 +95,10 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     // While a new pod is not ready, an ordered controller would not make the next.
     let can_go_on =
         facts.workload.is_ordered && report.pods().all(|it| is_outdated(it) || it.is_ready());
-    report.pods().find(|pod| match is_outdated(pod) && can_go_on {
+    // Nor would it make any pod again but the first that is not ready.
+    let unready = report.pods().filter(|pod| !pod.is_ready());
+    let first = unready.min_by_key(|pod| (pod.name.len(), &pod.name));
+    report.pods().find(|pod| match is_outdated(pod) && can_go_on && first == Some(pod) {
         false => {
             let is_in_back_off = pod.has_stamp && pod.is_broken() && pod.started <= Some(began);
             is_repair && last.returns && is_older(pod) && is_in_back_off

@@ -66,7 +66,7 @@ pub fn doubt(
         return None;
     }
     let has_soaked = |pod: &&Vitals| {
-        pod.is_ready() && soaked_at(pod.since, soak, pod.lasted().min(RECENT / 2)) <= now
+        pod.is_ready() && soaked_at(pod.since, soak.max(pod.lasted().min(RECENT / 2) * 2)) <= now
     };
     let is_proven = report.pods().any(|pod| has_soaked(&pod));
     // A pod can be ready between two crashes.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Contents, Ledger,
+    Change, Contents, Ledger,
     entry::{Entry, Given},
 };
 use crate::model::{
@@ -129,6 +129,14 @@ impl Ledger {
         &self.past
     }
 
+    /// The timelines of the sources of these changes.
+    pub fn timelines_of<'a>(
+        &'a self,
+        changes: &'a [Change],
+    ) -> impl Iterator<Item = &'a Timeline> + Clone {
+        changes.iter().filter_map(|change| self.past.timelines.get(&change.source))
+    }
+
     /// Whether every running pod is known to hold what the entries say.
     pub fn is_confirmed(&self) -> bool {
         self.past.timelines.is_empty()
@@ -203,8 +211,10 @@ impl Ledger {
                 && let Some(timeline) = self.first_period(source)
             {
                 let timeline = timelines.entry(source.clone()).or_insert(timeline);
-                // No version of it can be read now, so what came and went unwatched has to be kept in mind.
-                if let Some(since) = vantage.unwatched_since {
+                // No version of it can be read now, so what comes and goes unwatched has to be kept
+                // in mind. No watch tells a workload of a source that it has dropped.
+                let dropped = (!config.readings.contains_key(source)).then_some(vantage.now);
+                if let Some(since) = vantage.unwatched_since.or(dropped) {
                     timeline.doubt_from(since);
                 }
             }

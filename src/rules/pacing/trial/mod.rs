@@ -63,7 +63,8 @@ pub fn follow(last: Last, scene: &Scene) -> Followed {
     let clock = Clock::of(&last, scene);
     let slot = slot(&last, scene, &clock);
     let standing = standing(&last, scene, &clock, slot);
-    let is_open = slot != Slot::Free || standing.is_at_stake() || standing == Standing::CannotStart;
+    let is_open =
+        slot != Slot::Free || standing.is_under_way() || standing == Standing::CannotStart;
     let times = [clock.stalls, clock.gives_up_slot, clock.lapses].map(|time| scene.upcoming(time));
     let wake = times.into_iter().filter(|_| is_open).fold(wake, Timestamp::min);
     Followed { last, standing, slot, pods, wake }
@@ -85,7 +86,7 @@ impl Clock {
         let has_steps = scene.workload.health.promotion.is_some_and(Promotion::is_moving);
         let timeout = if has_steps { Timestamp::MAX } else { progressed + scene.timeout };
         let pods = scene.report.iter().flat_map(|report| report.pods());
-        let unready = pods.filter(|pod| pod.has_stamp && pod.condition == Condition::Unready);
+        let unready = pods.filter(|pod| is_unready_on_trial(last, pod));
         let verdict =
             unready.map(|pod| pod.since + scene.timeout).min().unwrap_or(timeout).max(timeout);
         let lapses = match last.crash {
@@ -96,6 +97,11 @@ impl Clock {
             if last.can_blame() { timeout } else { last.at + scene.timeout.min(SHORT_TIMEOUT) };
         Self { stalls: progressed + STALL, gives_up_slot, lapses }
     }
+}
+
+/// Whether a pod runs on some of the values on trial, and has yet to turn ready.
+fn is_unready_on_trial(last: &Last, pod: &Vitals) -> bool {
+    pod.condition == Condition::Unready && (pod.has_stamp || last.is_of_earlier_trial(pod.created))
 }
 
 fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
@@ -109,8 +115,9 @@ fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
             Standing::Unclear
         }
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
-        Outcome::Crashing if has_lapsed && last.can_blame() => Standing::Unclear,
-        Outcome::Crashing => Standing::Crashing,
+        Outcome::Crashing if !has_lapsed => Standing::Crashing,
+        Outcome::Crashing if last.can_blame() => Standing::Unclear,
+        Outcome::Crashing => Standing::Unproven,
         Outcome::Running if last.soaked && slot != Slot::Free => Standing::Finishing,
         _ if last.has_soaked() => Standing::Succeeded,
         Outcome::Healthy if last.returns => Standing::Returned,
@@ -246,7 +253,7 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
         Some(Outcome::Running) if is_quiet => {
             let waits = !(last.soaked || last.returns);
             let since = last.ended.unwrap_or(last.at.max(scene.first_ready).min(quiet_since));
-            let due = soaked_at(since, scene.soak * i32::from(waits), SignedDuration::ZERO);
+            let due = soaked_at(since, scene.soak * i32::from(waits));
             Step(last, if scene.now < due { Need::None } else { Need::Now }, scene.upcoming(due))
         }
         _ => Step(last, Need::Watch, Timestamp::MAX),
@@ -286,22 +293,22 @@ fn progress(last: Last, scene: &Scene, sample: &Sample) -> Last {
     // Pods that are sick or have nowhere to run do not keep a rollout from ending.
     let is_on_its_way =
         |pod: &&Vitals| matches!(pod.condition, Condition::Starting | Condition::Unready);
+    let is_starting = sample.tried.iter().any(is_on_its_way);
     let has_all = health.desired.is_none_or(|desired| desired <= health.counts.updated.into());
-    let is_settled =
-        sample.at >= scene.progressed + scene.timeout || !sample.tried.iter().any(is_on_its_way);
+    let is_settled = sample.at >= scene.progressed + scene.timeout || !is_starting;
     // A revert has found all the old pods still there. They are well, and prove nothing.
     let is_back = last.returns && scene.is_complete() && sample.tried.is_empty();
     let is_back = is_back && sample.others.iter().any(|pod| pod.has_stamp);
     let is_undone = last.stamp != *scene.stamp && sample.tried.is_empty();
-    let is_starting = !has_all || sample.tried.iter().any(|it| it.condition == Condition::Starting);
     let (outcome, failure) = match health.stall {
         _ if last.ended.is_some() || is_back => (Outcome::Healthy, None),
         _ if last.soaked && (scene.is_complete() || (is_replaced && has_all && is_settled)) => {
             (Outcome::Healthy, None)
         }
         Some(Stall::NoReplicas) => (Outcome::Unproven, None),
-        _ if is_replaced && has_all && is_undone => (Outcome::Unproven, None),
-        _ if is_replaced && scene.has_strays && !is_starting => (Outcome::Unproven, None),
+        _ if is_replaced && has_all && (is_undone || (scene.has_strays && !is_starting)) => {
+            (Outcome::Unproven, None)
+        }
         Some(_) if !scene.is_complete() || sample.tried.is_empty() => (Outcome::Blocked, None),
         _ => match obstacle(&last, scene, sample) {
             Some((outcome, why)) => (outcome, Some(why)),
@@ -341,6 +348,7 @@ fn obstacle(last: &Last, scene: &Scene, sample: &Sample) -> Option<(Outcome, Str
             "its controller cannot create a pod, and says why in its conditions".into()
         }
         _ if has_steps || !is_late(scene.progressed, scene.timeout) => return None,
+        _ if sample.others.iter().any(|pod| is_unready_on_trial(last, pod)) => return None,
         (_, Some(pod)) => pod.describe(),
         (_, None) => format!("it has made no progress for {:#}", scene.timeout),
     };

@@ -35,6 +35,17 @@ fn outcome(rig: &Rig) -> Option<Outcome> {
     rig.status().last.unwrap().outcome
 }
 
+#[test]
+fn pods_that_cannot_be_found_are_not_looked_for_for_ever() {
+    let mut rig = Rig::paced();
+    rig.set(A, "x=2").settle(0);
+    rig.holdings = None;
+    rig.healthy(true).settle(30);
+    rig.settle(100);
+    assert_eq!(outcome(&rig), Some(Outcome::Healthy));
+    assert!(rig.step(200).is_none() && rig.last.pod_check.is_none());
+}
+
 /// One new pod, which crashed for the third time at this second.
 fn crashed_at(second: i64) -> Vec<Vitals> {
     let (since, condition) = (at(second), Condition::Crashed);
@@ -69,7 +80,7 @@ fn a_rollout_whose_pods_all_got_the_keys_next_value_fails_on_that_value() {
     rig.set(A, "x=2").settle(0);
     let first = rig.status().last.unwrap().changes;
 
-    rig.holdings.has_older = false;
+    rig.holdings.as_mut().unwrap().has_older = false;
     rig.pods = crashed_at(22);
     assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Annotate));
     let trial = rig.last.member.trial.take().unwrap();

@@ -43,8 +43,8 @@ pub struct Rig {
     /// What the fleet answers to every candidate.
     pub answer: Answer,
     pub progress: Option<Progress>,
-    /// What every check of its pods finds.
-    pub holdings: Holdings,
+    /// What every check of its pods finds, if it finds them.
+    pub holdings: Option<Holdings>,
     /// Without any, there is one new pod, which is as healthy as the workload.
     pub pods: Vec<Vitals>,
     /// The values that have been pending.
@@ -70,7 +70,7 @@ impl Rig {
             notes: Notes::default(),
             answer: Answer::Go { canary: false },
             progress: None,
-            holdings: Holdings { pods: 1, has_older: true, ..Holdings::default() },
+            holdings: Some(Holdings { pods: 1, has_older: true, ..Holdings::default() }),
             pods: Vec::new(),
             recent: Vec::new(),
             counts: Counts::default(),
@@ -151,7 +151,7 @@ impl Rig {
             });
             self.notes.timer = self.last.timer;
             if let Some(check) = &self.last.pod_check {
-                let (basis, holdings) = (check.basis, Some(self.holdings.clone()));
+                let (basis, holdings) = (check.basis, self.holdings.clone());
                 self.notes.report = Some(
                     Report { basis, holdings, at: now, pods: Some(self.pods()), draining: None }
                         .into(),
