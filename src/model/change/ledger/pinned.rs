@@ -3,7 +3,7 @@
 use super::{Contents, Ledger, Past, entry::Entry};
 use crate::model::{
     Name,
-    change::config::{Config, Reading},
+    change::config::{Config, Data, Reading},
     digest::{Tag, value_id},
     source_id::SourceId,
 };
@@ -20,9 +20,12 @@ pub(super) fn content(config: &Config, source: &str) -> Option<Tag> {
 
 impl Ledger {
     /// Corrects each entry that says something other than its copy, as after an undo.
+    /// A value that a copy holds, or a source that is not read, is no longer turned down.
     pub fn with_pins_of(mut self, config: &Config) -> Self {
         let Contents::Entries(entries) = &mut self.contents else { return self };
+        self.past.declined.retain(|source, _| config.readings.contains_key(source));
         for (source, held) in &config.pinning.held {
+            self.past.declined_values.retain(|id| !value_ids(held).any(|held| held == *id));
             // A copy for other keys may hold just what the source does, and so turns nothing down.
             let content = content(config, source);
             if content == Some(Tag::of([held.digest()]))
@@ -72,7 +75,11 @@ impl Ledger {
     /// Whether the sources that were turned down hold all these values.
     fn has_values(&self, config: &Config, values: &[Tag]) -> bool {
         let readings = self.past.declined.keys().filter_map(|source| config.readings.get(source));
-        let present: Vec<Tag> = readings.flat_map(value_ids).collect();
+        let data = readings.filter_map(|reading| match reading {
+            Reading::Data(data) => Some(data),
+            _ => None,
+        });
+        let present: Vec<Tag> = data.flat_map(value_ids).collect();
         values.iter().all(|id| present.contains(id))
     }
 
@@ -92,7 +99,6 @@ impl Ledger {
     }
 }
 
-fn value_ids(reading: &Reading) -> Vec<Tag> {
-    let Reading::Data(data) = reading else { return Vec::new() };
-    data.covered().map(|item| value_id(item.tag, Some(&item.digest))).collect()
+fn value_ids(data: &Data) -> impl Iterator<Item = Tag> {
+    data.covered().map(|item| value_id(item.tag, Some(&item.digest)))
 }
