@@ -23,6 +23,9 @@ use crate::model::{
 /// For a write with no time of its own, how long before restamp saw it it may have been made.
 pub const MAX_LAG_SECONDS: i64 = 10;
 
+/// Times are whole seconds, so one that is to come after all that has happened is this much later.
+const CLEARLY_LATER_SECONDS: i64 = 2;
+
 /// What is needed to tell, from a container's start, what it was given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Past {
@@ -213,7 +216,8 @@ impl Ledger {
                 let timeline = timelines.entry(source.clone()).or_insert(timeline);
                 // No version of it can be read now, so what comes and goes unwatched has to be kept
                 // in mind. No watch tells a workload of a source that it has dropped.
-                let dropped = (!config.readings.contains_key(source)).then_some(vantage.now);
+                let is_dropped = !config.readings.contains_key(source);
+                let dropped = is_dropped.then_some(vantage.now + CLEARLY_LATER_SECONDS);
                 if let Some(since) = vantage.unwatched_since.or(dropped) {
                     timeline.doubt_from(since);
                 }
