@@ -73,6 +73,9 @@ pub struct Queue {
     wakes: BTreeSet<(Timestamp, WorkloadId)>,
     /// By `Lane`. An entry whose workload has since moved to another lane is skipped.
     lanes: [VecDeque<WorkloadId>; 3],
+    /// A few of the queued jobs, until a watch brings news or a timer is due. They start without
+    /// another decision.
+    fresh: Vec<Job>,
     /// The jobs in flight, by `Lane`.
     running: [usize; 3],
     notices: Vec<(Arc<Workload>, Notice)>,
@@ -90,6 +93,7 @@ impl Queue {
             memory: HashMap::new(),
             wakes: BTreeSet::new(),
             lanes: Default::default(),
+            fresh: Vec::new(),
             running: [0; 3],
             notices: Vec::new(),
             announcements: Vec::new(),
@@ -100,6 +104,9 @@ impl Queue {
     /// Reconciles the workloads that the index suspects, and those whose timers are due.
     pub fn advance(&mut self, now: Now) {
         let News { mut suspects, updates, brakes_changed } = self.suspects.take();
+        if !suspects.is_empty() || self.wakes.first().is_some_and(|(wake, _)| *wake <= now.time) {
+            self.fresh.clear();
+        }
         for (update, Readers { mut affected, bystanders }) in updates {
             if update.origin != Origin::Late {
                 self.scheduler.note_update(&self.inputs, &update);
@@ -222,7 +229,8 @@ impl Queue {
                     }
                     _ => continue,
                 };
-                let job = self.reconcile(&id, trigger, Now { instant: suspected, ..now });
+                let job = (self.fresh.extract_if(.., |job| job.workload.id == id).last())
+                    .or_else(|| self.reconcile(&id, trigger, Now { instant: suspected, ..now }));
                 self.set_phase(&id, if job.is_some() { Phase::Running } else { Phase::Idle });
                 if let Some(job) = job {
                     self.running[job.lane as usize] += 1;
@@ -290,15 +298,19 @@ impl Queue {
     /// One `now` for all, so that the readers of one change fall due together and share its read.
     fn enqueue(&mut self, ids: impl IntoIterator<Item = WorkloadId>, trigger: Trigger, now: Now) {
         for id in ids {
+            self.fresh.retain(|job| job.workload.id != id);
             let job = self.reconcile(&id, trigger, now);
             let phase = self.memory.get(&id).map_or(Phase::Idle, |memory| memory.phase);
             if phase == Phase::Running {
                 continue;
             }
-            let Some(Job { lane, .. }) = job else {
+            let Some(job @ Job { lane, .. }) = job else {
                 self.set_phase(&id, Phase::Idle);
                 continue;
             };
+            if self.running.iter().sum::<usize>() + self.fresh.len() < JOBS_IN_FLIGHT {
+                self.fresh.push(job);
+            }
             self.set_phase(&id, Phase::Queued(lane, trigger, now.instant));
             if !matches!(phase, Phase::Queued(before, ..) if before == lane) {
                 self.lanes[lane as usize].push_back(id);

@@ -500,6 +500,9 @@ impl Status {
         let Some(text) = text.filter(|text| text.len() <= MAX_BYTES) else {
             return Self::default();
         };
+        if let Ok(whole) = serde_json::from_str(text) {
+            return whole;
+        }
         let parts = &serde_json::from_str(text).unwrap_or_default();
         Self {
             last: part(parts, "last"),

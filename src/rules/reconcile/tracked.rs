@@ -221,7 +221,11 @@ fn write(
     let annotations = Annotations {
         stamp,
         pins,
-        ledger: Some(ledger.encode_over(live.ledger.as_deref())),
+        ledger: if ledger == *stored_ledger {
+            live.ledger.clone()
+        } else {
+            Some(ledger.encode_over(live.ledger.as_deref()))
+        },
         status: if status == *stored {
             live.status.clone()
         } else {
