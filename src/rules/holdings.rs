@@ -31,8 +31,10 @@ pub struct Holdings {
     pub sources: BTreeSet<Name>,
     /// Some stale pod has another stamp, which going back to an earlier one might keep.
     pub has_stale_predecessor: bool,
-    /// Some pod was created with other content than the present, or is still to be replaced by a rollout.
-    pub has_older: bool,
+    /// Those with the present stamp that were created with the present content.
+    pub fresh: usize,
+    /// Those with another stamp, which a rollout has yet to replace.
+    pub outdated: usize,
     /// Some pod from before the present content is still starting, so it is too early to tell.
     pub is_provisional: bool,
     /// The ledger's unverified sources that were written after some container read them.
@@ -40,7 +42,14 @@ pub struct Holdings {
 }
 
 impl Holdings {
-    pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
+    /// Returns whether the pod is stale.
+    pub fn add(
+        &mut self,
+        workload: &Workload,
+        check: &PodCheck,
+        pod: &Pod,
+        now: Timestamp,
+    ) -> bool {
         let past = &check.past;
         let has_stamp = pod.stamp() == workload.annotations.stamp.as_deref();
         let created = pod.created().as_second();
@@ -52,7 +61,7 @@ impl Holdings {
             tie: if has_stamp && earliest == created { past.seen } else { 0 },
         };
         let (references, copies) = (pod.references(), pod.copies());
-        let mut worst = Holding::Present;
+        let (mut worst, mut is_fresh) = (Holding::Present, has_stamp);
         for (source, timeline) in &past.timelines {
             let is_its = |id: &dyn ToString| id.to_string() == *source;
             // A copy never changes, so it does not matter when a pod read it.
@@ -63,7 +72,7 @@ impl Holdings {
                 None => timeline.holding(read_time(earliest, latest)),
             };
             let is_older = holding(created, now.as_second().max(created)) != Holding::Present;
-            self.has_older |= holding(created, created) != Holding::Present || !has_stamp;
+            is_fresh &= holding(created, created) == Holding::Present;
             for (container, access) in consumers(pod, &references, source) {
                 let holding = match pod.read_time(container, access, now) {
                     _ if copy.is_some() => holding(created, created),
@@ -91,17 +100,21 @@ impl Holdings {
             }
         }
         self.pods += 1;
+        self.fresh += usize::from(is_fresh && worst == Holding::Present);
+        self.outdated += usize::from(!has_stamp);
         if worst != Holding::Present {
             self.stale += 1;
             self.lingering += usize::from(has_stamp);
             self.is_certain |= has_stamp && worst == Holding::Other;
             self.has_stale_predecessor |= !has_stamp;
         }
+        worst != Holding::Present
     }
 
-    /// Whether there are pods, and each was created with the present config.
-    pub fn are_all_new(&self) -> bool {
-        self.pods > 0 && !self.has_older && self.stale == 0
+    /// Whether there are pods, and each was created with the present config. A rollout that
+    /// `is_moving` brings that to the outdated ones by itself.
+    pub fn are_all_new(&self, is_moving: bool) -> bool {
+        self.fresh > 0 && self.fresh + if is_moving { self.outdated } else { 0 } == self.pods
     }
 }
 

@@ -64,10 +64,9 @@ impl Report {
             }
             return;
         }
-        if let Some(holdings) = &mut self.holdings {
-            holdings.add(workload, check, pod, now);
-        }
-        let new = Vitals::of(pod, workload.annotations.stamp.as_deref(), now);
+        let is_stale = self.holdings.as_mut().is_some_and(|it| it.add(workload, check, pod, now));
+        let new =
+            Vitals { is_stale, ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now) };
         let pods = self.pods.get_or_insert_default();
         let is_alike =
             |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);

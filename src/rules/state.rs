@@ -133,9 +133,13 @@ fn without_ledger(facts: &Facts) -> Assessment {
     State::Unadopted.because("no-ledger", NOT_ADOPTED)
 }
 
-/// The last action, unless the workload has had another stamp since.
+/// The last action, unless the workload has had another stamp since. Without pins, the pods of an
+/// undo get its values too, and may crash on them.
 fn action_in_force<'a>(facts: &Facts<'a>) -> Option<&'a Last> {
-    facts.status.last.as_ref().filter(|last| last.stamp == facts.workload.annotations.stamp)
+    facts.status.last.as_ref().filter(|last| {
+        last.stamp == facts.workload.annotations.stamp
+            || (last.outcome == Some(Outcome::Crashing) && !last.rolled_back)
+    })
 }
 
 /// How the last action stands. A failure is open until restamp has seen a pod outlast it.

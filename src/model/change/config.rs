@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::status::PinChange;
 use crate::model::{
     Name,
-    digest::{Digest, Hash, Key, Tag},
+    digest::{Digest, Hash, Key, Tag, value_id},
     notice::{Notice, Reason},
     references::Keys,
     settings::{pattern::Pattern, peers::Follow},
@@ -150,6 +150,10 @@ pub struct Matches {
 impl Data {
     pub fn covered(&self) -> impl Iterator<Item = &Item> {
         self.items.iter().filter(|item| self.coverage.covers(item))
+    }
+
+    pub fn value_ids(&self) -> impl Iterator<Item = Tag> {
+        self.covered().map(|item| value_id(item.tag, Some(&item.digest)))
     }
 
     pub fn digest(&self) -> Digest {

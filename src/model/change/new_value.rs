@@ -4,6 +4,7 @@ use super::{
     config::{Config, Data, Reading},
     config_change::ANY_KEY,
     ledger::Change,
+    status::Last,
 };
 use crate::model::{
     Name,
@@ -43,6 +44,11 @@ fn data_of<'a>(change: &Change, config: &'a Config) -> Option<&'a Data> {
 impl NewValue {
     pub fn key_id(&self) -> Tag {
         key_id(&self.source, &self.key)
+    }
+
+    /// Whether it is another value of a key on trial.
+    pub fn replaces_one_of(&self, last: &Last) -> bool {
+        last.tried().any(|(key, id)| key == self.key_id() && id != self.id)
     }
 
     /// The present value of a source's key, or its absence.
@@ -103,8 +109,24 @@ impl NewValue {
         }
     }
 
+    /// Those of the values with these ids that a new pod with this config is given.
+    pub fn given(ids: &[Tag], config: &Config, recent: &[Self]) -> Vec<Self> {
+        let is_given = |value: &&Self| ids.contains(&value.id) && value.is_given_by(config);
+        let mut found: Vec<Self> = recent.iter().filter(is_given).cloned().collect();
+        // A new leader has seen no event for them.
+        for (source, reading) in &config.readings {
+            let Reading::Data(data @ Data { names: Some(_), .. }) = reading else { continue };
+            for id in data.value_ids().filter(|id| ids.contains(id)) {
+                if found.iter().all(|value| value.id != id) {
+                    found.push(Self::named(source, data, id, &[]));
+                }
+            }
+        }
+        found
+    }
+
     /// The value with this id, of a source that has changed.
-    pub fn named(source: &Name, data: &Data, id: Tag, recent: &[Self]) -> Self {
+    fn named(source: &Name, data: &Data, id: Tag, recent: &[Self]) -> Self {
         if let Some(known) = recent.iter().find(|value| value.id == id) {
             return known.clone();
         }

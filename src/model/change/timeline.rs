@@ -139,6 +139,11 @@ impl Timeline {
         self.last().held.contains(&content)
     }
 
+    /// Whether this is the last content that it is known to have held.
+    pub fn last_held(&self, content: Content) -> bool {
+        self.0.iter().rfind(|it| !it.held.is_empty()).is_some_and(|it| it.held.contains(&content))
+    }
+
     pub fn knows_selection(&self, content: Content) -> bool {
         self.0.iter().flat_map(|period| &period.held).any(|held| is_same_selection(held, &content))
     }

@@ -44,6 +44,8 @@ pub struct Vitals {
     pub has_stamp: bool,
     /// It reads copies, so a restart gives it the same config again.
     pub is_pinned: bool,
+    /// A check has found that it holds other config than the present, or may.
+    pub is_stale: bool,
     pub condition: Condition,
     /// Why it is not ready, where Kubernetes says.
     pub reason: Name,
@@ -93,6 +95,7 @@ impl Vitals {
             place: Tag::of([if is_daemon { pod.spec()["nodeName"].text() } else { pod.name() }]),
             has_stamp: pod.stamp() == stamp,
             is_pinned: pod.pins().is_some(),
+            is_stale: false,
             condition,
             reason: reason.into(),
             created,

@@ -299,7 +299,7 @@ fn advance(
         values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
         since: ledger.past().seen,
         sound: request.live.is_some_and(|Workload { health, .. }| {
-            health.is_complete || (health.is_replaced && health.counts.ready > 0)
+            health.is_complete || health.has_new_ready_pod()
         }),
         alone: !request.template_changes,
     });

@@ -66,7 +66,7 @@ pub struct Member {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trial {
     pub at: Timestamp,
-    /// The highest resource version among its sources then. Later writes are not on trial.
+    /// Writes after this resource version are not on trial.
     pub version: u64,
     pub values: Vec<Tag>,
     pub images: Option<Tag>,

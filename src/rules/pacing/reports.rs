@@ -57,21 +57,17 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         let pending = member.pending.iter().flat_map(|pending| &pending.values);
         let pending: Vec<Tag> = pending.map(|value| value.id).collect();
         if let Some(trial) = &member.trial {
-            // A workload can fail on a value and lack it, as after a rollback.
-            let has_failed = matches!(
-                trial.standing,
-                Standing::Crashing | Standing::Failed | Standing::Cleared | Standing::Unclear
-            );
+            // A workload can lack a value that some of its pods try, or that it has failed on.
+            let is_evidence = trial.standing.is_under_way()
+                || matches!(
+                    trial.standing,
+                    Standing::Failed | Standing::Cleared | Standing::Unclear
+                );
             let tried =
-                trial.values.iter().copied().filter(|id| has_failed || !pending.contains(id));
-            // Pods that are still on trial when their value is written again try that write too.
-            let is_down_on_it =
-                trial.standing == Standing::Failed && member.pending.is_none() && !member.is_idle;
+                trial.values.iter().copied().filter(|id| is_evidence || !pending.contains(id));
             let is_tried = |at: usize| {
                 let Record { object, readers, .. } = &records[at];
                 object.spec.source_version <= trial.version
-                    || trial.standing.is_under_way()
-                    || is_down_on_it
                     || readers.get(name).is_some_and(|reader| reader.time == Some(trial.at))
             };
             for (at, values) in positions.by_record(tried, is_tried) {

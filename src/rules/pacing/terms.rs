@@ -24,7 +24,7 @@ pub struct Terms<'a> {
     pub canary: bool,
     /// The values that are new to its template.
     pub values: &'a [NewValue],
-    /// The ids of the values that its new pods get, of all the keys that have changed lately.
+    /// The ids of the values of its last trial that its new pods still get.
     pub present: &'a [Tag],
     pub report: Option<&'a Report>,
 }

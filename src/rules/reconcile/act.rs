@@ -200,7 +200,7 @@ fn last_action(
     let fitness = if is_followed { start.fitness } else { Fitness::Broken };
     let (canary, report) = (start.canary && fitness.can_prove(), situation.report);
     let before = status.last.as_ref().filter(|last| last.is_open());
-    let present = &before.map_or(Vec::new(), |_| follow::present(facts, config));
+    let present = &before.map_or(Vec::new(), |last| follow::present(facts, config, last));
     Terms { workload, fitness, canary, values, present, report }.apply(last, before)
 }
 

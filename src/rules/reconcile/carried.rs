@@ -47,15 +47,23 @@ pub fn by_user(
     Some((last, situation.values))
 }
 
-/// The trial for pods that were all created after `changes`, during the open trial of other values.
+/// The trial for pods that have started on later values than those of their open trial: the values
+/// of `changes`, or the next ones of its own keys, which an undo has put in the ledger.
 pub fn by_pods(
     facts: &Facts,
     config: &Config,
     (ledger, changes): (&Ledger, &[Change]),
     status: &Status,
 ) -> Option<(Last, Vec<NewValue>)> {
-    let before = status.last.as_ref().filter(|last| last.is_open() && !changes.is_empty())?;
-    let values = pending::values(facts, config, changes, ledger.past().seen);
+    let before = status.last.as_ref().filter(|last| last.is_open())?;
+    let mut values = pending::values(facts, config, changes, ledger.past().seen);
+    if changes.is_empty() {
+        let is_next = |value: &&NewValue| {
+            value.replaces_one_of(before) && value.is_given_by(config) && !before.rolled_back
+        };
+        values.extend(facts.recent.iter().filter(is_next).cloned());
+        values.first()?;
+    }
     let situation = unacted(facts, config, ledger, status, changes.into(), values);
     let fitness = if before.proves { Fitness::Sound } else { Fitness::Broken };
     let Last { by_user, streak, config_only, .. } = *before;

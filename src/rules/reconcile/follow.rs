@@ -6,6 +6,7 @@ use crate::{
         change::{
             config::Config,
             ledger::{Change, Ledger},
+            new_value::NewValue,
             status::{Last, Outcome},
         },
         digest::Tag,
@@ -33,14 +34,15 @@ pub fn follow(
         last = last.resumed(stamp);
     } else if last.rolled_back && changes.is_empty() && !lacks_source && !declines {
         // The source is back at what its pods hold. Only the values that they still have are on trial.
-        let rest = last.clone().resumed(stamp).narrowed(&present(facts, config), workload.reads());
-        last = match last.is_open() && !rest.changes.is_empty() {
-            true => rest,
-            false => Last { proves: false, repairs: Vec::new(), ..last },
+        let rest = if last.is_open() { present(facts, config, &last) } else { Vec::new() };
+        last = match rest.is_empty() {
+            true => Last { proves: false, repairs: Vec::new(), ..last },
+            false => last.resumed(stamp).narrowed(&rest, workload.reads()),
         };
     }
     if !lacks_source && last.reads.is_some_and(|reads| reads != workload.reads()) {
-        last = last.narrowed(&present(facts, config), workload.reads());
+        let rest = present(facts, config, &last);
+        last = last.narrowed(&rest, workload.reads());
     }
     let holdings = report.and_then(|report| report.holdings.as_ref());
     // Beside a later change, a check cannot tell strays from the others, so its last finding stands.
@@ -67,9 +69,9 @@ pub fn follow(
     pacing::follow(last, &scene)
 }
 
-/// The ids of the values that a new pod gets, of all the keys that have changed lately.
-pub fn present(facts: &Facts, config: &Config) -> Vec<Tag> {
-    facts.recent.iter().filter(|value| value.is_given_by(config)).map(|value| value.id).collect()
+/// The ids of those of a trial's values that a new pod still gets.
+pub fn present(facts: &Facts, config: &Config, last: &Last) -> Vec<Tag> {
+    NewValue::given(&last.changes, config, facts.recent).iter().map(|value| value.id).collect()
 }
 
 /// What people should hear of a trial that has come from `before` to `last`.

@@ -105,8 +105,15 @@ impl Inspection {
         }
     }
 
-    /// Whether every running pod holds the present config, so that the ledger can say so.
-    pub fn confirms(&self, config: &Config, ledger: &Ledger, changes: &[Change]) -> bool {
+    /// Whether every running pod holds the present config, or is about to be replaced by a rollout
+    /// that `is_moving`, so that the ledger can say so.
+    pub fn confirms(
+        &self,
+        config: &Config,
+        ledger: &Ledger,
+        changes: &[Change],
+        is_moving: bool,
+    ) -> bool {
         let Some(holdings) = self.holdings() else { return false };
         if changes.is_empty() {
             return holdings.stale == 0;
@@ -116,7 +123,7 @@ impl Inspection {
             ledger.past().timelines.contains_key(&change.source)
                 && !config.pinning.held.contains_key(&change.source)
         };
-        holdings.are_all_new() && changes.iter().all(is_settled)
+        holdings.are_all_new(is_moving) && changes.iter().all(is_settled)
     }
 
     /// The count for the status, which stays as it was `before` until a check says otherwise.

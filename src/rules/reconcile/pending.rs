@@ -91,8 +91,12 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     let ids_where = |holds: &dyn Fn(&NewValue) -> bool| {
         values.iter().filter(|value| holds(value)).map(|value| value.id).collect::<Vec<_>>()
     };
-    let repairs =
-        ids_where(&|value| last.is_some_and(|last| terms::is_victim(last, value, workload)));
+    let is_victim =
+        |value: &NewValue| last.is_some_and(|last| terms::is_victim(last, value, workload));
+    // A victim that has all its pods up on a repair is in no hurry, and goes on as a canary.
+    let is_up = workload.health.is_sound()
+        && last.is_some_and(|last| !(last.is_failing() || last.rolled_back));
+    let repairs = ids_where(&|value| !is_up && is_victim(value));
     Pending {
         since: status.waiting.as_ref().map_or(seen, |waiting| waiting.since),
         values: values.clone(),
@@ -104,7 +108,8 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
         is_released: situation.gates(false).is_released,
         is_cure: last.is_some_and(|last| values.iter().any(|value| terms::is_cure(last, value))),
         continues: ids_where(&|value| {
-            !repairs.contains(&value.id) && last.is_some_and(|last| terms::is_canary(last, value))
+            !repairs.contains(&value.id)
+                && (is_victim(value) || last.is_some_and(|last| terms::is_canary(last, value)))
         }),
         repairs,
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),
@@ -155,7 +160,10 @@ fn is_said_to_be_halted(situation: &Situation, value: &NewValue) -> bool {
 
 fn fitness(situation: &Situation) -> Fitness {
     let (facts, health) = (situation.facts, situation.facts.workload.health);
-    let last = situation.status.last.as_ref().filter(|last| last.stamp == facts.annotations.stamp);
+    // Without pins, the pods that an undo starts go on trying the values.
+    let last = (situation.status.last.as_ref()).filter(|last| {
+        last.stamp == facts.annotations.stamp || (last.is_under_way() && !last.rolled_back)
+    });
     // An earlier check will do while a new one is made, since broken pods keep moving.
     let has_broken_pod =
         facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
@@ -165,6 +173,10 @@ fn fitness(situation: &Situation) -> Fitness {
         Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
         // A victim that has all its pods may be recovering, or between two crashes.
         Some(last) if last.is_failing() && health.is_sound() => Fitness::Short,
+        // No value is to blame for its failure, and some pods of its template serve.
+        Some(last) if last.is_failing() && !last.can_blame() && health.has_new_ready_pod() => {
+            Fitness::Short
+        }
         Some(last) if last.is_failing() && !(last.is_under_way() || last.soaked) => broken,
         _ if health.is_complete && health.needs_promotion => Fitness::Manual,
         _ if health.is_complete => Fitness::Sound,

@@ -10,7 +10,6 @@ use crate::{
     model::{
         change::{
             brake::Order,
-            new_value::NewValue,
             status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
         },
         notice::{Notice, Reason},
@@ -36,16 +35,16 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
         let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
         Some(Box::new(Revision { stamp, pins, release, until: None, unproven }))
     };
-    let is_failing = open.is_some_and(Last::is_failing);
+    let is_failing = open.is_some_and(|last| last.is_failing() && last.images == new.images);
     let is_revert = match &earlier {
         Some(to) => !to.unproven && config.pinning.next_pins().as_ref() == Some(&to.pins),
-        None => open.is_some() && new.returns,
+        None => open.is_some_and(|last| !last.soaked) && new.returns,
     };
     let mut pods = situation.report.iter().flat_map(|report| report.pods());
     // Pods of other templates can have the same stamp, but none that was made for the open trial.
     let began = open.filter(|last| last.release == Some(release)).map(|last| last.at.as_second());
     let is_new = |pod: &Vitals| began.is_some_and(|began| pod.created.as_second() >= began);
-    let has_ready_pod = (health.is_replaced && health.counts.ready > 0)
+    let has_ready_pod = health.has_new_ready_pod()
         || pods.any(|pod| pod.has_stamp && pod.is_ready() && is_new(pod));
     let mut before = match earlier {
         // A revert puts the proven pins on trial, and their password may have been revoked meanwhile.
@@ -127,10 +126,7 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
     let retry = status.last.as_ref().and_then(|last| last.retry);
     // The pins that it went back to may hold one of the values that failed.
     let replaces_one = |last: &Last| {
-        let is_other = |value: &NewValue| {
-            last.tried().any(|(key, id)| key == value.key_id() && id != value.id)
-        };
-        last.went_back.is_some() && situation.values.iter().any(is_other)
+        last.went_back.is_some() && situation.values.iter().any(|value| value.replaces_one_of(last))
     };
     if !ledger.declines(config)
         || status.last.as_ref().is_some_and(replaces_one)

@@ -12,11 +12,11 @@ use crate::{
         Name,
         change::status::{Action, Last, WaitReason},
         workload::{
-            kinds::Stall,
+            kinds::{Health, Stall},
             vitals::{Condition, Vitals},
         },
     },
-    rules::pacing::Need,
+    rules::{pacing::Need, pods::Report},
 };
 
 /// What to do about the pods of one workload that are stuck, or may be.
@@ -32,32 +32,49 @@ pub fn find(situation: &Situation) -> Stuck {
     let mut wake = Timestamp::MAX;
     if let Some(last) = held_up(situation) {
         (pod, need) = (blocker(situation, last), Need::Watch);
-    } else if let Some(found) = stranded(situation) {
-        match found.since + facts.policy.pacing.timeout {
-            due if facts.now < due => wake = due,
-            due if facts.notes.checked() < due => need = Need::Now,
-            _ => pod = Some(found),
+    } else if may_be_stranded(situation) {
+        let found = situation.report.and_then(|report| stranded(situation, report));
+        let moved = situation.report.is_none().then_some(facts.notes.pods_moved);
+        match found.map(|pod| pod.since).or(moved).map(|at| at + facts.policy.pacing.timeout) {
+            Some(due) if facts.now < due => wake = due,
+            Some(due) if found.is_none() || facts.notes.checked() < due => need = Need::Now,
+            _ => pod = found,
         }
     }
     Stuck { pod: pod.map(|pod| Box::new([pod.name.clone(), pod.uid.clone()])), need, wake }
 }
 
-/// A pod that is not ready on a value which has been replaced since, beside others that are ready,
-/// in a workload that waits for other readers. Its successor reads the present config.
-fn stranded<'a>(situation: &'a Situation) -> Option<&'a Vitals> {
-    use WaitReason::{Canary, Halted, Wave};
-    let health = situation.facts.workload.health;
-    let may_be = matches!(situation.waits_for()?, Canary | Halted | Wave)
-        && situation.config.missing.is_empty()
-        && situation.gates(false).brake().is_none()
-        && health.is_replaced
-        && health.counts.ready > 0;
-    let is_between = |started: Timestamp| {
-        let mut changed = situation.timelines();
-        changed.any(|it| (it.first_change() + 1..it.last_change()).contains(&started.as_second()))
+/// Whether a pod may be down on a value that has been replaced since, with no rollout to replace it:
+/// the workload waits for other readers, or its ordered controller waits for that very pod.
+fn may_be_stranded(situation: &Situation) -> bool {
+    use WaitReason::{Canary, CannotStart, Halted, Wave};
+    let (workload, health) = (situation.facts.workload, situation.facts.workload.health);
+    let is_left = match situation.waits_for() {
+        Some(Canary | Halted | Wave) if health.has_new_ready_pod() => true,
+        Some(CannotStart) | None => {
+            workload.is_ordered && !health.is_replaced && situation.changes.is_empty()
+        }
+        _ => false,
     };
-    situation.report.filter(|_| may_be)?.pods().find(|pod| {
-        pod.condition == Condition::Unready && !pod.is_pinned && pod.started.is_some_and(is_between)
+    is_left
+        && !(health.is_complete || situation.ledger.is_confirmed())
+        && health.stall.is_none()
+        && is_free_to_act(situation)
+}
+
+fn is_free_to_act(situation: &Situation) -> bool {
+    situation.config.missing.is_empty() && situation.gates(false).brake().is_none()
+}
+
+/// A pod that hangs on a value which came and went. Its successor reads the present config.
+fn stranded<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vitals> {
+    let timelines = situation.ledger.past().timelines.values();
+    let first_change = timelines.map(|timeline| timeline.first_change()).min()?;
+    report.pods().find(|pod| {
+        pod.condition == Condition::Unready
+            && pod.is_stale
+            && !pod.is_pinned
+            && pod.started.is_some_and(|started| started.as_second() >= first_change)
     })
 }
 
@@ -78,8 +95,7 @@ fn held_up<'a>(situation: &'a Situation) -> Option<&'a Last> {
         && health.is_observed
         && matches!(health.stall, None | Some(Stall::NoReplicas))
         && !health.is_complete
-        && situation.config.missing.is_empty()
-        && situation.gates(false).brake().is_none();
+        && is_free_to_act(situation);
     may_be.then_some(last)
 }
 
@@ -97,13 +113,26 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
         facts.workload.is_ordered && report.pods().all(|it| is_outdated(it) || it.is_ready());
     // Nor would it make any pod again but the first that is not ready.
     let unready = report.pods().filter(|pod| !pod.is_ready());
-    let first = unready.min_by_key(|pod| (pod.name.len(), &pod.name));
+    let ordinal = |pod: &&'a Vitals| (pod.name.len(), &pod.name);
+    let first = unready.min_by_key(ordinal);
+    let Health { counts, desired, .. } = facts.workload.health;
+    let may_recover = |pod: &Vitals| {
+        let has_served_alone =
+            !(last.can_blame() || last.sick.is_empty() || last.sick.contains(&pod.place));
+        !pod.is_stale || has_served_alone
+    };
+    let is_due = |pod: &Vitals| {
+        let is_whole = Some(counts.total.into()) >= desired;
+        counts.updated > 0 || (is_whole && report.pods().max_by_key(ordinal) == Some(pod))
+    };
     report.pods().find(|pod| match is_outdated(pod) && can_go_on && first == Some(pod) {
         false => {
             let is_in_back_off = pod.has_stamp && pod.is_broken() && pod.started <= Some(began);
             is_repair && last.returns && is_older(pod) && is_in_back_off
         }
         true if is_repair && is_older(pod) => pod.is_down(),
+        // It may recover, and no pod has shown yet that the new template works.
+        true if pod.condition == Condition::Crashed && may_recover(pod) && !is_due(pod) => false,
         // One that is only slow to start is left alone.
         true => {
             let has_hung = report.at >= pod.since + facts.policy.pacing.timeout;

@@ -16,14 +16,14 @@ use crate::{
     model::{
         change::{
             config::Config,
-            ledger::{Change, Ledger, Vantage},
+            ledger::{Change, Ledger, Vantage, highest_version},
             new_value::NewValue,
             status::{Outcome, Status, WaitReason},
         },
         workload::Annotations,
     },
     rules::{
-        pacing::{Followed, Member, Need, Trial},
+        pacing::{Followed, Member, Need, Standing, Trial},
         pods::{PodCheck, Report},
     },
 };
@@ -106,7 +106,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
             wave: settings.wave,
             images: workload.images,
             is_idle: workload.health.desired == Some(0),
-            trial: followed.map(|followed| trial(followed, carried)),
+            trial: followed.map(|followed| trial(&situation, followed, carried)),
             pending,
             ..Member::default()
         },
@@ -147,7 +147,11 @@ fn follow_trial(
 
 /// Lets the ledger say that every pod holds the present config, if they were found to.
 fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
-    if found.inspection.confirms(config, &found.ledger, &found.changes) {
+    let (health, last) = (facts.workload.health, found.status.last.as_ref());
+    let is_moving = last.is_some_and(|last| last.stamp == facts.annotations.stamp)
+        && found.status.outcome() == Some(Outcome::Running)
+        && health.promotion.is_none();
+    if found.inspection.confirms(config, &found.ledger, &found.changes, is_moving) {
         let changes = std::mem::take(&mut found.changes);
         if let Some((last, values)) =
             carried::by_pods(facts, config, (&found.ledger, &changes), &found.status)
@@ -162,7 +166,9 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         }
         // Pods of an earlier template read a source whose changes restamp no longer sees.
         let mut doubted = found.ledger.past().timelines.keys();
-        if facts.workload.health.is_replaced || doubted.all(|it| config.readings.contains_key(it)) {
+        if (health.is_replaced || doubted.all(|it| config.readings.contains_key(it)))
+            && found.inspection.holdings().is_some_and(|holdings| holdings.stale == 0)
+        {
             found.ledger = found.ledger.confirmed();
         }
     }
@@ -188,10 +194,21 @@ fn need(situation: &Situation, needs_pods: bool, is_quiet: bool) -> Need {
 }
 
 /// What pacing is to know of a trial. An action that is yet to be written counts as pending.
-fn trial(Followed { last, standing, slot, .. }: Followed, carried: Vec<NewValue>) -> Trial {
+fn trial(situation: &Situation, followed: Followed, mut carried: Vec<NewValue>) -> Trial {
+    let (Situation { facts, config, values, .. }, Followed { last, standing, slot, .. }) =
+        (situation, followed);
+    let is_down_on_them = standing == Standing::Failed
+        && !last.rolled_back
+        && facts.workload.health.desired != Some(0)
+        && values.iter().all(|value| !last.changes.contains(&value.id));
+    // Pods that are still on a value when it is written again try that write too.
+    let version = last.version.filter(|_| !(standing.is_under_way() || is_down_on_them));
+    if version != last.version && last.version < Some(highest_version(config)) {
+        carried.extend(NewValue::given(&last.changes, config, facts.recent));
+    }
     Trial {
         at: last.at,
-        version: last.version.unwrap_or(u64::MAX),
+        version: version.unwrap_or(u64::MAX),
         values: last.changes,
         images: last.images,
         standing,
@@ -290,7 +307,7 @@ fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -
     let unwatched_since = facts.notes.unwatched.as_ref().map(|_| since);
     let settled = settled.as_deref().filter(|_| status.waiting.is_none());
     let vantage = Vantage { now: facts.now.as_second(), unwatched_since, settled };
-    let ledger = ledger.carrying(None).with_pins_of(config);
+    let ledger = ledger.carrying(None).with_pins_of(config).with_rewrites(facts.recent);
     let ledger = ledger.with_unverified(config, facts.workload.created, status.last.is_some());
     ledger.with_versions(&facts.notes.versions).with_present(config, vantage)
 }

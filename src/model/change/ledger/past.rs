@@ -18,13 +18,11 @@ use crate::model::{
     lease::backlog::Backlog,
     settings::pattern::is_source_name,
     source_id::SourceKind,
+    workload::pod::MAX_SKEW,
 };
 
 /// For a write with no time of its own, how long before restamp saw it it may have been made.
 pub const MAX_LAG_SECONDS: i64 = 10;
-
-/// Times are whole seconds, so one that is to come after all that has happened is this much later.
-const CLEARLY_LATER_SECONDS: i64 = 2;
 
 /// What is needed to tell, from a container's start, what it was given.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -217,7 +215,7 @@ impl Ledger {
                 // No version of it can be read now, so what comes and goes unwatched has to be kept
                 // in mind. No watch tells a workload of a source that it has dropped.
                 let is_dropped = !config.readings.contains_key(source);
-                let dropped = is_dropped.then_some(vantage.now + CLEARLY_LATER_SECONDS);
+                let dropped = is_dropped.then_some(vantage.now + MAX_SKEW);
                 if let Some(since) = vantage.unwatched_since.or(dropped) {
                     timeline.doubt_from(since);
                 }
@@ -255,7 +253,7 @@ impl Ledger {
         let written = data.written.as_ref().and_then(|written| written.second);
         let known_version = timeline.last_version().max(self.past.seen);
         let is_rewritten = version.is_none_or(|version| version > known_version);
-        if let Some(written) = written.filter(|_| !is_rewritten) {
+        if let Some(written) = written.filter(|_| !is_rewritten || timeline.last_held(content)) {
             timeline.clear_doubt(written);
         }
         let is_present = timeline.ends_with(content);

@@ -3,7 +3,10 @@
 use super::{Contents, Ledger, Past, entry::Entry};
 use crate::model::{
     Name,
-    change::config::{Config, Data, Reading},
+    change::{
+        config::{Config, Data, Reading},
+        new_value::NewValue,
+    },
     digest::{Tag, value_id},
     source_id::SourceId,
 };
@@ -25,7 +28,10 @@ impl Ledger {
         let Contents::Entries(entries) = &mut self.contents else { return self };
         self.past.declined.retain(|source, _| config.readings.contains_key(source));
         for (source, held) in &config.pinning.held {
-            self.past.declined_values.retain(|id| !value_ids(held).any(|held| held == *id));
+            if !self.past.declined_values.is_empty() {
+                let ids: Vec<Tag> = held.value_ids().collect();
+                self.past.declined_values.retain(|id| !ids.contains(id));
+            }
             // A copy for other keys may hold just what the source does, and so turns nothing down.
             let content = content(config, source);
             if content == Some(Tag::of([held.digest()]))
@@ -61,6 +67,21 @@ impl Ledger {
         self
     }
 
+    /// Ends a rollback if one of its values has been replaced and written again, however quickly.
+    /// A source that is deleted and made again has no other value in between.
+    pub fn with_rewrites(mut self, recent: &[NewValue]) -> Self {
+        let is_rewritten = |value: &NewValue| {
+            let absent = value.tag.map(|tag| value_id(tag, None));
+            self.past.declined_values.contains(&value.id)
+                && value.replaces.is_some_and(|other| Some(other) != absent)
+                && value.written.as_ref().is_some_and(|written| written.version > self.past.seen)
+        };
+        if recent.iter().any(is_rewritten) {
+            (self.past.declined, self.past.declined_values) = Default::default();
+        }
+        self
+    }
+
     /// Whether a rollback still sticks: nothing that it turned down has been replaced since.
     pub fn declines(&self, config: &Config) -> bool {
         let Past { declined, declined_values: values, .. } = &self.past;
@@ -79,7 +100,7 @@ impl Ledger {
             Reading::Data(data) => Some(data),
             _ => None,
         });
-        let present: Vec<Tag> = data.flat_map(value_ids).collect();
+        let present: Vec<Tag> = data.flat_map(Data::value_ids).collect();
         values.iter().all(|id| present.contains(id))
     }
 
@@ -97,8 +118,4 @@ impl Ledger {
         let marks = self.given(source)?.marks.as_ref()?;
         Some(marks.iter().any(|(tag, mark)| Tag::of([&tag.0[..], &mark.0[..]]) == id))
     }
-}
-
-fn value_ids(data: &Data) -> impl Iterator<Item = Tag> {
-    data.covered().map(|item| value_id(item.tag, Some(&item.digest)))
 }

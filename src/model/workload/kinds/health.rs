@@ -176,6 +176,11 @@ impl Health {
         }
     }
 
+    /// Whether its counts show that a pod of its present template is available.
+    pub fn has_new_ready_pod(&self) -> bool {
+        self.is_replaced && self.counts.ready > 0
+    }
+
     /// It has running pods, and all of them are fine.
     pub fn is_sound(&self) -> bool {
         self.is_complete && self.stall != Some(Stall::NoReplicas)

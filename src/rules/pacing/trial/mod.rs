@@ -116,7 +116,7 @@ fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
         }
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
         Outcome::Crashing if !has_lapsed => Standing::Crashing,
-        Outcome::Crashing if last.can_blame() => Standing::Unclear,
+        Outcome::Crashing | Outcome::Stuck if has_lapsed && last.can_blame() => Standing::Unclear,
         Outcome::Crashing => Standing::Unproven,
         Outcome::Running if last.soaked && slot != Slot::Free => Standing::Finishing,
         _ if last.has_soaked() => Standing::Succeeded,

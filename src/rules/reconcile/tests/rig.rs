@@ -70,7 +70,7 @@ impl Rig {
             notes: Notes::default(),
             answer: Answer::Go { canary: false },
             progress: None,
-            holdings: Some(Holdings { pods: 1, has_older: true, ..Holdings::default() }),
+            holdings: Some(Holdings { pods: 1, ..Holdings::default() }),
             pods: Vec::new(),
             recent: Vec::new(),
             counts: Counts::default(),
