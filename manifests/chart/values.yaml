@@ -72,6 +72,8 @@ pin:
   default: "off"
   # How long a copy stays once nothing names it.
   # retention: 1h
+  # The keys of labels that a copy takes from its source, besides velero.io/exclude-from-backup.
+  labels: []
 
 # More kinds of workload. The webhook's rules, RBAC and the admission policy follow this list.
 kinds: []

@@ -34,7 +34,7 @@ patches:
             - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
           matchConditions:
             - name: pins-all
-              expression: "'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
+              expression: "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind != 'Job') || 'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
       - op: add
         path: /webhooks/-
         value:
@@ -54,4 +54,4 @@ patches:
             - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
           matchConditions:
             - name: pins-all
-              expression: "'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
+              expression: "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind != 'Job') || 'restamp.dev/pins' in object.metadata.?annotations.orValue({})"

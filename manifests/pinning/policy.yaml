@@ -36,7 +36,7 @@ spec:
     - name: isInert
       expression: |-
         [variables.it.metadata.?labels.orValue({}), variables.it.metadata.?annotations.orValue({})].all(map, map.all(key,
-          key in ["restamp.dev/copy","restamp.dev/copy-of","restamp.dev/copy-keys"])) &&
+          key in ["restamp.dev/copy","restamp.dev/copy-of","restamp.dev/copy-keys","velero.io/exclude-from-backup"])) &&
         !has(variables.it.metadata.ownerReferences) && !has(variables.it.metadata.finalizers)
     # A guard has judged this write as it was sent, so any other change is a later webhook's.
     - name: isGuarded
@@ -97,6 +97,6 @@ webhooks:
           dyn(request.options)[?'fieldManager'].orValue('') == 'restamp' && !
           [request.operation == 'DELETE' ? dyn(oldObject) : dyn(object)].all(it,
           [[it.metadata.?labels.orValue({}), it.metadata.?annotations.orValue({})].all(map, map.all(key,
-            key in ["restamp.dev/copy","restamp.dev/copy-of","restamp.dev/copy-keys"])) &&
+            key in ["restamp.dev/copy","restamp.dev/copy-of","restamp.dev/copy-keys","velero.io/exclude-from-backup"])) &&
           !has(it.metadata.ownerReferences) && !has(it.metadata.finalizers)].all(isInert,
           isInert))

@@ -9,7 +9,10 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
-    verbs: [create, delete]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [delete]
   # To see which copies older revisions still name.
   - apiGroups: [apps]
     resources: [replicasets, controllerrevisions]
@@ -17,6 +20,10 @@ rules:
   - apiGroups: [""]
     resources: [replicationcontrollers]
     verbs: [list]
+  # To see which of them would refuse a pod that reads a Secret's copy.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

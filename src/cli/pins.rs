@@ -9,14 +9,14 @@ use crate::{
     cluster::resource::Resource,
     model::{
         Name,
-        change::status::{PinChange, Status},
+        change::status::Status,
         json::parse_object,
         workload::{Workload, pins::Pins, pod::Pod},
     },
     ops::Result,
 };
 
-/// For each workload, how many of its pods have pins and read a source all the same.
+/// For each workload, how many of its pods read a source that it pins.
 #[derive(Default)]
 pub struct UnpinnedPods(BTreeMap<Subject, usize>);
 
@@ -24,19 +24,17 @@ impl UnpinnedPods {
     /// It lists pods only if some workload is pinned.
     pub async fn read(survey: &Survey, workloads: &[Workload]) -> Result<Self> {
         let mut found = Self::default();
-        if workloads.iter().all(|workload| workload.annotations.pins.is_none()) {
+        let counts = workloads.iter().map(|it| (runner(it), it.annotations.present_pins().0.len()));
+        let pinned: BTreeMap<Subject, usize> = counts.filter(|(_, count)| *count > 0).collect();
+        if pinned.is_empty() {
             return Ok(found);
         }
-        let owner_if_unpinned = |json: &[u8]| {
+        let owner_if_unpinned = move |json: &[u8]| {
             let pod = Pod(parse_object(json)?);
             let (kind, name) = pod.owner()?;
-            let is_unpinned =
-                !pod.is_leaving() && pod.copies().len() < Pins::parse(pod.pins()).0.len();
-            is_unpinned.then(|| Subject {
-                namespace: pod.namespace().into(),
-                kind: kind.into(),
-                name: name.into(),
-            })
+            let owner =
+                Subject { namespace: pod.namespace().into(), kind: kind.into(), name: name.into() };
+            (!pod.is_leaving() && pod.copies().len() < *pinned.get(&owner)?).then_some(owner)
         };
         for owner in survey
             .reduced(&Resource::PODS, survey.namespace.as_deref(), None, owner_if_unpinned)
@@ -47,6 +45,10 @@ impl UnpinnedPods {
         }
         Ok(found)
     }
+}
+
+fn runner(workload: &Workload) -> Subject {
+    Subject::from(&workload.referrer.as_deref().unwrap_or(workload).id)
 }
 
 /// It adds nothing to the row of a workload that is not pinned.
@@ -62,24 +64,19 @@ pub struct Pinned {
 
 impl Pinned {
     pub fn of(workload: &Workload, unpinned: &UnpinnedPods) -> Self {
-        let Pins(pins) = Pins::parse(workload.annotations.pins.as_deref());
-        let owner = Subject::from(&workload.referrer.as_deref().unwrap_or(workload).id);
+        let Pins(pins) = workload.annotations.present_pins();
         Self {
             pins: pins.into_iter().map(|(source, copy)| (source.to_string(), copy)).collect(),
-            unpinned_pods: unpinned.0.get(&owner).copied(),
+            unpinned_pods: unpinned.0.get(&runner(workload)).copied(),
         }
     }
 
     /// Where its pods are not protected as its settings say.
     pub fn notes(&self, status: &Status) -> impl Iterator<Item = String> {
-        let change = match status.pinning {
-            Some(PinChange::Begins) => Some("pinning takes effect with its next rollout"),
-            Some(PinChange::Ends) => Some("it stays pinned until its next rollout"),
-            Some(PinChange::Unknown) | None => None,
-        };
-        let unpinned = self
-            .unpinned_pods
-            .map(|count| format!("{} unpinned, reading the sources live", counted(count, "pod")));
-        change.map(String::from).into_iter().chain(unpinned)
+        let unprotected = status.unprotected.as_ref().map(|why| format!("unprotected: {why}"));
+        let unpinned = self.unpinned_pods.map(|count| {
+            format!("{} unpinned, and so unprotected until replaced", counted(count, "pod"))
+        });
+        unprotected.into_iter().chain(unpinned)
     }
 }

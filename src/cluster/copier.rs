@@ -28,6 +28,8 @@ use crate::model::{
     workload::pins::Pins,
 };
 
+/// The label that keeps an object out of Velero's backups.
+const NO_BACKUP: &str = "velero.io/exclude-from-backup";
 /// Each holds its values several times over.
 const COPIES_IN_FLIGHT: usize = 4;
 /// A write can be refused after its copies were made. Past this many such copies, a namespace gets no more for a while.
@@ -85,16 +87,19 @@ impl Error {
 pub struct Copier {
     clients: Arc<Clients>,
     retention: Duration,
+    /// The keys of the labels that a copy takes from its source.
+    labels: Vec<Name>,
     permits: Semaphore,
     /// By namespace, the copies made here that no template has been seen to name, and when.
     unclaimed: Mutex<HashMap<Name, HashMap<SourceId, Instant>>>,
 }
 
 impl Copier {
-    pub fn new(clients: Arc<Clients>, retention: Duration) -> Self {
+    pub fn new(clients: Arc<Clients>, retention: Duration, labels: &[Name]) -> Self {
         Self {
             clients,
             retention,
+            labels: labels.iter().cloned().chain([NO_BACKUP.into()]).collect(),
             permits: Semaphore::new(COPIES_IN_FLIGHT),
             unclaimed: Mutex::default(),
         }
@@ -115,11 +120,7 @@ impl Copier {
             .filter(|copy| named.0.get(&copy.source) == Some(&copy.name))
             .cloned()
             .collect();
-        let attempts = stream::iter(wanted).map(|copy| async move {
-            self.ensure(key, namespace, &copy).await.err().map(|error| (copy.source, error))
-        });
-        let failures: Vec<_> =
-            attempts.buffered(COPIES_IN_FLIGHT).filter_map(std::future::ready).collect().await;
+        let failures = self.ensure_all(key, namespace, wanted).await;
         for (source, _) in &failures {
             named.0.remove(source);
             *pins = named.encode();
@@ -127,23 +128,45 @@ impl Copier {
         failures
     }
 
+    /// Returns the sources whose copies could not be made.
+    pub async fn ensure_all(
+        &self,
+        key: &Key,
+        namespace: &Name,
+        copies: Vec<Copy>,
+    ) -> Vec<(SourceId, Error)> {
+        // Asked once, so that a workload with more sources than the limit still gets all of them.
+        let is_full = !copies.is_empty() && self.is_full(namespace);
+        let attempts = stream::iter(copies).map(|copy| async move {
+            let made = self.ensure(key, namespace, &copy, is_full).await;
+            made.err().map(|error| (copy.source, error))
+        });
+        attempts.buffered(COPIES_IN_FLIGHT).filter_map(std::future::ready).collect().await
+    }
+
     /// A copy's name is a keyed digest of its content, so a read that gives the same name has the same values.
-    pub async fn ensure(&self, key: &Key, namespace: &Name, copy: &Copy) -> Result<(), Error> {
+    async fn ensure(
+        &self,
+        key: &Key,
+        namespace: &Name,
+        copy: &Copy,
+        is_full: bool,
+    ) -> Result<(), Error> {
         if let Some(cached) = self.clients.index.source(namespace, &copy.id()) {
             return is_it(&cached, copy);
         }
         let (api, _turn) = self.clients.for_source(namespace, &copy.source).await;
         let _permit = self.permits.acquire().await;
-        self.reserve(namespace, copy)?;
-        let result = make(api, key, namespace, copy).await;
+        self.reserve(namespace, copy, is_full)?;
+        let result = make(api, key, namespace, copy, &self.labels).await;
         if result.as_ref().is_err_and(|error| !matches!(error, Error::Unavailable)) {
             self.unclaimed.lock().entry(namespace.clone()).or_default().remove(&copy.id());
         }
         result
     }
 
-    /// Counts a copy before it is made. A review that runs out of time never learns whether it was.
-    fn reserve(&self, namespace: &Name, copy: &Copy) -> Result<(), Error> {
+    /// Whether a namespace has too many copies that no workload took.
+    fn is_full(&self, namespace: &Name) -> bool {
         let (mut unclaimed, state) = (self.unclaimed.lock(), self.clients.index.lock());
         unclaimed.retain(|namespace, copies| {
             copies.retain(|id, made| {
@@ -152,11 +175,15 @@ impl Copier {
             });
             !copies.is_empty()
         });
-        let is_named = state.space(namespace).is_some_and(|space| space.is_named(&copy.id()));
-        let is_full = unclaimed.get(namespace).is_some_and(|copies| {
-            copies.len() >= MAX_UNCLAIMED && !copies.contains_key(&copy.id())
-        });
-        if is_full && !is_named {
+        unclaimed.get(namespace).is_some_and(|copies| copies.len() >= MAX_UNCLAIMED)
+    }
+
+    /// Counts a copy before it is made. A review that runs out of time never learns whether it was.
+    fn reserve(&self, namespace: &Name, copy: &Copy, is_full: bool) -> Result<(), Error> {
+        let (mut unclaimed, state) = (self.unclaimed.lock(), self.clients.index.lock());
+        let is_known = state.space(namespace).is_some_and(|space| space.is_named(&copy.id()))
+            || unclaimed.get(namespace).is_some_and(|copies| copies.contains_key(&copy.id()));
+        if is_full && !is_known {
             return Err(Error::TooMany);
         }
         unclaimed.entry(namespace.clone()).or_default().insert(copy.id(), Instant::now());
@@ -164,12 +191,18 @@ impl Copier {
     }
 }
 
-async fn make(api: &Api, key: &Key, namespace: &Name, copy: &Copy) -> Result<(), Error> {
+async fn make(
+    api: &Api,
+    key: &Key,
+    namespace: &Name,
+    copy: &Copy,
+    labels: &[Name],
+) -> Result<(), Error> {
     let resource = Resource::of_source(copy.source.kind);
     let read =
         async |name| api.get_as(&resource.object(Some(namespace), name), PROTOBUF_OR_JSON).await;
     let manifest = copy
-        .manifest(key, namespace, read(&copy.source.name).await?.as_deref())
+        .manifest(key, namespace, read(&copy.source.name).await?.as_deref(), labels)
         .map_err(|why| match why {
             Uncopyable::Changed => Error::Changed,
             Uncopyable::NotText => Error::NotText,

@@ -29,7 +29,7 @@ use crate::model::{
         csi::{self, Mount},
     },
     source_id::{SourceId, SourceKind},
-    workload::{Workload, namespace::Namespace, pod::Pod, tracking::Selection},
+    workload::{Workload, WorkloadId, namespace::Namespace, pod::Pod, tracking::Selection},
 };
 use crate::rules::admission::Survivors;
 
@@ -68,6 +68,13 @@ impl Fetcher {
         Ok(object.as_ref().map(Namespace::reduce).unwrap_or_default())
     }
 
+    pub async fn workload(&self, id: &WorkloadId) -> Result<Option<Workload>, Error> {
+        let _permit = self.permits.acquire().await;
+        let path = Resource::of_workload(&id.kind).object(Some(&id.namespace), &id.name);
+        let object: Option<Value> = self.clients.usual.get(&path).await?;
+        Ok(object.and_then(|object| Workload::reduce(&id.kind, &object).ok()))
+    }
+
     /// A namespace's ConfigChanges.
     pub async fn records(&self, namespace: &str) -> Result<Vec<ConfigChange>, Error> {
         let (_permit, mut found) = (self.permits.acquire().await, Vec::new());
@@ -78,12 +85,18 @@ impl Fetcher {
     }
 
     /// The pods that a workload would take over if it were created now.
-    pub async fn survivors(&self, workload: &Workload) -> Result<Survivors, Error> {
+    pub async fn survivors(
+        &self,
+        workload: &Workload,
+        images: &[Name],
+    ) -> Result<Survivors, Error> {
         let _permit = self.permits.acquire().await;
         let mut survivors = Survivors::default();
         if workload.selector().next().is_some() {
-            pods_of(&self.clients.usual, workload, true, |pod| survivors.add(workload, &pod))
-                .await?;
+            pods_of(&self.clients.usual, workload, true, |pod| {
+                survivors.add(workload, images, &pod)
+            })
+            .await?;
         }
         Ok(survivors)
     }

@@ -14,6 +14,7 @@ impl Resource {
     pub const NAMESPACES: Self = Self::known("v1", "namespaces");
     pub const CONFIG_MAPS: Self = Self::known("v1", "configmaps");
     pub const SECRETS: Self = Self::known("v1", "secrets");
+    pub const SERVICE_ACCOUNTS: Self = Self::known("v1", "serviceaccounts");
     pub const PODS: Self = Self::known("v1", "pods");
     pub const REPLICA_SETS: Self = Self::known("apps/v1", "replicasets");
     pub const CONTROLLER_REVISIONS: Self = Self::known("apps/v1", "controllerrevisions");

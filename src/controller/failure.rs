@@ -44,7 +44,6 @@ impl Failure {
             |error: &api::Error| matches!(error, api::Error::Status { code: 400..=428, .. });
         let refused = || Notice::new(Reason::WriteRefused, format!("{self}; retrying"));
         match self {
-            Self::Copy(source, error) if !error.is_passing() => Some(error.notice(source)),
             Self::StuckPod(error) => (has_lasted || is_refusal(error))
                 .then(|| Notice::new(Reason::PodStuck, format!("{self}; delete it"))),
             Self::Undone | Self::NoRoom(_) => Some(refused()),

@@ -62,8 +62,8 @@ pub enum Task {
     /// Confirm, and take one step of a reload or eviction.
     Step,
     CheckPods,
-    /// Make again a copy that its template names.
-    Recopy(Box<Copy>),
+    /// Make the copies that its pods should get, and that do not exist.
+    Recopy(Box<[Copy]>),
     /// Delete the pod of this name and uid, which keeps a rollout from going on.
     DeletePod(Box<[Name; 2]>),
 }
@@ -115,6 +115,8 @@ pub enum Ending {
     Unwritten {
         timer: Option<Timer>,
     },
+    /// A copy was refused, for this reason.
+    Uncopied(String),
     /// The workload has changed or gone, and the index now knows.
     Overtaken,
 }
@@ -181,10 +183,9 @@ impl Ending {
 
 /// How long to leave a workload's pods alone.
 fn check_interval(annotations: &Annotations, now: Timestamp) -> Duration {
-    let Some(last) = Status::parse(annotations.status.as_deref()).last else {
-        return POD_CHECKS.start;
-    };
-    let shortest =
-        if last.canary || last.ended.is_some() { POD_CHECKS.start } else { PROVEN_POD_CHECK };
-    (now.duration_since(last.at).unsigned_abs() / 10).clamp(shortest, POD_CHECKS.end)
+    let Status { last, waiting, .. } = Status::parse(annotations.status.as_deref());
+    let is_proven = last.as_ref().is_some_and(|last| !last.canary && last.ended.is_none());
+    let shortest = if is_proven { PROVEN_POD_CHECK } else { POD_CHECKS.start };
+    let began = last.map(|last| last.at).or(waiting.map(|waiting| waiting.since)).unwrap_or(now);
+    (now.duration_since(began).unsigned_abs() / 10).clamp(shortest, POD_CHECKS.end)
 }

@@ -42,10 +42,18 @@ impl Controller {
         let done = |ending| Ok(Done { ending, poll_in: None, read: None });
         match &job.task {
             Task::CheckPods => return Ok(self.check_pods(job).await),
-            Task::Recopy(copy) => {
-                let made = self.copier.ensure(&key, namespace, copy).await;
-                made.map_err(|error| Failure::Copy(copy.source.clone(), error))?;
-                return done(Ending::Unwritten { timer: job.notes.timer });
+            Task::Recopy(copies) => {
+                let refused = self.copier.ensure_all(&key, namespace, copies.to_vec()).await;
+                let Some((source, error)) = refused.into_iter().next() else {
+                    return done(Ending::Unwritten { timer: job.notes.timer });
+                };
+                if error.is_passing() {
+                    return Err(Failure::Copy(source, error));
+                }
+                if job.notes.refused_copy.is_none() {
+                    self.report(&job.workload, &error.notice(&source));
+                }
+                return done(Ending::Uncopied(error.to_string()));
             }
             Task::DeletePod(pod) => {
                 self.delete_pod(&job.workload, pod).await.map_err(Failure::StuckPod)?;

@@ -7,7 +7,12 @@ use crate::model::{
     Name,
     change::ledger::Past,
     digest::Digest,
-    workload::{Workload, pod::Pod, vitals::Vitals},
+    workload::{
+        Workload,
+        pins::Pins,
+        pod::Pod,
+        vitals::{OldPins, Vitals},
+    },
 };
 
 /// Of pods with the same stamp and condition, a report keeps this many: those longest in it.
@@ -21,6 +26,8 @@ pub struct PodCheck {
     pub past: Past,
     /// The names of the copies that hold the present config.
     pub present_copies: Vec<Name>,
+    /// Those of them that do not exist.
+    pub lost_copies: Vec<Name>,
     /// A decision waits for the answer. Otherwise it only watches a rollout.
     pub is_urgent: bool,
     /// Nothing but the workload's state depends on the answer, so it may wait behind other jobs.
@@ -65,8 +72,16 @@ impl Report {
             return;
         }
         let is_stale = self.holdings.as_mut().is_some_and(|it| it.add(workload, check, pod, now));
-        let new =
+        let mut new =
             Vitals { is_stale, ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now) };
+        if new.is_pinned && !new.is_ready() {
+            let mut copies = Pins(pod.copies());
+            copies.0.retain(|_, copy| {
+                !check.present_copies.contains(copy) || check.lost_copies.contains(copy)
+            });
+            let [stamp, pins] = [pod.stamp(), pod.pins()].map(|text| text.map(Box::from));
+            new.old_pins = (!copies.is_empty()).then(|| Box::new(OldPins { copies, stamp, pins }));
+        }
         let pods = self.pods.get_or_insert_default();
         let is_alike =
             |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);

@@ -1,16 +1,22 @@
-//! Which of a new pod's references are renamed to its pins' copies.
+//! Which pins a new pod gets, and which of its references are renamed for that.
 
 use serde_json::Value;
 
 use crate::model::{
     Name,
+    change::status::{Last, Status},
     json::Lenient,
-    source::{Source, copy::keys_read},
+    source::{
+        Source,
+        copy::{is_copy_name, keys_read},
+    },
     source_id::{SourceId, SourceKind},
     workload::{
+        Annotations, Workload,
         pins::Pins,
         pod::{Pod, is_token_volume},
         template::containers,
+        tracking::{Tracking, Untracked},
     },
 };
 
@@ -25,24 +31,90 @@ const VOLUME: [(&str, SourceKind); 2] =
 const PROJECTION: [(&str, SourceKind); 2] =
     [("configMap/name", SourceKind::ConfigMap), ("secret/name", SourceKind::Secret)];
 
-/// The JSON pointers to replace, each with its new name. `find` gives the object of an id, if there is one.
+/// A workload, as it stands when one of its pods is made.
+pub struct Owner<'a> {
+    pub workload: &'a Workload,
+    pub tracking: &'a Tracking,
+}
+
+/// Whether this is a StatefulSet's pod that is made from an earlier revision, though its rollout
+/// has passed or will reach it. Its controller waits for it, so old pins that no longer work
+/// would stop the rollout for good.
+pub fn is_left_behind(pod: &Pod, workload: &Workload) -> bool {
+    let Annotations { stamp, pins, .. } = &workload.annotations;
+    workload.id.kind.is_ordered
+        && workload.health.stall.is_none()
+        && (pod.stamp(), pod.pins()) != (stamp.as_deref(), pins.as_deref())
+}
+
+/// The pins that a pod should have now. `find` gives the object of an id, if there is one.
 ///
-/// A source whose copy is absent, forged, or made for fewer keys than the pod reads keeps its name.
+/// The template's annotation is as old as the template, so it counts only where restamp does not
+/// know the pod's workload, or has stamped another one for it.
+pub fn pins_for<'a>(
+    pod: &Pod,
+    owner: Option<Owner>,
+    find: impl Fn(&SourceId) -> Option<&'a Source>,
+) -> Pins {
+    let Some(Owner { workload, tracking }) = owner else { return pod.admitted_pins() };
+    let annotations = &workload.annotations;
+    let is_way_back = || {
+        let last = Status::parse(annotations.status.as_deref()).last.filter(Last::is_failing);
+        last.and_then(|last| last.before).is_some_and(|to| to.stamp.as_deref() == pod.stamp())
+    };
+    let mut pins = match is_left_behind(pod, workload) && !is_way_back() {
+        true => annotations.present_pins(),
+        false => annotations.pins_of(pod.stamp(), pod.pins()),
+    };
+    match &tracking.selection {
+        Ok(selection) => pins.0.retain(|source, _| selection.may_pin(source, find(source))),
+        Err(Untracked::OptedOut | Untracked::NotOptedIn | Untracked::LeftToFlagger) => {
+            pins.0.clear()
+        }
+        Err(_) => {}
+    }
+    pins
+}
+
+/// What admission makes of a pod.
+pub struct Renamed {
+    /// The JSON pointers to replace, each with its new name.
+    pub names: Vec<(String, Name)>,
+    /// The copies that it then reads.
+    pub pins: Pins,
+}
+
+/// Gives a pod those of `pins` that it can use. It may have others already, as when it is restored
+/// from a backup, or admitted again because a later webhook has changed it.
+///
+/// A source whose copy is absent, forged, or made for fewer keys than the pod reads is read live.
 pub fn renames<'a>(
     pod: &Pod,
+    mut pins: Pins,
     find: impl Fn(&SourceId) -> Option<&'a Source>,
-) -> Vec<(String, Name)> {
-    let (references, Pins(mut pins)) = (pod.references_as_named(), Pins::parse(pod.pins()));
-    pins.retain(|source, copy| {
-        find(&SourceId::new(source.kind, copy))
-            .is_some_and(|copy| copy.stands_for(source, &keys_read(&references, source)))
+) -> Renamed {
+    let (references, before) = (pod.references(), pod.admitted_pins());
+    pins.0.retain(|source, copy| {
+        references.iter().any(|reference| reference.source == *source)
+            && find(&SourceId::new(source.kind, copy))
+                .is_some_and(|copy| copy.stands_for(source, &keys_read(&references, source)))
     });
-    let mut found = Vec::new();
+    let mut names = Vec::new();
     let mut visit = |at: String, entry: &Value, fields: [(&str, SourceKind); 2]| {
         for (field, kind) in fields {
-            let name = field.split('/').fold(entry, |value, step| &value[step]);
-            if let Some(copy) = pins.get(&SourceId::new(kind, name.text())) {
-                found.push((format!("{at}/{field}"), copy.clone()));
+            let Some(name) = field.split('/').fold(entry, |value, step| &value[step]).as_str()
+            else {
+                continue;
+            };
+            let named = SourceId::new(kind, name);
+            // A name that could be no copy's is the pod's own, whatever its annotation says.
+            let is_copy = |(source, copy): &(&SourceId, SourceId)| {
+                *copy == named && is_copy_name(&source.name, name)
+            };
+            let source = before.copies().find(is_copy).map_or(&named, |(source, _)| source);
+            let wanted = pins.0.get(source).unwrap_or(&source.name);
+            if wanted != name {
+                names.push((format!("{at}/{field}"), wanted.clone()));
             }
         }
     };
@@ -67,5 +139,5 @@ pub fn renames<'a>(
             visit(format!("/spec/volumes/{position}/projected/sources/{index}"), part, PROJECTION);
         }
     }
-    found
+    Renamed { names, pins }
 }

@@ -155,6 +155,10 @@ pub struct Pinning {
     #[arg(long, env = "RESTAMP_PIN_RETENTION", default_value = "1h", value_name = "DURATION",
         value_parser = values::duration)]
     pub pin_retention: SignedDuration,
+    /// The keys of labels that a copy takes from its source, besides velero.io/exclude-from-backup
+    #[arg(long, env = "RESTAMP_PIN_LABELS", value_delimiter = ',', value_name = "KEYS",
+        value_parser = |text: &str| Ok::<_, String>(Name::from(values::trimmed(text))))]
+    pub pin_labels: Vec<Name>,
 }
 
 /// It also takes a boolean, as `--allow-reload` does.

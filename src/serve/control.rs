@@ -64,7 +64,11 @@ impl Process {
             api: api.clone(),
             index: self.index.clone(),
             fetcher: Fetcher::new(clients.clone()),
-            copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
+            copier: Copier::new(
+                clients,
+                args.pinning.pin_retention.unsigned_abs(),
+                &args.pinning.pin_labels,
+            ),
             pin_retention: args.pinning.pin_retention,
             key,
             policy: policy.clone(),

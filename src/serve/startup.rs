@@ -98,7 +98,11 @@ impl Process {
             paths,
             index: self.index.clone(),
             fetcher: Fetcher::new(clients.clone()),
-            copier: Copier::new(clients, args.pinning.pin_retention.unsigned_abs()),
+            copier: Copier::new(
+                clients,
+                args.pinning.pin_retention.unsigned_abs(),
+                &args.pinning.pin_labels,
+            ),
             key: key.clone(),
             kinds: kinds.clone(),
             policy: policy.clone(),

@@ -99,7 +99,7 @@ impl Webhook {
 
         let informed = timeout_at(
             deadline.reads_by.into(),
-            self.answer(row, &request, write.is_dry_run, deadline.arrived),
+            self.answer(row, &request, &write, deadline.arrived),
         );
         let informed = informed.await.unwrap_or(Err(Error::Timeout));
         let is_degraded = informed.is_err();
@@ -122,12 +122,12 @@ impl Webhook {
     }
 
     /// The pods that a new workload takes over. If they cannot be listed, it is stamped as if alone.
-    async fn survivors(&self, request: &Request<'_>) -> Survivors {
-        if request.live.is_some() {
+    async fn survivors(&self, write: &Write) -> Survivors {
+        if write.live.is_some() {
             return Survivors::default();
         }
-        self.fetcher.survivors(request.sent).await.unwrap_or_else(|error| {
-            tracing::warn!(workload = %request.sent.id, %error, "cannot look for pods that outlived it");
+        self.fetcher.survivors(&write.sent, &write.images).await.unwrap_or_else(|error| {
+            tracing::warn!(workload = %write.sent.id, %error, "cannot look for pods that outlived it");
             Survivors::default()
         })
     }
@@ -154,7 +154,7 @@ impl Webhook {
         &self,
         row: Row,
         request: &Request<'_>,
-        is_dry_run: bool,
+        write: &Write,
         arrived: Instant,
     ) -> Result<Option<Answer>, Error> {
         let name = &request.sent.id.namespace;
@@ -180,13 +180,13 @@ impl Webhook {
             Ok(selection) if admission::needs_config(row, request.sent, &settings) => {
                 let key = self.key.borrow().clone();
                 let sources = self.fetcher.sources(&key, name, &selection, arrived);
-                let (sources, survivors) = tokio::join!(sources, self.survivors(request));
+                let (sources, survivors) = tokio::join!(sources, self.survivors(write));
                 let config = Config::observe(&key, name, &selection, &sources?);
                 let (row, waits) = self.with_apply(row, request, &config, &settings).await?;
                 let mut answer =
                     admission::decide_over(row, request, Present::Read(&config), &survivors);
                 answer.warnings.extend(waits);
-                if !is_dry_run && row.starts_pods() {
+                if !write.is_dry_run && row.starts_pods() {
                     let failures = self
                         .copier
                         .provide(&key, name, &config.pinning, &mut answer.annotations.pins)

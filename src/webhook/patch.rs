@@ -4,11 +4,17 @@ use json_patch::{AddOperation, PatchOperation, RemoveOperation, jsonptr::Pointer
 use serde_json::{Value, json};
 
 use super::managers::Managers;
-use crate::model::{
-    Name,
-    json::Lenient,
-    names::{LEDGER, PINS, STAMP, STATUS},
-    workload::{Annotations, Workload},
+use crate::{
+    model::{
+        Name,
+        json::Lenient,
+        names::{LEDGER, PINS, STAMP, STATUS},
+        workload::{
+            Annotations, Workload,
+            pod::{Pod, SOURCES_VOLUME, sources_volume},
+        },
+    },
+    rules::rename::Renamed,
 };
 
 /// What a patch has to know about the object that it will be applied to.
@@ -95,12 +101,24 @@ impl AnnotationMap {
     }
 }
 
-/// Gives the strings at these JSON pointers new values.
-pub fn set_names(names: Vec<(String, Name)>) -> Vec<PatchOperation> {
-    names
-        .into_iter()
-        .filter_map(|(path, name)| Some(add(PointerBuf::parse(path).ok()?, json!(name))))
-        .collect()
+/// Renames a pod's references, and makes its volume of sources say which copies it then reads.
+pub fn set_pins(pod: &Pod, Renamed { names, pins }: Renamed) -> Vec<PatchOperation> {
+    let rename =
+        |(path, name): (String, Name)| Some(add(PointerBuf::parse(path).ok()?, json!(name)));
+    let mut patch: Vec<_> = names.into_iter().filter_map(rename).collect();
+    let (path, volumes) = (PointerBuf::from_tokens(["spec", "volumes"]), &pod.spec()["volumes"]);
+    let at = volumes.items().iter().position(|volume| volume["name"] == SOURCES_VOLUME);
+    if at.is_some() && pod.admitted_pins() == pins {
+        return patch;
+    }
+    patch.extend(at.map(|at| remove(path.with_trailing_token(at))));
+    if !pins.is_empty() {
+        patch.push(match sources_volume(&pins) {
+            volume if volumes.is_array() => add(path.with_trailing_token("-"), volume),
+            volume => add(path, json!([volume])),
+        });
+    }
+    patch
 }
 
 fn add(path: PointerBuf, value: Value) -> PatchOperation {

@@ -1,20 +1,20 @@
-//! Admits a pinned pod: its references are renamed to the copies of its revision.
+//! Admits a pod: its references are renamed to the copies that its workload should give it now.
 
 use std::sync::Arc;
 
 use futures::future::join_all;
 use tokio::time::timeout_at;
 
-use super::{Webhook, admit::Reply, deadline::Deadline, patch::set_names};
+use super::{Webhook, admit::Reply, deadline::Deadline, patch::set_pins};
 use crate::{
     cluster::api::Error,
     model::{
         Name,
         source::{Source, Sources},
         source_id::SourceId,
-        workload::{pins::Pins, pod::Pod},
+        workload::{Workload, pins::Pins, pod::Pod, tracking::Tracking},
     },
-    rules::rename::renames,
+    rules::rename::{Owner, is_left_behind, pins_for, renames},
 };
 
 impl Webhook {
@@ -25,7 +25,9 @@ impl Webhook {
         warnings: Vec<String>,
         deadline: Deadline,
     ) -> Reply {
-        let pins = Pins::parse(pod.pins());
+        let Some(pins) = self.pins(namespace, pod, deadline).await else {
+            return Reply::of(Vec::new(), warnings, false);
+        };
         let wanted = pins
             .copies()
             .map(|(_, copy)| copy)
@@ -42,8 +44,38 @@ impl Webhook {
                 }
             }
         }
-        let patch = set_names(renames(pod, |id| copies.get(id).map(|copy| &**copy)));
-        Reply::of(patch, warnings, is_degraded)
+        let renamed = renames(pod, pins, |id| copies.get(id).map(|copy| &**copy));
+        Reply::of(set_pins(pod, renamed), warnings, is_degraded)
+    }
+
+    /// The pins that a pod should have. `None` if it is another installation's.
+    async fn pins(&self, name: &Name, pod: &Pod, deadline: Deadline) -> Option<Pins> {
+        let namespace = self.index.namespace(name).unwrap_or_default();
+        if self.policy.yields(name, &namespace) {
+            return None;
+        }
+        let workload = self.owner(name, pod, deadline).await;
+        let tracking = workload.as_ref().map(|it| Tracking::of(it, &namespace, &self.policy));
+        let owner = workload.as_deref().zip(tracking.as_ref());
+        let state = self.index.lock();
+        let find = |id: &SourceId| Some(&**state.space(name)?.sources.get(id)?);
+        Some(pins_for(pod, owner.map(|(workload, tracking)| Owner { workload, tracking }), find))
+    }
+
+    /// A pod's workload. The cache will do, unless the pod may be newer than it where that matters.
+    async fn owner(
+        &self,
+        namespace: &Name,
+        pod: &Pod,
+        deadline: Deadline,
+    ) -> Option<Arc<Workload>> {
+        let cached = self.index.lock().space(namespace)?.owner(namespace, pod, &self.kinds)?;
+        let is_pinned = pod.pins().is_some() || !cached.annotations.present_pins().is_empty();
+        if !(is_pinned && is_left_behind(pod, &cached)) {
+            return Some(cached);
+        }
+        let read = timeout_at(deadline.reads_by.into(), self.fetcher.workload(&cached.id));
+        read.await.ok()?.ok()?.map(Arc::new)
     }
 
     /// A copy never changes, so the cache will do. Only a copy that it lacks is read.

@@ -99,7 +99,9 @@ pub fn webhooks(kinds: &Kinds, policy: &Policy) -> Vec<Value> {
     let for_pods = |name: &str| {
         let mut entry = entry(name, vec![rule("", "v1", &["pods"])]);
         entry["rules"][0]["operations"] = json!(["CREATE"]);
-        let expression = format!("'{PINS}' in object.metadata.?annotations.orValue({{}})");
+        let expression = format!(
+            "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind != 'Job') || '{PINS}' in object.metadata.?annotations.orValue({{}})"
+        );
         // Its name tells the command line what may be pinned.
         entry["matchConditions"] = json!([{"name": format!("pins-{}", policy.allow_pin.as_str()), "expression": expression}]);
         entry

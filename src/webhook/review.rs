@@ -52,7 +52,7 @@ pub struct Review {
 /// What a review is about.
 pub enum Subject {
     Workload(Box<Write>),
-    /// A new pod with pins, after its namespace and before any warnings about it.
+    /// A new pod that may be pinned, after its namespace and before any warnings about it.
     Pod(Name, Pod, Vec<String>),
     /// A dry run that asks whether the installation of this name can be reached.
     Probe(Name),
@@ -67,6 +67,8 @@ pub struct Write {
     pub stamp_manager: Option<String>,
     pub sent: Workload,
     pub live: Option<Workload>,
+    /// Those of its template, on CREATE.
+    pub images: Vec<Name>,
     pub template_changes: bool,
     pub is_apply: bool,
     pub is_dry_run: bool,
@@ -137,7 +139,10 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         _ => return None,
     };
     let (object, kind_name) = (parse(request.object)?, request.kind["kind"].text());
-    if kind_name == "Pod" && !is_update && object["metadata"]["annotations"][PINS].is_string() {
+    let metadata = &object["metadata"];
+    let may_be_pinned =
+        metadata["ownerReferences"].is_array() || metadata["annotations"][PINS].is_string();
+    if kind_name == "Pod" && !is_update && may_be_pinned {
         let warnings = advice::on_other_kind(kind_name, &object);
         return Some(Subject::Pod(request.namespace.text().into(), Pod(object), warnings));
     }
@@ -163,6 +168,10 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         shape: Shape::of(&sent, object, &managers),
         sent,
         live: old.map(|old| Workload::reduce(kind, old)).transpose().ok()?,
+        images: template::containers(&object.at(&kind.template)["spec"])
+            .filter(|_| !is_update)
+            .map(|container| container["image"].text().into())
+            .collect(),
         template_changes: old
             .is_none_or(|old| !template::same(old.at(&kind.template), object.at(&kind.template))),
         is_apply: managers.is_deployer(request.options["fieldManager"].text()),

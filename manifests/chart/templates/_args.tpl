@@ -59,6 +59,9 @@ serve
 {{- with include "restamp.pinLevel" $.Values.pin.default }}
 --pin={{ . }}
 {{- end }}
+{{- with $.Values.pin.labels }}
+--pin-labels={{ join "," . }}
+{{- end }}
 {{- with $.Values.pin.retention }}
 --pin-retention={{ . }}
 {{- end }}

@@ -86,3 +86,16 @@ metadata:
 {{- end }}
 {{- if not .Values.observe }}{{ $allow }}{{ end }}
 {{- end }}
+
+{{/* The copies that restamp may delete. That right outlasts a narrower grant, or the copies made under it would stay. */}}
+{{- define "restamp.sweptPin" -}}
+{{- $level := include "restamp.allowedPin" . }}
+{{- $namespace := first (.Values.namespaces | default (list "")) }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- range (lookup "rbac.authorization.k8s.io/v1" $kind $namespace (print (include "restamp.name" .) "-pin")).rules }}
+{{- if and (has "delete" .verbs) (ne $level "all") }}
+{{- $level = ternary "all" "configmaps" (has "secrets" .resources) }}
+{{- end }}
+{{- end }}
+{{- if not .Values.observe }}{{ $level }}{{ end }}
+{{- end }}

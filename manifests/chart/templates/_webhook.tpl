@@ -31,7 +31,7 @@ rules:
   {{ include "restamp.rule" (list "" "v1" "pods" "CREATE") }}
 matchConditions:
   - name: pins-{{ include "restamp.allowedPin" . }}
-    expression: "'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
+    expression: "object.metadata.?ownerReferences.orValue([]).exists(o, o.kind != 'Job') || 'restamp.dev/pins' in object.metadata.?annotations.orValue({})"
 {{- end }}
 
 {{- define "restamp.workloadRules" -}}

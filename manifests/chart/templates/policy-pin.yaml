@@ -5,11 +5,11 @@
 - name: isInert
   expression: |-
     [variables.it.metadata.?labels.orValue({}), variables.it.metadata.?annotations.orValue({})].all(map, map.all(key,
-      key in {{ concat (list "restamp.dev/copy" "restamp.dev/copy-of" "restamp.dev/copy-keys") (.Values.admissionPolicy.extraAnnotations | default list) | toJson }})) &&
+      key in {{ concat (list "restamp.dev/copy" "restamp.dev/copy-of" "restamp.dev/copy-keys" "velero.io/exclude-from-backup") ((.Values.pin).labels | default list) (.Values.admissionPolicy.extraAnnotations | default list) | toJson }})) &&
     !has(variables.it.metadata.ownerReferences) && !has(variables.it.metadata.finalizers)
 {{- end }}
 
-{{- if and .Values.admissionPolicy.enabled (include "restamp.allowedPin" .) -}}
+{{- if and .Values.admissionPolicy.enabled (include "restamp.sweptPin" .) -}}
 {{- $name := include "restamp.name" . -}}
 # Confines the pinning grant to restamp's own immutable copies.
 {{ include "restamp.policy" (list . "-pin") }}

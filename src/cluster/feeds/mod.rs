@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::{sync::watch, task::JoinSet};
 
 use self::tables::{
-    Address, Budgets, Mounts, Namespaces, SourceTable, Table, TeamBrakes, Workloads,
+    Accounts, Address, Budgets, Mounts, Namespaces, SourceTable, Table, TeamBrakes, Workloads,
 };
 use super::{
     api::{Error, JSON, PROTOBUF_OR_JSON},
@@ -66,6 +66,10 @@ impl Feeds<'_> {
                 tasks.spawn(
                     target(feed, Listed::Workloads(kind.clone())).fill(Workloads(kind.clone())),
                 );
+            }
+            if self.policy.allow_pin.covers(SourceKind::Secret) {
+                let feed = Feed::new(Resource::SERVICE_ACCOUNTS, None);
+                tasks.spawn(target(feed, Listed::Accounts).fill(Accounts));
             }
             if self.policy.pacing.is_on() {
                 tasks.spawn(

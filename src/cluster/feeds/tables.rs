@@ -163,6 +163,27 @@ impl Table for Budgets {
     }
 }
 
+pub struct Accounts;
+
+impl Table for Accounts {
+    fn put(&mut self, index: &Index, json: &[u8]) -> Option<Address> {
+        let (object, (namespace, name)) = addressed(json)?;
+        let setting = &object["metadata"]["annotations"]["kubernetes.io/enforce-mountable-secrets"];
+        // The spellings that Go's ParseBool takes for true.
+        let is_strict = ["1", "t", "T", "true", "True", "TRUE"].contains(&setting.text());
+        index.set_account(&namespace, &name, is_strict);
+        Some((namespace, name))
+    }
+
+    fn remove(&mut self, index: &Index, namespace: &str, name: &str) {
+        index.set_account(namespace, name, false);
+    }
+
+    fn addresses(&self, namespace: &Name, space: &Space) -> Vec<Address> {
+        space.strict_accounts.iter().map(|name| (namespace.clone(), name.clone())).collect()
+    }
+}
+
 /// SecretProviderClassPodStatuses. The index gets one source for all those of a class.
 pub struct Mounts {
     key: Key,

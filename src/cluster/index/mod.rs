@@ -32,6 +32,7 @@ pub enum Listed {
     Sources(SourceKind),
     Workloads(Arc<Kind>),
     Budgets,
+    Accounts,
 }
 
 impl Listed {
@@ -198,9 +199,20 @@ impl Index {
     }
 
     pub fn set_namespace(&self, name: &str, namespace: Option<Namespace>) {
-        self.edit(name, |space| {
-            space.namespace = namespace.map(Arc::new);
-            space.everyone()
+        self.edit(name, |space| space.set_namespace(namespace));
+    }
+
+    /// Takes in whether a ServiceAccount's pods may read only the Secrets that it lists.
+    pub fn set_account(&self, namespace: &str, name: &str, is_strict: bool) {
+        self.edit(namespace, |space| {
+            let accounts = &mut space.strict_accounts;
+            let is_news =
+                if is_strict { accounts.insert(name.into()) } else { accounts.remove(name) };
+            if is_news {
+                space.set_namespace(space.namespace.as_deref().cloned())
+            } else {
+                Vec::new()
+            }
         });
     }
 

@@ -1,17 +1,32 @@
 //! All that the cache knows of one namespace.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Instant,
 };
 
-use crate::model::{
-    Name,
-    settings::Layer,
-    source::{Source, Sources},
-    source_id::SourceId,
-    workload::{Workload, WorkloadId, disruption_budget::Budget, namespace::Namespace, pins::Pins},
+use itertools::Itertools;
+
+use crate::{
+    model::{
+        Name,
+        digest::Tag,
+        settings::Layer,
+        source::{Source, Sources},
+        source_id::SourceId,
+        workload::{
+            Annotations, Workload, WorkloadId, controller,
+            disruption_budget::Budget,
+            kinds::{Kind, Kinds},
+            namespace::{Mode, Namespace},
+            pins::Pins,
+            pod::Pod,
+            tracking::{Policy, Tracking},
+        },
+    },
+    rules::sweep::Spare,
 };
 
 pub struct Seen {
@@ -45,6 +60,8 @@ pub struct Space {
     /// When a source that has readers last changed here.
     pub(super) sources_changed: Option<Instant>,
     pub budgets: BTreeMap<Name, Budget>,
+    /// The ServiceAccounts whose pods may read only the Secrets that they list.
+    pub strict_accounts: BTreeSet<Name>,
     pub workloads: BTreeMap<WorkloadId, Seen>,
     /// Counts the writes to ledgers, and to sources that have readers.
     pub writes: u64,
@@ -78,12 +95,63 @@ impl Space {
         self.readers.contains_key(id)
     }
 
-    /// The copies that no template names. An older revision or a pod still may.
-    pub fn spare_copies(&self) -> impl Iterator<Item = &SourceId> {
-        self.sources
-            .iter()
-            .filter(|(id, source)| source.copy.is_some() && !self.is_named(id))
-            .map(|(id, _)| id)
+    /// The copies that no template names, or that no new pod would be given since pinning was
+    /// narrowed. An older revision or a pod may still name them.
+    pub fn spare_copies(&self, name: &Name, policy: &Policy) -> Vec<Spare> {
+        let Some(namespace) = self.namespace.as_ref().filter(|it| !policy.yields(name, it)) else {
+            return Vec::new();
+        };
+        let pin = LazyCell::new(|| {
+            let is_on = policy.mode(name, namespace) != Mode::Off;
+            let workloads = self.workloads.values().filter(|_| is_on);
+            let pins =
+                workloads.map(|it| Tracking::of(&it.workload, namespace, policy).settings.pin);
+            pins.take_while_inclusive(|pin| *pin < policy.allow_pin).max().unwrap_or_default()
+        });
+        let spare = |(id, copy): (&SourceId, &Arc<Source>)| {
+            let claim = copy.copy.as_ref()?;
+            let is_allowed = policy.allow_pin.covers(id.kind);
+            let refuses = self.sources.get(&claim.source).is_some_and(|it| it.settings.unpinned);
+            // One that another key made may be another installation's.
+            let is_usable = !claim.is_genuine || (is_allowed && pin.covers(id.kind) && !refuses);
+            let (source, version) = (claim.source.clone(), copy.written.as_ref()?.version);
+            (!is_usable || (is_allowed && !self.is_named(id))).then(|| Spare {
+                copy: id.clone(),
+                source,
+                version,
+                is_usable,
+            })
+        };
+        self.sources.iter().filter_map(spare).collect()
+    }
+
+    /// Returns the workloads that this may affect.
+    pub(super) fn set_namespace(&mut self, namespace: Option<Namespace>) -> Vec<WorkloadId> {
+        let strict_accounts =
+            self.strict_accounts.iter().map(|name| Tag::of([name.as_str()])).collect();
+        self.namespace = namespace.map(|it| Arc::new(Namespace { strict_accounts, ..it }));
+        self.everyone()
+    }
+
+    /// The workload whose template a pod is made from, as the rules should see it.
+    pub fn owner(&self, namespace: &Name, pod: &Pod, kinds: &Kinds) -> Option<Arc<Workload>> {
+        let (kind, name) = pod.owner()?;
+        let named = |kind: &str, name: &str| {
+            let alike = kinds.iter().filter(|other| other.kind == kind);
+            let id = |kind: &Arc<Kind>| WorkloadId {
+                namespace: namespace.clone(),
+                name: name.into(),
+                kind: kind.clone(),
+            };
+            // Two groups can have a kind of one name, and then the owner's uid tells them apart.
+            let found = alike.filter_map(|kind| Some(self.workload(&id(kind))?.0));
+            found.max_by_key(|workload| controller(&pod.0)["uid"] == workload.uid.as_str())
+        };
+        let owner = named(kind, name)?;
+        match &owner.workload_ref {
+            Some(target) => named(&target.kind, &target.name),
+            None => Some(owner),
+        }
     }
 
     pub(super) fn everyone(&self) -> Vec<WorkloadId> {
@@ -143,11 +211,13 @@ impl Space {
     fn set_readers(&mut self, id: &WorkloadId, old: Option<&Workload>, new: Option<&Workload>) {
         let [before, after] = [old, new].map(|workload| -> BTreeSet<SourceId> {
             let references = workload.iter().flat_map(|workload| &workload.references);
-            let pins =
-                Pins::parse(workload.and_then(|workload| workload.annotations.pins.as_deref()));
+            let annotations = workload.map(|workload| &workload.annotations);
+            let repinned = annotations.into_iter().flat_map(Annotations::repins).map(|it| it.pins);
+            let pins = repinned.chain(annotations.map(|annotations| annotations.pins.clone()));
+            let copies = pins.flat_map(|pins| Pins::parse(pins.as_deref()).0);
             references
                 .map(|reference| reference.source.clone())
-                .chain(pins.copies().map(|(_, copy)| copy))
+                .chain(copies.map(|(source, copy)| SourceId::new(source.kind, &copy)))
                 .collect()
         });
         for source in before.difference(&after) {
@@ -181,5 +251,6 @@ impl Space {
             && self.sources.is_empty()
             && self.workloads.is_empty()
             && self.budgets.is_empty()
+            && self.strict_accounts.is_empty()
     }
 }

@@ -103,6 +103,7 @@ impl Memory {
                     self.confirm_at = now + SHORTEST_PAUSE;
                 }
             }
+            Ending::Uncopied(why) => notes.refused_copy = Some(Box::new((why, now))),
             Ending::Overtaken => {}
         }
     }

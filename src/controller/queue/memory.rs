@@ -17,7 +17,7 @@ use crate::{
     model::{
         Name,
         change::{bulletin::Unwritten, status::WaitReason},
-        digest::Digest,
+        digest::{Digest, Tag},
         notice::{Notice, Reason},
         workload::kinds::Counts,
     },
@@ -46,6 +46,8 @@ pub struct Memory {
     /// Its template, and the most pods that have been up to date, and also available, under it.
     pub template: Option<Digest>,
     pub best: (u32, u32),
+    /// It stands for its template but for the stamp and pins.
+    pub release: Tag,
     /// When a dry run last showed that a write for the present change leaves its template alone.
     pub rehearsed: Option<Timestamp>,
     /// The changes to its sources that have not been taken into the notes yet, and when each arrived.

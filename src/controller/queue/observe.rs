@@ -55,6 +55,7 @@ impl Memory {
             pods_moved: now,
             progressed: now,
             sources_moved: now,
+            released: Timestamp::from_second(workload.created + 1).unwrap_or_default().min(now),
             // One that appears later has only just been written, and lacks at most the versions since.
             unwatched: if workload.created <= inputs.began.as_second() { unwatched } else { None },
             missed_creation: !inputs.observe
@@ -62,7 +63,9 @@ impl Memory {
                 && workload.created >= expected_since,
             ..Notes::default()
         };
-        Self { uid: workload.uid.clone(), counts: workload.health.counts, notes, ..Self::default() }
+        let (uid, counts, release) =
+            (workload.uid.clone(), workload.health.counts, workload.release);
+        Self { uid, counts, release, notes, ..Self::default() }
     }
 
     pub(super) fn note_pods(&mut self, workload: &Workload, now: Timestamp) {
@@ -71,6 +74,12 @@ impl Memory {
         if self.counts != counts || self.template != Some(workload.template) {
             self.counts = counts;
             self.notes.pods_moved = now;
+        }
+        if std::mem::replace(&mut self.release, workload.release) != workload.release {
+            self.notes.released = now;
+        }
+        if workload.health.is_observed && workload.health.is_complete {
+            self.notes.released = Timestamp::default();
         }
         if workload.health.is_observed {
             self.notes.observed = Some(workload.template);

@@ -29,6 +29,9 @@ use crate::{
 /// For how long one dry run vouches for the further writes of the same change.
 const REHEARSAL_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
 
+/// The time between two attempts at a copy that was refused, as by a quota.
+const COPY_RETRY: SignedDuration = SignedDuration::from_secs(30);
+
 /// A quiet period that is over sooner is not worth an Event.
 const SHORTEST_QUIET: SignedDuration = SignedDuration::from_secs(1);
 
@@ -63,9 +66,12 @@ impl Queue {
         let annotations = assumed::annotations(&workload, memory.assumed.as_deref());
         let Status { last, waiting, .. } = Status::parse(annotations.status.as_deref());
         let fallback =
-            last.and_then(|last| last.before).map(|before| Pins::parse(Some(&before.pins)));
-        memory.notes.has_lost_fallback = fallback
-            .is_some_and(|pins| pins.copies().any(|(_, copy)| !space.sources.contains_key(&copy)));
+            Pins::parse(last.as_ref().and_then(|last| Some(&*last.before.as_ref()?.pins)));
+        let pods = memory.notes.report.iter().flat_map(|report| report.pods());
+        let pins = pods.filter_map(|pod| Some(&pod.old_pins.as_ref()?.copies)).chain([&fallback]);
+        let gone =
+            pins.flat_map(Pins::copies).filter(|(_, copy)| !space.sources.contains_key(copy));
+        memory.notes.gone_copies = gone.map(|(_, copy)| copy.name).collect();
         let recent = self.scheduler.recent.of(&id.namespace);
 
         let tracking = Tracking::of(&workload, &namespace, &self.inputs.policy);
@@ -113,13 +119,17 @@ impl Queue {
             .is_some_and(|assumed| assumed.is_unrecorded && assumed.holds_for(&workload));
         tracing::trace!(why = ?decision.why, "decided");
 
-        let mut lost = config.iter().flat_map(|config| &config.pinning.lost);
-        let lost = lost.find(|copy| self.inputs.policy.allow_pin.covers(copy.source.kind));
-        let upkeep = decision
-            .stuck_pod
-            .take()
-            .map(Task::DeletePod)
-            .or(lost.map(|copy| Task::Recopy(Box::new(copy.clone()))));
+        let lost = config.map_or(&[][..], |config| &config.pinning.lost);
+        memory.notes.refused_copy.take_if(|_| lost.is_empty());
+        let retry = memory.notes.refused_copy.as_ref().map(|refusal| refusal.1 + COPY_RETRY);
+        let recopy = match retry.filter(|at| now < *at) {
+            Some(at) => {
+                decision.wake = Some(decision.wake.map_or(at, |wake| wake.min(at)));
+                None
+            }
+            None => (!lost.is_empty()).then(|| Task::Recopy(lost.into())),
+        };
+        let upkeep = decision.stuck_pod.take().map(Task::DeletePod).or(recopy);
         let wanted = wanted(&decision, upkeep.filter(|_| !self.inputs.observe), memory);
         let is_ready =
             decision.member.pending.as_ref().is_some_and(|pending| pending.stage == Stage::Ready);
@@ -239,7 +249,8 @@ fn wanted(
 ) -> Option<(Task, Lane, Timestamp)> {
     let purpose = decision.write.as_ref().map(|write| write.purpose);
     if let (None, Some(task)) = (purpose, upkeep) {
-        return Some((task, Lane::Urgent, memory.confirm_at));
+        let lane = if matches!(task, Task::Recopy(_)) { Lane::Routine } else { Lane::Urgent };
+        return Some((task, lane, memory.confirm_at));
     }
     Some(match (purpose, decision.step, &decision.pod_check) {
         (Some(purpose), ..) if purpose.is_action() => {

@@ -9,13 +9,12 @@ use std::{
 
 use jiff::Timestamp;
 
-use super::status::PinChange;
 use crate::model::{
     Name,
     digest::{Digest, Hash, Key, Tag, value_id},
     notice::{Notice, Reason},
     references::Keys,
-    settings::{pattern::Pattern, peers::Follow},
+    settings::pattern::Pattern,
     source::{
         CERTIFICATE_KEY, Sighting, Source, Sources, Written,
         copy::Copy,
@@ -248,9 +247,9 @@ impl Config {
 
     /// What its owner should be told of it.
     pub fn warnings(&self) -> impl Iterator<Item = Notice> {
-        let crowded_out = &self.pinning.crowded_out;
-        let unpinned = (!crowded_out.is_empty()).then(|| {
-            format!("restamp.dev/pins has no room for {}, so pods read that live; merge sources or shorten their names", listed(crowded_out))
+        let unpinned = self.pinning.refused.first().map(|(_, why)| {
+            let sources = listed(self.pinning.refused.iter().map(|(source, _)| source));
+            format!("{sources} is not pinned, so pods read it live: {why}")
         });
         let unseen = (!self.unseen.is_empty()).then(|| {
             format!("{} is listed to be watched, but restamp follows no service-account token or Helm release; take it off the list", listed(&self.unseen))
@@ -321,14 +320,8 @@ impl Config {
 }
 
 fn is_followed(selection: &Selection, id: &SourceId, source: Option<&Source>) -> bool {
-    let want = &selection.named[id];
-    let is_chosen = match want.follow {
-        Follow::All => true,
-        // One that is gone for now may come back with its mark.
-        Follow::Matching => source.map_or(want.needs.is_some(), |source| source.settings.matched),
-        Follow::None => false,
-    };
-    is_chosen && !selection.ignores(id) && !source.is_some_and(Source::is_ignored)
+    selection.follows(id, source)
+        || (selection.frozen.contains(id) && !source.is_some_and(|source| source.opaque))
 }
 
 fn missing(id: &SourceId, want: &Want, source: Option<&Source>) -> Option<Missing> {
@@ -457,7 +450,8 @@ impl Observer<'_> {
         id: &'a SourceId,
         source: &'a Source,
     ) -> impl Iterator<Item = &'a Name> {
-        self.selection.ignored_keys(id).chain(&source.settings.ignored_keys)
+        let ignored = self.selection.ignored_keys(id).chain(&source.settings.ignored_keys);
+        ignored.filter(|_| !self.selection.frozen.contains(id))
     }
 
     fn item(&self, id: &SourceId, source: &Source, at: usize) -> Item {
@@ -474,14 +468,16 @@ impl Observer<'_> {
 pub struct Pinning {
     /// The copies of the present config, which its next rollout pins.
     pub next: Vec<Copy>,
-    /// By source, what the copies that its template names hold. A copy that pods cannot use is left out.
+    /// Those of its present revision, whether or not new pods get them.
+    pub pins: Pins,
+    /// By source, what the copies hold that its new pods get.
     pub held: BTreeMap<Name, Data>,
-    /// The copies that its template names and that are gone, while their sources still have that content.
+    /// The names that the copies of its pinned sources would have if they were made now.
+    pub present: Vec<Name>,
+    /// The copies that its new pods should get and that do not exist, while their sources have that content.
     pub lost: Vec<Copy>,
-    /// The sources that are left live because the annotation has no room for them.
-    pub crowded_out: Vec<SourceId>,
-    /// Set if its next rollout pins other sources than its template does.
-    pub change: Option<PinChange>,
+    /// The sources that its settings ask to pin, and that cannot be, each with the reason.
+    pub refused: Vec<(SourceId, &'static str)>,
 }
 
 impl Pinning {

@@ -2,13 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{
-    config::{Config, Data, Pinning, Reading},
-    status::PinChange,
-};
+use super::config::{Config, Data, Pinning, Reading};
 use crate::model::{
     Name,
     digest::Key,
+    settings::Pin,
     source::{
         Source, Sources,
         copy::{Copy, keys_read},
@@ -16,6 +14,8 @@ use crate::model::{
     source_id::SourceId,
     workload::{pins, tracking::Selection},
 };
+
+const NO_ROOM: &str = "restamp.dev/pins has no room; merge sources or shorten their names";
 
 impl Config {
     pub fn observe(key: &Key, namespace: &str, selection: &Selection, sources: &Sources) -> Self {
@@ -33,59 +33,39 @@ impl Pinning {
         sources: &Sources,
         present: &Config,
     ) -> Self {
+        if selection.pin == Pin::Off && selection.pins.is_empty() {
+            return Self::default();
+        }
         let absent = Source::default();
-        let content = |id: &SourceId| sources.get(id).map_or(&absent, |source| &**source);
-        let copy_of = |id: &SourceId| {
-            Copy::of(key, namespace, id, keys_read(&selection.references, id), content(id))
-        };
-        let is_read = |id: &SourceId| {
-            matches!(present.readings.get(&*id.to_string()), Some(Reading::Data(_)))
-        };
-        let mut pinning = Self::default();
-
-        let mut bytes = 0;
-        for id in selection.to_pin.iter().filter(|id| is_read(id)) {
-            let source = content(id);
-            // A copy would freeze an ignored key, which its pods are meant to see change.
-            if source.immutable
-                || !source.settings.ignored_keys.is_empty()
-                || selection.ignored_keys(id).next().is_some()
-            {
+        let stored = |id: &SourceId| sources.get(id).map(|source| &**source);
+        let content = |id: &SourceId| stored(id).unwrap_or(&absent);
+        let mut pinning = Self { pins: selection.pins.clone(), ..Self::default() };
+        let (mut as_pinned, mut bytes) = (Sources::new(), 0);
+        for id in selection.named.keys().filter(|id| selection.refers_to(id)) {
+            let (keys, pin) = (keys_read(&selection.references, id), selection.pins.0.get(id));
+            let may_pin = selection.may_pin(id, stored(id));
+            let found = pin.and_then(|pin| sources.get(&SourceId::new(id.kind, pin)));
+            if let Some(copy) = found.filter(|copy| may_pin && copy.stands_for(id, &keys)) {
+                as_pinned.insert(id.clone(), Arc::new(content(id).as_copied(copy)));
+            }
+            let is_wanted = selection.wants_pin(id, stored(id)) && !content(id).immutable;
+            let is_read = matches!(present.readings.get(&*id.to_string()), Some(Reading::Data(_)));
+            if !is_read || !(is_wanted || pin.is_some()) {
                 continue;
             }
-            let copy = copy_of(id);
-            bytes += format!("{id}={},", copy.name).len();
-            if bytes <= pins::MAX_BYTES {
-                pinning.next.push(copy);
-            } else {
-                pinning.crowded_out.push(id.clone());
+            let copy = Copy::of(key, namespace, id, keys, content(id));
+            pinning.present.push(copy.name.clone());
+            if may_pin && found.is_none() && pin == Some(&copy.name) {
+                pinning.lost.push(copy.clone());
             }
-        }
-
-        let is_next = |id: &SourceId| pinning.next.iter().any(|copy| copy.source == *id);
-        let is_missing =
-            |id: &SourceId| present.missing.iter().any(|missing| missing.source == *id);
-        if pinning.next.iter().any(|copy| !selection.pins.0.contains_key(&copy.source)) {
-            pinning.change = Some(PinChange::Begins);
-        } else if selection
-            .pins
-            .0
-            .keys()
-            .any(|id| selection.refers_to(id) && !is_next(id) && !is_missing(id))
-        {
-            pinning.change = Some(PinChange::Ends);
-        }
-
-        let mut as_pinned = Sources::new();
-        for (id, copy_id) in selection.pins.copies().filter(|(id, _)| selection.refers_to(id)) {
-            match sources.get(&copy_id) {
-                Some(copy) if copy.stands_for(id, &keys_read(&selection.references, id)) => {
-                    as_pinned.insert(id.clone(), Arc::new(content(id).as_copied(copy)));
-                }
-                Some(_) => {}
-                None => pinning.lost.extend(
-                    Some(copy_of(id)).filter(|copy| copy.name == copy_id.name && is_read(id)),
-                ),
+            if !is_wanted {
+                continue;
+            }
+            bytes += format!("{id}={},", copy.name).len();
+            match selection.pin_limit.filter(|_| !may_pin) {
+                Some((_, why)) => pinning.refused.push((id.clone(), why)),
+                None if bytes > pins::MAX_BYTES => pinning.refused.push((id.clone(), NO_ROOM)),
+                None => pinning.next.push(copy),
             }
         }
         pinning.held = held(key, namespace, selection, sources, as_pinned);

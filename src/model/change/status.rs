@@ -31,8 +31,9 @@ pub struct Status {
     pub run: Option<Run>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mixed: Option<Mixed>,
+    /// Which sources its new pods read live although its settings ask for pins, and why.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub pinning: Option<PinChange>,
+    pub unprotected: Option<String>,
 }
 
 /// How many of a workload's running pods hold, or may hold, other config than the present.
@@ -122,14 +123,6 @@ words! {
         Reloading = "reloading",
         /// A rollout was undone, and pods from before it survive or are pinned to older config.
         RolledBack = "rolled-back",
-    }
-}
-
-words! {
-    /// What its next rollout will do to a template whose pins are not yet what its settings ask for.
-    PinChange {
-        Begins = "begins",
-        Ends = "ends",
     }
 }
 
@@ -410,8 +403,8 @@ impl Last {
     }
 }
 
-/// What restamp had put on a pod template.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The stamp of an earlier pod template, and the pins that its pods got.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Revision {
     pub stamp: Option<Box<str>>,
     pub pins: Box<str>,
@@ -509,7 +502,7 @@ impl Status {
             waiting: part(parts, "waiting"),
             run: part(parts, "run"),
             mixed: part(parts, "mixed"),
-            pinning: part(parts, "pinning"),
+            unprotected: part(parts, "unprotected"),
         }
     }
 

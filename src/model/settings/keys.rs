@@ -69,7 +69,7 @@ const SETTINGS: &[(&str, Setting, &[Place])] = &[
     ("group", Setting::Group, &[Place::Namespace]),
     ("receiver", Setting::Receiver, &[Place::Namespace]),
     ("on-change", Setting::OnChange, LAYERS),
-    ("pin", Setting::Pin, LAYERS),
+    ("pin", Setting::Pin, ANYWHERE),
     ("on-failure", Setting::OnFailure, LAYERS),
     ("with-apply", Setting::WithApply, LAYERS),
     ("reload", Setting::Reload, &[Place::Template]),

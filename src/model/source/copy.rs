@@ -3,7 +3,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Map, Value, json};
 
-use super::{Source, wire::Object};
+use super::{
+    Source,
+    wire::{self, Object},
+};
 use crate::model::{
     Name,
     digest::{Digest, Hash, Key},
@@ -97,12 +100,14 @@ impl Copy {
     }
 
     /// The object to create, from a read of the source. `None` stands for an optional source that
-    /// is absent, whose copy is empty. The result holds values, so it must never be logged.
+    /// is absent, whose copy is empty. It takes the source's `labels` with these keys. The result
+    /// holds values, so it must never be logged.
     pub fn manifest(
         &self,
         key: &Key,
         namespace: &str,
         read: Option<&[u8]>,
+        labels: &[Name],
     ) -> Result<Value, Uncopyable> {
         let kind = self.source.kind;
         let content = read
@@ -129,9 +134,12 @@ impl Copy {
             };
             map.insert(name.to_string(), text.into());
         }
+        let mut kept = read.and_then(wire::labels).unwrap_or_default();
+        kept.retain(|key, _| labels.iter().any(|label| label == key));
+        kept.insert(COPY.into(), "true".into());
         let metadata = json!({
             "name": self.name,
-            "labels": {COPY: "true"},
+            "labels": kept,
             "annotations": {COPY_OF: self.source.name, COPY_KEYS: encode(&self.keys)},
         });
         let mut manifest = json!({"apiVersion": "v1", "metadata": metadata, "immutable": true});
@@ -238,7 +246,7 @@ mod tests {
         object["metadata"] =
             json!({"namespace": NAMESPACE, "name": id.name, "labels": {"team": "a"}});
         let copy = Copy::of(&key(), NAMESPACE, &id, keys, &decode(id.kind, &object));
-        copy.manifest(&key(), NAMESPACE, Some(object.to_string().as_bytes())).unwrap()
+        copy.manifest(&key(), NAMESPACE, Some(object.to_string().as_bytes()), &[]).unwrap()
     }
 
     #[test]
@@ -296,12 +304,12 @@ mod tests {
             crate::model::settings::pattern::is_source_name(&empty.name)
                 && !empty.name.contains(".-")
         );
-        let made = empty.manifest(&key(), NAMESPACE, None).unwrap();
+        let made = empty.manifest(&key(), NAMESPACE, None, &[]).unwrap();
         assert!(decode(long.kind, &made).stands_for(&long, &Keys::All));
         let since =
             json!({"metadata": {"namespace": NAMESPACE, "name": long.name}, "data": {"x": ""}});
         assert_eq!(
-            empty.manifest(&key(), NAMESPACE, Some(since.to_string().as_bytes())),
+            empty.manifest(&key(), NAMESPACE, Some(since.to_string().as_bytes()), &[]),
             Err(Uncopyable::Changed)
         );
     }

@@ -3,8 +3,8 @@
 use crate::model::{
     Name,
     settings::{
-        MAX_PROBLEMS, Place, Problem, Setting, identify, pattern::key_name, peers::source_flag,
-        values,
+        MAX_PROBLEMS, Pin, Place, Problem, Setting, identify, pattern::key_name,
+        peers::source_flag, values,
     },
 };
 
@@ -13,6 +13,8 @@ use crate::model::{
 pub struct SourceSettings {
     pub ignored: bool,
     pub ignored_keys: Box<[Name]>,
+    /// It refuses to be copied.
+    pub unpinned: bool,
     /// It counts for workloads with Reloader's `search`.
     pub matched: bool,
 }
@@ -38,6 +40,11 @@ impl SourceSettings {
                     let (keys, bad) = values::list(value, key_name);
                     settings.ignored_keys = keys;
                     problems.extend(bad.into_iter().map(problem));
+                }
+                Some(Ok(Setting::Pin)) => {
+                    // A mistyped refusal must not cost a copy of a credential.
+                    let pin = Pin::parse(value).map_err(|why| problems.push(problem(why)));
+                    settings.unpinned = pin.unwrap_or_default() == Pin::Off;
                 }
                 Some(Err(problem)) => problems.push(problem),
                 Some(Ok(_)) | None => {}

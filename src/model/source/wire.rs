@@ -102,6 +102,27 @@ impl<'a> Object<'a> {
     }
 }
 
+/// The labels of a ConfigMap or Secret. Only a copy needs them, so [`Object`] leaves them out.
+pub fn labels(bytes: &[u8]) -> Option<BTreeMap<String, String>> {
+    #[derive(Deserialize, Message)]
+    struct Labelled {
+        #[prost(message, tag = "1")]
+        metadata: Option<Labels>,
+    }
+    #[derive(Deserialize, Message)]
+    struct Labels {
+        #[serde(default)]
+        #[prost(btree_map = "string, string", tag = "11")]
+        labels: BTreeMap<String, String>,
+    }
+    let object: Labelled = if is_json(bytes) {
+        serde_json::from_slice(bytes).ok()?
+    } else {
+        Message::decode(bytes).ok()?
+    };
+    Some(object.metadata?.labels)
+}
+
 /// A string that borrows from the input unless it has escapes.
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);

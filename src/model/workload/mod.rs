@@ -76,6 +76,8 @@ pub struct Workload {
     pub release: Tag,
     /// It stands for the images of its template.
     pub images: Tag,
+    /// It stands for the name of its pods' ServiceAccount.
+    pub account: Tag,
     /// See [`Summary::pod`].
     pod: u32,
     pod_metadata: PodMetadata,
@@ -168,6 +170,7 @@ impl Workload {
             template: fingerprint,
             release,
             images: Tag::of(containers(&template["spec"]).map(|one| one["image"].text())),
+            account: account(&template["spec"]),
             pod,
             pod_metadata: PodMetadata::of(template),
             pod_labels,
@@ -191,6 +194,11 @@ impl Workload {
             source.into_iter().chain(reference.sees.named().iter().map(Name::as_str))
         });
         Tag::of(parts)
+    }
+
+    /// Whether the two templates differ in nothing but their labels and annotations.
+    pub fn has_pod_spec_of(&self, other: &Self) -> bool {
+        self.pod == other.pod
     }
 
     /// The labels that the pods of all its revisions share.
@@ -334,6 +342,13 @@ impl Owner {
             None => Self::None,
         }
     }
+}
+
+fn account(pod: &Value) -> Tag {
+    Tag::of([pod["serviceAccountName"]
+        .as_str()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default")])
 }
 
 /// Whether a patch could put an annotation there, creating maps where they are absent.

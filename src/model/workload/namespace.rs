@@ -1,9 +1,12 @@
 //! A namespace, reduced to its label and its settings.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::model::{
     Name,
+    digest::Tag,
     json::{Lenient, second},
     names::ENABLED,
     settings::{Layer, Place, values},
@@ -25,6 +28,8 @@ pub struct Namespace {
     pub settings: Option<Box<Layer>>,
     /// The second by which it had its label, or 0 if `managedFields` do not say.
     pub labelled: i64,
+    /// It stands for the names of the ServiceAccounts whose pods may read only the Secrets that they list.
+    pub strict_accounts: BTreeSet<Tag>,
 }
 
 impl Namespace {
@@ -43,7 +48,7 @@ impl Namespace {
             .filter(|entry| entry["fieldsV1"]["f:metadata"]["f:labels"][&field].is_object());
         let labelled =
             labellers.filter_map(|entry| second(&entry["time"])).min().unwrap_or_default();
-        Self { label, settings, labelled }
+        Self { label, settings, labelled, strict_accounts: BTreeSet::new() }
     }
 
     /// The receiver that it names for its notifications, which need not exist.

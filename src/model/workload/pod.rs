@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Workload, controller,
@@ -16,7 +16,7 @@ use crate::model::{
     json::{Lenient, second},
     names::{PINS, STAMP},
     references::{Access, Reference, references},
-    source_id::SourceId,
+    source_id::{SourceId, SourceKind},
 };
 
 /// A slow probe must not make the first pod's trial endless.
@@ -43,6 +43,24 @@ pub enum Start {
 /// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
 #[derive(Clone, Debug)]
 pub struct Pod(pub Value);
+
+/// The volume in which a pinned pod names its sources.
+pub const SOURCES_VOLUME: &str = "restamp-sources";
+const PROJECTED: [(SourceKind, &str); 2] =
+    [(SourceKind::ConfigMap, "configMap"), (SourceKind::Secret, "secret")];
+
+/// The volume of a pod with these pins. Cleaners find the sources in it, and so take them to be in
+/// use. No container mounts it, and one that did would find it empty: of each source it asks only
+/// for an optional key, which is named after the copy.
+pub fn sources_volume(pins: &Pins) -> Value {
+    let part = |(at, (source, copy)): (usize, (&SourceId, &Name))| {
+        let (_, field) = PROJECTED.into_iter().find(|(kind, _)| *kind == source.kind)?;
+        let items = json!([{"key": copy, "path": at.to_string()}]);
+        Some(json!({field: {"name": source.name, "optional": true, "items": items}}))
+    };
+    let sources: Vec<Value> = pins.0.iter().enumerate().filter_map(part).collect();
+    json!({"name": SOURCES_VOLUME, "projected": {"sources": sources}})
+}
 
 /// Kubernetes adds this volume to every pod, and its clients read it afresh.
 pub fn is_token_volume(volume: &Value) -> bool {
@@ -110,9 +128,22 @@ impl Pod {
         self.0["metadata"]["annotations"][PINS].as_str()
     }
 
+    /// The pins that it was admitted with: those of its volume of sources, or else its template's.
+    pub fn admitted_pins(&self) -> Pins {
+        let Some(volume) = named(&self.spec()["volumes"], SOURCES_VOLUME) else {
+            return Pins::parse(self.pins());
+        };
+        let pin = |part: &Value| {
+            let (kind, field) = PROJECTED.into_iter().find(|(_, field)| part[field].is_object())?;
+            let copy = part[field]["items"][0]["key"].as_str()?;
+            Some((SourceId::new(kind, part[field]["name"].text()), copy.into()))
+        };
+        Pins(volume["projected"]["sources"].items().iter().filter_map(pin).collect())
+    }
+
     /// The ways in which it reads sources, directly or through their copies.
     pub fn references(&self) -> Box<[Reference]> {
-        let (mut references, pins) = (self.references_as_named(), Pins::parse(self.pins()));
+        let (mut references, pins) = (self.references_as_named(), self.admitted_pins());
         for (source, copy) in pins.copies() {
             for reference in references.iter_mut().filter(|reference| reference.source == copy) {
                 reference.source = source.clone();
@@ -123,7 +154,7 @@ impl Pod {
 
     /// By source, the copies that it reads.
     pub fn copies(&self) -> BTreeMap<SourceId, Name> {
-        let Pins(mut pins) = Pins::parse(self.pins());
+        let Pins(mut pins) = self.admitted_pins();
         if !pins.is_empty() {
             let named = self.references_as_named();
             pins.retain(|source, copy| {
@@ -135,6 +166,9 @@ impl Pod {
 
     /// The ways in which it reads objects, under the names that its spec has.
     pub fn references_as_named(&self) -> Box<[Reference]> {
+        if !self.spec()["volumes"].items().iter().any(is_token_volume) {
+            return references(self.spec());
+        }
         let mut spec = self.spec().clone();
         if let Some(volumes) = spec.get_mut("volumes").and_then(Value::as_array_mut) {
             volumes.retain(|volume| !is_token_volume(volume));

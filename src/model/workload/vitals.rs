@@ -5,7 +5,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{controller, pod::Pod};
+use super::{controller, pins::Pins, pod::Pod};
 use crate::model::{Name, digest::Tag, json::Lenient};
 
 /// A pod that has crashed this often is in a crash loop. Some programs crash twice whenever they start.
@@ -44,6 +44,8 @@ pub struct Vitals {
     pub has_stamp: bool,
     /// It reads copies, so a restart gives it the same config again.
     pub is_pinned: bool,
+    /// Set if it is not ready, and reads copies that are lost, or of other content than the present.
+    pub old_pins: Option<Box<OldPins>>,
     /// A check has found that it holds other config than the present, or may.
     pub is_stale: bool,
     pub condition: Condition,
@@ -60,6 +62,15 @@ pub struct Vitals {
     pub crashes: u64,
     /// When the last run of that container which has ended began, and how long it lasted.
     pub last_run: Option<(Timestamp, SignedDuration)>,
+}
+
+/// The copies that may keep a pod down, and the revision that gave them to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OldPins {
+    pub copies: Pins,
+    /// The stamp and pins on its template.
+    pub stamp: Option<Box<str>>,
+    pub pins: Option<Box<str>>,
 }
 
 /// What one container's status says.
@@ -94,7 +105,8 @@ impl Vitals {
             uid: pod.uid().into(),
             place: Tag::of([if is_daemon { pod.spec()["nodeName"].text() } else { pod.name() }]),
             has_stamp: pod.stamp() == stamp,
-            is_pinned: pod.pins().is_some(),
+            is_pinned: !pod.copies().is_empty(),
+            old_pins: None,
             is_stale: false,
             condition,
             reason: reason.into(),

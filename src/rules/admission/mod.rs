@@ -9,20 +9,23 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 pub use self::apply::Applied;
+use super::gates::certificate_deadline;
 use crate::model::{
     Name,
     change::{
         config::{Config, Reading},
         ledger::{Carried, Change, Ledger, Stored, Vantage, stamp_of},
-        status::Status,
+        status::{Revision, Status},
     },
     digest::Tag,
+    json::Lenient,
     names::{FIELD_MANAGER, ROLLBACK_MANAGER},
     notice::Notice,
     settings::{OnChange, Settings},
     text::listed,
     workload::{
-        Annotations, Owner, Workload, kinds::Stall, pins::Pins, pod::Pod, tracking::Untracked,
+        Annotations, Owner, Workload, kinds::Stall, pins::Repin, pod::Pod, template::containers,
+        tracking::Untracked,
     },
 };
 
@@ -122,7 +125,7 @@ fn is_other_revision(sent: &Annotations, live: &Annotations) -> bool {
     let has_other_ledger = sent.ledger.is_some() && sent.ledger != live.ledger;
     // An undo of an image keeps the stamp, and must not take a waiting change into pinned pods.
     (sent.stamp != live.stamp && (sent.stamp.is_some() || has_other_ledger))
-        || (sent.pins.is_some() && (sent.pins != live.pins || has_other_ledger))
+        || ((sent.pins != live.pins || has_other_ledger) && !sent.present_pins().is_empty())
 }
 
 fn is_from_replica_set(sent: &Workload) -> bool {
@@ -134,11 +137,20 @@ fn is_from_replica_set(sent: &Workload) -> bool {
 pub struct Survivors {
     /// How many have each stamp and pins, or none.
     stamps: BTreeMap<[Option<Box<str>>; 2], usize>,
+    /// Some lack one of its images. They are replaced anyway, so their pins are of no use.
+    are_outdated: bool,
 }
 
 impl Survivors {
-    pub fn add(&mut self, workload: &Workload, pod: &Pod) {
+    /// `images` are those of the workload's template.
+    pub fn add(&mut self, workload: &Workload, images: &[Name], pod: &Pod) {
         if !pod.is_leaving() && (pod.owner().is_none() || pod.belongs_to(workload)) {
+            // Another webhook may have added containers, or sent them to a mirror.
+            let runs = |image: &Name| {
+                let name = image.rsplit('/').next().unwrap_or_default();
+                containers(pod.spec()).any(|it| it["image"].text().ends_with(name))
+            };
+            self.are_outdated |= !images.iter().all(runs);
             *self
                 .stamps
                 .entry([pod.stamp(), pod.pins()].map(|text| text.map(Box::from)))
@@ -230,20 +242,26 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
             };
             let (pins, ledger) = match (row, survivors.revision()) {
                 (Row::Rollback, _) => {
-                    let [restored, left] =
-                        [sent, &live].map(|annotations| Pins::parse(annotations.pins.as_deref()));
+                    let [restored, left] = [sent, &live].map(Annotations::present_pins);
                     let older = restored
                         .differing(&left)
                         .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
-                    let ledger = ledger.with_pins_of(config);
+                    let (stamp, over) = (sent.stamp.clone(), sent.pins.clone());
+                    let repin = Repin { stamp, over, pins: restored.encode() };
+                    let ledger = ledger.repinned(repin).with_pins_of(config);
                     // A change that was only waiting is not what is turned down.
                     let undone = ledger.changes(config).into_iter().flat_map(|change| change.ids);
                     let undone: Vec<Tag> = undone.filter(|id| !waiting.contains(id)).collect();
                     (carried.pins, ledger.declining(config, older, &undone))
                 }
                 (Row::Restore, _) => (carried.pins, ledger.with_pins_of(config)),
-                (_, Some([_, pins])) => (pins.clone(), ledger),
-                _ => (config.pinning.next_pins(), ledger),
+                (_, Some([_, pins])) if !survivors.are_outdated => (pins.clone(), ledger),
+                _ => {
+                    let pins = config.pinning.next_pins();
+                    let repin =
+                        Repin { stamp: stamp.clone(), over: pins.clone(), pins: pins.clone() };
+                    (pins, ledger.repinned(repin))
+                }
             };
             Annotations {
                 stamp,
@@ -296,6 +314,7 @@ fn advance(
         (change.source, change.ids[..known].to_vec())
     };
     let carried = request.is_followed.then(|| Carried {
+        before: way_back(request, config, &changes),
         values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
         since: ledger.past().seen,
         sound: request.live.is_some_and(|Workload { health, .. }| {
@@ -305,6 +324,24 @@ fn advance(
     });
     let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());
     (stamp, ledger.carrying(carried))
+}
+
+/// What a release of config alone can go back to: a write that leaves the pod spec as it was, such
+/// as one that bumps a chart's label or checksum, and whose changes were all pinned.
+fn way_back(request: &Request, config: &Config, changes: &[Change]) -> Option<Box<Revision>> {
+    let live = request.live.filter(|live| live.has_pod_spec_of(request.sent))?;
+    let pins = live.annotations.present_pins();
+    let is_pinned = |change: &Change| {
+        pins.has(&change.source)
+            && config.pinning.next.iter().any(|copy| copy.source.to_string() == change.source)
+    };
+    Some(Box::new(Revision {
+        stamp: live.annotations.stamp.clone(),
+        pins: pins.encode().filter(|_| changes.iter().all(is_pinned))?,
+        release: request.sent.release,
+        until: certificate_deadline(changes),
+        unproven: false,
+    }))
 }
 
 /// A warning for a write whose pods get a change that restamp was keeping from them.

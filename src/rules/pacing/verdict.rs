@@ -48,7 +48,10 @@ impl<'a> Sample<'a> {
         let is_anothers = last.images.is_some_and(|images| images != scene.workload.images);
         let is_stamp_new = last.stamp == *scene.stamp && (!last.returns || is_anothers);
         let began = last.at.as_second() - MAX_SKEW;
-        let (tried, others) = report.pods().partition(|pod| {
+        // A pod that lacks its copy says nothing of the values.
+        let lacks_copy =
+            |pod: &&Vitals| pod.condition == Condition::StartError && pod.old_pins.is_some();
+        let (tried, others) = report.pods().filter(|pod| !lacks_copy(pod)).partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
             let is_unproven = last.is_of_earlier_trial(pod.created);
             pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
@@ -227,6 +230,6 @@ pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timesta
         scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));
     report
         .pods()
-        .any(|pod| pod.has_stamp && fails(pod))
+        .any(|pod| pod.has_stamp && pod.is_pinned && fails(pod))
         .then(|| to_the_millisecond(report.at + delay.min(LONGEST_RETRY)))
 }

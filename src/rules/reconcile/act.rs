@@ -17,7 +17,7 @@ use crate::{
         settings::OnChange,
         source_id::SourceKind,
         text::{clipped, listed},
-        workload::{Workload, kinds::Stall, pins::Pins},
+        workload::{Workload, kinds::Stall},
     },
     rules::{
         gates::is_config_only,
@@ -33,6 +33,8 @@ pub struct Start {
     pub fitness: Fitness,
     pub canary: bool,
     pub is_repair: bool,
+    /// The change is part of a user's release, which is under way.
+    pub by_user: bool,
 }
 
 /// How a change reaches the pods.
@@ -50,7 +52,7 @@ pub fn choose(
     allow_reload: bool,
     changes: &[Change],
 ) -> Choice {
-    let pins = Pins::parse(workload.annotations.pins.as_deref());
+    let pins = workload.annotations.present_pins();
     let (action, obstacle) = match (on_change, &workload.reloadable) {
         (OnChange::Rollout | OnChange::Notify, _) => (Action::Rollout, None),
         _ if !allow_reload => (Action::Rollout, Some("restamp runs without --allow-reload".into())),
@@ -121,10 +123,13 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         last_action(situation, Action::Rollout, start, stamp.clone(), first_outcome(facts));
     if last.outcome.is_some() {
         last.returns = ledger.has_earlier_stamp();
-        last.before = rollback::fallback(situation, &last);
+        // On a first deploy, the config from before has never worked.
+        let has_served = !start.by_user || facts.workload.health.counts.ready > 0;
+        last.before = rollback::fallback(situation, &last).filter(|_| has_served);
     }
+    let (pins, ledger) = ledger.pinning(&stamp, situation.config.pinning.next_pins());
     Effect {
-        delivered: Some(Delivery { stamp, pins: situation.config.pinning.next_pins(), ledger }),
+        delivered: Some(Delivery { stamp, pins, ledger }),
         purpose: Purpose::Act(Action::Rollout, motive),
         notices: rollout_notices(situation, fallback),
         ..Effect::of(Status { last: Some(last), ..Status::default() })
@@ -171,7 +176,8 @@ fn first_outcome(facts: &Facts) -> Option<Outcome> {
 
 /// The trial of a rollout that is under way already, and that takes the values of `situation`.
 pub fn unprompted(situation: &Situation, fitness: Fitness) -> Last {
-    let (facts, start) = (situation.facts, Start { fitness, canary: true, is_repair: false });
+    let (facts, start) =
+        (situation.facts, Start { fitness, canary: true, is_repair: false, by_user: false });
     let stamp = facts.annotations.stamp.clone();
     let last = last_action(situation, Action::Rollout, start, stamp, first_outcome(facts));
     Last { returns: situation.ledger.has_earlier_stamp(), ..last }
@@ -191,6 +197,7 @@ fn last_action(
         outcome,
         reads: is_followed.then(|| workload.reads()),
         streak: situation.streak(),
+        by_user: start.by_user,
         release: (is_followed || is_judged).then_some(workload.release),
         config_only: is_judged && is_config_only(workload, status),
         version: is_followed.then(|| highest_version(config)),
@@ -210,7 +217,8 @@ pub fn continue_in_place(situation: &Situation) -> Effect {
     let unchanged = || Effect::of(situation.status.clone());
     let Some(last) = &situation.status.last else { return unchanged() };
     let fitness = if last.proves { Fitness::Sound } else { Fitness::Broken };
-    let start = Start { fitness, canary: last.canary, is_repair: !last.repairs.is_empty() };
+    let start =
+        Start { fitness, canary: last.canary, is_repair: !last.repairs.is_empty(), by_user: false };
     let (mode, verb) = match choice.action {
         Action::Rollout | Action::Unknown => {
             return roll(situation, start, choice.fallback.as_deref());

@@ -6,7 +6,7 @@ use crate::{
         config::{Config, Reading},
         ledger::{Change, Ledger},
         new_value::NewValue,
-        status::{Last, Status},
+        status::{Last, Revision, Status},
     },
     rules::pacing::Fitness,
 };
@@ -42,8 +42,17 @@ pub fn by_user(
     let was_trying = status.last.as_ref().is_some_and(Last::is_under_way);
     let fitness = if carried.sound || was_trying { Fitness::Sound } else { Fitness::Broken };
     let config_only = carried.alone && facts.workload.health.is_judged;
-    let last =
+    let mut last =
         Last { by_user: true, streak: 0, config_only, ..act::unprompted(&situation, fitness) };
+    // Pins that were still on trial are no way back, but what that trial had is.
+    let before = match status.last.as_ref().filter(|last| last.is_open() && !last.rolled_back) {
+        Some(open) => carried.before.as_ref().and(open.before.as_ref()),
+        None => carried.before.as_ref(),
+    };
+    // A later webhook may have added to the template.
+    let release = facts.workload.release;
+    last.before = (before.filter(|_| last.can_blame() && last.outcome.is_some()))
+        .map(|before| Box::new(Revision { release, ..*before.clone() }));
     Some((last, situation.values))
 }
 

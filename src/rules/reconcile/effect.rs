@@ -7,6 +7,7 @@ use crate::{
     model::{
         change::{ledger::Ledger, status::Status},
         notice::Notice,
+        workload::pins::Repin,
     },
     rules::reload::Mode,
 };
@@ -21,6 +22,8 @@ pub struct Effect {
     pub status: Status,
     /// Set if pods are given other config than they had.
     pub delivered: Option<Delivery>,
+    /// Otherwise, other pins for one revision.
+    pub repin: Option<Repin>,
     pub purpose: Purpose,
     /// To be reported once the status is stored.
     pub notices: Vec<Notice>,
@@ -37,6 +40,7 @@ impl Effect {
         Self {
             status,
             delivered: None,
+            repin: None,
             purpose: Purpose::Annotate,
             notices: Vec::new(),
             warnings: Vec::new(),

@@ -105,7 +105,7 @@ pub fn notice(facts: &Facts, before: Option<&Last>, last: &Last) -> Option<Notic
             let mut message = format!(
                 "the rollout failed after {cause} changed: {why}; fix or revert the config"
             );
-            if last.soaked && facts.annotations.pins.is_some() {
+            if last.soaked && !facts.annotations.present_pins().is_empty() {
                 let workload = facts.workload.id.as_arguments();
                 message += &format!(", or run restamp rollback {workload}");
             }

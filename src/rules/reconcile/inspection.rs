@@ -14,7 +14,6 @@ use crate::{
             status::{Last, Mixed, Outcome, Status},
         },
         digest::Digest,
-        workload::pins::Pins,
     },
     rules::{
         holdings::Holdings,
@@ -176,7 +175,7 @@ pub fn is_over(facts: &Facts, status: &Status) -> bool {
         || status.last.as_ref().is_some_and(has_timed_out)
 }
 
-fn is_changed(changes: &[Change], source: &str) -> bool {
+pub fn is_changed(changes: &[Change], source: &str) -> bool {
     changes.iter().any(|change| change.source == source)
 }
 
@@ -199,20 +198,20 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         }
         is_read || !facts.workload.health.is_replaced
     });
-    let mut present_copies: Vec<Name> =
-        config.pinning.next.iter().map(|copy| copy.name.clone()).collect();
-    for (source, copy) in Pins::parse(facts.annotations.pins.as_deref()).0 {
+    // A copy for more keys than are read has another name.
+    let unchanged = config.pinning.pins.0.iter().filter(|(source, _)| {
         let source = source.to_string();
-        let is_held = config.pinning.held.contains_key(&*source) && !is_changed(changes, &source);
-        if is_held || config.pinning.lost.iter().any(|lost| lost.name == copy) {
-            present_copies.push(copy);
-        }
-    }
+        config.pinning.held.contains_key(&*source) && !is_changed(changes, &source)
+    });
+    let present_copies: Vec<Name> =
+        config.pinning.present.iter().chain(unchanged.map(|(_, copy)| copy)).cloned().collect();
+    let lost_copies: Vec<Name> = config.pinning.lost.iter().map(|copy| copy.name.clone()).collect();
     let mut hasher = DefaultHasher::new();
     (
         &past.timelines,
         past.unverified.as_ref().filter(|sources| !sources.is_empty()),
         &present_copies,
+        &lost_copies,
         facts.workload.template,
         facts.workload.health.counts,
         facts.notes.pods_moved,
@@ -222,6 +221,7 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         basis: Some(Digest::of([hasher.finish().to_be_bytes()])),
         past,
         present_copies,
+        lost_copies,
         ..PodCheck::default()
     }
 }

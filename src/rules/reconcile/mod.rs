@@ -10,6 +10,7 @@ mod follow;
 mod inspection;
 mod next;
 mod pending;
+mod pins;
 mod purpose;
 mod rollback;
 mod situation;
@@ -74,9 +75,13 @@ pub struct Facts<'a> {
 pub struct Notes {
     /// Set while a change has not been acted on.
     pub timer: Option<Timer>,
-    /// A copy that its last rollout could go back to is gone.
-    pub has_lost_fallback: bool,
-    /// This and the next are boxed, since most workloads have neither.
+    /// The copies that are gone, of those that it could go back to or that a pod which is down reads.
+    pub gone_copies: Box<[Name]>,
+    /// Why a copy that its pods should get was refused, and when.
+    pub refused_copy: Option<Box<(String, Timestamp)>>,
+    /// When a user changed its template, or created it. Long ago once that release is complete.
+    pub released: Timestamp,
+    /// Boxed, like the next, since most workloads have neither.
     pub turn: Option<Box<Turn>>,
     pub report: Option<Box<pods::Report>>,
     /// When its pods last came, went or changed readiness, or when it was first seen.

@@ -30,6 +30,9 @@ const MISSING_GRACE: SignedDuration = SignedDuration::from_secs(3);
 const CSI_GRACE: SignedDuration = SignedDuration::from_mins(2);
 /// The longest quiet period of a repair.
 const REPAIR_QUIET: SignedDuration = SignedDuration::from_secs(1);
+/// That of a change that is part of a release. A tool writes its files within moments of each other.
+const RELEASE_QUIET: SignedDuration = SignedDuration::from_millis(250);
+const WATCH_SKEW: SignedDuration = SignedDuration::from_secs(2);
 /// A wait for a slot that is over sooner is not worth a write.
 const TURN_GRACE: SignedDuration = SignedDuration::from_secs(2);
 
@@ -104,7 +107,12 @@ pub fn choose(situation: &Situation) -> Next {
     }
     let timer = Timer::observe(facts.notes.timer, digest, facts.now, settings.quiet_period);
     let pending = pending::pending(situation, timer.since());
-    let longest = if pending.is_repair() { REPAIR_QUIET } else { SignedDuration::MAX };
+    let by_user = is_part_of_release(situation, timer);
+    let longest = match pending.is_repair() {
+        _ if by_user => RELEASE_QUIET,
+        true => REPAIR_QUIET,
+        false => SignedDuration::MAX,
+    };
     let quiet = settings.quiet_period.min(longest);
     let mut due = timer.due(quiet, settings.max_wait);
     if situation.is_lingering {
@@ -114,10 +122,29 @@ pub fn choose(situation: &Situation) -> Next {
     let next = if facts.now < due {
         let pending = Some(Pending { stage: Stage::Settling, ..pending });
         Next { wake: due, pending, ..Step::Settle.into() }
+    } else if by_user {
+        let start = Start { fitness: pending.fitness, canary: true, is_repair: false, by_user };
+        Next { pending: Some(pending), ..Step::Start(start).into() }
     } else {
         for_settled_change(situation, pending, due)
     };
     Next { timer: Some(timer), ..next }
+}
+
+/// Whether these changes came within the quiet period after a user's release, as from a file that
+/// sorts after the workload's. Its new pods are pinned to the config from before them, so it follows
+/// at once. A release whose pods are all up on that config is in no hurry.
+fn is_part_of_release(situation: &Situation, timer: Timer) -> bool {
+    let Situation { facts, config, changes, .. } = situation;
+    let notes = facts.notes;
+    // The two watches are not in step.
+    notes.released <= notes.sources_moved + WATCH_SKEW
+        && timer.since().max(notes.sources_moved)
+            <= notes.released + facts.tracking.settings.quiet_period
+        && !(situation.is_lingering || situation.ledger.past().undone)
+        && situation.waits_for().is_none()
+        && changes.iter().any(|change| config.pinning.held.contains_key(&change.source))
+        && situation.gates(false).brake().is_none()
 }
 
 /// An undo sticks: the pods that survived it stay until the config changes again, or a release.
@@ -200,9 +227,12 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     let begin = |canary| match situation.inspection {
         Inspection::Awaited => Step::Queue,
         _ if is_check_old => Step::Queue,
-        _ => {
-            Step::Start(Start { fitness: pending.fitness, canary, is_repair: pending.is_repair() })
-        }
+        _ => Step::Start(Start {
+            fitness: pending.fitness,
+            canary,
+            is_repair: pending.is_repair(),
+            by_user: false,
+        }),
     };
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
     let needs_pods = limits.is_on() && pending::needs_pods(situation);

@@ -10,6 +10,7 @@ use crate::{
     model::{
         change::{
             brake::Order,
+            config::Pinning,
             status::{Action, Last, Revision, Status, WaitReason, to_the_millisecond},
         },
         notice::{Notice, Reason},
@@ -32,10 +33,13 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
     let earlier =
         open.and_then(|last| last.before.clone()).filter(|before| before.release == release);
     let present = |unproven: bool| {
-        let (stamp, pins) = (annotations.stamp.clone(), annotations.pins.clone()?);
+        let (stamp, pins) = (annotations.stamp.clone(), config.pinning.pins.encode()?);
         Some(Box::new(Revision { stamp, pins, release, until: None, unproven }))
     };
-    let is_failing = open.is_some_and(|last| last.is_failing() && last.images == new.images);
+    // Pods that crashed only as they started, and are all up now, have got over it.
+    let is_over = |last: &Last| health.is_complete && last.crash.is_some_and(|it| it.lasted == 0);
+    let is_failing =
+        open.is_some_and(|last| last.is_failing() && last.images == new.images && !is_over(last));
     let is_revert = match &earlier {
         Some(to) => !to.unproven && config.pinning.next_pins().as_ref() == Some(&to.pins),
         None => open.is_some_and(|last| !last.soaked) && new.returns,
@@ -46,11 +50,14 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
     let is_new = |pod: &Vitals| began.is_some_and(|began| pod.created.as_second() >= began);
     let has_ready_pod = health.has_new_ready_pod()
         || pods.any(|pod| pod.has_stamp && pod.is_ready() && is_new(pod));
+    let was_revert = open.is_some_and(|last| last.returns);
     let mut before = match earlier {
         // A revert puts the proven pins on trial, and their password may have been revoked meanwhile.
         _ if is_revert && health.is_complete && !is_failing => present(true),
-        // It had been reverted to pins that were proven.
-        Some(earlier) if earlier.unproven && !is_failing => present(false),
+        // It had been reverted, so the earlier pins hold a value that a person has taken back.
+        Some(earlier) if !is_failing && (earlier.unproven || (was_revert && has_ready_pod)) => {
+            present(false)
+        }
         Some(earlier) => Some(Box::new(Revision { unproven: false, ..*earlier })),
         // Pins that are still on trial will do if a pod is ready on them.
         None if is_revert || (open.is_some() && !has_ready_pod) => None,
@@ -64,6 +71,7 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
 pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
     let before = last.before.as_ref().filter(|before| before.release == facts.workload.release)?;
+    let health = facts.workload.health;
     let is_released = || {
         let mut tried = facts.recent.iter().filter(|value| last.changes.contains(&value.id));
         let namespace = &facts.workload.id.namespace;
@@ -82,28 +90,41 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && last.stamp == facts.annotations.stamp
         && !last.rolled_back
         // After a revert, it is back already.
-        && facts.annotations.pins.as_ref() != Some(&before.pins)
+        && situation.config.pinning.pins.encode().as_ref() != Some(&before.pins)
+        // While enough pods serve, a user's own gate will fail, and going back would turn it green.
+        && !(last.by_user && health.counts.ready >= health.least_ready)
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && before.until.is_none_or(|until| facts.now < until)
-        && !facts.notes.has_lost_fallback
+        && can_pin(situation, before)
         && situation.gates(false).brake().is_none()
         && !is_released()
         && !has_repair();
     is_due.then(|| before.clone())
 }
 
+/// Whether new pods would get the copies of that revision, of all the sources in which it differs.
+fn can_pin(situation: &Situation, before: &Revision) -> bool {
+    let (pins, Pinning { pins: present, next, .. }) =
+        (Pins::parse(Some(&before.pins)), &situation.config.pinning);
+    pins.0.values().all(|copy| !situation.facts.notes.gone_copies.contains(copy))
+        && pins.differing(present).all(|source| {
+            next.iter().any(|copy| copy.source == *source)
+                || situation.config.missing.iter().any(|missing| missing.source == *source)
+        })
+}
+
 pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let Situation { facts, config, status, .. } = situation;
     let Some(failed) = &status.last else { return Effect::of(status.clone()) };
-    let [restored, left] =
-        [Some(&*before.pins), facts.annotations.pins.as_deref()].map(Pins::parse);
+    let (restored, left) = (Pins::parse(Some(&before.pins)), &config.pinning.pins);
     // With one of the values replaced, the source holds something that nobody has tried.
     let is_replaced = situation.values.iter().any(|value| terms::is_cure(failed, value));
     let ledger = situation.ledger.rolled_back(config, before.stamp.as_deref()).declining(
         config,
-        restored.differing(&left).filter(|_| !is_replaced),
+        restored.differing(left).filter(|_| !is_replaced),
         &failed.changes,
     );
+    let (pins, ledger) = ledger.pinning(&before.stamp, Some(before.pins));
     let cause = &failed.cause;
     let message = format!(
         "rolled back to the config that its pods had before {cause} changed; the source still has the new value, so fix or revert it there"
@@ -112,7 +133,7 @@ pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let last = Some(Last { rolled_back: true, went_back, before: None, ..failed.clone() });
     let waiting = Some(wait(situation, cause).stored(situation));
     Effect {
-        delivered: Some(Delivery { stamp: before.stamp, pins: Some(before.pins), ledger }),
+        delivered: Some(Delivery { stamp: before.stamp, pins, ledger }),
         purpose: Purpose::RollBack,
         notices: vec![Notice::new(Reason::RolledBack, message).about(cause)],
         ..Effect::of(Status { last, waiting, ..Status::default() })

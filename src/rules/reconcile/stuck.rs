@@ -13,6 +13,7 @@ use crate::{
         change::status::{Action, Last, WaitReason},
         workload::{
             kinds::{Health, Stall},
+            pins::Repin,
             vitals::{Condition, Vitals},
         },
     },
@@ -23,25 +24,47 @@ use crate::{
 pub struct Stuck {
     /// The name and uid of the pod to delete.
     pub pod: Option<Box<[Name; 2]>>,
+    /// What has to be in the ledger before a pod is deleted.
+    pub repin: Option<Repin>,
     pub need: Need,
     pub wake: Timestamp,
 }
 
-pub fn find(situation: &Situation) -> Stuck {
-    let (facts, mut pod, mut need) = (situation.facts, None, Need::None);
-    let mut wake = Timestamp::MAX;
-    if let Some(last) = held_up(situation) {
-        (pod, need) = (blocker(situation, last), Need::Watch);
-    } else if may_be_stranded(situation) {
-        let found = situation.report.and_then(|report| stranded(situation, report));
-        let moved = situation.report.is_none().then_some(facts.notes.pods_moved);
-        match found.map(|pod| pod.since).or(moved).map(|at| at + facts.policy.pacing.timeout) {
-            Some(due) if facts.now < due => wake = due,
-            Some(due) if found.is_none() || facts.notes.checked() < due => need = Need::Now,
-            _ => pod = found,
-        }
+impl Default for Stuck {
+    fn default() -> Self {
+        Self { pod: None, repin: None, need: Need::None, wake: Timestamp::MAX }
     }
-    Stuck { pod: pod.map(|pod| Box::new([pod.name.clone(), pod.uid.clone()])), need, wake }
+}
+
+impl Stuck {
+    pub fn on(pod: &Vitals) -> Self {
+        Self { pod: Some(Box::new([pod.name.clone(), pod.uid.clone()])), ..Self::default() }
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        let (need, wake) = (self.need.max(other.need), self.wake.min(other.wake));
+        Self { need, wake, ..if self.pod.is_some() { self } else { other } }
+    }
+}
+
+pub fn find(situation: &Situation) -> Stuck {
+    let facts = situation.facts;
+    if let Some(last) = held_up(situation) {
+        let found = blocker(situation, last).map(Stuck::on).unwrap_or_default();
+        return Stuck { need: Need::Watch, ..found };
+    }
+    if !may_be_stranded(situation) {
+        return Stuck::default();
+    }
+    let found = situation.report.and_then(|report| stranded(situation, report));
+    let moved = situation.report.is_none().then_some(facts.notes.pods_moved);
+    match found.map(|pod| pod.since).or(moved).map(|at| at + facts.policy.pacing.timeout) {
+        Some(wake) if facts.now < wake => Stuck { wake, ..Stuck::default() },
+        Some(due) if found.is_none() || facts.notes.checked() < due => {
+            Stuck { need: Need::Now, ..Stuck::default() }
+        }
+        _ => found.map(Stuck::on).unwrap_or_default(),
+    }
 }
 
 /// Whether a pod may be down on a value that has been replaced since, with no rollout to replace it:

@@ -8,7 +8,7 @@ use super::{
     follow::{self, follow},
     inspection::{Inspection, is_over, pod_check},
     next::{self, Next, Step},
-    pending, rollback,
+    pending, pins, rollback,
     situation::Situation,
     stuck,
 };
@@ -80,11 +80,15 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     };
 
     let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation);
-    let (why, effect) = take(&situation, step);
+    let (why, mut effect) = take(&situation, step);
+    let stuck = stuck::find(&situation).or(pins::find_stuck(&situation));
+    if effect.delivered.is_none() {
+        effect.repin = stuck.repin.or_else(|| pins::repin(&situation));
+        effect.status.unprotected = pins::unprotected(&situation);
+    }
     let settling = (why == Why::Settling && pending.is_some() && stored.waiting.is_none())
         .then(|| (situation.cause(), wake))
         .filter(|_| config.missing.is_empty());
-    let stuck = stuck::find(&situation);
     let wake = followed.iter().map(|it| it.wake).fold(wake.min(effect.wake), Timestamp::min);
     let wake = wake.min(stuck.wake);
     let is_quiet = why == Why::Settling && timer.is_some();
@@ -173,7 +177,6 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         }
     }
     found.status.mixed = found.inspection.mixed(&found.ledger, &found.changes, found.status.mixed);
-    found.status.pinning = config.pinning.change;
     found
 }
 
@@ -228,12 +231,15 @@ fn write(
     why: Why,
     effect: Effect,
 ) -> (Option<Write>, bool) {
-    let (live, Effect { status, delivered, purpose, notices, .. }) =
+    let (live, Effect { status, delivered, repin, purpose, notices, .. }) =
         (situation.facts.annotations, effect);
     let Delivery { stamp, pins, ledger } = delivered.unwrap_or_else(|| Delivery {
         stamp: live.stamp.clone(),
         pins: live.pins.clone(),
-        ledger: situation.ledger.settled(situation.config, live.stamp.as_deref()),
+        ledger: (repin.into_iter()).fold(
+            situation.ledger.settled(situation.config, live.stamp.as_deref()),
+            Ledger::repinned,
+        ),
     });
     let annotations = Annotations {
         stamp,

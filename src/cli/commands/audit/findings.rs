@@ -17,7 +17,7 @@ use crate::{
         Name,
         references::Reference,
         source_id::SourceId,
-        workload::{Workload, pins::Pins, tracking::Selection},
+        workload::{Workload, tracking::Selection},
     },
 };
 
@@ -103,7 +103,7 @@ pub fn missing(workloads: &Workloads, catalog: &Catalog) -> Vec<MissingSource> {
     for (subject, workload) in workloads.iter().filter(|(_, workload)| !workload.deleting) {
         let required = workload.references.iter().filter(|reference| reference.needs.is_some());
         let sources: BTreeSet<&SourceId> = required.map(|reference| &reference.source).collect();
-        let pins = Pins::parse(workload.annotations.pins.as_deref());
+        let pins = workload.annotations.present_pins();
         let is_pinned = |source: &SourceId| {
             pins.copies().any(|(of, copy)| {
                 of == source && catalog.copied(&subject.namespace, copy).is_some()

@@ -85,6 +85,9 @@ pub async fn check_pinning(examined: &Examined<'_>) -> Option<Check> {
     for kind in SourceKind::STORED.into_iter().filter(|kind| allowed.covers(*kind)) {
         needs.extend(["create", "delete"].map(|verb| (verb, Resource::of_source(kind))));
     }
+    if allowed.covers(SourceKind::Secret) {
+        needs.extend(["list", "watch"].map(|verb| (verb, Resource::SERVICE_ACCOUNTS)));
+    }
     let mut rights = Vec::new();
     for namespace in scopes(examined) {
         rights.extend(needs.iter().cloned().map(|(verb, resource)| Right {

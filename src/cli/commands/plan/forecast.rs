@@ -25,7 +25,6 @@ use crate::{
         workload::{
             Workload,
             kinds::Stall,
-            pins::Pins,
             tracking::{Selection, Untracked},
         },
     },
@@ -255,7 +254,7 @@ fn pin_note(
     effect: Effect,
     difference: &Difference,
 ) -> Option<String> {
-    let pins = Pins::parse(workload.annotations.pins.as_deref());
+    let pins = workload.annotations.present_pins();
     if pins.0.is_empty() || effect != Effect::Roll || difference.changes.is_empty() {
         return None;
     }

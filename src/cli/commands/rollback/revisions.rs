@@ -65,7 +65,10 @@ impl Revisions {
             .and_then(|last| last.before)
             .map(|before| Earlier { stamp: before.stamp, pins: Pins::parse(Some(&before.pins)) });
         let owner = &workload.referrer.as_deref().unwrap_or(workload).uid;
-        let kept = self.0.get(owner).into_iter().flatten().map(|(_, earlier)| earlier.clone());
+        let kept = self.0.get(owner).into_iter().flatten().map(|(_, Earlier { stamp, pins })| {
+            let pins = workload.annotations.pins_of(stamp.as_deref(), pins.encode().as_deref());
+            Earlier { stamp: stamp.clone(), pins }
+        });
         before
             .into_iter()
             .chain(kept)

@@ -71,7 +71,7 @@ fn choose(
     earlier: &[Earlier],
     source: Option<&SourceId>,
 ) -> Result<(Option<Box<str>>, Pins, Restored), String> {
-    let mut pins = Pins::parse(workload.annotations.pins.as_deref());
+    let mut pins = workload.annotations.present_pins();
     if pins.0.is_empty() || source.is_some_and(|source| !pins.0.contains_key(source)) {
         return Err(
             "it is not pinned, so only a revert of the source brings its old config back".into()

@@ -132,7 +132,8 @@ impl Leftovers {
 /// A user who may not list Secrets is warned of that only where some workload is pinned.
 async fn copies(survey: &Survey, workloads: &[&Workload]) -> Result<Vec<Subject>> {
     let (mut found, namespace) = (Vec::new(), survey.namespace.as_deref());
-    let is_expected = workloads.iter().any(|workload| workload.annotations.pins.is_some());
+    let is_expected =
+        workloads.iter().any(|workload| !workload.annotations.present_pins().is_empty());
     let query = format!("labelSelector={}", escaped(COPY));
     for (kind, resource) in [("ConfigMap", Resource::CONFIG_MAPS), ("Secret", Resource::SECRETS)] {
         let take =

@@ -15,6 +15,7 @@ use crate::model::{
     change::config::Coverage,
     digest::{Digest, Hash, Tag},
     unknown::keep_unknown,
+    workload::pins::Repin,
 };
 
 const VERSION: u64 = 1;
@@ -75,14 +76,15 @@ impl Ledger {
             wire.shed_marks(text.len() + 1 - USUAL_BYTES, FEW_MARKS);
             text = wire.text();
         }
-        // The past comes and goes, so it is no reason to give up marks while there is room.
-        if self.past != Past::default() {
-            wire.past = self.past.clone();
+        // These come and go, so they are no reason to give up marks while there is room.
+        if self.past != Past::default() || !self.repins.is_empty() {
+            (wire.past, wire.repins) = (self.past.clone(), self.repins.clone());
             text = wire.text();
         }
-        let savings: [&dyn Fn(&mut Wire); 4] = [
+        let savings: [&dyn Fn(&mut Wire); 5] = [
             &|wire| wire.shed_marks(usize::MAX, 0),
             &Wire::shed_members,
+            &|wire| wire.repins.clear(),
             &|wire| wire.past.timelines.clear(),
             &|wire| {
                 wire.sources = None;
@@ -103,12 +105,11 @@ impl Ledger {
         let wanted = self.encode();
         let Some(stored) = stored.filter(|stored| **stored != *wanted) else { return wanted };
         match Stored::parse(Some(stored)).under(self.key_id) {
-            Some(understood) => keep_unknown(
-                stored,
-                &Wire { past: understood.past.clone(), ..Wire::of(&understood) }.text(),
-                wanted,
-                MAX_BYTES,
-            ),
+            Some(understood) => {
+                let bare = Wire::of(&understood);
+                let whole = Wire { past: understood.past, repins: understood.repins, ..bare };
+                keep_unknown(stored, &whole.text(), wanted, MAX_BYTES)
+            }
             None => wanted,
         }
     }
@@ -125,6 +126,8 @@ struct Wire {
     sources: Option<BTreeMap<Name, WireEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     folded: Option<Folded>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    repins: Vec<Repin>,
     #[serde(flatten)]
     past: Past,
 }
@@ -186,6 +189,7 @@ impl Wire {
             previous,
             sources,
             folded,
+            repins: Vec::new(),
             past: Past::default(),
         }
     }
@@ -242,6 +246,7 @@ impl Wire {
             stamp: self.stamp,
             previous: self.previous,
             contents,
+            repins: self.repins,
             past: self.past,
         })
     }

@@ -24,6 +24,7 @@ use crate::model::{
     Name,
     digest::{Digest, Hash, Tag},
     text::listed,
+    workload::pins::Repin,
 };
 
 /// Stamps that restamp makes are 32 characters; a longer one is a user's, and must not fill the ledger.
@@ -37,6 +38,8 @@ pub struct Ledger {
     stamp: Option<Box<str>>,
     previous: Option<Previous>,
     contents: Contents,
+    /// Oldest first.
+    repins: Vec<Repin>,
     past: Past,
 }
 
@@ -108,12 +111,13 @@ impl Ledger {
             stamp: recorded(stamp),
             previous: None,
             contents: Contents::Entries(entries(config)),
+            repins: Vec::new(),
             past: Past { seen: past::highest_version(config), ..Past::default() },
         }
     }
 
     pub fn has_entries_of(&self, other: &Self) -> bool {
-        self.contents == other.contents
+        (&self.contents, &self.repins) == (&other.contents, &other.repins)
     }
 
     /// Right after a rollout: whether it went back to a stamp that older pods may have.
@@ -157,7 +161,8 @@ impl Ledger {
 
     /// For pods that start now: the present config, under the stamp that they start with.
     pub fn renewed(&self, config: &Config, stamp: Option<&str>) -> Self {
-        let mut next = Self { previous: self.previous.clone(), ..Self::new(config, stamp) };
+        let (previous, repins) = (self.previous.clone(), self.repins.clone());
+        let mut next = Self { previous, repins, ..Self::new(config, stamp) };
         next.past.timelines = self.past.timelines.clone();
         next.past.unverified = self.past.unverified.clone();
         next.past.seen = next.past.last_version();

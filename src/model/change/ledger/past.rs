@@ -12,6 +12,7 @@ use crate::model::{
     Name,
     change::{
         config::{Config, Data, Reading},
+        status::Revision,
         timeline::{self, Content, Observation, Timeline, is_zero},
     },
     digest::Tag,
@@ -73,6 +74,9 @@ pub struct Carried {
     /// The write changed nothing else in the template.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub alone: bool,
+    /// What to go back to, if it left the pod spec alone and all that it carries was pinned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<Revision>>,
 }
 
 /// When the present is read, and since when nobody was watching, in seconds.
@@ -149,6 +153,8 @@ impl Ledger {
         // An empty list says that the writes up to `seen` were followed, and so need no check.
         let unverified = self.past.unverified.or(self.stamp.is_none().then(BTreeMap::new));
         self.past = Past { seen, unverified, ..Past::default() };
+        let stamps = [Some(&self.stamp), self.previous.as_ref().map(|previous| &previous.stamp)];
+        self.repins.retain(|repin| stamps.contains(&Some(&repin.stamp)));
         self
     }
 

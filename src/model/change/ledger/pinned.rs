@@ -9,10 +9,14 @@ use crate::model::{
     },
     digest::{Tag, value_id},
     source_id::SourceId,
+    workload::pins::Repin,
 };
 
 /// It keeps the ledger small. With more, any change to the source ends a rollback.
 const MAX_DECLINED_VALUES: usize = 16;
+
+/// For the present revision, the one to go back to, and one whose pods have been freed.
+const MAX_REPINS: usize = 3;
 
 pub(super) fn content(config: &Config, source: &str) -> Option<Tag> {
     match config.readings.get(source)? {
@@ -22,6 +26,34 @@ pub(super) fn content(config: &Config, source: &str) -> Option<Tag> {
 }
 
 impl Ledger {
+    /// With other pins for one revision.
+    pub fn repinned(mut self, new: Repin) -> Self {
+        self.repins.retain(|old| !old.is_for(new.stamp.as_deref(), new.over.as_deref()));
+        self.repins.extend(Some(new).filter(|new| new.pins != new.over));
+        self.repins.drain(..self.repins.len().saturating_sub(MAX_REPINS));
+        self
+    }
+
+    /// For a template with this stamp, whose pods are to get `pins`: what to write on it, and the
+    /// ledger to go with that. A revision that was repinned to them is returned to as it was.
+    pub fn pinning(
+        self,
+        stamp: &Option<Box<str>>,
+        pins: Option<Box<str>>,
+    ) -> (Option<Box<str>>, Self) {
+        match self
+            .repins
+            .iter()
+            .find(|it| (&it.stamp, &it.pins) == (stamp, &pins) && pins.is_some())
+        {
+            Some(repin) => (repin.over.clone(), self),
+            None => (
+                pins.clone(),
+                self.repinned(Repin { stamp: stamp.clone(), over: pins.clone(), pins }),
+            ),
+        }
+    }
+
     /// Corrects each entry that says something other than its copy, as after an undo.
     /// A value that a copy holds, or a source that is not read, is no longer turned down.
     pub fn with_pins_of(mut self, config: &Config) -> Self {

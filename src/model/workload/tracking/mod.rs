@@ -89,6 +89,14 @@ impl Tracking {
         // restamp's own opt-in means every reference, however narrowly Reloader's chose.
         let is_own_opt_in = own_layers(workload).any(|(layer, _)| layer.enabled == Some(Ok(true)));
 
+        let peer = peer.filter(|_| !is_own_opt_in);
+        let select = || Selection::new(workload, &settings, peer, namespace, policy);
+        let once_free = |why| {
+            let is_free =
+                workload.owner != Owner::None || workload.annotations.present_pins().is_empty();
+            if is_free { Err(why) } else { Ok(select().only_frozen()) }
+        };
+
         let selection = match (
             policy.mode(&workload.id.namespace, namespace),
             settings.enabled,
@@ -97,9 +105,9 @@ impl Tracking {
             (Mode::Off, ..) => Err(Untracked::NamespaceOff),
             _ if workload.deleting => Err(Untracked::Deleting),
             (.., Owner::StampedWorkload | Owner::Flagger) => Err(Untracked::OwnedByWorkload),
-            (_, Some(false), _) => Err(Untracked::OptedOut),
+            (_, Some(false), _) => once_free(Untracked::OptedOut),
             (_, None, Owner::Controller) => Err(Untracked::Owned),
-            (Mode::OptIn, None, _) => Err(Untracked::NotOptedIn),
+            (Mode::OptIn, None, _) => once_free(Untracked::NotOptedIn),
             _ if workload.workload_ref.is_some() => Err(Untracked::RefersToWorkload),
             _ if workload.references.is_empty() && settings.watch.is_empty() => {
                 Err(Untracked::NoReferences)
@@ -110,7 +118,7 @@ impl Tracking {
             _ if workload.health.stall == Some(Stall::NamedRevision) => {
                 Err(Untracked::NamedRevision)
             }
-            _ => Ok(Selection::new(workload, &settings, peer.filter(|_| !is_own_opt_in), policy)),
+            _ => Ok(select()),
         };
         let mut warnings = warnings(workload, &settings, selection.as_ref().err());
         if selection.is_ok() && settings.pin > policy.allow_pin {

@@ -7,12 +7,13 @@ use crate::model::{
     Name,
     references::{Access, Keys, Reference},
     settings::{
-        OnChange, Settings,
+        OnChange, Pin, Settings,
         pattern::Pattern,
         peers::{Follow, Peer},
     },
+    source::Source,
     source_id::{SourceId, SourceKind},
-    workload::{Workload, pins::Pins},
+    workload::{Workload, kinds::Stall, namespace::Namespace, pins::Pins},
 };
 
 /// What a workload wants of one source that it names.
@@ -50,10 +51,17 @@ pub struct Selection {
     /// Those of the named that a `watch` lists.
     pub watched: Vec<SourceId>,
     pub ignore: Box<[Pattern]>,
-    /// Those that its template has.
+    /// Those of its present revision. New pods get the ones that it [`Self::may_pin`].
     pub pins: Pins,
-    /// The sources that its settings ask to pin, and restamp may.
-    pub to_pin: BTreeSet<SourceId>,
+    /// What its settings ask to pin, and restamp may.
+    pub pin: Pin,
+    /// The most that its pods can have pinned, and why, if that is less.
+    pub pin_limit: Option<(Pin, &'static str)>,
+    /// The sources whose files are reloaded under running pods, or that Flagger tracks itself.
+    live: BTreeSet<SourceId>,
+    /// The sources that are followed whatever its settings say, since its pods may read copies
+    /// of them, which never change. The rollout for their next change frees those pods.
+    pub frozen: BTreeSet<SourceId>,
 }
 
 impl Selection {
@@ -61,6 +69,7 @@ impl Selection {
         workload: &Workload,
         settings: &Settings,
         peer: Option<&Peer>,
+        namespace: &Namespace,
         policy: &Policy,
     ) -> Self {
         let references = &*workload.references;
@@ -100,15 +109,60 @@ impl Selection {
             needs_as_env: Keys::only(gathered.needs_as_env),
             has_optional_env: gathered.has_optional_env,
         };
+        let pins = workload.annotations.present_pins();
+        let is_reloaded = |reference: &&Reference| {
+            (settings.on_change == OnChange::Reload && reference.access == Access::File)
+                || workload.leaves_to_flagger(&reference.source)
+        };
+        // An evicted pod would come back with its old pins.
+        let is_evicted = settings.on_change == OnChange::Evict;
+        let pin = if is_evicted { Pin::Off } else { settings.pin.min(policy.allow_pin) };
         Self {
             references: references.into(),
             named: wants.into_iter().map(|(source, gathered)| (source, want(gathered))).collect(),
             globs,
             watched: settings.watch.iter().filter_map(Pattern::exact).collect(),
             ignore: settings.ignore.as_slice().into(),
-            pins: Pins::parse(workload.annotations.pins.as_deref()),
-            to_pin: to_pin(references, settings, policy),
+            frozen: pins.0.keys().filter(|it| !workload.leaves_to_flagger(it)).cloned().collect(),
+            pins,
+            pin,
+            pin_limit: pin_limit(workload, namespace).filter(|(most, _)| *most < pin),
+            live: references.iter().filter(is_reloaded).map(|it| it.source.clone()).collect(),
         }
+    }
+
+    /// For a workload that has opted out, whose pods may still be pinned.
+    pub(super) fn only_frozen(mut self) -> Self {
+        self.named.values_mut().for_each(|want| want.follow = Follow::None);
+        Self { globs: Vec::new(), watched: Vec::new(), pin: Pin::Off, pin_limit: None, ..self }
+    }
+
+    /// Whether its settings and the source's own ask for it to be followed.
+    pub fn follows(&self, id: &SourceId, source: Option<&Source>) -> bool {
+        let is_chosen = self.named.get(id).is_none_or(|want| match want.follow {
+            Follow::All => true,
+            // One that is gone for now may come back with its mark.
+            Follow::Matching => {
+                source.map_or(want.needs.is_some(), |source| source.settings.matched)
+            }
+            Follow::None => false,
+        });
+        is_chosen && !self.ignores(id) && !source.is_some_and(Source::is_ignored)
+    }
+
+    /// Whether those settings ask for it to be pinned. A copy would freeze an ignored key, which
+    /// pods are meant to see change.
+    pub fn wants_pin(&self, id: &SourceId, source: Option<&Source>) -> bool {
+        self.pin.covers(id.kind)
+            && self.follows(id, source)
+            && !self.live.contains(id)
+            && self.ignored_keys(id).next().is_none()
+            && source.is_none_or(|it| it.settings.ignored_keys.is_empty() && !it.settings.unpinned)
+    }
+
+    /// Whether a new pod is to read a copy of it.
+    pub fn may_pin(&self, id: &SourceId, source: Option<&Source>) -> bool {
+        self.wants_pin(id, source) && self.pin_limit.is_none_or(|(most, _)| most.covers(id.kind))
     }
 
     /// Whether the pod spec names this source, rather than only `watch`.
@@ -129,16 +183,14 @@ impl Selection {
     }
 }
 
-/// A pinned file never changes under its pod, and an evicted pod would come back with its old pins.
-fn to_pin(references: &[Reference], settings: &Settings, policy: &Policy) -> BTreeSet<SourceId> {
-    let pin = settings.pin.min(policy.allow_pin);
-    let is_live = |source: &SourceId| match settings.on_change {
-        OnChange::Evict => true,
-        OnChange::Reload => {
-            references.iter().any(|other| other.source == *source && other.access == Access::File)
-        }
-        OnChange::Rollout | OnChange::Notify => false,
-    };
-    let sources = references.iter().map(|reference| &reference.source);
-    sources.filter(|source| pin.covers(source.kind) && !is_live(source)).cloned().collect()
+fn pin_limit(workload: &Workload, namespace: &Namespace) -> Option<(Pin, &'static str)> {
+    if workload.health.stall == Some(Stall::InPlace) {
+        return Some((
+            Pin::Off,
+            "it updates its pods in place, so they would keep their first copy",
+        ));
+    }
+    let why =
+        "its ServiceAccount has kubernetes.io/enforce-mountable-secrets, which refuses a copy";
+    namespace.strict_accounts.contains(&workload.account).then_some((Pin::ConfigMaps, why))
 }

@@ -1,0 +1,154 @@
+//! Keeps a workload's pins what they should be between rollouts, and says where they cannot be.
+//!
+//! A pin never stops a pod that would have started or recovered without it.
+
+use jiff::Timestamp;
+
+use super::{inspection::is_changed, situation::Situation, stuck::Stuck};
+use crate::{
+    model::{
+        change::status::{Last, WaitReason},
+        source::copy::Copy,
+        text::{clipped, listed},
+        workload::{
+            kinds::Stall,
+            pins::Repin,
+            vitals::{Condition, Vitals},
+        },
+    },
+    rules::pacing::Need,
+};
+
+/// It keeps the status small.
+const MAX_TEXT: usize = 400;
+
+/// The copies of the sources that its settings ask to pin, and that its new pods read live.
+fn unheld<'a>(situation: &'a Situation) -> impl Iterator<Item = &'a Copy> {
+    let pinning = &situation.config.pinning;
+    pinning.next.iter().filter(|copy| !pinning.held.contains_key(&*copy.source.to_string()))
+}
+
+/// Pins the sources that its pods hold as they are now, and that its template does not pin, as
+/// when pins have just been turned on, or the source came after the workload.
+pub fn repin(situation: &Situation) -> Option<Repin> {
+    let (annotations, present) = (situation.facts.annotations, &situation.config.pinning.pins);
+    let mut late = unheld(situation)
+        .filter(|copy| present.0.get(&copy.source) != Some(&copy.name))
+        .filter(|copy| !has_changed(situation, copy))
+        .peekable();
+    late.peek()?;
+    let mut pins = present.clone();
+    pins.0.extend(late.map(|copy| (copy.source.clone(), copy.name.clone())));
+    let (stamp, over) = (annotations.stamp.clone(), annotations.pins.clone());
+    Some(Repin { stamp, over, pins: pins.encode() })
+}
+
+/// A folded ledger does not say which source has changed.
+fn has_changed(situation: &Situation, copy: &Copy) -> bool {
+    let Situation { changes, config, is_lingering, .. } = situation;
+    let is_unnamed = changes.iter().any(|change| !config.readings.contains_key(&change.source));
+    !is_lingering && (is_unnamed || is_changed(changes, &copy.source.to_string()))
+}
+
+/// Which sources its new pods read live although its settings ask for pins, and why.
+pub fn unprotected(situation: &Situation) -> Option<String> {
+    let (notes, pinning) = (situation.facts.notes, &situation.config.pinning);
+    let unheld = unheld(situation).filter_map(|copy| {
+        let why = match (has_changed(situation, copy), pinning.pins.0.contains_key(&copy.source)) {
+            (true, true) => "the copy is gone, and the source has changed since",
+            (true, false) => "it changed before it was pinned, or pods failed on the copy",
+            (false, _) => &notes.refused_copy.as_ref()?.0,
+        };
+        Some((&copy.source, why))
+    });
+    let all: Vec<_> = unheld.chain(pinning.refused.iter().map(|(id, why)| (id, *why))).collect();
+    let (_, why) = *all.first()?;
+    let sources = listed(all.iter().filter(|(_, other)| *other == why).map(|(source, _)| source));
+    Some(clipped(&format!("new pods read {sources} live: {why}"), MAX_TEXT))
+}
+
+/// Finds a pod that is down, and whose successor would get other config:
+///
+/// - its copy is gone;
+/// - it has kept failing on an old copy, where without pins a restart would have read the source;
+/// - it started without pins, and fails on a value that has been turned down.
+pub fn find_stuck(situation: &Situation) -> Stuck {
+    let (facts, pinning) = (situation.facts, &situation.config.pinning);
+    let (health, soak) = (facts.workload.health, facts.tracking.settings.canary_soak);
+    let is_paused =
+        || situation.gates(false).brake().is_some_and(|it| it.reason == WaitReason::Paused);
+    if health.is_complete || !health.is_observed || is_paused() {
+        return Stuck::default();
+    }
+    let due = |pod| Some((due(situation, pod)?, pod));
+    let first =
+        facts.notes.report.iter().flat_map(|it| it.pods()).filter_map(due).min_by_key(|it| it.0);
+    match (first, situation.report) {
+        (None, report) if report.is_some() || pinning.pins.is_empty() => Stuck::default(),
+        // Most pods that are not ready are only starting, so one check is made once nothing moves.
+        (None, _) => match facts.notes.pods_moved + soak {
+            wake if facts.now < wake => Stuck { wake, ..Stuck::default() },
+            _ => Stuck { need: Need::Watch, ..Stuck::default() },
+        },
+        (Some((due, pod)), Some(report)) if due <= report.at => match freed(situation, pod) {
+            Some(repin) => Stuck { repin: Some(repin), ..Stuck::default() },
+            None => Stuck::on(pod),
+        },
+        (Some(_), _) => Stuck { need: Need::Watch, ..Stuck::default() },
+    }
+}
+
+/// When a pod counts as stuck if it stays as it is. `None` if it need not be watched either.
+fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
+    let (facts, pinning) = (situation.facts, &situation.config.pinning);
+    let (soak, health) = (facts.tracking.settings.canary_soak, facts.workload.health);
+    let last = situation.status.last.as_ref();
+    let is_turned_down = situation.ledger.declines(situation.config)
+        || situation.waits_for() == Some(WaitReason::Halted);
+    let is_suspect = match &pod.old_pins {
+        Some(old) if old.copies.0.values().any(|copy| facts.notes.gone_copies.contains(copy)) => {
+            let is_waiting = matches!(pod.condition, Condition::StartError | Condition::Starting);
+            return Some(if is_waiting { pod.since + soak } else { Timestamp::MAX });
+        }
+        // A rollout that moves replaces the pods of other revisions. After a retry is set, the
+        // values are no longer turned down, and it is their turn that they wait for.
+        Some(_) => {
+            (pod.has_stamp || health.stall.is_some())
+                && !(is_turned_down && last.is_none_or(|last: &Last| last.retry.is_none()))
+                && situation.config.missing.is_empty()
+        }
+        None => {
+            let is_held = |change: &_| pinning.held.contains_key(change);
+            pod.has_stamp
+                && !pod.is_pinned
+                && !pod.is_ready()
+                && is_turned_down
+                // Its successor may get no pins either, as when another webhook widens what it reads.
+                && situation.status.waiting.as_ref().is_some_and(|it| pod.created < it.since)
+                && situation.changes.iter().any(|change| is_held(&change.source))
+        }
+    };
+    is_suspect.then(|| match pod.condition {
+        // The kubelet waits this long only after a run of crashes that a short outage does not cause.
+        Condition::Crashed if pod.is_in_crash_loop() => pod.since + soak * 2,
+        Condition::Unready if pod.is_stale => pod.since + facts.policy.pacing.timeout,
+        _ => Timestamp::MAX,
+    })
+}
+
+/// What its revision's pins have to become for its successor to read the sources, unless they are that.
+fn freed(situation: &Situation, pod: &Vitals) -> Option<Repin> {
+    let (facts, old) = (situation.facts, pod.old_pins.as_ref()?);
+    let mut pins = facts.annotations.pins_of(old.stamp.as_deref(), old.pins.as_deref());
+    let count = pins.0.len();
+    pins.0.retain(|source, copy| {
+        old.copies.0.get(source) != Some(copy) || facts.notes.gone_copies.contains(copy)
+    });
+    // Its controller makes the successor from the present revision.
+    let is_replaced = !pod.has_stamp && facts.workload.health.stall == Some(Stall::OnDelete);
+    (pins.0.len() < count && !is_replaced).then(|| Repin {
+        stamp: old.stamp.clone(),
+        over: old.pins.clone(),
+        pins: pins.encode(),
+    })
+}
