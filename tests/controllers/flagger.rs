@@ -12,8 +12,8 @@ struct Canary {
 }
 
 impl Canary {
-    fn start(tracks_config: bool) -> Self {
-        let mut rig = Rig::new("FLAGGER", |options| options);
+    fn start(tracks_config: bool, pin: &str) -> Self {
+        let mut rig = Rig::new("FLAGGER", |options| options.allow_pin().flag("--pin", pin));
         let mut command = rig.command("FLAGGER_BIN");
         command.arg("-kubeconfig").arg(rig.ns.plane().kubeconfig());
         command.args(["-namespace", rig.ns.name(), "-mesh-provider=kubernetes", "-port=0"]);
@@ -56,7 +56,7 @@ impl Canary {
 #[test]
 #[ignore = "needs Flagger"]
 fn with_its_config_tracking_off_restamp_starts_the_analysis() {
-    let canary = Canary::start(false);
+    let canary = Canary::start(false, "off");
     canary.rig.change(NEW);
     canary.assert_one_analysis();
     assert_eq!(canary.target.rollouts(), 1);
@@ -66,8 +66,18 @@ fn with_its_config_tracking_off_restamp_starts_the_analysis() {
 #[test]
 #[ignore = "needs Flagger"]
 fn on_its_defaults_restamp_leaves_the_change_to_it() {
-    let canary = Canary::start(true);
+    let canary = Canary::start(true, "off");
     canary.rig.change(NEW);
     canary.assert_one_analysis();
     assert_eq!(canary.target.rollouts(), 0);
+}
+
+#[test]
+#[ignore = "needs Flagger"]
+fn its_canary_reads_the_new_value_although_the_target_was_pinned() {
+    let canary = Canary::start(true, "all");
+    assert!(canary.target.pin("configmap/app").is_some());
+    canary.rig.change(NEW);
+    canary.target.wait_until_holding("level", &[NEW]);
+    canary.primary.wait_until_holding("level", &[NEW]);
 }

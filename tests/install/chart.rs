@@ -78,7 +78,7 @@ pub fn many_options() -> Value {
             "maxRollouts": 0, "canaries": 0, "group": "fleet",
         },
         "resyncPeriod": "30m",
-        "pin": {"allow": "all", "default": "configmaps", "retention": "2h"},
+        "pin": {"allow": "all", "default": "configmaps", "retention": "2h", "labels": ["example.com/skip"]},
         "notifications": {
             "secretName": "chat", "format": "slack", "receivers": {"team-a": {"secretName": "chat"}},
         },

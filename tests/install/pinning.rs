@@ -25,6 +25,7 @@ fn the_grant_reaches_only_restamps_own_copies() {
     for source in [config_map, secret] {
         let copy = as_copy(source("app-0123456789", &[]));
         create(copy.clone()).ok();
+        create(copy.clone().label("velero.io/exclude-from-backup", "true")).ok();
         let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "a", "uid": "1"});
         for other in [
             as_copy(source("app", &[])),
@@ -57,6 +58,20 @@ fn secrets_are_a_grant_apart_and_both_end_at_the_listed_namespaces() {
                 && !it.may(verb, "configmaps", other.name(), "")
         );
     }
+}
+
+#[test]
+fn the_right_to_sweep_copies_outlasts_the_right_to_make_them_and_stays_confined() {
+    let ns = idle_plane().namespace_labelled(None);
+    let it = Installation::new(idle_plane(), &json!({"pin": {"allow": "all"}}));
+    let (copy, own) = (ns.create(as_copy(secret("app-0123456789", &[]))), ns.secret("app", &[]));
+
+    it.install(&json!({"pin": {"allow": "off"}}));
+
+    wait_until("the grant to end", || !it.may("create", "configmaps", ns.name(), ""));
+    let api = it.api().dry_run();
+    wait_until("the policy to take effect", || is_denied(&api.delete(own.path())));
+    api.delete(copy.path()).ok();
 }
 
 #[test]

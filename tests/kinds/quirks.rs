@@ -117,8 +117,9 @@ fn a_deployment_config_with_no_config_change_trigger_gets_a_warning() {
 }
 
 #[test]
-fn a_clone_set_that_updates_in_place_gets_a_warning_in_either_version() {
-    let (ns, _restamp) = start();
+fn a_clone_set_that_updates_in_place_gets_a_warning_and_no_pins_in_either_version() {
+    let (ns, options) = prepare("true");
+    let _restamp = options.allow_pin().flag("--pin", "all").start();
     ns.config_map("app", &[]);
     for (version, strategy) in [
         ("v1alpha1", json!({"type": "InPlaceOnly"})),
@@ -127,7 +128,10 @@ fn a_clone_set_that_updates_in_place_gets_a_warning_in_either_version() {
         let patch = json!({"spec": {"updateStrategy": strategy}});
         let manifest = ns.place(samples::clone_set(version).merge(patch));
         let warnings = ns.api().create(&manifest).warnings;
-        assert!(warnings.iter().any(|text| text.contains("in place")), "{version}: {warnings:?}");
+        for words in ["restarts nothing", "configmap/app is not pinned"] {
+            assert!(warnings.concat().contains(words), "{version}: {warnings:?}");
+        }
+        assert_eq!(ns.workload(manifest).pin("configmap/app"), None);
     }
 }
 

@@ -41,7 +41,7 @@ fn refused_writes_leave_a_bounded_number_of_copies() {
 }
 
 #[test]
-fn under_a_full_quota_the_source_is_read_live_with_a_warning_and_changes_still_arrive() {
+fn under_a_full_quota_the_source_is_read_live_with_a_warning_and_changes_arrive_and_pins_return() {
     let scene = Scene::start();
     scene.ns.settle();
     let full = json!({"count/configmaps": "2"});
@@ -67,8 +67,15 @@ fn under_a_full_quota_the_source_is_read_live_with_a_warning_and_changes_still_a
     scene.expect(&web, &[OLD], 0);
     scene.change(NEW);
     scene.expect(&web, &[NEW], 1);
-    assert_eq!(web.pin(APP), None);
     assert!(web.wait_for_event("NotPinned").is_warning);
+    scene.wait_for_output(
+        "status",
+        "unprotected: new pods read configmap/app live: a ResourceQuota",
+    );
+
+    quota.delete();
+    scene.wait_until_pinned(&web, APP, true);
+    assert_eq!(web.rollouts(), 1);
 }
 
 #[test]

@@ -3,7 +3,10 @@
 mod canaries;
 mod commands;
 mod copies;
+mod first_minute;
 mod forgery;
+mod harmless;
+mod lifetime;
 mod revisions;
 mod rollbacks;
 mod scene;

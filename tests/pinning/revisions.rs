@@ -2,7 +2,7 @@
 
 use restamp_testkit::{deployment, json};
 
-use crate::scene::{APP, HOLD, NEW, OLD, PIN, Scene, reader, waits};
+use crate::scene::{APP, HOLD, NEW, OLD, Scene, reader, waits};
 
 #[test]
 fn during_a_hold_a_restart_and_a_scale_up_keep_the_old_values_however_they_are_read() {
@@ -77,27 +77,6 @@ fn a_users_own_rollout_takes_the_present_config_and_its_undo_the_old() {
 
     scene.ns.kubectl(&["rollout", "undo", "deploy/web"]).ok();
     scene.expect(&web, &[OLD], 2);
-}
-
-#[test]
-fn turning_it_on_or_off_restarts_nothing_and_takes_effect_with_the_next_rollout() {
-    let scene = Scene::start();
-    let web = scene.run(reader("web").annotation(PIN, "off"));
-
-    web.annotate(PIN, None);
-    scene.wait_for_output("status", "pinning takes effect with its next rollout");
-    scene.expect(&web, &[OLD], 0);
-    assert_eq!(scene.copies().len(), 0);
-    scene.change(NEW);
-    scene.expect(&web, &[NEW], 1);
-    assert!(web.pin(APP).is_some());
-
-    web.annotate(PIN, " Off ");
-    scene.wait_for_output("status", "it stays pinned until its next rollout");
-    scene.expect(&web, &[NEW], 1);
-    scene.change("trace");
-    scene.expect(&web, &["trace"], 2);
-    assert_eq!(web.pin(APP), None);
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use restamp_testkit::{
     FakeKubelet, Manifest, Namespace, Output, PodState, Restamp, RestampBuilder, Source, Value,
-    Workload, daemon_set, deployment, stateful_set, wait_until,
+    Workload, daemon_set, deployment, json, path, stateful_set, wait_for_eq, wait_until,
 };
 
 use crate::BINARY;
@@ -37,6 +38,15 @@ impl Scene {
     /// With a short quiet period and soak.
     pub fn start() -> Self {
         Self::with(|_, options| options.paced())
+    }
+
+    /// Time runs ten times as fast: the soak is 3 s, and the kubelet's first back-off 1 s.
+    pub fn quick() -> Self {
+        Self::with(|_, options| options.paced().flag("--canary-soak", "3s")).with_short_back_off()
+    }
+
+    pub fn with_short_back_off(self) -> Self {
+        Self { kubelet: self.kubelet.with_back_off(Duration::from_secs(1)), ..self }
     }
 
     pub fn with(adjust: impl FnOnce(&Namespace, RestampBuilder) -> RestampBuilder) -> Self {
@@ -93,6 +103,31 @@ impl Scene {
         assert_eq!(workload.held("level"), levels);
     }
 
+    /// Waits until the webhook gives this workload's new pods a copy of `source`, or the source itself.
+    #[track_caller]
+    pub fn wait_until_pinned(&self, workload: &Workload, source: &str, is_pinned: bool) {
+        let (live, name) = (workload.get(), source.split_once('/').unwrap().1);
+        let mut pod = live["spec"]["template"].clone();
+        let metadata = &live["metadata"];
+        let owner = json!({
+            "apiVersion": "apps/v1", "kind": live["kind"], "controller": true,
+            "name": metadata["name"], "uid": metadata["uid"],
+        });
+        pod = Manifest(pod).merge(json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe", "ownerReferences": [owner]},
+        })).0;
+        wait_for_eq("whether a new pod is pinned", is_pinned, || {
+            let admitted = self.ns.api().dry_run().create(&self.ns.place(pod.clone())).ok();
+            admitted["spec"].to_string().contains(&format!("\"{name}-"))
+        });
+    }
+
+    #[track_caller]
+    pub fn delete_pod(&self, pod: &Value) {
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        self.ns.api().delete(&path("v1", "Pod", self.ns.name(), name)).ok();
+    }
+
     /// The names of the namespace's copies.
     pub fn copies(&self) -> BTreeSet<String> {
         let name = |copy: &Value| copy["metadata"]["name"].as_str().unwrap().to_owned();
@@ -116,4 +151,9 @@ impl Scene {
 #[track_caller]
 pub fn waits(workload: &Workload, reason: &str) {
     workload.wait_for_status(reason, |status| status["waiting"]["reason"] == reason);
+}
+
+#[track_caller]
+pub fn ends(workload: &Workload, outcome: &str) {
+    workload.wait_for_status(outcome, |status| status["last"]["outcome"] == outcome);
 }

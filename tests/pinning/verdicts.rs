@@ -6,21 +6,10 @@ use restamp_testkit::{
     Autoscaler, Inflicted, Pods, Trouble, Value, Workload, json, stateful_set, wait_until,
 };
 
-use crate::scene::{APP, BAD, NEW, OLD, PIN, Scene, reader, waits};
-
-/// Time runs ten times as fast: the soak is 3 s, and the kubelet's first back-off 1 s.
-fn quick() -> Scene {
-    let Scene { restamp, kubelet, config, ns, victims } =
-        Scene::with(|_, options| options.paced().flag("--canary-soak", "3s"));
-    Scene { kubelet: kubelet.with_back_off(Duration::from_secs(1)), restamp, config, ns, victims }
-}
+use crate::scene::{APP, BAD, NEW, OLD, PIN, Scene, ends, reader, waits};
 
 fn with_defaults() -> Scene {
     Scene::with(|_, options| options.with_defaults())
-}
-
-fn ends(workload: &Workload, outcome: &str) {
-    workload.wait_for_status(outcome, |status| status["last"]["outcome"] == outcome);
 }
 
 fn wait_for_restarts(workload: &Workload, count: u64) {
@@ -55,7 +44,7 @@ fn an_outage_after_a_proven_rotation_sends_nobody_back_to_the_revoked_password()
 
 #[test]
 fn a_failure_after_the_soak_only_prints_the_command_that_goes_back() {
-    let scene = quick();
+    let scene = Scene::quick();
     let web = scene.run(reader("web"));
     scene.change(NEW);
     ends(&web, "healthy");
@@ -174,7 +163,7 @@ fn a_canary_that_is_scaled_all_the_time_still_proves_its_change() {
 
 #[test]
 fn a_value_is_tried_again_if_a_fresh_pod_on_the_old_config_fails_too() {
-    let scene = quick();
+    let scene = Scene::quick();
     let db = scene.run(stateful_set("db").env_from(APP));
     let outage = strike(&scene, Trouble::CrashAtStart);
 

@@ -43,6 +43,7 @@ const RENAMES: [(&str, &str); 3] = [
     ("/spec/containers/0/envFrom/0/configMapRef/name", "own-0123456789"),
     ("/spec/volumes/0/secret/secretName", "own-0123456789"),
 ];
+const SOURCES_VOLUME: &str = "restamp-sources";
 /// A dry run gets this label.
 const WAS_CALLED: &str = "was-called";
 /// About the size of restamp's for three sources.
@@ -109,6 +110,37 @@ struct Request {
 struct Object {
     kind: String,
     metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    #[serde(default)]
+    volumes: Vec<Volume>,
+}
+
+#[derive(Deserialize)]
+struct Volume {
+    name: String,
+}
+
+impl Object {
+    fn lacks_volume(&self) -> bool {
+        self.spec.volumes.iter().all(|volume| volume.name != SOURCES_VOLUME)
+    }
+}
+
+/// Adds the volume in which a pinned pod names its sources.
+fn sources_volume() -> Value {
+    let part = |(at, (kind, name)): (usize, (&str, &str))| {
+        let items = json!([{"key": format!("{name}-0123456789"), "path": at.to_string()}]);
+        let field = if kind == "Secret" { "secret" } else { "configMap" };
+        json!({field: {"name": name, "optional": true, "items": items}})
+    };
+    let sources = Value::from_iter(SOURCES.into_iter().enumerate().map(part));
+    let volume = json!({"name": SOURCES_VOLUME, "projected": {"sources": sources}});
+    json!({"op": "add", "path": "/spec/volumes/-", "value": volume})
 }
 
 #[derive(Deserialize)]
@@ -141,7 +173,10 @@ async fn patch(request: &Request, reader: Option<&Api>) -> Result<Option<Value>>
     let Some(api) = reader else { return Ok(None) };
     if request.object.kind == "Pod" {
         let rename = |(path, name)| json!({"op": "add", "path": path, "value": name});
-        return Ok(Some(RENAMES.map(rename).into_iter().collect()));
+        let renames = RENAMES.map(rename).into_iter();
+        return Ok(Some(
+            renames.chain(request.object.lacks_volume().then(sources_volume)).collect(),
+        ));
     }
     if request.operation != "CREATE" {
         let entries = &request.object.metadata.managed_fields;

@@ -3,7 +3,8 @@
 use super::number;
 use crate::{
     results::{
-        BARE, DOWNLOAD, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, REQUIRED, RESTAMP, Series, WAVE,
+        BARE, DOWNLOAD, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, REQUIRED, RESTAMP,
+        Series, WAVE,
     },
     sections::Section,
 };
@@ -36,7 +37,7 @@ const TARGETS: &[Target] = {
         Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.0, NO_OP_WEBHOOK)),
         Target(Admission, "no-op UPDATE, p99", "update.p99", "ms", Times(1.1, NO_OP_WEBHOOK)),
         Target(Admission, "CREATE that reads three sources, p50", "create.p50", "ms", Times(1.5, NO_OP_WEBHOOK)),
-        Target(Pinning, "CREATE of a pinned pod, p50", "pod.p50", "ms", Times(1.2, NO_OP_WEBHOOK)),
+        Target(Pinning, "CREATE of a pinned pod, p50", "pod.p50", "ms", Times(1.2, DUTIFUL_WEBHOOK)),
         Target(Pinning, "peak memory with pins, values ten times larger", "pinned.tenfold", "MiB", TimesSmaller(1.2, "pinned.peak")),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(0.5, RELOADER)),
