@@ -27,6 +27,8 @@ pub enum Mix {
     Trouble,
     /// The events of an incident, in a cluster that has troubles. Half have pins.
     Storm,
+    /// A history of another mix, with pins and with all that can befall them.
+    Copies,
 }
 
 impl Mix {
@@ -37,10 +39,13 @@ impl Mix {
 
 pub fn draw(mix: Mix, seed: u64) -> History {
     let mut random = Rng::with_seed(seed ^ ((mix as u64) << 56));
+    if mix == Mix::Copies {
+        return with_pin_troubles(random);
+    }
     let mut draw = Draw { mix, random: random.fork(), workloads: Vec::new() };
     let count = match mix {
         Mix::Incident | Mix::Slow => random.usize(3..=8),
-        Mix::Pinned | Mix::Storm => random.usize(1..=5),
+        Mix::Pinned | Mix::Storm | Mix::Copies => random.usize(1..=5),
         Mix::Trouble => random.usize(1..=4),
         Mix::Ordinary | Mix::Pods | Mix::Loop => random.usize(1..=3),
     };
@@ -74,12 +79,36 @@ pub fn draw(mix: Mix, seed: u64) -> History {
         is_eager,
         has_loop: mix == Mix::Loop,
         is_pinned: mix == Mix::Pinned || (mix.has_troubles() && random.bool()),
+        pins_later: false,
         is_slow: mix == Mix::Slow,
         is_group: random.u8(..5) == 0,
         has_few_slots: random.u8(..3) == 0,
         workloads: draw.workloads,
         events,
     }
+}
+
+fn with_pin_troubles(mut random: Rng) -> History {
+    let mixes = [Mix::Ordinary, Mix::Pods, Mix::Pinned, Mix::Trouble, Mix::Trouble, Mix::Storm];
+    let drawn = draw(mixes[random.usize(..mixes.len())], random.u64(..1 << 56));
+    let mut history = History { is_pinned: true, pins_later: random.u8(..4) == 0, ..drawn };
+    let end = history.events.last().map_or(0, |(at, _)| *at) + 60_000;
+    if history.pins_later {
+        history.events.push((random.i64(0..end), Event::Pin(true)));
+    }
+    for _ in 0..random.usize(1..=3) {
+        let namespace = history.workloads[0].namespace;
+        let seconds = [60, 900][random.usize(..2)];
+        let event = match random.u8(..6) {
+            0..2 => Event::Clean(namespace),
+            2 => Event::Trouble(Trouble::Quota(namespace), seconds),
+            3 => Event::Trouble(Trouble::Injector(0), seconds),
+            other => Event::Pin(other == 4),
+        };
+        history.events.push((random.i64(0..end), event));
+    }
+    history.events.sort_by_key(|(at, _)| *at);
+    history
 }
 
 struct Draw {
@@ -154,7 +183,7 @@ impl Draw {
             Mix::Ordinary | Mix::Loop => 0..14,
             Mix::Pods => 0..24,
             Mix::Incident | Mix::Slow | Mix::Pinned => 0..37,
-            Mix::Trouble | Mix::Storm => 0..38,
+            Mix::Trouble | Mix::Storm | Mix::Copies => 0..38,
         };
         match self.random.u8(choices) {
             0..6 => Event::Set(place, self.random.u8(..4)),

@@ -128,6 +128,10 @@ pub enum Trouble {
     Sick(usize),
     /// This workload gains or loses a replica every 20 s.
     Autoscaler(usize),
+    /// A quota refuses new copies in this namespace.
+    Quota(usize),
+    /// A later webhook gives this workload's new pods a container that reads all keys of their sources.
+    Injector(usize),
 }
 
 /// A key of a source of a namespace.
@@ -153,6 +157,10 @@ pub enum Event {
     RestartContainer(usize),
     /// A kubelet that is short of memory evicts one of its pods.
     Evict(usize),
+    /// A cleaner deletes all the copies in this namespace.
+    Clean(usize),
+    /// Pins are turned on or off in every namespace, where restamp has the grant.
+    Pin(bool),
     /// It lasts this many seconds.
     Trouble(Trouble, i64),
     /// Somebody else writes the workload just before restamp next does.
@@ -176,6 +184,8 @@ pub struct History {
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
     pub is_pinned: bool,
+    /// Its pins are off until an event turns them on.
+    pub pins_later: bool,
     /// A third of restamp's requests take many seconds.
     pub is_slow: bool,
     pub workloads: Vec<Setup>,
@@ -225,6 +235,7 @@ impl History {
         offer(&|history| (history.is_group, history.has_few_slots) = (false, false));
         offer(&|history| history.is_eager = false);
         offer(&|history| history.is_pinned = false);
+        offer(&|history| history.pins_later = false);
         offer(&|history| history.is_slow = false);
         found
     }
@@ -264,6 +275,7 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let setting = flagged([
             (self.is_pinned, "pins".into()),
+            (self.pins_later, "off at first".into()),
             (self.is_group, "one group".into()),
             (self.has_few_slots, "few slots".into()),
             (self.is_eager, "eager".into()),

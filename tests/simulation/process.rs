@@ -22,7 +22,6 @@ use crate::{
         workload::{
             Annotations,
             disruption_budget::Budget,
-            namespace::{Mode, Namespace},
             pod::Pod,
             tracking::{Policy, Selection, Tracking},
         },
@@ -69,10 +68,6 @@ pub struct Process {
     pub backlog: Backlog,
 }
 
-fn enabled() -> Namespace {
-    Namespace { label: Some(Mode::All), ..Namespace::default() }
-}
-
 fn decode(name: SourceName, object: &Value) -> (String, SourceId, Source) {
     let (namespace, id, source) =
         Source::decode(name.kind(), object.to_string().as_bytes(), &key()).unwrap();
@@ -114,15 +109,16 @@ pub fn admit(
         is_followed: true,
         template_changes: live.is_some_and(|live| live.template != sent.template),
     };
-    let (row, tracking) = (Row::of(&request), Tracking::of(&workload, &enabled(), &world.policy));
+    let (row, tracking) =
+        (Row::of(&request), Tracking::of(&workload, &world.namespace, &world.policy));
     let config = tracking.selection.map(|selection| {
         let sources = read(world, sent.namespace, &selection);
         Config::observe(&key(), &workload.id.namespace, &selection, &sources)
     });
     let present = config.as_ref().map_or_else(|why| Present::Untracked(*why), Present::Read);
-    let annotations = admission::decide(row, &request, present).annotations;
+    let mut annotations = admission::decide(row, &request, present).annotations;
     if let Ok(config) = config {
-        assert!(world.provide(sent.namespace, &config.pinning, annotations.pins.as_deref()));
+        assert!(world.provide(sent.namespace, &config.pinning, &mut annotations.pins));
     }
     annotations
 }
@@ -134,7 +130,7 @@ impl Process {
         world.watches = Default::default();
         for ((namespace, name), source) in &world.sources {
             let (namespace, id, source) = decode(*name, &source.object(*namespace, *name));
-            index.set_namespace(&namespace, Some(enabled()));
+            index.set_namespace(&namespace, Some(world.namespace.clone()));
             index.set_budget(&namespace, "budget", Some(Budget::reduce(&budget())));
             index.set_source(&namespace, id, Some(source));
         }
@@ -255,6 +251,13 @@ impl Process {
                 self.index.set_version(None, name.kind(), version);
             }
             Watched::Copy((namespace, id), copy) => self.index.set_source(&namespace, id, copy),
+            Watched::Namespaces(namespace) => {
+                let names =
+                    Vec::from_iter(self.index.lock().spaces(None).map(|(name, _)| name.clone()));
+                names
+                    .iter()
+                    .for_each(|name| self.index.set_namespace(name, Some(*namespace.clone())));
+            }
             Watched::Workload(workload) => {
                 self.index.set_workload(&workload.id.clone(), Some(*workload));
             }
@@ -289,8 +292,11 @@ impl Process {
             world.delete_pod(number, pod[1].parse().unwrap());
             return done(Ending::Pods(Report::default()), None);
         }
-        if let Task::Recopy(copy) = &job.task {
-            world.ensure(stored.namespace, copy);
+        if let Task::Recopy(copies) = &job.task {
+            if copies.iter().any(|copy| world.refuses(stored.namespace, copy)) {
+                return done(Ending::Uncopied("a quota".into()), None);
+            }
+            copies.iter().for_each(|copy| _ = world.ensure(stored.namespace, copy));
             return done(Ending::Unwritten { timer: job.notes.timer }, None);
         }
         let Stage::Writing(decided) = stage else {
@@ -305,10 +311,10 @@ impl Process {
             let values = world.present(number);
             return Err(Stage::Writing(Box::new((decision.timer, write, sources, values))));
         };
-        let (timer, write, sources, values) = *decided;
+        let (timer, mut write, sources, values) = *decided;
         if let (Purpose::Act(..), Some(sources)) = (write.purpose, &sources)
             && let Ok(config) = job.config(&key(), sources)
-            && !world.provide(stored.namespace, &config.pinning, write.annotations.pins.as_deref())
+            && !world.provide(stored.namespace, &config.pinning, &mut write.annotations.pins)
         {
             return done(Ending::Unwritten { timer }, None);
         }

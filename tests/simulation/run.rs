@@ -1,12 +1,16 @@
 //! Plays one history, waits out its troubles, lets the owners fix what they broke, and waits again.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use jiff::SignedDuration;
 
 use crate::{
     history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
-    model::{lease::predecessor::Predecessor, settings::Pin, workload::Annotations},
+    model::{
+        lease::predecessor::Predecessor,
+        settings::Pin,
+        workload::{Annotations, namespace::Mode},
+    },
     oracle::{Check, Finding, Oracle, limits::Limit},
     plain::Plain,
     process::{Process, admit},
@@ -17,7 +21,9 @@ use crate::{
     },
 };
 
-/// When the first event may come, in milliseconds. By then every workload is up and adopted.
+/// When restamp first starts, in milliseconds.
+const START: i64 = 5_000;
+/// When the first event may come. By then every workload is up and adopted.
 const BEGINNING: i64 = 500_000;
 /// Longer than every timeout together.
 const QUIET: i64 = 1_500_000;
@@ -56,18 +62,26 @@ struct Run<'a> {
 }
 
 pub fn run(history: &History, is_traced: bool) -> Outcome {
-    let mut run = Run::new(history, Actor::Down(5_000));
+    let mut run = Run::new(history, Actor::Down(START));
     run.world.log = is_traced.then(Vec::new);
     run.play();
     let world = &run.world;
     if world.workloads.iter().any(|workload| workload.healthy() < workload.stored.replicas)
         && !history.has_loop
     {
-        run.oracle.compare(world, |plain| {
-            let mut run = Run::new(history, Actor::Plain(plain));
+        let play = |history: &History, actor| {
+            let mut run = Run::new(history, actor);
             run.play();
             run.world
-        });
+        };
+        let patient = LazyCell::new(|| play(history, Actor::Plain(Plain::patient())));
+        let plain = play(history, Actor::Plain(Plain::default()));
+        run.oracle.compare(Check::FewerReady, world, &plain, || &patient);
+        if history.is_pinned {
+            let history = History { is_pinned: false, ..history.clone() };
+            let unpinned = play(&history, Actor::Down(START));
+            run.oracle.compare(Check::HurtByPins, world, &unpinned, || &patient);
+        }
     }
     if history.is_pinned {
         run.oracle.check_rolled_back(world);
@@ -101,6 +115,10 @@ impl<'a> Run<'a> {
             policy.defaults.quiet_period = SignedDuration::from_millis(200);
         }
         policy.defaults.group = history.is_group.then(|| "all".into());
+        world.namespace.label = Some(Mode::All);
+        if history.pins_later {
+            world.turn_pins(false);
+        }
         for (number, setup) in history.workloads.iter().enumerate() {
             for name in
                 [SourceName::SharedConfigMap, SourceName::SharedSecret, SourceName::Own(number)]
@@ -289,6 +307,8 @@ impl<'a> Run<'a> {
                 }
             }
             Event::Trouble(trouble, seconds) => world.begin(trouble, seconds * 1000),
+            Event::Clean(namespace) => world.clean(namespace),
+            Event::Pin(is_on) => world.turn_pins(is_on),
             Event::Conflict(number) => {
                 if let Actor::Restamp(process) = &mut self.actor {
                     process.conflicts.insert(number);

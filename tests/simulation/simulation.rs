@@ -53,8 +53,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise.
 const HISTORIES: u64 = 800;
 
-/// Each with its percentage of the histories.
-const MIXES: [(&str, Mix, u64); 8] = [
+/// Each with its percentage of the histories. The last comes on top.
+const MIXES: [(&str, Mix, u64); 9] = [
     ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 20),
     ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 26),
     ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 8),
@@ -63,16 +63,18 @@ const MIXES: [(&str, Mix, u64); 8] = [
     ("a_program_that_rewrites_its_own_config_is_slowed", Mix::Loop, 1),
     ("a_good_value_arrives_through_the_troubles_of_a_cluster", Mix::Trouble, 30),
     ("an_incident_in_a_troubled_cluster_is_made_no_worse", Mix::Storm, 6),
+    ("pins_hurt_no_pod_whatever_befalls_their_copies", Mix::Copies, 20),
 ];
 
 /// Seeds past the first few hundred, each of which shows a failure that those do not.
 #[rustfmt::skip]
-const RARE: [(Mix, &[u64]); 8] = [
+const RARE: [(Mix, &[u64]); 9] = [
     (Mix::Ordinary, &[575315413, 3846169028]),
     (Mix::Pods, &[
         10583, 700038, 77001367, 88001371, 575315388, 575315415, 938900898, 938900966, 948379163,
         948379407, 3727137002,
     ]),
+    (Mix::Copies, &[]),
     (Mix::Loop, &[700017, 81000012, 3845168200]),
     (Mix::Storm, &[
         700227, 77000035, 77000277, 81000059, 81000062, 88000078, 558779438, 633720023, 633720052,

@@ -59,7 +59,6 @@ pub struct Delivery {
     pub revision: Revision,
     pub values: Values,
     pub condition: Condition,
-    pub had_pins: bool,
     /// What its healthy pods held.
     pub before: Values,
     /// The values that are new to the workload, and that fail its pods within a soak.
@@ -95,7 +94,6 @@ impl Delivery {
             revision: new.revision(),
             values,
             condition: Condition::of(workload),
-            had_pins: workload.stored.annotations.pins.is_some(),
             before: healthy.map(|pod| pod.holds.clone()).unwrap_or_default(),
             bad,
             could_try_one,
@@ -225,8 +223,8 @@ impl Oracle {
                 && pod.created_with.as_ref() == Some(values)
         };
         // Whatever its unpinned pods hold, a pinned template would give the next one other values.
-        let is_pinned_alike =
-            stored.annotations.pins.is_none() || pods.clone().any(|pod| !pod.is_unpinned());
+        let is_pinned_alike = stored.annotations.present_pins().is_empty()
+            || pods.clone().any(|pod| !pod.is_unpinned());
         if pods.clone().count() == 0 || !pods.clone().all(is_right) || !is_pinned_alike {
             return;
         }

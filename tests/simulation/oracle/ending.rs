@@ -1,7 +1,5 @@
 //! Judges how a history ends, once its troubles are over and things have gone quiet.
 
-use std::cell::LazyCell;
-
 use super::{
     Check, Fact, Oracle, TIME_TO_NOTICE,
     actions::{Condition, Rollback},
@@ -11,7 +9,6 @@ use super::{
 };
 use crate::{
     history::{Place, Strategy},
-    plain::Plain,
     world::{
         Workload, World,
         kubelet::Pod,
@@ -163,12 +160,18 @@ impl Oracle {
         })
     }
 
-    /// `play` plays the same history under a plain restart on change. Bad values may still be in force.
-    pub fn compare(&mut self, world: &World, play: impl Fn(Plain) -> World) {
-        let (plain, patient) = (play(Plain::default()), LazyCell::new(|| play(Plain::patient())));
-        for (number, (own, other)) in world.workloads.iter().zip(&plain.workloads).enumerate() {
-            let [ready, of_plain] = [own, other].map(|one| one.healthy().min(one.stored.replicas));
-            if ready >= of_plain {
+    /// `rival` is how the same history ends under a plain restart on change, or without pins.
+    /// `patient` gives how it ends under a restart that waits as restamp does. Bad values may still be in force.
+    pub fn compare<'a>(
+        &mut self,
+        check: Check,
+        world: &World,
+        rival: &World,
+        patient: impl Fn() -> &'a World,
+    ) {
+        for (number, (own, other)) in world.workloads.iter().zip(&rival.workloads).enumerate() {
+            let [ready, of_rival] = [own, other].map(|one| one.healthy().min(one.stored.replicas));
+            if ready >= of_rival {
                 continue;
             }
             let is_broken = world.is_broken_by_owner(number);
@@ -180,8 +183,8 @@ impl Oracle {
                 None => true,
             };
             let is_unlucky = is_broken
-                && (ready + down().filter(is_by_chance).count() >= of_plain
-                    || ready >= patient.workloads[number].healthy());
+                && (ready + down().filter(is_by_chance).count() >= of_rival
+                    || ready >= patient().workloads[number].healthy());
             let is_of_release = |pod: &Pod| world.awaits_person(number, pod);
             let is_late = |pod: &Pod| {
                 world.worst_harm(number, &pod.holds).is_some_and(|(harm, _)| !harm.shows_in_soak())
@@ -209,8 +212,8 @@ impl Oracle {
             let facts = (facts.chain(self.obstacles(world, number)))
                 .chain(down().filter_map(|pod| pod.fate).map(|(_, cause)| Fact::Hit(cause)))
                 .chain(world.stuck_on(number));
-            let detail = format!("w{number} has {ready} ready pods, not {of_plain}");
-            self.report(world, Check::FewerReady, facts, detail);
+            let detail = format!("w{number} has {ready} ready pods, not {of_rival}");
+            self.report(world, check, facts, detail);
         }
     }
 
@@ -229,16 +232,15 @@ impl Oracle {
                 || delivery.condition == Condition::Unsettled
                 || !workload.active().any(is_broken)
                 || hits(world, number, delivery.at).any(is_owned)
+                // Where a pin cannot protect, the pod reads its source.
+                || hits(world, number, 0).any(|fact| fact == Fact::Hit(Cause::PinTrouble))
             {
                 continue;
             }
-            let own = self.deliveries.iter().rev().filter(|one| one.workload == number);
-            let lacks_proven_pins = own.take_while(|one| !one.has_soaked).any(|one| !one.had_pins);
             let facts = hits(world, number, delivery.at)
                 .chain(hits(world, number, 0).filter(|fact| *fact == Fact::Hit(Cause::Undo)))
                 .chain((stored.strategy == Strategy::OnDelete).then_some(Fact::OnDelete))
-                .chain(delivery.condition.fact())
-                .chain(lacks_proven_pins.then_some(Fact::FirstPins));
+                .chain(delivery.condition.fact());
             let detail = format!("w{number} still has {:?}", delivery.bad);
             self.report(world, Check::LeftBroken, facts, detail);
         }

@@ -31,9 +31,5 @@ pub static MARKS: &[Mark] = &[
     mark("F8", Missed, &[RolledBack, Hit(EarlyValue)], "a value that works late is not tried again"),
     mark("F8", Missed, &[Unchallenged], "a value is not tried again after a trouble that only its own pods met"),
     mark("F8", Missed, &[NoPodLeft], "a halt whose victims have no pod left on the value never ends"),
-    mark("P1", LeftBroken, &[FirstPins], "the first change after adoption cannot be rolled back"),
-    mark("P2", FewerReady, &[StuckOnPin, OldPin], "under OnDelete, a pod keeps restarting on a pin that no longer works"),
-    mark("P2", FewerReady, &[Undelivered, OldPin], "so does the pod of a workload that is held, or waits for others"),
-    mark("P2", Missed, &[StuckOnPin, Undelivered], "such a pod keeps a user's release of a StatefulSet from going on"),
     mark("none", Missed, &[StartedUnwatched], "a pod keeps a value that came and went while no leader ran"),
 ];

@@ -39,6 +39,8 @@ pub enum Check {
     Pods,
     /// A workload ends with fewer ready pods than under a plain restart on change.
     FewerReady,
+    /// A workload ends with fewer ready pods than without pins.
+    HurtByPins,
     /// A workload is `current`, though a pod holds old config or fails on the present one.
     FalseCurrent,
     /// `wait` passes, though a pod holds old config, or fails on the present one, or is about to.
@@ -105,8 +107,6 @@ pub enum Fact {
     Stuck,
     /// A StatefulSet waits for a pinned pod that will never turn ready.
     StuckOnPin,
-    /// The workload's template had no pins before the rollout.
-    FirstPins,
     /// Its strategy is `OnDelete`.
     OnDelete,
     /// A rollout gave the workload a bad value on which pods turn ready before they crash.

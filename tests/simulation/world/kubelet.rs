@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     history::{COUNTER, NODES, SourceName, Strategy, Trouble},
-    model::Name,
+    model::{Name, workload::pins::Pins},
 };
 
 /// The kubelet's back-off, for crashes and for pulls, doubles from the first to the second.
@@ -42,6 +42,7 @@ pub struct Pod {
     pub revision: Revision,
     /// The references that the webhook renamed to copies.
     pub renames: Vec<(String, Name)>,
+    pub pins: Pins,
     pub created: i64,
     /// Its node, and when it was bound to it.
     pub node: Option<(usize, i64)>,
@@ -125,6 +126,7 @@ impl World {
             version: id,
             revision,
             renames: Vec::new(),
+            pins: Pins::default(),
             created: self.now,
             node: None,
             deleted: None,
@@ -303,10 +305,14 @@ impl World {
     fn start(&mut self, number: usize, pod: &mut Pod) {
         pod.due = None;
         let Some(values) = self.values_for(self.workloads[number].stored.namespace, pod) else {
+            let namespace = self.workloads[number].stored.namespace;
+            let mut sources = pod.revision.template.reads.iter().map(|read| read.source);
+            let lacks_copy = sources.any(|it| self.copy_for(namespace, pod, it) == Some(None));
+            let cause = if lacks_copy { Cause::PinTrouble } else { Cause::BadTemplate };
             if pod.state != State::Blocked {
-                self.note_incident(number, Cause::BadTemplate, Values::new());
+                self.note_incident(number, cause, Values::new());
             }
-            pod.fate = Some((Harm::CrashesAfter(0), Cause::BadTemplate));
+            pod.fate = Some((Harm::CrashesAfter(0), cause));
             return pod.state = State::Blocked;
         };
         let (held, fate) = (std::mem::take(&mut pod.holds), pod.fate);

@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use self::{
     controllers::Rollout,
+    copies::Address,
     kubelet::Pod,
     troubles::Ongoing,
     truth::{Cause, Incident, Validity},
@@ -26,9 +27,8 @@ use crate::{
         change::config_change::{ConfigChange, Metadata},
         settings::Pin,
         source,
-        workload::{Annotations, tracking::Policy},
+        workload::{Annotations, namespace::Namespace, tracking::Policy},
     },
-    rules::sweep::Address,
 };
 
 /// The default `revisionHistoryLimit`.
@@ -164,6 +164,7 @@ impl Workload {
 pub enum Watched {
     Source(SourceName, Value),
     Copy(Address, Option<source::Source>),
+    Namespaces(Box<Namespace>),
     Workload(Box<model::workload::Workload>),
 }
 
@@ -191,6 +192,8 @@ pub struct World {
     pub has_loop: bool,
     pub is_slow: bool,
     pub policy: Policy,
+    /// The label and settings of every namespace.
+    pub namespace: Namespace,
     pub records: BTreeMap<Metadata, ConfigChange>,
     /// What happened, line by line, if anybody asked.
     pub log: Option<Vec<String>>,
@@ -238,14 +241,14 @@ impl World {
     /// What the sources have for a workload's template. `None` if a key that it needs is absent.
     pub fn present(&self, number: usize) -> Option<Values> {
         let Manifest { namespace, template, .. } = &self.workloads[number].stored;
-        read(&template.reads, |source| &self.sources[&(*namespace, source)].data)
+        read(&template.reads, |source| Some(&self.sources[&(*namespace, source)].data))
     }
 
     /// What a container of this pod, which may be pinned, would be given if it started now.
     pub fn values_for(&self, namespace: usize, pod: &Pod) -> Option<Values> {
         read(&pod.revision.template.reads, |source| {
             self.copy_for(namespace, pod, source)
-                .unwrap_or(&self.sources[&(namespace, source)].data)
+                .unwrap_or(Some(&self.sources[&(namespace, source)].data))
         })
     }
 
@@ -353,10 +356,10 @@ impl World {
     }
 }
 
-fn read<'a>(reads: &[Read], data_of: impl Fn(SourceName) -> &'a Data) -> Option<Values> {
+fn read<'a>(reads: &[Read], data_of: impl Fn(SourceName) -> Option<&'a Data>) -> Option<Values> {
     let mut values = Values::new();
     for Read { source, key } in reads {
-        let data = data_of(*source);
+        let data = data_of(*source)?;
         match key {
             Some(key) => _ = values.insert((*source, key), *data.get(key)?),
             None => values.extend(data.iter().map(|(key, value)| ((*source, *key), *value))),

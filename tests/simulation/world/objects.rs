@@ -17,7 +17,7 @@ use crate::{
         fixtures::{at, with_annotations},
         names::{PINS, STAMP},
         source_id::{SourceId, SourceKind},
-        workload::{Workload, kinds::Kinds},
+        workload::{Workload, kinds::Kinds, pod::sources_volume},
     },
 };
 
@@ -74,7 +74,7 @@ impl Source {
 }
 
 impl Template {
-    fn spec(&self) -> Value {
+    pub fn spec(&self) -> Value {
         let (mut env, mut env_from) = (Vec::new(), Vec::new());
         for Read { source, key } in &self.reads {
             let kind = if source.kind() == SourceKind::Secret { "secret" } else { "configMap" };
@@ -204,6 +204,9 @@ impl Pod {
         (object["spec"], object["status"]) = (self.revision.template.spec(), self.status(now));
         if let Some((node, _)) = self.node {
             object["spec"]["nodeName"] = json!(format!("node-{node}"));
+        }
+        if !self.pins.is_empty() {
+            object["spec"]["volumes"] = json!([sources_volume(&self.pins)]);
         }
         for (pointer, name) in &self.renames {
             *object.pointer_mut(pointer).unwrap() = json!(name);

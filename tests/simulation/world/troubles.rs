@@ -1,7 +1,7 @@
 //! The troubles that are going on, and the drains and autoscalers that act while they last.
 
 use super::{
-    Manifest, World,
+    Manifest, Values, World,
     kubelet::{NODE_LOSS, Pod},
     truth::{Cause, Validity},
 };
@@ -44,6 +44,13 @@ impl World {
         if let Trouble::Sick(number) = trouble {
             let workload = &mut self.workloads[number];
             workload.sick_slot = workload.active().map(|pod| pod.slot).max();
+        }
+        match trouble {
+            Trouble::Quota(namespace) => self.note_pin_trouble(Some(namespace)),
+            Trouble::Injector(number) => {
+                self.note_incident(number, Cause::PinTrouble, Values::new())
+            }
+            _ => {}
         }
         self.troubles.push(Ongoing {
             trouble,

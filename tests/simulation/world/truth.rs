@@ -28,6 +28,8 @@ pub enum Cause {
     Undo,
     ScaleUp,
     ScaleDown,
+    /// Its copies were deleted or refused, pins were turned on or off, or a pod could not have them.
+    PinTrouble,
 }
 
 impl Cause {
