@@ -74,7 +74,7 @@ impl Report {
         let is_stale = self.holdings.as_mut().is_some_and(|it| it.add(workload, check, pod, now));
         let mut new =
             Vitals { is_stale, ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now) };
-        if new.is_pinned && !new.is_ready() {
+        if new.is_pinned && !(new.is_ready() && new.has_stamp) {
             let mut copies = Pins(pod.copies());
             copies.0.retain(|_, copy| {
                 !check.present_copies.contains(copy) || check.lost_copies.contains(copy)

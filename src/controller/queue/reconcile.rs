@@ -119,7 +119,7 @@ impl Queue {
             .is_some_and(|assumed| assumed.is_unrecorded && assumed.holds_for(&workload));
         tracing::trace!(why = ?decision.why, "decided");
 
-        let lost = config.map_or(&[][..], |config| &config.pinning.lost);
+        let lost = config.map(|config| config.pinning.to_recopy()).unwrap_or_default();
         memory.notes.refused_copy.take_if(|_| lost.is_empty());
         let retry = memory.notes.refused_copy.as_ref().map(|refusal| refusal.1 + COPY_RETRY);
         let recopy = match retry.filter(|at| now < *at) {

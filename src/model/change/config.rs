@@ -474,13 +474,19 @@ pub struct Pinning {
     pub held: BTreeMap<Name, Data>,
     /// The names that the copies of its pinned sources would have if they were made now.
     pub present: Vec<Name>,
-    /// The copies that its new pods should get and that do not exist, while their sources have that content.
+    /// The copies of its present revision that do not exist, while their sources have that content.
     pub lost: Vec<Copy>,
     /// The sources that its settings ask to pin, and that cannot be, each with the reason.
     pub refused: Vec<(SourceId, &'static str)>,
 }
 
 impl Pinning {
+    /// The lost copies that its new pods should get.
+    pub fn to_recopy(&self) -> Vec<Copy> {
+        let is_next = |lost: &&Copy| self.next.iter().any(|copy| copy.name == lost.name);
+        self.lost.iter().filter(is_next).cloned().collect()
+    }
+
     /// The annotation for pods that start with the present config.
     pub fn next_pins(&self) -> Option<Box<str>> {
         Pins(self.next.iter().map(|copy| (copy.source.clone(), copy.name.clone())).collect())

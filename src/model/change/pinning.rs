@@ -55,7 +55,7 @@ impl Pinning {
             }
             let copy = Copy::of(key, namespace, id, keys, content(id));
             pinning.present.push(copy.name.clone());
-            if may_pin && found.is_none() && pin == Some(&copy.name) {
+            if found.is_none() && pin == Some(&copy.name) {
                 pinning.lost.push(copy.clone());
             }
             if !is_wanted {

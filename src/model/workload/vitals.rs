@@ -44,7 +44,7 @@ pub struct Vitals {
     pub has_stamp: bool,
     /// It reads copies, so a restart gives it the same config again.
     pub is_pinned: bool,
-    /// Set if it is not ready, and reads copies that are lost, or of other content than the present.
+    /// Set if it reads copies that are lost, or of other content than the present, and is down or of another revision.
     pub old_pins: Option<Box<OldPins>>,
     /// A check has found that it holds other config than the present, or may.
     pub is_stale: bool,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{inspection::is_changed, situation::Situation, stuck::Stuck};
 use crate::{
     model::{
-        change::status::{Last, WaitReason},
+        change::status::WaitReason,
         source::copy::Copy,
         text::{clipped, listed},
         workload::{
@@ -102,26 +102,26 @@ pub fn find_stuck(situation: &Situation) -> Stuck {
 fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
     let (facts, pinning) = (situation.facts, &situation.config.pinning);
     let (soak, health) = (facts.tracking.settings.canary_soak, facts.workload.health);
-    let last = situation.status.last.as_ref();
+    let retry = situation.status.last.as_ref().and_then(|last| last.retry);
     let is_turned_down = situation.ledger.declines(situation.config)
         || situation.waits_for() == Some(WaitReason::Halted);
     let is_suspect = match &pod.old_pins {
+        _ if pod.is_ready() => false,
         Some(old) if old.copies.0.values().any(|copy| facts.notes.gone_copies.contains(copy)) => {
             let is_waiting = matches!(pod.condition, Condition::StartError | Condition::Starting);
             return Some(if is_waiting { pod.since + soak } else { Timestamp::MAX });
         }
-        // A rollout that moves replaces the pods of other revisions. After a retry is set, the
+        // A rollout that moves replaces the pods of other revisions. Once a retry is due, its
         // values are no longer turned down, and it is their turn that they wait for.
         Some(_) => {
             (pod.has_stamp || health.stall.is_some())
-                && !(is_turned_down && last.is_none_or(|last: &Last| last.retry.is_none()))
+                && !(is_turned_down && retry.is_none_or(|at| facts.now < at + soak))
                 && situation.config.missing.is_empty()
         }
         None => {
             let is_held = |change: &_| pinning.held.contains_key(change);
             pod.has_stamp
                 && !pod.is_pinned
-                && !pod.is_ready()
                 && is_turned_down
                 // Its successor may get no pins either, as when another webhook widens what it reads.
                 && situation.status.waiting.as_ref().is_some_and(|it| pod.created < it.since)

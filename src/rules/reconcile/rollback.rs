@@ -71,6 +71,7 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
 pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
     let before = last.before.as_ref().filter(|before| before.release == facts.workload.release)?;
+    let before = &soaked_since(situation, last, before).unwrap_or_else(|| before.clone());
     let health = facts.workload.health;
     let is_released = || {
         let mut tried = facts.recent.iter().filter(|value| last.changes.contains(&value.id));
@@ -100,6 +101,18 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && !is_released()
         && !has_repair();
     is_due.then(|| before.clone())
+}
+
+/// A later revision than `before`, which `last` overtook, and on which a pod has soaked since.
+fn soaked_since(situation: &Situation, last: &Last, before: &Revision) -> Option<Box<Revision>> {
+    let (facts, report) = (situation.facts, situation.facts.notes.report.as_ref()?);
+    let (began, soak) = (last.since?.as_second(), facts.tracking.settings.canary_soak);
+    let has_soaked = |pod: &&Vitals| {
+        pod.is_ready() && pod.created.as_second() >= began && pod.since + soak <= report.at
+    };
+    let old = report.pods().filter(has_soaked).find_map(|pod| pod.old_pins.as_ref())?;
+    let pins = facts.annotations.pins_of(old.stamp.as_deref(), old.pins.as_deref()).encode()?;
+    Some(Box::new(Revision { stamp: old.stamp.clone(), pins, ..before.clone() }))
 }
 
 /// Whether new pods would get the copies of that revision, of all the sources in which it differs.

@@ -173,7 +173,8 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         if (health.is_replaced || doubted.all(|it| config.readings.contains_key(it)))
             && found.inspection.holdings().is_some_and(|holdings| holdings.stale == 0)
         {
-            found.ledger = found.ledger.confirmed();
+            let before = found.status.last.as_ref().and_then(|last| last.before.as_deref());
+            found.ledger = found.ledger.confirmed().without_old_repins(before);
         }
     }
     found.status.mixed = found.inspection.mixed(&found.ledger, &found.changes, found.status.mixed);

@@ -153,8 +153,6 @@ impl Ledger {
         // An empty list says that the writes up to `seen` were followed, and so need no check.
         let unverified = self.past.unverified.or(self.stamp.is_none().then(BTreeMap::new));
         self.past = Past { seen, unverified, ..Past::default() };
-        let stamps = [Some(&self.stamp), self.previous.as_ref().map(|previous| &previous.stamp)];
-        self.repins.retain(|repin| stamps.contains(&Some(&repin.stamp)));
         self
     }
 

@@ -6,6 +6,7 @@ use crate::model::{
     change::{
         config::{Config, Data, Reading},
         new_value::NewValue,
+        status::Revision,
     },
     digest::{Tag, value_id},
     source_id::SourceId,
@@ -31,6 +32,14 @@ impl Ledger {
         self.repins.retain(|old| !old.is_for(new.stamp.as_deref(), new.over.as_deref()));
         self.repins.extend(Some(new).filter(|new| new.pins != new.over));
         self.repins.drain(..self.repins.len().saturating_sub(MAX_REPINS));
+        self
+    }
+
+    /// Keeps the repins of its last two revisions, and of the one that a rollback would go `to`.
+    pub fn without_old_repins(mut self, to: Option<&Revision>) -> Self {
+        let previous = self.previous.as_ref().map(|previous| &previous.stamp);
+        let stamps = [Some(&self.stamp), previous, to.map(|to| &to.stamp)];
+        self.repins.retain(|repin| stamps.contains(&Some(&repin.stamp)));
         self
     }
 
