@@ -85,7 +85,7 @@ pub fn pins(input: &[u8]) {
     }
     let object = world::deployment(&json!({}), &json!({PINS: text}));
     let pod = Pod(object["spec"]["template"].clone());
-    assert_eq!(renames(&pod, |_| None), [], "no copy exists");
+    assert!(renames(&pod, pins, |_| None).pins.is_empty(), "no copy exists");
     pod.references();
 }
 
@@ -125,7 +125,7 @@ pub fn review(input: &[u8]) {
         Subject::Workload(write) => write,
         Subject::Other(warnings) => return check_answer(&uid, &warnings),
         Subject::Pod(_, pod, warnings) => {
-            renames(&pod, |_| None);
+            renames(&pod, pod.admitted_pins(), |_| None);
             return check_answer(&uid, &warnings);
         }
         Subject::Probe(_) => return,

@@ -175,9 +175,10 @@ fn a_canary_that_has_soaked_and_is_still_being_replaced_counts_against_the_ramp(
 }
 
 #[test]
-fn a_trial_that_is_under_way_when_its_value_is_written_again_tries_that_write_too() {
+fn a_trial_that_covers_later_writes_tries_its_value_when_that_is_written_again() {
     let mut bench = Bench::of("a b");
     assert_eq!(bench.edit("b", |member| member.wave = 1).pass(), "a");
+    bench.edit("a", |member| member.trial.as_mut().unwrap().version = u64::MAX);
     bench.want("b", &[value("x", 2)]).pending("b", |it| it.stage = Stage::Settling).pass();
     let again = NewValue { written: value("x", 3).written, ..value("x", 1) };
     assert_eq!(bench.want("b", &[again]).pass(), "");

@@ -263,7 +263,7 @@ fn a_timeout_is_overturned_by_a_fresh_pod_that_hangs_too_and_not_by_false_starts
         let (went_back, outcome) = (Some(at(20)), Some(Outcome::TimedOut));
         trial.last = Last { rolled_back: true, went_back, outcome, ..trial.last };
         let retries = [321, 322].map(|second| {
-            trial.see(second, &[Vitals { created: at(21), ..pod.clone() }]);
+            trial.see(second, &[Vitals { created: at(21), is_pinned: true, ..pod.clone() }]);
             trial.last.retry.is_some()
         });
         assert_eq!(retries, [false, is_cleared]);
@@ -272,12 +272,13 @@ fn a_timeout_is_overturned_by_a_fresh_pod_that_hangs_too_and_not_by_false_starts
 
 #[test]
 fn a_fresh_pod_that_fails_on_the_old_config_clears_the_values_for_a_doubling_delay() {
-    let fresh = |pod| Vitals { created: at(21), ..pod };
-    let older = |pod| Vitals { created: at(-900), ..pod };
+    let fresh = |pod| Vitals { created: at(21), is_pinned: true, ..pod };
+    let older = |pod| Vitals { created: at(-900), ..fresh(pod) };
     for (retries, pod, delay) in [
         (0, fresh(new(Ready, 22)), None),
         (0, older(after(new(Crashed, 22), 2, 0)), None),
         (0, older(looping(22)), Some(60)),
+        (0, Vitals { is_pinned: false, ..fresh(looping(22)) }, None),
         (0, fresh(after(new(Ready, 22), 2, 0)), Some(60)),
         (1, fresh(after(new(Ready, 22), 2, 0)), None),
         (1, fresh(looping(22)), Some(120)),

@@ -46,6 +46,18 @@ fn pods_that_cannot_be_found_are_not_looked_for_for_ever() {
     assert!(rig.step(200).is_none() && rig.last.pod_check.is_none());
 }
 
+#[test]
+fn a_trial_covers_later_writes_only_while_it_is_under_way() {
+    let covers = |rig: &Rig| rig.last.member.trial.as_ref().unwrap().version == u64::MAX;
+    let mut rig = Rig::paced();
+    rig.set(A, "x=2").settle(0);
+    assert!(covers(&rig));
+    rig.holdings = None;
+    rig.healthy(true).settle(30);
+    rig.settle(100);
+    assert!(!covers(&rig));
+}
+
 /// One new pod, which crashed for the third time at this second.
 fn crashed_at(second: i64) -> Vec<Vitals> {
     let (since, condition) = (at(second), Condition::Crashed);
@@ -80,7 +92,8 @@ fn a_rollout_whose_pods_all_got_the_keys_next_value_fails_on_that_value() {
     rig.set(A, "x=2").settle(0);
     let first = rig.status().last.unwrap().changes;
 
-    rig.holdings.as_mut().unwrap().has_older = false;
+    let holdings = rig.holdings.as_mut().unwrap();
+    (holdings.fresh, holdings.outdated) = (holdings.pods, 0);
     rig.pods = crashed_at(22);
     assert_eq!(rig.set(A, "x=bad").step(21), Some(Purpose::Annotate));
     let trial = rig.last.member.trial.take().unwrap();
