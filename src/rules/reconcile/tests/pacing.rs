@@ -51,10 +51,12 @@ fn a_trial_covers_later_writes_only_while_it_is_under_way() {
     let covers = |rig: &Rig| rig.last.member.trial.as_ref().unwrap().version == u64::MAX;
     let mut rig = Rig::paced();
     rig.set(A, "x=2").settle(0);
+    rig.step(21);
     assert!(covers(&rig));
     rig.holdings = None;
     rig.healthy(true).settle(30);
     rig.settle(100);
+    rig.step(200);
     assert!(!covers(&rig));
 }
 
