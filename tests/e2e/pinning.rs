@@ -168,7 +168,7 @@ fn a_stateful_set_recovers_from_a_rotation_whose_old_password_is_revoked_at_once
 
 #[test]
 #[ignore = "needs a real node: make e2e"]
-fn pods_start_although_their_copy_was_deleted_and_cannot_be_made_again() {
+fn a_pod_starts_although_its_copy_was_deleted_and_cannot_be_made_again() {
     let scene = scene();
     scene.create(secret("swept", &[("text", "old")]));
     let app =
@@ -182,9 +182,12 @@ fn pods_start_although_their_copy_was_deleted_and_cannot_be_made_again() {
     CLUSTER.kubectl(NAMESPACE, &["delete", "configmap", copy]).ok();
     app.wait_for_status("that it is unprotected", |status| status["unprotected"].is_string());
     app.patch(json!({"spec": {"replicas": 2}}));
-    app.wait_for_pods();
-    restart(&pod);
 
-    app.wait_to_serve("new old new old");
+    let (old, new) = (name(&pod), "new old new old");
+    app.wait_for_all("serve their own config", |pod| {
+        let (body, wanted) =
+            (scene.fetch(pod)?, if name(pod) == old { "old old old old" } else { new });
+        (body == wanted).then_some(()).ok_or(body)
+    });
     assert_eq!(revision(&app), 1);
 }
