@@ -85,7 +85,8 @@ pub fn pins(input: &[u8]) {
     }
     let object = world::deployment(&json!({}), &json!({PINS: text}));
     let pod = Pod(object["spec"]["template"].clone());
-    assert!(renames(&pod, pins, |_| None).pins.is_empty(), "no copy exists");
+    let renamed = renames(&pod, pins, |_| None);
+    assert!(renamed.names.is_empty() && renamed.pins.is_empty(), "no copy exists");
     pod.references();
 }
 

@@ -70,8 +70,8 @@ impl Webhook {
         deadline: Deadline,
     ) -> Option<Arc<Workload>> {
         let cached = self.index.lock().space(namespace)?.owner(namespace, pod, &self.kinds)?;
-        let is_pinned = pod.pins().is_some() || !cached.annotations.present_pins().is_empty();
-        if !(is_pinned && is_left_behind(pod, &cached)) {
+        let is_pinned = || pod.pins().is_some() || !cached.annotations.present_pins().is_empty();
+        if !(is_left_behind(pod, &cached) && is_pinned()) {
             return Some(cached);
         }
         let read = timeout_at(deadline.reads_by.into(), self.fetcher.workload(&cached.id));

@@ -75,7 +75,7 @@ pub struct Facts<'a> {
 pub struct Notes {
     /// Set while a change has not been acted on.
     pub timer: Option<Timer>,
-    /// The copies that are gone, of those that it could go back to or that a pod which is down reads.
+    /// The copies that are gone, of those that it could go back to or that its pods' old pins name.
     pub gone_copies: Box<[Name]>,
     /// Why a copy that its pods should get was refused, and when.
     pub refused_copy: Option<Box<(String, Timestamp)>>,

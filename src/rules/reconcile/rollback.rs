@@ -69,9 +69,10 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
 
 /// The revision to go back to now, if its last rollout has failed.
 pub fn due(situation: &Situation) -> Option<Box<Revision>> {
-    let (facts, last) = (situation.facts, situation.status.last.as_ref()?);
+    let facts = situation.facts;
+    let last = situation.status.last.as_ref().filter(|last| last.has_failed())?;
     let before = last.before.as_ref().filter(|before| before.release == facts.workload.release)?;
-    let before = &soaked_since(situation, last, before).unwrap_or_else(|| before.clone());
+    let before = soaked_since(situation, last, before).unwrap_or_else(|| before.clone());
     let health = facts.workload.health;
     let is_released = || {
         let mut tried = facts.recent.iter().filter(|value| last.changes.contains(&value.id));
@@ -86,7 +87,6 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
             && situation.values.iter().any(|value| terms::is_cure(last, value))
     };
     let is_due = last.action == Action::Rollout
-        && last.has_failed()
         && last.can_blame()
         && last.stamp == facts.annotations.stamp
         && !last.rolled_back
@@ -96,11 +96,11 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && !(last.by_user && health.counts.ready >= health.least_ready)
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && before.until.is_none_or(|until| facts.now < until)
-        && can_pin(situation, before)
+        && can_pin(situation, &before)
         && situation.gates(false).brake().is_none()
         && !is_released()
         && !has_repair();
-    is_due.then(|| before.clone())
+    is_due.then_some(before)
 }
 
 /// A later revision than `before`, which `last` overtook, and on which a pod has soaked since.

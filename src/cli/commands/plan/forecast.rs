@@ -255,7 +255,7 @@ fn pin_note(
     difference: &Difference,
 ) -> Option<String> {
     let pins = workload.annotations.present_pins();
-    if pins.0.is_empty() || effect != Effect::Roll || difference.changes.is_empty() {
+    if pins.is_empty() || effect != Effect::Roll || difference.changes.is_empty() {
         return None;
     }
     let live: Vec<&Name> = difference

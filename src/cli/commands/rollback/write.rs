@@ -72,7 +72,7 @@ fn choose(
     source: Option<&SourceId>,
 ) -> Result<(Option<Box<str>>, Pins, Restored), String> {
     let mut pins = workload.annotations.present_pins();
-    if pins.0.is_empty() || source.is_some_and(|source| !pins.0.contains_key(source)) {
+    if pins.is_empty() || source.is_some_and(|source| !pins.0.contains_key(source)) {
         return Err(
             "it is not pinned, so only a revert of the source brings its old config back".into()
         );
