@@ -3,6 +3,7 @@
 #
 # Cargo runs one binary after another, so the cores idle while each starts its control plane and
 # while its last test waits for a timer. A binary's output is printed whole when it ends.
+# With --no-run it only builds them.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -14,10 +15,10 @@ logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 export logs
 
-# Builds the tests, and prints each binary's name, package folder and path, a line for each.
+# Builds some tests, and prints each binary's name, package folder and path, a line for each.
 build() {
   local text='"([^"]*)"'
-  "${cargo[@]}" test --workspace --locked --no-run --message-format=json-render-diagnostics |
+  "${cargo[@]}" test --workspace --locked --no-run --message-format=json-render-diagnostics "$@" |
     sed -nE '/"profile":\{[^}]*"test":true/ s|.*"manifest_path":"([^"]*)/Cargo.toml".*"name":'"$text"'.*"executable":'"$text"'.*|\2\t\1\t\3|p'
 }
 
@@ -38,11 +39,14 @@ run() {
 }
 export -f run
 
-binaries=$(build)
+# Optimising restamp a second time, for its unit tests, would take ten times as long as they run.
+binaries=$(build --bins --test '*' --example bench &&
+  build --lib --config 'profile.dev.package.restamp.opt-level=0')
 [[ -n $binaries ]] || {
   echo "suite.sh: cargo listed no test binary" >&2
   exit 1
 }
+[[ ${1:-} != --no-run ]] || exit 0
 
 # Dozens of processes share the cores, and each would preempt the others whenever it woke. As batch
 # jobs with a long time slice they keep their caches warm. Linux takes the slice from 6.12 on.
