@@ -14,6 +14,7 @@ resources:
   - rbac.yaml
   - policy-workloads.yaml
   - policy-own.yaml
+  - policy-pods.yaml
   - policy-records.yaml
   - deployment.yaml
   - service.yaml

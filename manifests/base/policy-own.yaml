@@ -26,6 +26,7 @@ spec:
       - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
       - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE], scope: "*"}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: "*"}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: "*"}
   variables:
     - name: now
       expression: dyn(object)
@@ -44,11 +45,15 @@ spec:
       message: restamp may create only its own Leases
     - expression: |-
         request.resource.resource != 'pods' ||
-        namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('false') != 'false' &&
+        namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('false') != 'false'
+      reason: Forbidden
+      message: restamp may delete or evict only a pod in an enabled namespace
+    - expression: |-
+        request.operation != 'DELETE' ||
         variables.was.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Job') &&
         !variables.was.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
       reason: Forbidden
-      message: restamp may delete only a pod that is not ready, and that a workload in an enabled namespace will replace
+      message: restamp may delete only a pod that is not ready, and that a workload will replace
     # The Service and its port stay, so no review can be sent elsewhere. The selector matches nothing.
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||

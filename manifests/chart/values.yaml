@@ -40,9 +40,24 @@ pacing: {}
   # maxRollouts: 10
   # canaries: 2
   # canarySoak: 30s
+  # Try a change on one pod before its workload rolls. false also withholds the rights for that.
+  # firstPod: true
   # rolloutTimeout: 10m
   # The group of every namespace that names none in restamp.dev/group.
   # group: none
+
+# Where the alerts come from that count against a change; see docs/alerts.md.
+prometheus:
+  # With any path before /api/v1. Empty for no alerts.
+  url: ""
+  # gateAlerts: restamp="gate"
+  # The header X-Scope-OrgID.
+  # tenant: shop
+  # A ConfigMap with its CA, under ca.crt.
+  caConfigMapName: ""
+  # A Secret with a bearer token under "token", or with user's password under "password".
+  secretName: ""
+  # user: restamp
 
 # How often everything is listed again, in case a watch lost a change; 0s for never.
 # resyncPeriod: 1h

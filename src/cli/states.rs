@@ -18,6 +18,7 @@ use crate::{
             ledger::Stored,
             status::Status,
         },
+        lease::self_check::Finding,
         source::is_helm_release,
         source_id::{SourceId, SourceKind},
         workload::{Workload, tracking::Selection},
@@ -115,6 +116,22 @@ impl States {
         let all = (!selection.globs.is_empty()).then(|| self.catalog.within(namespace));
         let matched = all.into_iter().flatten().filter(|id| selection.has_glob_for(id));
         selection.named.keys().chain(matched).filter_map(version).collect()
+    }
+
+    /// What would contain a bad value. `None` if no leader says.
+    pub fn protection(&self, workload: &Workload) -> Option<Vec<&'static str>> {
+        let bulletin = self.bulletins.live(&workload.id.namespace)?;
+        let rules = bulletin.self_check.alerts.as_ref();
+        let is_followed = bulletin.soak.is_some_and(|soak| soak.is_positive());
+        let all = [
+            (
+                "first-pod",
+                bulletin.first_pod.is_some_and(|flag| self.view.has_first_pod(workload, flag)),
+            ),
+            ("pins", !workload.annotations.present_pins().is_empty()),
+            ("alerts", is_followed && rules.is_some_and(|it| it.finding == Finding::Passed)),
+        ];
+        Some(all.into_iter().filter(|(_, is_on)| *is_on).map(|(word, _)| word).collect())
     }
 
     pub fn assess(&self, workload: &Workload, status: &Status) -> Assessment {

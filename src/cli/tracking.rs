@@ -29,6 +29,7 @@ use crate::{
         },
     },
     ops::Result,
+    rules::pacing::first_pod,
 };
 
 /// Whether a workload is tracked.
@@ -154,6 +155,14 @@ impl TrackingView {
         let (policy, unseen) = (Policy { pacing, ..Policy::default() }, Namespace::default());
         let namespace = self.namespace(&workload.id.namespace).unwrap_or(&unseen);
         Tracking::of(workload, namespace, &policy).settings.canary_soak
+    }
+
+    /// Whether a workload can have a first pod, given the server's flag.
+    pub fn has_first_pod(&self, workload: &Workload, flag: bool) -> bool {
+        let (mut policy, unseen) = (Policy::default(), Namespace::default());
+        policy.defaults.first_pod = flag;
+        let namespace = self.namespace(&workload.id.namespace).unwrap_or(&unseen);
+        first_pod::way(workload, &Tracking::of(workload, namespace, &policy).settings).is_ok()
     }
 
     pub fn judge(&self, workload: &Workload) -> (TrackingState, Tracking) {

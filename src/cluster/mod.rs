@@ -12,6 +12,7 @@ pub mod index;
 pub mod installations;
 pub mod key;
 pub mod lease;
+pub mod pods;
 pub mod protobuf;
 pub mod resource;
 pub mod retry;

@@ -10,8 +10,12 @@ use jiff::Timestamp;
 use super::assumed::{self, Assumed};
 use crate::{
     model::{
-        Name,
-        change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
+        change::{
+            brake::Brakes,
+            config::Config,
+            new_value::NewValue,
+            status::{Last, Status},
+        },
         digest::Key,
         source::{Sources, copy::Copy},
         workload::{
@@ -22,7 +26,7 @@ use crate::{
     rules::{
         pods::{self, PodCheck},
         quiet::Timer,
-        reconcile::{self, Decision, Facts, Notes, Purpose, Write},
+        reconcile::{self, Decision, Facts, Notes, PodTask, Purpose, Write},
         reload::Progress,
     },
 };
@@ -64,8 +68,7 @@ pub enum Task {
     CheckPods,
     /// Make the copies that its pods should get, and that do not exist.
     Recopy(Box<[Copy]>),
-    /// Delete the pod of this name and uid, which keeps a rollout from going on.
-    DeletePod(Box<[Name; 2]>),
+    Pod(Box<PodTask>),
 }
 
 /// A workload as the cache had it, and what to do about it.
@@ -115,6 +118,10 @@ pub enum Ending {
     Unwritten {
         timer: Option<Timer>,
     },
+    /// Something was done to a pod, so no earlier check of them holds.
+    PodsChanged,
+    /// A pod was not set aside or evicted: why, and whether that may pass.
+    PodRefused(String, bool),
     /// A copy was refused, for this reason.
     Uncopied(String),
     /// The workload has changed or gone, and the index now knows.
@@ -183,7 +190,8 @@ impl Ending {
 
 /// How long to leave a workload's pods alone.
 fn check_interval(annotations: &Annotations, now: Timestamp) -> Duration {
-    let Status { last, waiting, .. } = Status::parse(annotations.status.as_deref());
+    let Status { last, first_pod, waiting, .. } = Status::parse(annotations.status.as_deref());
+    let last = first_pod.map(|first| Last { canary: true, ..first.trial }).or(last);
     let is_proven = last.as_ref().is_some_and(|last| !last.canary && last.ended.is_none());
     let shortest = if is_proven { PROVEN_POD_CHECK } else { POD_CHECKS.start };
     let began = last.map(|last| last.at).or(waiting.map(|waiting| waiting.since)).unwrap_or(now);

@@ -7,6 +7,7 @@ mod failure;
 mod gauges;
 mod job;
 mod perform;
+mod pod_tasks;
 mod publisher;
 mod queue;
 mod records;
@@ -21,6 +22,7 @@ use std::{
 };
 
 use jiff::SignedDuration;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -33,7 +35,7 @@ use crate::{
         notice::Notice,
         workload::{Workload, WorkloadId, tracking::Policy},
     },
-    ops::{metrics::Metrics, notify::Notifier},
+    ops::{metrics::Metrics, notify::Notifier, prometheus::Prometheus},
     reload,
 };
 
@@ -53,7 +55,10 @@ pub struct Controller {
     pub metrics: Arc<Metrics>,
     pub events: Events,
     pub notifier: Option<Notifier>,
+    pub prometheus: Option<Arc<Prometheus>>,
     pub reload: reload::Context,
+    /// The pods that it has set aside, or found so.
+    pub aside: Mutex<Vec<pod_tasks::Aside>>,
     /// Decide everything, write nothing.
     pub observe: bool,
 }
@@ -81,8 +86,10 @@ impl Controller {
                 () = term.hold() => false,
                 () = self.run(predecessor, Some(election), stop) => true,
                 never = self.sweep() => match never {},
+                never = self.tend_aside() => match never {},
                 never = alongside() => match never {},
             };
+            self.aside.lock().clear();
             self.metrics.leader.set(0);
             gauges::clear(&self.metrics);
             if stopped {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
     Controller,
@@ -12,15 +12,13 @@ use super::{
     write::path,
 };
 use crate::{
-    cluster::{api, fetcher::pods_of, resource::Resource},
+    cluster::{api, fetcher::pods_of},
     model::{
-        Name,
         change::{
             config::Config,
             ledger::Stored,
             status::{Action, Status},
         },
-        notice::{Notice, Reason},
         source::Sources,
         workload::Workload,
     },
@@ -55,10 +53,7 @@ impl Controller {
                 }
                 return done(Ending::Uncopied(error.to_string()));
             }
-            Task::DeletePod(pod) => {
-                self.delete_pod(&job.workload, pod).await.map_err(Failure::StuckPod)?;
-                return done(Ending::Pods(pods::Report::default()));
-            }
+            Task::Pod(task) => return done(self.do_to_pod(&job.workload, task).await?),
             Task::Confirm | Task::Step => {}
         }
         if let (Task::Confirm, Some(write)) = (&job.task, &job.unread) {
@@ -96,13 +91,15 @@ impl Controller {
         let Some(mut write) = decision.write.take() else {
             return Ok(Done { ending: Ending::Unwritten { timer: decision.timer }, poll_in, read });
         };
-        if let (Purpose::Act(Action::Rollout, _), Ok(config), false) =
-            (write.purpose, &config, self.observe)
-        {
-            for (source, error) in self
-                .copier
-                .provide(&key, namespace, &config.pinning, &mut write.annotations.pins)
-                .await
+        if let (Ok(config), false) = (&config, self.observe) {
+            let mut offered = write.annotations.first_pod().and_then(|first| first.pins);
+            let pins = match write.purpose {
+                Purpose::Act(Action::Rollout, _) => &mut write.annotations.pins,
+                // A first pod whose copy is absent reads the source, which has the same values.
+                Purpose::FirstPod => &mut offered,
+                _ => &mut None,
+            };
+            for (source, error) in self.copier.provide(&key, namespace, &config.pinning, pins).await
             {
                 if error.is_passing() {
                     return Err(Failure::Copy(source, error));
@@ -171,26 +168,13 @@ impl Controller {
         reload::step(&self.reload, &step).await.map(Some)
     }
 
-    /// It is not ready, so no disruption budget counts it, though one could refuse its eviction for ever.
-    async fn delete_pod(
-        &self,
-        workload: &Workload,
-        [name, uid]: &[Name; 2],
-    ) -> Result<(), api::Error> {
-        let path = Resource::PODS.object(Some(&workload.id.namespace), name);
-        if self.api.delete_if(&path, json!({"uid": uid})).await? {
-            let message = format!(
-                "deleted pod {name}, which was down on other config than the present, and would have stayed so"
-            );
-            self.report(workload, &Notice::new(Reason::PodDeleted, message));
-        }
-        Ok(())
-    }
-
     /// Without an answer, nothing is judged, and the check is made again.
     async fn check_pods(&self, job: &Job) -> Done {
         let (workload, check) = (&job.workload, &job.pod_check);
         let mut report = pods::Report::new(check, Timestamp::now());
+        let signal =
+            self.prometheus.as_ref().filter(|_| check.wants_signal).and_then(|it| it.signal());
+        report.signal = signal.map(|signal| signal.of(&workload.id).into());
         let controlled = self.through_controlled(workload);
         let listed = async {
             for view in [&**workload].into_iter().chain(&controlled) {

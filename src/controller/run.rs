@@ -118,6 +118,8 @@ impl Controller {
             hand_over(election, &mut queue);
         }
         _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
+        // No other leader may come. One that does makes another attempt.
+        _ = timeout(DRAIN, self.give_back(|_| true)).await;
     }
 
     async fn work(&self, job: Job) -> (Job, Result<Done, Option<Notice>>) {

@@ -125,7 +125,7 @@ pub fn review(input: &[u8]) {
     let write = match subject {
         Subject::Workload(write) => write,
         Subject::Other(warnings) => return check_answer(&uid, &warnings),
-        Subject::Pod(_, pod, warnings) => {
+        Subject::Pod { pod, warnings, .. } => {
             renames(&pod, pod.admitted_pins(), |_| None);
             return check_answer(&uid, &warnings);
         }

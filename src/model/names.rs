@@ -26,3 +26,9 @@ pub const ROLLBACK_MANAGER: &str = "restamp-rollback";
 pub const PROBE: &str = "restamp.dev/probe";
 /// What Flagger adds to the names of its copies of a workload, of its labels and of its config.
 pub const FLAGGER_SUFFIX: &str = "-primary";
+/// On a pod that is set aside. The label keeps its `pod-template-hash`, and the annotation its ReplicaSet.
+pub const ASIDE: &str = "restamp.dev/aside";
+/// The label by which a ReplicaSet knows its pods from those of its Deployment's other revisions.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// Of two pods that are equally ready, a ReplicaSet deletes the one with the lower cost.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";

@@ -7,6 +7,9 @@ pub enum Reason {
     Reloaded,
     ConfigChanged,
     QuietPeriod,
+    FirstPod,
+    FirstPodFailed,
+    NoSignal,
     Crashing,
     CannotStart,
     RolloutFailed,
@@ -38,6 +41,7 @@ impl Reason {
                 | Self::RolledOut
                 | Self::PodDeleted
                 | Self::QuietPeriod
+                | Self::FirstPod
                 | Self::Reloaded
                 | Self::ConfigChanged
                 | Self::HaltEnded
@@ -66,6 +70,13 @@ impl Notice {
         Self::new(
             Reason::QuietPeriod,
             format!("{cause} changed, but its quiet period lasts until {until:.0}"),
+        )
+    }
+
+    pub fn no_signal() -> Self {
+        Self::new(
+            Reason::NoSignal,
+            "Prometheus did not answer within the rollout timeout, so the change was judged by its pods alone; see restamp doctor",
         )
     }
 

@@ -2,10 +2,12 @@
 
 pub mod burst;
 pub mod by_namespace;
+pub mod client;
 pub mod logs;
 pub mod metrics;
 pub mod notify;
 pub mod probes;
+pub mod prometheus;
 pub mod proxy;
 
 /// The result of a command. Its error is only ever printed, so it can be of any type.

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
-use super::{Context, Progress, StepInput, paced, pods};
+use super::{Context, Progress, StepInput, paced};
 use crate::{
-    cluster::api::{Api, Error},
+    cluster::{api::Error, pods::evict},
     model::workload::pod::Pod,
     rules::reload::batch::{Availability, BatchPod, Standing},
 };
@@ -57,7 +56,7 @@ pub async fn step(
         if now < input.run.fresh_from() { Vec::new() } else { availability.next(&members, true) };
     let mut refused = None;
     for pod in next.iter().take(MAX_EVICTIONS_A_STEP).map(|&position| &pods[position]) {
-        match evict(&context.api, pod).await {
+        match evict(&context.api, pod.namespace(), &pod.id()).await {
             Ok(()) => tracing::info!(namespace = pod.namespace(), pod = pod.name(), "evicted"),
             Err(error) if error.is(429) => refused = Some(format!("pod {}: {error}", pod.name())),
             // It went by itself, and its name may be another's by now.
@@ -78,14 +77,4 @@ pub async fn step(
         Some(why) => working(&why, BUDGET_POLL),
         None => working("waiting for pods to be ready", POLL),
     })
-}
-
-async fn evict(api: &Api, pod: &Pod) -> Result<(), Error> {
-    let eviction = json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name(), "namespace": pod.namespace()},
-        "deleteOptions": {"preconditions": {"uid": pod.uid()}},
-    });
-    api.create::<Value>(&format!("{}/eviction", pods::path(pod)), &eviction).await.map(drop)
 }

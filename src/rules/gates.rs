@@ -18,7 +18,7 @@ use crate::model::{
 pub const CERTIFICATE_MARGIN: SignedDuration = SignedDuration::from_hours(24);
 
 /// This many changes in a row that each come with a rollout are taken for a loop.
-const LOOP_STREAK: u8 = 3;
+pub const LOOP_STREAK: u8 = 3;
 const MAX_LOOP_DELAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// What the gates look at, for one workload.

@@ -1,21 +1,23 @@
 //! What one check of a workload's pods found: how they are doing, and what they hold.
 
+use std::cmp::Reverse;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::holdings::Holdings;
 use crate::model::{
     Name,
-    change::ledger::Past,
+    change::{alert::Signal, first_pod::FirstPod, ledger::Past},
     digest::Digest,
     workload::{
         Workload,
         pins::Pins,
-        pod::Pod,
-        vitals::{OldPins, Vitals},
+        pod::{Pod, PodId},
+        vitals::{OldPins, Role, Vitals},
     },
 };
 
-/// Of pods with the same stamp and condition, a report keeps this many: those longest in it.
+/// Of pods with the same stamp, config, role and condition, a report keeps this many: those longest in it.
 const MAX_ALIKE: usize = 16;
 
 /// A check of pods that a decision asks for.
@@ -28,6 +30,10 @@ pub struct PodCheck {
     pub present_copies: Vec<Name>,
     /// Those of them that do not exist.
     pub lost_copies: Vec<Name>,
+    /// The trial that gives the pods their roles.
+    pub first_pod: Option<Box<FirstPod>>,
+    /// Something is on trial, and alerts count.
+    pub wants_signal: bool,
     /// A decision waits for the answer. Otherwise it only watches a rollout.
     pub is_urgent: bool,
     /// Nothing but the workload's state depends on the answer, so it may wait behind other jobs.
@@ -35,9 +41,21 @@ pub struct PodCheck {
 }
 
 impl PodCheck {
-    /// Whether the API server's cache may answer. After a revert, a restart that it has not seen yet would be missed.
+    /// Whether the API server's cache may answer. After a revert, a restart that it has not seen yet
+    /// would be missed. So would a pod that restamp has just set aside, or given back.
     pub fn may_lag(&self) -> bool {
         !self.past.timelines.values().any(|timeline| timeline.has_returned())
+            && self.first_pod.iter().all(|first| first.pod.is_some() && first.ended.is_none())
+    }
+
+    fn role_of(&self, pod: &Vitals) -> Role {
+        let is = |id: &Option<PodId>| id.as_ref().is_some_and(|id| id.uid == pod.uid);
+        match &self.first_pod {
+            _ if pod.role == Role::Aside => Role::Aside,
+            Some(first) if is(&first.displaced) => Role::Displaced,
+            Some(first) if is(&first.pod) || pod.created > first.after => Role::New,
+            _ => Role::Bystander,
+        }
     }
 }
 
@@ -53,12 +71,18 @@ pub struct Report {
     pub draining: Option<Name>,
     /// `None` if the pods could not be listed, or the workload has some that were not found.
     pub holdings: Option<Holdings>,
+    /// When the youngest pod was created.
+    pub youngest: Timestamp,
+    /// The ready pod that a rollout would replace first, with its deletion cost.
+    pub cheapest: Option<Box<(i32, PodId)>>,
+    /// Prometheus's last answer, as far as it may concern the workload.
+    pub signal: Option<Box<Signal>>,
 }
 
 impl Report {
     pub fn new(check: &PodCheck, at: Timestamp) -> Self {
         let (pods, holdings) = (Some(Vec::new()), Some(Holdings::default()));
-        Self { at, basis: check.basis, pods, holdings, draining: None }
+        Self { at, basis: check.basis, pods, holdings, ..Self::default() }
     }
 
     pub fn add(&mut self, workload: &Workload, check: &PodCheck, pod: &Pod, now: Timestamp) {
@@ -74,6 +98,13 @@ impl Report {
         let is_stale = self.holdings.as_mut().is_some_and(|it| it.add(workload, check, pod, now));
         let mut new =
             Vitals { is_stale, ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now) };
+        new.role = check.role_of(&new);
+        self.youngest = self.youngest.max(pod.created());
+        let rank = |cost: i32, name: &Name| (Reverse(cost), name.len(), name.clone());
+        let known = self.cheapest.as_deref().map(|(cost, id)| rank(*cost, &id.name));
+        if new.is_ready() && known < Some(rank(pod.deletion_cost(), &new.name)) {
+            self.cheapest = Some(Box::new((pod.deletion_cost(), new.id())));
+        }
         if new.is_pinned && !(new.is_ready() && new.has_stamp) {
             let mut copies = Pins(pod.copies());
             copies.0.retain(|_, copy| {
@@ -83,8 +114,8 @@ impl Report {
             new.old_pins = (!copies.is_empty()).then(|| Box::new(OldPins { copies, stamp, pins }));
         }
         let pods = self.pods.get_or_insert_default();
-        let is_alike =
-            |pod: &Vitals| (pod.has_stamp, pod.condition) == (new.has_stamp, new.condition);
+        let sort = |pod: &Vitals| (pod.has_stamp, pod.is_stale, pod.role, pod.condition);
+        let is_alike = |pod: &Vitals| sort(pod) == sort(&new);
         if pods.iter().filter(|pod| is_alike(pod)).count() < MAX_ALIKE {
             pods.reserve_exact(1);
             return pods.push(new);

@@ -1,5 +1,8 @@
 //! Which pins a new pod gets, and which of its references are renamed for that.
 
+use std::collections::HashMap;
+
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use crate::model::{
@@ -35,6 +38,30 @@ const PROJECTION: [(&str, SourceKind); 2] =
 pub struct Owner<'a> {
     pub workload: &'a Workload,
     pub tracking: &'a Tracking,
+    /// The pins of its first pod, if this is that pod.
+    pub offer: Option<Pins>,
+}
+
+/// An attempt at a first pod is over long before this.
+const OFFER_MEMORY: SignedDuration = SignedDuration::from_hours(24);
+
+/// By the uid of its workload, when the attempt began to which one replica last gave a first pod.
+#[derive(Default)]
+pub struct Offers(HashMap<Name, Timestamp>);
+
+impl Offers {
+    /// The pins of a workload's first pod, if `pod` is the first to ask here, or has them already.
+    pub fn take(&mut self, pod: &Pod, workload: &Workload, is_dry_run: bool) -> Option<Pins> {
+        let first = workload.annotations.first_pod()?;
+        let is_of_template = first.is_of(workload) && pod.stamp() == first.trial.stamp.as_deref();
+        let offer = first.offer().filter(|_| is_of_template && !is_dry_run)?;
+        self.0.retain(|_, began| *began + OFFER_MEMORY > first.began);
+        let is_first = self.0.insert(workload.uid.clone(), first.began) != Some(first.began);
+        // The API server calls the webhook again for a pod that a later one has changed.
+        let (own, present) = (pod.copies(), workload.annotations.present_pins());
+        let has_new_copy = offer.differing(&present).any(|it| own.get(it) == offer.0.get(it));
+        (is_first || has_new_copy).then_some(offer)
+    }
 }
 
 /// Whether this is a StatefulSet's pod that is made from an earlier revision, though its rollout
@@ -56,16 +83,16 @@ pub fn pins_for<'a>(
     owner: Option<Owner>,
     find: impl Fn(&SourceId) -> Option<&'a Source>,
 ) -> Pins {
-    let Some(Owner { workload, tracking }) = owner else { return pod.admitted_pins() };
+    let Some(Owner { workload, tracking, offer }) = owner else { return pod.admitted_pins() };
     let annotations = &workload.annotations;
     let is_way_back = || {
         let last = Status::parse(annotations.status.as_deref()).last.filter(Last::is_failing);
         last.and_then(|last| last.before).is_some_and(|to| to.stamp.as_deref() == pod.stamp())
     };
-    let mut pins = match is_left_behind(pod, workload) && !is_way_back() {
+    let mut pins = offer.unwrap_or_else(|| match is_left_behind(pod, workload) && !is_way_back() {
         true => annotations.present_pins(),
         false => annotations.pins_of(pod.stamp(), pod.pins()),
-    };
+    });
     match &tracking.selection {
         Ok(selection) => pins.0.retain(|source, _| selection.may_pin(source, find(source))),
         Err(Untracked::OptedOut | Untracked::NotOptedIn | Untracked::LeftToFlagger) => {

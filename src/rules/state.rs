@@ -179,8 +179,12 @@ fn failed(facts: &Facts) -> Option<Assessment> {
 
 fn waiting(facts: &Facts) -> Option<Assessment> {
     let waiting = facts.status.waiting.as_ref()?;
-    let state =
-        if waiting.reason == WaitReason::RolledBack { State::RolledBack } else { State::Waiting };
+    let state = match waiting.reason {
+        WaitReason::RolledBack => State::RolledBack,
+        WaitReason::FirstPod => State::Updating,
+        WaitReason::FirstPodFailed => State::Failed,
+        _ => State::Waiting,
+    };
     let found = state.because(waiting.reason.as_str(), &waiting.message);
     match facts.status.mixed {
         Some(mixed) => Some(found.and(&stale_pods(mixed))),
@@ -203,6 +207,10 @@ fn behind(facts: &Facts, ledger: &Ledger) -> Option<Assessment> {
         (Some(Outcome::Crashing), Some(failure)) => {
             let why = format!("{failure}; restamp is waiting to see whether it recovers");
             return Some(State::Updating.because("crashing", why));
+        }
+        (Some(Outcome::Running), _) if rollout.is_some_and(|it| it.no_signal && !it.soaked) => {
+            let why = "a pod has soaked, but Prometheus does not answer; see restamp doctor";
+            return Some(State::Waiting.because(WaitReason::NoSignal.as_str(), why));
         }
         (Some(Outcome::Running), _) if health.is_observed && health.is_complete => {
             return Some(
@@ -386,7 +394,12 @@ mod tests {
     #[test]
     fn no_wait_is_current_even_one_that_this_release_does_not_know() {
         for reason in WaitReason::ALL.iter().map(|reason| reason.as_str()) {
-            let state = if reason == "rolled-back" { State::RolledBack } else { State::Waiting };
+            let state = match reason {
+                "rolled-back" => State::RolledBack,
+                "first-pod" => State::Updating,
+                "first-pod-failed" => State::Failed,
+                _ => State::Waiting,
+            };
             with(json!({"waiting": wait(reason)})).is(state, reason);
         }
         with(json!({"waiting": wait("eclipse")})).is(State::Waiting, "unknown");

@@ -9,6 +9,7 @@ use std::{
 use clap::{ArgAction, ValueEnum};
 use jiff::SignedDuration;
 
+use super::alerts::Alerts;
 use super::{
     parse::{WebhookUrl, address, at_least, namespaces, webhook_url},
     receivers::Receivers,
@@ -90,6 +91,8 @@ pub struct Args {
     #[command(flatten)]
     pub pacing: Pacing,
     #[command(flatten)]
+    pub alerts: Alerts,
+    #[command(flatten)]
     receivers: Receivers,
     #[command(flatten)]
     pub reload: Reload,
@@ -120,6 +123,10 @@ pub struct Pacing {
     #[arg(long, env = "RESTAMP_CANARY_SOAK", default_value = "30s", value_name = "DURATION",
         value_parser = values::duration)]
     canary_soak: SignedDuration,
+    /// Try a change on one pod before its workload rolls; it needs --canaries above 0
+    #[arg(long, env = "RESTAMP_FIRST_POD", action = ArgAction::Set, num_args = 0..=1,
+        default_value = "true", default_missing_value = "true", value_name = "BOOL", value_parser = values::boolean)]
+    first_pod: bool,
     /// The group of namespaces that name none; a group shares canaries, waves and halts for equal values
     #[arg(long, env = "RESTAMP_GROUP", value_name = "NAME", value_parser = dns_label)]
     group: Option<Name>,
@@ -250,6 +257,7 @@ impl Args {
                 group: self.pacing.group.clone().filter(|name| name != "none"),
                 pin: self.pinning.pin,
                 with_apply: self.with_apply,
+                first_pod: self.pacing.first_pod && !self.observe,
             },
             pacing: Limits {
                 max_rollouts: self.pacing.max_rollouts,
@@ -257,6 +265,7 @@ impl Args {
                 timeout: self.pacing.rollout_timeout,
                 soak: self.pacing.canary_soak,
                 reports_outcomes: !receivers.is_empty(),
+                has_alerts: self.alerts.is_on() && !self.observe,
             },
             allow_reload: self.reload.allow_reload,
             allow_pin: self.pinning.allow_pin,

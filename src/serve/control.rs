@@ -1,6 +1,6 @@
 //! Runs the watches and the controller, from the end of start-up until shutdown.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::watch, task::JoinSet, time::timeout};
 
@@ -49,7 +49,9 @@ impl Process {
             kubelet_period: args.reload.kubelet_period,
             ready_timeout: args.pacing.rollout_timeout,
         };
+        let prometheus = args.alerts.connect()?.filter(|_| !args.observe).map(Arc::new);
         let checker = Checker {
+            prometheus: prometheus.clone(),
             api: api.clone(),
             policy: policy.clone(),
             user: own_user,
@@ -76,6 +78,8 @@ impl Process {
             metrics,
             events,
             notifier,
+            prometheus,
+            aside: Default::default(),
             observe: args.observe,
         };
         let election = Election {

@@ -1,5 +1,6 @@
 //! `restamp serve`: starts the parts in order, and stops them in order.
 
+mod alerts;
 mod args;
 mod connections;
 mod control;
@@ -42,6 +43,7 @@ pub async fn run(args: Args) -> Result {
     logs::init(args.tuning.log_level, args.tuning.log_format);
     let kinds = load_kinds(args.kinds_file.as_deref())?;
     let receivers = args.receivers()?;
+    args.alerts.connect()?;
     let api = args.connection.connect().await?;
     let metrics = Arc::new(Metrics::default());
     metrics.by_namespace.set_limit(args.tuning.metrics_namespaces);

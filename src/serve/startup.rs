@@ -103,6 +103,7 @@ impl Process {
                 args.pinning.pin_retention.unsigned_abs(),
                 &args.pinning.pin_labels,
             ),
+            offers: Default::default(),
             key: key.clone(),
             kinds: kinds.clone(),
             policy: policy.clone(),

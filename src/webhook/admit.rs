@@ -63,12 +63,16 @@ impl Webhook {
             Subject::Probe(name) if name == self.name => {
                 Reply::untouched(vec![probe_answer(&name)])
             }
-            Subject::Pod(namespace, pod, warnings) if self.policy.includes(&namespace) => {
+            Subject::Pod { namespace, pod, is_dry_run, warnings }
+                if self.policy.includes(&namespace) =>
+            {
                 let span = tracing::info_span!("admission", %namespace, pod_of = ?pod.owner(), operation = "CREATE");
-                self.admit_pod(&namespace, &pod, warnings, deadline).instrument(span).await
+                self.admit_pod(&namespace, &pod, is_dry_run, warnings, deadline)
+                    .instrument(span)
+                    .await
             }
             Subject::Other(warnings) => Reply::untouched(warnings),
-            Subject::Workload(_) | Subject::Pod(..) | Subject::Probe(_) => {
+            Subject::Workload(_) | Subject::Pod { .. } | Subject::Probe(_) => {
                 Reply::untouched(Vec::new())
             }
         }

@@ -20,6 +20,7 @@ use axum::{
     routing::post,
 };
 use http::{StatusCode, Uri, header::CONTENT_TYPE};
+use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},
     time::timeout_at,
@@ -38,6 +39,7 @@ use crate::{
         workload::{kinds::Kinds, tracking::Policy},
     },
     ops::metrics::Metrics,
+    rules::rename::Offers,
 };
 
 /// Up to this a review never queues behind large ones; the limit on connections bounds them.
@@ -55,6 +57,7 @@ pub struct Webhook {
     pub index: Arc<Index>,
     pub fetcher: Fetcher,
     pub copier: Copier,
+    pub offers: Mutex<Offers>,
     pub key: watch::Receiver<Key>,
     pub kinds: Kinds,
     pub policy: Policy,

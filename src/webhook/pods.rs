@@ -22,10 +22,11 @@ impl Webhook {
         &self,
         namespace: &Name,
         pod: &Pod,
+        is_dry_run: bool,
         warnings: Vec<String>,
         deadline: Deadline,
     ) -> Reply {
-        let Some(pins) = self.pins(namespace, pod, deadline).await else {
+        let Some(pins) = self.pins(namespace, pod, is_dry_run, deadline).await else {
             return Reply::of(Vec::new(), warnings, false);
         };
         let wanted = pins
@@ -49,7 +50,13 @@ impl Webhook {
     }
 
     /// The pins that a pod should have. `None` if it is another installation's.
-    async fn pins(&self, name: &Name, pod: &Pod, deadline: Deadline) -> Option<Pins> {
+    async fn pins(
+        &self,
+        name: &Name,
+        pod: &Pod,
+        is_dry_run: bool,
+        deadline: Deadline,
+    ) -> Option<Pins> {
         let namespace = self.index.namespace(name).unwrap_or_default();
         if self.policy.yields(name, &namespace) {
             return None;
@@ -57,9 +64,14 @@ impl Webhook {
         let workload = self.owner(name, pod, deadline).await;
         let tracking = workload.as_ref().map(|it| Tracking::of(it, &namespace, &self.policy));
         let owner = workload.as_deref().zip(tracking.as_ref());
+        let owner = owner.map(|(workload, tracking)| Owner {
+            workload,
+            tracking,
+            offer: self.offers.lock().take(pod, workload, is_dry_run),
+        });
         let state = self.index.lock();
         let find = |id: &SourceId| Some(&**state.space(name)?.sources.get(id)?);
-        Some(pins_for(pod, owner.map(|(workload, tracking)| Owner { workload, tracking }), find))
+        Some(pins_for(pod, owner, find))
     }
 
     /// A pod's workload. The cache will do, unless the pod may be newer than it where that matters.

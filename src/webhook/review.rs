@@ -52,8 +52,13 @@ pub struct Review {
 /// What a review is about.
 pub enum Subject {
     Workload(Box<Write>),
-    /// A new pod that may be pinned, after its namespace and before any warnings about it.
-    Pod(Name, Pod, Vec<String>),
+    /// A new pod that may be pinned.
+    Pod {
+        namespace: Name,
+        pod: Pod,
+        is_dry_run: bool,
+        warnings: Vec<String>,
+    },
     /// A dry run that asks whether the installation of this name can be reached.
     Probe(Name),
     /// Allowed as it is, with any warnings.
@@ -144,7 +149,8 @@ fn subject(request: &Request, kinds: &Kinds) -> Option<Subject> {
         metadata["ownerReferences"].is_array() || metadata["annotations"][PINS].is_string();
     if kind_name == "Pod" && !is_update && may_be_pinned {
         let warnings = advice::on_other_kind(kind_name, &object);
-        return Some(Subject::Pod(request.namespace.text().into(), Pod(object), warnings));
+        let (namespace, is_dry_run) = (request.namespace.text().into(), request.dry_run.is_true());
+        return Some(Subject::Pod { namespace, pod: Pod(object), is_dry_run, warnings });
     }
     let object = &object;
     let Some(kind) = kinds.find(request.kind["group"].text(), kind_name) else {

@@ -113,7 +113,7 @@ fn a_source_with_no_halt_is_released_from_its_waves_and_another_is_not() {
 
     let done = scene.run("release configmap/a");
 
-    assert_eq!(done, "Released configmap/a from its canaries and waves, for 1 waiting workload.\n");
+    assert_eq!(done, "Released configmap/a from its trials and waves, for 1 waiting workload.\n");
     scene.ns.expect_rollouts(&[(&late_a, 1), (&late_b, 0)]);
 }
 

@@ -3,6 +3,7 @@
 //! Every figure printed is read back from the API server, and one that breaks restamp's promise
 //! fails the run. The kit removes the servers and their files however this process ends.
 
+mod first_pod;
 mod fleet;
 mod narrator;
 mod playground;
@@ -37,7 +38,7 @@ fn main() {
     let restamp = Restamp::builder(arguments.restamp, &plane)
         .with_shipped_timeout()
         .flag("--quiet-period", QUIET_PERIOD)
-        .paced()
+        .with_first_pods()
         .allow_pin()
         .flag("--canary-soak", CANARY_SOAK)
         .without("--log-level")
@@ -56,6 +57,7 @@ fn main() {
         playground::keep_open(&restamp, &shop);
     } else {
         shop.tour(&restamp, &mut narrator);
+        first_pod::contain_a_bad_change(&restamp, &mut narrator);
         fleet::survive_a_bad_change(&restamp, &mut narrator);
         println!("\nDone in {:.0?}. To try it by hand: make playground", started.elapsed());
     }

@@ -21,13 +21,13 @@ const POLL: Duration = Duration::from_millis(500);
 
 pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
     narrator.scene(
-        "A bad config is tried on two of a hundred and rolled back, even if the leader dies",
+        "A bad config is tried on one pod in two of a hundred Deployments, even if the leader dies",
     );
     let ns = leader.plane().namespace_named("fleet", Some("true"));
     ns.configure("restamp.dev/pin", "all");
     narrator.did("annotate namespace fleet restamp.dev/pin=all");
     let config = ns.config_map("shared", &[("port", "80")]);
-    let _kubelet = FakeKubelet::serving(&[&ns], |_, values| {
+    let kubelet = FakeKubelet::serving(&[&ns], |_, values| {
         if values.get("port") == Some(BAD_PORT) { PodState::CrashLoop } else { PodState::Ready }
     });
     let standby = leader.replica().start();
@@ -42,33 +42,27 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
 
     config.set("port", BAD_PORT);
     narrator.did(format!("set port={BAD_PORT}, which crashes any pod that starts with it"));
-    wait_until("the first canary", || count(&ns, has_rolled) > 0);
+    wait_until("a first pod", || kubelet.pods_given(BAD_PORT) > 0);
     leader.kill();
-    narrator.did("kill -9 the leader as soon as the first Deployment rolls");
+    narrator.did("kill -9 the leader as soon as one pod has the value");
     wait_until("the standby to lead", || standby.metrics().sum("restamp_leader", &[]) == 1.0);
     narrator.saw("the second restamp has taken over");
     let halt =
         wait_for("a halt", || ns.events().into_iter().find(|event| event.reason == "Halted"));
     narrator.saw(format!("{}: Event {}: {}", halt.object, halt.reason, halt.message));
-    wait_until("the rollbacks", || {
+    wait_until("the extra pods to go", || {
         sleep(POLL);
-        fleet(&ns).iter().all(|deployment| is_healthy(deployment) && rollouts_of(deployment) != 1)
+        ns.list("v1", "Pod").len() == SIZE && fleet(&ns).iter().all(is_healthy)
     });
     ns.settle();
-    for event in ns.events().iter().filter(|event| event.reason == "RolledBack") {
-        narrator.saw(format!("{}: Event {}: {}", event.object, event.reason, event.message));
-    }
-    let (reached, healthy) = (count(&ns, has_rolled), count(&ns, is_healthy));
-    narrator.saw(format!("the change reached {reached} of {SIZE}, and {healthy} are healthy"));
-    assert_eq!((reached, healthy), (CANARIES, SIZE), "restamp broke its promise");
+    let (reached, rolled) = (kubelet.pods_given(BAD_PORT), count(&ns, has_rolled));
+    let healthy = count(&ns, is_healthy);
+    narrator.saw(format!(
+        "the value reached {reached} pods; {rolled} Deployments rolled, and {healthy} are healthy"
+    ));
+    assert_eq!((reached, rolled, healthy), (CANARIES, 0, SIZE), "restamp broke its promise");
 
-    let spared = ns.workload(
-        fleet(&ns)
-            .iter()
-            .find(|one| !has_rolled(one))
-            .map(|one| deployment(one["metadata"]["name"].as_str().unwrap()))
-            .unwrap(),
-    );
+    let spared = ns.workload(deployment("service-99"));
     spared.scale(2);
     narrator.did(format!("scale up {} while the ConfigMap still has the bad value", spared.name()));
     spared.wait_until_holding("port", &["80"; 2]);
@@ -80,9 +74,7 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
     let (started, mut reported) = (Instant::now(), 0);
     wait_within(4 * PATIENCE, "the fix to reach every Deployment", || {
         sleep(POLL);
-        // A canary has had two rollouts already.
-        let fixed =
-            count(&ns, |deployment| rollouts_of(deployment) % 2 == 1 && is_healthy(deployment));
+        let fixed = count(&ns, |deployment| has_rolled(deployment) && is_healthy(deployment));
         if fixed >= reported + SIZE / 4 || fixed == SIZE {
             narrator.saw(format!(
                 "{fixed} of {SIZE} have rolled and are healthy after {:.0?}",
@@ -93,9 +85,8 @@ pub fn survive_a_bad_change(leader: &Restamp, narrator: &mut Narrator) {
         if fixed == SIZE { Ok(()) } else { Err(fixed.to_string()) }
     });
     let rollouts: u64 = fleet(&ns).iter().map(rollouts_of).sum();
-    narrator
-        .saw(format!("{rollouts} rollouts in all, for the bad change, its rollback and its fix"));
-    assert_eq!(rollouts as usize, SIZE + 2 * reached, "restamp broke its promise");
+    narrator.saw(format!("{rollouts} rollouts in all, for the bad change and its fix"));
+    assert_eq!(rollouts as usize, SIZE, "restamp broke its promise");
 }
 
 fn fleet(ns: &Namespace) -> Vec<Value> {

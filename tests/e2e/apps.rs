@@ -3,6 +3,7 @@
 use restamp_testkit::{Manifest, Value, deployment, json};
 
 pub const ON_CHANGE: &str = "restamp.dev/on-change";
+pub const FIRST_POD: &str = "restamp.dev/first-pod";
 pub const RELOAD: &str = "restamp.dev/reload";
 
 fn restricted() -> Value {
@@ -18,7 +19,8 @@ fn restricted() -> Value {
 pub fn nginx(name: &str, tag: &str) -> Manifest {
     let volumes =
         json!([{"name": "config", "configMap": {"name": name}}, {"name": "tmp", "emptyDir": {}}]);
-    deployment(name).pod(json!({"volumes": volumes, "terminationGracePeriodSeconds": 2})).container(json!({
+    // The rollout is its trial, which spares each scene a soak.
+    deployment(name).annotation(FIRST_POD, "false").pod(json!({"volumes": volumes, "terminationGracePeriodSeconds": 2})).container(json!({
         "image": format!("restamp-e2e-nginx:{tag}"),
         "imagePullPolicy": "Never",
         "securityContext": restricted(),

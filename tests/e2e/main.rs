@@ -11,6 +11,7 @@
 
 mod apps;
 mod cluster;
+mod first_pod;
 mod node;
 mod pinning;
 mod scenes;

@@ -68,3 +68,9 @@ fn pins_are_in_sync_however_it_syncs() {
         Trial::pinned(Argo { sync }).run_all();
     }
 }
+
+#[test]
+#[ignore = "needs Go; run make test-flux-argo"]
+fn a_first_pod_is_no_drift_to_argo_cd() {
+    crate::first_pod::is_no_drift(Argo { sync: "apply" });
+}

@@ -62,3 +62,9 @@ fn an_old_stamp_in_git_is_no_drift_to_flux() {
 fn pins_are_no_drift_to_flux() {
     Trial::pinned(Flux).run_all();
 }
+
+#[test]
+#[ignore = "needs Go; run make test-flux-argo"]
+fn a_first_pod_is_no_drift_to_flux() {
+    crate::first_pod::is_no_drift(Flux);
+}

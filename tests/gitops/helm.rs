@@ -110,3 +110,8 @@ fn pins_are_no_drift_and_a_rollback_returns_to_the_old_ones() {
     rolls_back_to_the_old_replica_set(&trial, &[9]);
     trial.assert_no_drift("after a rollback");
 }
+
+#[test]
+fn a_first_pod_is_no_drift_to_helm() {
+    crate::first_pod::is_no_drift(Helm::with(&[]));
+}

@@ -1,6 +1,7 @@
 //! Deployment tools pass through restamp unchanged: exact rollout counts, and no drift.
 
 mod argo;
+mod first_pod;
 mod flux;
 mod go;
 mod helm;

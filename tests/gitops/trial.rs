@@ -8,7 +8,7 @@ use restamp_testkit::{
 };
 
 /// The first is there before restamp, and so has no stamp. The second is stamped at creation.
-const WORKLOADS: [&str; 2] = ["adopted", "created"];
+pub const WORKLOADS: [&str; 2] = ["adopted", "created"];
 
 const PIN: &str = "restamp.dev/pin";
 

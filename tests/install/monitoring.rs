@@ -4,8 +4,7 @@ use std::{collections::BTreeSet, path::Path, process::Command};
 
 use regex_lite::Regex;
 use restamp_testkit::{
-    Api, Process, Scratch, Value, documents, free_port, json, repository, run, tool, wait_for_eq,
-    wait_until,
+    Prometheus, Scratch, Value, documents, json, repository, run, wait_for_eq, wait_until,
 };
 
 use crate::{
@@ -75,35 +74,12 @@ fn the_chart_points_the_rules_at_its_own_service() {
     assert_eq!(names, ["RestampDown", "RestampWatchStale"]);
 }
 
-struct Prometheus {
-    api: Api,
-    _process: Process,
-    _scratch: Scratch,
-}
-
-impl Prometheus {
-    fn scraping(target: &str) -> Self {
-        let (scratch, address) = (Scratch::new(), format!("127.0.0.1:{}", free_port()));
-        let config = json!({
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [scratch.write("alerts.yaml", ALERTS)],
-            "scrape_configs": [{"job_name": "restamp", "static_configs": [{"targets": [target]}]}],
-        });
-        scratch.write("prometheus.yml", config.to_string());
-        let mut command = Command::new(tool("prometheus"));
-        command.current_dir(scratch.path()).args(["--web.listen-address", &address]);
-        let process = Process::spawn(&mut command, &scratch.path().join("log"));
-        let api = Api::new(&format!("http://{address}"), "");
-        wait_until("Prometheus to be ready", || api.get("/-/ready").is_ok());
-        Self { api, _process: process, _scratch: scratch }
-    }
-
-    /// The series that `query` gives now.
-    fn query(&self, query: &str) -> Vec<Value> {
-        let query: String = form_urlencoded::byte_serialize(query.as_bytes()).collect();
-        items(&self.api.get(&format!("/api/v1/query?query={query}")).ok()["data"]["result"])
-            .to_vec()
-    }
+#[test]
+fn the_manuals_example_rules_are_valid() {
+    let page = include_str!("../../docs/alerts.md");
+    let rules = page.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
+    let scratch = Scratch::new();
+    assert!(promtool(["check", "rules"], &scratch.write("rules.yaml", rules)).contains("2 rules"));
 }
 
 #[test]
@@ -115,7 +91,7 @@ fn prometheus_finds_all_that_the_rules_and_the_dashboard_name() {
         &json!({"pacing": {"quietPeriod": "200ms"}, "metrics": {"namespaces": 10}}),
     );
     let pod = Pod::start(&it);
-    let prometheus = Prometheus::scraping(&pod.ops_address);
+    let prometheus = Prometheus::scraping(&pod.ops_address, ALERTS);
     pod.roll_a_workload_in(&ns);
     wait_until("a scrape", || !prometheus.query("restamp_actions_total > 0").is_empty());
 

@@ -335,9 +335,53 @@ fn it_can_delete_only_a_pod_that_is_not_ready_and_will_be_replaced() {
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
     ns.api().patch(&format!("{}/status", broken.path()), &ready).ok();
     let elsewhere = unlabelled.create(owned("broken", "StatefulSet"));
-    for pod in [broken, elsewhere, ns.create(pod("bare")), ns.create(owned("job", "Job"))] {
+    assert_denied(api.delete(elsewhere.path()), "enabled namespace");
+    for pod in [broken, ns.create(pod("bare")), ns.create(owned("job", "Job"))] {
         assert_denied(api.delete(pod.path()), "not ready");
     }
+}
+
+#[test]
+fn it_can_only_set_a_pod_aside_and_give_it_back_and_evict_and_only_where_it_is_enabled() {
+    let Confined { api, .. } = confined();
+    let (ns, api) = (idle_plane().namespace(), api.manager("another"));
+    let owner = |kind: &str| json!([{"apiVersion": "apps/v1", "kind": kind, "name": "web", "uid": kind, "controller": true}]);
+    let metadata = |kind, hash: Option<&str>, aside: Option<&str>| {
+        let labels = json!({"pod-template-hash": hash, "restamp.dev/aside": aside});
+        json!({"metadata": {"labels": labels, "ownerReferences": owner(kind)}})
+    };
+    let (aside, back) =
+        (metadata("Deployment", None, Some("1")), metadata("ReplicaSet", Some("1"), None));
+    let [web, other] = ["web", "other"].map(|name| {
+        ns.create(
+            pod(name)
+                .label("pod-template-hash", "1")
+                .merge(json!({"metadata": {"ownerReferences": owner("ReplicaSet")}})),
+        )
+    });
+    let cost =
+        |cost| Manifest(json!({})).annotation("controller.kubernetes.io/pod-deletion-cost", cost).0;
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "other"}});
+    let evict = || api.dry_run().post(&format!("{}/eviction", other.path()), &eviction);
+
+    for (patch, naming) in [
+        (metadata("ReplicaSet", Some("2"), None), "only move a pod"),
+        (metadata("Deployment", None, Some("2")), "only move a pod"),
+        (metadata("StatefulSet", None, Some("1")), "only move a pod"),
+        (json!({"metadata": {"labels": {"app": "db"}}}), "metadata.labels.app"),
+        (cost("5"), "lowest deletion cost"),
+    ] {
+        assert_denied(api.patch(web.path(), &patch), naming);
+    }
+    api.patch(web.path(), &cost("-2147483648")).ok();
+    api.patch(web.path(), &aside).ok();
+    evict().ok();
+
+    ns.object().label("restamp.dev/enabled", None);
+    wait_until("the label to be missed", || is_denied(&evict()));
+    assert_denied(api.patch(other.path(), &aside), "enabled namespaces");
+    api.patch(web.path(), &back).ok();
 }
 
 #[test]

@@ -192,3 +192,29 @@ fn a_bad_value_is_refused_by_name() {
         assert!(output.stderr.contains(named), "{values}: {}", output.stderr);
     }
 }
+
+#[test]
+fn the_credentials_for_prometheus_are_files_that_can_rotate() {
+    let pod = |prometheus: Value| {
+        let objects = render(&json!({"prometheus": prometheus}));
+        find(&objects, "Deployment")["spec"]["template"]["spec"].to_string()
+    };
+    let url = "https://mimir.monitoring/prometheus";
+    let by_token =
+        pod(json!({"url": url, "secretName": "token", "caConfigMapName": "ca", "tenant": "shop"}));
+    let by_login =
+        pod(json!({"url": url, "secretName": "login", "user": "ann", "gateAlerts": "a=b"}));
+    for (pod, expected) in [
+        (&by_token, "--prometheus-url=https://mimir.monitoring/prometheus"),
+        (&by_token, "--prometheus-token-file=/etc/restamp/prometheus/token"),
+        (&by_token, "--prometheus-ca-file=/etc/restamp/prometheus-ca/ca.crt"),
+        (&by_token, "--prometheus-tenant=shop"),
+        (&by_token, r#""mountPath":"/etc/restamp/prometheus-ca""#),
+        (&by_login, "--prometheus-password-file=/etc/restamp/prometheus/password"),
+        (&by_login, "--gate-alerts=a=b"),
+        (&by_login, r#""secretName":"login""#),
+    ] {
+        assert!(pod.contains(expected), "{expected}: {pod}");
+    }
+    assert!(!pod(json!({"url": ""})).contains("prometheus"));
+}

@@ -26,8 +26,8 @@ fn the_account_can_write_no_source_and_only_its_own_objects() {
     }
     for verb in ["create", "update", "patch", "delete"] {
         for resource in ["secrets", "configmaps", "namespaces", "pods", "pods/exec", LEASES] {
-            // The admission policy narrows this one to broken pods.
-            let is_granted = (verb, resource) == ("delete", "pods");
+            // The admission policies narrow these to broken pods, and to setting one aside.
+            let is_granted = matches!((verb, resource), ("delete" | "patch", "pods"));
             assert_eq!(it.may(verb, resource, "default", "any"), is_granted, "{verb} {resource}");
         }
         assert!(!it.may(verb, "configmaps", home, &pause), "{verb} the pause");
@@ -51,6 +51,7 @@ fn rights_end_at_the_listed_namespaces() {
     let values = json!({
         "namespaces": [reloaded.name(), served.name()],
         "reload": {"namespaces": [reloaded.name()]},
+        "pacing": {"firstPod": false},
     });
     let it = Installation::new(idle_plane(), &values);
     wait_until("the right to read", || it.may("list", "secrets", served.name(), ""));

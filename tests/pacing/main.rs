@@ -5,6 +5,7 @@ mod brake;
 mod canaries;
 mod cannot_move;
 mod expiry;
+mod first_pod;
 mod fleet;
 mod halts;
 mod key;

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{ControlPlane, Fault, PodState, Proxy, RestampBuilder, wait_until};
+use restamp_testkit::{ControlPlane, Fault, PodState, Proxy, wait_until};
 
 use crate::scene::{Scene, ends, split, waits};
 
 #[test]
-fn with_defaults_pods_that_crash_20_seconds_after_ready_break_two() {
-    let scene = Scene::with(RestampBuilder::with_defaults);
+fn without_first_pods_those_that_crash_20_seconds_after_ready_break_two() {
+    let scene = Scene::with(|options| options.with_defaults().without_first_pods());
     let fleet = scene.fleet(4);
     scene.nodes.set(&fleet, Some(PodState::CrashAfter(Duration::from_secs(20))));
 

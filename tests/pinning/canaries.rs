@@ -6,7 +6,7 @@ use crate::scene::{BAD, NEW, OLD, Scene, reader, waits};
 
 #[test]
 fn with_default_settings_and_a_kill_two_try_a_bad_value_all_end_healthy_and_the_fix_reaches_all() {
-    let scene = Scene::with(|_, options| options.with_defaults());
+    let scene = Scene::with(|_, options| options.with_defaults().without_first_pods());
     let fleet = Vec::from_iter((0..5).map(|at| scene.run(reader(&format!("web-{at}")))));
 
     scene.change(BAD);

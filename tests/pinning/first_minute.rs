@@ -24,11 +24,11 @@ fn the_very_next_bad_value_is_contained_with_no_restart_before_or_after() {
     last.scale(2);
 
     last.wait_until_holding("level", &[OLD; 2]);
-    waits(&web, "rolled-back");
-    scene.expect(&web, &[OLD], 2);
+    waits(&web, "first-pod-failed");
+    scene.expect(&web, &[OLD], 0);
     assert_eq!((web.pod_uids(), last.rollouts(), scene.victims()), (pods, 0, 1));
     web.scale(2);
-    scene.expect(&web, &[OLD; 2], 2);
+    scene.expect(&web, &[OLD; 2], 0);
 }
 
 #[test]

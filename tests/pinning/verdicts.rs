@@ -8,8 +8,9 @@ use restamp_testkit::{
 
 use crate::scene::{APP, BAD, NEW, OLD, PIN, Scene, ends, reader, waits};
 
+/// The rollout is the trial, as for a workload that can have no first pod.
 fn with_defaults() -> Scene {
-    Scene::with(|_, options| options.with_defaults())
+    Scene::with(|_, options| options.with_defaults().without_first_pods())
 }
 
 fn wait_for_restarts(workload: &Workload, count: u64) {

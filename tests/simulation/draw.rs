@@ -4,8 +4,8 @@
 use fastrand::Rng;
 
 use crate::history::{
-    CRASHING, EARLY, Event, GOOD, History, KEYS, LATE_CRASH, NEVER_READY, NODES, Place, Read,
-    Release, SLOW_CRASH, Setup, SourceName, Strategy, Trouble, UNSUITED,
+    CRASHING, EARLY, ERRING, Event, GOOD, History, KEYS, LATE_CRASH, NEVER_READY, NODES, Place,
+    Read, Release, Rule, SLOW_CRASH, Setup, SourceName, Strategy, Trouble, UNSUITED,
 };
 
 /// Which events a history is drawn from.
@@ -29,6 +29,8 @@ pub enum Mix {
     Storm,
     /// A history of another mix, with pins and with all that can befall them.
     Copies,
+    /// Values on which ready pods serve errors, and alerts that lag, flap or stay away.
+    Alerts,
 }
 
 impl Mix {
@@ -42,10 +44,13 @@ pub fn draw(mix: Mix, seed: u64) -> History {
     if mix == Mix::Copies {
         return with_pin_troubles(random);
     }
+    if mix == Mix::Alerts {
+        return History { seed, ..with_alerts(random) };
+    }
     let mut draw = Draw { mix, random: random.fork(), workloads: Vec::new() };
     let count = match mix {
         Mix::Incident | Mix::Slow => random.usize(3..=8),
-        Mix::Pinned | Mix::Storm | Mix::Copies => random.usize(1..=5),
+        Mix::Pinned | Mix::Storm | Mix::Copies | Mix::Alerts => random.usize(1..=5),
         Mix::Trouble => random.usize(1..=4),
         Mix::Ordinary | Mix::Pods | Mix::Loop => random.usize(1..=3),
     };
@@ -83,9 +88,50 @@ pub fn draw(mix: Mix, seed: u64) -> History {
         is_slow: mix == Mix::Slow,
         is_group: random.u8(..5) == 0,
         has_few_slots: random.u8(..3) == 0,
+        has_first_pods: random.u8(..5) > 0,
+        rule: None,
         workloads: draw.workloads,
         events,
     }
+}
+
+/// It ends with a good value.
+fn with_alerts(mut random: Rng) -> History {
+    let setup = |random: &mut Rng| Setup {
+        replicas: random.usize(1..=4),
+        start_time: [700, 4_000, 20_000][random.usize(..3)],
+        ..Setup::default()
+    };
+    let workloads = (0..random.usize(1..=4)).map(|_| setup(&mut random)).collect();
+    let (place, changes) = ((0, SourceName::SharedConfigMap, "x"), random.u8(1..=3));
+    let (mut events, mut now) = (Vec::new(), 0);
+    for good in 1..=changes {
+        if random.bool() {
+            events.push((now, Event::Set(place, ERRING)));
+            now += random.i64(20_000..900_000);
+        }
+        events.push((now, Event::Set(place, good)));
+        now += random.i64(200_000..400_000);
+    }
+    for _ in 0..random.usize(..=2) {
+        let mishap = [
+            Event::Trouble(Trouble::Errors(0), 90),
+            Event::Trouble(Trouble::NoSignal, 200),
+            Event::Trouble(Trouble::NoSignal, 1_500),
+            Event::Kill(20),
+        ];
+        let (near, _) = events[random.usize(..events.len())];
+        events.push(((near + random.i64(-30_000..90_000)).max(0), mishap[random.usize(..4)]));
+    }
+    events.sort_by_key(|(at, _)| *at);
+    let rule = Some(Rule {
+        lag: random.i64(1_000..=60_000),
+        pending: [0, 900_000][random.usize(..2)],
+        names_pods: random.bool(),
+        flaps: random.u8(..4) == 0,
+    });
+    let is_pinned = random.bool();
+    History { workloads, events, rule, is_pinned, has_first_pods: true, ..History::default() }
 }
 
 fn with_pin_troubles(mut random: Rng) -> History {
@@ -183,7 +229,7 @@ impl Draw {
             Mix::Ordinary | Mix::Loop => 0..14,
             Mix::Pods => 0..24,
             Mix::Incident | Mix::Slow | Mix::Pinned => 0..37,
-            Mix::Trouble | Mix::Storm | Mix::Copies => 0..38,
+            Mix::Trouble | Mix::Storm | Mix::Copies | Mix::Alerts => 0..38,
         };
         match self.random.u8(choices) {
             0..6 => Event::Set(place, self.random.u8(..4)),

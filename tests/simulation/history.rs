@@ -18,6 +18,8 @@ pub const NEVER_READY: u8 = 16;
 pub const UNSUITED: u8 = 17;
 /// These crash pods until they start to work, each this many milliseconds after its first write.
 pub const EARLY: [(u8, i64); 2] = [(20, 30_000), (21, 300_000)];
+/// Pods that are given this value are ready, and serve errors.
+pub const ERRING: u8 = 25;
 /// A program that rewrites its own config counts from here.
 pub const COUNTER: u8 = 32;
 pub const KEYS: [&str; 3] = ["x", "y", "late"];
@@ -58,6 +60,19 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    pub fn may_surge(self) -> bool {
+        matches!(self, Self::Rolling { surge: 1.., .. })
+    }
+
+    /// How many ready pods a rollout may take down. `None` if it is all or none.
+    pub fn unavailable(self) -> Option<usize> {
+        match self {
+            Self::Rolling { unavailable, .. } => Some(unavailable),
+            Self::Recreate | Self::OnDelete => None,
+            Self::Ordered | Self::Parallel | Self::Daemon => Some(1),
+        }
+    }
+
     pub fn is_deployment(self) -> bool {
         matches!(self, Self::Rolling { .. } | Self::Recreate)
     }
@@ -132,6 +147,10 @@ pub enum Trouble {
     Quota(usize),
     /// A later webhook gives this workload's new pods a container that reads all keys of their sources.
     Injector(usize),
+    /// Every pod of this namespace serves errors, and stays ready.
+    Errors(usize),
+    /// Prometheus does not answer.
+    NoSignal,
 }
 
 /// A key of a source of a namespace.
@@ -171,6 +190,19 @@ pub enum Event {
     Kill(i64),
 }
 
+/// The gate rule that watches every workload for errors. Times are in milliseconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Rule {
+    /// From a pod's errors to its alert.
+    pub lag: i64,
+    /// Its `for`.
+    pub pending: i64,
+    /// Otherwise its alerts name only a workload.
+    pub names_pods: bool,
+    /// Its alerts are gone for every other 20 s.
+    pub flaps: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct History {
     /// It decides how long each of restamp's requests takes.
@@ -184,6 +216,9 @@ pub struct History {
     /// The first workload writes a new value to its own ConfigMap whenever one of its pods starts.
     pub has_loop: bool,
     pub is_pinned: bool,
+    /// `--first-pod` is left on.
+    pub has_first_pods: bool,
+    pub rule: Option<Rule>,
     /// Its pins are off until an event turns them on.
     pub pins_later: bool,
     /// A third of restamp's requests take many seconds.
@@ -275,6 +310,8 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let setting = flagged([
             (self.is_pinned, "pins".into()),
+            (self.has_first_pods, "first pods".into()),
+            (self.rule.is_some(), format!("{:?}", self.rule)),
             (self.pins_later, "off at first".into()),
             (self.is_group, "one group".into()),
             (self.has_few_slots, "few slots".into()),

@@ -22,7 +22,7 @@ use crate::{
         workload::{
             Annotations,
             disruption_budget::Budget,
-            pod::Pod,
+            pod::{Pod, PodId},
             tracking::{Policy, Selection, Tracking},
         },
     },
@@ -31,7 +31,7 @@ use crate::{
         admission::{self, Present, Request, Row},
         pods::Report,
         quiet::Timer,
-        reconcile::{Purpose, Write},
+        reconcile::{PodTask, Purpose, Write},
     },
     world::{
         Manifest, Values, Watched, World,
@@ -121,6 +121,27 @@ pub fn admit(
         assert!(world.provide(sent.namespace, &config.pinning, &mut annotations.pins));
     }
     annotations
+}
+
+fn do_to_pod(world: &mut World, oracle: &mut Oracle, number: usize, task: &PodTask) -> Ending {
+    world.note(format_args!("restamp: w{number} {task:?}"));
+    let id = |pod: &PodId| pod.uid.parse::<u64>().unwrap();
+    match task {
+        PodTask::Delete(pod) => world.delete_pod(number, id(pod)),
+        PodTask::Evict(pod) => {
+            let found = world.workloads[number].active().find(|it| it.id == id(pod));
+            if found.is_some_and(|pod| !world.may_evict(number, pod)) {
+                return Ending::PodRefused("a budget".into(), true);
+            }
+            oracle.eviction(world, number, id(pod));
+            world.delete_pod(number, id(pod));
+        }
+        PodTask::SetAside(pod, after) => {
+            world.set_aside(number, id(pod), after.duration_since(time(0)).as_secs());
+        }
+        PodTask::GiveBack => world.give_back(number),
+    }
+    Ending::PodsChanged
 }
 
 impl Process {
@@ -232,6 +253,16 @@ impl Process {
             }
             self.queue.finish_record(write, true, now);
         }
+        // As the controller does, for a pod that no status accounts for.
+        for number in 0..world.workloads.len() {
+            let workload = &world.workloads[number];
+            let Some(pod) = workload.pods.iter().find(|pod| pod.aside.is_some()) else { continue };
+            let displaced =
+                workload.stored.annotations.first_pod().and_then(|first| first.displaced);
+            if displaced.is_none_or(|it| it.uid != pod.id.to_string()) {
+                world.give_back(number);
+            }
+        }
         self.queue.take_announcements();
         self.queue.take_notices();
     }
@@ -277,6 +308,8 @@ impl Process {
         let done = |ending, read| Ok(Done { ending, poll_in: None, read });
         if job.task == Task::CheckPods {
             let mut report = Report::new(&job.pod_check, now);
+            let signal = world.signal().filter(|_| job.pod_check.wants_signal);
+            report.signal = signal.map(|signal| signal.of(&job.workload.id).into());
             for pod in &world.workloads[number].pods {
                 report.add(
                     &job.workload,
@@ -287,10 +320,8 @@ impl Process {
             }
             return Ok(job.checked(report, now));
         }
-        if let Task::DeletePod(pod) = &job.task {
-            world.note(format_args!("restamp deletes {}", pod[0]));
-            world.delete_pod(number, pod[1].parse().unwrap());
-            return done(Ending::Pods(Report::default()), None);
+        if let Task::Pod(task) = &job.task {
+            return done(do_to_pod(world, oracle, number, task), None);
         }
         if let Task::Recopy(copies) = &job.task {
             if copies.iter().any(|copy| world.refuses(stored.namespace, copy)) {
@@ -312,9 +343,15 @@ impl Process {
             return Err(Stage::Writing(Box::new((decision.timer, write, sources, values))));
         };
         let (timer, mut write, sources, values) = *decided;
-        if let (Purpose::Act(..), Some(sources)) = (write.purpose, &sources)
+        let mut offered = write.annotations.first_pod().and_then(|first| first.pins);
+        let pins = if write.purpose == Purpose::FirstPod {
+            &mut offered
+        } else {
+            &mut write.annotations.pins
+        };
+        if let (Purpose::Act(..) | Purpose::FirstPod, Some(sources)) = (write.purpose, &sources)
             && let Ok(config) = job.config(&key(), sources)
-            && !world.provide(stored.namespace, &config.pinning, &mut write.annotations.pins)
+            && !world.provide(stored.namespace, &config.pinning, pins)
         {
             return done(Ending::Unwritten { timer }, None);
         }
@@ -329,6 +366,8 @@ impl Process {
             let new = Manifest { annotations: write.annotations.clone(), ..stored.clone() };
             if write.purpose == Purpose::RollBack {
                 oracle.rollback(world, number);
+            } else if write.purpose == Purpose::FirstPod {
+                oracle.first_pod(world, &new, values);
             } else if !new.is_at(&stored.revision()) {
                 oracle.rollout(world, &new, values);
             }

@@ -102,6 +102,7 @@ impl<'a> Run<'a> {
             now: 1_000,
             is_watched: is_restamp,
             is_slow: history.is_slow,
+            rule: history.rule,
             ..World::default()
         };
         let policy = &mut world.policy;
@@ -114,6 +115,8 @@ impl<'a> Run<'a> {
         if history.is_eager {
             policy.defaults.quiet_period = SignedDuration::from_millis(200);
         }
+        policy.pacing.has_alerts = history.rule.is_some();
+        policy.defaults.first_pod = history.has_first_pods;
         policy.defaults.group = history.is_group.then(|| "all".into());
         world.namespace.label = Some(Mode::All);
         if history.pins_later {
@@ -242,7 +245,7 @@ impl<'a> Run<'a> {
         }
         if matches!(self.actor, Actor::Down(back) if back <= world.now) {
             world.note("restamp starts");
-            world.is_watched = true;
+            (world.is_watched, world.offers) = (true, Default::default());
             let process = Process::start(world, self.lease.clone(), self.history.seed);
             self.actor = Actor::Restamp(Box::new(process));
         }

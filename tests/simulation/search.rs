@@ -24,6 +24,8 @@ const TRACE_LINES: usize = 200;
 #[derive(Clone, Copy)]
 pub enum Origin {
     Drawn(Mix),
+    /// The same, with `--first-pod=false`.
+    RollsAtOnce(Mix),
     /// Its seed decides only how long requests take.
     Written(fn() -> History),
 }
@@ -32,6 +34,7 @@ impl Origin {
     fn history(self, seed: u64) -> History {
         match self {
             Self::Drawn(mix) => draw(mix, seed),
+            Self::RollsAtOnce(mix) => History { has_first_pods: false, ..draw(mix, seed) },
             Self::Written(history) => History { seed, ..history() },
         }
     }
@@ -53,7 +56,7 @@ impl Played {
 impl fmt::Display for Played {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.origin {
-            Origin::Drawn(mix) => write!(f, "{mix:?} {}", self.seed),
+            Origin::Drawn(mix) | Origin::RollsAtOnce(mix) => write!(f, "{mix:?} {}", self.seed),
             Origin::Written(_) => write!(f, "Written {}", self.seed),
         }
     }
@@ -104,16 +107,19 @@ fn is_reported(finding: &Finding) -> bool {
     }
 }
 
-/// Lists the findings that fail the run, and explains the first.
+/// Lists the findings that fail the run, and explains the first if there is but one history.
 pub fn verdict(all: &[Played]) -> Result<(), String> {
     let found = all.iter().flat_map(|played| {
         let findings = played.outcome.findings.iter();
         findings.filter(|one| is_reported(one)).map(move |finding| (played, finding))
     });
     let Some((played, first)) = found.clone().next() else { return Ok(()) };
+    let list: String = found.map(|(played, one)| format!("{played}: {one}\n")).collect();
+    if all.len() > 1 {
+        return Err(format!("{list}\nRun this test with SIMULATION_SEED set to shrink one."));
+    }
     let is_alike = |one: &Finding| one.check == first.check && is_reported(one);
     let story = explain(&shrink(played.history(), is_alike), is_alike);
-    let list: String = found.map(|(played, one)| format!("{played}: {one}\n")).collect();
     Err(format!("{list}\n{played} shrinks to:\n{story}"))
 }
 

@@ -53,8 +53,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Of all mixes together, unless `SIMULATION_HISTORIES` says otherwise.
 const HISTORIES: u64 = 800;
 
-/// Each with its percentage of the histories. The last comes on top.
-const MIXES: [(&str, Mix, u64); 9] = [
+/// Each with its percentage of the histories. The last two come on top.
+const MIXES: [(&str, Mix, u64); 10] = [
     ("on_ordinary_days_each_change_costs_one_rollout", Mix::Ordinary, 20),
     ("pods_end_with_the_present_config_through_scaling_restarts_and_rollbacks", Mix::Pods, 26),
     ("a_bad_value_stops_at_its_canaries_during_an_incident", Mix::Incident, 8),
@@ -64,9 +64,11 @@ const MIXES: [(&str, Mix, u64); 9] = [
     ("a_good_value_arrives_through_the_troubles_of_a_cluster", Mix::Trouble, 30),
     ("an_incident_in_a_troubled_cluster_is_made_no_worse", Mix::Storm, 6),
     ("pins_hurt_no_pod_whatever_befalls_their_copies", Mix::Copies, 20),
+    ("a_value_that_crashes_nothing_stops_at_an_alert", Mix::Alerts, 5),
 ];
 
-/// Seeds past the first few hundred, each of which shows a failure that those do not.
+/// Seeds past the first few hundred, each of which shows a failure that those do not, in a rollout
+/// that is its own trial.
 #[rustfmt::skip]
 const RARE: [(Mix, &[u64]); 9] = [
     (Mix::Ordinary, &[575315413, 3846169028]),
@@ -137,8 +139,9 @@ static BATCHES: LazyLock<Vec<Batch>> = LazyLock::new(|| {
         let seeds = seed.map_or(seeds, |seed| seed..seed + 1);
         (name, seeds.map(|seed| (origin, seed)).collect())
     });
-    let rare =
-        RARE.iter().flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::Drawn(*mix), *seed)));
+    let rare = RARE
+        .iter()
+        .flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::RollsAtOnce(*mix), *seed)));
     let rare = seed.is_none().then(|| ("rare_histories_hold", rare.collect()));
     let batch = |(name, histories)| Batch { name, histories, played: OnceLock::new() };
     batches.chain(rare).map(batch).collect()

@@ -107,10 +107,10 @@ groups:
       - alert: RestampWorkloadsBlocked
         expr: |-
           max by (job, namespace, workload_namespace, reason) (
-            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start"}
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start|first-pod-failed"}
           ) > 1800
           or on (job, namespace, reason) max by (job, namespace, reason) (
-            restamp_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start"}
+            restamp_oldest_wait_seconds{job="restamp", reason=~"missing-source|bad-setting|cannot-start|first-pod-failed"}
           ) > 1800
         labels: {severity: warning}
         annotations:
@@ -119,10 +119,10 @@ groups:
       - alert: RestampLongWait
         expr: |-
           max by (job, namespace, workload_namespace, reason) (
-            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading|other-release"}
+            restamp_namespace_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|first-pod|no-signal|wave|slowed|disruption-budget|reloading|other-release"}
           ) > 2 * 3600
           or on (job, namespace, reason) max by (job, namespace, reason) (
-            restamp_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|wave|slowed|disruption-budget|reloading|other-release"}
+            restamp_oldest_wait_seconds{job="restamp", reason=~"quiet-period|max-rollouts|canary|first-pod|no-signal|wave|slowed|disruption-budget|reloading|other-release"}
           ) > 2 * 3600
         labels: {severity: warning}
         annotations:

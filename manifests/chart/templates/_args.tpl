@@ -17,6 +17,25 @@ serve
 {{- range $key, $value := .Values.pacing }}
 --{{ kebabcase $key }}={{ $value }}
 {{- end }}
+{{- with and (.Values.prometheus).url .Values.prometheus }}
+--prometheus-url={{ .url }}
+{{- with .gateAlerts }}
+--gate-alerts={{ . }}
+{{- end }}
+{{- with .tenant }}
+--prometheus-tenant={{ . }}
+{{- end }}
+{{- if .caConfigMapName }}
+--prometheus-ca-file=/etc/restamp/prometheus-ca/ca.crt
+{{- end }}
+{{- if .user }}
+{{- $_ := required "prometheus.user needs prometheus.secretName, with the password under the key password" .secretName }}
+--prometheus-user={{ .user }}
+--prometheus-password-file=/etc/restamp/prometheus/password
+{{- else if .secretName }}
+--prometheus-token-file=/etc/restamp/prometheus/token
+{{- end }}
+{{- end }}
 {{- if .Values.withApply }}
 --with-apply
 {{- end }}

@@ -99,3 +99,8 @@ metadata:
 {{- end }}
 {{- if not .Values.observe }}{{ $level }}{{ end }}
 {{- end }}
+
+{{/* Not empty if restamp may give workloads a first pod. */}}
+{{- define "restamp.hasFirstPods" -}}
+{{- if and (ne (toString (.Values.pacing).firstPod) "false") (not .Values.observe) }}true{{ end }}
+{{- end }}

@@ -32,14 +32,14 @@ spec:
 {{- end }}
 
 {{/*
-Takes a dotted path, such as spec.template.metadata.annotations. Gives a CEL map with each map on
-the way to it in the object `o`, and on the way to that object's own annotations.
+Takes dotted paths, such as spec.template.metadata.annotations, with commas between. Gives a CEL map with
+each map on the way to them in the object `o`, and on the way to that object's own annotations.
 */}}
 {{- define "restamp.levels" -}}
 {
   '': o,
 {{- $seen := dict }}
-{{- range list "metadata.annotations" . }}
+{{- range prepend (splitList "," .) "metadata.annotations" }}
   {{- $at := "" }}
   {{- $value := "o" }}
   {{- range splitList "." . }}
@@ -87,4 +87,9 @@ this write already. NAMESPACES, like the guard's, are by default all that restam
     'restamp.dev/enabled' in namespaceObject.metadata.labels
     {{- end }}
     {{- end }}
+{{- end }}
+
+{{/* CEL: restamp may work in the namespace of this request. */}}
+{{- define "restamp.isEnabled" -}}
+namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('{{ if eq (toString .Values.unlabelled) "opt-in" }}opt-in{{ else }}false{{ end }}') != 'false'
 {{- end }}

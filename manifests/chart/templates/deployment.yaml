@@ -9,6 +9,12 @@
 {{- if .Values.kinds }}
 {{- $volumes = append $volumes (dict "name" "kinds" "configMap" (dict "name" (printf "%s-kinds" $name))) }}
 {{- end }}
+{{- with (.Values.prometheus).caConfigMapName }}
+{{- $volumes = append $volumes (dict "name" "prometheus-ca" "configMap" (dict "name" .)) }}
+{{- end }}
+{{- with (.Values.prometheus).secretName }}
+{{- $volumes = append $volumes (dict "name" "prometheus" "secret" (dict "secretName" .)) }}
+{{- end }}
 {{- $volumes = concat $volumes (.Values.extraVolumes | default list) }}
 {{- $env := .Values.extraEnv | default list }}
 {{- with and (not .Values.observe) .Values.notifications.secretName }}

@@ -11,6 +11,7 @@
       {{ include "restamp.rule" (list "coordination.k8s.io" "v1" "leases" "CREATE") }}
       {{ include "restamp.rule" (list "admissionregistration.k8s.io" "v1" "mutatingwebhookconfigurations" "UPDATE") }}
       {{ include "restamp.rule" (list "" "v1" "pods" "DELETE") }}
+      {{ include "restamp.rule" (list "" "v1" "pods/eviction" "CREATE") }}
   variables:
     - name: now
       expression: dyn(object)
@@ -29,11 +30,15 @@
       message: restamp may create only its own Leases
     - expression: |-
         request.resource.resource != 'pods' ||
-        namespaceObject.metadata.?labels[?'restamp.dev/enabled'].orValue('{{ if eq (toString .Values.unlabelled) "opt-in" }}opt-in{{ else }}false{{ end }}') != 'false' &&
+        {{ include "restamp.isEnabled" . }}
+      reason: Forbidden
+      message: restamp may delete or evict only a pod in an enabled namespace
+    - expression: |-
+        request.operation != 'DELETE' ||
         variables.was.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false) && owner.kind != 'Job') &&
         !variables.was.?status.?conditions.orValue([]).exists(condition, condition.type == 'Ready' && condition.status == 'True')
       reason: Forbidden
-      message: restamp may delete only a pod that is not ready, and that a workload in an enabled namespace will replace
+      message: restamp may delete only a pod that is not ready, and that a workload will replace
     # The Service and its port stay, so no review can be sent elsewhere. The selector matches nothing.
     - expression: |-
         request.resource.resource != 'mutatingwebhookconfigurations' ||

@@ -48,6 +48,21 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list{{ if $writes }}, delete{{ end }}]
+  {{- if include "restamp.hasFirstPods" $ }}
+  # For a first pod: to set one aside or evict it, and to see what selects pods by pod-template-hash.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+  {{- end }}
   {{- if $writes }}
   - apiGroups: [""]
     resources: [events]

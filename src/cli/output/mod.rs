@@ -17,7 +17,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub use self::table::{Cell, Table};
-use crate::ops::Result;
+use crate::{
+    model::change::status::{WaitReason, Waiting},
+    ops::Result,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Format {
@@ -142,6 +145,13 @@ pub fn when(time: Timestamp, is_exact: bool) -> String {
         past @ -1.. => format!("{} ago", span(past.max(0))),
         future => format!("in {}", span(-future)),
     }
+}
+
+/// The words to add to the wait for a first pod that is soaking.
+pub fn time_left(waiting: Option<&Waiting>) -> String {
+    let until = waiting.filter(|it| it.reason == WaitReason::FirstPod).and_then(|it| it.until);
+    let seconds = until.map(|until| (until.as_second() - Timestamp::now().as_second()).max(0));
+    seconds.map(|seconds| format!(", {} left", span(seconds))).unwrap_or_default()
 }
 
 fn span(seconds: i64) -> String {

@@ -213,7 +213,8 @@ impl Space {
             let references = workload.iter().flat_map(|workload| &workload.references);
             let annotations = workload.map(|workload| &workload.annotations);
             let repinned = annotations.into_iter().flat_map(Annotations::repins).map(|it| it.pins);
-            let pins = repinned.chain(annotations.map(|annotations| annotations.pins.clone()));
+            let offered = annotations.and_then(Annotations::first_pod).map(|first| first.pins);
+            let pins = repinned.chain(offered).chain(annotations.map(|it| it.pins.clone()));
             let copies = pins.flat_map(|pins| Pins::parse(pins.as_deref()).0);
             references
                 .map(|reference| reference.source.clone())

@@ -59,6 +59,7 @@ impl Queue {
             bulletin.self_check = self_check.clone();
             bulletin.unlisted = unlisted;
             bulletin.soak = Some(policy.pacing.soak * i32::from(policy.pacing.follows_rollouts()));
+            bulletin.first_pod = (policy.pacing.canaries > 0).then_some(policy.defaults.first_pod);
             bulletin.pauses.extend(brakes.iter().flat_map(|brakes| brakes.central_pauses(name)));
             Some((name.clone(), Edition { bulletin, writes }))
         };

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     controller::job::{Done, Ending, Job, Task, Trigger},
     model::notice::Notice,
+    rules::reconcile::Refusal,
 };
 
 /// The least time between two checks of one workload's pods, or two reads that led to no write.
@@ -33,9 +34,6 @@ impl Queue {
                     self.notices
                         .extend(memory.stop_failing().map(|notice| (job.workload.clone(), notice)));
                 }
-                if matches!(job.task, Task::DeletePod(_)) {
-                    memory.notes.progressed = now.time;
-                }
                 memory.poll_at = poll_in.map_or(memory.poll_at, |wait| now.time + wait);
                 if let (Ok(selection), Some(read)) = (&job.tracking.selection, read) {
                     let index = &self.inputs.index;
@@ -49,7 +47,7 @@ impl Queue {
             }
             Err(refusal) => {
                 // Its pods are checked again before another attempt, so that its trial is still judged.
-                if matches!(job.task, Task::DeletePod(_)) {
+                if matches!(job.task, Task::Pod(_)) {
                     memory.notes.report = None;
                 }
                 let seed = self.inputs.seed ^ now.time.subsec_nanosecond().unsigned_abs() as u64;
@@ -102,6 +100,14 @@ impl Memory {
                 if poll_in.is_none() {
                     self.confirm_at = now + SHORTEST_PAUSE;
                 }
+            }
+            Ending::PodsChanged => {
+                (notes.report, notes.refused_pod, notes.progressed) = (None, None, now);
+                self.check_at = now + SHORTEST_PAUSE;
+            }
+            Ending::PodRefused(why, may_pass) => {
+                let since = notes.refused_pod.as_ref().map_or(now, |refusal| refusal.since);
+                notes.refused_pod = Some(Box::new(Refusal { why, may_pass, since, last: now }));
             }
             Ending::Uncopied(why) => notes.refused_copy = Some(Box::new((why, now))),
             Ending::Overtaken => {}

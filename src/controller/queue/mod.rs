@@ -164,8 +164,8 @@ impl Queue {
                     (&known.answer, &known.values) != (&turn.answer, &turn.values)
                 })
             {
-                if let Answer::Go { canary } = turn.answer {
-                    tracing::debug!(workload = %id, canary, values = turn.values.len(), "its turn has come");
+                if let Answer::Go { canary, first_pod } = turn.answer {
+                    tracing::debug!(workload = %id, canary, first_pod, values = turn.values.len(), "its turn has come");
                 }
                 memory.notes.turn = Some(turn.into());
                 changed.insert(id);

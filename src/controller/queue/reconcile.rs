@@ -14,7 +14,7 @@ use crate::{
         change::{
             bulletin::Unwritten,
             config::Config,
-            status::{Status, WaitReason},
+            status::{Status, WaitReason, to_the_millisecond},
         },
         notice::{Notice, Reason},
         workload::{Workload, WorkloadId, disruption_budget, pins::Pins, tracking::Tracking},
@@ -64,7 +64,13 @@ impl Queue {
         let memory = self.memory.get_mut(id)?;
         memory.note_pods(&workload, now);
         let annotations = assumed::annotations(&workload, memory.assumed.as_deref());
-        let Status { last, waiting, .. } = Status::parse(annotations.status.as_deref());
+        let Status { last, first_pod, waiting, .. } = Status::parse(annotations.status.as_deref());
+        // A refusal counts against one attempt at a first pod, or against one cleaning up.
+        let since = first_pod.map(|first| first.ended.unwrap_or(first.began));
+        memory
+            .notes
+            .refused_pod
+            .take_if(|refusal| since.is_none_or(|since| to_the_millisecond(refusal.last) <= since));
         let fallback =
             Pins::parse(last.as_ref().and_then(|last| Some(&*last.before.as_ref()?.pins)));
         let pods = memory.notes.report.iter().flat_map(|report| report.pods());
@@ -129,7 +135,7 @@ impl Queue {
             }
             None => (!lost.is_empty()).then(|| Task::Recopy(lost.into())),
         };
-        let upkeep = decision.stuck_pod.take().map(Task::DeletePod).or(recopy);
+        let upkeep = decision.pod_task.take().map(Task::Pod).or(recopy);
         let wanted = wanted(&decision, upkeep.filter(|_| !self.inputs.observe), memory);
         let is_ready =
             decision.member.pending.as_ref().is_some_and(|pending| pending.stage == Stage::Ready);

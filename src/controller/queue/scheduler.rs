@@ -110,7 +110,7 @@ impl Scheduler {
     }
 
     pub fn set(&mut self, id: &WorkloadId, member: Member, now: Timestamp) {
-        let is_at_rest = member.trial.is_none() && member.pending.is_none();
+        let is_at_rest = member.trials().next().is_none() && member.pending.is_none();
         if is_at_rest || self.refusal(&id.namespace).is_some() {
             return self.remove(id);
         }

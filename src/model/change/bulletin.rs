@@ -53,6 +53,9 @@ pub struct Bulletin {
     /// The soak of a workload that sets none, or zero if restamp follows no rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub soak: Option<SignedDuration>,
+    /// Whether a workload that does not say has a first pod. Absent if none can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_pod: Option<bool>,
 }
 
 /// Why a workload's own annotations do not say all that the leader knows. The gravest comes first.

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::timeline::is_zero;
+use super::{first_pod::FirstPod, timeline::is_zero};
 use crate::model::{
     Name,
     digest::{Digest, Tag},
@@ -19,12 +19,14 @@ const VERSION: u64 = 1;
 /// Between one leader and the next.
 const CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(5);
 /// Far above anything that restamp writes.
-const MAX_BYTES: usize = 16 * 1024;
+const MAX_BYTES: usize = 32 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last: Option<Last>,
+    #[serde(rename = "firstPod", skip_serializing_if = "Option::is_none")]
+    pub first_pod: Option<Box<FirstPod>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -118,6 +120,11 @@ words! {
         Wave = "wave",
         DisruptionBudget = "disruption-budget",
         MaxRollouts = "max-rollouts",
+        /// One pod is trying the change.
+        FirstPod = "first-pod",
+        FirstPodFailed = "first-pod-failed",
+        /// Its first pod has soaked, and Prometheus does not answer.
+        NoSignal = "no-signal",
         CannotMove = "cannot-move",
         CannotStart = "cannot-start",
         Reloading = "reloading",
@@ -129,19 +136,17 @@ words! {
 impl WaitReason {
     /// Whether it may last until somebody does something.
     pub fn needs_person(self) -> bool {
-        use WaitReason::{
-            BadSetting, Halted, Hold, MissingSource, Notify, Paused, RolledBack, StoppedRelease,
-        };
         matches!(
             self,
-            BadSetting
-                | Halted
-                | Hold
-                | MissingSource
-                | Notify
-                | Paused
-                | RolledBack
-                | StoppedRelease
+            Self::BadSetting
+                | Self::FirstPodFailed
+                | Self::Halted
+                | Self::Hold
+                | Self::MissingSource
+                | Self::Notify
+                | Self::Paused
+                | Self::RolledBack
+                | Self::StoppedRelease
         )
     }
 
@@ -151,6 +156,8 @@ impl WaitReason {
             Self::Halted => Some("is halted because it broke other workloads"),
             Self::Hold | Self::Paused | Self::BadSetting => Some("is being held back"),
             Self::RolledBack => Some("was rolled back"),
+            Self::FirstPod | Self::NoSignal => Some("its first pod has yet to prove"),
+            Self::FirstPodFailed => Some("failed on its first pod"),
             _ => None,
         }
     }
@@ -233,8 +240,19 @@ pub struct Last {
     /// One of its pods has soaked on the values.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub soaked: bool,
+    /// The pod that had soaked on them before the rollout began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tried_on: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash: Option<Crash>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alerted: Option<Alerted>,
+    /// Stands for the names of the alerts that pods without the values have had too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excused: Vec<Tag>,
+    /// A pod has soaked, and Prometheus has not answered since.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub no_signal: bool,
     /// When restamp itself rolled it back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub went_back: Option<Timestamp>,
@@ -244,6 +262,16 @@ pub struct Last {
     /// How many such retries in a row this one is.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub retries: u8,
+}
+
+/// The alerts that have counted against a trial, since it began or since a pod last soaked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alerted {
+    /// When the first became active.
+    pub since: Timestamp,
+    /// When the last was found to be gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
 }
 
 /// The crashes of a trial's pods, since it began or since one last soaked.
@@ -289,7 +317,11 @@ impl Last {
             since: None,
             sick: Vec::new(),
             soaked: false,
+            tried_on: None,
             crash: None,
+            alerted: None,
+            excused: Vec::new(),
+            no_signal: false,
             went_back: None,
             retry: None,
             retries: 0,
@@ -365,6 +397,7 @@ impl Last {
             images,
             sick,
             crash: None,
+            alerted: None,
             before: None,
             since: None,
             ..self
@@ -499,6 +532,7 @@ impl Status {
         let parts = &serde_json::from_str(text).unwrap_or_default();
         Self {
             last: part(parts, "last"),
+            first_pod: part(parts, "firstPod"),
             waiting: part(parts, "waiting"),
             run: part(parts, "run"),
             mixed: part(parts, "mixed"),
@@ -515,6 +549,11 @@ impl Status {
             last.went_back.take_if(|at| *at > latest);
             last.crash.take_if(|crash| crash.at > latest);
         }
+        self.first_pod.take_if(|first| {
+            let times = [first.ended, first.trial.crash.map(|crash| crash.at)];
+            let known = [first.trial.at, first.began, first.after];
+            times.into_iter().flatten().chain(known).any(|time| time > latest)
+        });
         self.run.take_if(|run| run.began.max(run.since) > latest);
         self
     }

@@ -26,6 +26,7 @@ pub struct Layer {
     /// Until when; the end of time for `true`, and its beginning for `false`.
     pub hold: Option<Result<Timestamp, Problem>>,
     pub canary_soak: Option<Result<SignedDuration, Problem>>,
+    pub first_pod: Option<Result<bool, Problem>>,
     pub wave: Option<Result<i32, Problem>>,
     /// `Ok(None)` takes a namespace out of the flag's group.
     pub group: Option<Result<Option<Name>, Problem>>,
@@ -89,6 +90,7 @@ impl Layer {
             Setting::Window => self.window = Some(Window::parse(value).map_err(holding)),
             Setting::Hold => self.hold = Some(values::hold(value).map_err(holding)),
             Setting::CanarySoak => self.canary_soak = duration(),
+            Setting::FirstPod => self.first_pod = Some(values::boolean(value).map_err(holding)),
             Setting::Wave => self.wave = Some(values::integer(value).map_err(holding)),
             Setting::Group => self.group = Some(values::optional_name(value).map_err(holding)),
             Setting::Receiver => {

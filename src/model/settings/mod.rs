@@ -117,6 +117,7 @@ pub struct Defaults {
     pub group: Option<Name>,
     pub pin: Pin,
     pub with_apply: bool,
+    pub first_pod: bool,
 }
 
 impl Default for Defaults {
@@ -127,6 +128,7 @@ impl Default for Defaults {
             group: None,
             pin: Pin::Off,
             with_apply: false,
+            first_pod: true,
         }
     }
 }
@@ -146,6 +148,8 @@ pub struct Settings {
     pub held_until: Timestamp,
     /// How long it must stay healthy on a change to count as proof of it.
     pub canary_soak: SignedDuration,
+    /// A change that is not proven is tried on one pod before the workload rolls.
+    pub first_pod: bool,
     /// For one change, a wave starts when the lower ones have succeeded.
     pub wave: i32,
     /// The namespaces of a group share canaries, waves and halts for an equal value.
@@ -169,6 +173,7 @@ impl Settings {
         let min_interval = resolver.first(|layer| &layer.min_interval).unwrap_or_default().1;
         let window = resolver.first(|layer| &layer.window).unwrap_or_default().1;
         let canary_soak = resolver.first(|layer| &layer.canary_soak);
+        let first_pod = resolver.first(|layer| &layer.first_pod);
         let wave = resolver.first(|layer| &layer.wave).unwrap_or_default().1;
         let group = resolver.first(|layer| &layer.group);
         let on_change = resolver.first(|layer| &layer.on_change).unwrap_or_default().1;
@@ -209,6 +214,7 @@ impl Settings {
             window,
             held_until,
             canary_soak: canary_soak.map_or(soak, |(_, value)| value),
+            first_pod: first_pod.map_or(defaults.first_pod, |(_, value)| value),
             wave,
             group: group.map_or_else(|| defaults.group.clone(), |(_, value)| value),
             on_change,

@@ -1,5 +1,6 @@
 //! A workload, reduced to what the rules need.
 
+mod aside;
 pub mod disruption_budget;
 pub mod kinds;
 pub mod namespace;

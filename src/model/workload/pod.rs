@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 use crate::model::{
     Name,
     json::{Lenient, second},
-    names::{PINS, STAMP},
+    names::{PINS, STAMP, TEMPLATE_HASH},
     references::{Access, Reference, references},
     source_id::{SourceId, SourceKind},
 };
@@ -38,6 +39,13 @@ pub enum Start {
     Soon,
     /// It is not running, and will read the config of the moment when it does.
     Never,
+}
+
+/// A pod, by name and uid. A StatefulSet gives its next pod the same name.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct PodId {
+    pub name: Name,
+    pub uid: Name,
 }
 
 /// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
@@ -80,6 +88,10 @@ impl Pod {
         self.0["metadata"]["uid"].text()
     }
 
+    pub fn id(&self) -> PodId {
+        PodId { name: self.name().into(), uid: self.uid().into() }
+    }
+
     pub fn spec(&self) -> &Value {
         &self.0["spec"]
     }
@@ -103,7 +115,7 @@ impl Pod {
             "ReplicaSet" => {
                 (metadata["labels"][KNATIVE_SERVICE].as_str().map(|name| ("Service", name)))
                     .or(behind("rollouts-pod-template-hash").map(|name| ("Rollout", name)))
-                    .or(behind("pod-template-hash").map(|name| ("Deployment", name)))
+                    .or(behind(TEMPLATE_HASH).map(|name| ("Deployment", name)))
             }
             "ReplicationController" => {
                 let name = metadata["annotations"]["openshift.io/deployment-config.name"].as_str();

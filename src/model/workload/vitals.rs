@@ -5,7 +5,11 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{controller, pins::Pins, pod::Pod};
+use super::{
+    controller,
+    pins::Pins,
+    pod::{Pod, PodId},
+};
 use crate::model::{Name, digest::Tag, json::Lenient};
 
 /// A pod that has crashed this often is in a crash loop. Some programs crash twice whenever they start.
@@ -32,6 +36,18 @@ pub enum Condition {
     Ready,
 }
 
+/// What a pod is to the trial of a first pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    #[default]
+    Bystander,
+    /// It is to make room for the first pod, and has yet to.
+    Displaced,
+    Aside,
+    /// It is the first pod, or was created since the attempt began.
+    New,
+}
+
 /// One pod, reduced to what a trial is judged by. Times are whole seconds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Vitals {
@@ -48,6 +64,7 @@ pub struct Vitals {
     pub old_pins: Option<Box<OldPins>>,
     /// A check has found that it holds other config than the present, or may.
     pub is_stale: bool,
+    pub role: Role,
     pub condition: Condition,
     /// Why it is not ready, where Kubernetes says.
     pub reason: Name,
@@ -62,6 +79,8 @@ pub struct Vitals {
     pub crashes: u64,
     /// When the last run of that container which has ended began, and how long it lasted.
     pub last_run: Option<(Timestamp, SignedDuration)>,
+    /// The exit code and the reason with which that run ended.
+    pub exit: Option<Box<(i64, Name)>>,
 }
 
 /// The copies that may keep a pod down, and the revision that gave them to it.
@@ -80,6 +99,7 @@ struct Container<'a> {
     crashes: u64,
     started: Option<Timestamp>,
     last_run: Option<(Timestamp, Timestamp)>,
+    exit: Option<(i64, &'a str)>,
 }
 
 impl Vitals {
@@ -108,6 +128,7 @@ impl Vitals {
             is_pinned: !pod.copies().is_empty(),
             old_pins: None,
             is_stale: false,
+            role: if pod.is_aside() { Role::Aside } else { Role::Bystander },
             condition,
             reason: reason.into(),
             created,
@@ -118,7 +139,17 @@ impl Vitals {
             last_run: last_run.map(|(began, ended)| {
                 (believed(began), ended.duration_since(began).max(SignedDuration::ZERO))
             }),
+            exit: worst.and_then(|it| it.exit).map(|(code, why)| Box::new((code, why.into()))),
         }
+    }
+
+    pub fn id(&self) -> PodId {
+        PodId { name: self.name.clone(), uid: self.uid.clone() }
+    }
+
+    /// Whether it holds the config that a first pod tries.
+    pub fn is_first_pod(&self) -> bool {
+        self.role == Role::New && self.has_stamp && !self.is_stale
     }
 
     pub fn is_ready(&self) -> bool {
@@ -147,13 +178,21 @@ impl Vitals {
     /// Its name and its trouble, in words.
     pub fn describe(&self) -> String {
         let Self { name, reason, .. } = self;
+        let exit = match self.exit.as_deref() {
+            Some((code, why)) if why == reason || why == "Error" => {
+                format!(", with exit code {code}")
+            }
+            Some((code, why)) => format!(", with exit code {code} ({why})"),
+            None => String::new(),
+        };
         match self.condition {
             Condition::Starting => format!("pod {name} has not started"),
             Condition::Unready | Condition::Ready if self.crashes > 0 => {
-                format!("pod {name} has crashed")
+                format!("pod {name} has crashed{exit}")
             }
             Condition::Unready => format!("pod {name} is not ready"),
             Condition::Ready => format!("pod {name} is ready"),
+            Condition::Crashed => format!("pod {name} is in {reason}{exit}"),
             _ => format!("pod {name} is in {reason}"),
         }
     }
@@ -210,6 +249,7 @@ impl<'a> Container<'a> {
                 .saturating_add(u64::from(condition == Condition::Crashed)),
             started: runs.into_iter().find_map(|run| time(&run["startedAt"])),
             last_run: time(&last["startedAt"]).zip(time(&last["finishedAt"])),
+            exit: last["exitCode"].as_i64().map(|code| (code, word(&last["reason"], "Error"))),
         }
     }
 }
@@ -265,5 +305,16 @@ mod tests {
         assert!(!vitals(init).is_down());
         let app = vitals(app);
         assert_eq!((app.is_in_crash_loop(), app.lasted().as_secs()), (true, 20));
+    }
+
+    #[test]
+    fn a_crash_is_told_by_its_exit_code_and_reason_and_never_by_its_message() {
+        let ended = json!({"exitCode": 137, "reason": "OOMKilled", "message": "password=x"});
+        let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+        let container = json!({"state": state, "lastState": {"terminated": ended}});
+        assert_eq!(
+            vitals(json!({"containerStatuses": [container]})).describe(),
+            "pod p is in CrashLoopBackOff, with exit code 137 (OOMKilled)"
+        );
     }
 }

@@ -51,6 +51,7 @@ fn headline(reason: Reason) -> Option<&'static str> {
         Reason::Reloaded => "Updated in place",
         Reason::ConfigChanged => "Not restarted",
         Reason::RolloutFailed | Reason::ReloadFailed => "Failed",
+        Reason::FirstPodFailed => "Failed on one pod",
         Reason::RolledBack => "Rolled back",
         Reason::PodStuck => "Stuck",
         Reason::CannotStart => "Cannot start",

@@ -8,7 +8,8 @@ use crate::{
             brake::{Brakes, Order},
             config::Config,
             config_change::ConfigChange,
-            ledger::{Change, Ledger, Stored},
+            first_pod::FirstPod,
+            ledger::{Change, Ledger, Stored, config_digest},
             new_value::key_id,
             status::{Last, Status, WaitReason},
         },
@@ -68,12 +69,23 @@ impl<'a> Applied<'a> {
             }
             Passage::Closed(obstacle) => obstacle.why,
             _ if self.ledger.declines(self.config) => "it was rolled back from that".into(),
+            _ if status.first_pod.as_ref().is_some_and(|first| self.is_kept_by(first)) => {
+                "its first pod has not proven that".into()
+            }
             _ if self.is_halted(&status, records, brakes, now) => {
                 "that is halted, because it broke other workloads".into()
             }
             Passage::Open { .. } => return None,
         };
         Some(format!("this apply starts no rollout: {} changed, but {why}", listed(&self.changes)))
+    }
+
+    /// Whether a first pod is trying this very config, or has failed on values that are still in it.
+    fn is_kept_by(&self, first: &FirstPod) -> bool {
+        let has = |id: &Tag| self.changes.iter().any(|change| change.ids.contains(id));
+        let is_same = first.config == Some(config_digest(self.config));
+        (is_same && first.is_under_way())
+            || (first.trial.has_failed() && (is_same || first.trial.changes.iter().all(has)))
     }
 
     /// Whether one of the keys is among those that the workload is failing on.

@@ -19,7 +19,7 @@ use crate::model::{
     },
     digest::Tag,
     json::Lenient,
-    names::{FIELD_MANAGER, ROLLBACK_MANAGER},
+    names::{FIELD_MANAGER, ROLLBACK_MANAGER, TEMPLATE_HASH},
     notice::Notice,
     settings::{OnChange, Settings},
     text::listed,
@@ -129,7 +129,7 @@ fn is_other_revision(sent: &Annotations, live: &Annotations) -> bool {
 }
 
 fn is_from_replica_set(sent: &Workload) -> bool {
-    sent.id.is_deployment() && sent.pod_labels.iter().any(|(key, _)| key == "pod-template-hash")
+    sent.id.is_deployment() && sent.pod_labels.iter().any(|(key, _)| key == TEMPLATE_HASH)
 }
 
 /// The pods that a workload will take over when it is created: orphans, or restored from a backup.

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::{Fitness, Member, Pending, Standing};
+use super::{Fitness, Member, Pending, Standing, Tried};
 use crate::model::{
     Name,
     change::{
@@ -35,6 +35,8 @@ pub struct Count {
     trying: usize,
     pub succeeded: usize,
     failed: usize,
+    /// Those that have succeeded after a failure.
+    recovered: usize,
 }
 
 impl Count {
@@ -60,6 +62,8 @@ pub struct Evidence {
     unclear: usize,
     /// Victims that have pods, and so could still recover.
     victims: usize,
+    /// Those of them that have no pod left on it, and cannot try it on a first pod.
+    stranded: usize,
     /// Former victims, which have been healthy on it or were cleared.
     recovered: usize,
     /// Victims of the key's earlier value that have yet to take this one, and those that have.
@@ -83,12 +87,16 @@ impl Evidence {
     /// `standing` is that of the reader's present trial, if that is of this value and has pods.
     pub fn add_reader(&mut self, reader: &Reader, standing: Option<Standing>) {
         use Standing::{Cleared, Unclear};
+        if standing == Some(Standing::Passed) {
+            self.add_wave(reader.wave);
+        }
         let count = self.by_images.entry(reader.images).or_default();
         self.finishing += usize::from(standing == Some(Standing::Finishing));
         match (reader.outcome, standing) {
             (ReaderOutcome::Succeeded, _) => return count.succeeded += 1,
             (ReaderOutcome::Recovered, _) => {
                 count.succeeded += 1;
+                count.recovered += 1;
                 return self.recovered += 1;
             }
             (outcome, Some(Cleared | Unclear)) if outcome != ReaderOutcome::Failed => {
@@ -123,6 +131,9 @@ impl Evidence {
         if !member.is_idle {
             self.add_wave(member.wave);
         }
+        let has_failed =
+            matches!(pending.tried, Tried::Failed { .. }) && pending.retries.contains(&id);
+        self.stranded += usize::from(has_failed && pending.first_pod.is_none() && !member.is_idle);
         if !pending.proves() {
             return;
         }
@@ -170,6 +181,9 @@ impl Evidence {
     /// its halt if its victims have recovered; one that has no pods is spoken for by the others.
     pub fn settle_halt(&mut self, canaries: usize) {
         let has_recovered = self.recovered > 0 && self.victims == 0;
+        if has_recovered && self.by_images.values().any(|count| count.recovered > 0) {
+            self.by_images.values_mut().chain([&mut self.all]).for_each(|count| count.failed = 0);
+        }
         let mut counts = self.by_images.values().chain([&self.all]);
         let has_too_many = counts.any(|count| count.has_too_many_failures(canaries));
         let is_bad = has_too_many || (self.is_halted && !has_recovered);
@@ -179,7 +193,7 @@ impl Evidence {
     /// Halts it if it has broken every workload that could try it. While an earlier value has
     /// victims, only they can.
     pub fn halt_if_hopeless(&mut self, canaries: usize) {
-        let Count { trying, succeeded, failed } = self.all;
+        let Count { trying, succeeded, failed, .. } = self.all;
         let has_others = self.repairs_tried == 0 && self.untried != [0, 0];
         let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting;
         self.is_halted |= canaries > 0 && failed > 0 && succeeded + open == 0 && !has_others;
@@ -193,7 +207,13 @@ impl Evidence {
         id: Tag,
         canaries: usize,
     ) -> Option<WaitReason> {
-        let Count { trying, succeeded, failed } = self.all;
+        let Count { trying, succeeded, failed, .. } = self.all;
+        if pending.tried == Tried::Passed {
+            return self.is_halted.then_some(WaitReason::Halted);
+        }
+        if pending.retries.contains(&id) && (self.is_halted || pending.tried != Tried::Never) {
+            return (!self.may_retry(member, pending)).then_some(WaitReason::Halted);
+        }
         // Nothing holds back a repair, or the retry of a workload that is down on the old config.
         let is_last_hope = pending.continues.contains(&id) && pending.fitness == Fitness::Down;
         if (pending.repairs.contains(&id) || is_last_hope) && !self.is_stopped {
@@ -225,7 +245,7 @@ impl Evidence {
             return (!self.may_be_canary(member, pending, id, canaries))
                 .then_some(WaitReason::Canary);
         }
-        let alike = self.by_images.get(&Some(member.images)).copied().unwrap_or_default();
+        let alike = self.alike(member);
         match pending.proves() {
             true if alike.succeeded == 0 && alike.trying + alike.failed >= canaries => {
                 Some(WaitReason::Canary)
@@ -238,9 +258,36 @@ impl Evidence {
         }
     }
 
+    fn alike(&self, member: &Member) -> Count {
+        self.by_images.get(&Some(member.images)).copied().unwrap_or_default()
+    }
+
+    /// Whether a pod with this reader's images has soaked on it, and none has failed.
+    pub fn is_proven_for(&self, member: &Member) -> bool {
+        let Count { succeeded, failed, .. } = self.alike(member);
+        succeeded > 0 && failed == 0
+    }
+
+    /// Whether a reader may try again a value that has failed, in case it has started to work.
+    fn may_retry(&self, member: &Member, pending: &Pending) -> bool {
+        let is_free = !self.is_stopped && !member.is_idle;
+        is_free
+            && match (pending.tried, pending.first_pod) {
+                (Tried::Failed { .. }, Some(_)) => true,
+                // A rollout is too dear for a guess.
+                (Tried::Failed { again }, None) => !again && self.alike(member).recovered > 0,
+                // Where no victim can find out, one other reader does.
+                (_, way) => {
+                    way.is_some()
+                        && self.victims <= self.stranded
+                        && self.all.trying + self.recovered == 0
+                }
+            }
+    }
+
     /// Whether a reader may take a value that is not proven.
     fn may_be_canary(&self, member: &Member, pending: &Pending, id: Tag, canaries: usize) -> bool {
-        let Count { trying, succeeded, failed } = self.all;
+        let Count { trying, succeeded, failed, .. } = self.all;
         if succeeded == 0 && self.repairs_waiting + self.repairs_tried > 0 {
             return false;
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Member, Members,
+    Member, Members, Standing,
     evidence::{Evidence, Scope},
     record::Record,
     reports::take_reports,
@@ -351,9 +351,10 @@ fn phase(record: &Record, is_proven: bool) -> Phase {
             _ => Phase::Superseded,
         };
     }
+    let has_rollout_left = record.standings.values().any(|it| *it == Standing::Passed);
     if record.values().iter().any(|value| value.halted && !value.released && !value.superseded) {
         Phase::Halted
-    } else if tally.waiting + tally.trying == 0 {
+    } else if tally.waiting + tally.trying == 0 && !has_rollout_left {
         Phase::Complete
     } else if tally.waiting == tally.readers {
         Phase::Waiting

@@ -8,11 +8,14 @@
 //! | [`terms`] | which values does a trial try, and can its failure count against them? |
 //! | [`verdict`] | what do the pods show: a proof, a crash, a failure, or nothing? |
 //! | [`trial`] | how does the trial stand, and does it hold a slot? |
+//! | [`first_pod`] | how does a workload get one pod on the values before it rolls, and how does that stand? |
 //! | [`log`], [`record`], [`reports`] | what have all the trials of a value shown? |
 //! | [`evidence`] | is the value halted, and who may take it next? |
 //! | [`schedule`], [`slots`] | whose turn is it? |
 
+mod alerts;
 mod evidence;
+pub mod first_pod;
 mod log;
 mod record;
 mod reports;
@@ -35,7 +38,7 @@ pub use self::{
 };
 use crate::model::{
     Name,
-    change::{new_value::NewValue, status::WaitReason},
+    change::{first_pod::Way, new_value::NewValue, status::WaitReason},
     digest::Tag,
     workload::WorkloadId,
 };
@@ -56,13 +59,17 @@ pub struct Member {
     pub is_idle: bool,
     /// The PodDisruptionBudgets that cover its pods.
     pub budgets: Vec<Name>,
+    /// That of its last action.
     pub trial: Option<Trial>,
+    /// That of its first pod, which is the later.
+    pub first_pod: Option<Box<Trial>>,
+    pub has_extra_pod: bool,
     pub pending: Option<Pending>,
     /// It has been told to go, and the write has not been seen yet.
     pub is_starting: bool,
 }
 
-/// A workload's last trial.
+/// One workload's trial of some values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trial {
     pub at: Timestamp,
@@ -77,6 +84,8 @@ pub struct Trial {
     /// The values whose key had broken it before. A failure always counts against those.
     pub repairs: Vec<Tag>,
     pub canary: bool,
+    /// It tries values again that have failed, here or elsewhere.
+    pub is_retry: bool,
     pub failure: Option<String>,
     /// The values that reached its pods with no turn, as by a user's write, while they may have no record yet.
     pub carried: Vec<NewValue>,
@@ -97,6 +106,8 @@ pub enum Standing {
     Absent,
     /// A pod has soaked, and others are still being replaced.
     Finishing,
+    /// Its first pod has soaked, and its rollout is yet to come or to end.
+    Passed,
     Succeeded,
     Failed,
     /// It failed, and so did a fresh pod on the old config.
@@ -151,6 +162,22 @@ pub struct Pending {
     pub continues: Vec<Tag>,
     /// Those that its status says are halted. A new record imports that, since 0.1.0 kept no records.
     pub halted: Vec<Tag>,
+    /// How it can try the values on one pod, if it can.
+    pub first_pod: Option<Way>,
+    pub tried: Tried,
+    /// Those of the values that have failed, and are due to be tried again.
+    pub retries: Vec<Tag>,
+}
+
+/// What a workload has already shown of the values that it has yet to take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tried {
+    #[default]
+    Never,
+    /// Its first pod has soaked on them.
+    Passed,
+    /// It has failed on them, and no pod is left on them. With `again`, on a retry too.
+    Failed { again: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -187,7 +214,9 @@ impl Fitness {
 impl Pending {
     /// Whether its rollout will say something about the values.
     pub fn proves(&self) -> bool {
-        self.moves && (self.fitness.can_prove() || !self.repairs.is_empty())
+        self.moves
+            && self.tried != Tried::Passed
+            && (self.fitness.can_prove() || !self.repairs.is_empty())
     }
 
     /// Whether it is broken, and these values may mend it.
@@ -203,25 +232,31 @@ impl Pending {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
-    /// With `canary`, others will wait for the outcome.
-    Go { canary: bool },
+    /// With `canary`, others will wait for the outcome. With `first_pod`, one pod goes and no more.
+    Go { canary: bool, first_pod: bool },
     /// With the values that it waits behind, all of one source.
     Wait(WaitReason, Vec<NewValue>),
 }
 
 impl Member {
+    /// Oldest first.
+    pub fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.trial.iter().chain(self.first_pod.as_deref())
+    }
+
     pub fn slot(&self) -> Slot {
         let starts = self.is_starting && self.pending.as_ref().is_some_and(|pending| pending.moves);
-        if starts { Slot::Held } else { self.trial.as_ref().map_or(Slot::Free, |trial| trial.slot) }
+        let taken = self.trials().map(|trial| trial.slot).filter(|slot| *slot != Slot::Free);
+        if starts { Slot::Held } else { taken.last().unwrap_or(Slot::Free) }
     }
 
     pub fn holds_slot(&self) -> bool {
         self.slot() != Slot::Free
     }
 
-    /// Whether its trial is under way, and so will be written of again.
+    /// Whether a trial is under way, and so will be written of again.
     pub fn is_trying(&self) -> bool {
-        self.trial.as_ref().is_some_and(|trial| trial.standing.is_under_way())
+        self.trials().any(|trial| trial.standing.is_under_way())
     }
 }
 

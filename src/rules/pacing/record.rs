@@ -196,12 +196,14 @@ impl Record {
         if !member.is_idle {
             self.standings.insert(name.clone(), standing);
         }
-        let standing = if standing == Standing::Finishing { Standing::Succeeded } else { standing };
+        let is_proof = matches!(standing, Standing::Finishing | Standing::Passed);
+        let standing = if is_proof { Standing::Succeeded } else { standing };
         let known = self.readers.get(name).map(|known| known.outcome);
         let outcome = match (standing, known) {
             (Standing::Succeeded, Some(ReaderOutcome::Failed | ReaderOutcome::Recovered)) => {
                 ReaderOutcome::Recovered
             }
+            (Standing::Succeeded, _) if trial.is_retry && repair => ReaderOutcome::Recovered,
             (Standing::Succeeded, _) => ReaderOutcome::Succeeded,
             (Standing::Failed, _) => ReaderOutcome::Failed,
             (Standing::Cleared, _)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::{Member, Standing, record::Record};
+use super::{Member, Standing, Tried, record::Record};
 use crate::model::{Name, change::config_change::ReaderOutcome, digest::Tag, workload::WorkloadId};
 
 /// Where each value is among the records, oldest first.
@@ -54,9 +54,9 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         reset_unfinished(record, &members);
     }
     for (name, member) in &members {
-        let pending = member.pending.iter().flat_map(|pending| &pending.values);
-        let pending: Vec<Tag> = pending.map(|value| value.id).collect();
-        if let Some(trial) = &member.trial {
+        let untried = member.pending.iter().filter(|pending| pending.tried != Tried::Passed);
+        let pending: Vec<Tag> = untried.flat_map(|it| &it.values).map(|value| value.id).collect();
+        for trial in member.trials() {
             // A workload can lack a value that some of its pods try, or that it has failed on.
             let is_evidence = trial.standing.is_under_way()
                 || matches!(

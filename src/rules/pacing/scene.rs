@@ -18,6 +18,8 @@ pub struct Scene<'a> {
     pub lacks_source: bool,
     /// Some of its new pods started on other values than those on trial.
     pub has_strays: bool,
+    /// A proof needs an answer from Prometheus.
+    pub has_alerts: bool,
     pub soak: SignedDuration,
     pub timeout: SignedDuration,
     /// Its controller has seen its present template. A write of restamp's annotations does not undo that.

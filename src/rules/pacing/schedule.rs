@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Answer, ChangeLog, Halt, Member, Members, Pending, Stage,
+    Answer, ChangeLog, Halt, Member, Members, Pending, Stage, Tried,
     evidence::{Evidence, Scope},
     log::Orders,
     slots::Slots,
@@ -16,6 +16,7 @@ use super::{
 use crate::model::{
     change::{
         brake::{Brakes, Order},
+        first_pod::Way,
         new_value::NewValue,
         status::WaitReason,
     },
@@ -155,6 +156,19 @@ impl<'a> Pass<'a> {
         if let Some(wait) = reasons.into_iter().find_map(|reason| self.behind(reader, reason)) {
             return wait;
         }
+        let (mut canary, mut is_unproven) = (false, false);
+        for (value, scope) in reader.values() {
+            if pending.tried != Tried::Passed && !self.is_released(reader, value.id) {
+                let evidence = &self.evidence[&scope];
+                canary |= evidence.all.succeeded < self.canaries;
+                is_unproven |=
+                    !evidence.is_proven_for(member) || pending.retries.contains(&value.id);
+            }
+        }
+        let way = pending.first_pod.filter(|_| (canary || is_unproven) && !pending.is_released);
+        if way == Some(Way::Extra) && !self.slots.has_room_for_extra_pod() {
+            return Answer::Wait(WaitReason::MaxRollouts, Vec::new());
+        }
         let needs_slot = pending.moves && !member.holds_slot();
         if needs_slot
             && !pending.is_urgent()
@@ -165,14 +179,11 @@ impl<'a> Pass<'a> {
         if needs_slot {
             self.slots.take(&id.namespace, member);
         }
-        let mut canary = false;
+        self.slots.extra_pods += usize::from(way == Some(Way::Extra));
         for (value, scope) in reader.values() {
-            let is_released = self.is_released(reader, value.id);
-            let evidence = self.evidence.entry(scope).or_default();
-            canary |= evidence.all.succeeded < self.canaries && !is_released;
-            evidence.start(member, pending, value.id);
+            self.evidence.entry(scope).or_default().start(member, pending, value.id);
         }
-        Answer::Go { canary }
+        Answer::Go { canary, first_pod: way.is_some() }
     }
 
     /// The wait of a reader that some value keeps for this reason.

@@ -5,7 +5,10 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::{Member, Slot};
-use crate::model::change::status::WaitReason;
+use crate::model::change::{first_pod::Way, status::WaitReason};
+
+/// An extra pod soaks without a slot. This many for each slot may exist at once.
+const EXTRA_PODS: usize = 10;
 
 /// How many a namespace has in flight, and when it last started one.
 pub type Share = (usize, Timestamp);
@@ -15,6 +18,7 @@ pub struct Slots<'a> {
     /// 0 for no limit.
     cap: usize,
     in_flight: usize,
+    pub extra_pods: usize,
     shares: HashMap<&'a str, Share>,
     busy_budgets: HashSet<(&'a str, &'a str)>,
 }
@@ -25,7 +29,10 @@ impl<'a> Slots<'a> {
     }
 
     pub fn count(&mut self, namespace: &'a str, member: &'a Member) {
-        if let Some(trial) = &member.trial {
+        let way = member.pending.as_ref().and_then(|pending| pending.first_pod);
+        let may_add_pod = member.is_starting && way == Some(Way::Extra);
+        self.extra_pods += usize::from(member.has_extra_pod || may_add_pod);
+        for trial in member.trials() {
             let (_, last_start) = self.shares.entry(namespace).or_default();
             *last_start = trial.at.max(*last_start);
         }
@@ -44,6 +51,10 @@ impl<'a> Slots<'a> {
 
     pub fn share(&self, namespace: &str) -> Share {
         self.shares.get(namespace).copied().unwrap_or_default()
+    }
+
+    pub fn has_room_for_extra_pod(&self) -> bool {
+        self.cap == 0 || self.extra_pods < self.cap * EXTRA_PODS
     }
 
     /// Why a workload cannot have a slot now.

@@ -64,6 +64,9 @@ impl Bench {
                 repairs: Vec::new(),
                 continues: Vec::new(),
                 halted: Vec::new(),
+                first_pod: None,
+                tried: Tried::Never,
+                retries: Vec::new(),
             });
         })
     }
@@ -104,7 +107,7 @@ impl Bench {
         self.halts.extend(found.halts);
         let mut started = Vec::new();
         for (id, answer) in found.answers {
-            let (member, Answer::Go { canary }) = (self.members.get_mut(id).unwrap(), answer)
+            let (member, Answer::Go { canary, .. }) = (self.members.get_mut(id).unwrap(), answer)
             else {
                 continue;
             };
@@ -121,6 +124,7 @@ impl Bench {
                 proves: pending.fitness.can_prove(),
                 repairs: pending.repairs,
                 canary,
+                is_retry: false,
                 failure: None,
                 carried: Vec::new(),
             });

@@ -8,10 +8,13 @@ use jiff::{SignedDuration, Timestamp};
 use super::scene::Scene;
 use crate::{
     model::{
-        change::status::{Crash, Last, Outcome, to_the_millisecond},
+        change::{
+            alert::Signal,
+            status::{Crash, Last, Outcome, to_the_millisecond},
+        },
         workload::{
             pod::MAX_SKEW,
-            vitals::{Condition, Vitals},
+            vitals::{Condition, Role, Vitals},
         },
     },
     rules::pods::{Report, soaked_at},
@@ -25,7 +28,8 @@ const NODE_GRACE: SignedDuration = SignedDuration::from_secs(50);
 
 /// The pods of one check, split by whether they were given the values on trial.
 pub struct Sample<'a> {
-    scene: &'a Scene<'a>,
+    pub(super) scene: &'a Scene<'a>,
+    pub(super) signal: Option<&'a Signal>,
     pub at: Timestamp,
     pub tried: Vec<&'a Vitals>,
     pub others: Vec<&'a Vitals>,
@@ -51,28 +55,48 @@ impl<'a> Sample<'a> {
         // A pod that lacks its copy says nothing of the values.
         let lacks_copy =
             |pod: &&Vitals| pod.condition == Condition::StartError && pod.old_pins.is_some();
-        let (tried, others) = report.pods().filter(|pod| !lacks_copy(pod)).partition(|pod| {
+        // Nor does one that tries later values.
+        let says_nothing =
+            |pod: &&Vitals| lacks_copy(pod) || (pod.role == Role::New && !pod.is_stale);
+        let (tried, others) = report.pods().filter(|pod| !says_nothing(pod)).partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
             let is_unproven = last.is_of_earlier_trial(pod.created);
             pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
         });
-        Self { scene, at: report.at, tried, others }
+        // An alert that names no pod may be about a later trial, or about none.
+        let is_over = (last.ended.is_some() && last.alerted.is_none())
+            || report.pods().any(|pod| pod.role == Role::New && !pod.is_stale);
+        Self {
+            scene,
+            signal: report.signal.as_deref().filter(|_| !is_over),
+            at: report.at,
+            tried,
+            others,
+        }
+    }
+
+    pub fn of_first_pod(scene: &'a Scene<'a>, report: &'a Report) -> Self {
+        let (tried, others) = report.pods().partition(|pod| pod.is_first_pod());
+        Self { scene, signal: report.signal.as_deref(), at: report.at, tried, others }
     }
 
     /// The trial after this check, and when another check could change it though no pod moves.
-    pub fn weigh(&self, mut last: Last) -> (Last, Timestamp) {
+    pub fn weigh(&self, last: Last) -> (Last, Timestamp) {
         let scene = self.scene;
         if scene.lacks_source {
             return (last, Timestamp::MAX);
         }
+        let (mut last, is_alerting) = self.weigh_alerts(last);
+        let calm = last.alerted.and_then(|alerted| alerted.ended).unwrap_or(last.at).max(last.at);
         let crashed = self.crashed(&last);
         let known = last.crash.map_or(0, |crash| crash.lasted.into());
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);
         let lasted = SignedDuration::from_secs(lasted).min(scene.timeout / 2);
 
         let since =
-            |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since }.max(last.at);
-        let ready = self.tried.iter().filter(|pod| pod.is_ready() && scene.can_prove());
+            |pod: &Vitals| if pod.is_ahead { scene.pods_moved } else { pod.since }.max(calm);
+        let can_prove = scene.can_prove() && !is_alerting;
+        let ready = self.tried.iter().filter(|pod| pod.is_ready() && can_prove);
         let first_to_last = |time: SignedDuration| {
             let end = |pod: &&Vitals| {
                 // Where others crash sooner, it may be on a dead node and only seem to outlast them.
@@ -88,10 +112,11 @@ impl<'a> Sample<'a> {
         let has_lasted =
             ready.clone().any(|pod| pod.crashes == 0 && since(pod) + scene.soak <= self.at);
         // One soak ends the way back, even where it takes longer to end a failure.
-        if first_to_last(scene.soak) <= self.at {
+        if self.await_signal(&mut last, first_to_last(scene.soak)).1 {
             last.before = None;
         }
-        if proof <= self.at {
+        let (proof, is_proven) = self.await_signal(&mut last, proof);
+        if is_proven {
             return (last.proven(scene.workload.images), Timestamp::MAX);
         }
 
@@ -138,6 +163,10 @@ impl<'a> Sample<'a> {
                 last.crash.take_if(|crash| !crash.is_loop);
             }
         }
+        if self.tried.is_empty() && last.crash.is_none() && last.outcome == Some(Outcome::Crashing)
+        {
+            last.outcome = Some(Outcome::Running);
+        }
         for pod in self.tried.iter().filter(|_| !last.soaked) {
             deadlines.extend(self.start_deadline(&last, pod).map(|(at, end)| (at, end, *pod)));
         }
@@ -152,9 +181,11 @@ impl<'a> Sample<'a> {
     /// When a pod in a crash loop fails the trial.
     fn crash_deadline(&self, last: &Last, crash: Crash, pod: &Vitals) -> Timestamp {
         let (scene, health) = (self.scene, self.scene.workload.health);
+        // The workload's counts leave out a pod that is aside.
+        let has_spare = self.others.iter().any(|pod| pod.role == Role::Aside && pod.is_ready());
+        let is_short = health.counts.ready + u32::from(has_spare) < health.least_ready;
         // A hasty verdict that did not hold up is not repeated.
-        let is_urgent =
-            health.counts.ready < health.least_ready && !last.soaked && last.retries == 0;
+        let is_urgent = is_short && !last.soaked && last.retries == 0;
         match self.control(last, pod.started.unwrap_or(pod.since)) {
             Control::Failing => Timestamp::MAX,
             Control::Unclear => crash.at + scene.timeout,

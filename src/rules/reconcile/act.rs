@@ -127,6 +127,12 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
         let has_served = !start.by_user || facts.workload.health.counts.ready > 0;
         last.before = rollback::fallback(situation, &last).filter(|_| has_served);
     }
+    if let Some(first) = situation.status.first_pod.as_ref().filter(|first| first.has_passed()) {
+        let tried_on = first.pod.as_ref().map(|pod| pod.name.as_str().into());
+        let (canary, repairs) = (first.trial.canary, Vec::new());
+        let excused = first.trial.excused.clone();
+        last = Last { tried_on, canary, repairs, excused, ..last.proven(facts.workload.images) };
+    }
     let (pins, ledger) = ledger.pinning(&stamp, situation.config.pinning.next_pins());
     Effect {
         delivered: Some(Delivery { stamp, pins, ledger }),
@@ -149,6 +155,13 @@ fn rollout_notices(situation: &Situation, fallback: Option<&str>) -> Vec<Notice>
             "rolling out: {lingering} of {pods} pods may hold other content of {cause}; their start times do not settle it"
         ),
     };
+    message.extend(situation.status.first_pod.as_ref().and_then(|first| match &first.pod {
+        Some(pod) if first.has_passed() => Some(format!(", and pod {} has soaked on it", pod.name)),
+        _ => {
+            let why = first.trial.failure.as_ref().filter(|_| first.has_given_up())?;
+            Some(format!(", and the rollout is its trial: {why}"))
+        }
+    }));
     message.extend(fallback.map(|why| format!(", and it cannot be done in place: {why}")));
     message.extend(stall.map(|stall| format!("; no pod restarts yet, because {stall}")));
     let mut notices = vec![Notice::new(Reason::RolledOut, message).about(&cause)];

@@ -64,7 +64,9 @@ pub fn by_pods(
     (ledger, changes): (&Ledger, &[Change]),
     status: &Status,
 ) -> Option<(Last, Vec<NewValue>)> {
-    let before = status.last.as_ref().filter(|last| last.is_open())?;
+    let of_first_pod = status.first_pod.as_ref().map(|first| &first.trial);
+    let of_first_pod = of_first_pod.filter(|trial| trial.is_open() && !changes.is_empty());
+    let before = of_first_pod.or(status.last.as_ref().filter(|last| last.is_open()))?;
     let mut values = pending::values(facts, config, changes, ledger.past().seen);
     if changes.is_empty() {
         let is_next = |value: &&NewValue| {
@@ -74,7 +76,8 @@ pub fn by_pods(
         values.first()?;
     }
     let situation = unacted(facts, config, ledger, status, changes.into(), values);
-    let fitness = if before.proves { Fitness::Sound } else { Fitness::Broken };
+    let fitness =
+        if before.proves || of_first_pod.is_some() { Fitness::Sound } else { Fitness::Broken };
     let Last { by_user, streak, config_only, .. } = *before;
     let last = Last {
         by_user,

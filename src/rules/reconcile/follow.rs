@@ -26,7 +26,7 @@ pub fn follow(
     mut last: Last,
     report: Option<&Report>,
 ) -> Followed {
-    let (workload, notes, stamp) = (facts.workload, facts.notes, &facts.annotations.stamp);
+    let (workload, stamp) = (facts.workload, &facts.annotations.stamp);
     let (declines, lacks_source) = (ledger.declines(config), !config.missing.is_empty());
     last.rolled_back |= last.stamp != *stamp && declines;
     if last.rolled_back && last.stamp == *stamp {
@@ -51,12 +51,18 @@ pub fn follow(
             true => holdings.is_some_and(|found| found.lingering > 0),
             false => last.outcome == Some(Outcome::Unproven),
         };
-    let scene = Scene {
+    pacing::follow(last, &Scene { has_strays, ..scene(facts, config, report) })
+}
+
+pub fn scene<'a>(facts: &Facts<'a>, config: &Config, report: Option<&'a Report>) -> Scene<'a> {
+    let (workload, notes) = (facts.workload, facts.notes);
+    Scene {
         workload,
-        stamp,
+        stamp: &facts.annotations.stamp,
         report,
-        lacks_source,
-        has_strays,
+        lacks_source: !config.missing.is_empty(),
+        has_strays: false,
+        has_alerts: facts.policy.pacing.has_alerts,
         is_observed: workload.health.is_observed || notes.observed == Some(workload.template),
         soak: facts.tracking.settings.canary_soak,
         timeout: facts.policy.pacing.timeout,
@@ -65,8 +71,7 @@ pub fn follow(
         pods_moved: notes.pods_moved,
         sources_moved: notes.sources_moved,
         now: facts.now,
-    };
-    pacing::follow(last, &scene)
+    }
 }
 
 /// The ids of those of a trial's values that a new pod still gets.

@@ -187,8 +187,24 @@ pub fn last_write(facts: &Facts, ledger: &Ledger) -> Timestamp {
     written.min(facts.notes.sources_moved)
 }
 
+/// Whether some pod has values that are not proven, or that an alert counts against.
+fn is_on_trial(status: &Status) -> bool {
+    let first = status.first_pod.as_ref();
+    let is_followed = |last: &Last| {
+        !last.rolled_back && (last.is_open() || last.outcome == Some(Outcome::Running))
+    };
+    first.is_some_and(|first| first.is_under_way() || first.trial.has_failed())
+        || status.last.as_ref().is_some_and(is_followed)
+}
+
 /// The check that would tell what the pods hold now.
-pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Change]) -> PodCheck {
+pub fn pod_check(
+    facts: &Facts,
+    config: &Config,
+    ledger: &Ledger,
+    changes: &[Change],
+    status: &Status,
+) -> PodCheck {
     let mut past = ledger.past().clone();
     // What the template no longer reads matters again only if a rollback brings it back.
     past.timelines.retain(|source, timeline| {
@@ -215,6 +231,7 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         facts.workload.template,
         facts.workload.health.counts,
         facts.notes.pods_moved,
+        status.first_pod.as_ref().map(|first| first.began),
     )
         .hash(&mut hasher);
     PodCheck {
@@ -222,6 +239,8 @@ pub fn pod_check(facts: &Facts, config: &Config, ledger: &Ledger, changes: &[Cha
         past,
         present_copies,
         lost_copies,
+        first_pod: status.first_pod.clone(),
+        wants_signal: facts.policy.pacing.has_alerts && is_on_trial(status),
         ..PodCheck::default()
     }
 }

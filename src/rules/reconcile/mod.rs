@@ -6,12 +6,14 @@ mod act;
 mod adopt;
 mod carried;
 mod effect;
+mod first_pod;
 mod follow;
 mod inspection;
 mod next;
 mod pending;
 mod pins;
 mod purpose;
+mod retry;
 mod rollback;
 mod situation;
 mod stuck;
@@ -39,6 +41,7 @@ use crate::model::{
     change::{
         brake::Brakes,
         config::Config,
+        first_pod::Way,
         ledger::Stored,
         new_value::NewValue,
         status::{Outcome, WaitReason},
@@ -49,6 +52,7 @@ use crate::model::{
     notice::Notice,
     workload::{
         Annotations, Workload,
+        pod::PodId,
         tracking::{Limits, Policy, Tracking, Untracked},
     },
 };
@@ -79,6 +83,8 @@ pub struct Notes {
     pub gone_copies: Box<[Name]>,
     /// Why a copy that its pods should get was refused, and when.
     pub refused_copy: Option<Box<(String, Timestamp)>>,
+    /// Why a pod could not be set aside or evicted.
+    pub refused_pod: Option<Box<Refusal>>,
     /// When a user changed its template, or created it. Long ago once that release is complete.
     pub released: Timestamp,
     /// Boxed, like the next, since most workloads have neither.
@@ -100,6 +106,28 @@ pub struct Notes {
     pub unwatched: Option<Unwatched>,
     /// It was created in an enabled namespace, and the webhook never saw it.
     pub missed_creation: bool,
+}
+
+/// A run of refusals to set a pod aside, or to evict it.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub why: String,
+    /// The answer may change by itself, as a disruption budget's does.
+    pub may_pass: bool,
+    pub since: Timestamp,
+    pub last: Timestamp,
+}
+
+/// Something to do to one pod, which is left alone if its uid is another by then.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PodTask {
+    /// Only for a pod that is not ready.
+    Delete(PodId),
+    Evict(PodId),
+    /// With the time after which the pod that stands in for it is created.
+    SetAside(PodId, Timestamp),
+    /// Whichever pod is aside.
+    GiveBack,
 }
 
 /// The end of an earlier leader's term, in seconds since the epoch.
@@ -136,6 +164,8 @@ pub struct Turn {
     /// Whether it was given to a workload that counts as a trial. One that was broken then, and is
     /// healthy now, has to ask again.
     pub proves: bool,
+    /// Likewise, how it could have a first pod then, and whether it asked to try the values again.
+    pub first_pod: (Option<Way>, bool),
     /// For `Go`, when to start, which spreads out those that are let go together. Otherwise, when it was given.
     pub start: Timestamp,
 }
@@ -143,7 +173,8 @@ pub struct Turn {
 impl Turn {
     pub fn new(answer: Answer, pending: &Pending, start: Timestamp) -> Self {
         let values = pending.values.iter().map(|value| (value.key_id(), value.id)).collect();
-        Self { answer, values, proves: pending.proves(), start }
+        let first_pod = (pending.first_pod, pending.retries.is_empty());
+        Self { answer, values, proves: pending.proves(), first_pod, start }
     }
 
     /// Whether this turn is still valid. A canary's carries over to later values of the same keys,
@@ -154,9 +185,10 @@ impl Turn {
             self.values.iter().map(|(_, id)| *id).eq(pending.values.iter().map(|value| value.id));
         pending.stage == Stage::Ready
             && self.proves == pending.proves()
+            && self.first_pod == (pending.first_pod, pending.retries.is_empty())
             && match self.answer {
                 Answer::Go { .. } if limits.canaries == 0 => true,
-                Answer::Go { canary: true } => pending.values.iter().all(is_among),
+                Answer::Go { canary: true, .. } => pending.values.iter().all(is_among),
                 _ => is_same,
             }
     }
@@ -196,8 +228,8 @@ pub struct Decision {
     pub settling: Option<(String, Timestamp)>,
     /// The stored ledger has, or needs none of, what the notes say of its sources' past.
     pub is_past_stored: bool,
-    /// Delete the pod of this name and uid, which keeps a rollout from going on.
-    pub stuck_pod: Option<Box<[Name; 2]>>,
+    /// Do this once nothing is left to write.
+    pub pod_task: Option<Box<PodTask>>,
     /// Take a step of this, and decide again.
     pub step: Option<Mode>,
     /// Standing problems, to be reported once.
@@ -210,6 +242,7 @@ impl Decision {
         self.write.is_some()
             || matches!(self.why, Why::Settling | Why::AwaitingTurn)
             || self.is_verifying
+            || self.pod_task.is_some()
     }
 }
 

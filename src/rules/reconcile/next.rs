@@ -4,22 +4,27 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     act::Start,
+    first_pod,
     inspection::{Inspection, last_write},
-    pending, rollback,
+    pending,
+    retry::{self, Refused},
+    rollback,
     situation::Situation,
     wait::Wait,
 };
 use crate::{
     model::{
         change::{
+            first_pod::Way,
             ledger::config_digest,
             status::{Outcome, Revision, WaitReason},
         },
+        digest::Tag,
         text::listed,
     },
     rules::{
         gates::Passage,
-        pacing::{Answer, Fitness, Pending, Stage},
+        pacing::{Answer, Fitness, Pending, Stage, Tried},
         quiet::Timer,
     },
 };
@@ -48,6 +53,8 @@ pub enum Step {
     /// The scheduler has not answered yet, or has named a later start.
     Queue,
     Wait(Wait),
+    /// With whether it is a canary, and the values that it tries again.
+    FirstPod(Way, bool, Vec<Tag>),
     Start(Start),
     RollBack(Box<Revision>),
     /// A reload or an eviction is under way.
@@ -70,12 +77,24 @@ impl From<Step> for Next {
     }
 }
 
-pub fn choose(situation: &Situation) -> Next {
+/// While it `is_busy` with the pods of a first pod's trial, nothing else starts.
+pub fn choose(situation: &Situation, is_busy: bool) -> Next {
+    if let Some(first) = situation.status.first_pod.as_ref().filter(|first| first.is_under_way()) {
+        return Step::Wait(first_pod::tell::wait(situation, first)).into();
+    }
+    match choose_freely(situation) {
+        next @ Next { step: Step::Wait(_) | Step::Settle, .. } => next,
+        next if is_busy => Next { step: Step::Queue, ..next },
+        next => next,
+    }
+}
+
+fn choose_freely(situation: &Situation) -> Next {
     let Situation { facts, config, changes, status, .. } = situation;
     if let Some(before) = rollback::due(situation) {
         let pending = pending::rollback(situation);
         let (step, wake) =
-            take_turn(situation, &pending, Timestamp::MIN, |_| Step::RollBack(before));
+            take_turn(situation, &pending, Timestamp::MIN, |_, _| Step::RollBack(before));
         return Next { pending: Some(pending), wake, ..step.into() };
     }
     if !config.missing.is_empty() {
@@ -94,9 +113,14 @@ pub fn choose(situation: &Situation) -> Next {
             (None, _) => Step::Rest.into(),
         };
     }
-    if let Some(wait) = rollback::sticks(situation).or_else(|| undone(situation)) {
-        let pending = pending::kept_out(situation, WaitReason::RolledBack);
-        return Next { pending, ..Step::Wait(wait).into() };
+    if let Some(first) = status.first_pod.as_ref().filter(|it| it.has_passed() || it.has_given_up())
+    {
+        let due = first.ended.unwrap_or(facts.now);
+        return for_settled_change(situation, pending::pending(situation, due), due);
+    }
+    let undone = || Some(Refused { wait: undone(situation)?, retry: None });
+    if let Some(refused) = retry::refused(situation).or_else(undone) {
+        return for_refused_values(situation, refused);
     }
     let (settings, digest) = (&facts.tracking.settings, config_digest(config));
     if status.run.is_some_and(|run| run.config == digest) {
@@ -126,9 +150,28 @@ pub fn choose(situation: &Situation) -> Next {
         let start = Start { fitness: pending.fitness, canary: true, is_repair: false, by_user };
         Next { pending: Some(pending), ..Step::Start(start).into() }
     } else {
-        for_settled_change(situation, pending, due)
+        let (pending, offers_at) = retry::behind_halt(situation, pending);
+        let next = for_settled_change(situation, pending, due);
+        Next { wake: next.wake.min(offers_at), ..next }
     };
     Next { timer: Some(timer), ..next }
+}
+
+/// The workload waits as it did until a retry has begun.
+fn for_refused_values(situation: &Situation, Refused { wait, retry }: Refused) -> Next {
+    let next = match retry {
+        Some((failed, due)) if due <= situation.facts.now => {
+            for_settled_change(situation, retry::after_failure(situation, failed), due)
+        }
+        _ => {
+            let wake = retry.map_or(Timestamp::MAX, |(_, due)| due);
+            Next { pending: pending::kept_out(situation, wait.reason), wake, ..Step::Queue.into() }
+        }
+    };
+    match next.step {
+        Step::Start(_) | Step::FirstPod(..) => next,
+        _ => Next { step: Step::Wait(wait), ..next },
+    }
 }
 
 /// Whether these changes came within the quiet period after a user's release, as from a file that
@@ -222,11 +265,19 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
     // The pods may turn out to need nothing.
     let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
     // A pod that has restarted or gone since they were checked may have moved none of its counts.
+    let turn = facts.notes.turn.as_ref().map(|turn| &turn.answer);
+    let picks_pod = matches!(turn, Some(Answer::Go { first_pod: true, .. }));
     let goes_by_pods = situation.is_lingering || situation.inspection.holdings().is_some();
-    let is_check_old = goes_by_pods && facts.notes.checked() < start && start <= facts.now;
-    let begin = |canary| match situation.inspection {
-        Inspection::Awaited => Step::Queue,
+    let is_check_old = start <= facts.now
+        && match pending.tried {
+            _ if picks_pod => situation.report.is_none() || facts.notes.checked() < start,
+            Tried::Passed => false,
+            _ => goes_by_pods && facts.notes.checked() < start,
+        };
+    let begin = |canary, on_first_pod| match (&situation.inspection, pending.first_pod) {
+        (Inspection::Awaited, _) => Step::Queue,
         _ if is_check_old => Step::Queue,
+        (_, Some(way)) if on_first_pod => Step::FirstPod(way, canary, pending.retries.clone()),
         _ => Step::Start(Start {
             fitness: pending.fitness,
             canary,
@@ -235,7 +286,8 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
         }),
     };
     // An earlier check will do meanwhile, or a workload whose pods never rest would never get a turn.
-    let needs_pods = limits.is_on() && pending::needs_pods(situation);
+    let needs_pods =
+        limits.is_on() && pending.tried != Tried::Passed && pending::needs_pods(situation);
     if needs_pods && facts.notes.checked() < due {
         pending.stage = Stage::Settling;
         return Next { pending: Some(pending), needs_pods, ..Step::Queue.into() };
@@ -250,23 +302,23 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
 }
 
 /// The step that the scheduler's answer calls for, and when to look again. It has been ready since
-/// `due`, and `begin` takes whether it goes as a canary.
+/// `due`, and `begin` takes whether it goes as a canary, and whether on a first pod.
 fn take_turn(
     situation: &Situation,
     pending: &Pending,
     due: Timestamp,
-    begin: impl FnOnce(bool) -> Step,
+    begin: impl FnOnce(bool, bool) -> Step,
 ) -> (Step, Timestamp) {
     let (facts, limits) = (situation.facts, &situation.facts.policy.pacing);
     if !limits.is_on() {
-        return (begin(false), Timestamp::MAX);
+        return (begin(false, false), Timestamp::MAX);
     }
     let Some(turn) = facts.notes.turn.as_ref().filter(|turn| turn.is_for(pending, limits)) else {
         return (Step::Queue, Timestamp::MAX);
     };
     match &turn.answer {
         Answer::Go { .. } if facts.now < turn.start => (Step::Queue, turn.start),
-        Answer::Go { canary } => (begin(*canary), Timestamp::MAX),
+        Answer::Go { canary, first_pod } => (begin(*canary, *first_pod), Timestamp::MAX),
         Answer::Wait(reason, values) => {
             let written_from = match (reason, situation.waits_for()) {
                 (WaitReason::Halted, _) => due,

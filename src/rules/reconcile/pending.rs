@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Facts, act, situation::Situation};
+use super::{Facts, act, first_pod, situation::Situation};
 use crate::{
     model::{
         change::{
@@ -13,7 +13,7 @@ use crate::{
         },
         digest::Tag,
     },
-    rules::pacing::{Fitness, MAX_ON_TRIAL, Pending, Stage, terms},
+    rules::pacing::{Fitness, MAX_ON_TRIAL, Pending, Stage, Tried, terms},
 };
 
 /// Where there are too many to name, the sources with the most count as one value each. A value that
@@ -91,28 +91,46 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     let ids_where = |holds: &dyn Fn(&NewValue) -> bool| {
         values.iter().filter(|value| holds(value)).map(|value| value.id).collect::<Vec<_>>()
     };
-    let is_victim =
-        |value: &NewValue| last.is_some_and(|last| terms::is_victim(last, value, workload));
+    let first = status.first_pod.as_deref();
+    let has_passed = first.is_some_and(|first| first.has_passed());
+    let on_first_pod = first.map(|first| &first.trial).filter(|trial| !trial.soaked);
+    let is_victim_by = |trial: Option<&Last>, value: &NewValue| {
+        !has_passed && trial.is_some_and(|trial| terms::is_victim(trial, value, workload))
+    };
     // A victim that has all its pods up on a repair is in no hurry, and goes on as a canary.
     let is_up = workload.health.is_sound()
         && last.is_some_and(|last| !(last.is_failing() || last.rolled_back));
-    let repairs = ids_where(&|value| !is_up && is_victim(value));
+    let is_failing = on_first_pod.is_some_and(Last::is_failing);
+    let repairs = ids_where(&|value| {
+        (!is_up && is_victim_by(last, value)) || (is_failing && is_victim_by(on_first_pod, value))
+    });
+    let keeps_place = |value: &NewValue| {
+        is_victim_by(last, value)
+            || last.is_some_and(|last| terms::is_canary(last, value))
+            || on_first_pod.is_some_and(|trial| {
+                (trial.canary || trial.retry.is_some()) && trial.keys.contains(&value.key_id())
+            })
+    };
+    let fitness = fitness(situation);
+    // With no pod ready, there is nothing to lose.
+    let has_stake = fitness.can_prove() || last.is_some_and(|last| last.rolled_back);
+    let has_stake = has_stake && workload.health.counts.ready > 0;
     Pending {
         since: status.waiting.as_ref().map_or(seen, |waiting| waiting.since),
         values: values.clone(),
         stage: Stage::Ready,
-        fitness: fitness(situation),
+        fitness,
         moves: workload.health.stall.is_none()
             || (workload.health.desired != Some(0)
                 && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
         is_cure: last.is_some_and(|last| values.iter().any(|value| terms::is_cure(last, value))),
-        continues: ids_where(&|value| {
-            !repairs.contains(&value.id)
-                && (is_victim(value) || last.is_some_and(|last| terms::is_canary(last, value)))
-        }),
+        continues: ids_where(&|value| !repairs.contains(&value.id) && keeps_place(value)),
         repairs,
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),
+        first_pod: (has_stake && !has_passed).then(|| first_pod::start::way(situation)).flatten(),
+        tried: if has_passed { Tried::Passed } else { Tried::Never },
+        retries: Vec::new(),
     }
 }
 
@@ -120,7 +138,8 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
 /// but a higher wave does.
 pub fn kept_out(situation: &Situation, reason: WaitReason) -> Option<Pending> {
     let stage = Stage::Gated(reason, String::new());
-    let pending = Pending { stage, repairs: Vec::new(), ..pending(situation, Timestamp::MIN) };
+    let (repairs, first_pod) = (Vec::new(), None);
+    let pending = Pending { stage, repairs, first_pod, ..pending(situation, Timestamp::MIN) };
     (!pending.values.is_empty()).then_some(pending)
 }
 
@@ -135,6 +154,7 @@ pub fn rollback(situation: &Situation) -> Pending {
         repairs,
         continues,
         halted,
+        first_pod: None,
         ..pending(situation, Timestamp::MIN)
     }
 }

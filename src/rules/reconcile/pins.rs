@@ -104,7 +104,7 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
     let (soak, health) = (facts.tracking.settings.canary_soak, facts.workload.health);
     let retry = situation.status.last.as_ref().and_then(|last| last.retry);
     let is_turned_down = situation.ledger.declines(situation.config)
-        || situation.waits_for() == Some(WaitReason::Halted);
+        || matches!(situation.waits_for(), Some(WaitReason::Halted | WaitReason::FirstPodFailed));
     let is_suspect = match &pod.old_pins {
         _ if pod.is_ready() => false,
         Some(old) if old.copies.0.values().any(|copy| facts.notes.gone_copies.contains(copy)) => {

@@ -10,6 +10,8 @@ pub enum Purpose {
     Annotate,
     /// The status says why a change waits.
     Wait(WaitReason),
+    /// One pod is to try a change.
+    FirstPod,
     Act(Action, Motive),
     /// A failed rollout goes back to its previous stamp and pins.
     RollBack,
@@ -33,7 +35,7 @@ impl Purpose {
         let acts = Action::ALL
             .iter()
             .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
-        [Self::Adopt, Self::Annotate, Self::RollBack, Self::Untrack]
+        [Self::Adopt, Self::Annotate, Self::FirstPod, Self::RollBack, Self::Untrack]
             .into_iter()
             .chain(WaitReason::ALL.iter().copied().map(Self::Wait))
             .chain(acts)
@@ -41,7 +43,7 @@ impl Purpose {
 
     /// Whether pods are replaced or reloaded for it.
     pub fn is_action(self) -> bool {
-        matches!(self, Self::Act(..) | Self::RollBack)
+        matches!(self, Self::FirstPod | Self::Act(..) | Self::RollBack)
     }
 
     /// The `action` and `reason` of `restamp_actions_total`.
@@ -53,6 +55,7 @@ impl Purpose {
             Self::Act(action, Motive::Change) => (action.as_str(), "config-changed"),
             Self::Act(action, Motive::Repair) => (action.as_str(), "repair"),
             Self::Act(action, Motive::Fallback) => (action.as_str(), "fallback"),
+            Self::FirstPod => ("first-pod", "config-changed"),
             Self::RollBack => ("rollback", "rollout-failed"),
             Self::Untrack => ("release", "untracked"),
         }

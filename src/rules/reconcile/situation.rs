@@ -13,7 +13,10 @@ use crate::{
         digest::{Hash, Tag},
         text::{clipped, listed},
     },
-    rules::{gates::Gates, pods::Report},
+    rules::{
+        gates::{Gates, LOOP_STREAK},
+        pods::Report,
+    },
 };
 
 /// It keeps the status annotation small whatever changed.
@@ -70,7 +73,20 @@ impl Situation<'_> {
     }
 
     /// How many changes in a row, with this one, have come to the same key during or right after a rollout.
+    /// A change that overtakes the soak of a first pod counts too.
     pub fn streak(&self) -> u8 {
+        let of_first_pod = self.status.first_pod.as_ref().map_or(0, |first| match first.config {
+            Some(_) => first.trial.streak,
+            None if first.trial.outcome == Some(Outcome::Unproven) => {
+                first.trial.streak.saturating_add(1).min(LOOP_STREAK)
+            }
+            None => 0,
+        });
+        of_first_pod.max(self.echoes())
+    }
+
+    /// Like [`Self::streak`], without those that overtook a first pod.
+    pub fn echoes(&self) -> u8 {
         let (facts, Some(last)) = (self.facts, &self.status.last) else { return 0 };
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use super::situation::Situation;
 use crate::{
     model::{
-        Name,
         change::status::{Action, Last, WaitReason},
         workload::{
             kinds::{Health, Stall},
             pins::Repin,
+            pod::PodId,
             vitals::{Condition, Vitals},
         },
     },
@@ -22,8 +22,8 @@ use crate::{
 
 /// What to do about the pods of one workload that are stuck, or may be.
 pub struct Stuck {
-    /// The name and uid of the pod to delete.
-    pub pod: Option<Box<[Name; 2]>>,
+    /// The pod to delete.
+    pub pod: Option<PodId>,
     /// What has to be in the ledger before a pod is deleted.
     pub repin: Option<Repin>,
     pub need: Need,
@@ -38,7 +38,7 @@ impl Default for Stuck {
 
 impl Stuck {
     pub fn on(pod: &Vitals) -> Self {
-        Self { pod: Some(Box::new([pod.name.clone(), pod.uid.clone()])), ..Self::default() }
+        Self { pod: Some(pod.id()), ..Self::default() }
     }
 
     pub fn or(self, other: Self) -> Self {

@@ -3,23 +3,26 @@
 use jiff::Timestamp;
 
 use super::{
-    Decision, Facts, Purpose, Unwatched, Why, Write, act, carried,
+    Decision, Facts, PodTask, Purpose, Unwatched, Why, Write, act, carried,
     effect::{Delivery, Effect},
+    first_pod,
     follow::{self, follow},
     inspection::{Inspection, is_over, pod_check},
     next::{self, Next, Step},
     pending, pins, rollback,
     situation::Situation,
-    stuck,
+    stuck::{self, Stuck},
 };
 use crate::{
     model::{
         change::{
             config::Config,
+            first_pod::Way,
             ledger::{Change, Ledger, Vantage, highest_version},
             new_value::NewValue,
             status::{Outcome, Status, WaitReason},
         },
+        notice::Notice,
         workload::Annotations,
     },
     rules::{
@@ -47,7 +50,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let stored = Status::parse(facts.annotations.status.as_deref()).believable_at(facts.now);
     let ledger = up_to_date(facts, config, stored_ledger.clone(), &stored);
     let changes = ledger.changes(config);
-    let check = pod_check(facts, config, &ledger, &changes);
+    let check = pod_check(facts, config, &ledger, &changes, &stored);
     let report = facts.notes.report.as_deref().filter(|report| report.basis == check.basis);
     let holdings = report.and_then(|report| report.holdings.as_ref());
     let ledger = match holdings {
@@ -60,7 +63,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         confirm(facts, config, findings);
     let lingering = inspection.lingering(config, &ledger, &changes, is_over(facts, &status));
     let is_lingering = changes.is_empty() && !lingering.is_empty();
-    let situation = Situation {
+    let mut situation = Situation {
         facts,
         config,
         ledger: &ledger,
@@ -79,9 +82,19 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         status,
     };
 
-    let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation);
+    let (first, course) = first_pod::follow(&situation);
+    let is_trying = first.as_ref().is_some_and(|first| first.is_under_way());
+    let has_extra_pod = first.as_ref().is_some_and(|it| it.way == Way::Extra) && is_trying;
+    let (first_trial, first_wake) =
+        first.as_ref().map(|it| first_pod::tell::trial(it, facts.now)).unzip();
+    situation.status.first_pod = first;
+
+    let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation, course.is_busy);
     let (why, mut effect) = take(&situation, step);
-    let stuck = stuck::find(&situation).or(pins::find_stuck(&situation));
+    let stuck = match is_trying || course.is_busy {
+        true => Stuck::default(),
+        false => stuck::find(&situation).or(pins::find_stuck(&situation)),
+    };
     if effect.delivered.is_none() {
         effect.repin = stuck.repin.or_else(|| pins::repin(&situation));
         effect.status.unprotected = pins::unprotected(&situation);
@@ -90,11 +103,16 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         .then(|| (situation.cause(), wake))
         .filter(|_| config.missing.is_empty());
     let wake = followed.iter().map(|it| it.wake).fold(wake.min(effect.wake), Timestamp::min);
-    let wake = wake.min(stuck.wake);
+    let wake = course.wake.into_iter().chain(first_wake).fold(wake.min(stuck.wake), Timestamp::min);
     let is_quiet = why == Why::Settling && timer.is_some();
     let need = need(&situation, needs_pods, is_quiet)
         .max(stuck.need)
+        .max(course.need)
         .max(followed.as_ref().map_or(Need::None, |it| it.pods));
+    // A check comes before a write, and the time of an attempt is new at each decision until it is stored.
+    let times = |status: &Status| status.first_pod.as_ref().map(|first| (first.began, first.ended));
+    let need =
+        if times(&situation.status) == times(&stored) { need } else { need.min(Need::Watch) };
     let is_unverified =
         why == Why::Unchanged && holdings.is_none() && ledger.unverified().next().is_some();
     let (workload, settings) = (facts.workload, &facts.tracking.settings);
@@ -111,6 +129,8 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
             images: workload.images,
             is_idle: workload.health.desired == Some(0),
             trial: followed.map(|followed| trial(&situation, followed, carried)),
+            first_pod: first_trial.map(Box::new),
+            has_extra_pod,
             pending,
             ..Member::default()
         },
@@ -121,7 +141,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
         }),
         is_verifying: is_unverified && report.is_none(),
         settling,
-        stuck_pod: stuck.pod,
+        pod_task: course.task.or(stuck.pod.map(PodTask::Delete)).map(Box::new),
         is_past_stored,
         step,
         warnings,
@@ -166,6 +186,7 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
             found.carried.extend(values);
         }
         if !changes.is_empty() {
+            found.status.first_pod = None;
             found.ledger = found.ledger.found_on_pods(config, facts.annotations.stamp.as_deref());
         }
         // Pods of an earlier template read a source whose changes restamp no longer sees.
@@ -177,7 +198,11 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
             found.ledger = found.ledger.confirmed().without_old_repins(before);
         }
     }
-    found.status.mixed = found.inspection.mixed(&found.ledger, &found.changes, found.status.mixed);
+    // That a first pod differs from the others is no news.
+    if found.status.first_pod.as_ref().is_none_or(|first| first.trial.has_failed()) {
+        found.status.mixed =
+            found.inspection.mixed(&found.ledger, &found.changes, found.status.mixed);
+    }
     found
 }
 
@@ -220,6 +245,7 @@ fn trial(situation: &Situation, followed: Followed, mut carried: Vec<NewValue>) 
         proves: last.proves,
         repairs: last.repairs,
         canary: last.canary,
+        is_retry: false,
         failure: last.failure,
         carried,
     }
@@ -284,6 +310,7 @@ fn write(
                             | WaitReason::Wave
                             | WaitReason::MaxRollouts
                             | WaitReason::CannotStart
+                            | WaitReason::FirstPod
                     ),
                     _
                 )
@@ -291,12 +318,23 @@ fn write(
     // An action replaces the trial whose end this tells of.
     let ended = situation.status.last.as_ref();
     let notice = ended.and_then(|last| follow::notice(situation.facts, stored.last.as_ref(), last));
+    let (first, first_before) = (status.first_pod.as_deref(), stored.first_pod.as_deref());
+    let of_first_pod =
+        first.and_then(|it| first_pod::tell::notice(situation.facts, first_before, it));
+    let trials = |status: &'_ Status| {
+        let first = status.first_pod.as_ref().map(|first| &first.trial);
+        [first, status.last.as_ref()].map(|it| it.is_some_and(|it| it.no_signal && it.soaked))
+    };
+    let pairs = trials(&situation.status).into_iter().zip(trials(stored));
+    let unheard = pairs.filter(|(now, before)| *now && !before).map(|_| Notice::no_signal());
+    let [first, first_before] = [first, first_before].map(|first| first?.trial.outcome);
     let write = Write {
         purpose,
         annotations,
         needs_read: !has_no_news_of_config,
-        notices: notice.into_iter().chain(notices).collect(),
-        outcome: status.outcome().filter(|now| Some(*now) != stored.outcome()),
+        notices: notice.into_iter().chain(of_first_pod).chain(unheard).chain(notices).collect(),
+        outcome: (status.outcome().filter(|now| Some(*now) != stored.outcome()))
+            .or(first.filter(|_| first != first_before)),
     };
     (Some(write), false)
 }
@@ -333,6 +371,9 @@ fn take(situation: &Situation, step: Step) -> (Why, Effect) {
         Step::Settle => (Why::Settling, Effect::of(status)),
         Step::Queue => (Why::AwaitingTurn, Effect::of(status)),
         Step::Wait(wait) => (Why::Waiting(wait.reason), wait.effect(situation)),
+        Step::FirstPod(way, canary, retries) => {
+            (Why::Changed, first_pod::start::begin(situation, way, canary, &retries))
+        }
         Step::Start(start) => (Why::Changed, act::begin(situation, start)),
         Step::RollBack(before) => (Why::Failed, rollback::roll_back(situation, *before)),
         Step::Continue => (Why::InPlace, act::continue_in_place(situation)),

@@ -97,7 +97,7 @@ impl Wait {
         let waiting = self.stored(situation);
         let mut effect =
             Effect::of(Status { waiting: Some(waiting.clone()), ..situation.status.clone() });
-        effect.wake = self.until.unwrap_or(Timestamp::MAX);
+        effect.wake = self.until.filter(|at| situation.facts.now < *at).unwrap_or(Timestamp::MAX);
         if situation.status.waiting.as_ref() != Some(&waiting) {
             effect.purpose = Purpose::Wait(self.reason);
             if let Some(reason) = self.event() {

@@ -1,6 +1,6 @@
 //! The leader's checks of its own installation, which it repeats for as long as it leads.
 //!
-//! One dry run serves both checks: it creates a Lease that the webhook answers with a warning, and
+//! One dry run serves the checks of the webhook and the policy: it creates a Lease that the webhook answers with a warning, and
 //! that the policy then denies. That needs no workload, and no right beyond those of the election.
 
 mod policy;
@@ -17,7 +17,7 @@ use crate::{
         lease::self_check::{Finding, SelfCheck},
         workload::tracking::Policy,
     },
-    ops::metrics::Metrics,
+    ops::{metrics::Metrics, prometheus::Prometheus},
     webhook::registration,
 };
 
@@ -36,6 +36,7 @@ pub struct Checker {
     /// Sets the pace of the checks, as it does that of a failover.
     pub lease_duration: Duration,
     pub metrics: Arc<Metrics>,
+    pub prometheus: Option<Arc<Prometheus>>,
     /// Holds the default while this process does not lead.
     pub found: watch::Sender<SelfCheck>,
 }
@@ -44,6 +45,25 @@ impl Checker {
     /// Checks until it is dropped, which withdraws the findings.
     pub async fn run(&self) -> Infallible {
         let _withdraw = Withdraw(self);
+        let Some(prometheus) = &self.prometheus else { return self.check_cluster().await };
+        tokio::select! {
+            never = self.check_cluster() => never,
+            never = self.check_alerts(prometheus) => never,
+            never = prometheus.run() => never,
+        }
+    }
+
+    async fn check_alerts(&self, prometheus: &Prometheus) -> Infallible {
+        loop {
+            let alerts = prometheus.check().await;
+            let rest = if alerts.finding == Finding::Passed { 20 } else { 1 };
+            let found = self.found.borrow().clone();
+            self.report(SelfCheck { alerts: Some(alerts), ..found });
+            sleep(self.lease_duration * rest).await;
+        }
+    }
+
+    async fn check_cluster(&self) -> Infallible {
         let (mut webhook, mut policy) = (Belief::default(), Belief::default());
         loop {
             let probe = registration::probe_with_lease(&self.api, self.namespace(), self.name());
@@ -53,7 +73,9 @@ impl Checker {
                 Some(_) => policy.finding = Finding::Unknown("--url installs no policy".into()),
                 None => policy.note(self.check_policy(&probe).await),
             }
+            let alerts = self.found.borrow().alerts.clone();
             self.report(SelfCheck {
+                alerts,
                 webhook: webhook.finding.clone(),
                 policy: policy.finding.clone(),
             });
@@ -71,8 +93,8 @@ impl Checker {
 
     fn report(&self, now: SelfCheck) {
         let before = self.found.borrow().clone();
-        for ((check, finding), (_, was)) in now.findings().into_iter().zip(before.findings()) {
-            if finding == was {
+        for (check, finding) in now.findings() {
+            if before.findings().any(|was| was == (check, finding)) {
                 continue;
             }
             let (gauges, labels) = (&self.metrics.self_check, [("check", check)]);

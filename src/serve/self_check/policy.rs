@@ -48,11 +48,12 @@ impl Checker {
     /// What is wrong with the policies that these flags call for, and the fix.
     async fn first_flaw(&self) -> Result<Option<String>, Error> {
         let pin = (self.policy.allow_pin != Pin::Off).then_some("pin");
-        let pods = self.policy.allow_reload.then_some("pods");
+        let pods = (self.policy.allow_reload || self.policy.defaults.first_pod).then_some("pods");
         for suffix in ["workloads", "own"].into_iter().chain(pin).chain(pods) {
             let name = format!("{}-{suffix}", self.name());
+            let has_guard = suffix != "own" && (suffix != "pods" || self.policy.allow_reload);
             let flaw = match self.policy_flaw(&name).await? {
-                None if suffix != "own" => self.guard_flaw(&format!("0--{name}")).await?,
+                None if has_guard => self.guard_flaw(&format!("0--{name}")).await?,
                 flaw => flaw,
             };
             if flaw.is_some() {

@@ -11,7 +11,7 @@ use std::{
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use restamp_testkit::{FakeKubelet, PodState, is_healthy};
+use restamp_testkit::{FakeKubelet, PodState, Prometheus, is_healthy};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -28,10 +28,11 @@ use crate::{
     webhooks,
 };
 
-const WORKLOADS: usize = 20;
 const CRASH: &str = "crash-at-once";
 const CRASH_LATER: &str = "crash-later";
 const READY_FOR: Duration = Duration::from_secs(10);
+/// A pod that is given this value stays ready, and serves errors.
+const ERRING: &str = "erring";
 const GOOD: &str = "debug";
 /// Half the time until somebody reverts a bad value. The whole is longer than a verdict takes.
 const HALF_TIME: Duration = Duration::from_secs(50);
@@ -44,20 +45,28 @@ struct Case {
     value: &'static str,
     /// Each has a ConfigMap of the same name and value.
     namespaces: usize,
+    workloads: usize,
+    replicas: usize,
     /// Every workload goes from two pods to three at half time.
     scales_up: bool,
 }
 
-const CASES: [Case; 5] = [
-    Case { id: "crash", value: CRASH, namespaces: 1, scales_up: false },
-    Case { id: "late", value: CRASH_LATER, namespaces: 1, scales_up: false },
-    Case { id: "replicated", value: CRASH, namespaces: 10, scales_up: false },
-    Case { id: "scaled", value: CRASH, namespaces: 1, scales_up: true },
-    Case { id: "good", value: GOOD, namespaces: 1, scales_up: false },
+const FLEET: Case =
+    Case { id: "", value: CRASH, namespaces: 1, workloads: 20, replicas: 2, scales_up: false };
+
+const CASES: [Case; 7] = [
+    Case { id: "lone", value: CRASH_LATER, workloads: 1, replicas: 12, ..FLEET },
+    Case { id: "crash", ..FLEET },
+    Case { id: "late", value: CRASH_LATER, ..FLEET },
+    Case { id: "replicated", namespaces: 10, ..FLEET },
+    Case { id: "scaled", scales_up: true, ..FLEET },
+    Case { id: "good", value: GOOD, ..FLEET },
+    // It comes last, since restamp is given a Prometheus for it.
+    Case { id: "erring", value: ERRING, workloads: 1, replicas: 12, ..FLEET },
 ];
 
-/// The namespace and name of each workload of which some pod was given a changed value.
-type Reached = Arc<Mutex<HashSet<(String, String)>>>;
+/// The namespace, workload and name of each pod that was given a changed value.
+type Reached = Arc<Mutex<HashSet<[String; 3]>>>;
 
 /// One tool's workloads in one case.
 struct Fleet<'a> {
@@ -75,11 +84,7 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let noted = reached.clone();
     let kubelet = FakeKubelet::everywhere(&cluster.plane, move |pod, values| {
         if !values.contains(ORIGINAL) {
-            let metadata = &pod["metadata"];
-            noted.lock().insert((
-                text(&metadata["namespace"]).into(),
-                text(&metadata["labels"]["app"]).into(),
-            ));
+            noted.lock().insert(identity(pod));
         }
         match [CRASH, CRASH_LATER].map(|value| values.contains(value)) {
             [true, _] => PodState::CrashLoop,
@@ -104,6 +109,17 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     let mut series = Series::default();
     for case in &CASES {
         progress(case.id);
+        let mut _prometheus = None;
+        if case.value == ERRING
+            && let Some(at) = running.iter().position(|it| it.kind == Kind::Restamp)
+        {
+            running.remove(at).stop().await?;
+            let (api, reached) = (cluster.plane.api().clone(), reached.clone());
+            let prometheus =
+                _prometheus.insert(blocking(move || watch_errors(api, reached)).await?);
+            let flags = ["--allow-pin", "--prometheus-url", &prometheus.url];
+            running.push(bench.restamp()?.start_with(&cluster, &flags).await?);
+        }
         let fleet = |&(subject, tool)| Fleet {
             api: &cluster.api,
             kubelet,
@@ -127,6 +143,25 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     Ok(series)
 }
 
+/// A Prometheus with a gate rule by pod. Every pod that has a changed value counts as serving errors.
+fn watch_errors(api: restamp_testkit::Api, reached: Reached) -> Prometheus {
+    let rule = json!({"alert": "Errors", "expr": "last_over_time(errors[20s]) > 0", "for": "15m", "labels": {"restamp": "gate"}});
+    Prometheus::of(json!([rule]), move || {
+        let line = |pod: &Value| {
+            let id @ [namespace, _, name] = &identity(pod);
+            let errs = u8::from(namespace.contains(ERRING) && reached.lock().contains(id));
+            format!("errors{{namespace=\"{namespace}\",pod=\"{name}\"}} {errs}\n")
+        };
+        api.list("/api/v1/pods").iter().map(line).collect()
+    })
+}
+
+fn identity(pod: &Value) -> [String; 3] {
+    let metadata = &pod["metadata"];
+    [&metadata["namespace"], &metadata["labels"]["app"], &metadata["name"]]
+        .map(|it| text(it).into())
+}
+
 impl Fleet<'_> {
     fn prefix(&self) -> String {
         let pins = if self.subject == RESTAMP_PINNED { "-pins" } else { "" };
@@ -138,7 +173,7 @@ impl Fleet<'_> {
     }
 
     fn names(&self) -> impl Iterator<Item = String> {
-        (0..WORKLOADS / self.case.namespaces).map(workload_name)
+        (0..self.case.workloads / self.case.namespaces).map(workload_name)
     }
 
     async fn create(&self) -> Result<()> {
@@ -157,7 +192,7 @@ impl Fleet<'_> {
             self.api.create(&namespace, &objects::source("ConfigMap", SHARED, 0, 0)).await?;
             for name in self.names() {
                 let mut workload = objects::deployment(&name, &[Read::ConfigMap(SHARED)], &opt_in);
-                workload["spec"]["replicas"] = 2.into();
+                workload["spec"]["replicas"] = self.case.replicas.into();
                 self.api.create(&namespace, &workload).await?;
             }
         }
@@ -167,26 +202,26 @@ impl Fleet<'_> {
     async fn play(&self) -> Result<Vec<(&'static str, f64)>> {
         self.set(self.case.value).await?;
         if self.case.value == GOOD {
-            return Ok(vec![("seconds", self.until_healthy(WORKLOADS).await?)]);
+            return Ok(vec![("seconds", self.until_healthy(self.case.workloads).await?)]);
         }
-        sleep(HALF_TIME).await;
+        let (fewest, lost) = self.watch_pods(self.case.replicas).await?;
         for namespace in self.namespaces().filter(|_| self.case.scales_up) {
             for name in self.names() {
                 let path = path("Deployment", &namespace, &name);
                 self.api.patch(&path, &json!({"spec": {"replicas": 3}})).await?;
             }
         }
-        sleep(HALF_TIME).await;
-        let (reached, workloads) = (self.reached(), self.workloads().await?);
+        let later = self.watch_pods(self.case.replicas + usize::from(self.case.scales_up)).await?;
+        let (pods, workloads) = (self.reached().len(), self.workloads().await?);
         let count = |holds: fn(&&Value) -> bool| workloads.iter().filter(holds).count() as f64;
         let broken = count(|workload| !is_healthy(workload));
-        let down = count(|workload| workload["status"]["readyReplicas"].is_null());
         self.set(ORIGINAL).await?;
         let seconds = if broken > 0.0 { self.until_healthy(0).await? } else { 0.0 };
         Ok(vec![
-            ("reached", reached as f64),
+            ("pods", pods as f64),
+            ("fewest", fewest.min(later.0) as f64),
+            ("lost", lost + later.1),
             ("broken", broken),
-            ("down", down),
             ("seconds", seconds),
         ])
     }
@@ -199,9 +234,38 @@ impl Fleet<'_> {
         Ok(())
     }
 
-    fn reached(&self) -> usize {
-        let own: Vec<String> = self.namespaces().collect();
-        self.reached.lock().iter().filter(|(namespace, _)| own.contains(namespace)).count()
+    /// For half the time: the fewest ready pods that serve no errors, of all its workloads, and the pod-seconds by which
+    /// each fell short of `replicas`.
+    async fn watch_pods(&self, replicas: usize) -> Result<(usize, f64)> {
+        let (started, mut looked) = (Instant::now(), Instant::now());
+        let (mut fewest, mut lost) = (usize::MAX, 0.0);
+        while started.elapsed() < HALF_TIME {
+            sleep(POLL).await;
+            let mut ready = 0;
+            for namespace in self.namespaces() {
+                let mut pods = self.api.items("Pod", &namespace).await?;
+                let errs = |pod: &Value| {
+                    self.case.value == ERRING && self.reached.lock().contains(&identity(pod))
+                };
+                pods.retain(|pod| is_ready(pod) && !errs(pod));
+                let of = |name: String| {
+                    pods.iter().filter(|it| it["metadata"]["labels"]["app"] == name).count()
+                };
+                ready += self.names().map(|name| of(name).min(replicas)).sum::<usize>();
+            }
+            let missing = self.case.workloads * replicas - ready;
+            lost += missing as f64
+                * std::mem::replace(&mut looked, Instant::now()).elapsed().as_secs_f64();
+            fewest = fewest.min(ready);
+        }
+        Ok((fewest, lost))
+    }
+
+    /// The namespace and workload of each pod that was given a changed value.
+    fn reached(&self) -> Vec<[String; 2]> {
+        let (own, reached): (Vec<String>, _) = (self.namespaces().collect(), self.reached.lock());
+        let pods = reached.iter().filter(|[namespace, ..]| own.contains(namespace));
+        pods.map(|[namespace, workload, _]| [namespace.clone(), workload.clone()]).collect()
     }
 
     async fn workloads(&self) -> Result<Vec<Value>> {
@@ -213,7 +277,8 @@ impl Fleet<'_> {
     /// The seconds until this many workloads have been reached, and all are healthy.
     async fn until_healthy(&self, reached: usize) -> Result<f64> {
         let (started, mut restarts) = (Instant::now(), 1);
-        while self.reached() < reached || !self.workloads().await?.iter().all(is_healthy) {
+        let reached_now = || HashSet::<_>::from_iter(self.reached()).len();
+        while reached_now() < reached || !self.workloads().await?.iter().all(is_healthy) {
             if started.elapsed() > DEADLINE {
                 return Err(format!("{} never turns healthy", self.prefix()).into());
             }
@@ -238,4 +303,9 @@ impl Fleet<'_> {
         }
         Ok(())
     }
+}
+
+fn is_ready(pod: &Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
 }

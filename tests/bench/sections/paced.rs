@@ -35,7 +35,7 @@ const SLOTS: usize = 8;
 
 pub async fn run(bench: &Bench) -> Result<Series> {
     let cluster = Cluster::empty(bench).await?;
-    let mut running = bench.restamp()?.start_with(&cluster, &[]).await?;
+    let mut running = bench.restamp()?.start_with(&cluster, &["--first-pod=false"]).await?;
     let mut series = Series::default();
     for (size, readers) in [("few", 250_usize), ("many", 2500)] {
         let readers = readers.div_ceil(bench.options.shrink());
@@ -53,7 +53,8 @@ pub async fn run(bench: &Bench) -> Result<Series> {
     }
     let taken = change_unrelated(bench, &cluster, &mut running, "soak").await?;
     running.stop().await?;
-    let mut running = bench.restamp()?.start_with(&cluster, &["--canary-soak=0s"]).await?;
+    let mut running =
+        bench.restamp()?.start_with(&cluster, &["--canary-soak=0s", "--first-pod=false"]).await?;
     let unsoaked = change_unrelated(bench, &cluster, &mut running, "no-soak").await?;
     for (subject, time) in [(RESTAMP, taken), (REQUIRED, unsoaked + SOAK)] {
         series.push("paced.unrelated.seconds", subject, time.as_secs_f64());

@@ -308,6 +308,16 @@ impl Workload {
         pods
     }
 
+    /// Its running pods, each with what a fake kubelet gave its first container.
+    pub fn pods_with_values(&self) -> Vec<(Value, Values)> {
+        let (pods, given) = (self.running_pods(), self.plane.given().lock());
+        let with_values = |pod: Value| {
+            let (_, values) = given.get(&text(&pod["metadata"]["uid"]))?.first()?.clone();
+            Some((pod, values))
+        };
+        pods.into_iter().filter_map(with_values).collect()
+    }
+
     /// What a fake kubelet gave each container of its running pods, by the container's name.
     #[track_caller]
     pub fn container_values(&self) -> Vec<Vec<(String, Values)>> {

@@ -2,7 +2,7 @@
 
 use super::{Check, Fact, Oracle, hits, limits::Limit};
 use crate::{
-    history::{Place, Strategy},
+    history::Place,
     model::change::config_change::{ConfigChange, ReaderOutcome},
     world::{
         Manifest, Revision, SOAK, Values, Workload, World,
@@ -63,14 +63,14 @@ pub struct Delivery {
     pub before: Values,
     /// The values that are new to the workload, and that fail its pods within a soak.
     pub bad: Vec<(Place, u8)>,
-    /// Its strategy and its budget would have let one pod go first.
+    /// Its settings and its strategy would have let one pod go first.
     pub could_try_one: bool,
     /// One of its pods has soaked.
     pub has_soaked: bool,
 }
 
 impl Delivery {
-    fn new(world: &World, new: &Manifest, values: Values, is_by_user: bool) -> Self {
+    pub(super) fn new(world: &World, new: &Manifest, values: Values, is_by_user: bool) -> Self {
         let (number, workload) = (new.number, &world.workloads[new.number]);
         let is_new = |(_, source, key): Place, value| {
             let mut running = workload.active().filter(|pod| pod.is_running());
@@ -81,11 +81,8 @@ impl Delivery {
             .filter(|(place, value, harm, _)| harm.shows_in_soak() && is_new(*place, *value))
             .map(|(place, value, ..)| (place, value))
             .collect();
-        let could_try_one = match new.strategy {
-            Strategy::Recreate | Strategy::OnDelete => false,
-            Strategy::Rolling { surge: 1.., .. } => true,
-            _ => workload.active().all(|pod| world.may_evict(number, pod)),
-        };
+        let could_try_one = world.can_have_first_pod(number)
+            && (new.strategy.may_surge() || world.can_spare_pod(number));
         let healthy = workload.active().find(|pod| pod.is_healthy());
         Self {
             at: world.now,
@@ -120,9 +117,13 @@ impl Oracle {
         };
         self.check_hold(world, number);
         self.check_spare(world, number, &values);
-        let delivery = Delivery::new(world, new, values, false);
+        self.check_erring(world, number, &values);
+        let has_soaked = self.has_first_pod_soaked(number, &values);
+        let delivery = Delivery { has_soaked, ..Delivery::new(world, new, values, false) };
         self.pace.disturbed(world, number);
+        // A workload whose first pod has soaked no longer tries the values.
         if delivery.condition == Condition::Healthy
+            && !has_soaked
             && let Err((check, detail)) = self.pace.rollout(world, number, &delivery.values)
         {
             self.report(world, check, [], detail);
@@ -195,13 +196,13 @@ impl Oracle {
 
     /// Being slow, or waiting for an image, a node or a person, is not failing.
     fn check_blame(&mut self, world: &World, number: usize, verdict: &str) {
-        if !world.has_failed(number) {
+        if !world.has_failed(number) && !self.may_have_erred(world, number) {
             let facts = hits(world, number, 0).filter(|fact| *fact != Fact::Hit(Cause::ScaleUp));
             self.report(world, Check::Blame, facts, format!("w{number} {verdict}"));
         }
     }
 
-    fn check_hold(&mut self, world: &World, number: usize) {
+    pub(super) fn check_hold(&mut self, world: &World, number: usize) {
         if world.workloads[number].stored.is_held {
             self.report(world, Check::Held, [], format!("w{number} was held"));
         }

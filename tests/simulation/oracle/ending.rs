@@ -130,6 +130,7 @@ impl Oracle {
             (rollbacks().any(|one| one.was_good), Fact::Misjudged),
             (rollbacks().any(|one| is_last_word(one) && !is_challenged(one)), Fact::Unchallenged),
             (near.iter().any(has_no_pod_left), Fact::NoPodLeft),
+            (near.iter().any(|other| self.lacks_first_pod(world, *other)), Fact::NoFirstPod),
             (near.iter().any(has_left_broken), Fact::Dropped),
             (near.iter().any(has_failed_two_ways), Fact::FailedTwoWays),
             (
@@ -254,6 +255,9 @@ impl Oracle {
                 .chain((!self.has_delivered(world, number)).then_some(Fact::Undelivered));
             let lacking: Vec<_> = world.lacking(number).collect();
             self.report(world, Check::Missed, facts, format!("w{number} lacks {lacking:?}"));
+        }
+        if world.workloads.iter().flat_map(|it| &it.pods).any(|pod| pod.aside.is_some()) {
+            self.report(world, Check::Aside, [], "a pod is left aside");
         }
         if let Some(copy) = world.unnamed_copy() {
             self.report(world, Check::Leak, [], format!("nothing names {copy}"));

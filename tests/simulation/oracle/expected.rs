@@ -26,10 +26,9 @@ const fn mark(
 
 #[rustfmt::skip]
 pub static MARKS: &[Mark] = &[
-    mark("F1", FewerReady, &[ReadyFirst, Hit(BadValue)], "pods that turn ready on a bad value replace healthy ones"),
-    mark("F1", Pods, &[], "a bad value is tried on a whole workload"),
-    mark("F8", Missed, &[RolledBack, Hit(EarlyValue)], "a value that works late is not tried again"),
-    mark("F8", Missed, &[Unchallenged], "a value is not tried again after a trouble that only its own pods met"),
-    mark("F8", Missed, &[NoPodLeft], "a halt whose victims have no pod left on the value never ends"),
+    mark("F1", FewerReady, &[NoFirstPod, ReadyFirst, Hit(BadValue)], "pods that turn ready on a bad value replace healthy ones"),
+    mark("F8", Missed, &[NoFirstPod, RolledBack, Hit(EarlyValue)], "a value that works late is not tried again"),
+    mark("F8", Missed, &[NoFirstPod, Unchallenged], "a value is not tried again after a trouble that only its own pods met"),
+    mark("F8", Missed, &[NoFirstPod, NoPodLeft], "a halt whose victims have no pod left on the value never ends"),
     mark("none", Missed, &[StartedUnwatched], "a pod keeps a value that came and went while no leader ran"),
 ];

@@ -15,6 +15,7 @@ pub enum Limit {
     OnDelete,
     BrokenRelease,
     Undone,
+    Unwarned,
 }
 
 impl Limit {
@@ -38,6 +39,9 @@ impl Limit {
             Self::OnDelete => "under OnDelete only a person replaces pods; the harness does",
             Self::BrokenRelease => {
                 "a StatefulSet waits for a person to delete the pod of a broken release; the harness does"
+            }
+            Self::Unwarned => {
+                "alerts cannot tell a bad value from a good one while all pods err, or Prometheus stays away"
             }
             Self::Undone => "a person's undo stands until they release again; the harness does",
         }

@@ -7,6 +7,7 @@ mod actions;
 mod claims;
 mod ending;
 pub mod expected;
+mod first_pods;
 pub mod limits;
 mod pace;
 mod spread;
@@ -37,6 +38,12 @@ pub enum Check {
     Spread,
     /// restamp took a bad value to more than one pod of a workload that can have a first pod.
     Pods,
+    /// A workload had two pods aside, or one that outlasted its reason.
+    Aside,
+    /// restamp took down a ready pod that the workload's own rollout could not have.
+    TookDown,
+    /// A value on which pods serve errors was rolled out, although an alert could tell.
+    Erring,
     /// A workload ends with fewer ready pods than under a plain restart on change.
     FewerReady,
     /// A workload ends with fewer ready pods than without pins.
@@ -111,6 +118,8 @@ pub enum Fact {
     OnDelete,
     /// A rollout gave the workload a bad value on which pods turn ready before they crash.
     ReadyFirst,
+    /// Some reader can have no first pod, or was rolled without one.
+    NoFirstPod,
     /// restamp rolled a reader back from the value.
     RolledBack,
     /// restamp rolled a reader back from values that all worked for it.
@@ -177,6 +186,8 @@ pub struct Oracle {
     pub downtime: Vec<Range<i64>>,
     /// In order of time.
     deliveries: Vec<Delivery>,
+    /// Likewise, the trials on a first pod. Each has the revision that it began under.
+    first_pods: Vec<Delivery>,
     rollbacks: Vec<Rollback>,
     /// By workload.
     claims: Vec<Claim>,
@@ -242,6 +253,7 @@ impl Oracle {
         self.pace.watch(world);
         self.note_soaks(world);
         self.check_pods(world);
+        self.watch_first_pods(world);
     }
 
     /// The first workload, which rewrites its own config, was not slowed.

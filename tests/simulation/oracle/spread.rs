@@ -3,6 +3,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::{
     Check, Fact, Oracle, TIME_TO_NOTICE,
     actions::{Condition, Delivery},
@@ -82,7 +84,8 @@ impl Oracle {
             let is_alike = |one: &Delivery| {
                 !is_picky || one.revision.template.image == new.revision.template.image
             };
-            let earlier = self.deliveries.iter().filter(|one| {
+            let all = self.deliveries.iter().merge_by(&self.first_pods, |a, b| a.at <= b.at);
+            let earlier = all.filter(|one| {
                 one.at >= since
                     && one.is_trial(world)
                     && one.bad.iter().any(|(other, _)| world.is_same_key(*other, *place))

@@ -56,9 +56,10 @@ impl World {
         let mut counts = Counts {
             observed_generation: stored.generation,
             // Only a StatefulSet counts the pods that are terminating.
-            total: if is_stateful { workload.pods.len() } else { workload.active().count() },
-            updated: workload.active().filter(|pod| stored.is_at(&pod.revision)).count(),
-            available: workload.active().filter(|pod| pod.is_ready()).count(),
+            total: if is_stateful { workload.pods.len() } else { workload.counted().count() },
+            updated: workload.counted().filter(|pod| stored.is_at(&pod.revision)).count(),
+            available: workload.counted().filter(|pod| pod.is_ready()).count(),
+            has_old: workload.pods.iter().any(|pod| !stored.is_at(&pod.revision)),
             gave_up: None,
         };
         if stored.strategy.is_deployment() {
@@ -101,17 +102,28 @@ fn deployment(workload: &mut Workload) -> Option<Step> {
     }
 }
 
-/// Each ReplicaSet keeps its size. It gives up first the pods that have come least far, then the newest.
+/// Each ReplicaSet keeps its size. It gives up first the pods that have come least far, then the
+/// cheapest, then the newest.
 fn replica_sets(workload: &Workload) -> Option<Step> {
-    workload.rollout.sets.iter().find_map(|(revision, size)| {
-        let pods = workload.active().filter(|pod| pod.revision == *revision);
+    let sets = &workload.rollout.sets;
+    if let Some(pod) = workload.counted().find(|pod| sets.iter().all(|set| set.0 != pod.revision)) {
+        return Some(Step::Delete(pod.id));
+    }
+    sets.iter().find_map(|(revision, size)| {
+        let pods = workload.counted().filter(|pod| pod.revision == *revision);
         let count = pods.clone().count();
         if count < *size {
             return Some(Step::Create(revision.clone(), None));
         }
         let progress = |pod: &&Pod| {
             let has_run = matches!(pod.state, State::Running | State::Crashed);
-            (pod.node.is_some(), has_run, pod.is_ready(), Reverse((pod.turned, pod.id)))
+            (
+                pod.node.is_some(),
+                has_run,
+                pod.is_ready(),
+                !pod.is_cheapest,
+                Reverse((pod.turned, pod.id)),
+            )
         };
         pods.min_by_key(progress).filter(|_| count > *size).map(|pod| Step::Delete(pod.id))
     })
@@ -140,7 +152,7 @@ fn resize(workload: &mut Workload) {
         return sets[new].1 = wanted;
     }
     let available = |revision: &Revision| {
-        let is_available = |pod: &&Pod| pod.is_active() && pod.is_ready();
+        let is_available = |pod: &&Pod| pod.is_active() && pod.is_ready() && pod.aside.is_none();
         pods.iter().filter(is_available).filter(|pod| pod.revision == *revision).count()
     };
     let least = replicas.saturating_sub(unavailable);

@@ -129,8 +129,9 @@ impl World {
     }
 
     /// What the webhook does to a new pod, if a replica answers.
-    pub fn admit_pod(&self, number: usize, pod: &mut Pod) {
-        let stored = &self.workloads[number].stored;
+    pub fn admit_pod(&mut self, number: usize, pod: &mut Pod) {
+        let (stored, mut offers) =
+            (&self.workloads[number].stored, std::mem::take(&mut self.offers));
         if self.is_watched && self.is_pinned() {
             let find = |id: &SourceId| {
                 let address = (namespace_name(stored.namespace).into(), id.clone());
@@ -138,11 +139,14 @@ impl World {
             };
             let workload = &stored.reduce();
             let tracking = &Tracking::of(workload, &self.namespace, &self.policy);
-            let admit = |object| {
+            let mut admit = |object| {
                 let sent = model::workload::pod::Pod(object);
-                renames(&sent, pins_for(&sent, Some(Owner { workload, tracking }), find), find)
+                let owner =
+                    Owner { workload, tracking, offer: offers.take(&sent, workload, false) };
+                renames(&sent, pins_for(&sent, Some(owner), find), find)
             };
-            let renamed = admit(pod.object(stored, self.now));
+            let as_made = model::workload::pod::Pod(pod.object(stored, self.now));
+            let renamed = admit(as_made.0.clone());
             (pod.renames, pod.pins) = (renamed.names, renamed.pins);
             if self.has(Trouble::Injector(number)) {
                 let reads = pod.revision.template.reads.iter().map(|it| Read { key: None, ..*it });
@@ -152,9 +156,10 @@ impl World {
                 containers.push(sidecar.spec()["containers"][0].take());
                 // The API server calls the webhook again. The sidecar itself is left out of the story.
                 pod.pins = admit(object).pins;
-                pod.renames.retain(|(_, name)| pod.pins.0.values().any(|copy| copy == name));
+                pod.renames = renames(&as_made, pod.pins.clone(), find).names;
             }
         }
+        self.offers = offers;
     }
 
     /// What a pod reads in place of a source, if its reference was renamed. `Some(None)` if that is gone.
@@ -175,8 +180,10 @@ impl World {
             .iter()
             .filter(|workload| namespace_name(workload.stored.namespace) == *namespace);
         within.any(|workload| {
-            let Annotations { pins, ledger, .. } = &workload.stored.annotations;
-            let mut texts = [pins, ledger].into_iter().chain(&workload.history).flatten();
+            let Annotations { pins, ledger, status, .. } = &workload.stored.annotations;
+            let offered =
+                status.as_ref().and(workload.stored.annotations.first_pod()).and_then(|it| it.pins);
+            let mut texts = [pins, ledger, &offered].into_iter().chain(&workload.history).flatten();
             texts.any(|text| text.contains(copy.name.as_str()))
                 || workload.pods.iter().any(|pod| pod.pins.0.values().any(|it| *it == copy.name))
         })

@@ -43,6 +43,10 @@ pub struct Pod {
     /// The references that the webhook renamed to copies.
     pub renames: Vec<(String, Name)>,
     pub pins: Pins,
+    /// When it was set aside, and the second after which its stand-in is created.
+    pub aside: Option<(i64, i64)>,
+    /// It has the lowest deletion cost.
+    pub is_cheapest: bool,
     pub created: i64,
     /// Its node, and when it was bound to it.
     pub node: Option<(usize, i64)>,
@@ -127,6 +131,8 @@ impl World {
             revision,
             renames: Vec::new(),
             pins: Pins::default(),
+            aside: None,
+            is_cheapest: false,
             created: self.now,
             node: None,
             deleted: None,

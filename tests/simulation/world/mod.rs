@@ -2,6 +2,8 @@
 //!
 //! Times are in milliseconds.
 
+mod alerts;
+mod aside;
 pub mod controllers;
 pub mod copies;
 pub mod kubelet;
@@ -29,6 +31,7 @@ use crate::{
         source,
         workload::{Annotations, namespace::Namespace, tracking::Policy},
     },
+    rules::rename::Offers,
 };
 
 /// The default `revisionHistoryLimit`.
@@ -85,6 +88,8 @@ pub struct Counts {
     pub total: usize,
     pub updated: usize,
     pub available: usize,
+    /// Some pod is of an earlier revision.
+    pub has_old: bool,
     /// When a Deployment passed its progress deadline.
     pub gave_up: Option<i64>,
 }
@@ -143,10 +148,15 @@ impl Workload {
         self.pods.iter().filter(|pod| pod.is_active())
     }
 
+    /// Those of them that its controller counts.
+    pub fn counted(&self) -> impl Iterator<Item = &Pod> + Clone {
+        self.active().filter(|pod| pod.aside.is_none())
+    }
+
     /// Whether it has all its pods, ready and of its present revision.
     pub fn is_rolled_out(&self) -> bool {
-        self.active().count() == self.stored.replicas
-            && self.active().all(|pod| pod.is_ready() && self.stored.is_at(&pod.revision))
+        self.counted().count() == self.stored.replicas
+            && self.counted().all(|pod| pod.is_ready() && self.stored.is_at(&pod.revision))
     }
 
     /// How many of its pods serve, and will go on serving.
@@ -191,7 +201,14 @@ pub struct World {
     /// See [`crate::history::History::has_loop`].
     pub has_loop: bool,
     pub is_slow: bool,
+    pub rule: Option<crate::history::Rule>,
+    /// When some trouble last hid alerts, or will have.
+    pub unwarned_until: i64,
+    /// Every pod of a namespace has served errors at some time.
+    pub have_all_erred: bool,
     pub policy: Policy,
+    /// What the webhook remembers of first pods.
+    pub offers: Offers,
     /// The label and settings of every namespace.
     pub namespace: Namespace,
     pub records: BTreeMap<Metadata, ConfigChange>,

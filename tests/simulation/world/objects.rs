@@ -15,7 +15,7 @@ use crate::{
     history::{Read, SourceName, Strategy},
     model::{
         fixtures::{at, with_annotations},
-        names::{PINS, STAMP},
+        names::{ASIDE, PINS, STAMP},
         source_id::{SourceId, SourceKind},
         workload::{Workload, kinds::Kinds, pod::sources_volume},
     },
@@ -166,13 +166,17 @@ impl Manifest {
         let mut status = match self.strategy {
             Strategy::Daemon => json!({
                 "desiredNumberScheduled": self.replicas, "updatedNumberScheduled": counts.updated,
-                "numberAvailable": counts.available,
+                "currentNumberScheduled": counts.total, "numberAvailable": counts.available,
             }),
             _ => json!({
                 "replicas": counts.total, "updatedReplicas": counts.updated,
                 "availableReplicas": counts.available,
             }),
         };
+        if self.kind() == "StatefulSet" {
+            status["updateRevision"] = json!("new");
+            status["currentRevision"] = json!(if counts.has_old { "old" } else { "new" });
+        }
         status["observedGeneration"] = json!(counts.observed_generation);
         if let Some(time) = counts.gave_up {
             status["conditions"] = json!([{
@@ -192,7 +196,10 @@ impl Pod {
             "annotations": {STAMP: self.revision.stamp, PINS: self.revision.pins},
         }});
         let metadata = &mut object["metadata"];
-        metadata["ownerReferences"] = if owner.strategy.is_deployment() {
+        if self.aside.is_some() {
+            metadata["labels"][ASIDE] = json!("hash");
+        }
+        metadata["ownerReferences"] = if owner.strategy.is_deployment() && self.aside.is_none() {
             metadata["labels"]["pod-template-hash"] = json!("hash");
             json!([{"controller": true, "kind": "ReplicaSet", "name": owner.name() + "-hash"}])
         } else {

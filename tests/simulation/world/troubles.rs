@@ -45,8 +45,16 @@ impl World {
             let workload = &mut self.workloads[number];
             workload.sick_slot = workload.active().map(|pod| pod.slot).max();
         }
+        self.have_all_erred |= matches!(trouble, Trouble::Errors(_));
         match trouble {
             Trouble::Quota(namespace) => self.note_pin_trouble(Some(namespace)),
+            Trouble::Errors(_) => {
+                self.unwarned_until = self.unwarned_until.max(self.now + duration)
+            }
+            // restamp waits out a shorter one.
+            Trouble::NoSignal if duration > self.policy.pacing.timeout.as_millis() as i64 => {
+                self.unwarned_until = self.now + duration
+            }
             Trouble::Injector(number) => {
                 self.note_incident(number, Cause::PinTrouble, Values::new())
             }

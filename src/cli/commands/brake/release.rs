@@ -143,7 +143,12 @@ async fn of_changes(
             }
         }
         // Somebody who may not list the source can still release the values that workloads wait on.
-        for wait in Statuses::of(workloads).waits(&[WaitReason::Canary, WaitReason::Wave]) {
+        for wait in Statuses::of(workloads).waits(&[
+            WaitReason::Canary,
+            WaitReason::Wave,
+            WaitReason::FirstPod,
+            WaitReason::NoSignal,
+        ]) {
             if wait.source.eq_ignore_ascii_case(&name) {
                 let ids = wait.ids.iter().filter(|_| !covered.contains(wait.namespace));
                 selected.releases.extend(ids.map(|id| Entry::ReleaseChange(*id).key()));
@@ -151,7 +156,7 @@ async fn of_changes(
             }
         }
         if selected.names.is_empty() && !selected.releases.is_empty() {
-            selected.names.insert(format!("{name} from its canaries and waves"));
+            selected.names.insert(format!("{name} from its trials and waves"));
         }
     }
     // A rollback sticks whatever becomes of the halt, so each workload that had one needs a release of its own.

@@ -16,7 +16,7 @@ use crate::{
     cli::{
         halts::{self, Halt},
         installation::{DEFAULT_NAME, DEFAULT_NAMESPACE, Installation, Lease},
-        output::{Cell, Output, Report, Table, Tone, when, word},
+        output::{Cell, Output, Report, Table, Tone, counted, when, word},
         program,
         scope::{Cluster, object_name},
         survey::{Survey, failure},
@@ -25,7 +25,7 @@ use crate::{
     model::{
         Name,
         json::Lenient,
-        lease::self_check::{Finding, SelfCheck},
+        lease::self_check::{Finding, GateRules, SelfCheck},
         names::ENABLED,
         text::listed,
         workload::{
@@ -154,7 +154,7 @@ pub async fn run(args: Args) -> Result {
         overlap::check(&examined, &all_namespaces),
         pauses(&examined),
     );
-    let SelfCheck { webhook: reached, policy } = self_check;
+    let SelfCheck { webhook: reached, policy, alerts } = self_check;
     // A probe of this command's own is the newer, where the user may make one.
     let unprobed =
         |check: &&mut Check| check.check == "reachable" && check.result == Verdict::Unknown;
@@ -171,6 +171,13 @@ pub async fn run(args: Args) -> Result {
     checks.push(records);
     // restamp works without its policies, and an administrator may have turned them off.
     checks.push(Check::found("policy", policy, "restamp's account is confined", Verdict::Warning));
+    checks.extend(alerts.map(|GateRules { finding, count }| {
+        let passed = match count {
+            Some(count) => format!("Prometheus answers, with {}", counted(count, "gate rule")),
+            None => "Prometheus answers, but does not list its rules".into(),
+        };
+        Check::found("alerts", finding, &passed, Verdict::Failed)
+    }));
     checks.extend(overlaps);
     checks.extend(pauses);
     let mut warnings = survey.finish();
@@ -239,7 +246,7 @@ async fn leader(examined: &Examined<'_>) -> (Check, SelfCheck) {
         Err(error) => {
             let unread = || Finding::Unknown("the leader's Lease has the answer".into());
             let check = Check::unknown("leader", &format!("get leases in {namespace}"), &error);
-            return (check, SelfCheck { webhook: unread(), policy: unread() });
+            return (check, SelfCheck { webhook: unread(), policy: unread(), alerts: None });
         }
     };
     let Ok(Some(holder)) = lease.live_holder(api).await else {

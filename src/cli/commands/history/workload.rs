@@ -5,11 +5,11 @@
 use std::iter;
 
 use crate::{
-    cli::{reads, tracking},
+    cli::{output::time_left, reads, tracking},
     model::{
         change::{
             config_change::{ANY_KEY, ConfigChange, Phase, Reader, ReaderOutcome},
-            status::{Last, Outcome, Status},
+            status::{Last, Outcome, Status, WaitReason},
         },
         settings::pattern::Pattern,
         workload::Workload,
@@ -108,7 +108,20 @@ fn from_status(
             return None;
         }
         let waiting = status.waiting.as_ref()?;
-        return Some(reader(ReaderOutcome::Waiting, waiting.reason.as_str(), None));
+        let first = status.first_pod.as_ref().map(|first| &first.trial);
+        return Some(match waiting.reason {
+            WaitReason::FirstPod => {
+                let pod = status.first_pod.as_ref().and_then(|first| first.pod.as_ref());
+                let name = pod.map(|pod| format!(" {}", pod.name)).unwrap_or_default();
+                let reason = format!("first pod{name}{}", time_left(Some(waiting)));
+                reader(ReaderOutcome::Trying, &reason, first)
+            }
+            WaitReason::FirstPodFailed => {
+                let failure = first.and_then(|trial| trial.failure.as_deref());
+                reader(ReaderOutcome::Failed, failure.unwrap_or_default(), first)
+            }
+            reason => reader(ReaderOutcome::Waiting, reason.as_str(), None),
+        });
     };
     // An action that came after a later change too may have been for that one alone.
     let has_value = record.status.values.iter().any(|value| {

@@ -15,6 +15,7 @@ use crate::{
         Name,
         change::{
             config::{Config, Reading},
+            first_pod::Way,
             ledger::{Change, Ledger},
             status::{Action, Status, WaitReason},
         },
@@ -28,7 +29,7 @@ use crate::{
             tracking::{Selection, Untracked},
         },
     },
-    rules::{gates::Obstacle, reconcile::choose},
+    rules::{gates::Obstacle, pacing::first_pod, reconcile::choose},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -148,6 +149,10 @@ impl Forecaster<'_> {
             .filter(|stall| effect == Effect::Roll && *stall != Stall::NoReplicas);
         notes.extend(stall.map(|stall| format!("no pod restarts yet, because {stall}")));
         if step.before.is_some() && step.rewrite.is_none() {
+            notes.extend(
+                first_pod_note(workload, &tracking.settings, effect)
+                    .filter(|_| self.transition.is_live),
+            );
             notes.extend(pin_note(workload, &tracking.settings, effect, &difference));
         }
         let shown = changes.iter().filter(|_| effect != Effect::Create);
@@ -245,6 +250,17 @@ fn overtaking(step: &Step) -> Option<String> {
         "its new pods also take the config that waits, which {}",
         waiting.reason.caution()?
     ))
+}
+
+/// Whether a rollout that restamp starts is tried on one pod first. The server's flags cannot be seen
+/// from here.
+fn first_pod_note(workload: &Workload, settings: &Settings, effect: Effect) -> Option<String> {
+    let pod = match first_pod::way(workload, settings).ok()? {
+        Way::Extra => "one extra pod",
+        Way::Replace => "one replaced pod",
+    };
+    (effect == Effect::Roll)
+        .then(|| format!("{pod} tries it first, unless restamp runs with --first-pod=false"))
 }
 
 /// What pins mean for a rollout that restamp starts.

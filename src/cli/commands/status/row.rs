@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     cli::{
-        output::{Cell, Table, Tone, when, word},
+        output::{Cell, Table, Tone, time_left, when, word},
         pins::Pinned,
         states::States,
         target::Subject,
@@ -38,6 +38,8 @@ pub struct Row {
     pub status: Status,
     #[serde(flatten)]
     pub pinned: Pinned,
+    #[serde(rename = "protectedBy", skip_serializing_if = "Option::is_none")]
+    pub protection: Option<Vec<&'static str>>,
 }
 
 impl Row {
@@ -51,6 +53,9 @@ impl Row {
         Self {
             subject: id.into(),
             full_name: format!("{}.{}/{}", id.kind.kind.to_lowercase(), id.kind.group, id.name),
+            protection: states
+                .protection(workload)
+                .filter(|_| assessment.state != State::Untracked),
             assessment,
             status,
             pinned: Pinned::of(workload, &states.unpinned),
@@ -76,6 +81,9 @@ impl Row {
         let Assessment { state, reason, why } = &self.assessment;
         let why = match (state, reason, why) {
             (State::Waiting, Some(reason), Some(why)) => Some(format!("{reason}: {why}")),
+            (State::Updating, _, Some(why)) => {
+                Some(format!("{why}{}", time_left(self.status.waiting.as_ref())))
+            }
             _ => why.clone(),
         };
         why.into_iter()
@@ -95,6 +103,7 @@ impl Row {
             "NAMESPACE",
             "WORKLOAD",
             "STATE",
+            "PROTECTED BY",
             "SINCE",
             "UNTIL",
             "LAST ACTION",
@@ -105,13 +114,17 @@ impl Row {
         .showing("CAUSE", is_wide)
     }
 
-    pub fn cells(&self, is_wide: bool) -> [Cell; 8] {
+    pub fn cells(&self, is_wide: bool) -> [Cell; 9] {
         let (waiting, last) = (self.status.waiting.as_ref(), self.status.last.as_ref());
         let or_dash = |text: Option<String>| text.map_or(Tone::Faint.cell("-"), Cell::from);
         [
             self.subject.namespace.as_str().into(),
             self.subject.to_string().into(),
             self.state_cell(),
+            match self.protection.as_deref() {
+                Some([]) => Tone::Warning.cell("nothing"),
+                words => or_dash(words.map(|words| words.join(","))),
+            },
             or_dash(waiting.map(|waiting| when(waiting.since, is_wide))),
             or_dash(waiting.and_then(|waiting| waiting.until).map(|until| when(until, is_wide))),
             or_dash(last.map(|last| last_action(last, is_wide))),

@@ -16,7 +16,10 @@ use crate::{
     },
     model::{
         Name,
-        change::{brake::config_map_name, status::Status},
+        change::{
+            brake::config_map_name,
+            status::{Status, WaitReason},
+        },
         json::parse_object,
         names::COPY,
         text::listed,
@@ -46,6 +49,9 @@ pub struct Wait {
     #[serde(flatten)]
     pub subject: Subject,
     pub why: String,
+    /// The change has failed, here or elsewhere, or was taken back.
+    #[serde(skip)]
+    pub is_turned_down: bool,
 }
 
 impl Leftovers {
@@ -113,7 +119,11 @@ impl Leftovers {
 
         let wait = |workload: &&Workload| {
             let waiting = Status::parse(workload.annotations.status.as_deref()).waiting?;
-            Some(Wait { subject: (&workload.id).into(), why: waiting.message })
+            let is_turned_down = matches!(
+                waiting.reason,
+                WaitReason::RolledBack | WaitReason::Halted | WaitReason::FirstPodFailed
+            );
+            Some(Wait { subject: (&workload.id).into(), why: waiting.message, is_turned_down })
         };
         let waiting = workloads.iter().filter_map(wait).collect();
         Ok(Self { waiting, config_changes, pause_config_maps, copies, advice })

@@ -20,12 +20,13 @@ use crate::{
     },
     cluster::{
         api::{Api, Error},
+        pods,
         resource::Resource,
     },
     model::{
         Name,
         json::Lenient,
-        names::{FIELD_MANAGER, LEDGER, STATUS},
+        names::{ASIDE, FIELD_MANAGER, LEDGER, STATUS},
         workload::{
             Owner, Workload,
             namespace::{Mode, Namespace},
@@ -75,6 +76,9 @@ struct Summary {
     failed: Vec<Failure>,
     /// A write that drops the stamp would roll these once.
     stamped: Vec<Subject>,
+    /// Pods that had been set aside for a first pod.
+    #[serde(rename = "givenBack", skip_serializing_if = "Vec::is_empty")]
+    aside: Vec<Subject>,
     #[serde(flatten)]
     leftovers: Leftovers,
 }
@@ -97,14 +101,21 @@ pub async fn run(args: Args) -> Result {
         None => {}
     }
     let leftovers = Leftovers::read(&survey, args.cluster.name.as_deref(), &marked).await?;
+    let aside = give_back(&survey, args.plan).await?;
     let warnings = survey.finish();
 
     let stamped = workloads
         .iter()
         .filter(|workload| is_its_own(workload) && workload.annotations.stamp.is_some());
     let stamped = stamped.map(|workload| (&workload.id).into()).collect();
-    let mut summary =
-        Summary { is_plan: args.plan, cleaned: Vec::new(), failed: Vec::new(), stamped, leftovers };
+    let mut summary = Summary {
+        is_plan: args.plan,
+        cleaned: Vec::new(),
+        failed: Vec::new(),
+        stamped,
+        aside,
+        leftovers,
+    };
     let progress = output::progress("{bar:30} {pos}/{len} workloads");
     progress.set_length(marked.len() as u64);
     let cleaning = async |workload: &&Workload| {
@@ -142,6 +153,27 @@ pub async fn run(args: Args) -> Result {
         )
         .into()),
     }
+}
+
+/// Returns to their ReplicaSets the pods that a leader left aside when it was killed.
+async fn give_back(survey: &Survey, is_plan: bool) -> Result<Vec<Subject>> {
+    let aside = match pods::aside(&survey.api, survey.namespace.as_deref()).await {
+        Err(error) if error.is(403) => {
+            survey.warn(format!("could not look for pods with the label {ASIDE}: {error}"));
+            Vec::new()
+        }
+        found => found?,
+    };
+    let mut subjects = Vec::new();
+    for pod in aside {
+        let (namespace, name) = (pod.namespace().into(), pod.name().into());
+        if !is_plan {
+            let failed = |error| format!("could not give back pod {namespace}/{name}: {error}");
+            pods::give_back(&survey.api, pod).await.map_err(failed)?;
+        }
+        subjects.push(Subject { namespace, kind: "Pod".into(), name });
+    }
+    Ok(subjects)
 }
 
 /// Knative copies a Service's annotations down to its Deployments, and would put them back.
@@ -249,10 +281,25 @@ impl Report for Summary {
         };
         let title = "A full replace (kubectl replace, Argo CD's Replace=true) drops the stamp, and would roll each of these once:";
         section(format!("\n{title}\n"), self.stamped.iter().map(|subject| (subject, "")).collect());
-        let waiting = self.leftovers.waiting.iter();
+        let verb = if self.is_plan { "would go" } else { "went" };
+        section(
+            format!(
+                "\nThese pods were aside for a first pod, and {verb} back to their ReplicaSets:\n"
+            ),
+            self.aside.iter().map(|pod| (pod, "")).collect(),
+        );
+        let waits = |is_turned_down| {
+            let waits =
+                self.leftovers.waiting.iter().filter(|it| it.is_turned_down == is_turned_down);
+            waits.map(|wait| (&wait.subject, wait.why.as_str())).collect()
+        };
         section(
             "\nChanges still wait for these, and nothing will deliver them; restart each when it may:\n".into(),
-            waiting.map(|wait| (&wait.subject, wait.why.as_str())).collect(),
+            waits(false),
+        );
+        section(
+            "\nThe present config of these was turned down, and any new pod will read it; fix or revert the source first:\n".into(),
+            waits(true),
         );
         section(
             "\nThese copies of config remain:\n".into(),

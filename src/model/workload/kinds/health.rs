@@ -79,6 +79,12 @@ pub struct Health {
     pub is_complete: bool,
     /// No pod of an earlier template is left, as far as its kind tells.
     pub is_replaced: bool,
+    /// Pods of an earlier template are left. A pod that is only missing or stopping does not count.
+    pub is_rolling: bool,
+    /// Its strategy replaces pods a few at a time.
+    pub is_gradual: bool,
+    /// Its strategy adds pods before it takes any down.
+    pub may_surge: bool,
     /// Its pods: all, up to date and available. They change whenever one comes, goes or breaks.
     pub counts: Counts,
     /// The fewest available pods that its strategy allows, and at least one.
@@ -142,12 +148,26 @@ impl Health {
         let (total, updated) = (count(&fields.total).or(desired), count(&fields.updated));
         let [total_pods, updated_pods, ready] = [total, updated, count(&fields.ready)]
             .map(|count| count.unwrap_or_default().try_into().unwrap_or(u32::MAX));
+        let is_replaced = total
+            .zip(updated)
+            .map_or(is_complete || !is_known, |(total, updated)| updated >= total);
+        let (spec, status) = (&object["spec"], &object["status"]);
+        let strategy =
+            if spec["strategy"].is_object() { &spec["strategy"] } else { &spec["updateStrategy"] };
+        let is_settled = match status["currentNumberScheduled"].count() {
+            Some(scheduled) => updated >= Some(scheduled),
+            None => {
+                status["currentRevision"].as_str().is_some_and(|it| status["updateRevision"] == it)
+            }
+        };
+        let is_per_node = status["desiredNumberScheduled"].is_number();
         let health = Self {
-            is_replaced: total
-                .zip(updated)
-                .map_or(is_complete || !is_known, |(total, updated)| updated >= total),
+            is_replaced,
+            is_rolling: !(is_replaced || is_settled),
+            is_gradual: strategy["type"] == "RollingUpdate",
+            may_surge: surge(strategy, wanted) > 0,
             counts: Counts { total: total_pods, updated: updated_pods, ready },
-            least_ready: least_ready(&object["spec"], wanted),
+            least_ready: least_ready(strategy, wanted, is_per_node),
             is_refused: ["ReplicaFailure", "InvalidSpec"]
                 .into_iter()
                 .any(|name| condition(name).is_some_and(|found| found["status"] == "True")),
@@ -187,17 +207,25 @@ impl Health {
     }
 }
 
-/// Percentages round down, as a Deployment's do. A StatefulSet that names no limit takes one pod down.
-fn least_ready(spec: &Value, desired: u64) -> u32 {
-    let strategy =
-        if spec["strategy"].is_object() { &spec["strategy"] } else { &spec["updateStrategy"] };
-    let limit = &strategy["rollingUpdate"]["maxUnavailable"];
+/// A number of pods, or a percentage of `desired`.
+fn pod_count(limit: &Value, desired: u64, rounds_up: bool) -> Option<u64> {
     let percent = limit.text().strip_suffix('%').and_then(|number| number.parse::<u64>().ok());
-    let unavailable = match (percent, limit.as_u64()) {
+    let share =
+        |hundredths: u64| if rounds_up { hundredths.div_ceil(100) } else { hundredths / 100 };
+    percent.map(|percent| share(desired.saturating_mul(percent))).or(limit.as_u64())
+}
+
+fn surge(strategy: &Value, desired: u64) -> u64 {
+    pod_count(&strategy["rollingUpdate"]["maxSurge"], desired, true).unwrap_or_default()
+}
+
+/// A DaemonSet's percentage rounds up, and the others' down. With no surge, one pod may always go.
+fn least_ready(strategy: &Value, desired: u64, is_per_node: bool) -> u32 {
+    let unavailable = match &strategy["rollingUpdate"]["maxUnavailable"] {
         _ if strategy["type"] == "Recreate" => desired,
-        (Some(percent), _) => desired.saturating_mul(percent) / 100,
-        (_, count) => count.unwrap_or(1),
+        limit => pod_count(limit, desired, is_per_node).unwrap_or(1),
     };
+    let unavailable = unavailable.max((surge(strategy, desired) == 0).into());
     desired.saturating_sub(unavailable).max(1).try_into().unwrap_or(u32::MAX)
 }
 
@@ -221,6 +249,22 @@ mod tests {
         {
             let status = json!({"replicas": total, "updatedReplicas": updated, "availableReplicas": available});
             assert_eq!(health("Deployment", json!({"replicas": 2}), status).is_complete, expected);
+        }
+    }
+
+    #[test]
+    fn a_strategy_is_rounded_as_its_own_controller_rounds_it() {
+        for (kind, surge, unavailable, expected) in [
+            ("Deployment", json!("1%"), json!("25%"), (true, 3)),
+            ("Deployment", json!(0), json!("25%"), (false, 2)),
+            ("DaemonSet", json!(0), json!("40%"), (false, 1)),
+            ("DaemonSet", json!(1), json!(0), (true, 3)),
+        ] {
+            let limits = json!({"maxSurge": surge, "maxUnavailable": unavailable});
+            let spec = json!({"replicas": 3, "strategy": {"rollingUpdate": limits}});
+            let nodes = (kind == "DaemonSet").then_some(3);
+            let found = health(kind, spec, json!({"desiredNumberScheduled": nodes}));
+            assert_eq!((found.may_surge, found.least_ready), expected, "{kind} {limits}");
         }
     }
 

@@ -66,6 +66,11 @@ impl Kind {
         self.group == "apps" && matches!(&*self.kind, "Deployment" | "DaemonSet")
     }
 
+    /// Whether its controller is known to make a pod that is gone again, from the same template.
+    pub fn can_have_first_pod(&self) -> bool {
+        self.group == "apps" && !self.is_custom
+    }
+
     fn built_in(api_version: &str, kind: &str, rollout: Fields, stalls: &'static [Check]) -> Self {
         let (group, version) = api_version.split_once('/').unwrap_or_default();
         Self {

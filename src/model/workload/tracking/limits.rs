@@ -15,12 +15,21 @@ pub struct Limits {
     pub soak: SignedDuration,
     /// Somebody wants to hear of failures, even if nothing waits on them.
     pub reports_outcomes: bool,
+    /// Prometheus is asked whether an alert counts against a trial.
+    pub has_alerts: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
         let (timeout, soak) = (SignedDuration::from_mins(10), SignedDuration::from_secs(30));
-        Self { max_rollouts: 10, canaries: 2, timeout, soak, reports_outcomes: false }
+        Self {
+            max_rollouts: 10,
+            canaries: 2,
+            timeout,
+            soak,
+            reports_outcomes: false,
+            has_alerts: false,
+        }
     }
 }
 

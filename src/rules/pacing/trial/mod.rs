@@ -19,10 +19,10 @@ use crate::{
 };
 
 /// How long a workload that was already broken keeps a slot, and a pod may be unable to start unreported.
-const SHORT_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const SHORT_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 /// After this long without progress, a rollout holds a slot only of its own namespace, and one
 /// whose pods cannot start lets another reader try.
-const STALL: SignedDuration = SignedDuration::from_mins(1);
+pub(super) const STALL: SignedDuration = SignedDuration::from_mins(1);
 
 /// How much a decision needs a check of the pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,6 +118,7 @@ fn standing(last: &Last, scene: &Scene, clock: &Clock, slot: Slot) -> Standing {
         Outcome::Crashing if !has_lapsed => Standing::Crashing,
         Outcome::Crashing | Outcome::Stuck if has_lapsed && last.can_blame() => Standing::Unclear,
         Outcome::Crashing => Standing::Unproven,
+        Outcome::Running if last.tried_on.is_some() && slot != Slot::Free => Standing::Passed,
         Outcome::Running if last.soaked && slot != Slot::Free => Standing::Finishing,
         _ if last.has_soaked() => Standing::Succeeded,
         Outcome::Healthy if last.returns => Standing::Returned,
@@ -250,7 +251,7 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
             last.into()
         }
         // One check at the end of the first pod's soak finds all that there is to find.
-        Some(Outcome::Running) if is_quiet => {
+        Some(Outcome::Running) if is_quiet && !scene.has_alerts => {
             let waits = !(last.soaked || last.returns);
             let since = last.ended.unwrap_or(last.at.max(scene.first_ready).min(quiet_since));
             let due = soaked_at(since, scene.soak * i32::from(waits));
@@ -281,6 +282,9 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
         Some(Outcome::Failed | Outcome::TimedOut) => false,
         _ => sample.tried.iter().any(|pod| !pod.is_ready()),
     };
+    // Nor does one move for an alert.
+    let is_watched = is_watched
+        || (scene.has_alerts && (last.outcome == Some(Outcome::Running) || last.alerted.is_some()));
     let is_due = report.at < due && due <= scene.now;
     let need = if is_watched { Need::Watch } else { Need::None };
     Step(last, if is_due { Need::Now } else { need }, scene.upcoming(due))

@@ -5,7 +5,10 @@ use serde_json::json;
 use super::*;
 use crate::{
     model::{
-        change::status::Revision,
+        change::{
+            alert::{Alert, Signal},
+            status::Revision,
+        },
         digest::Tag,
         fixtures::{at, deployment, reduce},
         workload::vitals::Vitals,
@@ -23,6 +26,9 @@ struct Trial {
     is_listed: bool,
     /// By default, at each check.
     pods_moved: Option<i64>,
+    has_alerts: bool,
+    /// What Prometheus answers, with a lag of 20 s.
+    alerts: Option<Vec<Alert>>,
 }
 
 fn new(condition: Condition, since: i64) -> Vitals {
@@ -67,6 +73,8 @@ impl Trial {
             lacks_source: false,
             is_listed: true,
             pods_moved: None,
+            has_alerts: false,
+            alerts: None,
         }
     }
 
@@ -74,17 +82,22 @@ impl Trial {
         let (mut object, old) = (deployment(&[]), pods.iter().filter(|pod| !pod.has_stamp).count());
         let (total, updated) = if old == 0 { (3, 3) } else { (4, pods.len() - old) };
         object["spec"]["replicas"] = json!(3);
-        object["spec"]["strategy"] = json!({"rollingUpdate": {"maxUnavailable": "25%"}});
+        object["spec"]["strategy"] =
+            json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": "25%"}});
         object["status"] = json!({
             "replicas": total, "updatedReplicas": updated, "availableReplicas": self.available,
         });
         let (pods, holdings) = self.is_listed.then(|| (pods.into(), Holdings::default())).unzip();
+        let lag = SignedDuration::from_secs(20);
+        let signal =
+            self.alerts.clone().map(|alerts| Signal { at: at(second), lag, alerts }.into());
         let scene = Scene {
             workload: &reduce(&object),
             stamp: &None,
-            report: Some(&Report { at: at(second), pods, holdings, ..Report::default() }),
+            report: Some(&Report { at: at(second), pods, holdings, signal, ..Report::default() }),
             lacks_source: self.lacks_source,
             has_strays: false,
+            has_alerts: self.has_alerts,
             is_observed: true,
             soak: SignedDuration::from_secs(30),
             timeout: SignedDuration::from_secs(600),
@@ -290,4 +303,76 @@ fn a_fresh_pod_that_fails_on_the_old_config_clears_the_values_for_a_doubling_del
         assert_eq!(trial.last.retry, delay.map(|delay| at(30 + delay)));
         assert_eq!(trial.standing == Standing::Cleared, delay.is_some());
     }
+}
+
+fn alert(pod: Option<&str>, since: i64, is_firing: bool) -> Alert {
+    Alert {
+        name: "Errors".into(),
+        pod: pod.map(Into::into),
+        since: at(since),
+        is_firing,
+        ..Alert::default()
+    }
+}
+
+/// A trial of the pod `new` beside the pod `old`, at each second with the alerts that are active then.
+fn alerted(course: &[(i64, Option<&[Alert]>)]) -> Vec<(Outcome, bool)> {
+    let pods = [
+        Vitals { name: "old".into(), ..old(Ready, -900) },
+        Vitals { name: "new".into(), ..new(Ready, 2) },
+    ];
+    let mut trial = Trial { has_alerts: true, ..Trial::begin() };
+    let see = |(second, alerts): &(i64, Option<&[Alert]>)| {
+        trial.alerts = alerts.map(Vec::from);
+        (trial.see(*second, &pods), trial.last.soaked)
+    };
+    course.iter().map(see).collect()
+}
+
+#[test]
+fn a_proof_waits_out_the_lag_and_without_an_answer_the_timeout() {
+    let [open, proven] = [false, true].map(|soaked| (Outcome::Running, soaked));
+    assert_eq!(alerted(&[(52, Some(&[])), (53, Some(&[]))]), [open, proven]);
+    assert!(matches!(alerted(&[(632, None), (633, None)])[..], [(_, false), (_, true)]));
+
+    let mut repair = Trial { has_alerts: true, ..Trial::begin() };
+    repair.last.proves = false;
+    repair.see(33, &[new(Ready, 2)]);
+    assert!(repair.last.soaked);
+}
+
+#[test]
+fn a_pending_alert_stops_the_spread_and_fails_the_trial_when_it_fires_or_has_lasted_two_soaks() {
+    let [stopped, failed] = [Outcome::Crashing, Outcome::Failed].map(|it| (it, false));
+    for pod in [Some("new"), None] {
+        let [pending, firing] = [false, true].map(|is_firing| [alert(pod, 10, is_firing)]);
+        let course = [(11, Some(&pending[..])), (69, Some(&pending)), (70, Some(&pending))];
+        assert_eq!(alerted(&course), [stopped, stopped, failed]);
+        assert_eq!(alerted(&[(30, Some(&firing))]), [failed]);
+        // It comes and goes, and then Prometheus does.
+        let again = [alert(pod, 65, false)];
+        let course = [(11, Some(&pending[..])), (40, Some(&[])), (70, Some(&again)), (900, None)];
+        assert_eq!(alerted(&course), [stopped, stopped, failed, failed]);
+        let course = [(11, Some(&pending[..])), (20, Some(&[])), (70, Some(&[])), (71, Some(&[]))];
+        assert_eq!(alerted(&course)[2..], [stopped, (Outcome::Running, true)]);
+    }
+}
+
+#[test]
+fn an_alert_that_is_older_than_the_trial_or_that_other_pods_have_does_not_count() {
+    let shared = [alert(Some("new"), 10, true), alert(Some("old"), 10, true)];
+    for alerts in [&[alert(None, -5, true)][..], &[alert(Some("old"), 10, true)], &shared] {
+        assert_eq!(alerted(&[(53, Some(alerts))]), [(Outcome::Running, true)]);
+    }
+    // The new pod's is the first to come, and the last to go.
+    let course = [(11, Some(&shared[..1])), (21, Some(&shared)), (75, Some(&shared[..1]))];
+    assert_eq!(alerted(&course)[2], (Outcome::Running, true));
+}
+
+#[test]
+fn no_alert_counts_against_a_rollout_that_has_ended() {
+    let mut trial = Trial { has_alerts: true, alerts: Some(Vec::new()), ..Trial::begin() };
+    assert_eq!(trial.see(53, &[new(Ready, 2)]), Outcome::Healthy);
+    trial.alerts = Some(vec![alert(None, 60, true)]);
+    assert_eq!(trial.see(90, &[new(Ready, 2)]), Outcome::Healthy);
 }

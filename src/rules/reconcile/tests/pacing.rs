@@ -195,7 +195,7 @@ fn a_wait_for_a_turn_is_written_once() {
 #[test]
 fn a_canary_must_stay_healthy_to_count() {
     let mut rig = Rig::paced();
-    rig.answer = Answer::Go { canary: true };
+    rig.answer = Answer::Go { canary: true, first_pod: false };
     rig.set(A, "x=2").settle(0);
     assert_eq!(
         [
@@ -270,7 +270,7 @@ fn a_slow_rollout_goes_on_while_it_makes_progress_and_is_then_said_not_to_start(
 #[test]
 fn a_canary_that_stops_reading_the_value_proves_nothing() {
     let mut rig = Rig::paced();
-    rig.answer = Answer::Go { canary: true };
+    rig.answer = Answer::Go { canary: true, first_pod: false };
     rig.set(A, "x=bad").set("configmap/good", "x=1").settle(0);
     rig.object = deployment(&["configmap/good"]);
     rig.healthy(true).settle(100);
@@ -405,7 +405,7 @@ fn a_turn_that_was_given_to_a_broken_workload_lapses_when_it_turns_healthy() {
 #[test]
 fn a_victim_takes_each_next_value_as_a_repair_until_it_has_soaked_on_one() {
     let mut rig = Rig::paced();
-    rig.answer = Answer::Go { canary: true };
+    rig.answer = Answer::Go { canary: true, first_pod: false };
     rig.set(A, "x=bad").settle(0);
     for round in 1..4 {
         // Its first pod still serves, and every other time the crashing one has just been deleted.

@@ -68,7 +68,7 @@ impl Rig {
             },
             brakes: Brakes::default(),
             notes: Notes::default(),
-            answer: Answer::Go { canary: false },
+            answer: Answer::Go { canary: false, first_pod: false },
             progress: None,
             holdings: Some(Holdings { pods: 1, ..Holdings::default() }),
             pods: Vec::new(),
@@ -153,8 +153,14 @@ impl Rig {
             if let Some(check) = &self.last.pod_check {
                 let (basis, holdings) = (check.basis, self.holdings.clone());
                 self.notes.report = Some(
-                    Report { basis, holdings, at: now, pods: Some(self.pods()), draining: None }
-                        .into(),
+                    Report {
+                        basis,
+                        holdings,
+                        at: now,
+                        pods: Some(self.pods()),
+                        ..Report::default()
+                    }
+                    .into(),
                 );
             }
             let pending = self.last.member.pending.as_ref();

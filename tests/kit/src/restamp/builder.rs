@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{Restamp, rights};
 use crate::{ControlPlane, Namespace};
 
+const NO_FIRST_POD: &str = "--first-pod=false";
 const ALLOW_PIN: &str = "--allow-pin";
 
 #[derive(Clone)]
@@ -53,14 +54,26 @@ impl RestampBuilder {
         self.name(&name).flag("--namespaces", &list)
     }
 
-    /// Pacing at the product's defaults, except that canaries are trusted sooner.
+    /// Pacing at the product's defaults, except that canaries are trusted sooner, and that a rollout is
+    /// its own trial.
     pub fn paced(self) -> Self {
-        self.without("--max-rollouts").without("--canaries").flag("--canary-soak", "500ms")
+        self.with_first_pods().without_first_pods()
     }
 
-    /// The product's own quiet period, cap, canaries and soak.
+    /// Like [`Self::paced`], but a change goes to one pod first.
+    pub fn with_first_pods(self) -> Self {
+        let paced = self.without("--max-rollouts").without("--canaries");
+        paced.flag("--canary-soak", "500ms").without(NO_FIRST_POD)
+    }
+
+    /// The product's own quiet period, cap, canaries, first pods and soak.
     pub fn with_defaults(self) -> Self {
-        self.paced().without("--canary-soak").without("--quiet-period")
+        self.with_first_pods().without("--canary-soak").without("--quiet-period")
+    }
+
+    /// Has each rollout be its own trial, as it is for a workload that can have no first pod.
+    pub fn without_first_pods(self) -> Self {
+        self.switch(NO_FIRST_POD)
     }
 
     /// Leaves its webhook's timeout as shipped. Otherwise the kit triples it, since on a busy machine
@@ -171,7 +184,14 @@ impl RestampBuilder {
             true => rights::grant_everything(&self.plane, &namespace, &self.name),
             false => {
                 let Self { plane, name, namespaces, .. } = self;
-                rights::grant_shipped(plane, &namespace, name, namespaces, self.has(ALLOW_PIN))
+                let is_paced = !self.flags.contains(&("--canaries".into(), Some("0".into())));
+                let extras = [
+                    ("base/policy-pods.yaml", is_paced && !self.has(NO_FIRST_POD)),
+                    ("pinning/rbac.yaml", self.has(ALLOW_PIN)),
+                    ("pinning/policy.yaml", self.has(ALLOW_PIN)),
+                ];
+                let extras = extras.into_iter().filter(|(_, is_used)| *is_used).map(|it| it.0);
+                rights::grant_shipped(plane, &namespace, name, namespaces, extras)
             }
         }
         self.plane.wait_until_rights_apply();

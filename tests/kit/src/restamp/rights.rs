@@ -7,16 +7,15 @@ use crate::{ControlPlane, documents, path, repository, wait_until};
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-/// `served` are the namespaces that it is confined to, if it is.
+/// `served` are the namespaces that it is confined to, if it is. `extras` are further manifests.
 pub(super) fn grant_shipped(
     plane: &ControlPlane,
     namespace: &str,
     name: &str,
     served: &[String],
-    may_pin: bool,
+    extras: impl Iterator<Item = &'static str>,
 ) {
-    let pinning = ["pinning/rbac.yaml", "pinning/policy.yaml"].into_iter().filter(|_| may_pin);
-    for file in ["base/rbac.yaml", "base/policy-workloads.yaml"].into_iter().chain(pinning) {
+    for file in ["base/rbac.yaml", "base/policy-workloads.yaml"].into_iter().chain(extras) {
         let path = repository().join("manifests").join(file);
         let shipped = std::fs::read_to_string(path).expect("the shipped manifests");
         for mut object in documents(&renamed(&shipped, namespace, name)) {

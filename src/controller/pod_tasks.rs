@@ -1,0 +1,166 @@
+//! Performs what the rules ask of single pods, and sees to it that none is left aside.
+
+use std::{convert::Infallible, time::Duration};
+
+use futures::future::join_all;
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{Controller, failure::Failure, job::Ending};
+use crate::{
+    cluster::{api::Error, pods, resource::Resource},
+    model::{
+        Name,
+        notice::{Notice, Reason},
+        workload::{Workload, pod::PodId, tracking::Tracking},
+    },
+    rules::reconcile::PodTask,
+};
+
+/// The time between two looks at the pods that are known to be aside. A look costs no request.
+const LOOK: Duration = Duration::from_millis(500);
+/// The time until a request that failed is made again.
+const RETRY: Duration = Duration::from_secs(5);
+
+/// A pod that may be aside.
+#[derive(Clone, PartialEq)]
+pub struct Aside {
+    namespace: Name,
+    deployment: Name,
+    pod: PodId,
+}
+
+impl Controller {
+    pub(super) async fn do_to_pod(
+        &self,
+        workload: &Workload,
+        task: &PodTask,
+    ) -> Result<Ending, Failure> {
+        let (api, namespace) = (&self.api, &workload.id.namespace);
+        let result = match task {
+            PodTask::Delete(pod) => {
+                self.delete_pod(workload, pod).await.map_err(Failure::StuckPod)?;
+                return Ok(Ending::PodsChanged);
+            }
+            PodTask::GiveBack => {
+                for pod in pods::aside(api, Some(namespace)).await.map_err(Failure::Pods)? {
+                    if pod.belongs_to(workload) {
+                        let id = pod.id();
+                        pods::give_back(api, pod).await.map_err(Failure::Pods)?;
+                        self.aside.lock().retain(|known| known.pod != id);
+                    }
+                }
+                return Ok(Ending::PodsChanged);
+            }
+            PodTask::Evict(pod) => pods::evict(api, namespace, pod).await.map(|()| None),
+            PodTask::SetAside(pod, after) => {
+                let result = pods::set_aside(api, workload, pod, *after).await;
+                // A request that timed out may have been carried out.
+                let (namespace, deployment) = (namespace.clone(), workload.id.name.clone());
+                self.note_aside(Aside { namespace, deployment, pod: pod.clone() });
+                result
+            }
+        };
+        let verb =
+            if matches!(task, PodTask::Evict(_)) { "evict a pod" } else { "set a pod aside" };
+        let refused = |error: &Error, may_pass| {
+            Ending::PodRefused(format!("restamp cannot {verb}: {error}"), may_pass)
+        };
+        match result {
+            Ok(None) => Ok(Ending::PodsChanged),
+            Ok(Some(why)) => Ok(Ending::PodRefused(why, false)),
+            Err(error) if error.is(404) || error.is(409) => Ok(Ending::PodsChanged),
+            // A pod under two budgets, or a webhook that is down, gives HTTP 500.
+            Err(error) if error.is_busy() => Ok(refused(&error, true)),
+            Err(error @ Error::Status { .. }) => Ok(refused(&error, false)),
+            Err(error) => Err(Failure::Pods(error)),
+        }
+    }
+
+    /// It is not ready, so no disruption budget counts it, though one could refuse its eviction for ever.
+    async fn delete_pod(
+        &self,
+        workload: &Workload,
+        PodId { name, uid }: &PodId,
+    ) -> Result<(), Error> {
+        let path = Resource::PODS.object(Some(&workload.id.namespace), name);
+        if self.api.delete_if(&path, json!({"uid": uid})).await? {
+            let message = format!(
+                "deleted pod {name}, which was down on config that its successor does not get, and would have stayed so"
+            );
+            self.report(workload, &Notice::new(Reason::PodDeleted, message));
+        }
+        Ok(())
+    }
+
+    fn note_aside(&self, new: Aside) {
+        let mut known = self.aside.lock();
+        if !known.contains(&new) {
+            known.push(new);
+        }
+    }
+
+    /// Gives back the pods that no trial accounts for, as after an opt-out or the loss of a status.
+    pub(super) async fn tend_aside(&self) -> Infallible {
+        let mut unlisted = self.policy.scopes();
+        loop {
+            let mut failures = 0;
+            for scope in std::mem::take(&mut unlisted) {
+                let Ok(found) = pods::aside(&self.api, scope.as_deref()).await else {
+                    unlisted.push(scope);
+                    failures += 1;
+                    continue;
+                };
+                for pod in found {
+                    let deployment = pod.owner().map(|(_, name)| name.into()).unwrap_or_default();
+                    self.note_aside(Aside {
+                        namespace: pod.namespace().into(),
+                        deployment,
+                        pod: pod.id(),
+                    });
+                }
+            }
+            failures += self.give_back(|aside| !self.is_accounted_for(aside)).await;
+            sleep(if failures > 0 { RETRY } else { LOOK }).await;
+        }
+    }
+
+    /// Gives back those of the pods that are `chosen`. Returns how many could not be.
+    pub(super) async fn give_back(&self, chosen: impl Fn(&Aside) -> bool) -> usize {
+        let mut due = self.aside.lock().clone();
+        due.retain(chosen);
+        let give = async |aside: &Aside| {
+            let pod = pods::read(&self.api, &aside.namespace, &aside.pod).await?;
+            if let Some(pod) = pod.filter(|pod| pod.is_aside()) {
+                pods::give_back(&self.api, pod).await?;
+                tracing::info!(namespace = %aside.namespace, pod = %aside.pod.name, "gave a pod back");
+            }
+            self.aside.lock().retain(|known| known != aside);
+            Ok::<_, Error>(())
+        };
+        let errors: Vec<_> =
+            join_all(due.iter().map(give)).await.into_iter().filter_map(Result::err).collect();
+        for error in &errors {
+            tracing::warn!(%error, "cannot give back a pod that is aside; retrying");
+            self.metrics.count_failure("pods");
+        }
+        errors.len()
+    }
+
+    /// Whether the queue, or another installation, will give it back when its trial ends.
+    fn is_accounted_for(&self, aside: &Aside) -> bool {
+        let state = self.index.lock();
+        let Some(space) = state.space(&aside.namespace).filter(|_| state.knows_fleet()) else {
+            return !state.knows_fleet();
+        };
+        let Some(namespace) = &space.namespace else { return false };
+        let mut workloads = space.workloads.values().map(|seen| &seen.workload);
+        let found = workloads.find(|it| it.id.name == aside.deployment && it.id.is_deployment());
+        self.policy.yields(&aside.namespace, namespace)
+            || found.is_some_and(|workload| {
+                let displaced = workload.annotations.first_pod().and_then(|first| first.displaced);
+                displaced.as_ref() == Some(&aside.pod)
+                    && Tracking::of(workload, namespace, &self.policy).selection.is_ok()
+            })
+    }
+}

@@ -1,0 +1,89 @@
+//! What the team's alerts show of the values on trial.
+//!
+//! An alert stops the spread as a first crash does, and a proof waits for an answer that would show one.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::verdict::Sample;
+use crate::model::{
+    change::{
+        alert::Alert,
+        status::{Alerted, Last, Outcome, to_the_millisecond},
+    },
+    digest::Tag,
+    workload::vitals::Vitals,
+};
+
+/// A request may take this long, with the check that hears of its answer.
+const ANSWER_GRACE: SignedDuration = SignedDuration::from_secs(20);
+
+/// It keeps the status small.
+const MAX_EXCUSED: usize = 32;
+
+impl Sample<'_> {
+    /// The trial with what the last answer shows. Also returns whether an alert stands against it now.
+    pub(super) fn weigh_alerts(&self, mut last: Last) -> (Last, bool) {
+        let Some(signal) = self.signal.filter(|_| !self.tried.is_empty()) else {
+            return (last, false);
+        };
+        let is_on = |pods: &[&Vitals], alert: &Alert| {
+            pods.iter().any(|pod| alert.pod.as_ref() == Some(&pod.name))
+        };
+        // Without pins, a pod that has restarted holds the values too.
+        let lacks_values = |pod: &&Vitals| pod.is_stale || !pod.has_stamp;
+        let controls: Vec<_> = self.others.iter().copied().filter(lacks_values).collect();
+        let began = last.at.as_second();
+        let name = |alert: &Alert| Tag::of([alert.name.as_str()]);
+        for alert in signal.alerts.iter().filter(|alert| is_on(&controls, alert)) {
+            if !last.excused.contains(&name(alert)) && last.excused.len() < MAX_EXCUSED {
+                last.excused.push(name(alert));
+            }
+        }
+        let counts = |alert: &&Alert| {
+            let is_own = is_on(&self.tried, alert) && !last.excused.contains(&name(alert));
+            (is_own || alert.pod.is_none()) && alert.since.as_second() > began
+        };
+        let counted = signal.alerts.iter().filter(counts);
+        let Some(alert) = counted.max_by_key(|alert| alert.is_firing) else {
+            // The alert that failed an earlier try would hide the same harm in this one.
+            let earlier = last.alerted.filter(|it| it.since <= last.at).map(|it| it.since);
+            if signal.alerts.iter().any(|alert| alert.pod.is_none() && Some(alert.since) == earlier)
+            {
+                return (last, true);
+            }
+            if let Some(alerted) = &mut last.alerted {
+                alerted.ended.get_or_insert(to_the_millisecond(signal.at));
+            }
+            return (last, false);
+        };
+        // One that comes and goes counts from its first time.
+        let since =
+            last.alerted.map(|it| it.since).filter(|at| *at > last.at).unwrap_or(alert.since);
+        last.alerted = Some(Alerted { since, ended: None });
+        // The other pods' alerts for the same trouble may come one evaluation later.
+        let is_alone = signal.covers(since) || alert.pod.is_none() || controls.is_empty();
+        let is_due = alert.is_firing || signal.at >= since + self.scene.soak * 2;
+        last = match is_due && is_alone {
+            _ if last.has_failed() => last,
+            true => last.with_trouble(Outcome::Failed, alert.describe()),
+            false => last.with_trouble(Outcome::Crashing, alert.describe()),
+        };
+        (last, true)
+    }
+
+    /// When a pod that has soaked at `soaked` proves the values, and whether it has.
+    pub(super) fn await_signal(&self, last: &mut Last, soaked: Timestamp) -> (Timestamp, bool) {
+        let is_repair = !last.proves && last.retries == 0 && last.alerted.is_none();
+        let is_proven = last.soaked && last.alerted.is_none();
+        if !self.scene.has_alerts || is_repair || is_proven || soaked == Timestamp::MAX {
+            return (soaked, soaked <= self.at);
+        }
+        let due = soaked + self.signal.map_or(SignedDuration::ZERO, |signal| signal.lag);
+        let is_heard = self.signal.is_some_and(|signal| signal.covers(soaked));
+        let is_late = self.at >= soaked + self.scene.timeout;
+        last.no_signal =
+            !is_heard && (is_late || self.at >= due + ANSWER_GRACE.min(self.scene.soak));
+        // Silence does not clear values that an alert stood against when Prometheus last spoke.
+        (due, is_heard || (is_late && last.alerted.is_none_or(|it| it.ended.is_some())))
+    }
+}

@@ -1,0 +1,138 @@
+//! The first pod: which workloads can have one, which pod makes room for it, and how its trial stands.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Slot, Standing,
+    scene::Scene,
+    trial::{SHORT_TIMEOUT, STALL},
+    verdict::{Sample, retry_time},
+};
+use crate::{
+    model::{
+        change::{
+            first_pod::{FirstPod, Way},
+            status::{Last, Outcome},
+        },
+        settings::Settings,
+        workload::{
+            Workload,
+            kinds::{Health, Stall},
+            pod::PodId,
+            vitals::{Condition, Vitals},
+        },
+    },
+    rules::pods::Report,
+};
+
+/// How long after a failure a first pod tries the same values again. It doubles, up to the second.
+const RETRY: [SignedDuration; 2] = [SignedDuration::from_mins(10), SignedDuration::from_hours(24)];
+
+/// How a workload's settings and strategy let it have a first pod, or why they do not.
+pub fn way(workload: &Workload, settings: &Settings) -> Result<Way, &'static str> {
+    let health = workload.health;
+    match health.stall {
+        _ if !settings.first_pod => Err("restamp.dev/first-pod is false"),
+        _ if health.is_judged || workload.referrer.is_some() => {
+            Err("Argo Rollouts or Flagger judges its releases")
+        }
+        _ if !workload.id.kind.can_have_first_pod() => Err("its kind has no first pod"),
+        Some(Stall::NoReplicas) => Err("it has no replicas"),
+        Some(Stall::Paused) => Err("it is paused"),
+        Some(Stall::Partition) => Err("its update strategy has a partition"),
+        _ if !health.is_gradual => Err("its strategy is not RollingUpdate"),
+        _ if health.may_surge && workload.id.is_deployment() => Ok(Way::Extra),
+        _ if can_spare_one(health) => Ok(Way::Replace),
+        _ => Err("its strategy takes no pod down while another stays ready"),
+    }
+}
+
+/// Whether its rollout would take a pod down while another stays ready, if all were ready.
+pub fn can_spare_one(health: Health) -> bool {
+    health.desired > Some(health.least_ready.into())
+}
+
+/// Whether its rollout would take one more ready pod down now.
+pub fn can_spare_one_now(health: Health, report: &Report) -> bool {
+    let found = report.holdings.as_ref().map_or(0, |holdings| holdings.pods);
+    let unready = report.pods().filter(|pod| !pod.is_ready()).count();
+    // Its counts know of `minReadySeconds`, and the check may be the newer.
+    (found - unready).min(health.counts.ready as usize) > health.least_ready as usize
+}
+
+/// The pod that makes room for a first pod. `None` if none can now.
+pub fn displaced(way: Way, health: Health, report: &Report) -> Option<(Way, PodId)> {
+    let own = report.pods().filter(|pod| pod.has_stamp);
+    let steadiest =
+        own.clone().filter(|pod| pod.is_ready()).min_by_key(|it| (it.crashes, it.since));
+    if let (Way::Extra, Some(pod)) = (way, steadiest) {
+        return Some((way, pod.id()));
+    }
+    // An ordered StatefulSet makes no pod again but the first that is not ready.
+    let down = own.filter(|pod| pod.is_down()).min_by_key(|pod| (pod.name.len(), &pod.name));
+    let cheapest = report.cheapest.as_deref().filter(|_| can_spare_one_now(health, report));
+    let pod = down.map(Vitals::id).or_else(|| Some(cheapest?.1.clone()))?;
+    Some((Way::Replace, pod))
+}
+
+/// The trial after a check of the pods, and when another could change it though no pod moves.
+pub fn weigh(first: FirstPod, scene: &Scene, report: &Report) -> (FirstPod, Timestamp) {
+    let sample = Sample::of_first_pod(scene, report);
+    let Some(oldest) = sample.tried.iter().min_by_key(|pod| pod.created) else {
+        return (FirstPod { soaks_at: None, ..first }, Timestamp::MAX);
+    };
+    let is_named = |pod: &&&Vitals| first.pod.as_ref().is_some_and(|id| id.uid == pod.uid);
+    let pod = sample.tried.iter().find(is_named).unwrap_or(oldest);
+    let (mut trial, mut due) = sample.weigh(first.trial);
+    if matches!(trial.outcome, Some(Outcome::Running | Outcome::CannotStart)) {
+        let late = pod.created + scene.soak.min(SHORT_TIMEOUT);
+        let is_unable = pod.condition == Condition::CannotStart && !trial.soaked;
+        if is_unable && report.at >= late {
+            trial = trial.with_trouble(Outcome::CannotStart, pod.describe());
+        } else {
+            trial.outcome = Some(Outcome::Running);
+            due = if is_unable { due.min(late) } else { due };
+        }
+    }
+    let is_soaking = pod.is_ready() && !trial.is_failing() && !trial.soaked && due < Timestamp::MAX;
+    // A node whose clock is ahead would move the time at each check.
+    let soaks_at = first.soaks_at.filter(|_| pod.is_ahead).or(Some(due)).filter(|_| is_soaking);
+    (FirstPod { trial, pod: Some(pod.id()), soaks_at, ..first }, due)
+}
+
+/// Checks a failure against the pods that are pinned to the old config, for as long as a rollback's is.
+pub fn check_verdict(first: &mut FirstPod, scene: &Scene, report: &Report) {
+    if first.ended.is_some_and(|ended| scene.now < ended + scene.timeout) {
+        let old = report.pods().filter(|pod| pod.is_stale).cloned().collect();
+        let report = Report { at: report.at, pods: Some(old), ..Report::default() };
+        first.trial.retry = first.trial.retry.or_else(|| retry_time(&first.trial, scene, &report));
+    }
+}
+
+/// When values that failed are tried again, if no pod has been left on them `since` then.
+pub fn retry_at(failed: Option<&Last>, since: Timestamp) -> Timestamp {
+    let (retries, cleared) = failed.map_or((0, None), |it| (it.retries, it.retry));
+    cleared.unwrap_or(since + RETRY[0].saturating_mul(1 << retries.min(16)).min(RETRY[1]))
+}
+
+/// How it stands, the slot that it holds, and when time alone changes either.
+pub fn standing(first: &FirstPod, now: Timestamp) -> (Standing, Slot, Timestamp) {
+    let (trial, stalls) = (&first.trial, first.began + STALL);
+    let standing = match trial.outcome.unwrap_or(Outcome::Unknown) {
+        _ if first.has_passed() => Standing::Passed,
+        _ if trial.soaked => Standing::Succeeded,
+        Outcome::Failed | Outcome::TimedOut if trial.retry.is_some() => Standing::Cleared,
+        Outcome::Failed | Outcome::TimedOut => Standing::Failed,
+        Outcome::Crashing if first.config.is_some() => Standing::Crashing,
+        Outcome::Crashing => Standing::Unclear,
+        _ if !first.is_under_way() => Standing::Absent,
+        Outcome::CannotStart if now >= stalls => Standing::CannotStart,
+        _ if first.soaks_at.is_some() => Standing::Soaking,
+        _ => Standing::Rolling,
+    };
+    match standing {
+        Standing::Rolling if now < stalls => (standing, Slot::Held, stalls),
+        Standing::Rolling | Standing::CannotStart => (standing, Slot::Stalled, Timestamp::MAX),
+        _ => (standing, Slot::Free, Timestamp::MAX),
+    }
+}

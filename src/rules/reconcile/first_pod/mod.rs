@@ -1,0 +1,155 @@
+//! Tries a change on one pod before its workload rolls.
+//!
+//! The status says what is to happen before it does, and each step is worked out from the status
+//! and the pods. So a new leader goes on where the last one stopped.
+//!
+//! | file | question |
+//! | --- | --- |
+//! | [`start`] | may this change have a first pod, and on which terms? |
+//! | [`attempt`] | what does it take to get that pod, and when is the attempt lost? |
+//! | [`clean_up`] | which pods are given back or taken away afterwards? |
+//! | [`tell`] | what do pacing and people hear of it? |
+
+mod attempt;
+mod clean_up;
+pub mod start;
+pub mod tell;
+
+use jiff::Timestamp;
+
+use super::{PodTask, follow::scene, situation::Situation};
+use crate::{
+    model::change::{
+        brake::Order,
+        first_pod::FirstPod,
+        ledger::config_digest,
+        status::{Outcome, to_the_millisecond},
+    },
+    rules::{
+        pacing::{Need, first_pod},
+        pods::Report,
+    },
+};
+
+/// What a workload's first pod calls for now.
+#[derive(Default)]
+pub struct Course {
+    pub task: Option<PodTask>,
+    /// A pod may have to be given back or taken away, and nothing else starts before that.
+    pub is_busy: bool,
+    pub need: Need,
+    pub wake: Option<Timestamp>,
+}
+
+impl Course {
+    fn needing(need: Need) -> Self {
+        Self { need, ..Self::default() }
+    }
+
+    fn doing(task: PodTask) -> Self {
+        Self { task: Some(task), is_busy: true, ..Self::default() }
+    }
+
+    /// It also looks at the pods again at `time`.
+    fn checking_at(self, situation: &Situation, time: Timestamp) -> Self {
+        match situation.facts {
+            _ if time == Timestamp::MAX => self,
+            facts if facts.now < time => {
+                Self { wake: Some(self.wake.map_or(time, |wake| wake.min(time))), ..self }
+            }
+            facts if facts.notes.checked() < time => Self { need: Need::Now, ..self },
+            _ => self,
+        }
+    }
+}
+
+/// The trial of its first pod brought up to date, or `None` once nothing is left of it.
+pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
+    let Some(mut first) = situation.status.first_pod.as_deref().cloned() else {
+        return (None, Course::default());
+    };
+    if first.config.is_some() && is_moot(situation, &first) {
+        first = withdrawn(first, situation.facts.now);
+    }
+    let (mut due, scene) = (Timestamp::MAX, scene(situation.facts, situation.config, None));
+    let is_attempted = first.ended.is_none();
+    let may_recover = first.trial.has_failed() && !is_reverted(situation);
+    if let Some(report) = report(situation).filter(|_| is_attempted || may_recover) {
+        (first, due) = first_pod::weigh(first, &scene, report);
+        if first.trial.has_failed() {
+            first_pod::check_verdict(&mut first, &scene, report);
+        }
+    }
+    if !first.is_under_way() {
+        first.ended.get_or_insert(to_the_millisecond(situation.facts.now));
+    }
+    let mut course = Course::default();
+    if first.ended.is_none() {
+        (first, course) = attempt::attend(situation, first);
+    }
+    if first.ended.is_some() {
+        course = clean_up::course(situation, &first);
+    }
+    if first.ended.is_some() && first.is_under_way() && !course.is_busy {
+        (first, course) = attempt::begin(situation, first);
+    }
+    let is_over = !course.is_busy && (is_reverted(situation) || !is_of_template(situation, &first));
+    ((!is_over).then(|| first.into()), course.checking_at(situation, due))
+}
+
+/// The last check of its pods, if it found them and they have not moved since.
+fn report<'a>(situation: &Situation<'a>) -> Option<&'a Report> {
+    situation.report.filter(|report| report.pods.is_some() && report.holdings.is_some())
+}
+
+/// Whether the sources are back at what its template was given.
+fn is_reverted(situation: &Situation) -> bool {
+    (situation.changes.is_empty() || situation.is_lingering) && situation.config.missing.is_empty()
+}
+
+/// A trial that is only in the leader's memory could not be carried on by the next.
+fn is_of_template(situation: &Situation, first: &FirstPod) -> bool {
+    let facts = situation.facts;
+    first.is_of(facts.workload) && *facts.annotations == facts.workload.annotations
+}
+
+/// Whether a person has given this order on each of the values that wait.
+fn orders<'a>(situation: &'a Situation, order: Order) -> impl Iterator<Item = bool> + 'a {
+    let facts = situation.facts;
+    let namespace = &facts.workload.id.namespace;
+    let values = situation.values.iter();
+    values.map(move |value| facts.brakes.order_on(namespace, value, facts.now) == Some(order))
+}
+
+/// Whether the trial no longer stands between its workload and a rollout of the present config.
+fn is_moot(situation: &Situation, first: &FirstPod) -> bool {
+    let Situation { facts, config, .. } = situation;
+    let is_overtaken = first.config != Some(config_digest(config))
+        || !config.missing.is_empty()
+        || is_reverted(situation)
+        || !is_of_template(situation, first)
+        || orders(situation, Order::Halt).any(|is_halted| is_halted);
+    let is_skipped = || {
+        let has_other_failure = situation.status.last.as_ref().is_some_and(|last| {
+            last.has_failed() && !last.rolled_back && last.stamp == first.trial.stamp
+        });
+        has_other_failure
+            || situation.gates(false).is_released
+            || orders(situation, Order::Release).all(|is_released| is_released)
+            || (first_pod::way(facts.workload, &facts.tracking.settings).is_err()
+                && !first.trial.is_failing())
+    };
+    is_overtaken || (first.is_under_way() && is_skipped())
+}
+
+/// What it has shown still holds, and so does the failure that it was trying to overturn.
+fn withdrawn(mut first: FirstPod, now: Timestamp) -> FirstPod {
+    if first.is_under_way() {
+        first.trial.outcome = Some(match first.trial.outcome {
+            _ if !first.trial.proves => Outcome::Failed,
+            Some(Outcome::Crashing) => Outcome::Crashing,
+            _ => Outcome::Unproven,
+        });
+    }
+    FirstPod { config: None, ended: Some(to_the_millisecond(now)), soaks_at: None, ..first }
+}

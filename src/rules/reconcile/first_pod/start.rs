@@ -1,0 +1,111 @@
+//! Whether a change may have a first pod, and the terms on which its trial begins.
+
+use jiff::Timestamp;
+
+use super::attempt;
+use crate::{
+    model::{
+        change::{
+            first_pod::{FirstPod, Way},
+            ledger::{config_digest, highest_version},
+            status::{Action, Last, Outcome, Status, to_the_millisecond},
+        },
+        digest::Tag,
+        settings::OnFailure,
+    },
+    rules::{
+        gates::{LOOP_STREAK, certificate_deadline},
+        pacing::{Fitness, first_pod, terms::Terms},
+        reconcile::{Purpose, act, effect::Effect, situation::Situation},
+    },
+};
+
+/// How it can try the values that wait on one pod now, if it can.
+pub fn way(situation: &Situation) -> Option<Way> {
+    let (facts, last) = (situation.facts, situation.status.last.as_ref());
+    let way = first_pod::way(facts.workload, &facts.tracking.settings).ok()?;
+    let is_fit = facts.policy.pacing.canaries > 0
+        && !(situation.is_lingering || situation.values.is_empty())
+        && *facts.annotations == facts.workload.annotations
+        && situation.status.run.is_none()
+        && act::chosen(situation).action == Action::Rollout
+        // A rollout under way would go on making pods, and a repair cannot wait.
+        && !facts.workload.health.is_rolling
+        && last.is_none_or(|last| last.rolled_back || !last.is_failing())
+        && !is_restless(situation)
+        && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up());
+    is_fit.then_some(way)
+}
+
+/// A key that never rests would never be tried to the end. A person who corrects one a few times
+/// does not take that long, and keeps the first pod.
+fn is_restless(situation: &Situation) -> bool {
+    let (facts, waiting) = (situation.facts, situation.status.waiting.as_ref());
+    let is_overdue = waiting.is_some_and(|it| it.since + facts.policy.pacing.timeout <= facts.now);
+    situation.echoes() >= LOOP_STREAK || (situation.streak() >= LOOP_STREAK && is_overdue)
+}
+
+/// Like [`way`], for values that have failed. Those are tried only on a pod that can be taken away again.
+pub fn way_to_retry(situation: &Situation) -> Option<Way> {
+    let has_ready_pod = situation.facts.workload.health.counts.ready > 0;
+    way(situation).filter(|way| (*way == Way::Extra && has_ready_pod) || can_put_back(situation))
+}
+
+/// Whether the successor of a first pod that is taken away gets the old config, and may.
+pub fn can_put_back(situation: &Situation) -> bool {
+    let Situation { facts, config, changes, .. } = situation;
+    changes.iter().all(|change| config.pinning.held.contains_key(&change.source))
+        && facts.tracking.settings.on_failure == OnFailure::Rollback
+        && certificate_deadline(changes).is_none_or(|deadline| facts.now < deadline)
+}
+
+/// Begins the trial. `retries` are those of its values that have failed before.
+pub fn begin(situation: &Situation, way: Way, canary: bool, retries: &[Tag]) -> Effect {
+    let Situation { facts, config, changes, values, status, .. } = situation;
+    let (workload, now) = (facts.workload, to_the_millisecond(facts.now));
+    let trial = Last {
+        outcome: Some(Outcome::Running),
+        streak: situation.streak(),
+        release: Some(workload.release),
+        version: Some(highest_version(config)),
+        images: Some(workload.images),
+        ..Last::new(Action::Rollout, now, situation.cause(), facts.annotations.stamp.clone())
+    };
+    let rolled_back = status.last.as_ref().filter(|last| last.rolled_back && last.is_open());
+    let before = status.first_pod.as_ref().map(|first| &first.trial).or(rolled_back);
+    let (fitness, report) = (Fitness::Sound, situation.report);
+    let mut trial =
+        Terms { workload, fitness, canary, values, present: &[], report }.apply(trial, before);
+    // With nothing replaced, a failure goes on being those values', and no other's.
+    let is_kept = |before: &&Last| {
+        before.is_failing() && before.changes.iter().all(|id| trial.changes.contains(id))
+    };
+    let kept = before.filter(is_kept);
+    let suspects = kept.map_or(retries, |before| &before.changes);
+    if !suspects.is_empty() {
+        trial.failure = kept.and_then(|before| before.failure.clone());
+        trial.alerted = kept.and_then(|before| before.alerted);
+        trial.retries =
+            kept.map_or(0, |it| it.retries).saturating_add((!retries.is_empty()).into());
+        (trial.proves, trial.repairs) = (false, suspects.into());
+    }
+    let is_pinned = changes.iter().any(|change| config.pinning.pins.has(&change.source));
+    let first = FirstPod {
+        trial,
+        config: Some(config_digest(config)),
+        pins: is_pinned.then(|| config.pinning.next_pins().unwrap_or_default()),
+        way,
+        attempts: 0,
+        began: now,
+        ended: Some(now),
+        replicas: 0,
+        after: Timestamp::default(),
+        displaced: None,
+        pod: None,
+        soaks_at: None,
+    };
+    let (first, _) = attempt::begin(situation, first);
+    let waiting = Some(super::tell::wait(situation, &first).stored(situation));
+    let status = Status { first_pod: Some(first.into()), waiting, ..status.clone() };
+    Effect { purpose: Purpose::FirstPod, ..Effect::of(status) }
+}

@@ -1,0 +1,115 @@
+//! A Deployment gets an extra pod, and loses none.
+
+use std::time::Duration;
+
+use restamp_testkit::{
+    ControlPlane, Pods, RestampBuilder, Trouble, Value, deployment, json, path, wait_for_eq,
+    wait_until,
+};
+
+use super::{BAD, NEW, OLD, SOAK, Scene};
+
+fn is_ready(pod: &Value) -> bool {
+    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+        && pod["metadata"]["deletionTimestamp"].is_null()
+}
+
+#[test]
+fn with_defaults_a_value_that_crashes_20_seconds_after_ready_costs_one_extra_pod() {
+    let scene = Scene::on(ControlPlane::shared(), RestampBuilder::with_defaults);
+    let apps = [("web", 12), ("lone", 1)].map(|(name, replicas)| {
+        let app = scene.run(deployment(name).replicas(replicas));
+        let before = (app.workload.pod_uids(), app.workload.get()["spec"].take());
+        (app, format!("late-{name}"), before)
+    });
+    let late = Trouble::CrashAfter(Duration::from_secs(20));
+    let _crashes =
+        apps.each_ref().map(|it| scene.kubelet.inflict(late, Pods::all().holding(&it.1)));
+    let mut watch = scene.ns.api().watch(&path("v1", "Pod", scene.ns.name(), ""));
+
+    apps.iter().for_each(|(app, value, _)| app.change(value));
+    apps[0].0.workload.wait_for_event("Crashing");
+
+    for (app, value, (pods, spec)) in &apps {
+        let why = app.fails()["message"].to_string();
+        assert!(why.contains("exit code 1"), "{why}");
+        app.is_left_with(pods);
+        assert_eq!(scene.kubelet.pods_given(value), 1);
+        assert_eq!((&app.workload.get()["spec"], app.workload.revisions().len()), (spec, 1));
+    }
+    let is_old = |pod: &Value| apps.iter().any(|it| it.2.0.contains(&pod["metadata"]["uid"]));
+    let seen = std::iter::from_fn(|| watch.next_within(Duration::from_secs(1)));
+    let old: Vec<_> = seen.map(|mut event| event["object"].take()).filter(is_old).collect();
+    assert!(old.len() >= 4 && old.iter().all(is_ready), "{}", json!(old));
+    let wait = scene.cli("wait deploy/web");
+    assert!(
+        wait.status.code() == Some(1)
+            && (wait.stdout.clone() + &wait.stderr).contains("failed on its first pod"),
+        "{wait:?}"
+    );
+
+    for (app, ..) in &apps {
+        app.workload.annotate(SOAK, "1s");
+        app.change(NEW);
+    }
+
+    apps[0].0.arrives(NEW, 12, 1);
+    apps[1].0.arrives(NEW, 1, 1);
+    assert_eq!(scene.kubelet.pods_given(NEW), 13 + 2);
+}
+
+#[test]
+fn the_commands_name_the_first_pod_and_release_skips_its_trial() {
+    let scene = Scene::quick();
+    let (web, failed) = (scene.patient("web"), scene.run(deployment("failed")));
+
+    let pod = web.try_out(NEW);
+    failed.change(BAD);
+
+    assert!(web.workload.wait_for_event("FirstPod").message.contains(&pod));
+    for words in ["status", "history deploy/web", "wait deploy/web --timeout 1s"] {
+        let output = scene.cli(words);
+        let text = output.stdout + &output.stderr;
+        assert!(text.contains(&pod) && text.contains(" left"), "{words}: {text}");
+    }
+    scene.cli("release deploy/web").ok();
+    web.arrives(NEW, 2, 1);
+
+    failed.fails();
+    assert!(failed.workload.wait_for_event("FirstPodFailed").is_warning);
+    scene.cli("release deploy/failed").ok();
+    failed.workload.wait_for_rollouts(1);
+}
+
+#[test]
+fn with_pins_only_the_first_pod_gets_the_value_and_the_canaries_are_first_pods() {
+    let scene = Scene::quick_with(RestampBuilder::allow_pin);
+    scene.ns.configure("restamp.dev/pin", "all");
+    let web = scene.patient("web");
+    web.try_out(NEW);
+
+    web.workload.scale(4);
+
+    wait_until("the pods to be added", || web.workload.held("level").len() >= 4);
+    web.try_out(NEW);
+    assert_eq!(web.workload.held("level").iter().filter(|level| *level == NEW).count(), 1);
+
+    let shared = scene.ns.config_map("shared", &[("level", OLD)]);
+    let reader =
+        |at| scene.ns.create(deployment(&format!("web-{at}")).env_from("configmap/shared"));
+    let fleet = [0, 1, 2, 3].map(reader);
+    fleet.iter().for_each(|one| one.wait_until_healthy());
+
+    shared.set("level", BAD);
+
+    wait_for_eq("the waits", ["first-pod-failed", "first-pod-failed", "halted", "halted"], || {
+        let reason = |one: &restamp_testkit::Workload| one.status()["waiting"]["reason"].take();
+        let mut reasons = fleet.each_ref().map(reason);
+        reasons.sort_by_key(Value::to_string);
+        reasons
+    });
+    fleet.iter().for_each(|one| one.wait_until_holding("level", &[OLD]));
+    assert_eq!(scene.kubelet.pods_given(BAD), 2);
+    assert!(fleet.iter().all(|one| one.rollouts() == 0));
+}

@@ -1,0 +1,112 @@
+//! Where there can be no extra pod, one is replaced. Where that cannot be either, the change still arrives.
+
+use restamp_testkit::{
+    Manifest, Pods, RestampBuilder, Trouble, daemon_set, deployment, json, stateful_set, wait_until,
+};
+
+use super::{App, BAD, NEW, OLD, Scene};
+
+fn sets(scene: &Scene) -> [(App, usize); 2] {
+    let agent = scene.kubelet.on_each_node(daemon_set("agent"));
+    [(scene.run(stateful_set("db").replicas(3)), 3), (scene.run(agent), 5)]
+}
+
+fn lost(app: &App, before: &[restamp_testkit::Value]) -> usize {
+    let now = app.workload.pod_uids();
+    before.iter().filter(|uid| !now.contains(uid)).count()
+}
+
+#[test]
+fn a_stateful_set_and_a_daemon_set_lose_one_pod_which_pins_put_back() {
+    let scene = Scene::quick_with(RestampBuilder::allow_pin);
+    scene.ns.configure("restamp.dev/pin", "all");
+    let sets = sets(&scene);
+    let before = sets.each_ref().map(|(app, _)| app.workload.pod_uids());
+
+    sets.iter().for_each(|(app, _)| app.change(BAD));
+
+    for ((app, count), before) in sets.iter().zip(before) {
+        app.fails();
+        app.arrives(OLD, *count, 0);
+        assert_eq!(lost(app, &before), 1);
+    }
+    assert_eq!(scene.kubelet.pods_given(BAD), 2);
+}
+
+#[test]
+fn without_pins_the_fix_goes_to_the_pod_that_is_broken() {
+    let scene = Scene::quick();
+    let sets = sets(&scene);
+    let before = sets.each_ref().map(|(app, _)| app.workload.pod_uids());
+    sets.iter().for_each(|(app, _)| app.change(BAD));
+    for (app, _) in &sets {
+        app.fails();
+        app.workload.annotate(super::SOAK, "1h");
+    }
+
+    for ((app, count), before) in sets.iter().zip(before) {
+        app.try_out(NEW);
+
+        assert_eq!((lost(app, &before), app.workload.rollouts()), (1, 0));
+        app.workload.annotate(super::SOAK, None);
+        app.arrives(NEW, *count, 1);
+    }
+    assert_eq!(scene.kubelet.pods_given(BAD), 2);
+}
+
+#[test]
+fn a_budget_or_a_lack_of_room_does_not_keep_a_change_from_arriving() {
+    let scene = Scene::quick();
+    let db = scene.run(stateful_set("db").replicas(2));
+    db.workload.budget(json!({"maxUnavailable": 0}));
+    let strategy = json!({"spec": {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}});
+    let web = scene.run(deployment("web").replicas(2).merge(strategy));
+    let before = web.workload.pod_uids();
+    let full = scene.kubelet.inflict(Trouble::Unschedulable, Pods::of(&web.workload));
+
+    db.change(NEW);
+    web.change(BAD);
+
+    wait_until("a pod to make room", || lost(&web, &before) == 1);
+    full.lift();
+    web.fails();
+    assert_eq!((lost(&web, &before), web.workload.rollouts()), (1, 0));
+    db.arrives(NEW, 2, 1);
+    let refused =
+        |it: &&restamp_testkit::AuditEntry| it.uri.contains("db-1/eviction") && it.status == 429;
+    assert!(scene.restamp.requests().iter().any(|it| refused(&it)));
+}
+
+#[test]
+fn a_quota_that_refuses_the_extra_pod_does_not_keep_a_change_from_arriving() {
+    let scene = Scene::quick();
+    let web = scene.run(deployment("web").replicas(2));
+    let (before, full) = (web.workload.pod_uids(), json!({"pods": "2"}));
+    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "full"}, "spec": {"hard": full}});
+    let quota = scene.ns.create(Manifest(quota));
+    let status = json!({"status": {"hard": full, "used": full}});
+    scene.ns.api().patch(&format!("{}/status", quota.path()), &status).ok();
+
+    web.change(NEW);
+
+    web.workload.wait_for_rollouts(1);
+    web.is_left_with(&before);
+    quota.delete();
+    web.arrives(NEW, 2, 1);
+}
+
+#[test]
+fn a_workload_that_can_have_no_first_pod_is_rolled_at_once() {
+    let scene = Scene::quick_with(|options| options.flag("--canary-soak", "1h"));
+    let apps = [
+        deployment("recreate").merge(json!({"spec": {"strategy": {"type": "Recreate"}}})),
+        deployment("opted-out").annotation("restamp.dev/first-pod", "false"),
+        stateful_set("alone"),
+    ]
+    .map(|manifest| scene.run(manifest));
+
+    apps.iter().for_each(|app| app.change(NEW));
+
+    apps.iter().for_each(|app| app.arrives(NEW, 1, 1));
+    assert_eq!(scene.kubelet.pods_given(NEW), 3);
+}
