@@ -125,6 +125,7 @@ pub fn admit(
 
 fn do_to_pod(world: &mut World, oracle: &mut Oracle, number: usize, task: &PodTask) -> Ending {
     world.note(format_args!("restamp: w{number} {task:?}"));
+    oracle.watch_first_pods(world);
     let id = |pod: &PodId| pod.uid.parse::<u64>().unwrap();
     match task {
         PodTask::Delete(pod) => world.delete_pod(number, id(pod)),

@@ -108,6 +108,17 @@ const RARE: [(Mix, &[u64]); 9] = [
     ]),
 ];
 
+/// Likewise, with first pods.
+const RARE_WITH_FIRST_PODS: [(Mix, u64); 7] = [
+    (Mix::Pinned, 3595204266),
+    (Mix::Trouble, 3595204286),
+    (Mix::Trouble, 3595204399),
+    (Mix::Trouble, 3595204683),
+    (Mix::Alerts, 3595204312),
+    (Mix::Alerts, 3595204319),
+    (Mix::Copies, 3595204382),
+];
+
 fn number(variable: &str) -> Option<u64> {
     std::env::var(variable).ok().map(|text| text.trim().parse().expect(variable))
 }
@@ -142,6 +153,8 @@ static BATCHES: LazyLock<Vec<Batch>> = LazyLock::new(|| {
     let rare = RARE
         .iter()
         .flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::RollsAtOnce(*mix), *seed)));
+    let with_first_pods = RARE_WITH_FIRST_PODS.map(|(mix, seed)| (Origin::Drawn(mix), seed));
+    let rare = rare.chain(with_first_pods);
     let rare = seed.is_none().then(|| ("rare_histories_hold", rare.collect()));
     let batch = |(name, histories)| Batch { name, histories, played: OnceLock::new() };
     batches.chain(rare).map(batch).collect()

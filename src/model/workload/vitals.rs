@@ -152,6 +152,11 @@ impl Vitals {
         self.role == Role::New && self.has_stamp && !self.is_stale
     }
 
+    /// Whether it cannot start, and a copy that is lost or out of date may be why.
+    pub fn lacks_copy(&self) -> bool {
+        self.condition == Condition::StartError && self.old_pins.is_some()
+    }
+
     pub fn is_ready(&self) -> bool {
         self.condition == Condition::Ready
     }

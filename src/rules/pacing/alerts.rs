@@ -21,6 +21,10 @@ const ANSWER_GRACE: SignedDuration = SignedDuration::from_secs(20);
 const MAX_EXCUSED: usize = 32;
 
 impl Sample<'_> {
+    fn grace(&self) -> SignedDuration {
+        ANSWER_GRACE.min(self.scene.soak)
+    }
+
     /// The trial with what the last answer shows. Also returns whether an alert stands against it now.
     pub(super) fn weigh_alerts(&self, mut last: Last) -> (Last, bool) {
         let Some(signal) = self.signal.filter(|_| !self.tried.is_empty()) else {
@@ -50,6 +54,11 @@ impl Sample<'_> {
             if signal.alerts.iter().any(|alert| alert.pod.is_none() && Some(alert.since) == earlier)
             {
                 return (last, true);
+            }
+            // One answer after a silence could fall between two alerts, so the soak starts again.
+            if last.no_signal && !last.soaked && signal.at + self.grace() > self.at {
+                let since = last.alerted.map_or(last.at, |it| it.since);
+                last.alerted = Some(Alerted { since, ended: None });
             }
             if let Some(alerted) = &mut last.alerted {
                 alerted.ended.get_or_insert(to_the_millisecond(signal.at));
@@ -81,8 +90,7 @@ impl Sample<'_> {
         let due = soaked + self.signal.map_or(SignedDuration::ZERO, |signal| signal.lag);
         let is_heard = self.signal.is_some_and(|signal| signal.covers(soaked));
         let is_late = self.at >= soaked + self.scene.timeout;
-        last.no_signal =
-            !is_heard && (is_late || self.at >= due + ANSWER_GRACE.min(self.scene.soak));
+        last.no_signal = !is_heard && (is_late || self.at >= due + self.grace());
         // Silence does not clear values that an alert stood against when Prometheus last spoke.
         (due, is_heard || (is_late && last.alerted.is_none_or(|it| it.ended.is_some())))
     }

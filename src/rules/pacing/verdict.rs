@@ -52,12 +52,9 @@ impl<'a> Sample<'a> {
         let is_anothers = last.images.is_some_and(|images| images != scene.workload.images);
         let is_stamp_new = last.stamp == *scene.stamp && (!last.returns || is_anothers);
         let began = last.at.as_second() - MAX_SKEW;
-        // A pod that lacks its copy says nothing of the values.
-        let lacks_copy =
-            |pod: &&Vitals| pod.condition == Condition::StartError && pod.old_pins.is_some();
-        // Nor does one that tries later values.
+        // A pod that lacks its copy says nothing of the values. Nor does one that tries later values.
         let says_nothing =
-            |pod: &&Vitals| lacks_copy(pod) || (pod.role == Role::New && !pod.is_stale);
+            |pod: &&Vitals| pod.lacks_copy() || (pod.role == Role::New && !pod.is_stale);
         let (tried, others) = report.pods().filter(|pod| !says_nothing(pod)).partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
             let is_unproven = last.is_of_earlier_trial(pod.created);
@@ -76,7 +73,8 @@ impl<'a> Sample<'a> {
     }
 
     pub fn of_first_pod(scene: &'a Scene<'a>, report: &'a Report) -> Self {
-        let (tried, others) = report.pods().partition(|pod| pod.is_first_pod());
+        let (tried, others) =
+            report.pods().filter(|pod| !pod.lacks_copy()).partition(|pod| pod.is_first_pod());
         Self { scene, signal: report.signal.as_deref(), at: report.at, tried, others }
     }
 
@@ -99,9 +97,10 @@ impl<'a> Sample<'a> {
         let ready = self.tried.iter().filter(|pod| pod.is_ready() && can_prove);
         let first_to_last = |time: SignedDuration| {
             let end = |pod: &&Vitals| {
-                // Where others crash sooner, it may be on a dead node and only seem to outlast them.
-                let is_in_doubt =
-                    lasted.is_positive() && lasted < time && crashed.iter().any(|it| it != pod);
+                // Where others crash sooner, or a first pod did, it may be on a dead node and only seem to outlast them.
+                let is_in_doubt = lasted.is_positive()
+                    && lasted < time
+                    && (pod.is_first_pod() || crashed.iter().any(|it| it != pod));
                 let doubt = (lasted + NODE_GRACE.min(scene.soak * 2)) * i32::from(is_in_doubt);
                 soaked_at(since(pod), time.max(doubt))
             };

@@ -99,7 +99,7 @@ impl Oracle {
         }
     }
 
-    pub(super) fn watch_first_pods(&mut self, world: &World) {
+    pub fn watch_first_pods(&mut self, world: &World) {
         for (number, workload) in world.workloads.iter().enumerate() {
             let Some(at) = self.first_pods.iter().rposition(|one| one.workload == number) else {
                 continue;

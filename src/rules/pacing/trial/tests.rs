@@ -335,6 +335,9 @@ fn a_proof_waits_out_the_lag_and_without_an_answer_the_timeout() {
     assert_eq!(alerted(&[(52, Some(&[])), (53, Some(&[]))]), [open, proven]);
     assert!(matches!(alerted(&[(632, None), (633, None)])[..], [(_, false), (_, true)]));
 
+    let back = [(100, None), (110, Some(&[][..])), (160, Some(&[])), (161, Some(&[]))];
+    assert!(matches!(alerted(&back)[..], [_, (_, false), (_, false), (_, true)]));
+
     let mut repair = Trial { has_alerts: true, ..Trial::begin() };
     repair.last.proves = false;
     repair.see(33, &[new(Ready, 2)]);

@@ -133,7 +133,9 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     let are_others_down = others().next().is_some()
         && others().all(|pod| pod.condition == Condition::Crashed && pod.crashes > 1);
     let has_run = pod.condition >= Condition::StartError;
-    if are_others_down && ((pod.is_ready() && pod.crashes == 0) || report.at >= lapses) {
+    if pod.lacks_copy() {
+        end(situation, first)
+    } else if are_others_down && ((pod.is_ready() && pod.crashes == 0) || report.at >= lapses) {
         let trial = first.trial.with_trouble(Outcome::Unproven, "its other pods are down".into());
         end(situation, FirstPod { trial, ..first })
     } else if is_extra && pod.reason == "Unschedulable" && report.at >= pod.created + soak {

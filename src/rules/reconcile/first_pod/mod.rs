@@ -133,7 +133,7 @@ fn is_moot(situation: &Situation, first: &FirstPod) -> bool {
         let has_other_failure = situation.status.last.as_ref().is_some_and(|last| {
             last.has_failed() && !last.rolled_back && last.stamp == first.trial.stamp
         });
-        has_other_failure
+        (has_other_failure && start::needs_repair(situation))
             || situation.gates(false).is_released
             || orders(situation, Order::Release).all(|is_released| is_released)
             || (first_pod::way(facts.workload, &facts.tracking.settings).is_err()

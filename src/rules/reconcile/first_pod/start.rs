@@ -22,7 +22,7 @@ use crate::{
 
 /// How it can try the values that wait on one pod now, if it can.
 pub fn way(situation: &Situation) -> Option<Way> {
-    let (facts, last) = (situation.facts, situation.status.last.as_ref());
+    let facts = situation.facts;
     let way = first_pod::way(facts.workload, &facts.tracking.settings).ok()?;
     let is_fit = facts.policy.pacing.canaries > 0
         && !(situation.is_lingering || situation.values.is_empty())
@@ -31,10 +31,21 @@ pub fn way(situation: &Situation) -> Option<Way> {
         && act::chosen(situation).action == Action::Rollout
         // A rollout under way would go on making pods, and a repair cannot wait.
         && !facts.workload.health.is_rolling
-        && last.is_none_or(|last| last.rolled_back || !last.is_failing())
+        && !needs_repair(situation)
         && !is_restless(situation)
         && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up());
     is_fit.then_some(way)
+}
+
+/// Whether its last rollout is failing. A trouble after the soak, as of one sick pod, does not count
+/// while several pods are ready, and as many as its strategy asks or all but one.
+pub fn needs_repair(situation: &Situation) -> bool {
+    let health = situation.facts.workload.health;
+    let is_serving =
+        health.counts.ready >= health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
+    let failing =
+        situation.status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
+    failing.is_some_and(|last| !(last.soaked && is_serving))
 }
 
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
