@@ -111,7 +111,10 @@ impl Gates<'_> {
             .quiet_period
             .max(SignedDuration::from_secs(1))
             .saturating_mul(2 << doublings);
-        let until = self.last_action()?.checked_add(delay.min(MAX_LOOP_DELAY)).ok()?;
+        // A trial that has its verdict goes on to its rollout at once.
+        let overtaken = self.status.first_pod.as_ref().filter(|first| first.config.is_none());
+        let since = self.last_action().max(overtaken.map(|first| first.trial.at))?;
+        let until = since.checked_add(delay.min(MAX_LOOP_DELAY)).ok()?;
         let why = "its own rollouts keep changing its config, so each waits twice as long as the last; name the key in restamp.dev/ignore";
         (self.now < until)
             .then(|| Obstacle { until: Some(until), ..Obstacle::new(WaitReason::Slowed, why) })

@@ -109,7 +109,8 @@ const RARE: [(Mix, &[u64]); 9] = [
 ];
 
 /// Likewise, with first pods.
-const RARE_WITH_FIRST_PODS: [(Mix, u64); 7] = [
+const RARE_WITH_FIRST_PODS: [(Mix, u64); 8] = [
+    (Mix::Loop, 3069593068),
     (Mix::Pinned, 3595204266),
     (Mix::Trouble, 3595204286),
     (Mix::Trouble, 3595204399),

@@ -13,10 +13,7 @@ use crate::{
         digest::{Hash, Tag},
         text::{clipped, listed},
     },
-    rules::{
-        gates::{Gates, LOOP_STREAK},
-        pods::Report,
-    },
+    rules::{gates::Gates, pods::Report},
 };
 
 /// It keeps the status annotation small whatever changed.
@@ -78,7 +75,7 @@ impl Situation<'_> {
         let of_first_pod = self.status.first_pod.as_ref().map_or(0, |first| match first.config {
             Some(_) => first.trial.streak,
             None if first.trial.outcome == Some(Outcome::Unproven) => {
-                first.trial.streak.saturating_add(1).min(LOOP_STREAK)
+                first.trial.streak.saturating_add(1)
             }
             None => 0,
         });
