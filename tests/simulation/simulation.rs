@@ -109,8 +109,11 @@ const RARE: [(Mix, &[u64]); 9] = [
 ];
 
 /// Likewise, with first pods.
-const RARE_WITH_FIRST_PODS: [(Mix, u64); 8] = [
+const RARE_WITH_FIRST_PODS: [(Mix, u64); 11] = [
     (Mix::Loop, 3069593068),
+    (Mix::Loop, 3515347109),
+    (Mix::Copies, 3515347392),
+    (Mix::Copies, 3515347402),
     (Mix::Pinned, 3595204266),
     (Mix::Trouble, 3595204286),
     (Mix::Trouble, 3595204399),

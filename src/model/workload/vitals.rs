@@ -154,7 +154,9 @@ impl Vitals {
 
     /// Whether it cannot start, and a copy that is lost or out of date may be why.
     pub fn lacks_copy(&self) -> bool {
-        self.condition == Condition::StartError && self.old_pins.is_some()
+        // No check knows whether the copies that were offered to a first pod are still there.
+        let is_offered = self.is_pinned && self.role == Role::New && self.reason == START_ERRORS[0];
+        self.condition == Condition::StartError && (self.old_pins.is_some() || is_offered)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -69,8 +69,8 @@ pub struct Evidence {
     /// Victims of the key's earlier value that have yet to take this one, and those that have.
     repairs_waiting: usize,
     repairs_tried: usize,
-    /// Canaries of the key's earlier value that have yet to take this one.
-    canaries_waiting: usize,
+    /// The wave of each canary of the key's earlier value that has yet to take this one.
+    canaries_waiting: Vec<i32>,
     /// The readers of the lowest wave that could try it now: the sound, and the others.
     untried: [usize; 2],
     /// The readers that have pods and could try it some day.
@@ -139,7 +139,7 @@ impl Evidence {
         }
         self.candidates += 1;
         self.repairs_waiting += usize::from(pending.repairs.contains(&id));
-        self.canaries_waiting += usize::from(pending.continues.contains(&id));
+        self.canaries_waiting.extend(pending.continues.contains(&id).then_some(member.wave));
         if member.is_starting {
             self.start(member, pending, id);
         }
@@ -162,7 +162,10 @@ impl Evidence {
         self.by_images.entry(Some(member.images)).or_default().trying += 1;
         self.repairs_waiting -= is_repair;
         self.repairs_tried += is_repair;
-        self.canaries_waiting -= usize::from(pending.continues.contains(&id));
+        let place = self.canaries_waiting.iter().position(|wave| *wave == member.wave);
+        if let Some(at) = place.filter(|_| pending.continues.contains(&id)) {
+            self.canaries_waiting.swap_remove(at);
+        }
         if let Some(untried) = self.untried_like(member, pending) {
             *untried = untried.saturating_sub(1);
         }
@@ -195,7 +198,7 @@ impl Evidence {
     pub fn halt_if_hopeless(&mut self, canaries: usize) {
         let Count { trying, succeeded, failed, .. } = self.all;
         let has_others = self.repairs_tried == 0 && self.untried != [0, 0];
-        let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting;
+        let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting.len();
         self.is_halted |= canaries > 0 && failed > 0 && succeeded + open == 0 && !has_others;
     }
 
@@ -301,7 +304,9 @@ impl Evidence {
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
         let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
-        let reserved = self.repairs_waiting + self.canaries_waiting.saturating_sub(self.unclear);
+        // A higher wave waits for this reader, so it keeps no place from it.
+        let waiting = self.canaries_waiting.iter().filter(|wave| **wave <= member.wave).count();
+        let reserved = self.repairs_waiting + waiting.saturating_sub(self.unclear);
         !has_better && trying_now + (failed + self.unclear).max(succeeded) + reserved < canaries
     }
 }

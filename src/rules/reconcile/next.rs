@@ -320,12 +320,15 @@ fn take_turn(
         Answer::Go { .. } if facts.now < turn.start => (Step::Queue, turn.start),
         Answer::Go { canary, first_pod } => (begin(*canary, *first_pod), Timestamp::MAX),
         Answer::Wait(reason, values) => {
-            // It offers to retry the halt that its status names. Behind two, it would take turns at naming each.
+            // It offers to retry the halt that its status names. If it named another wait, it would
+            // stop offering, be told of the halt again, and so on.
             let mut offered = situation.values.clone();
             offered
                 .retain(|it| pending.retries.contains(&it.id) && pending.halted.contains(&it.id));
-            let keeps_halt = *reason == WaitReason::Halted && !offered.is_empty();
-            let values = if keeps_halt { &offered[..] } else { values };
+            let (reason, values) = match offered.is_empty() {
+                true => (reason, &values[..]),
+                false => (&WaitReason::Halted, &offered[..]),
+            };
             let written_from = match (reason, situation.waits_for()) {
                 (WaitReason::Halted, _) => due,
                 (WaitReason::MaxRollouts, Some(WaitReason::Canary)) => turn.start + SLOT_GRACE,
