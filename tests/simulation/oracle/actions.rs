@@ -2,7 +2,7 @@
 
 use super::{Check, Fact, Oracle, hits, limits::Limit};
 use crate::{
-    history::Place,
+    history::{ERRING, Place},
     model::change::config_change::{ConfigChange, ReaderOutcome},
     world::{
         Manifest, Revision, SOAK, Values, Workload, World,
@@ -179,7 +179,10 @@ impl Oracle {
         let was_good = left.is_some_and(|one| world.worst_harm(number, &one.values).is_none());
         let values = left.map(|one| one.values.clone()).unwrap_or_default();
         self.rollbacks.push(Rollback { at: world.now, workload: number, values, was_good });
-        if let Some(delivery) = self.delivery_of(number, &revision).filter(|one| one.has_soaked) {
+        // A pod that serves errors stays ready, and proves nothing by that.
+        let is_proven =
+            |one: &&Delivery| one.has_soaked && one.values.values().all(|value| *value != ERRING);
+        if let Some(delivery) = self.delivery_of(number, &revision).filter(is_proven) {
             let detail = format!("w{number} had soaked on {:?}", delivery.values);
             self.report(world, Check::TookBack, hits(world, number, delivery.at), detail);
         }
