@@ -6,6 +6,8 @@ use restamp_testkit::{ENABLED, Manifest, Pods, Trouble, Workload, deployment, js
 
 use crate::scene::{APP, BAD, HOLD, NEW, OLD, PIN, Scene, ends, reader, waits};
 
+const QUIET_PERIOD: &str = "restamp.dev/quiet-period";
+
 #[test]
 fn the_very_next_bad_value_is_contained_with_no_restart_before_or_after() {
     let scene = Scene::with(|ns, options| {
@@ -94,6 +96,8 @@ fn a_secret_that_is_written_just_after_the_image_that_needs_it_follows_at_once()
 
 /// Installs or upgrades a chart of the ConfigMap `settings` and a reader whose pods have the chart's label.
 fn helm(scene: &Scene, version: u32, level: &str) -> Workload {
+    // However slow the machine, its writes fit in one quiet period.
+    scene.ns.configure(QUIET_PERIOD, "1h");
     let web = deployment("web").replicas(3).env_from("configmap/settings");
     let label = json!({"labels": {"helm.sh/chart": "shop-{{ .Chart.Version }}"}});
     let web = web.merge(json!({"spec": {"template": {"metadata": label}}}));
@@ -111,6 +115,7 @@ fn helm(scene: &Scene, version: u32, level: &str) -> Workload {
     helm.args(["upgrade", "--install", "shop", "--namespace", scene.ns.name()]).arg(chart);
     helm.arg(format!("--set=level={level}"));
     restamp_testkit::until_not_overtaken(|| run(&mut helm, "")).ok();
+    scene.ns.configure(QUIET_PERIOD, None);
     scene.ns.workload(web)
 }
 
