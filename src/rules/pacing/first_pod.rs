@@ -19,7 +19,7 @@ use crate::{
             Workload,
             kinds::{Health, Stall},
             pod::PodId,
-            vitals::{Condition, Vitals},
+            vitals::{Condition, Role, Vitals},
         },
     },
     rules::pods::Report,
@@ -69,9 +69,12 @@ pub fn displaced(way: Way, health: Health, report: &Report) -> Option<(Way, PodI
         return Some((way, pod.id()));
     }
     // An ordered StatefulSet makes no pod again but the first that is not ready.
-    let down = own.filter(|pod| pod.is_down()).min_by_key(|pod| (pod.name.len(), &pod.name));
-    let cheapest = report.cheapest.as_deref().filter(|_| can_spare_one_now(health, report));
-    let pod = down.map(Vitals::id).or_else(|| Some(cheapest?.1.clone()))?;
+    let down =
+        own.clone().filter(|pod| pod.is_down()).min_by_key(|pod| (pod.name.len(), &pod.name));
+    // The pod of an earlier trial has been restarted once already, so the next costs no other.
+    let tried = own.clone().find(|pod| pod.role == Role::New && pod.is_ready()).map(Vitals::id);
+    let ready = tried.or_else(|| Some(report.cheapest.as_deref()?.1.clone()));
+    let pod = down.map(Vitals::id).or(ready.filter(|_| can_spare_one_now(health, report)))?;
     Some((Way::Replace, pod))
 }
 
@@ -134,5 +137,39 @@ pub fn standing(first: &FirstPod, now: Timestamp) -> (Standing, Slot, Timestamp)
         Standing::Rolling if now < stalls => (standing, Slot::Held, stalls),
         Standing::Rolling | Standing::CannotStart => (standing, Slot::Stalled, Timestamp::MAX),
         _ => (standing, Slot::Free, Timestamp::MAX),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{model::workload::kinds::Counts, rules::holdings::Holdings};
+
+    #[test]
+    fn the_pod_that_is_replaced_is_one_that_is_down_or_else_that_of_the_last_trial() {
+        let pod = |name: &str, role, condition| Vitals {
+            name: name.into(),
+            has_stamp: true,
+            role,
+            condition,
+            ..Vitals::default()
+        };
+        let replaced = |pods: [Vitals; 3]| {
+            let counts = Counts { ready: 3, ..Counts::default() };
+            let health = Health { counts, desired: Some(3), least_ready: 2, ..Health::default() };
+            let report = Report {
+                cheapest: Some(Box::new((0, pods[2].id()))),
+                holdings: Some(Holdings { pods: 3, ..Holdings::default() }),
+                pods: Some(pods.into()),
+                ..Report::default()
+            };
+            displaced(Way::Replace, health, &report).unwrap().1.name
+        };
+        let well = |name| pod(name, Role::Bystander, Condition::Ready);
+        let (tried, down) =
+            (pod("a", Role::New, Condition::Ready), pod("b", Role::Bystander, Condition::Crashed));
+        assert_eq!(replaced([well("a"), well("b"), well("c")]), "c");
+        assert_eq!(replaced([tried.clone(), well("b"), well("c")]), "a");
+        assert_eq!(replaced([tried, down, well("c")]), "b");
     }
 }
