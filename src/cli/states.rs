@@ -24,7 +24,10 @@ use crate::{
         workload::{Workload, tracking::Selection},
     },
     ops::Result,
-    rules::state::{self, Assessment, Facts, State},
+    rules::{
+        pacing::first_pod,
+        state::{self, Assessment, Facts, State},
+    },
 };
 
 /// How long a command waits for the leader to account for a write that has only just been made.
@@ -126,7 +129,8 @@ impl States {
         let all = [
             (
                 "first-pod",
-                bulletin.first_pod.is_some_and(|flag| self.view.has_first_pod(workload, flag)),
+                bulletin.first_pod.is_some()
+                    && first_pod::way(workload, &self.view.settings(workload, bulletin)).is_ok(),
             ),
             ("pins", !workload.annotations.present_pins().is_empty()),
             ("alerts", is_followed && rules.is_some_and(|it| it.finding == Finding::Passed)),

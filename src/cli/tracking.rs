@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::{
@@ -17,19 +16,21 @@ use crate::{
     },
     model::{
         Name,
-        change::brake::{Brakes, Entries, config_map_name},
+        change::{
+            brake::{Brakes, Entries, config_map_name},
+            bulletin::Bulletin,
+        },
         json::{Lenient, parse_object},
         lease::self_check::{Finding, SelfCheck},
-        settings::Pin,
+        settings::{Pin, Settings},
         text::listed,
         workload::{
             Owner, Workload, WorkloadId,
             namespace::{Mode, Namespace},
-            tracking::{Limits, Policy, Selection, Tracking, Untracked},
+            tracking::{Policy, Selection, Tracking, Untracked},
         },
     },
     ops::Result,
-    rules::pacing::first_pod,
 };
 
 /// Whether a workload is tracked.
@@ -149,20 +150,13 @@ impl TrackingView {
         self.namespaces.insert(name.into(), namespace);
     }
 
-    /// A workload's soak, given that of the server's flag.
-    pub fn soak(&self, workload: &Workload, flag: SignedDuration) -> SignedDuration {
-        let pacing = Limits { soak: flag, ..Limits::default() };
-        let (policy, unseen) = (Policy { pacing, ..Policy::default() }, Namespace::default());
-        let namespace = self.namespace(&workload.id.namespace).unwrap_or(&unseen);
-        Tracking::of(workload, namespace, &policy).settings.canary_soak
-    }
-
-    /// Whether a workload can have a first pod, given the server's flag.
-    pub fn has_first_pod(&self, workload: &Workload, flag: bool) -> bool {
+    /// A workload's settings, given the server's flags as a bulletin has them.
+    pub fn settings(&self, workload: &Workload, bulletin: &Bulletin) -> Settings {
         let (mut policy, unseen) = (Policy::default(), Namespace::default());
-        policy.defaults.first_pod = flag;
+        policy.pacing.soak = bulletin.soak.unwrap_or(policy.pacing.soak);
+        policy.defaults.first_pod = bulletin.first_pod.unwrap_or_default();
         let namespace = self.namespace(&workload.id.namespace).unwrap_or(&unseen);
-        first_pod::way(workload, &Tracking::of(workload, namespace, &policy).settings).is_ok()
+        Tracking::of(workload, namespace, &policy).settings
     }
 
     pub fn judge(&self, workload: &Workload) -> (TrackingState, Tracking) {

@@ -22,7 +22,7 @@ use super::{protobuf, resource::Resource};
 use crate::model::{
     json::{Lenient, parse_object},
     names::FIELD_MANAGER,
-    text::{clipped, one_line},
+    text::{clipped, one_line, root_cause},
     workload::WorkloadId,
 };
 
@@ -85,9 +85,7 @@ impl Error {
     }
 
     fn transport(error: &(dyn std::error::Error + 'static)) -> Self {
-        let cause =
-            std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Unreachable(one_line(&cause.to_string()))
+        Self::Unreachable(root_cause(error))
     }
 }
 

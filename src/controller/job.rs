@@ -10,12 +10,7 @@ use jiff::Timestamp;
 use super::assumed::{self, Assumed};
 use crate::{
     model::{
-        change::{
-            brake::Brakes,
-            config::Config,
-            new_value::NewValue,
-            status::{Last, Status},
-        },
+        change::{brake::Brakes, config::Config, new_value::NewValue, status::Status},
         digest::Key,
         source::{Sources, copy::Copy},
         workload::{
@@ -191,8 +186,9 @@ impl Ending {
 /// How long to leave a workload's pods alone.
 fn check_interval(annotations: &Annotations, now: Timestamp) -> Duration {
     let Status { last, first_pod, waiting, .. } = Status::parse(annotations.status.as_deref());
-    let last = first_pod.map(|first| Last { canary: true, ..first.trial }).or(last);
-    let is_proven = last.as_ref().is_some_and(|last| !last.canary && last.ended.is_none());
+    let is_proven = first_pod.is_none()
+        && last.as_ref().is_some_and(|last| !last.canary && last.ended.is_none());
+    let last = first_pod.map(|first| first.trial).or(last);
     let shortest = if is_proven { PROVEN_POD_CHECK } else { POD_CHECKS.start };
     let began = last.map(|last| last.at).or(waiting.map(|waiting| waiting.since)).unwrap_or(now);
     (now.duration_since(began).unsigned_abs() / 10).clamp(shortest, POD_CHECKS.end)

@@ -1,6 +1,6 @@
 //! Putting users' text into messages so that it stays short, on one line, and text.
 
-use std::fmt::Display;
+use std::{error::Error, fmt::Display};
 
 /// Quotes a value, escaping control characters and cutting it short.
 pub fn quoted(value: &str) -> String {
@@ -18,6 +18,12 @@ pub fn clipped(value: &str, limit: usize) -> String {
 /// One printable line. The API server drops warnings that hold control characters.
 pub fn one_line(value: &str) -> String {
     value.chars().map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+/// The innermost of a chain of errors, which is the one that says what went wrong.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |&error| error.source());
+    one_line(&chain.last().unwrap_or(error).to_string())
 }
 
 /// `a, b, c and 4 more`.

@@ -24,6 +24,7 @@ use crate::model::{
     change::alert::{self, Gate, Signal},
     json::Lenient,
     lease::self_check::{Finding, GateRules},
+    text::root_cause,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -132,7 +133,11 @@ impl Prometheus {
             headers.insert("X-Scope-OrgID", tenant.clone());
         }
         let exchange = async {
-            let response = self.client.send(request).await.map_err(|error| cause(&error))?;
+            let response = self
+                .client
+                .send(request)
+                .await
+                .map_err(|error| root_cause(&error).replace(": ", ", "))?;
             if !response.status().is_success() {
                 return Err(format!("HTTP {}", response.status()));
             }
@@ -168,12 +173,6 @@ impl Prometheus {
         header.set_sensitive(true);
         Ok(Some(header))
     }
-}
-
-/// The innermost error, which is the one that says what went wrong.
-fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.last().unwrap_or(error).to_string().replace(": ", ", ")
 }
 
 #[cfg(test)]

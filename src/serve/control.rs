@@ -18,6 +18,7 @@ use crate::{
     ops::{
         Result,
         notify::{Notifier, Receiver},
+        prometheus::Prometheus,
     },
     reload,
 };
@@ -31,6 +32,7 @@ impl Process {
         &mut self,
         Started { key, address, own_user }: Started,
         receivers: Vec<Receiver>,
+        prometheus: Option<Arc<Prometheus>>,
     ) -> Result<()> {
         let Self { args, policy, watcher, readiness, shutdown, .. } = self;
         let Watcher { api, metrics, .. } = watcher.clone();
@@ -49,7 +51,6 @@ impl Process {
             kubelet_period: args.reload.kubelet_period,
             ready_timeout: args.pacing.rollout_timeout,
         };
-        let prometheus = args.alerts.connect()?.filter(|_| !args.observe).map(Arc::new);
         let checker = Checker {
             prometheus: prometheus.clone(),
             api: api.clone(),

@@ -43,7 +43,7 @@ pub async fn run(args: Args) -> Result {
     logs::init(args.tuning.log_level, args.tuning.log_format);
     let kinds = load_kinds(args.kinds_file.as_deref())?;
     let receivers = args.receivers()?;
-    args.alerts.connect()?;
+    let prometheus = args.alerts.connect()?.filter(|_| !args.observe).map(Arc::new);
     let api = args.connection.connect().await?;
     let metrics = Arc::new(Metrics::default());
     metrics.by_namespace.set_limit(args.tuning.metrics_namespaces);
@@ -64,7 +64,7 @@ pub async fn run(args: Args) -> Result {
         args,
     };
     if let Some(started) = shutdown.requested.run_until_cancelled(process.start()).await {
-        process.control(started?, receivers).await?;
+        process.control(started?, receivers, prometheus).await?;
     }
     process.listeners.close().await;
     tracing::info!("stopped");

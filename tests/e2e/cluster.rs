@@ -144,11 +144,6 @@ pub fn placed(mut object: Value) -> Value {
     object
 }
 
-pub fn is_ready(object: &Value) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
-}
-
 pub fn stamp(workload: &Value) -> Option<&str> {
     workload["spec"]["template"]["metadata"]["annotations"][STAMP].as_str()
 }

@@ -1,10 +1,10 @@
 //! A first pod on a real kubelet, with no pins and the default soak.
 
-use restamp_testkit::{Value, json, wait_within};
+use restamp_testkit::{Value, is_ready, json, wait_within};
 
 use crate::{
     apps::{FIRST_POD, nginx},
-    cluster::{PATIENCE, is_ready},
+    cluster::PATIENCE,
     stage::scene,
 };
 

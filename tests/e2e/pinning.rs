@@ -1,10 +1,10 @@
 //! Pins on a real kubelet: a ConfigMap and a Secret, each read as a variable and as a file.
 
-use restamp_testkit::{Manifest, Value, config_map, json, secret, wait_within};
+use restamp_testkit::{Manifest, Value, config_map, is_ready, json, secret, wait_within};
 
 use crate::{
     apps::nginx,
-    cluster::{CLUSTER, NAMESPACE, PATIENCE, is_ready, name},
+    cluster::{CLUSTER, NAMESPACE, PATIENCE, name},
     stage::{App, Scene, scene},
 };
 

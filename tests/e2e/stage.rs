@@ -5,9 +5,9 @@ use std::{
     thread,
 };
 
-use restamp_testkit::{Api, STATUS, Value, config_map, json, path, wait_within};
+use restamp_testkit::{Api, STATUS, Value, config_map, is_ready, json, path, wait_within};
 
-use crate::cluster::{CLUSTER, NAMESPACE, PATIENCE, is_ready, name, placed};
+use crate::cluster::{CLUSTER, NAMESPACE, PATIENCE, name, placed};
 
 /// Scenes take turns, so that none slows another, and each deletes what it made.
 pub struct Scene {

@@ -9,11 +9,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use restamp_testkit::{Manifest, json, wait_within};
+use restamp_testkit::{Manifest, is_ready, json, wait_within};
 
 use crate::{
     apps::{nginx, nginx_conf, reloading, with_sidecar},
-    cluster::{PATIENCE, is_ready},
+    cluster::PATIENCE,
     stage::{App, Scene, scene},
 };
 

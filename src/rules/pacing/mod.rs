@@ -38,7 +38,11 @@ pub use self::{
 };
 use crate::model::{
     Name,
-    change::{first_pod::Way, new_value::NewValue, status::WaitReason},
+    change::{
+        first_pod::Way,
+        new_value::NewValue,
+        status::{Last, WaitReason},
+    },
     digest::Tag,
     workload::WorkloadId,
 };
@@ -118,6 +122,25 @@ pub enum Standing {
     Returned,
     /// It has the values, and shows nothing about them.
     Unproven,
+}
+
+impl Trial {
+    pub fn of(last: Last, standing: Standing, slot: Slot) -> Self {
+        Self {
+            at: last.at,
+            version: last.version.unwrap_or(u64::MAX),
+            values: last.changes,
+            images: last.images,
+            standing,
+            slot,
+            proves: last.proves,
+            repairs: last.repairs,
+            canary: last.canary,
+            is_retry: false,
+            failure: last.failure,
+            carried: Vec::new(),
+        }
+    }
 }
 
 impl Standing {

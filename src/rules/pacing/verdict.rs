@@ -53,8 +53,7 @@ impl<'a> Sample<'a> {
         let is_stamp_new = last.stamp == *scene.stamp && (!last.returns || is_anothers);
         let began = last.at.as_second() - MAX_SKEW;
         // A pod that lacks its copy says nothing of the values. Nor does one that tries later values.
-        let says_nothing =
-            |pod: &&Vitals| pod.lacks_copy() || (pod.role == Role::New && !pod.is_stale);
+        let says_nothing = |pod: &&Vitals| pod.lacks_copy() || pod.is_first_pod();
         let (tried, others) = report.pods().filter(|pod| !says_nothing(pod)).partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
             let is_unproven = last.is_of_earlier_trial(pod.created);
@@ -62,7 +61,7 @@ impl<'a> Sample<'a> {
         });
         // An alert that names no pod may be about a later trial, or about none.
         let is_over = (last.ended.is_some() && last.alerted.is_none())
-            || report.pods().any(|pod| pod.role == Role::New && !pod.is_stale);
+            || report.pods().any(Vitals::is_first_pod);
         Self {
             scene,
             signal: report.signal.as_deref().filter(|_| !is_over),

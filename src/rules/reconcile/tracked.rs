@@ -235,20 +235,7 @@ fn trial(situation: &Situation, followed: Followed, mut carried: Vec<NewValue>) 
     if version != last.version && last.version < Some(highest_version(config)) {
         carried.extend(NewValue::given(&last.changes, config, facts.recent));
     }
-    Trial {
-        at: last.at,
-        version: version.unwrap_or(u64::MAX),
-        values: last.changes,
-        images: last.images,
-        standing,
-        slot,
-        proves: last.proves,
-        repairs: last.repairs,
-        canary: last.canary,
-        is_retry: false,
-        failure: last.failure,
-        carried,
-    }
+    Trial { version: version.unwrap_or(u64::MAX), carried, ..Trial::of(last, standing, slot) }
 }
 
 /// The write that a step calls for now, and whether the stored annotations already say all of it.

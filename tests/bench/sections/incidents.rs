@@ -11,7 +11,7 @@ use std::{
 
 use futures::future::try_join_all;
 use parking_lot::Mutex;
-use restamp_testkit::{FakeKubelet, PodState, Prometheus, is_healthy};
+use restamp_testkit::{FakeKubelet, PodState, Prometheus, is_healthy, is_ready};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -303,9 +303,4 @@ impl Fleet<'_> {
         }
         Ok(())
     }
-}
-
-fn is_ready(pod: &Value) -> bool {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
 }

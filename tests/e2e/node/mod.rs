@@ -82,7 +82,7 @@ impl Node {
         wait_within(Duration::from_secs(600), "the node to be ready", || {
             machine.assert_running();
             let node = plane.api().get("/api/v1/nodes/node").body;
-            if crate::cluster::is_ready(&node) { Ok(()) } else { Err(machine.log()) }
+            if restamp_testkit::is_ready(&node) { Ok(()) } else { Err(machine.log()) }
         });
         Self { plane, _processes: [machine, scheduler] }
     }

@@ -62,7 +62,7 @@ pub use manifest::{Manifest, config_map, daemon_set, deployment, documents, secr
 pub use mutator::{Mutator, Order};
 pub use namespace::Namespace;
 pub use network::isolate;
-pub use object::{Event, Object, Source, Workload, is_healthy, rollouts_of};
+pub use object::{Event, Object, Source, Workload, is_healthy, is_ready, rollouts_of};
 pub use pki::{Authority, Identity};
 pub use plane::{ControlPlane, ControlPlaneBuilder, Snapshot};
 pub use process::{Output, Process, Scratch, free_port, run};

@@ -376,6 +376,13 @@ impl Workload {
     }
 }
 
+/// Whether a pod or a node has the condition `Ready`, and is not being deleted.
+pub fn is_ready(object: &Value) -> bool {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
+        && object["metadata"]["deletionTimestamp"].is_null()
+}
+
 /// Whether all of a workload's pods are up to date and available, as Kubernetes reports it.
 pub fn is_healthy(workload: &Value) -> bool {
     let status = &workload["status"];

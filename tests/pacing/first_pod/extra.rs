@@ -3,17 +3,11 @@
 use std::time::Duration;
 
 use restamp_testkit::{
-    ControlPlane, Pods, RestampBuilder, Trouble, Value, deployment, json, path, wait_for_eq,
-    wait_until,
+    ControlPlane, Pods, RestampBuilder, Trouble, Value, deployment, is_ready, json, path,
+    wait_for_eq, wait_until,
 };
 
 use super::{BAD, NEW, OLD, SOAK, Scene};
-
-fn is_ready(pod: &Value) -> bool {
-    let mut conditions = pod["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|it| it["type"] == "Ready" && it["status"] == "True")
-        && pod["metadata"]["deletionTimestamp"].is_null()
-}
 
 #[test]
 fn with_defaults_a_value_that_crashes_20_seconds_after_ready_costs_one_extra_pod() {

@@ -143,12 +143,7 @@ async fn of_changes(
             }
         }
         // Somebody who may not list the source can still release the values that workloads wait on.
-        for wait in Statuses::of(workloads).waits(&[
-            WaitReason::Canary,
-            WaitReason::Wave,
-            WaitReason::FirstPod,
-            WaitReason::NoSignal,
-        ]) {
+        for wait in Statuses::of(workloads).waits(&[WaitReason::Canary, WaitReason::Wave]) {
             if wait.source.eq_ignore_ascii_case(&name) {
                 let ids = wait.ids.iter().filter(|_| !covered.contains(wait.namespace));
                 selected.releases.extend(ids.map(|id| Entry::ReleaseChange(*id).key()));

@@ -28,7 +28,7 @@ use crate::{
         source_id::{SourceId, SourceKind},
         workload::{
             Workload, WorkloadId,
-            tracking::{Limits, Selection, Tracking, Untracked},
+            tracking::{Selection, Tracking, Untracked},
         },
     },
     ops::Result,
@@ -264,8 +264,8 @@ async fn ask_pods(
         pods_of(&survey.api, workload, true, |pod| report.add(workload, &check, &pod, now)).await;
     let what = format!("list the pods of {}", workload.id);
     listed.map_err(|error| survey::failure(&survey.api, &what, &error))?;
-    let flag = states.bulletins.live(&workload.id.namespace).and_then(|bulletin| bulletin.soak);
-    let soak = states.view.soak(workload, flag.unwrap_or(Limits::default().soak));
+    let bulletin = states.bulletins.live(&workload.id.namespace);
+    let soak = states.view.settings(workload, bulletin.unwrap_or(&Default::default())).canary_soak;
     Ok(doubt(&report, is_named, soak, now))
 }
 

@@ -23,21 +23,8 @@ pub fn trial(first: &FirstPod, now: Timestamp) -> (Trial, Timestamp) {
     let ((standing, slot, wake), last) = (first_pod::standing(first, now), first.trial.clone());
     let is_told = last.is_failing() || last.outcome == Some(Outcome::CannotStart);
     let pod = first.pod.as_ref().map(|pod| format!("first pod {}", pod.name));
-    let trial = Trial {
-        at: last.at,
-        version: last.version.unwrap_or(u64::MAX),
-        values: last.changes,
-        images: last.images,
-        standing,
-        slot,
-        proves: last.proves,
-        repairs: last.repairs,
-        canary: last.canary,
-        is_retry: last.retries > 0,
-        failure: last.failure.filter(|_| is_told).or(pod),
-        carried: Vec::new(),
-    };
-    (trial, wake)
+    let (is_retry, failure) = (last.retries > 0, last.failure.clone().filter(|_| is_told).or(pod));
+    (Trial { is_retry, failure, ..Trial::of(last, standing, slot) }, wake)
 }
 
 /// The wait of a workload whose first pod has no verdict yet.
