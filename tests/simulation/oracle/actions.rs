@@ -226,9 +226,9 @@ impl Oracle {
                 && pod.holds == *values
                 && pod.created_with.as_ref() == Some(values)
         };
-        // Whatever its unpinned pods hold, a pinned template would give the next one other values.
-        let is_pinned_alike = stored.annotations.present_pins().is_empty()
-            || pods.clone().any(|pod| !pod.is_unpinned());
+        // Whatever its unpinned or first pods hold, a pinned template would give the next one other values.
+        let pins = stored.annotations.present_pins();
+        let is_pinned_alike = pins.is_empty() || pods.clone().any(|pod| pod.pins == pins);
         if pods.clone().count() == 0 || !pods.clone().all(is_right) || !is_pinned_alike {
             return;
         }
