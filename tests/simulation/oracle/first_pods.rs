@@ -65,13 +65,12 @@ impl Oracle {
 
     /// Whether it was given a value that errs, or its alerts could not show that it was not.
     pub(super) fn may_have_erred(&mut self, world: &World, number: usize) -> bool {
+        let has_control =
+            world.rule.is_some_and(|it| it.names_pods) && !self.lacks_first_pod(world, number);
         let mut own =
             self.first_pods.iter().chain(&self.deliveries).filter(|it| it.workload == number);
         own.any(|trial| trial.values.values().any(|value| *value == ERRING))
-            || self.excuses(
-                Limit::Unwarned,
-                world.have_all_erred && world.rule.is_some_and(|it| !it.names_pods),
-            )
+            || self.excuses(Limit::Unwarned, world.have_all_erred && !has_control)
     }
 
     /// restamp is about to roll a workload to `values`.
