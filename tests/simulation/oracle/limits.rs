@@ -16,6 +16,7 @@ pub enum Limit {
     BrokenRelease,
     Undone,
     Unwarned,
+    NoFirstPod,
 }
 
 impl Limit {
@@ -42,6 +43,9 @@ impl Limit {
             }
             Self::Unwarned => {
                 "alerts cannot tell a bad value from a good one while all pods err, or Prometheus stays away"
+            }
+            Self::NoFirstPod => {
+                "with no room or no image for a first pod, only the rollout can try a value"
             }
             Self::Undone => "a person's undo stands until they release again; the harness does",
         }

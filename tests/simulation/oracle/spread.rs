@@ -178,7 +178,15 @@ impl Oracle {
                 let pods = workload.active().filter(|pod| pod.revision == last.revision);
                 pods.filter(|pod| pod.holds.get(&(*source, *key)) == Some(value)).count() > 1
             };
-            if let Some(&(place, value)) = last.bad.iter().find(reached) {
+            let Some(&(place, value)) = last.bad.iter().find(reached) else { continue };
+            let first = self.first_pods.iter().rfind(|one| one.workload == number);
+            let could_not_start =
+                first.filter(|one| one.values == last.values).is_some_and(|one| {
+                    let mut during =
+                        world.incidents_of(number, one.at).filter(|it| it.at <= last.at);
+                    during.any(|it| matches!(it.cause, Cause::NoRoom | Cause::NoImage))
+                });
+            if !self.excuses(Limit::NoFirstPod, could_not_start) {
                 let detail = format_args!("several pods of w{number} have {value} for {place:?}");
                 self.report(world, Check::Pods, [], detail);
             }
