@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How much of a trace is printed, up to its finding.
-const TRACE_LINES: usize = 200;
+const TRACE_LINES: usize = 1000;
 
 /// Where histories come from.
 #[derive(Clone, Copy)]

@@ -109,18 +109,13 @@ const RARE: [(Mix, &[u64]); 9] = [
 ];
 
 /// Likewise, with first pods.
-const RARE_WITH_FIRST_PODS: [(Mix, u64); 11] = [
-    (Mix::Loop, 3069593068),
-    (Mix::Loop, 3515347109),
-    (Mix::Copies, 3515347392),
-    (Mix::Copies, 3515347402),
-    (Mix::Pinned, 3595204266),
-    (Mix::Trouble, 3595204286),
-    (Mix::Trouble, 3595204399),
-    (Mix::Trouble, 3595204683),
-    (Mix::Alerts, 3595204312),
-    (Mix::Alerts, 3595204319),
-    (Mix::Copies, 3595204382),
+#[rustfmt::skip]
+const RARE_WITH_FIRST_PODS: [(Mix, &[u64]); 5] = [
+    (Mix::Alerts, &[297686006, 3595204312, 3595204319]),
+    (Mix::Copies, &[3515347392, 3515347402, 3595204382]),
+    (Mix::Loop, &[3069593068, 3515347109]),
+    (Mix::Pinned, &[1020126003, 3595204266]),
+    (Mix::Trouble, &[1020126093, 1020126468, 1020126555, 3595204286, 3595204399, 3595204683]),
 ];
 
 fn number(variable: &str) -> Option<u64> {
@@ -157,7 +152,9 @@ static BATCHES: LazyLock<Vec<Batch>> = LazyLock::new(|| {
     let rare = RARE
         .iter()
         .flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::RollsAtOnce(*mix), *seed)));
-    let with_first_pods = RARE_WITH_FIRST_PODS.map(|(mix, seed)| (Origin::Drawn(mix), seed));
+    let with_first_pods = RARE_WITH_FIRST_PODS
+        .iter()
+        .flat_map(|(mix, seeds)| seeds.iter().map(|seed| (Origin::Drawn(*mix), *seed)));
     let rare = rare.chain(with_first_pods);
     let rare = seed.is_none().then(|| ("rare_histories_hold", rare.collect()));
     let batch = |(name, histories)| Batch { name, histories, played: OnceLock::new() };

@@ -49,8 +49,10 @@ impl Sample<'_> {
         };
         let counted = signal.alerts.iter().filter(counts);
         let Some(alert) = counted.max_by_key(|alert| alert.is_firing) else {
-            // The alert that failed an earlier try would hide the same harm in this one.
-            let earlier = last.alerted.filter(|it| it.since <= last.at).map(|it| it.since);
+            // The alert that failed an earlier try would hide the same harm in this one. By the
+            // second retry it has lasted twenty minutes with no pod on the values, and is not theirs.
+            let earlier = last.alerted.filter(|it| it.since <= last.at && last.retries < 2);
+            let earlier = earlier.map(|it| it.since);
             if signal.alerts.iter().any(|alert| alert.pod.is_none() && Some(alert.since) == earlier)
             {
                 return (last, true);

@@ -165,7 +165,8 @@ impl Record {
         if !matches!(
             known,
             Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared)
-        ) {
+        ) && !(known == Some(ReaderOutcome::Recovered) && member.first_pod.is_some())
+        {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
             let reader = Reader {
                 workload,

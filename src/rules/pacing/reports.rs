@@ -56,9 +56,12 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
     for (name, member) in &members {
         let untried = member.pending.iter().filter(|pending| pending.tried != Tried::Passed);
         let pending: Vec<Tag> = untried.flat_map(|it| &it.values).map(|value| value.id).collect();
-        for trial in member.trials() {
-            // A workload can lack a value that some of its pods try, or that it has failed on.
+        let first_pod = member.first_pod.as_deref().map(|trial| (trial, true));
+        for (trial, is_first_pod) in member.trial.iter().map(|it| (it, false)).chain(first_pod) {
+            // A workload can lack a value that some of its pods try, that it has failed on, or that
+            // its first pod has soaked on.
             let is_evidence = trial.standing.is_under_way()
+                || (is_first_pod && trial.standing == Standing::Succeeded)
                 || matches!(
                     trial.standing,
                     Standing::Failed | Standing::Cleared | Standing::Unclear

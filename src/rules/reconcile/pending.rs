@@ -100,7 +100,9 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     // A victim that has all its pods up on a repair is in no hurry, and goes on as a canary.
     let is_up = workload.health.is_sound()
         && last.is_some_and(|last| !(last.is_failing() || last.rolled_back));
-    let is_failing = on_first_pod.is_some_and(Last::is_failing);
+    // A repair that could have no first pod is a repair still.
+    let is_failing = on_first_pod.is_some_and(Last::is_failing)
+        || first.is_some_and(|first| first.has_given_up());
     let repairs = ids_where(&|value| {
         (!is_up && is_victim_by(last, value)) || (is_failing && is_victim_by(on_first_pod, value))
     });
