@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Api, Process, Scratch, free_port, tool, wait_until};
+use crate::{Api, Authority, Process, Scratch, free_port, tool, wait_until};
 
 /// Stops on drop.
 pub struct Prometheus {
@@ -19,9 +19,24 @@ pub struct Prometheus {
     _scratch: Scratch,
 }
 
+/// The bcrypt hash of the password in [`Prometheus::LOGIN`].
+const PASSWORD_HASH: &str = "$2b$04$I6N9j15VPqmtI9mEiOQLKuv9R8fKa3sAKvvuARbfj9h7E/Yqb298q";
+
 impl Prometheus {
+    pub const LOGIN: (&str, &str) = ("restamp", "hush-4711");
+
     /// `rules` is the content of a rule file, and `target` an address.
     pub fn scraping(target: &str, rules: &str) -> Self {
+        Self::start(target, rules, None)
+    }
+
+    /// It has these rules, serves HTTPS with a certificate from `authority`, and lets in only [`Self::LOGIN`].
+    pub fn secured(rules: Value, authority: &Authority) -> Self {
+        let rules = json!({"groups": [{"name": "app", "rules": rules}]}).to_string();
+        Self::start(&format!("127.0.0.1:{}", free_port()), &rules, Some(authority))
+    }
+
+    fn start(target: &str, rules: &str, authority: Option<&Authority>) -> Self {
         let (scratch, address) = (Scratch::new(), format!("127.0.0.1:{}", free_port()));
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "2s"},
@@ -29,12 +44,22 @@ impl Prometheus {
             "scrape_configs": [{"job_name": "restamp", "static_configs": [{"targets": [target]}]}],
         });
         scratch.write("prometheus.yml", config.to_string());
-        let url = format!("http://{address}/prefix");
+        let url = format!("http{}://{address}/prefix", if authority.is_some() { "s" } else { "" });
         let mut command = Command::new(tool("prometheus"));
         command.current_dir(scratch.path());
         command.args(["--web.listen-address", &address, "--web.external-url", &url]);
+        if let Some(identity) = authority.map(|it| it.issue("prometheus", &["127.0.0.1"])) {
+            let web = json!({
+                "tls_server_config": {
+                    "cert_file": scratch.write("tls.crt", identity.certificate),
+                    "key_file": scratch.write("tls.key", identity.key),
+                },
+                "basic_auth_users": {Self::LOGIN.0: PASSWORD_HASH},
+            });
+            command.arg("--web.config.file").arg(scratch.write("web.yml", web.to_string()));
+        }
         let process = Process::spawn(&mut command, &scratch.path().join("log"));
-        wait_until("Prometheus to be ready", || Api::new(&url, "").get("/-/ready").is_ok());
+        wait_until("Prometheus to be ready", || process.log().contains("Server is ready"));
         Self { url, process, _scratch: scratch }
     }
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use restamp_testkit::{Prometheus, Workload, deployment, json, wait_until};
+use restamp_testkit::{Authority, Prometheus, Scratch, Workload, deployment, json, wait_until};
 
 use super::{App, NEW, OLD, SOAK, Scene};
 use crate::scene::waits;
@@ -123,4 +123,37 @@ fn while_prometheus_hangs_a_change_waits_for_the_rollout_timeout_and_then_arrive
     waits(&web.workload, "no-signal");
     web.arrives(NEW, 3, 1);
     assert!(web.workload.wait_for_event("NoSignal").is_warning);
+}
+
+#[test]
+fn a_prometheus_behind_a_private_ca_and_a_password_that_rotates_answers_and_leaks_neither() {
+    let (authority, scratch, (user, password)) =
+        (Authority::generate(), Scratch::new(), Prometheus::LOGIN);
+    let rule = json!({"alert": "Never", "expr": "absent_metric", "labels": {"restamp": "gate"}});
+    let prometheus = Prometheus::secured(json!([rule]), &authority);
+    let (ca, file) = (scratch.write("ca.crt", authority.pem()), scratch.write("password", "hush-0"));
+    let start = |has_ca: bool| {
+        Scene::quick_with(|options| {
+            let options = (options.flag("--prometheus-url", &prometheus.url))
+                .flag("--lease-duration", "5s")
+                .flag("--prometheus-user", user)
+                .flag("--prometheus-password-file", file.to_str().unwrap());
+            if has_ca { options.flag("--prometheus-ca-file", ca.to_str().unwrap()) } else { options }
+        })
+    };
+    let says = |scene: &Scene, text: &str| {
+        wait_until(text, || scene.cli("doctor").stdout.contains(text));
+        assert!(!format!("{:?}{}", scene.cli("doctor"), scene.restamp.logs()).contains("hush"));
+    };
+
+    says(&start(false), "invalid peer certificate");
+    let scene = start(true);
+    says(&scene, "HTTP 401");
+    scratch.write("password", format!("{password}\n"));
+    says(&scene, "1 gate rule");
+
+    let web = scene.run(deployment("web"));
+    web.change(NEW);
+    web.arrives(NEW, 1, 1);
+    assert!(web.workload.events().iter().all(|event| event.reason != "NoSignal"));
 }
