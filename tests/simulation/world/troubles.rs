@@ -35,6 +35,9 @@ impl Ongoing {
     }
 }
 
+/// After its errors end, a workload is known to be well again once two soaks and an alert's lag have passed.
+const RECOVERY: i64 = 2 * super::SOAK + 75_000;
+
 impl World {
     /// A trouble that is going on already lasts no longer for it.
     pub fn begin(&mut self, trouble: Trouble, duration: i64) {
@@ -49,7 +52,7 @@ impl World {
         match trouble {
             Trouble::Quota(namespace) => self.note_pin_trouble(Some(namespace)),
             Trouble::Errors(_) => {
-                self.unwarned_until = self.unwarned_until.max(self.now + duration)
+                self.unwarned_until = self.unwarned_until.max(self.now + duration + RECOVERY)
             }
             // restamp waits out a shorter one.
             Trouble::NoSignal if duration > self.policy.pacing.timeout.as_millis() as i64 => {
