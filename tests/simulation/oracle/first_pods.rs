@@ -76,11 +76,13 @@ impl Oracle {
     /// restamp is about to roll a workload to `values`.
     pub(super) fn check_erring(&mut self, world: &World, number: usize, values: &Values) {
         let writes = world.writes.iter().filter(|write| write.value == Some(ERRING));
+        let is_unwarned = writes.map(|it| it.at).max() <= Some(world.unwarned_until);
+        // A person reverts a rollout, to the value that reached its old pods unwarned.
+        let is_revert = world.workloads[number].active().any(|pod| {
+            self.delivery_of(number, &pod.revision).is_some_and(|one| one.values == *values)
+        });
         if values.values().any(|value| *value == ERRING)
-            && !self.excuses(
-                Limit::Unwarned,
-                writes.map(|it| it.at).max() <= Some(world.unwarned_until),
-            )
+            && !self.excuses(Limit::Unwarned, is_unwarned || is_revert)
         {
             self.report(world, Check::Erring, [], format!("w{number} rolls to a value that errs"));
         }
