@@ -42,14 +42,14 @@ pub struct Holdings {
 }
 
 impl Holdings {
-    /// Returns whether the pod is stale.
+    /// Returns what the pod holds.
     pub fn add(
         &mut self,
         workload: &Workload,
         check: &PodCheck,
         pod: &Pod,
         now: Timestamp,
-    ) -> bool {
+    ) -> Holding {
         let past = &check.past;
         let has_stamp = pod.stamp() == workload.annotations.stamp.as_deref();
         let created = pod.created().as_second();
@@ -108,7 +108,7 @@ impl Holdings {
             self.is_certain |= has_stamp && worst == Holding::Other;
             self.has_stale_predecessor |= !has_stamp;
         }
-        worst != Holding::Present
+        worst
     }
 
     /// Whether there are pods, and each was created with the present config. A rollout that

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::holdings::Holdings;
 use crate::model::{
     Name,
-    change::{alert::Signal, first_pod::FirstPod, ledger::Past},
+    change::{alert::Signal, first_pod::FirstPod, ledger::Past, timeline::Holding},
     digest::Digest,
     workload::{
         Workload,
@@ -95,9 +95,12 @@ impl Report {
             }
             return;
         }
-        let is_stale = self.holdings.as_mut().is_some_and(|it| it.add(workload, check, pod, now));
-        let mut new =
-            Vitals { is_stale, ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now) };
+        let holding = self.holdings.as_mut().map(|it| it.add(workload, check, pod, now));
+        let mut new = Vitals {
+            is_stale: holding > Some(Holding::Present),
+            is_unclear: holding == Some(Holding::Unclear),
+            ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now)
+        };
         new.role = check.role_of(&new);
         self.youngest = self.youngest.max(pod.created());
         let rank = |cost: i32, name: &Name| (Reverse(cost), name.len(), name.clone());

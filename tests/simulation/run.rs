@@ -5,7 +5,7 @@ use std::{cell::LazyCell, collections::BTreeSet};
 use jiff::SignedDuration;
 
 use crate::{
-    history::{Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
+    history::{ERRING, Event, FIX, History, KEYS, Place, Release, SourceName, Strategy},
     model::{
         lease::predecessor::Predecessor,
         settings::Pin,
@@ -407,7 +407,7 @@ impl<'a> Run<'a> {
         for (namespace, source) in world.sources.keys() {
             for place in KEYS.map(|key| (*namespace, *source, key)) {
                 let is_bad = |(number, workload): (usize, &Workload)| match world.value(place) {
-                    Some(value) => world.harm(number, place, value).is_some(),
+                    Some(value) => value == ERRING || world.harm(number, place, value).is_some(),
                     None => {
                         let mut reads = workload.stored.template.reads.iter();
                         reads.any(|read| (read.source, read.key) == (*source, Some(place.2)))

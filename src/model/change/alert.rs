@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::model::{
     Name,
+    digest::Tag,
     json::Lenient,
     text::{clipped, one_line},
     workload::WorkloadId,
@@ -22,6 +23,8 @@ const MAX_NAME: usize = 100;
 pub struct Alert {
     /// Users' text, on one line.
     pub name: Name,
+    /// It stands for the name of an alert about a pod, which other pods share, and else for all its labels.
+    pub id: Tag,
     pub namespace: Name,
     pub pod: Option<Name>,
     /// Each of its labels that names a workload, with that name.
@@ -149,6 +152,10 @@ pub fn alerts(data: &Value) -> Option<Vec<Alert>> {
         let label = |name: &str| labels[name].as_str().filter(|it| !it.is_empty()).map(Name::from);
         Some(Alert {
             name: clipped(&one_line(labels["alertname"].text()), MAX_NAME).into(),
+            id: match label("pod") {
+                Some(_) => Tag::of([labels["alertname"].text()]),
+                None => Tag::of([identity(series)?]),
+            },
             namespace: label("namespace").unwrap_or_default(),
             pod: label("pod"),
             workloads: WORKLOAD_LABELS.iter().filter_map(|it| Some((*it, label(it)?))).collect(),

@@ -13,6 +13,7 @@ use crate::model::{
     Name,
     digest::{Digest, Tag},
     unknown::keep_unknown,
+    workload::kinds::Health,
 };
 
 const VERSION: u64 = 1;
@@ -247,7 +248,7 @@ pub struct Last {
     pub crash: Option<Crash>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alerted: Option<Alerted>,
-    /// Stands for the names of the alerts that pods without the values have had too.
+    /// The ids of the alerts that were active before it, or that pods without the values have had too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub excused: Vec<Tag>,
     /// A pod has soaked, and Prometheus has not answered since.
@@ -351,6 +352,11 @@ impl Last {
     /// Whether a failure is open, with or without a verdict.
     pub fn is_failing(&self) -> bool {
         self.has_failed() || self.outcome == Some(Outcome::Crashing)
+    }
+
+    /// Whether its pods crashed only as they started, and are all up now.
+    pub fn has_got_over_crashes(&self, health: Health) -> bool {
+        health.is_complete && self.crash.is_some_and(|crash| crash.lasted == 0)
     }
 
     pub fn has_soaked(&self) -> bool {

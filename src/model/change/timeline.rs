@@ -112,6 +112,11 @@ impl Timeline {
         self.last().version
     }
 
+    /// When it first changed after this resource version.
+    pub fn change_after(&self, version: u64) -> Option<i64> {
+        self.0.iter().find(|it| it.version > version && !it.held.is_empty()).map(|it| it.from)
+    }
+
     pub fn has_changes(&self) -> bool {
         self.0.len() > 1
     }

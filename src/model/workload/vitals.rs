@@ -64,6 +64,8 @@ pub struct Vitals {
     pub old_pins: Option<Box<OldPins>>,
     /// A check has found that it holds other config than the present, or may.
     pub is_stale: bool,
+    /// It only may, since it started too near a write.
+    pub is_unclear: bool,
     pub role: Role,
     pub condition: Condition,
     /// Why it is not ready, where Kubernetes says.
@@ -128,6 +130,7 @@ impl Vitals {
             is_pinned: !pod.copies().is_empty(),
             old_pins: None,
             is_stale: false,
+            is_unclear: false,
             role: if pod.is_aside() { Role::Aside } else { Role::Bystander },
             condition,
             reason: reason.into(),

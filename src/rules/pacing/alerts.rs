@@ -10,7 +10,6 @@ use crate::model::{
         alert::Alert,
         status::{Alerted, Last, Outcome, to_the_millisecond},
     },
-    digest::Tag,
     workload::vitals::Vitals,
 };
 
@@ -34,27 +33,36 @@ impl Sample<'_> {
             pods.iter().any(|pod| alert.pod.as_ref() == Some(&pod.name))
         };
         // Without pins, a pod that has restarted holds the values too.
-        let lacks_values = |pod: &&Vitals| pod.is_stale || !pod.has_stamp;
+        let lacks_values = |pod: &&Vitals| (pod.is_stale || !pod.has_stamp) && !pod.is_unclear;
         let controls: Vec<_> = self.others.iter().copied().filter(lacks_values).collect();
-        let began = last.at.as_second();
-        let name = |alert: &Alert| Tag::of([alert.name.as_str()]);
-        for alert in signal.alerts.iter().filter(|alert| is_on(&controls, alert)) {
-            if !last.excused.contains(&name(alert)) && last.excused.len() < MAX_EXCUSED {
-                last.excused.push(name(alert));
+        // A pod may have started on the values by itself, before their trial.
+        let pods = self.tried.iter().chain(&self.others);
+        let early = pods.filter(|pod| pod.is_first_pod() || pod.is_unclear);
+        let began = early.filter_map(|pod| pod.started).fold(last.at, Ord::min).as_second();
+        // The alert that failed an earlier try would hide the same harm in this one. By the second
+        // retry it has lasted twenty minutes with no pod on the values, and is not theirs.
+        let earlier = last.alerted.filter(|it| it.since <= last.at && last.retries < 2);
+        let is_earlier =
+            |alert: &Alert| alert.pod.is_none() && Some(alert.since) == earlier.map(|it| it.since);
+        let is_old = |alert: &Alert| alert.since.as_second() <= began;
+        let is_excused = |alert: &&Alert| match alert.pod {
+            Some(_) => is_on(&controls, alert),
+            None => is_old(alert) && !is_earlier(alert),
+        };
+        for alert in signal.alerts.iter().filter(is_excused) {
+            if !last.excused.contains(&alert.id) && last.excused.len() < MAX_EXCUSED {
+                last.excused.push(alert.id);
             }
         }
+        // An alert that names no pod may be about one that an earlier trial left on its values.
+        let has_suspect = controls.iter().any(|pod| last.is_of_earlier_trial(pod.created));
         let counts = |alert: &&Alert| {
-            let is_own = is_on(&self.tried, alert) && !last.excused.contains(&name(alert));
-            (is_own || alert.pod.is_none()) && alert.since.as_second() > began
+            let is_own = is_on(&self.tried, alert) || (alert.pod.is_none() && !has_suspect);
+            is_own && !is_old(alert) && !last.excused.contains(&alert.id)
         };
         let counted = signal.alerts.iter().filter(counts);
         let Some(alert) = counted.max_by_key(|alert| alert.is_firing) else {
-            // The alert that failed an earlier try would hide the same harm in this one. By the
-            // second retry it has lasted twenty minutes with no pod on the values, and is not theirs.
-            let earlier = last.alerted.filter(|it| it.since <= last.at && last.retries < 2);
-            let earlier = earlier.map(|it| it.since);
-            if signal.alerts.iter().any(|alert| alert.pod.is_none() && Some(alert.since) == earlier)
-            {
+            if signal.alerts.iter().any(is_earlier) {
                 return (last, true);
             }
             // One answer after a silence could fall between two alerts, so the soak starts again.

@@ -34,7 +34,7 @@ pub use self::{
     log::{ChangeLog, Halt},
     scene::Scene,
     schedule::schedule,
-    trial::{Followed, Need, follow},
+    trial::{Followed, Need, STALL, follow},
 };
 use crate::model::{
     Name,

@@ -18,6 +18,8 @@ pub struct Scene<'a> {
     pub lacks_source: bool,
     /// Some of its new pods started on other values than those on trial.
     pub has_strays: bool,
+    /// The second from which an unpinned pod that starts reads later values than those on trial.
+    pub overtaken: Option<i64>,
     /// A proof needs an answer from Prometheus.
     pub has_alerts: bool,
     pub soak: SignedDuration,

@@ -59,9 +59,13 @@ impl<'a> Sample<'a> {
             let is_unproven = last.is_of_earlier_trial(pod.created);
             pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
         });
-        // An alert that names no pod may be about a later trial, or about none.
-        let is_over = (last.ended.is_some() && last.alerted.is_none())
-            || report.pods().any(Vitals::is_first_pod);
+        // An alert may be about later values that some pod has, or about no trial.
+        let has_later = |pod: &Vitals| {
+            let times = pod.started.zip(scene.overtaken).filter(|_| !pod.is_pinned);
+            pod.is_first_pod() || times.is_some_and(|(started, from)| started.as_second() >= from)
+        };
+        let is_over =
+            (last.ended.is_some() && last.alerted.is_none()) || report.pods().any(has_later);
         Self {
             scene,
             signal: report.signal.as_deref().filter(|_| !is_over),

@@ -51,7 +51,9 @@ pub fn follow(
             true => holdings.is_some_and(|found| found.lingering > 0),
             false => last.outcome == Some(Outcome::Unproven),
         };
-    pacing::follow(last, &Scene { has_strays, ..scene(facts, config, report) })
+    let timelines = ledger.past().timelines.values();
+    let overtaken = timelines.filter_map(|it| it.change_after(last.version?)).min();
+    pacing::follow(last, &Scene { has_strays, overtaken, ..scene(facts, config, report) })
 }
 
 pub fn scene<'a>(facts: &Facts<'a>, config: &Config, report: Option<&'a Report>) -> Scene<'a> {
@@ -62,6 +64,7 @@ pub fn scene<'a>(facts: &Facts<'a>, config: &Config, report: Option<&'a Report>)
         report,
         lacks_source: !config.missing.is_empty(),
         has_strays: false,
+        overtaken: None,
         has_alerts: facts.policy.pacing.has_alerts,
         is_observed: workload.health.is_observed || notes.observed == Some(workload.template),
         soak: facts.tracking.settings.canary_soak,

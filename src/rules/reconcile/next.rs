@@ -23,7 +23,7 @@ use crate::{
         text::listed,
     },
     rules::{
-        gates::Passage,
+        gates::{Obstacle, Passage},
         pacing::{Answer, Fitness, Pending, Stage, Tried},
         quiet::Timer,
     },
@@ -262,6 +262,13 @@ fn for_settled_change(situation: &Situation, mut pending: Pending, due: Timestam
             };
         }
     };
+    if let Some(wake) = first_pod::start::awaits_rollout(situation).filter(|_| !pending.is_urgent())
+    {
+        let why = "one pod tries it only once the rollout under way has ended";
+        pending.stage = Stage::Gated(WaitReason::FirstPod, why.into());
+        let wait = Wait::behind(situation, Obstacle::new(WaitReason::FirstPod, why));
+        return Next { pending: Some(pending), wake, ..Step::Wait(wait).into() };
+    }
     // The pods may turn out to need nothing.
     let start = facts.notes.turn.as_ref().map_or(due, |turn| turn.start.max(due));
     // A pod that has restarted or gone since they were checked may have moved none of its counts.

@@ -36,10 +36,9 @@ pub fn fallback(situation: &Situation, new: &Last) -> Option<Box<Revision>> {
         let (stamp, pins) = (annotations.stamp.clone(), config.pinning.pins.encode()?);
         Some(Box::new(Revision { stamp, pins, release, until: None, unproven }))
     };
-    // Pods that crashed only as they started, and are all up now, have got over it.
-    let is_over = |last: &Last| health.is_complete && last.crash.is_some_and(|it| it.lasted == 0);
-    let is_failing =
-        open.is_some_and(|last| last.is_failing() && last.images == new.images && !is_over(last));
+    let is_failing = open.is_some_and(|last| {
+        last.is_failing() && last.images == new.images && !last.has_got_over_crashes(health)
+    });
     let is_revert = match &earlier {
         Some(to) => !to.unproven && config.pinning.next_pins().as_ref() == Some(&to.pins),
         None => open.is_some_and(|last| !last.soaked) && new.returns,
@@ -98,6 +97,8 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && before.until.is_none_or(|until| facts.now < until)
         && can_pin(situation, &before)
         && situation.gates(false).brake().is_none()
+        // An alert about values that the canaries have proven is more likely about something else.
+        && (last.canary || last.alerted.is_none() || last.crash.is_some())
         && !is_released()
         && !has_soaked_unpinned(situation, last)
         && !has_repair();

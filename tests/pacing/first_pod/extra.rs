@@ -107,3 +107,21 @@ fn with_pins_only_the_first_pod_gets_the_value_and_the_canaries_are_first_pods()
     assert_eq!(scene.kubelet.pods_given(BAD), 2);
     assert!(fleet.iter().all(|one| one.rollouts() == 0));
 }
+
+#[test]
+fn a_change_that_comes_during_the_rollout_of_another_still_goes_to_one_pod_first() {
+    let scene = Scene::quick_with(RestampBuilder::allow_pin);
+    scene.ns.configure("restamp.dev/pin", "all");
+    let web = scene.run(deployment("web").replicas(2));
+    web.workload.annotate(SOAK, "1h");
+    web.try_out(NEW);
+    web.workload.patch(json!({"spec": {"minReadySeconds": 4}}));
+    web.workload.annotate(SOAK, None);
+    web.workload.wait_for_rollouts(1);
+
+    web.change(BAD);
+
+    web.fails();
+    web.arrives(NEW, 2, 1);
+    assert_eq!(scene.kubelet.pods_given(BAD), 1);
+}

@@ -36,6 +36,7 @@ impl World {
             found.truncate(if rule.names_pods { usize::MAX } else { 1 });
             alerts.extend(found.into_iter().map(|(since, slot)| Alert {
                 name: "Errors".into(),
+                id: Default::default(),
                 namespace: namespace_name(stored.namespace).into(),
                 pod: rule.names_pods.then(|| format!("pod-{slot}").into()),
                 workloads: vec![("deployment", stored.name().into())],

@@ -238,15 +238,17 @@ impl Ledger {
         next
     }
 
+    /// Whether this is the config from before the last rollout.
+    pub fn is_previous(&self, config: &Config) -> bool {
+        self.previous.as_ref().is_some_and(|previous| previous.config == config_digest(config))
+    }
+
     /// A rollout to the present config: the new stamp, which is never `live`, and the new ledger.
     ///
     /// A revert goes back to the old stamp, and so to the old ReplicaSet.
     pub fn rolled(&self, config: &Config, live: Option<&str>) -> (Option<Box<str>>, Self) {
         match &self.previous {
-            Some(previous)
-                if previous.config == config_digest(config)
-                    && previous.stamp.as_deref() != live =>
-            {
+            Some(previous) if self.is_previous(config) && previous.stamp.as_deref() != live => {
                 (previous.stamp.clone(), self.restamped(config, live, previous.stamp.as_deref()))
             }
             _ => self.rolled_afresh(config, live),

@@ -22,7 +22,7 @@ use crate::{
 pub(super) const SHORT_TIMEOUT: SignedDuration = SignedDuration::from_secs(10);
 /// After this long without progress, a rollout holds a slot only of its own namespace, and one
 /// whose pods cannot start lets another reader try.
-pub(super) const STALL: SignedDuration = SignedDuration::from_mins(1);
+pub const STALL: SignedDuration = SignedDuration::from_mins(1);
 
 /// How much a decision needs a check of the pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

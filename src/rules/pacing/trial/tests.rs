@@ -92,6 +92,7 @@ impl Trial {
         let signal =
             self.alerts.clone().map(|alerts| Signal { at: at(second), lag, alerts }.into());
         let scene = Scene {
+            overtaken: None,
             workload: &reduce(&object),
             stamp: &None,
             report: Some(&Report { at: at(second), pods, holdings, signal, ..Report::default() }),

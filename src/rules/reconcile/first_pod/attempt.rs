@@ -60,6 +60,8 @@ pub fn begin(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     let mut trial = first.trial;
     // Its earlier restarts are no crashes on the values.
     trial.returns = holder.is_some();
+    // It stays if it fails, and the next trial has to know that it is not on the old config.
+    trial.since = trial.since.into_iter().chain(holder.map(|pod| pod.created)).min();
     if trial.outcome == Some(Outcome::CannotStart) {
         trial.outcome = Some(Outcome::Running);
     }

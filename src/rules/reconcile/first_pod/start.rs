@@ -1,6 +1,6 @@
 //! Whether a change may have a first pod, and the terms on which its trial begins.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::attempt;
 use crate::{
@@ -15,13 +15,21 @@ use crate::{
     },
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
-        pacing::{Fitness, first_pod, terms::Terms},
+        pacing::{
+            Fitness, STALL, first_pod,
+            terms::{self, Terms},
+        },
         reconcile::{Purpose, act, effect::Effect, situation::Situation},
     },
 };
 
 /// How it can try the values that wait on one pod now, if it can.
 pub fn way(situation: &Situation) -> Option<Way> {
+    // A rollout under way would go on making pods.
+    way_at_rest(situation).filter(|_| !situation.facts.workload.health.is_rolling)
+}
+
+fn way_at_rest(situation: &Situation) -> Option<Way> {
     let facts = situation.facts;
     let way = first_pod::way(facts.workload, &facts.tracking.settings).ok()?;
     let is_fit = facts.policy.pacing.canaries > 0
@@ -29,23 +37,49 @@ pub fn way(situation: &Situation) -> Option<Way> {
         && *facts.annotations == facts.workload.annotations
         && situation.status.run.is_none()
         && act::chosen(situation).action == Action::Rollout
-        // A rollout under way would go on making pods, and a repair cannot wait.
-        && !facts.workload.health.is_rolling
         && !needs_repair(situation)
         && !is_restless(situation)
         && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up());
     is_fit.then_some(way)
 }
 
-/// Whether its last rollout is failing. A trouble after the soak, as of one sick pod, does not count
-/// while several pods are ready, and as many as its strategy asks or all but one.
+/// Until when the values wait for a rollout of proven ones to end, so that they can have a first pod.
+/// They may be what a stalled rollout needs, and a revert is how a person stops one.
+pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
+    let Situation { facts, config, ledger, status, .. } = situation;
+    let last = status.last.as_ref().filter(|last| {
+        last.soaked
+            && last.outcome == Some(Outcome::Running)
+            && (&last.stamp, last.release)
+                == (&facts.annotations.stamp, Some(facts.workload.release))
+    })?;
+    let stalls = last.at.max(facts.notes.progressed) + STALL;
+    let waits = facts.workload.health.is_rolling
+        && facts.now < stalls
+        && !ledger.is_previous(config)
+        && way_at_rest(situation).is_some();
+    waits.then_some(stalls)
+}
+
+/// Whether its last rollout is failing, so that the next cannot wait for a first pod. A trouble
+/// after the soak, as of one sick pod, does not count while the other pods serve. Nor do crashes
+/// at the start that every pod has got over.
 pub fn needs_repair(situation: &Situation) -> bool {
-    let health = situation.facts.workload.health;
-    let is_serving =
-        health.counts.ready >= health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
+    let (facts, health) = (situation.facts, situation.facts.workload.health);
     let failing =
         situation.status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
-    failing.is_some_and(|last| !(last.soaked && is_serving))
+    let Some(last) = failing else { return false };
+    let lasted = SignedDuration::from_secs(last.crash.map_or(0, |crash| crash.lasted.into()));
+    let enough = health.least_ready.min(health.counts.total.saturating_sub(1));
+    // A lone pod that is ready may only be between two crashes, or be next.
+    let has_steady_pod = facts.notes.report.iter().any(|report| {
+        let steady = report.at - lasted - facts.tracking.settings.canary_soak;
+        report.pods().any(|pod| pod.is_ready() && pod.crashes == 0 && pod.since <= steady)
+    });
+    let is_cure = situation.values.iter().any(|value| terms::is_cure(last, value));
+    let is_serving =
+        health.counts.ready >= enough.max(if has_steady_pod && !is_cure { 1 } else { 2 });
+    !(last.soaked && is_serving) && (is_cure || !last.has_got_over_crashes(health))
 }
 
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
