@@ -25,7 +25,7 @@ use crate::{
     },
     ops::Result,
     rules::{
-        pacing::first_pod,
+        protection::{self, Protection},
         state::{self, Assessment, Facts, State},
     },
 };
@@ -121,21 +121,15 @@ impl States {
         selection.named.keys().chain(matched).filter_map(version).collect()
     }
 
-    /// What would contain a bad value. `None` if no leader says.
-    pub fn protection(&self, workload: &Workload) -> Option<Vec<&'static str>> {
+    /// What would contain a bad value, and why no first pod would. `None` if no leader says.
+    pub fn protection(&self, workload: &Workload) -> Option<(Protection, Option<&'static str>)> {
         let bulletin = self.bulletins.live(&workload.id.namespace)?;
         let rules = bulletin.self_check.alerts.as_ref();
-        let is_followed = bulletin.soak.is_some_and(|soak| soak.is_positive());
-        let all = [
-            (
-                "first-pod",
-                bulletin.first_pod.is_some()
-                    && first_pod::way(workload, &self.view.settings(workload, bulletin)).is_ok(),
-            ),
-            ("pins", !workload.annotations.present_pins().is_empty()),
-            ("alerts", is_followed && rules.is_some_and(|it| it.finding == Finding::Passed)),
-        ];
-        Some(all.into_iter().filter(|(_, is_on)| *is_on).map(|(word, _)| word).collect())
+        let has_alerts = bulletin.soak.is_some_and(|soak| soak.is_positive())
+            && rules.is_some_and(|it| it.finding == Finding::Passed);
+        let settings = self.view.settings(workload, bulletin);
+        let why = protection::no_first_pod(workload, &settings, bulletin.first_pod.is_some());
+        Some((Protection::of(workload, why, has_alerts), why))
     }
 
     pub fn assess(&self, workload: &Workload, status: &Status) -> Assessment {

@@ -11,6 +11,7 @@ use crate::{
         by_namespace::{Summary, Waits},
         metrics::Metrics,
     },
+    rules::protection::{Protection, WORDS},
 };
 
 /// A wait that the status annotation cannot record.
@@ -29,9 +30,13 @@ pub fn publish<'a>(
 ) {
     let now = Timestamp::now();
     let mut summaries = BTreeMap::<&Name, Summary>::new();
-    let mut tracked = 0;
+    let (mut tracked, mut protected) = (0, BTreeMap::from(WORDS.map(|word| (word, 0))));
     for (id, memory) in workloads {
-        tracked += i64::from(memory.tracked);
+        if let Some(protection) = memory.protection {
+            tracked += 1;
+            let nothing = WORDS.last().copied().filter(|_| protection == Protection::default());
+            protection.words().chain(nothing).for_each(|by| *protected.entry(by).or_default() += 1);
+        }
         if memory.reported.iter().any(|notice| notice.reason == Reason::CertificateExpiring) {
             summaries.entry(&id.namespace).or_default().expiring_certificates += 1;
         }
@@ -49,6 +54,9 @@ pub fn publish<'a>(
         total.add(summary);
     }
     metrics.tracked_workloads.set(tracked);
+    for (by, count) in protected {
+        metrics.protected_workloads.get_or_create(&[("by", by)]).set(count);
+    }
     metrics.expiring_certificates.set(total.expiring_certificates);
     metrics.halted_changes.set(total.halted_changes);
     metrics.rollouts_in_flight.set(in_flight as i64);

@@ -52,6 +52,7 @@ pub struct Metrics {
     pub halted_changes: Gauge,
     pub expiring_certificates: Gauge,
     pub tracked_workloads: Gauge,
+    pub protected_workloads: By<1, Gauge>,
     pub stale_workloads: By<1, Gauge>,
     pub oldest_wait_seconds: By<1, Gauge>,
     pub watch_contact: ByNames<Gauge>,
@@ -109,6 +110,11 @@ impl Default for Metrics {
                 "Workloads kept from a certificate that they need within a day",
             ),
             tracked_workloads: add(r, "tracked_workloads", "Workloads that the leader tracks"),
+            protected_workloads: add(
+                r,
+                "protected_workloads",
+                "Tracked workloads, by what would contain a bad value",
+            ),
             stale_workloads: add(r, "stale_workloads", "Workloads that wait for an action"),
             oldest_wait_seconds: add(r, "oldest_wait_seconds", "The longest current wait"),
             watch_contact: add(

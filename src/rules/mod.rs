@@ -8,6 +8,7 @@ pub mod gates;
 pub mod holdings;
 pub mod pacing;
 pub mod pods;
+pub mod protection;
 pub mod quiet;
 pub mod reconcile;
 pub mod reload;

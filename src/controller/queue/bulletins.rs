@@ -41,7 +41,7 @@ impl Queue {
         self.advance(now);
 
         let mut drafts = HashMap::<&Name, Draft>::new();
-        for (id, memory) in self.memory.iter().filter(|(_, memory)| memory.tracked) {
+        for (id, memory) in self.memory.iter().filter(|(_, memory)| memory.protection.is_some()) {
             let (draft, why) = (drafts.entry(&id.namespace).or_default(), memory.unwritten());
             if why.is_some() || memory.is_behind || !memory.updates.is_empty() {
                 draft.add(&memory.uid, why);

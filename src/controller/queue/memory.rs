@@ -21,7 +21,7 @@ use crate::{
         notice::{Notice, Reason},
         workload::kinds::Counts,
     },
-    rules::reconcile::Notes,
+    rules::{protection::Protection, reconcile::Notes},
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -37,7 +37,8 @@ const HICCUP: Duration = Duration::from_secs(5);
 pub struct Memory {
     pub uid: Name,
     pub phase: Phase,
-    pub tracked: bool,
+    /// `None` unless it is tracked.
+    pub protection: Option<Protection>,
     /// Its annotations do not tell yet of all that has been seen.
     pub is_behind: bool,
     pub notes: Notes,

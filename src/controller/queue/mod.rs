@@ -269,7 +269,7 @@ impl Queue {
         };
         self.memory
             .values()
-            .filter(|memory| memory.tracked)
+            .filter(|memory| memory.protection.is_some())
             .filter_map(|memory| of_workload(memory))
             .min()
     }

@@ -21,6 +21,7 @@ use crate::{
     },
     rules::{
         pacing::{Answer, Member, Stage},
+        protection::{self, Protection},
         quiet::Timer,
         reconcile::{self, Decision, Facts, Why},
     },
@@ -115,7 +116,11 @@ impl Queue {
         }
         let waiting = waiting.filter(|_| config.is_ok());
         memory.waiting = waiting.map(|waiting| (waiting.reason, waiting.since));
-        memory.tracked = config.is_ok();
+        let limits = &self.inputs.policy.pacing;
+        memory.protection = config.is_ok().then(|| {
+            let why = protection::no_first_pod(&workload, &tracking.settings, limits.canaries > 0);
+            Protection::of(&workload, why, limits.has_alerts && limits.follows_rollouts())
+        });
         memory.is_behind = decision.is_behind();
         if decision.why == Why::AwaitingTurn {
             let refusal = self.scheduler.refusal(&id.namespace);

@@ -1,7 +1,8 @@
 //! Where there can be no extra pod, one is replaced. Where that cannot be either, the change still arrives.
 
 use restamp_testkit::{
-    Manifest, Pods, RestampBuilder, Trouble, daemon_set, deployment, json, stateful_set, wait_until,
+    Manifest, Pods, RestampBuilder, Trouble, daemon_set, deployment, json, stateful_set,
+    wait_for_eq, wait_until,
 };
 
 use super::{App, BAD, NEW, OLD, Scene};
@@ -109,4 +110,11 @@ fn a_workload_that_can_have_no_first_pod_is_rolled_at_once() {
 
     apps.iter().for_each(|app| app.arrives(NEW, 1, 1));
     assert_eq!(scene.kubelet.pods_given(NEW), 3);
+    scene.run(deployment("protected"));
+    let count = |by| scene.restamp.metrics().sum("restamp_protected_workloads", &[("by", by)]);
+    wait_for_eq("the protected", [1.0, 0.0, 3.0], || ["first-pod", "pins", "nothing"].map(count));
+    let status = scene.cli("status").ok();
+    let why =
+        "No pins and no first pod for deployment/recreate: its strategy is not RollingUpdate.";
+    assert!(status.contains(why), "{status}");
 }

@@ -3,7 +3,7 @@
 mod row;
 mod watch;
 
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use serde::Serialize;
 
@@ -16,9 +16,9 @@ use crate::{
         scope::{Cluster, Scope},
         states::States,
         survey::Survey,
-        target::Target,
+        target::{Subject, Target},
     },
-    model::workload::Workload,
+    model::{text::listed, workload::Workload},
     ops::Result,
     rules::state::State,
 };
@@ -158,8 +158,10 @@ pub async fn run(args: Args) -> Result {
 
 impl Report for Listing {
     fn text(&self, is_wide: bool) -> String {
-        let halts = if self.layout.has_headers { &self.halts[..] } else { &[] };
-        halts::text(halts, is_wide) + &self.table(is_wide)
+        if !self.layout.has_headers {
+            return self.table(is_wide);
+        }
+        halts::text(&self.halts, is_wide) + &self.table(is_wide) + &self.unprotected()
     }
 }
 
@@ -173,7 +175,38 @@ impl Listing {
             return Tone::Plain.line(format!("Nothing is tracked {}.{hint}", self.place));
         }
         let mut table = self.layout.table(is_wide);
-        self.workloads.iter().for_each(|row| table.row(self.layout.cells(row, is_wide)));
+        for row in &self.workloads {
+            table.row(self.layout.cells(&self.shortened(row), is_wide));
+        }
         table.render()
+    }
+
+    /// A row need not repeat the halt above the table.
+    fn shortened(&self, row: &Row) -> Row {
+        let (mut row, name) = (row.clone(), row.subject.to_string());
+        let is_behind = |halt: &&Halt| {
+            halt.namespace == row.subject.namespace && halt.waiting.iter().any(|it| *it == name)
+        };
+        if let Some(halt) = self.halts.iter().find(is_behind)
+            && self.layout.has_headers
+            && row.state() == State::Waiting
+        {
+            row.assessment.why = Some(format!("behind {}; see above", halt.what()));
+        }
+        row
+    }
+
+    /// One line for each reason why nothing protects some workloads.
+    fn unprotected(&self) -> String {
+        let bare = self.workloads.iter().filter(|row| row.protection.as_deref() == Some(&[]));
+        let mut by_reason: BTreeMap<&str, Vec<&Subject>> = BTreeMap::new();
+        for row in bare {
+            by_reason.entry(row.no_first_pod.unwrap_or_default()).or_default().push(&row.subject);
+        }
+        let lines = by_reason.into_iter().map(|(why, names)| {
+            Tone::Faint.line(format!("No pins and no first pod for {}: {why}.", listed(names)))
+        });
+        let lines: String = lines.collect();
+        if lines.is_empty() { lines } else { format!("\n{lines}") }
     }
 }

@@ -40,6 +40,9 @@ pub struct Row {
     pub pinned: Pinned,
     #[serde(rename = "protectedBy", skip_serializing_if = "Option::is_none")]
     pub protection: Option<Vec<&'static str>>,
+    /// Why it can have no first pod.
+    #[serde(rename = "noFirstPod", skip_serializing_if = "Option::is_none")]
+    pub no_first_pod: Option<&'static str>,
 }
 
 impl Row {
@@ -50,12 +53,13 @@ impl Row {
             // It is left over from when the namespace was enabled.
             status.waiting = None;
         }
+        let protection =
+            states.protection(workload).filter(|_| assessment.state != State::Untracked);
         Self {
             subject: id.into(),
             full_name: format!("{}.{}/{}", id.kind.kind.to_lowercase(), id.kind.group, id.name),
-            protection: states
-                .protection(workload)
-                .filter(|_| assessment.state != State::Untracked),
+            protection: protection.map(|(found, _)| found.words().collect()),
+            no_first_pod: protection.and_then(|(_, why)| why),
             assessment,
             status,
             pinned: Pinned::of(workload, &states.unpinned),
