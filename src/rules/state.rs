@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::model::{
     change::{
+        first_pod::Way,
         fit::Shortfall,
         ledger::{Ledger, Stored},
         status::{Action, Last, Mixed, Outcome, Status, WaitReason},
@@ -85,6 +86,17 @@ impl Assessment {
         self.why = self.why.map(|why| format!("{why}; {more}"));
         self
     }
+}
+
+/// How many of its pods are ready, in words, if that is fewer than it should have.
+pub fn shortage(workload: &Workload) -> Option<String> {
+    let first = workload.annotations.first_pod();
+    // A pod that is aside serves, and its Deployment's counts leave it out.
+    let is_aside = first
+        .is_some_and(|it| it.way == Way::Extra && it.ended.is_none() && it.displaced.is_some());
+    let ready = u64::from(workload.health.counts.ready) + u64::from(is_aside);
+    let desired = workload.health.desired.filter(|desired| ready < *desired)?;
+    Some(format!("{} has {ready} of {desired} pods ready", workload.id.local_name()))
 }
 
 /// Where several things are wrong, the state is that of the one to deal with first.

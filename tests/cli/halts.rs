@@ -34,16 +34,20 @@ fn status_explain_and_doctor_lead_with_a_halt() {
         "doctor",
     ] {
         let text = scene.team.run(&format!("{line} -n leading")).stdout;
-        assert!(text.starts_with("Halted: configmap/b (key b) in leading"), "{line}:\n{text}");
+        let title = "Halted, and nothing is down: configmap/b (key b) in leading";
+        assert!(text.starts_with(title), "{line}:\n{text}");
         for part in [
             &of_victim,
             &of_waiter,
+            "exit code 1",
+            "kubectl logs -n leading web-",
             "kubectl edit -n leading configmap/b",
             "restamp release -n leading configmap/b",
         ] {
             assert!(text.split("\n\n").next().unwrap().contains(part), "{line}:\n{text}");
         }
     }
+    assert_eq!(scene.run("status").matches("behind configmap/b (key b); see above").count(), 2);
     for line in ["status deploy/bystander-0", "explain deploy/bystander-0", "explain cm/a"] {
         assert_eq!(scene.json(line)["halts"], json!([]), "{line}");
     }
@@ -146,7 +150,7 @@ fn a_team_is_told_that_its_groups_victims_may_be_elsewhere_and_an_administrator_
         admin.run("status -n live").ok().contains("deployment/web in staging: pod web-")
     });
     let text = admin.run("doctor").stdout;
-    assert_eq!(text.matches("Halted: secret/db").count(), 1, "{text}");
+    assert_eq!(text.matches("is down: secret/db").count(), 1, "{text}");
     assert!(text.contains("staging, of the same group"), "{text}");
 }
 

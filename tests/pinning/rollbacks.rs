@@ -1,7 +1,8 @@
 //! A rollout of restamp's that fails goes back to its previous pins, with nobody's help.
 
 use restamp_testkit::{
-    FakeKubelet, PodState, Pods, Restamp, Trouble, Workload, deployment, stateful_set,
+    FakeKubelet, PodState, Pods, Restamp, Trouble, Workload, deployment, json, stateful_set,
+    until_not_overtaken,
 };
 
 use crate::{
@@ -131,4 +132,61 @@ fn a_pod_that_never_turns_ready_is_rolled_back_only_at_the_timeout() {
     web.wait_until_healthy();
     assert!(web.wait_for_event("RolloutFailed").message.contains("is not ready"));
     assert_eq!(web.held("level"), [OLD]);
+}
+
+#[test]
+fn an_undo_that_returns_to_what_was_rolled_back_is_warned_of_and_the_next_is_not() {
+    let scene = Scene::start();
+    let web = scene.run(reader("web"));
+    scene.change(BAD);
+    scene.expect(&web, &[OLD], 2);
+    let undo = || {
+        let output = until_not_overtaken(|| scene.ns.kubectl(&["rollout", "undo", "deploy/web"]));
+        assert!(output.status.success(), "{output:?}");
+        output
+            .stderr
+            .contains("returns to the change to configmap/app (key level) that was rolled back")
+    };
+
+    assert_eq!([undo(), undo()], [true, false]);
+}
+
+#[test]
+fn a_halt_starts_with_what_is_down_and_prints_the_commands_that_show_and_mend_it() {
+    let scene = Scene::start();
+    let recreate = json!({"spec": {"strategy": {"type": "Recreate"}}});
+    let web = scene.run(reader("web").merge(recreate).annotation("restamp.dev/on-failure", "keep"));
+
+    scene.change(BAD);
+
+    let text = scene.wait_for_output("status", "Halted, and pods are down: configmap/app");
+    let command = |label: &str| {
+        text.lines().find_map(|line| line.trim().strip_prefix(label)).expect(&text).trim()
+    };
+    assert_eq!(command("Down now:"), "deployment/web has 0 of 1 pods ready");
+    let pod = web.pods()[0]["metadata"]["name"].take();
+    assert!(
+        command("See the crash:").contains(&format!("{} -c app --previous", pod.as_str().unwrap()))
+    );
+    let paste = |label| {
+        scene
+            .restamp
+            .run(
+                &command(label)
+                    .split(' ')
+                    .skip(1)
+                    .take_while(|it| *it != "--name")
+                    .collect::<Vec<_>>(),
+            )
+            .ok()
+    };
+    assert!(paste("See what changed:").contains(BAD));
+    paste("Roll it back:");
+
+    web.wait_until_holding("level", &[OLD]);
+    let text = scene.wait_for_output("status", "Halted, and nothing is down");
+    assert!(
+        text.contains("all the pods that it has now are ready") && !text.contains("kubectl logs"),
+        "{text}"
+    );
 }

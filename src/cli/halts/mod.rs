@@ -2,6 +2,7 @@
 //!
 //! They come from ConfigChanges. Statuses add who waits, also where the user may not list those.
 
+mod damage;
 mod group;
 mod statuses;
 mod text;
@@ -47,6 +48,8 @@ pub struct Halt {
     records: Vec<Name>,
     group: Option<Name>,
     victims: Vec<Victim>,
+    /// Those of its victims and of the readers behind it that lack ready pods now, in words.
+    down: Vec<String>,
     /// Its group may have victims in namespaces that the user cannot see.
     may_have_hidden_victims: bool,
     /// Those that wait behind it, whichever key of theirs has changed.
@@ -70,6 +73,9 @@ struct Victim {
     workload: Name,
     /// Its pod's own.
     reason: Option<String>,
+    /// Whether it still has a pod that fails. `None` if that cannot be seen.
+    #[serde(skip)]
+    is_failing: Option<bool>,
 }
 
 #[derive(Default, Serialize)]
@@ -78,6 +84,10 @@ struct Commands {
     fix: Option<String>,
     release: String,
     history: Option<String>,
+    /// For a victim's pod that has crashed, while it is there.
+    logs: Option<String>,
+    /// Where a victim is down, and has older pins to go back to.
+    rollback: Option<String>,
 }
 
 /// The halts in a survey's scope. Under a label selector, only those that touch its `workloads`.
@@ -97,6 +107,7 @@ pub async fn read(survey: &Survey, workloads: &[Workload]) -> Result<Vec<Halt>> 
     group::add_victims(survey, &mut halts).await;
     for halt in &mut halts {
         halt.commands = halt.commands(&survey.flags);
+        damage::add(survey, workloads, halt).await;
     }
     Ok(halts)
 }
@@ -117,6 +128,7 @@ fn victims(record: &ConfigChange, ids: &BTreeSet<Tag>) -> Vec<Victim> {
                 namespace: record.metadata.namespace.clone(),
                 workload: reader.workload.clone(),
                 reason: (!reader.reason.is_empty()).then(|| reader.reason.clone()),
+                is_failing: None,
             });
         }
     }
@@ -209,6 +221,7 @@ impl Halt {
             release: flags.restamp(&["release", "-n", namespace, source]),
             history: (!self.records.is_empty())
                 .then(|| flags.restamp(&["history", "-n", namespace, source])),
+            ..Commands::default()
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Halts, as the block that leads an answer.
 
-use super::Halt;
+use super::{Commands, Halt};
 use crate::{
     cli::output::{Cell, Table, Tone, when},
     model::text::listed,
@@ -24,13 +24,23 @@ pub fn text(halts: &[Halt], is_wide: bool) -> String {
 }
 
 fn block(halt: &Halt, others: &[&Halt], is_wide: bool) -> String {
-    let mut title = format!("Halted: {} in {}", halt.what(), halt.namespace);
+    let is_all_seen = !halt.may_have_hidden_victims
+        && halt.victims.iter().all(|victim| victim.namespace == halt.namespace);
+    let damage = match (halt.down.is_empty(), is_all_seen) {
+        (false, _) => "pods are down",
+        (true, true) => "nothing is down",
+        (true, false) => "nothing here is down",
+    };
+    let mut title = format!("Halted, and {damage}: {} in {}", halt.what(), halt.namespace);
     title.extend(halt.time.map(|time| format!(", written {}", when(time, is_wide))));
     title.extend(halt.manager.as_ref().map(|manager| format!(" by {manager}")));
 
     let mut lines = Table::default().indented();
     let mut line =
         |label: &str, value: &str| lines.row([Tone::Strong.cell(label), Cell::from(value)]);
+    if !halt.down.is_empty() {
+        line("Down now:", &if is_wide { halt.down.join(", ") } else { listed(&halt.down) });
+    }
     let mut broke: Vec<String> = Vec::new();
     for victim in &halt.victims {
         let mut text = victim.workload.to_string();
@@ -38,6 +48,9 @@ fn block(halt: &Halt, others: &[&Halt], is_wide: bool) -> String {
             text += &format!(" in {}", victim.namespace);
         }
         text.extend(victim.reason.as_ref().map(|reason| format!(": {reason}")));
+        if victim.is_failing == Some(false) {
+            text += "; all the pods that it has now are ready";
+        }
         broke.push(text);
     }
     if let Some(group) = &halt.group
@@ -51,7 +64,7 @@ fn block(halt: &Halt, others: &[&Halt], is_wide: bool) -> String {
         broke.push("none of the workloads shown here".into());
     }
     for (at, text) in broke.iter().enumerate() {
-        line(if at == 0 { "Broke:" } else { "" }, text);
+        line(if at == 0 { "Failed on:" } else { "" }, text);
     }
     if !halt.waiting.is_empty() {
         let waiting = if is_wide { halt.waiting.join(", ") } else { listed(&halt.waiting) };
@@ -61,14 +74,17 @@ fn block(halt: &Halt, others: &[&Halt], is_wide: bool) -> String {
         let namespaces = listed(others.iter().map(|other| &other.namespace));
         line("Also halted in:", &format!("{namespaces}, of the same group"));
     }
+    let Commands { logs, history, rollback, .. } = &halt.commands;
+    for (label, command) in
+        [("See the crash:", logs), ("See what changed:", history), ("Roll it back:", rollback)]
+    {
+        command.iter().for_each(|command| line(label, command));
+    }
     line("Fix or revert it:", halt.commands.fix.as_deref().unwrap_or("change the config again"));
     let is_named = halt.named_source().is_some();
     line(
         if is_named { "Or roll it anyway:" } else { "Or roll every halt:" },
         &halt.commands.release,
     );
-    if let Some(history) = &halt.commands.history {
-        line("See what happened:", history);
-    }
     format!("{}{}\n", Tone::Bad.line(title), lines.render())
 }

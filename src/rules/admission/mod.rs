@@ -22,7 +22,7 @@ use crate::model::{
     names::{FIELD_MANAGER, ROLLBACK_MANAGER, TEMPLATE_HASH},
     notice::Notice,
     settings::{OnChange, Settings},
-    text::listed,
+    text::{clipped, listed},
     workload::{
         Annotations, Owner, Workload, kinds::Stall, pins::Repin, pod::Pod, template::containers,
         tracking::Untracked,
@@ -219,6 +219,7 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
         }
         Present::Untracked(_) if row.starts_pods() => Annotations { ledger: None, ..carried },
         Present::Read(config) if row.starts_pods() => {
+            warnings.extend(undoing_rollback(row, sent, &live));
             warnings.extend(warnings_about(row, config));
             let vantage = Vantage::watching(request.now.as_second());
             let ledger = stored.under(config.key_id).filter(|_| request.live.is_some());
@@ -353,6 +354,15 @@ fn overtaking(row: Row, request: &Request, ledger: &Ledger, config: &Config) -> 
     let why =
         Status::parse(request.live?.annotations.status.as_deref()).waiting?.reason.caution()?;
     Some(format!("this rollout also takes the change to {}, which {why}", listed(&changes)))
+}
+
+/// A warning for an undo that returns to the revision which was rolled back.
+fn undoing_rollback(row: Row, sent: &Annotations, live: &Annotations) -> Option<String> {
+    let last = (row == Row::Rollback).then(|| Status::parse(live.status.as_deref()).last)??;
+    (last.rolled_back && last.stamp == sent.stamp && last.stamp != live.stamp).then(|| {
+        let cause = clipped(&last.cause, 100);
+        format!("this undo returns to the change to {cause} that was rolled back; undo again to leave it")
+    })
 }
 
 fn warnings_about(row: Row, config: &Config) -> impl Iterator<Item = String> {
