@@ -66,7 +66,7 @@ impl Receiver {
 }
 
 #[test]
-fn rollouts_failures_and_halts_are_posted_as_json() {
+fn a_rollout_is_posted_as_json_and_its_failures_and_halt_are_one_more_message() {
     let receiver = Receiver::start(&[200]);
     let scene = Scene::start(&[("--notify-url", &receiver.url)]);
     let fleet = scene.fleet(4);
@@ -75,14 +75,17 @@ fn rollouts_failures_and_halts_are_posted_as_json() {
 
     let (canaries, _) = split(&fleet, "halted");
     let readers: Vec<_> = fleet.iter().collect();
-    for (event, workloads) in
-        [("RolledOut", &canaries), ("RolloutFailed", &canaries), ("Halted", &readers)]
-    {
+    for (event, workloads) in [("RolledOut", &canaries), ("Halted", &readers)] {
         let names =
             workloads.iter().map(|one| format!("{}/deployment/{}", scene.ns.name(), one.name()));
         wait_for_eq(event, names.collect::<Vec<_>>(), || receiver.named_in(event));
     }
-    assert!(receiver.posts().iter().all(|post| post["change"] == "configmap/app (key level)"));
+    let posts = receiver.posts();
+    assert!(posts.iter().all(|post| post["change"] == "configmap/app (key level)"));
+    let halt = posts.last().unwrap();
+    assert!(posts[..posts.len() - 1].iter().all(|post| post["event"] == "RolledOut"));
+    assert_eq!(halt["failed"], json!(receiver.named_in("RolledOut")));
+    assert!(halt["message"].as_str().unwrap().starts_with("nothing is down"), "{halt}");
 }
 
 #[test]

@@ -35,7 +35,15 @@ struct Entry {
 
 impl Entry {
     fn is_ready(&self, now: Instant) -> bool {
-        self.is_closed || now >= self.joined + SILENCE || now >= self.opened + LONGEST_BATCH
+        // A failure waits for the halt that may follow, so that one message tells of both.
+        let is_silent = now >= self.joined + SILENCE && !self.message.is_part_of_halt();
+        self.is_closed || is_silent || now >= self.opened + LONGEST_BATCH
+    }
+
+    fn can_take(&self, message: &Message) -> bool {
+        let (own, other) = (&self.message.first, &message.first);
+        let is_part = own.reason == Reason::Halted && message.is_part_of_halt();
+        own.change == other.change && (own.reason == other.reason || is_part) && !self.is_closed
     }
 }
 
@@ -49,6 +57,11 @@ pub struct Backlog {
 impl Backlog {
     /// `false` if it can join no other message and its namespace has too many waiting.
     pub fn add(&mut self, namespace: &Name, message: Message, now: Instant) -> bool {
+        if let Some(entry) = self.entries.iter_mut().find(|entry| entry.can_take(&message)) {
+            entry.message.absorb(message);
+            entry.joined = now;
+            return true;
+        }
         let notice = &message.first;
         let priority = match notice.reason {
             Reason::Halted | Reason::HaltEnded => Priority::Halt,
@@ -56,19 +69,10 @@ impl Backlog {
         };
         let (mut round, mut waiting) = (self.round, 0);
         for entry in self.entries.iter_mut().filter(|entry| entry.priority == priority) {
-            let Message { first, workloads, receipts } = &mut entry.message;
-            if first.change == notice.change {
-                if first.reason == notice.reason && !entry.is_closed {
-                    workloads.extend(message.workloads);
-                    receipts.extend(message.receipts);
-                    entry.joined = now;
-                    return true;
-                }
-                // A halt and its end have to arrive in the order in which they happened.
-                if priority == Priority::Halt {
-                    entry.is_closed = true;
-                    round = round.max(entry.round);
-                }
+            // A halt and its end have to arrive in the order in which they happened.
+            if priority == Priority::Halt && entry.message.first.change == notice.change {
+                entry.is_closed = true;
+                round = round.max(entry.round);
             }
             if entry.owner == *namespace {
                 waiting += 1;
@@ -78,15 +82,14 @@ impl Backlog {
         if waiting >= PER_NAMESPACE {
             return false;
         }
-        self.entries.push(Entry {
-            message,
-            owner: namespace.clone(),
-            priority,
-            round,
-            opened: now,
-            joined: now,
-            is_closed: false,
-        });
+        let owner = namespace.clone();
+        let mut new =
+            Entry { message, owner, priority, round, opened: now, joined: now, is_closed: false };
+        let is_part =
+            |entry: &mut Entry| new.can_take(&entry.message) && entry.priority != priority;
+        let parts: Vec<Entry> = self.entries.extract_if(.., is_part).collect();
+        parts.into_iter().for_each(|part| new.message.absorb(part.message));
+        self.entries.push(new);
         true
     }
 
@@ -115,7 +118,7 @@ impl Backlog {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::notice::Notice;
+    use crate::{model::notice::Notice, ops::notify::Format};
 
     struct Rig {
         backlog: Backlog,
@@ -128,11 +131,9 @@ mod tests {
         }
 
         fn add(&mut self, namespace: &str, reason: Reason, change: &str) -> bool {
-            let message = Message {
-                first: Notice::new(reason, "").about(change),
-                workloads: [format!("{namespace}/deployment/web")].into(),
-                receipts: Vec::new(),
-            };
+            let (notice, web) =
+                (Notice::new(reason, "").about(change), format!("{namespace}/deployment/web"));
+            let message = Message::new(notice, [web].into(), Vec::new());
             self.backlog.add(&namespace.into(), message, self.now)
         }
 
@@ -155,6 +156,23 @@ mod tests {
             }
         }
         assert_eq!(rig.drain(), ["Halted db 200", "HaltEnded db 200", "Halted db 200"]);
+    }
+
+    #[test]
+    fn failures_and_rollbacks_join_their_halt_and_go_alone_if_none_comes() {
+        let mut rig = Rig::new();
+        rig.add("a", Reason::RolloutFailed, "db");
+        rig.add("a", Reason::FirstPodFailed, "app");
+        assert!(rig.drain().is_empty());
+        rig.add("b", Reason::Halted, "db");
+        rig.add("c", Reason::RolledBack, "db");
+
+        let halt = rig.backlog.take(rig.now + SILENCE).unwrap().body(Format::Json);
+        let names = ["workloads", "failed", "rolledBack"].map(|list| halt[list][0].clone());
+        assert_eq!(names, ["b/deployment/web", "a/deployment/web", "c/deployment/web"]);
+        assert!(rig.drain().is_empty());
+        rig.now += LONGEST_BATCH;
+        assert_eq!(rig.drain(), ["FirstPodFailed app 1"]);
     }
 
     #[test]

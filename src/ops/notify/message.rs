@@ -22,6 +22,9 @@ pub struct Message {
     pub first: Notice,
     pub workloads: BTreeSet<String>,
     pub receipts: Vec<Receipt>,
+    /// For a halt: the workloads whose failure led to it, and those that were rolled back.
+    pub failed: BTreeSet<String>,
+    pub rolled_back: BTreeSet<String>,
 }
 
 /// Travels with a notice, so that its sender learns when the notifier is done with it.
@@ -63,22 +66,56 @@ fn headline(reason: Reason) -> Option<&'static str> {
 }
 
 impl Message {
+    pub fn new(first: Notice, workloads: BTreeSet<String>, receipts: Vec<Receipt>) -> Self {
+        Self { first, workloads, receipts, failed: BTreeSet::new(), rolled_back: BTreeSet::new() }
+    }
+
+    /// Whether it tells of something that a halt of its change would tell of too.
+    pub fn is_part_of_halt(&self) -> bool {
+        use Reason::{FirstPodFailed, ReloadFailed, RolledBack, RolloutFailed};
+        matches!(self.first.reason, FirstPodFailed | ReloadFailed | RolledBack | RolloutFailed)
+    }
+
+    /// Takes in a message of the same reason, or a part of this halt.
+    pub fn absorb(&mut self, other: Self) {
+        match other.first.reason {
+            reason if reason == self.first.reason => &mut self.workloads,
+            Reason::RolledBack => &mut self.rolled_back,
+            _ => &mut self.failed,
+        }
+        .extend(other.workloads);
+        self.receipts.extend(other.receipts);
+    }
+
     pub fn body(&self, format: Format) -> Value {
         let Self { first: Notice { reason, message, change }, workloads, .. } = self;
+        let mut message = message.clone();
+        if !self.rolled_back.is_empty() {
+            message += &format!("; restamp rolled back {}", listed(&self.rolled_back));
+        }
+        let shown =
+            |names: &BTreeSet<String>| json!(Vec::from_iter(names.iter().take(MAX_WORKLOADS)));
         match format {
-            Format::Json => json!({
-                "event": format!("{reason:?}"),
-                "change": change,
-                "message": message,
-                "count": workloads.len(),
-                "workloads": Vec::from_iter(workloads.iter().take(MAX_WORKLOADS)),
-            }),
+            Format::Json => {
+                let mut body = json!({
+                    "event": format!("{reason:?}"),
+                    "change": change,
+                    "message": message,
+                    "count": workloads.len(),
+                    "workloads": shown(workloads),
+                });
+                if *reason == Reason::Halted {
+                    (body["failed"], body["rolledBack"]) =
+                        (shown(&self.failed), shown(&self.rolled_back));
+                }
+                body
+            }
             Format::Slack => {
                 let text = format!(
                     "{}: {}\n{}",
                     headline(*reason).unwrap_or_default(),
                     listed(workloads),
-                    one_line(message)
+                    one_line(&message)
                 );
                 // Escaped and with markup off, a name can neither mention anybody nor become a link.
                 json!({"text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false})
@@ -100,11 +137,8 @@ mod tests {
 
     #[test]
     fn users_text_stays_text_in_slack() {
-        let message = Message {
-            first: Notice::new(Reason::Halted, "<!channel> & *x*"),
-            workloads: ["a/deployment/b".into()].into(),
-            receipts: Vec::new(),
-        };
+        let notice = Notice::new(Reason::Halted, "<!channel> & *x*");
+        let message = Message::new(notice, ["a/deployment/b".into()].into(), Vec::new());
         let expected =
             json!({"text": "Halted: a/deployment/b\n&lt;!channel&gt; &amp; *x*", "mrkdwn": false});
         assert_eq!(message.body(Format::Slack), expected);

@@ -94,11 +94,9 @@ impl Notifier {
         }
         let chosen = (self.route)(namespace).and_then(|name| self.outboxes.get(&name));
         let Some(outbox) = chosen.or(self.outboxes.get(DEFAULT_RECEIVER)) else { return true };
-        let message = Message {
-            first: notice.clone(),
-            workloads: workloads.iter().map(|name| format!("{namespace}/{name}")).collect(),
-            receipts: receipt.into_iter().cloned().collect(),
-        };
+        let workloads = workloads.iter().map(|name| format!("{namespace}/{name}")).collect();
+        let message =
+            Message::new(notice.clone(), workloads, receipt.into_iter().cloned().collect());
         let is_taken = outbox.backlog.lock().add(namespace, message, Instant::now());
         if !is_taken {
             outbox.count("dropped", 1);

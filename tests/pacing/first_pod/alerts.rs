@@ -131,14 +131,19 @@ fn a_prometheus_behind_a_private_ca_and_a_password_that_rotates_answers_and_leak
         (Authority::generate(), Scratch::new(), Prometheus::LOGIN);
     let rule = json!({"alert": "Never", "expr": "absent_metric", "labels": {"restamp": "gate"}});
     let prometheus = Prometheus::secured(json!([rule]), &authority);
-    let (ca, file) = (scratch.write("ca.crt", authority.pem()), scratch.write("password", "hush-0"));
+    let (ca, file) =
+        (scratch.write("ca.crt", authority.pem()), scratch.write("password", "hush-0"));
     let start = |has_ca: bool| {
         Scene::quick_with(|options| {
             let options = (options.flag("--prometheus-url", &prometheus.url))
                 .flag("--lease-duration", "5s")
                 .flag("--prometheus-user", user)
                 .flag("--prometheus-password-file", file.to_str().unwrap());
-            if has_ca { options.flag("--prometheus-ca-file", ca.to_str().unwrap()) } else { options }
+            if has_ca {
+                options.flag("--prometheus-ca-file", ca.to_str().unwrap())
+            } else {
+                options
+            }
         })
     };
     let says = |scene: &Scene, text: &str| {
