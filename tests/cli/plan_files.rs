@@ -46,6 +46,13 @@ fn a_removed_key_is_named_and_holds_whoever_needs_it() {
 }
 
 #[test]
+fn a_gate_on_cannot_start_passes_a_release_and_fails_one_that_removes_a_needed_key() {
+    let gate = |new: &str| plan(SHOP, new, "--fail-on cannot-start").status.code();
+    let broken = shop_with(&[("  region: eu\n", "")]);
+    assert_eq!([gate(SHOP), gate(&release()), gate(&broken)], [Some(0), Some(0), Some(1)]);
+}
+
+#[test]
 fn what_only_the_old_side_has_stays_unless_it_is_pruned() {
     let only_workloads = SHOP.splitn(3, "---\n").last().unwrap();
     let kept = plan(SHOP, only_workloads, "");

@@ -59,6 +59,9 @@ pub struct Forecast {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template_field: Option<String>,
     pub changes: Vec<Changed>,
+    /// Its new pods would lack a required source or key.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cannot_start: bool,
     pub notes: Vec<String>,
 }
 
@@ -81,6 +84,7 @@ struct Difference {
     changes: Vec<Change>,
     missing: Option<String>,
     is_newly_missing: bool,
+    cannot_start: bool,
     doubts: Vec<String>,
 }
 
@@ -165,6 +169,7 @@ impl Forecaster<'_> {
             changes: shown
                 .map(|change| Changed { source: change.source.clone(), keys: change.keys.clone() })
                 .collect(),
+            cannot_start: difference.cannot_start,
             notes,
         })
     }
@@ -194,13 +199,14 @@ impl Forecaster<'_> {
         let returning = returning.map(|gone| {
             format!("{gone} arrives, and counts only if running pods hold other content")
         });
+        let is_pinned = step.rewrite.is_none()
+            && after.missing.iter().all(|gone| selection.pins.0.contains_key(&gone.source));
         Difference {
             changes,
             doubts: unread.chain(returning).collect(),
             is_newly_missing: after.missing.iter().any(|gone| !before.missing.contains(gone)),
+            cannot_start: !(after.missing.is_empty() || is_pinned),
             missing: (!after.missing.is_empty()).then(|| {
-                let is_pinned = step.rewrite.is_none()
-                    && after.missing.iter().all(|gone| selection.pins.0.contains_key(&gone.source));
                 let harm = if is_pinned {
                     "its pods stay on their pinned copies, and nothing rolls"
                 } else {

@@ -14,7 +14,12 @@ use std::{collections::BTreeMap, path::PathBuf, process::ExitCode};
 use clap::ValueEnum;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use self::{baseline::Baseline, forecast::Forecaster, report::Plan, transition::Transition};
+use self::{
+    baseline::Baseline,
+    forecast::{Forecast, Forecaster},
+    report::Plan,
+    transition::Transition,
+};
 use crate::{
     cli::{
         manifests::{self, Loader, Manifest, Manifests},
@@ -36,6 +41,7 @@ const NAMESPACES_AT_ONCE: usize = 4;
 
 Examples:
   restamp plan -f deploy/                          against the cluster
+  restamp plan -f deploy/ --fail-on cannot-start   as a gate that a normal release passes
   restamp plan -f new/ --from old/ -o markdown     for a pull request, with no cluster
   restamp plan -n shop -f <(helm template shop .)  what a chart would do"
 )]
@@ -52,6 +58,9 @@ pub struct Args {
     /// Read the directories within directories
     #[arg(short = 'R', long)]
     recursive: bool,
+    /// What the exit status 1 stands for, besides a plan that is incomplete
+    #[arg(long, value_name = "WHAT", default_value = "change", ignore_case = true)]
+    fail_on: FailOn,
     #[command(flatten)]
     within: Within,
     /// The form of the answer
@@ -69,6 +78,14 @@ enum PlanFormat {
     Yaml,
     #[value(alias = "md")]
     Markdown,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum FailOn {
+    /// Some workload is affected, or may be
+    Change,
+    /// Some workload's new pods could not start
+    CannotStart,
 }
 
 #[derive(Default)]
@@ -113,7 +130,8 @@ pub async fn run(args: Args) -> Result {
         PlanFormat::Yaml => Format::Yaml.emit(&plan, &warnings)?,
         PlanFormat::Markdown => output::print_with(&plan.markdown(&warnings), &warnings)?,
     }
-    Ok(ExitCode::from(u8::from(plan.incomplete || !plan.workloads.is_empty())))
+    let counts = |found: &Forecast| args.fail_on == FailOn::Change || found.cannot_start;
+    Ok(ExitCode::from(u8::from(plan.incomplete || plan.workloads.iter().any(counts))))
 }
 
 async fn with_cluster(args: &Args, key: &Key) -> Result<Comparison> {
