@@ -101,3 +101,22 @@ fn workloads_that_probably_reload_by_themselves_are_named_with_an_annotation_tha
     }
     assert_eq!(admin.json("audit -n self-reload")["selfReloading"], json!([]));
 }
+
+#[test]
+fn a_charts_checksum_annotation_is_named_where_the_workload_reads_config() {
+    let ns = ControlPlane::shared().namespace_named("checksums", None);
+    ns.config_map("a", &[("k", "1")]);
+    let with = |name, key: &str| {
+        let template = json!({"metadata": {"annotations": {key: "0"}}});
+        deployment(name).replicas(0).merge(json!({"spec": {"template": template}}))
+    };
+    ns.create(with("chart", "checksum/config").env_from("configmap/a"));
+    ns.create(with("stamped", "restamp.dev/checksum").env_from("configmap/a"));
+    ns.create(with("reads-nothing", "checksum/config"));
+    let cli = Cli::admin(ns.plane());
+
+    let found = cli.json("audit -n checksums")["checksums"].take();
+
+    assert_eq!((found.as_array().unwrap().len(), &found[0]["name"]), (1, &json!("chart")));
+    assert!(cli.run("audit -n checksums").ok().contains("checksum/config"));
+}

@@ -1,5 +1,6 @@
 //! `restamp audit`: what is stale or broken now. It needs no restamp in the cluster.
 
+mod checksums;
 mod findings;
 mod peers;
 mod pods;
@@ -14,6 +15,7 @@ use std::{
 use serde::Serialize;
 
 use self::{
+    checksums::Checksum,
     findings::{MissingSource, Stale},
     peers::Difference,
     pods::PodReads,
@@ -70,13 +72,21 @@ struct Audit {
     missing: Vec<MissingSource>,
     differences: Vec<Difference>,
     self_reloading: Vec<SelfReloader>,
+    checksums: Vec<Checksum>,
     #[serde(skip)]
     has_namespaces: bool,
 }
 
 pub async fn run(args: Args) -> Result {
     let survey = args.scope.survey(&args.cluster).await?;
-    let ((workloads, signs, unmounted), mut pods, catalog, namespaces, jobs, cron_jobs) = tokio::try_join!(
+    let (
+        Manifests { workloads, signs, unmounted, checksums },
+        mut pods,
+        catalog,
+        namespaces,
+        jobs,
+        cron_jobs,
+    ) = tokio::try_join!(
         workloads(&survey),
         running_pods(&survey),
         Catalog::read(&survey),
@@ -128,32 +138,41 @@ pub async fn run(args: Args) -> Result {
         missing: findings::missing(&workloads, &catalog),
         differences,
         self_reloading,
+        checksums,
         has_namespaces: survey.namespace.is_none(),
     };
     args.output.format.emit(&audit, &survey.finish())?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// In order, with what only their whole manifests tell.
-async fn workloads(
-    survey: &Survey,
-) -> Result<(Vec<Workload>, BTreeMap<WorkloadId, Signs>, Vec<Difference>)> {
+/// The workloads in order, with what only their whole manifests tell.
+#[derive(Default)]
+struct Manifests {
+    workloads: Vec<Workload>,
+    signs: BTreeMap<WorkloadId, Signs>,
+    unmounted: Vec<Difference>,
+    checksums: Vec<Checksum>,
+}
+
+async fn workloads(survey: &Survey) -> Result<Manifests> {
     let reduce = |kind: &Arc<Kind>, json: &[u8]| {
         let object = parse_object(json)?;
         let workload = Workload::reduce(kind, &object).ok()?;
-        Some((Signs::of(&workload, &object), unseen::unmounted(&workload, &object), workload))
+        let (signs, unmounted) =
+            (Signs::of(&workload, &object), unseen::unmounted(&workload, &object));
+        Some((signs, unmounted, checksums::of_workload(&workload, &object), workload))
     };
-    let (mut workloads, mut signs, mut differences) = (Vec::new(), BTreeMap::new(), Vec::new());
-    for (found, unmounted, workload) in
-        survey.workloads_in(survey.namespace.as_deref(), reduce).await?.0
-    {
+    let mut all = survey.workloads_in(survey.namespace.as_deref(), reduce).await?.0;
+    all.sort_unstable_by(|a, b| a.3.id.cmp(&b.3.id));
+    let mut found = Manifests::default();
+    for (signs, unmounted, checksum, workload) in all {
         let about = |difference| Difference { subject: (&workload.id).into(), difference };
-        differences.extend(unmounted.into_iter().map(about));
-        signs.insert(workload.id.clone(), found);
-        workloads.push(workload);
+        found.unmounted.extend(unmounted.into_iter().map(about));
+        found.checksums.extend(checksum);
+        found.signs.insert(workload.id.clone(), signs);
+        found.workloads.push(workload);
     }
-    workloads.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-    Ok((with_referrers(workloads), signs, differences))
+    Ok(Manifests { workloads: with_referrers(found.workloads), ..found })
 }
 
 /// Nothing is read where restamp has never been, so that an audit needs no installation.
@@ -247,6 +266,11 @@ impl Report for Audit {
                 self.self_reloading
                     .iter()
                     .map(|found| (&found.subject, [&found.why, &found.annotation].map(Cell::from))),
+            ),
+            self.section(
+                "A checksum rolls these in the release itself, past the first pod and the canaries",
+                ["TO PREVENT IT, REMOVE FROM THE POD TEMPLATE"],
+                self.checksums.iter().map(|it| (&it.subject, [listed(&it.annotations).into()])),
             ),
             Tone::Plain.line(format!(
                 "Read {} and {}: {} possibly stale, {} missing, {}.",
