@@ -1,5 +1,5 @@
 # A tag such as v1.2.3 publishes the image and the chart to this repository's own container registry,
-# signs both without a key, and makes a release with the manifests and an SBOM for each architecture.
+# signs both without a key, and makes a release with the manifests, the SBOMs and the command line.
 name: Release
 
 on:
@@ -17,8 +17,41 @@ jobs:
   ci:
     uses: ./.github/workflows/ci.yaml
 
-  release:
+  command-line:
     needs: ci
+    strategy:
+      matrix:
+        include:
+          - {runner: ubuntu-24.04, platform: linux-amd64, flags: -C target-feature=+crt-static}
+          - {runner: ubuntu-24.04-arm, platform: linux-arm64, flags: -C target-feature=+crt-static}
+          - {runner: macos-15-intel, platform: darwin-amd64, flags: ""}
+          - {runner: macos-15, platform: darwin-arm64, flags: ""}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Build it
+        env:
+          RUSTFLAGS: ${{ matrix.flags }}
+        run: cargo build --locked --release --bin restamp --target "$(rustc --print host-tuple)"
+      - name: Pack it under both its names, and run it
+        env:
+          PLATFORM: ${{ matrix.platform }}
+        run: |
+          files=$(mktemp -d)
+          cp "target/$(rustc --print host-tuple)/release/restamp" LICENSE "$files"
+          ln -s restamp "$files/kubectl-restamp"
+          "$files/kubectl-restamp" --help | grep 'kubectl restamp'
+          tar -czf "restamp-${GITHUB_REF_NAME#v}-$PLATFORM.tar.gz" -C "$files" restamp kubectl-restamp LICENSE
+      - uses: actions/upload-artifact@v4
+        with:
+          name: command-line-${{ matrix.platform }}
+          path: restamp-*.tar.gz
+
+  release:
+    needs: command-line
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
@@ -41,7 +74,11 @@ jobs:
             echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}"
             echo "CHARTS=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
           } >>"$GITHUB_ENV"
-          mkdir dist
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: command-line-*
+          merge-multiple: true
+          path: dist
 
       - uses: sigstore/cosign-installer@v3
       - uses: docker/setup-buildx-action@v3
@@ -94,4 +131,6 @@ jobs:
           kustomize=$(tests/kit/tools.sh kustomize)
           (cd manifests/base && "$kustomize" edit set image "restamp=$IMAGE:$VERSION@$DIGEST")
           "$kustomize" build manifests/base >dist/restamp.yaml
+          checksums=$(cd dist && sha256sum -- *)
+          echo "$checksums" >dist/checksums.txt
           gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
