@@ -1,10 +1,13 @@
 # Needs Rust and a C compiler. Test tools install themselves: see tests/kit/tools.sh.
 
 CARGO ?= cargo
-CONTAINER_TOOL ?= docker
-IMAGE ?= restamp
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 TOOLS := tests/kit/tools.sh
+
+# Cargo.toml is the source of the version. `make version` copies it, and a test compares the copies.
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+HOST = $(shell rustc --print host-tuple)
+ARCHIVE := $(TARGET_DIR)/restamp-$(VERSION).oci.tar
 
 # Tests mostly wait, so more can run at once than there are cores: this many binaries, with this
 # many tests in each.
@@ -23,7 +26,7 @@ PRESENT := $(strip $(foreach name,$(CONTROLLERS),$(if $($(name)_BIN),$(name))))
 BUILD_DEMO = $(CARGO) build --locked --workspace --bin restamp --example demo
 DEMO = RESTAMP_BIN="$(TARGET_DIR)/debug/restamp" "$(TARGET_DIR)/debug/examples/demo"
 
-.PHONY: help demo playground test simulate test-scale lint soak e2e test-flux-argo test-controllers bench image control-plane
+.PHONY: help demo playground picture test simulate test-scale lint soak e2e test-flux-argo test-controllers bench image push version control-plane
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -32,9 +35,13 @@ demo: control-plane ## Watch restamp work on a throwaway control plane
 	$(BUILD_DEMO)
 	@$(DEMO) $(ARGS)
 
-playground: control-plane ## Keep such a cluster up, and print its kubeconfig
+playground: control-plane ## Keep such a cluster up, with an example application to break
 	$(BUILD_DEMO)
 	@$(DEMO) --playground
+
+picture: control-plane ## Break that application, and draw what the commands print for the README
+	$(BUILD_DEMO)
+	@$(DEMO) --picture docs/first-pod.svg
 
 test: control-plane ## Run the unit, property and integration tests; ARGS go to cargo test
 	$(if $(ARGS),$(CARGO) test --workspace --locked $(ARGS),CARGO="$(CARGO)" tests/kit/suite.sh)
@@ -60,8 +67,8 @@ soak: control-plane ## Run the fault-injection soak at full size, on a fresh see
 test-scale: control-plane ## Test changes to 100 and 250 readers, and one to 200 namespaces
 	$(CARGO) test --workspace --locked --test pacing --test scale -- --ignored --nocapture $(ARGS)
 
-e2e: control-plane ## Test with real pods, on a node in a virtual machine
-	$(CARGO) test --workspace --locked --test e2e -- --ignored $(ARGS)
+e2e: control-plane image ## Test the image with real pods, on a node in a virtual machine
+	RESTAMP_IMAGE="$(ARCHIVE)" $(CARGO) test --workspace --locked --test e2e -- --ignored $(ARGS)
 
 test-flux-argo: control-plane ## Test against the apply and diff code of Flux and Argo CD
 	cd tests/gitops/flux-argo && test -z "$$(gofmt -l .)" && go vet -gcflags="all=-N -l -dwarf=false" ./...
@@ -77,8 +84,18 @@ bench: control-plane ## Measure a release build, or the binary that RESTAMP_BIN 
 	$(CARGO) build --locked --release --workspace --bin restamp --example bench
 	RESTAMP_BIN="$${RESTAMP_BIN:-$(TARGET_DIR)/release/restamp}" "$(TARGET_DIR)/release/examples/bench" $(ARGS)
 
-image: ## Build the container image; IMAGE and CONTAINER_TOOL choose its name and builder
-	$(CONTAINER_TOOL) build --tag $(IMAGE) .
+image: ## Build the container image as an OCI archive, with no container engine
+	RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --release --bin restamp --target $(HOST)
+	manifests/image.sh "$(TARGET_DIR)/$(HOST)/release/restamp" $(VERSION) "$(ARCHIVE)"
+
+push: image ## Push that image to REPOSITORY, tagged with the version; ARGS go to oras
+	@test -n "$(REPOSITORY)" || { echo 'name a repository: make push REPOSITORY=registry.example/restamp' >&2; exit 1; }
+	oras=$$($(TOOLS) oras) && "$$oras" cp --from-oci-layout "$(ARCHIVE):$(VERSION)" "$(REPOSITORY):$(VERSION)" $(ARGS)
+
+version: ## Copy Cargo.toml's version to Cargo.lock, the chart and the base
+	$(CARGO) update --workspace
+	sed -i -E 's/^(version|appVersion): .*/\1: $(VERSION)/' manifests/chart/Chart.yaml
+	sed -i -E 's/(image: "restamp:)[^"]*/\1$(VERSION)/' manifests/base/deployment.yaml
 
 control-plane:
 	@$(TOOLS) etcd kube-apiserver kube-controller-manager kubectl >/dev/null

@@ -35,7 +35,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: restamp
-          image: "restamp:0.1.0"
+          image: "restamp:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve

@@ -4,36 +4,47 @@ use std::path::Path;
 
 use restamp_testkit::{Restamp, block_on, tool};
 
-use crate::shop::Shop;
+use crate::example::Example;
 
-pub fn keep_open(restamp: &Restamp, shop: &Shop) {
-    let namespace = &shop.namespace;
-    namespace
-        .kubectl(&["config", "set-context", "--current", "--namespace", namespace.name()])
-        .ok();
-    let directory_of = |program: &Path| {
-        let program = std::path::absolute(program).expect("a working directory");
-        quoted(program.parent().expect("a file is in a directory"))
-    };
+/// What a newcomer types to break the example, and to watch that being contained.
+pub const STEPS: [&str; 3] = [
+    r#"kubectl patch configmap checkout -p '{"data":{"pool":"0"}}'"#,
+    "restamp wait deploy/checkout",
+    "kubectl get deployment,replicasets",
+];
+
+pub fn keep_open(restamp: &Restamp) {
+    let example = Example::start(restamp, 1);
+    example.enter();
     println!(
         r#"
 The cluster stays up until Ctrl-C. In another terminal:
 
   export KUBECONFIG={kubeconfig}
-  export PATH={kubectl}:{binary}:"$PATH"
+  export PATH={path}:"$PATH"
 
-  kubectl patch configmap settings -p '{{"data":{{"theme":"dark"}}}}'
-  kubectl get replicasets,pods
-  kubectl events --for deployment/web
-  tail -f {log}
+Break the config of manifests/example. One extra pod gets it, and `wait` fails in under two minutes:
+
+  {steps}
+
+Then mend it with another value for pool, and wait again. restamp's log is {log}
 "#,
+        steps = STEPS.join("\n  "),
         kubeconfig = quoted(restamp.plane().kubeconfig()),
-        kubectl = directory_of(&tool("kubectl")),
-        binary = directory_of(restamp.binary()),
+        path = path(restamp),
         log = quoted(restamp.log_file()),
     );
     block_on(tokio::signal::ctrl_c()).expect("a signal handler");
     println!("\nRemoving the cluster.");
+}
+
+/// The directories of kubectl and restamp, for a shell's `PATH`.
+pub fn path(restamp: &Restamp) -> String {
+    let directory_of = |program: &Path| {
+        let program = std::path::absolute(program).expect("a working directory");
+        quoted(program.parent().expect("a file is in a directory"))
+    };
+    format!("{}:{}", directory_of(&tool("kubectl")), directory_of(restamp.binary()))
 }
 
 /// For a POSIX shell.

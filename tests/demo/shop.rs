@@ -7,7 +7,7 @@ use restamp_testkit::{
 use crate::narrator::Narrator;
 
 pub struct Shop {
-    pub namespace: Namespace,
+    namespace: Namespace,
     settings: Source,
     database: Source,
     web: Workload,

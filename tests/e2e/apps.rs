@@ -63,7 +63,7 @@ pub fn with_sidecar(name: &str, tag: &str) -> Manifest {
     }));
     manifest.0["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap().push(json!({
         "name": "reloader",
-        "image": format!("restamp:{tag}"),
+        "image": concat!("restamp:", env!("CARGO_PKG_VERSION")),
         "imagePullPolicy": "Never",
         "args": ["sidecar", "/etc/app", "--reload=signal HUP", "--process=nginx", "--debounce=0s"],
         "securityContext": restricted(),

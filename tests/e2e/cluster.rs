@@ -39,8 +39,9 @@ impl Cluster {
             node::isolate();
         }
         let (scratch, tag) = (Scratch::new(), format!("e2e-{:08x}", fastrand::u32(..)));
-        let binary = env::var_os("RESTAMP_BIN").unwrap_or(env!("CARGO_BIN_EXE_restamp").into());
-        run(node::build().arg("images").arg(scratch.path()).arg(binary).arg(&tag), "").ok();
+        let image =
+            env::var_os("RESTAMP_IMAGE").expect("RESTAMP_IMAGE names what make image wrote");
+        run(node::build().arg("images").arg(scratch.path()).arg(image).arg(&tag), "").ok();
         let (kubeconfig, node) = match given {
             Some(kubeconfig) => {
                 load_images(&scratch, &kubeconfig);
@@ -86,7 +87,9 @@ impl Cluster {
         let values = json!({
             "fullnameOverride": "restamp-e2e",
             "replicas": 1,
-            "image": {"tag": self.tag, "pullPolicy": "Never"},
+            "image": {"pullPolicy": "Never"},
+            // The image keeps its tag from one build to the next, and an earlier run's pod must go.
+            "podAnnotations": {"run": self.tag},
             "namespaces": [NAMESPACE],
             "reload": {"namespaces": [NAMESPACE]},
             "pin": {"allow": "all"},

@@ -2,7 +2,7 @@
 //!
 //! | variable | meaning |
 //! | --- | --- |
-//! | `RESTAMP_BIN` | the binary for the image; by default the one that Cargo built |
+//! | `RESTAMP_IMAGE` | the archive that `make image` wrote |
 //! | `RESTAMP_E2E_KUBECONFIG` | use this cluster rather than a virtual machine |
 //! | `RESTAMP_E2E_LOAD` | with it, the command that loads an image archive: `kind load image-archive` |
 //!

@@ -23,6 +23,7 @@ kustomize                     kustomize                     5.8.1
 tofu                          opentofu                      1.11.5
 terraform-plugins             terraform-provider-kubernetes 3.1.0  plugins
 prometheus                    prometheus                    2.34.0
+oras                          oras                          1.2.3
 chrt                          util-linux                    2.42.2
 shellcheck                    shellcheck                    0.11.0
 actionlint                    actionlint                    1.7.12

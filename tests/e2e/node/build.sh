@@ -2,7 +2,7 @@
 # Builds what the end-to-end tests run, from Debian's packages and with no container tool.
 #
 #   build.sh fetch                              download and unpack the packages; print where
-#   build.sh images OUT RESTAMP TAG             write OUT/images/*.tar, as docker-archives
+#   build.sh images OUT ARCHIVE TAG             write OUT/images/*.tar: restamp's ARCHIVE, and the apps'
 #   build.sh initramfs OUT KUBELET KUBECONFIG   write OUT/kernel and OUT/initramfs, with those images
 set -euo pipefail
 shopt -s inherit_errexit
@@ -84,11 +84,7 @@ images() {
   local nginx='["nginx", "-e", "stderr", "-c", "/etc/app/nginx.conf"]'
   mkdir -p "$out/images"
 
-  add "$root" /restamp "$restamp"
-  strip "$root/restamp"
-  pack "$out" "$root" "restamp:$tag" 65532:65532 '["/restamp"]'
-  rm -rf "$root"
-
+  cp "$restamp" "$out/images/restamp.tar"
   add "$root" /bin/nginx "$(unpacked bin/nginx)"
   pack "$out" "$root" "restamp-e2e-no-shell:$tag" 101:101 "$nginx"
   add_busybox "$root"
@@ -124,5 +120,5 @@ initramfs() {
 
 case ${1:-} in
   fetch | images | initramfs) "$@" ;;
-  *) die "usage: build.sh fetch | images OUT RESTAMP TAG | initramfs OUT KUBELET KUBECONFIG" ;;
+  *) die "usage: build.sh fetch | images OUT ARCHIVE TAG | initramfs OUT KUBELET KUBECONFIG" ;;
 esac
