@@ -4,6 +4,7 @@ mod argo;
 mod first_pod;
 mod flux;
 mod go;
+mod health;
 mod helm;
 mod kubectl;
 mod kustomize;

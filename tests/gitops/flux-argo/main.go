@@ -1,7 +1,7 @@
 // Command flux-argo applies and compares manifests with the libraries that Flux and Argo CD are
 // built on, set up as their controllers set them up. The tests in the parent directory drive it.
 //
-//	flux-argo -kubeconfig FILE -namespace NAME [options] flux|argo apply|diff < manifests.yaml
+//	flux-argo -kubeconfig FILE -namespace NAME [options] flux|argo apply|diff|health < manifests.yaml
 //
 // diff prints each object that has drifted, and nothing if none has.
 package main
@@ -25,6 +25,7 @@ const timeout = 2 * time.Minute
 var (
 	kubeconfig = flag.String("kubeconfig", "", "the cluster to use (required)")
 	namespace  = flag.String("namespace", "", "the namespace of every object (required)")
+	checks     = flag.String("checks", "", "a file of health checks, in place of the tool's own")
 	syncMode   = flag.String("sync", "apply", "how Argo CD writes: apply, server-side or replace")
 	diffMode   = flag.String("diff", "legacy",
 		"how Argo CD compares: legacy, structured-merge, server-side or server-side-with-webhooks")
@@ -40,10 +41,12 @@ type release struct {
 }
 
 var commands = map[[2]string]func(context.Context, release) error{
-	{"flux", "apply"}: fluxApply,
-	{"flux", "diff"}:  fluxDiff,
-	{"argo", "apply"}: argoSync,
-	{"argo", "diff"}:  argoDiff,
+	{"flux", "apply"}:  fluxApply,
+	{"flux", "diff"}:   fluxDiff,
+	{"flux", "health"}: fluxHealth,
+	{"argo", "health"}: argoHealth,
+	{"argo", "apply"}:  argoSync,
+	{"argo", "diff"}:   argoDiff,
 }
 
 func main() {
@@ -57,7 +60,7 @@ func main() {
 func run() error {
 	command, known := commands[[2]string{flag.Arg(0), flag.Arg(1)}]
 	if !known || flag.NArg() != 2 {
-		return errors.New("expected flux or argo, then apply or diff")
+		return errors.New("expected flux or argo, then apply, diff or health")
 	}
 	if *kubeconfig == "" || *namespace == "" {
 		return errors.New("-kubeconfig and -namespace are required")
