@@ -117,7 +117,17 @@ impl Controller {
         if let Some(election) = election {
             hand_over(election, &mut queue);
         }
-        _ = timeout(DRAIN, futures::future::join(jobs.count(), record_writes.count())).await;
+        let last_records = async {
+            let end = || Now { time: Timestamp::MAX, ..now() };
+            loop {
+                let writes = std::iter::from_fn(|| queue.next_record(end()));
+                record_writes.extend(writes.map(|write| self.write_record(write)));
+                let Some((write, _)) = record_writes.next().await else { break };
+                // There is no time left to try again.
+                queue.finish_record(write, true, now());
+            }
+        };
+        _ = timeout(DRAIN, futures::future::join(jobs.count(), last_records)).await;
         // No other leader may come. One that does makes another attempt.
         _ = timeout(DRAIN, self.give_back(|_| true)).await;
     }

@@ -238,3 +238,15 @@ fn records_that_are_restored_without_their_status_are_shown_and_pruned() {
     let changes = history["changes"].as_array().unwrap().iter();
     assert_eq!(changes.map(|change| &change["phase"]).collect::<Vec<_>>(), ["Unknown"; 10]);
 }
+
+#[test]
+fn with_pacing_off_a_record_is_written_after_its_rollout_even_by_a_leader_that_is_stopped() {
+    let scene = Scene::with(|options| options);
+    let web = scene.idle("web", &[]);
+
+    scene.change("debug");
+    web.wait_for_rollouts(1);
+    assert!(scene.restamp.terminate().success());
+
+    assert_eq!(scene.records().len(), 1);
+}

@@ -28,11 +28,10 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn put(&mut self, metadata: Metadata, object: Option<ConfigChange>) {
-        self.waiting.insert(
-            metadata.clone(),
-            RecordWrite { metadata, object, attempts: 0, due: Timestamp::MIN },
-        );
+    /// It is written at `due`, or when the state that it replaces would have been.
+    pub fn put(&mut self, metadata: Metadata, object: Option<ConfigChange>, due: Timestamp) {
+        let due = self.waiting.get(&metadata).map_or(due, |earlier| earlier.due.min(due));
+        self.waiting.insert(metadata.clone(), RecordWrite { metadata, object, attempts: 0, due });
     }
 
     pub fn next(&mut self, now: Timestamp) -> Option<RecordWrite> {
