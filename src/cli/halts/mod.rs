@@ -184,11 +184,14 @@ impl Halt {
     /// Whether an object of its namespace is its source, one of its victims, or waits behind it.
     pub fn touches(&self, target: &Target) -> bool {
         let name = target.to_string();
-        let is_victim =
-            |victim: &Victim| victim.namespace == self.namespace && victim.workload == name;
         self.source.eq_ignore_ascii_case(&name)
-            || self.victims.iter().any(is_victim)
+            || self.has_victim(&name)
             || self.waiting.iter().any(|workload| *workload == name)
+    }
+
+    /// Whether this workload of its namespace has failed on it.
+    pub fn has_victim(&self, name: &str) -> bool {
+        self.victims.iter().any(|it| it.namespace == self.namespace && it.workload == name)
     }
 
     fn add_victims(&mut self, victims: Vec<Victim>) {

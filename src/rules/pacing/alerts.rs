@@ -4,13 +4,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::verdict::Sample;
-use crate::model::{
-    change::{
-        alert::Alert,
-        status::{Alerted, Last, Outcome, to_the_millisecond},
+use super::{scene::Scene, verdict::Sample};
+use crate::{
+    model::{
+        change::{
+            alert::Alert,
+            first_pod::FirstPod,
+            status::{Alerted, Last, Outcome, to_the_millisecond},
+        },
+        digest::Tag,
+        workload::vitals::Vitals,
     },
-    workload::vitals::Vitals,
+    rules::pods::Report,
 };
 
 /// A request may take this long, with the check that hears of its answer.
@@ -18,6 +23,15 @@ const ANSWER_GRACE: SignedDuration = SignedDuration::from_secs(20);
 
 /// It keeps the status small.
 const MAX_EXCUSED: usize = 32;
+
+/// An alert that names no pod, and that began well after a first pod which alerts had failed was taken away.
+pub fn recurring(first: &FirstPod, scene: &Scene, report: &Report) -> Option<Tag> {
+    let is_gone = first.trial.alerted.is_some() && !report.pods().any(Vitals::is_first_pod);
+    let signal = report.signal.as_deref().filter(|_| is_gone)?;
+    let calm = first.ended? + signal.lag + scene.soak * 2;
+    let is_new = |alert: &&Alert| alert.pod.is_none() && alert.since > calm;
+    signal.alerts.iter().find(is_new).map(|alert| alert.id)
+}
 
 impl Sample<'_> {
     fn grace(&self) -> SignedDuration {

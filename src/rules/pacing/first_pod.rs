@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
-    Slot, Standing,
+    Slot, Standing, alerts,
     scene::Scene,
     trial::{SHORT_TIMEOUT, STALL},
     verdict::{Sample, retry_time},
@@ -12,7 +12,7 @@ use crate::{
     model::{
         change::{
             first_pod::{FirstPod, Way},
-            status::{Last, Outcome},
+            status::{Last, Outcome, to_the_millisecond},
         },
         settings::Settings,
         workload::{
@@ -103,12 +103,23 @@ pub fn weigh(first: FirstPod, scene: &Scene, report: &Report) -> (FirstPod, Time
     (FirstPod { trial, pod: Some(pod.id()), soaks_at, ..first }, due)
 }
 
-/// Checks a failure against the pods that are pinned to the old config, for as long as a rollback's is.
+/// Whether its failure may yet be overturned. That lasts as long as it does after a rollback.
+pub fn is_being_checked(first: &FirstPod, now: Timestamp, timeout: SignedDuration) -> bool {
+    first.trial.retry.is_none() && first.ended.is_some_and(|ended| now < ended + timeout)
+}
+
+/// Checks a failure against the pods that are pinned to the old config, and against alerts that
+/// begin when no pod is left on the values.
 pub fn check_verdict(first: &mut FirstPod, scene: &Scene, report: &Report) {
-    if first.ended.is_some_and(|ended| scene.now < ended + scene.timeout) {
-        let old = report.pods().filter(|pod| pod.is_stale).cloned().collect();
-        let report = Report { at: report.at, pods: Some(old), ..Report::default() };
-        first.trial.retry = first.trial.retry.or_else(|| retry_time(&first.trial, scene, &report));
+    if !is_being_checked(first, scene.now, scene.timeout) {
+        return;
+    }
+    let old = report.pods().filter(|pod| pod.is_stale).cloned().collect();
+    let of_old = Report { at: report.at, pods: Some(old), ..Report::default() };
+    first.trial.retry = retry_time(&first.trial, scene, &of_old);
+    if let Some(id) = alerts::recurring(first, scene, report) {
+        first.trial.excused.push(id);
+        first.trial.retry = Some(to_the_millisecond(report.at));
     }
 }
 

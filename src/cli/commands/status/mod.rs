@@ -175,25 +175,11 @@ impl Listing {
             return Tone::Plain.line(format!("Nothing is tracked {}.{hint}", self.place));
         }
         let mut table = self.layout.table(is_wide);
+        let halts = if self.layout.has_headers { &self.halts[..] } else { &[] };
         for row in &self.workloads {
-            table.row(self.layout.cells(&self.shortened(row), is_wide));
+            table.row(self.layout.cells(&row.below(halts), is_wide));
         }
         table.render()
-    }
-
-    /// A row need not repeat the halt above the table.
-    fn shortened(&self, row: &Row) -> Row {
-        let (mut row, name) = (row.clone(), row.subject.to_string());
-        let is_behind = |halt: &&Halt| {
-            halt.namespace == row.subject.namespace && halt.waiting.iter().any(|it| *it == name)
-        };
-        if let Some(halt) = self.halts.iter().find(is_behind)
-            && self.layout.has_headers
-            && row.state() == State::Waiting
-        {
-            row.assessment.why = Some(format!("behind {}; see above", halt.what()));
-        }
-        row
     }
 
     /// One line for each reason why nothing protects some workloads.

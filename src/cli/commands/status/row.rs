@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::{
     cli::{
+        halts::Halt,
         output::{Cell, Table, Tone, time_left, when, word},
         pins::Pinned,
         states::States,
@@ -93,6 +94,20 @@ impl Row {
         why.into_iter()
             .chain(self.pinned.notes(&self.status))
             .reduce(|all, more| format!("{all}; {more}"))
+    }
+
+    /// As it is shown below these halts, which it need not repeat.
+    pub fn below(&self, halts: &[Halt]) -> Self {
+        let (mut row, name) = (self.clone(), self.subject.to_string());
+        for halt in halts.iter().filter(|halt| halt.namespace == self.subject.namespace) {
+            let verb = match self.assessment.reason {
+                Some("halted") if halt.waiting.iter().any(|it| *it == name) => "behind",
+                Some("first-pod-failed") if halt.has_victim(&name) => "its first pod failed on",
+                _ => continue,
+            };
+            row.assessment.why = Some(format!("{verb} {}; see above", halt.what()));
+        }
+        row
     }
 
     /// A status also holds pacing's own notes, whose changes a table would not show.

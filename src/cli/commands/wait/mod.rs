@@ -172,7 +172,7 @@ impl Report for Answer {
             ),
         };
         let mut table = Row::table(true, is_wide);
-        self.workloads.iter().for_each(|row| table.row(row.cells(is_wide)));
+        self.workloads.iter().for_each(|row| table.row(row.below(&self.halts).cells(is_wide)));
         format!(
             "{}{}\n{}",
             halts::text(&self.halts, is_wide),

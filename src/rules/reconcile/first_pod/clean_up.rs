@@ -10,7 +10,10 @@ use crate::{
         workload::vitals::{Role, Vitals},
     },
     rules::{
-        pacing::{Need, first_pod::can_spare_one_now},
+        pacing::{
+            Need,
+            first_pod::{can_spare_one_now, is_being_checked},
+        },
         pods::Report,
         reconcile::{PodTask, inspection::last_write, situation::Situation},
     },
@@ -48,9 +51,11 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
     {
         Some(pod) if !pod.is_ready() => Course::doing(PodTask::Delete(pod.id())),
         Some(pod) => take_down(situation, first, report, pod),
-        // A pod that is down may recover, or show that the values were not to blame.
+        // A pod that is down may recover, or show that the values were not to blame. So may an alert.
         None if first.trial.has_failed()
-            && report.pods().any(|it| it.is_down() || it.is_first_pod()) =>
+            && (report.pods().any(|it| it.is_down() || it.is_first_pod())
+                || (first.trial.alerted.is_some()
+                    && is_being_checked(first, facts.now, facts.policy.pacing.timeout))) =>
         {
             Course::needing(Need::Watch)
         }

@@ -48,7 +48,7 @@ fn way_at_rest(situation: &Situation) -> Option<Way> {
 pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
     let Situation { facts, config, ledger, status, .. } = situation;
     let last = status.last.as_ref().filter(|last| {
-        last.soaked
+        (last.soaked || (last.proves && !last.canary))
             && last.outcome == Some(Outcome::Running)
             && (&last.stamp, last.release)
                 == (&facts.annotations.stamp, Some(facts.workload.release))
@@ -85,9 +85,16 @@ pub fn needs_repair(situation: &Situation) -> bool {
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
 /// does not take that long, and keeps the first pod.
 fn is_restless(situation: &Situation) -> bool {
-    let (facts, waiting) = (situation.facts, situation.status.waiting.as_ref());
-    let is_overdue = waiting.is_some_and(|it| it.since + facts.policy.pacing.timeout <= facts.now);
-    situation.echoes() >= LOOP_STREAK || (situation.streak() >= LOOP_STREAK && is_overdue)
+    let Status { last, first_pod, waiting, .. } = &situation.status;
+    let (now, timeout) = (situation.facts.now, situation.facts.policy.pacing.timeout);
+    let is_overdue = waiting.as_ref().is_some_and(|it| it.since + timeout <= now);
+    // It has rested if a first pod has had its verdict on these values, or on the last.
+    let is_judged =
+        first_pod.as_ref().is_some_and(|it| it.config.is_some() && it.trial.has_failed());
+    let was_judged = last.as_ref().is_some_and(|last| last.tried_on.is_some());
+    !is_judged
+        && ((situation.echoes() >= LOOP_STREAK && !was_judged)
+            || (situation.streak() >= LOOP_STREAK && is_overdue))
 }
 
 /// Like [`way`], for values that have failed. Those are tried only on a pod that can be taken away again.
@@ -129,6 +136,7 @@ pub fn begin(situation: &Situation, way: Way, canary: bool, retries: &[Tag]) -> 
     let suspects = kept.map_or(retries, |before| &before.changes);
     if !suspects.is_empty() {
         trial.failure = kept.and_then(|before| before.failure.clone());
+        trial.excused = kept.map_or(Vec::new(), |before| before.excused.clone());
         trial.alerted = kept.and_then(|before| before.alerted);
         trial.retries =
             kept.map_or(0, |it| it.retries).saturating_add((!retries.is_empty()).into());

@@ -76,7 +76,7 @@ pub fn wait_after_failure(
         Some(_) => (
             WaitReason::FirstPod,
             format!(
-                "{cause} failed on its first pod, but pods fail on the old config too, so it will be tried again"
+                "{cause} failed on its first pod, but the old config has the same trouble, so it will be tried again"
             ),
         ),
         None => (
