@@ -1,5 +1,7 @@
 //! The paths of the API server's resources.
 
+use itertools::Itertools;
+
 use crate::model::{Name, source_id::SourceKind, workload::kinds::Kind};
 
 /// A type of object, as the API server names it in URLs.
@@ -53,7 +55,9 @@ impl Resource {
 
     pub fn root(&self) -> String {
         let base = if self.api_version.contains('/') { "apis" } else { "api" };
-        format!("/{base}/{}", self.api_version)
+        // A manifest that `plan` is given names its own version.
+        let segments = self.api_version.splitn(2, '/').map(escaped);
+        format!("/{base}/{}", segments.format("/"))
     }
 
     /// With no namespace, the whole cluster's.
@@ -84,5 +88,6 @@ mod tests {
     fn a_name_stays_one_segment_of_the_path() {
         let path = Resource::SECRETS.object(Some("a/b"), "../c?watch=1");
         assert_eq!(path, "/api/v1/namespaces/a%2Fb/secrets/..%2Fc%3Fwatch%3D1");
+        assert_eq!(Resource::known("a.io/v1/../b?c", "d").root(), "/apis/a.io/v1%2F..%2Fb%3Fc");
     }
 }

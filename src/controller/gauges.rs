@@ -6,7 +6,12 @@ use jiff::Timestamp;
 
 use super::queue::Memory;
 use crate::{
-    model::{Name, change::status::WaitReason, notice::Reason, workload::WorkloadId},
+    model::{
+        Name,
+        change::status::{WaitReason, known},
+        notice::Reason,
+        workload::WorkloadId,
+    },
     ops::{
         by_namespace::{Summary, Waits},
         metrics::Metrics,
@@ -80,7 +85,7 @@ fn wait(memory: &Memory) -> Option<(&'static str, Timestamp)> {
 
 /// With every reason, so that each has a series.
 fn zeros() -> Summary {
-    let reasons = WaitReason::ALL.iter().map(|reason| reason.as_str()).chain([FAILING]);
+    let reasons = known().map(WaitReason::as_str).chain([FAILING]);
     Summary {
         waits: reasons.map(|reason| (reason, Waits::default())).collect(),
         ..Summary::default()

@@ -3,7 +3,7 @@
 use crate::{
     cluster::protobuf::tests::{field, wrapped},
     model::{
-        change::status::{Outcome, WaitReason},
+        change::status::{Outcome, WaitReason, known},
         fixtures::with_annotations,
         workload::Annotations,
     },
@@ -91,8 +91,8 @@ pub fn status() -> Vec<String> {
     let parse = |text: Option<Box<str>>| serde_json::from_str::<Value>(&text.unwrap()).unwrap();
     let (ledger, mut status, now) = (parse(ledger), parse(status), world::now());
     status["last"]["stamp"] = Value::Null;
-    let cases = Outcome::ALL.iter().cycle().zip(WaitReason::ALL).enumerate();
-    let seed = |(number, (outcome, reason)): (usize, (&Outcome, &WaitReason))| {
+    let cases = known().cycle().zip(known()).enumerate();
+    let seed = |(number, (outcome, reason)): (usize, (Outcome, WaitReason))| {
         let mut status = status.clone();
         status["last"]["outcome"] = json!(outcome);
         status["last"]["proves"] = json!(true);

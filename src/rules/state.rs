@@ -405,7 +405,7 @@ mod tests {
 
     #[test]
     fn no_wait_is_current_even_one_that_this_release_does_not_know() {
-        for reason in WaitReason::ALL.iter().map(|reason| reason.as_str()) {
+        for reason in crate::model::change::status::known().map(WaitReason::as_str) {
             let state = match reason {
                 "rolled-back" => State::RolledBack,
                 "first-pod" => State::Updating,

@@ -25,6 +25,8 @@ impl<T: AsRef<str>> From<T> for Cell {
 }
 
 /// Rows of text, printed in aligned columns.
+///
+/// `tabwriter` forgets its widths at each flush, and `status --watch` prints a row at a time.
 #[derive(Default)]
 pub struct Table {
     rows: Vec<Vec<Cell>>,

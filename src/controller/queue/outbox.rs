@@ -1,22 +1,24 @@
 //! The writes that keep the stored records in step with those in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use jiff::{SignedDuration, Timestamp};
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use jiff::Timestamp;
 
 use crate::model::change::config_change::{ConfigChange, Metadata};
 
 const IN_FLIGHT: usize = 4;
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
-/// The delay doubles this often, to about four minutes. A write is then tried at that pace, since the
-/// right to it may yet arrive. A delete is left to the next list, so that they do not pile up.
-const MAX_DOUBLINGS: u32 = 7;
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LAST_RETRY: Duration = Duration::from_secs(256);
 
 /// One request: it stores a record, or with `None` deletes it.
 pub struct RecordWrite {
     pub metadata: Metadata,
     pub object: Option<ConfigChange>,
-    attempts: u32,
+    delays: ExponentialBackoff,
     due: Timestamp,
 }
 
@@ -31,7 +33,13 @@ impl Outbox {
     /// It is written at `due`, or when the state that it replaces would have been.
     pub fn put(&mut self, metadata: Metadata, object: Option<ConfigChange>, due: Timestamp) {
         let due = self.waiting.get(&metadata).map_or(due, |earlier| earlier.due.min(due));
-        self.waiting.insert(metadata.clone(), RecordWrite { metadata, object, attempts: 0, due });
+        // A write is tried without end, since the right to it may yet arrive. A delete is left to the
+        // next list, so that they do not pile up.
+        let retries = if object.is_some() { usize::MAX } else { 7 };
+        let delays =
+            ExponentialBuilder::new().with_min_delay(FIRST_RETRY).with_max_delay(LAST_RETRY);
+        let delays = delays.with_max_times(retries).build();
+        self.waiting.insert(metadata.clone(), RecordWrite { metadata, object, delays, due });
     }
 
     pub fn next(&mut self, now: Timestamp) -> Option<RecordWrite> {
@@ -46,9 +54,8 @@ impl Outbox {
 
     pub fn finish(&mut self, mut write: RecordWrite, has_succeeded: bool, now: Timestamp) {
         self.running.remove(&write.metadata);
-        if !has_succeeded && (write.object.is_some() || write.attempts < MAX_DOUBLINGS) {
-            write.due = now + FIRST_RETRY * (1 << write.attempts);
-            write.attempts = MAX_DOUBLINGS.min(write.attempts + 1);
+        if !has_succeeded && let Some(delay) = write.delays.next() {
+            write.due = now + delay;
             self.waiting.entry(write.metadata.clone()).or_insert(write);
         }
     }

@@ -7,6 +7,7 @@ use std::{collections::HashMap, ops::Not};
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::{first_pod::FirstPod, timeline::is_zero};
 use crate::model::{
@@ -46,95 +47,142 @@ pub struct Mixed {
     pub pods: usize,
 }
 
-/// An enum whose names are the same in the status, in metrics and on the command line.
-macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-        pub enum $name { $($(#[$doc])* #[serde(rename = $word)] $variant,)*
-            /// A word from a later release.
-            #[serde(other, rename = "unknown")]
-            Unknown,
-        }
-
-        impl $name {
-            #[allow(dead_code, reason = "not every set of words is listed somewhere")]
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            #[allow(dead_code, reason = "not every set of words is printed")]
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word,)* Self::Unknown => "unknown" }
-            }
-        }
-    };
+/// What restamp does about a change.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Action {
+    Rollout,
+    Reload,
+    Evict,
+    /// A word from a later release.
+    #[serde(other)]
+    Unknown,
 }
 
-words! {
-    /// What restamp does about a change.
-    Action {
-        Rollout = "rollout",
-        Reload = "reload",
-        Evict = "evict",
+/// How an action went.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    Running,
+    Healthy,
+    /// A new pod has crashed, and there is no verdict yet.
+    Crashing,
+    /// Its new pods cannot run, for reasons that say nothing about the change.
+    CannotStart,
+    Failed,
+    /// A new pod ran for the timeout and never turned ready.
+    TimedOut,
+    /// The stamp is written, and the workload's own settings keep its pods from being replaced.
+    Blocked,
+    /// A pod that was already broken keeps the rollout from starting.
+    Stuck,
+    /// It has no pods that could show anything about the change.
+    Unproven,
+    /// A word from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Why pods do not hold the present config yet.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    IntoStaticStr,
+    VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum WaitReason {
+    QuietPeriod,
+    MissingSource,
+    BadSetting,
+    Paused,
+    Hold,
+    Notify,
+    /// Argo Rollouts or Flagger is taking a release through its steps.
+    OtherRelease,
+    /// Such a release is paused, aborted or has failed.
+    StoppedRelease,
+    MinInterval,
+    Window,
+    /// Its own rollouts keep changing its config.
+    Slowed,
+    Halted,
+    Canary,
+    Wave,
+    DisruptionBudget,
+    MaxRollouts,
+    /// One pod is trying the change.
+    FirstPod,
+    FirstPodFailed,
+    /// Its first pod has soaked, and Prometheus does not answer.
+    NoSignal,
+    CannotMove,
+    CannotStart,
+    Reloading,
+    /// A rollout was undone, and pods from before it survive or are pinned to older config.
+    RolledBack,
+    /// A word from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The words of an enum that this release writes. They are the same in the status, in metrics and
+/// on the command line.
+pub fn known<T: Copy + Into<&'static str> + VariantArray>() -> impl Iterator<Item = T> + Clone {
+    T::VARIANTS.iter().copied().filter(|word| (*word).into() != "unknown")
+}
+
+impl Action {
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
-words! {
-    /// How an action went.
-    Outcome {
-        Running = "running",
-        Healthy = "healthy",
-        /// A new pod has crashed, and there is no verdict yet.
-        Crashing = "crashing",
-        /// Its new pods cannot run, for reasons that say nothing about the change.
-        CannotStart = "cannot-start",
-        Failed = "failed",
-        /// A new pod ran for the timeout and never turned ready.
-        TimedOut = "timed-out",
-        /// The stamp is written, and the workload's own settings keep its pods from being replaced.
-        Blocked = "blocked",
-        /// A pod that was already broken keeps the rollout from starting.
-        Stuck = "stuck",
-        /// It has no pods that could show anything about the change.
-        Unproven = "unproven",
-    }
-}
-
-words! {
-    /// Why pods do not hold the present config yet.
-    WaitReason {
-        QuietPeriod = "quiet-period",
-        MissingSource = "missing-source",
-        BadSetting = "bad-setting",
-        Paused = "paused",
-        Hold = "hold",
-        Notify = "notify",
-        /// Argo Rollouts or Flagger is taking a release through its steps.
-        OtherRelease = "other-release",
-        /// Such a release is paused, aborted or has failed.
-        StoppedRelease = "stopped-release",
-        MinInterval = "min-interval",
-        Window = "window",
-        /// Its own rollouts keep changing its config.
-        Slowed = "slowed",
-        Halted = "halted",
-        Canary = "canary",
-        Wave = "wave",
-        DisruptionBudget = "disruption-budget",
-        MaxRollouts = "max-rollouts",
-        /// One pod is trying the change.
-        FirstPod = "first-pod",
-        FirstPodFailed = "first-pod-failed",
-        /// Its first pod has soaked, and Prometheus does not answer.
-        NoSignal = "no-signal",
-        CannotMove = "cannot-move",
-        CannotStart = "cannot-start",
-        Reloading = "reloading",
-        /// A rollout was undone, and pods from before it survive or are pinned to older config.
-        RolledBack = "rolled-back",
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
 impl WaitReason {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
     /// Whether it may last until somebody does something.
     pub fn needs_person(self) -> bool {
         matches!(

@@ -1,6 +1,6 @@
 //! What each of the controller's writes is for.
 
-use crate::model::change::status::{Action, WaitReason};
+use crate::model::change::status::{Action, WaitReason, known};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -32,12 +32,10 @@ pub enum Motive {
 impl Purpose {
     pub fn all() -> impl Iterator<Item = Self> {
         let motives = [Motive::Change, Motive::Repair, Motive::Fallback];
-        let acts = Action::ALL
-            .iter()
-            .flat_map(move |action| motives.map(|motive| Self::Act(*action, motive)));
+        let acts = known().flat_map(move |action| motives.map(|motive| Self::Act(action, motive)));
         [Self::Adopt, Self::Annotate, Self::FirstPod, Self::RollBack, Self::Untrack]
             .into_iter()
-            .chain(WaitReason::ALL.iter().copied().map(Self::Wait))
+            .chain(known().map(Self::Wait))
             .chain(acts)
     }
 

@@ -104,8 +104,9 @@ impl Baseline {
         for Manifest { role, object, .. } in new {
             let Role::Generator(generator) = role else { continue };
             let name = object["metadata"]["name"].text();
-            let (version, plural) = (object["apiVersion"].text(), generator.plural);
-            let path = format!("/apis/{version}/namespaces/{namespace}/{plural}/{name}");
+            let api_version = object["apiVersion"].text().into();
+            let resource = Resource { api_version, plural: generator.plural.into() };
+            let path = resource.object(Some(namespace), name);
             // One that cannot be read counts as changed.
             let live = survey.api.get(&path).await.ok().flatten();
             baseline.generators.extend(live.map(|live| ((generator.kind, name.into()), live)));
