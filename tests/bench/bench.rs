@@ -1,6 +1,6 @@
 //! The benchmark: restamp, its baselines and its peers, on the same data on a real API server.
 //!
-//! docs/performance.md gives the method. `sections` measures, `results` keeps the raw figures, and
+//! README.md gives the method. `sections` measures, `results` keeps the raw figures, and
 //! `report` turns them into tables and verdicts.
 
 mod api;

@@ -10,7 +10,7 @@ use crate::{
     tools::{Kind, Tool},
 };
 
-/// Measures restamp, its baselines and its peers on a real API server. See docs/performance.md.
+/// Measures restamp, its baselines and its peers on a real API server. See tests/bench/README.md.
 #[derive(Parser)]
 #[command(name = "bench")]
 pub struct Options {
@@ -46,7 +46,7 @@ pub struct Options {
     /// Measure nothing; report the results that are there
     #[arg(long, conflicts_with = "sections")]
     pub report_only: bool,
-    /// Put the tables into docs/performance.md
+    /// Put the tables into tests/bench/README.md and docs/performance.md
     #[arg(long, conflicts_with = "shrink")]
     pub write_doc: bool,
     /// Where results, logs and filled clusters go [default: target/bench]

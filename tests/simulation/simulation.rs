@@ -1,5 +1,5 @@
 //! A deterministic simulation: the real rules, index, queue and scheduler, on a virtual clock,
-//! against a small world of sources, workloads and pods. docs/testing.md says how to run it.
+//! against a small world of sources, workloads and pods. tests/README.md says how to run it.
 //!
 //! The world knows which values are bad, and what each container was given. The oracle judges by
 //! that, and restamp's annotations are only asked whether they own up to it.

@@ -1,6 +1,6 @@
 //! A ConfigChange: the record of one change to a source, and of how it went for each reader.
 //!
-//! It names keys and never holds a value. docs/formats.md describes it.
+//! It names keys and never holds a value. src/model/README.md describes it.
 
 use std::ops::Not;
 

@@ -5,7 +5,10 @@ mod sizing;
 mod tables;
 mod targets;
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     Result,
@@ -58,17 +61,21 @@ pub fn save(results: &Results, out: &Path) -> Result<()> {
 }
 
 pub fn write_doc(results: &Results) -> Result<()> {
-    let path = restamp_testkit::repository().join("docs/performance.md");
-    let mut page = fs::read_to_string(&path)?;
     for (marker, _, text) in parts(results) {
-        page = between_markers(&page, marker, &text)?;
+        let path = page_of(marker);
+        fs::write(&path, between_markers(&fs::read_to_string(&path)?, marker, &text)?)?;
     }
-    Ok(fs::write(path, page)?)
+    Ok(())
+}
+
+fn page_of(marker: &str) -> PathBuf {
+    let page = if marker == "sizing" { "docs/performance.md" } else { "tests/bench/README.md" };
+    restamp_testkit::repository().join(page)
 }
 
 fn between_markers(page: &str, marker: &str, text: &str) -> Result<String> {
     let (open, close) = (format!("<!-- bench:{marker} -->"), format!("<!-- /bench:{marker} -->"));
-    let lacking = || format!("docs/performance.md lacks {open} followed by {close}");
+    let lacking = || format!("{} lacks {open} followed by {close}", page_of(marker).display());
     let (before, rest) = page.split_once(&open).ok_or_else(lacking)?;
     let (_, after) = rest.split_once(&close).ok_or_else(lacking)?;
     Ok(format!("{before}{open}\n\n{text}\n{close}{after}"))
@@ -136,9 +143,8 @@ mod tests {
 
     #[test]
     fn the_document_has_a_place_for_every_part() {
-        let path = restamp_testkit::repository().join("docs/performance.md");
-        let page = fs::read_to_string(path).unwrap();
         for (marker, _, text) in parts(&Results::default()) {
+            let page = fs::read_to_string(page_of(marker)).unwrap();
             between_markers(&page, marker, &text).unwrap();
         }
     }

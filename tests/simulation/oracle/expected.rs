@@ -8,7 +8,7 @@ use super::{Check, Check::*, Fact, Fact::*};
 use crate::world::truth::Cause::*;
 
 pub struct Mark {
-    /// docs/testing.md says what each stands for.
+    /// tests/README.md says what each stands for.
     pub rule: &'static str,
     pub check: Check,
     pub facts: &'static [Fact],

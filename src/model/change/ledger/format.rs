@@ -1,4 +1,4 @@
-//! The ledger as text, version 1. docs/formats.md describes it.
+//! The ledger as text, version 1. src/model/README.md describes it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
