@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use restamp_testkit::{Restamp, wait_for_eq, wait_until_clearly_later};
+use restamp_testkit::{Restamp, wait_for_eq};
 
 use crate::{
     example::{BAD_POOL, Example},
@@ -14,8 +14,6 @@ const COLUMNS: usize = 116;
 pub fn draw(restamp: &Restamp, file: &Path) {
     let example = Example::start(restamp, 1);
     example.enter();
-    // Otherwise the record could not tell who wrote the value.
-    wait_until_clearly_later();
     let mut screen = String::new();
     for step in STEPS {
         let mut shell = restamp.plane().command("sh");

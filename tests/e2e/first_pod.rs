@@ -21,7 +21,7 @@ fn a_value_that_crashes_after_ready_costs_one_extra_pod_and_its_fix_one_rollout(
     let scene = scene();
     let manifest = nginx("first", scene.tag).container(json!({"command": ["sh", "-c", SERVER]}));
     let manifest = manifest.env_key("configmap/first", "text").annotation(FIRST_POD, "true");
-    let app = scene.deploy(manifest.replicas(2), &[("text", "old")]);
+    let app = scene.deploy(manifest.replicas(12), &[("text", "old")]);
     let uids = |pods: Vec<Value>| {
         pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>()
     };

@@ -226,6 +226,17 @@ mod tests {
     }
 
     #[test]
+    fn a_write_in_the_second_of_its_creation_is_not_the_creators() {
+        let entry = |manager: &str, data: Value| json!({"manager": manager, "time": "2026-01-05T00:00:00Z", "fieldsV1": {"f:data": data}});
+        let managers = [entry("editor", json!({"f:k": {}})), entry("maker", json!({".": {}}))];
+        let object = json!({"metadata": {"resourceVersion": "2", "managedFields": managers}});
+        assert_eq!(
+            decode(SourceKind::ConfigMap, object).unwrap().written.unwrap().manager,
+            "editor"
+        );
+    }
+
+    #[test]
     fn a_decode_error_quotes_no_value() {
         for object in [json!({"data": "hunter2"}), json!({"data": {"k": "hunter2!"}})] {
             let error = decode(SourceKind::Secret, object).unwrap_err();

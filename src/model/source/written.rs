@@ -29,8 +29,10 @@ impl Written {
     ) -> Option<Self> {
         let owns_data =
             |fields| DATA_FIELDS.iter().any(|name| memmem::find(fields, name.as_bytes()).is_some());
-        let newest =
-            managers.filter(|(.., fields)| owns_data(*fields)).max_by_key(|(_, time, _)| *time);
+        // Within one second, the manager that made the data came before any other.
+        let is_maker = |fields| memmem::find(fields, br#""f:data":{".""#).is_some();
+        let owners = managers.filter(|(.., fields)| owns_data(*fields));
+        let newest = owners.max_by_key(|(_, time, fields)| (*time, !is_maker(*fields)));
         let (manager, time, _) = newest.unwrap_or_default();
         // A restore from backup brings the old managers' times with it.
         let second = time.map(|time| time.max(created.unwrap_or(time)).as_second());

@@ -39,7 +39,7 @@ fn with_defaults_a_value_that_crashes_20_seconds_after_ready_costs_one_extra_pod
     let wait = scene.cli("wait deploy/web");
     assert!(
         wait.status.code() == Some(1)
-            && (wait.stdout.clone() + &wait.stderr).contains("failed on its first pod"),
+            && (wait.stdout.clone() + &wait.stderr).contains("its first pod failed on"),
         "{wait:?}"
     );
 
