@@ -3,7 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::status::{Last, Outcome, Status};
+use super::{
+    config::Config,
+    ledger::config_digest,
+    status::{Last, Outcome, Status},
+};
 use crate::model::{
     digest::Digest,
     workload::{Annotations, Workload, pins::Pins, pod::PodId},
@@ -90,6 +94,13 @@ impl FirstPod {
     pub fn offer(&self) -> Option<Pins> {
         let is_open = self.ended.is_none() && self.pod.is_none();
         self.pins.as_deref().filter(|_| is_open).map(|pins| Pins::parse(Some(pins)))
+    }
+}
+
+impl Status {
+    /// Whether its first pod tries this config, or has had a verdict on it.
+    pub fn is_first_pod_of(&self, config: &Config) -> bool {
+        self.first_pod.as_ref().is_some_and(|first| first.config == Some(config_digest(config)))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
         digest::Tag,
         workload::vitals::Vitals,
     },
-    rules::pods::Report,
+    rules::{gates::LOOP_STREAK, pods::Report},
 };
 
 /// A request may take this long, with the check that hears of its answer.
@@ -113,8 +113,11 @@ impl Sample<'_> {
         }
         let due = soaked + self.signal.map_or(SignedDuration::ZERO, |signal| signal.lag);
         let is_heard = self.signal.is_some_and(|signal| signal.covers(soaked));
-        let is_late = self.at >= soaked + self.scene.timeout;
-        last.no_signal = !is_heard && (is_late || self.at >= due + self.grace());
+        let is_silent = self.at >= due + self.grace();
+        // A key that changes more often than the timeout would never get past a long silence.
+        let is_late =
+            self.at >= soaked + self.scene.timeout || (is_silent && last.streak >= LOOP_STREAK);
+        last.no_signal = !is_heard && (is_late || is_silent);
         // Silence does not clear values that an alert stood against when Prometheus last spoke.
         (due, is_heard || (is_late && last.alerted.is_none_or(|it| it.ended.is_some())))
     }

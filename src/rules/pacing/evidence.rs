@@ -304,8 +304,10 @@ impl Evidence {
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
         let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
-        // A higher wave waits for this reader, so it keeps no place from it.
-        let waiting = self.canaries_waiting.iter().filter(|wave| **wave <= member.wave).count();
+        // A higher wave waits for this reader, so it keeps no place from it. Nor do the canaries of two
+        // keys keep places from each other.
+        let keeps_place = |wave: &&i32| **wave <= member.wave && pending.continues.is_empty();
+        let waiting = self.canaries_waiting.iter().filter(keeps_place).count();
         let reserved = self.repairs_waiting + waiting.saturating_sub(self.unclear);
         !has_better && trying_now + (failed + self.unclear).max(succeeded) + reserved < canaries
     }

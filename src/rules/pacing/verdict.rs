@@ -114,7 +114,8 @@ impl<'a> Sample<'a> {
         let has_lasted =
             ready.clone().any(|pod| pod.crashes == 0 && since(pod) + scene.soak <= self.at);
         // One soak ends the way back, even where it takes longer to end a failure.
-        if self.await_signal(&mut last, first_to_last(scene.soak)).1 {
+        if self.await_signal(&mut last, first_to_last(scene.soak)).1 || self.has_other_soaked(&last)
+        {
             last.before = None;
         }
         let (proof, is_proven) = self.await_signal(&mut last, proof);
@@ -135,6 +136,25 @@ impl<'a> Sample<'a> {
         }
         let (last, verdict) = self.judge(last, &crashed);
         (last, proof.min(verdict))
+    }
+
+    /// Whether a pod of another revision has soaked on the values: a first pod, or one from before pins
+    /// that has restarted into them.
+    fn has_other_soaked(&self, last: &Last) -> bool {
+        let has_soaked = |pod: &&Vitals| {
+            let is_given = match pod.is_pinned {
+                true => pod.old_pins.is_none(),
+                false => pod.started > Some(last.at),
+            };
+            is_given
+                && !(pod.is_stale || pod.has_stamp)
+                && pod.is_ready()
+                && pod.since.max(last.at) + self.scene.soak <= self.at
+        };
+        // A pod that serves errors stays ready.
+        last.alerted.is_none()
+            && self.scene.overtaken.is_none()
+            && self.others.iter().any(has_soaked)
     }
 
     /// The pods that have crashed on the values. One crash after four soaks is an accident.

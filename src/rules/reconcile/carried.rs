@@ -39,7 +39,9 @@ pub fn by_user(
         change.keys.sort();
     }
     let situation = unacted(facts, config, ledger, status, changes, values);
-    let was_trying = status.last.as_ref().is_some_and(Last::is_under_way);
+    // The pods that its own trial has taken down do not make it look broken already.
+    let was_trying = status.last.as_ref().is_some_and(Last::is_under_way)
+        || status.first_pod.as_ref().is_some_and(|it| it.trial.proves && !it.trial.has_failed());
     let fitness = if carried.sound || was_trying { Fitness::Sound } else { Fitness::Broken };
     let config_only = carried.alone && facts.workload.health.is_judged;
     let mut last =

@@ -145,12 +145,17 @@ impl Inspection {
         config: &Config,
         ledger: &Ledger,
         changes: &[Change],
+        status: &Status,
         is_over: bool,
     ) -> Vec<Change> {
         let past = ledger.past();
         let sources: Vec<&Name> = match self.holdings() {
             // A check cannot tell what an undo left them lacking from what has changed since.
             _ if past.undone && !changes.is_empty() => past.timelines.keys().collect(),
+            // They were found to lack it when that trial began.
+            _ if changes.is_empty() && status.is_first_pod_of(config) => {
+                past.timelines.keys().collect()
+            }
             Some(holdings) if is_over => {
                 holdings.sources.iter().filter(|source| !is_changed(changes, source)).collect()
             }

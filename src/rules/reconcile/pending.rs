@@ -191,6 +191,7 @@ fn fitness(situation: &Situation) -> Fitness {
         facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
     let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
     match last {
+        _ if situation.has_pod_aside() => Fitness::Short,
         // The pods that its own rollout has taken down do not make it look broken already.
         Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
         // A victim that has all its pods may be recovering, or between two crashes.

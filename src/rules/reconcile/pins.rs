@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{inspection::is_changed, situation::Situation, stuck::Stuck};
 use crate::{
     model::{
-        change::status::{Last, WaitReason},
+        change::status::{Last, Outcome, WaitReason},
         source::copy::Copy,
         text::{clipped, listed},
         workload::{
@@ -114,8 +114,10 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
         // A rollout that moves replaces the pods of other revisions. Once a retry is due, its
         // values are no longer turned down, and it is their turn that they wait for.
         Some(_) => {
-            let has_failed = situation.status.last.as_ref().is_some_and(Last::has_failed);
-            (pod.has_stamp || health.stall.is_some() || has_failed)
+            let has_stopped =
+                |last: &Last| last.has_failed() || last.outcome == Some(Outcome::Stuck);
+            let has_stopped = situation.status.last.as_ref().is_some_and(has_stopped);
+            (pod.has_stamp || health.stall.is_some() || has_stopped)
                 && !(is_turned_down && retry.is_none_or(|at| facts.now < at + soak))
                 && situation.config.missing.is_empty()
         }

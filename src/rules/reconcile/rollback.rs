@@ -100,24 +100,8 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         // An alert about values that the canaries have proven is more likely about something else.
         && (last.canary || last.alerted.is_none() || last.crash.is_some())
         && !is_released()
-        && !has_soaked_unpinned(situation, last)
         && !has_repair();
     is_due.then_some(before)
-}
-
-/// Whether a pod from before pins has restarted into the values, and has soaked on them.
-fn has_soaked_unpinned(situation: &Situation, last: &Last) -> bool {
-    let soak = situation.facts.tracking.settings.canary_soak;
-    let Some(report) = situation.facts.notes.report.as_deref() else { return false };
-    let has_soaked = |pod: &Vitals| pod.is_ready() && pod.since.max(last.at) + soak <= report.at;
-    // A pod that serves errors stays ready.
-    last.alerted.is_none()
-        && situation.changes.is_empty()
-        && report.pods().any(|pod| {
-            !(pod.is_pinned || pod.is_stale || pod.has_stamp)
-                && pod.started > Some(last.at)
-                && has_soaked(pod)
-        })
 }
 
 /// A later revision than `before`, which `last` overtook, and on which a pod has soaked since.

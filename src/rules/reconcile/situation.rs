@@ -1,10 +1,13 @@
 //! A tracked workload's ledger, set beside the present config.
 
+use jiff::SignedDuration;
+
 use super::{Facts, inspection::Inspection};
 use crate::{
     model::{
         change::{
             config::Config,
+            first_pod::Way,
             ledger::{Change, Ledger},
             new_value::NewValue,
             status::{Outcome, Status, WaitReason},
@@ -21,6 +24,9 @@ pub const MAX_TEXT: usize = 1000;
 
 /// A program that writes its config when it starts does so this soon after it is ready.
 const ECHO_SECONDS: i64 = 10;
+
+/// How long a controller may take to count a pod that was given back.
+const COUNT_LAG: SignedDuration = SignedDuration::from_secs(5);
 
 /// What every step of one decision reads. No step changes it.
 pub struct Situation<'a> {
@@ -48,6 +54,14 @@ pub fn content(changes: &[Change]) -> Tag {
 impl Situation<'_> {
     pub fn waits_for(&self) -> Option<WaitReason> {
         self.status.waiting.as_ref().map(|waiting| waiting.reason)
+    }
+
+    /// Whether its counts may leave out a ready pod, which is aside or has only just been given back.
+    pub fn has_pod_aside(&self) -> bool {
+        self.status.first_pod.as_ref().is_some_and(|first| {
+            let is_recent = first.ended.is_none_or(|at| self.facts.now < at + COUNT_LAG);
+            first.way == Way::Extra && first.displaced.is_some() && is_recent
+        })
     }
 
     /// The sources and keys that changed, in words.

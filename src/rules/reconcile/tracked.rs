@@ -61,7 +61,8 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let findings = follow_trial(facts, config, (&stored_ledger, &stored), ledger, changes, report);
     let Findings { ledger, changes, status, inspection, followed, carried } =
         confirm(facts, config, findings);
-    let lingering = inspection.lingering(config, &ledger, &changes, is_over(facts, &status));
+    let lingering =
+        inspection.lingering(config, &ledger, &changes, &status, is_over(facts, &status));
     let is_lingering = changes.is_empty() && !lingering.is_empty();
     let mut situation = Situation {
         facts,
@@ -185,8 +186,10 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
             found.followed = Some(followed);
             found.carried.extend(values);
         }
-        if !changes.is_empty() {
+        if !changes.is_empty() || found.status.is_first_pod_of(config) {
             found.status.first_pod = None;
+        }
+        if !changes.is_empty() {
             found.ledger = found.ledger.found_on_pods(config, facts.annotations.stamp.as_deref());
         }
         // Pods of an earlier template read a source whose changes restamp no longer sees.

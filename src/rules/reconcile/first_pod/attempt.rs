@@ -138,8 +138,7 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     if pod.lacks_copy() {
         end(situation, first)
     } else if are_others_down && ((pod.is_ready() && pod.crashes == 0) || report.at >= lapses) {
-        let trial = first.trial.with_trouble(Outcome::Unproven, "its other pods are down".into());
-        end(situation, FirstPod { trial, ..first })
+        make_way(situation, first, "its other pods are down")
     } else if is_extra && pod.reason == "Unschedulable" && report.at >= pod.created + soak {
         next_way(situation, first, "its extra pod found no room")
     } else if !has_run && report.at >= first.began + timeout {
@@ -211,6 +210,12 @@ fn next_way(situation: &Situation, first: FirstPod, why: &str) -> (FirstPod, Cou
         return end(situation, FirstPod { way: Way::Replace, ..first });
     }
     give_up(situation, first, why)
+}
+
+/// Leaves the values to a rollout, since the workload has more to lose by waiting.
+pub fn make_way(situation: &Situation, first: FirstPod, why: &str) -> (FirstPod, Course) {
+    let trial = first.trial.with_trouble(Outcome::Unproven, why.into());
+    end(situation, FirstPod { trial, ..first })
 }
 
 /// Values on which a pod has crashed do not go to a rollout for want of a verdict.

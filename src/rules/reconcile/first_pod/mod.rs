@@ -71,6 +71,10 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     if first.config.is_some() && is_moot(situation, &first) {
         first = withdrawn(first, situation.facts.now);
     }
+    let is_open = first.is_under_way() && first.trial.proves && !first.trial.is_failing();
+    if is_open && report(situation).is_some() && start::needs_repair(situation) {
+        first = attempt::make_way(situation, first, "its other pods are failing").0;
+    }
     let (mut due, scene) = (Timestamp::MAX, scene(situation.facts, situation.config, None));
     let is_attempted = first.ended.is_none();
     let may_recover = first.trial.has_failed() && !is_reverted(situation);
@@ -104,7 +108,9 @@ fn report<'a>(situation: &Situation<'a>) -> Option<&'a Report> {
 
 /// Whether the sources are back at what its template was given.
 fn is_reverted(situation: &Situation) -> bool {
-    (situation.changes.is_empty() || situation.is_lingering) && situation.config.missing.is_empty()
+    let Situation { changes, config, is_lingering, status, .. } = situation;
+    (changes.is_empty() || (*is_lingering && !status.is_first_pod_of(config)))
+        && config.missing.is_empty()
 }
 
 /// A trial that is only in the leader's memory could not be carried on by the next.
@@ -130,11 +136,7 @@ fn is_moot(situation: &Situation, first: &FirstPod) -> bool {
         || !is_of_template(situation, first)
         || orders(situation, Order::Halt).any(|is_halted| is_halted);
     let is_skipped = || {
-        let has_other_failure = situation.status.last.as_ref().is_some_and(|last| {
-            last.has_failed() && !last.rolled_back && last.stamp == first.trial.stamp
-        });
-        (has_other_failure && start::needs_repair(situation))
-            || situation.gates(false).is_released
+        situation.gates(false).is_released
             || orders(situation, Order::Release).all(|is_released| is_released)
             || (first_pod::way(facts.workload, &facts.tracking.settings).is_err()
                 && !first.trial.is_failing())

@@ -12,9 +12,11 @@ use crate::{
         },
         digest::Tag,
         settings::OnFailure,
+        workload::vitals::Vitals,
     },
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
+        holdings::Holdings,
         pacing::{
             Fitness, STALL, first_pod,
             terms::{self, Terms},
@@ -25,6 +27,11 @@ use crate::{
 
 /// How it can try the values that wait on one pod now, if it can.
 pub fn way(situation: &Situation) -> Option<Way> {
+    way_for_any(situation).filter(|_| !needs_repair(situation))
+}
+
+/// Likewise, however its other pods are doing.
+fn way_for_any(situation: &Situation) -> Option<Way> {
     // A rollout under way would go on making pods.
     way_at_rest(situation).filter(|_| !situation.facts.workload.health.is_rolling)
 }
@@ -33,14 +40,22 @@ fn way_at_rest(situation: &Situation) -> Option<Way> {
     let facts = situation.facts;
     let way = first_pod::way(facts.workload, &facts.tracking.settings).ok()?;
     let is_fit = facts.policy.pacing.canaries > 0
-        && !(situation.is_lingering || situation.values.is_empty())
+        && !situation.values.is_empty()
+        && (!situation.is_lingering || is_undelivered(situation))
         && *facts.annotations == facts.workload.annotations
         && situation.status.run.is_none()
         && act::chosen(situation).action == Action::Rollout
-        && !needs_repair(situation)
         && !is_restless(situation)
         && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up());
     is_fit.then_some(way)
+}
+
+/// Whether the ledger has values that no pod was given, as after a release that failed to start one.
+fn is_undelivered(situation: &Situation) -> bool {
+    let lack_them = |found: &Holdings| found.is_certain && found.lingering == found.pods;
+    situation.status.is_first_pod_of(situation.config)
+        || (situation.inspection.holdings().is_some_and(lack_them)
+            && !situation.timelines().any(|timeline| timeline.has_returned()))
 }
 
 /// Until when the values wait for a rollout of proven ones to end, so that they can have a first pod.
@@ -61,25 +76,30 @@ pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
     waits.then_some(stalls)
 }
 
-/// Whether its last rollout is failing, so that the next cannot wait for a first pod. A trouble
-/// after the soak, as of one sick pod, does not count while the other pods serve. Nor do crashes
-/// at the start that every pod has got over.
+/// Whether its last rollout is failing, so that the next cannot wait for a first pod. It can while
+/// only one pod is in trouble, or enough serve and one has soaked, or all have got over their crashes.
 pub fn needs_repair(situation: &Situation) -> bool {
-    let (facts, health) = (situation.facts, situation.facts.workload.health);
-    let failing =
-        situation.status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
-    let Some(last) = failing else { return false };
+    let Situation { facts, config, ledger, status, values, .. } = situation;
+    let failing = status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
+    let (Some(last), health) = (failing, facts.workload.health) else { return false };
     let lasted = SignedDuration::from_secs(last.crash.map_or(0, |crash| crash.lasted.into()));
-    let enough = health.least_ready.min(health.counts.total.saturating_sub(1));
-    // A lone pod that is ready may only be between two crashes, or be next.
-    let has_steady_pod = facts.notes.report.iter().any(|report| {
-        let steady = report.at - lasted - facts.tracking.settings.canary_soak;
-        report.pods().any(|pod| pod.is_ready() && pod.crashes == 0 && pod.since <= steady)
-    });
-    let is_cure = situation.values.iter().any(|value| terms::is_cure(last, value));
-    let is_serving =
-        health.counts.ready >= enough.max(if has_steady_pod && !is_cure { 1 } else { 2 });
-    !(last.soaked && is_serving) && (is_cure || !last.has_got_over_crashes(health))
+    let pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    // A pod that is ready may only be between two crashes, or serve errors.
+    let is_sound = |pod: &&Vitals| {
+        pod.is_ready()
+            && last.alerted.is_none()
+            && (pod.crashes == 0 || pod.since + lasted * 2 <= facts.notes.checked())
+    };
+    let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
+    let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
+        && !sound.is_empty()
+        && !ledger.is_previous(config);
+    let ready = health.counts.ready + u32::from(situation.has_pod_aside());
+    let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
+    let is_cure = values.iter().any(|value| terms::is_cure(last, value));
+    !has_one_victim
+        && !(last.soaked && ready >= enough)
+        && (is_cure || !last.has_got_over_crashes(health))
 }
 
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
@@ -88,9 +108,11 @@ fn is_restless(situation: &Situation) -> bool {
     let Status { last, first_pod, waiting, .. } = &situation.status;
     let (now, timeout) = (situation.facts.now, situation.facts.policy.pacing.timeout);
     let is_overdue = waiting.as_ref().is_some_and(|it| it.since + timeout <= now);
-    // It has rested if a first pod has had its verdict on these values, or on the last.
-    let is_judged =
-        first_pod.as_ref().is_some_and(|it| it.config.is_some() && it.trial.has_failed());
+    // It has rested if a first pod has had its verdict on these values or on the last, or would have
+    // had one but for Prometheus.
+    let is_judged = first_pod.as_deref().is_some_and(|FirstPod { trial, config, .. }| {
+        (config.is_some() && trial.has_failed()) || trial.no_signal || trial.alerted.is_some()
+    });
     let was_judged = last.as_ref().is_some_and(|last| last.tried_on.is_some());
     !is_judged
         && ((situation.echoes() >= LOOP_STREAK && !was_judged)
@@ -100,7 +122,8 @@ fn is_restless(situation: &Situation) -> bool {
 /// Like [`way`], for values that have failed. Those are tried only on a pod that can be taken away again.
 pub fn way_to_retry(situation: &Situation) -> Option<Way> {
     let has_ready_pod = situation.facts.workload.health.counts.ready > 0;
-    way(situation).filter(|way| (*way == Way::Extra && has_ready_pod) || can_put_back(situation))
+    way_for_any(situation)
+        .filter(|way| (*way == Way::Extra && has_ready_pod) || can_put_back(situation))
 }
 
 /// Whether the successor of a first pod that is taken away gets the old config, and may.
@@ -152,7 +175,7 @@ pub fn begin(situation: &Situation, way: Way, canary: bool, retries: &[Tag]) -> 
         began: now,
         ended: Some(now),
         replicas: 0,
-        after: Timestamp::default(),
+        after: status.first_pod.as_ref().map_or(now, |first| first.after),
         displaced: None,
         pod: None,
         soaks_at: None,
