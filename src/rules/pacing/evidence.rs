@@ -303,10 +303,11 @@ impl Evidence {
             let awaits_proof = member.is_idle && succeeded == 0 && self.candidates > 0;
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
-        let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
-        // A higher wave waits for this reader, so it keeps no place from it. Nor do the canaries of two
-        // keys keep places from each other.
-        let keeps_place = |wave: &&i32| **wave <= member.wave && pending.continues.is_empty();
+        // Others wait for the canary of another key, so it waits for none that has yet to start.
+        let gives_way = pending.continues.is_empty();
+        let has_better = gives_way && pending.fitness != Fitness::Sound && self.untried[0] > 0;
+        // A higher wave waits for this reader, so it keeps no place from it.
+        let keeps_place = |wave: &&i32| gives_way && **wave <= member.wave;
         let waiting = self.canaries_waiting.iter().filter(keeps_place).count();
         let reserved = self.repairs_waiting + waiting.saturating_sub(self.unclear);
         !has_better && trying_now + (failed + self.unclear).max(succeeded) + reserved < canaries

@@ -219,7 +219,9 @@ fn last_action(
     };
     let fitness = if is_followed { start.fitness } else { Fitness::Broken };
     let (canary, report) = (start.canary && fitness.can_prove(), situation.report);
-    let before = status.last.as_ref().filter(|last| last.is_open());
+    let of_first_pod = status.first_pod.as_ref().map(|first| &first.trial);
+    let before = (status.last.as_ref().filter(|last| last.is_open()))
+        .or(of_first_pod.filter(|trial| trial.is_failing() && !start.fitness.can_prove()));
     let present = &before.map_or(Vec::new(), |last| follow::present(facts, config, last));
     Terms { workload, fitness, canary, values, present, report }.apply(last, before)
 }

@@ -100,9 +100,8 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
     // A victim that has all its pods up on a repair is in no hurry, and goes on as a canary.
     let is_up = workload.health.is_sound()
         && last.is_some_and(|last| !(last.is_failing() || last.rolled_back));
-    // A repair that could have no first pod is a repair still.
-    let is_failing = on_first_pod.is_some_and(Last::is_failing)
-        || first.is_some_and(|first| first.has_given_up());
+    // A repair that was overtaken, or could have no first pod, is a repair still.
+    let is_failing = on_first_pod.is_some_and(|it| it.is_failing() || !it.repairs.is_empty());
     let repairs = ids_where(&|value| {
         (!is_up && is_victim_by(last, value)) || (is_failing && is_victim_by(on_first_pod, value))
     });
@@ -191,7 +190,7 @@ fn fitness(situation: &Situation) -> Fitness {
         facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
     let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
     match last {
-        _ if situation.has_pod_aside() => Fitness::Short,
+        _ if situation.has_pod_aside() && !health.is_sound() => Fitness::Short,
         // The pods that its own rollout has taken down do not make it look broken already.
         Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
         // A victim that has all its pods may be recovering, or between two crashes.

@@ -60,7 +60,7 @@ pub fn behind_halt(situation: &Situation, pending: Pending) -> (Pending, Timesta
     };
     match retry_at(None, waiting.since) {
         due if situation.facts.now < due => (pending, due),
-        _ if pending.first_pod.and(first_pod::start::way_to_retry(situation)).is_none() => {
+        _ if pending.first_pod.is_none_or(|way| !first_pod::start::is_harmless(situation, way)) => {
             (pending, Timestamp::MAX)
         }
         _ => (Pending { retries: pending.halted.clone(), ..pending }, Timestamp::MAX),

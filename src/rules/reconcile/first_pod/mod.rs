@@ -23,7 +23,7 @@ use crate::{
         brake::Order,
         first_pod::FirstPod,
         ledger::config_digest,
-        status::{Outcome, to_the_millisecond},
+        status::{Last, Outcome, to_the_millisecond},
     },
     rules::{
         pacing::{Need, first_pod},
@@ -71,7 +71,10 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     if first.config.is_some() && is_moot(situation, &first) {
         first = withdrawn(first, situation.facts.now);
     }
-    let is_open = first.is_under_way() && first.trial.proves && !first.trial.is_failing();
+    // A first pod that crashes keeps its values back until the other pods have had their verdict.
+    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed);
+    let is_open =
+        first.is_under_way() && first.trial.proves && (has_verdict || !first.trial.is_failing());
     if is_open && report(situation).is_some() && start::needs_repair(situation) {
         first = attempt::make_way(situation, first, "its other pods are failing").0;
     }

@@ -84,11 +84,12 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let (Some(last), health) = (failing, facts.workload.health) else { return false };
     let lasted = SignedDuration::from_secs(last.crash.map_or(0, |crash| crash.lasted.into()));
     let pods = facts.notes.report.iter().flat_map(|report| report.pods());
-    // A pod that is ready may only be between two crashes, or serve errors.
+    // A pod that is ready may only be between two crashes, be next, or serve errors.
     let is_sound = |pod: &&Vitals| {
         pod.is_ready()
             && last.alerted.is_none()
-            && (pod.crashes == 0 || pod.since + lasted * 2 <= facts.notes.checked())
+            && ((last.soaked && pod.crashes == 0)
+                || pod.since + lasted * 2 <= facts.notes.checked())
     };
     let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
     let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
@@ -119,11 +120,15 @@ fn is_restless(situation: &Situation) -> bool {
             || (situation.streak() >= LOOP_STREAK && is_overdue))
 }
 
-/// Like [`way`], for values that have failed. Those are tried only on a pod that can be taken away again.
+/// Like [`way`], for values that have failed on this workload. They may cost it that one pod again.
 pub fn way_to_retry(situation: &Situation) -> Option<Way> {
     let has_ready_pod = situation.facts.workload.health.counts.ready > 0;
-    way_for_any(situation)
-        .filter(|way| (*way == Way::Extra && has_ready_pod) || can_put_back(situation))
+    way_for_any(situation).filter(|_| has_ready_pod || can_put_back(situation))
+}
+
+/// Whether a first pod that it gets in this way can be taken away again.
+pub fn is_harmless(situation: &Situation, way: Way) -> bool {
+    way == Way::Extra || can_put_back(situation)
 }
 
 /// Whether the successor of a first pod that is taken away gets the old config, and may.
