@@ -180,13 +180,13 @@ impl Oracle {
             };
             let Some(&(place, value)) = last.bad.iter().find(reached) else { continue };
             let first = self.first_pods.iter().rfind(|one| one.workload == number);
-            let could_not_start =
-                first.filter(|one| one.values == last.values).is_some_and(|one| {
-                    let mut during =
-                        world.incidents_of(number, one.at).filter(|it| it.at <= last.at);
-                    during.any(|it| matches!(it.cause, Cause::NoRoom | Cause::NoImage))
-                });
-            if !self.excuses(Limit::NoFirstPod, could_not_start) {
+            let first = first.filter(|one| one.values == last.values);
+            let during = first.iter().flat_map(|one| world.incidents_of(number, one.at));
+            let causes: Vec<_> = during.filter(|it| it.at <= last.at).map(|it| it.cause).collect();
+            let has = |any: &[Cause]| causes.iter().any(|cause| any.contains(cause));
+            if !self.excuses(Limit::NoFirstPod, has(&[Cause::NoRoom, Cause::NoImage]))
+                && !self.excuses(Limit::CutShort, has(&[Cause::ScaleDown, Cause::DeadNode]))
+            {
                 let detail = format_args!("several pods of w{number} have {value} for {place:?}");
                 self.report(world, Check::Pods, [], detail);
             }
