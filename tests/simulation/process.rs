@@ -132,6 +132,7 @@ fn do_to_pod(world: &mut World, oracle: &mut Oracle, number: usize, task: &PodTa
         PodTask::Evict(pod) => {
             let found = world.workloads[number].active().find(|it| it.id == id(pod));
             if found.is_some_and(|pod| !world.may_evict(number, pod)) {
+                oracle.refusal(number);
                 return Ending::PodRefused("a budget".into(), true);
             }
             oracle.eviction(world, number, id(pod));

@@ -65,6 +65,8 @@ pub struct Delivery {
     pub bad: Vec<(Place, u8)>,
     /// Its settings and its strategy would have let one pod go first.
     pub could_try_one: bool,
+    /// A budget or its strategy has left its first pod no place.
+    pub is_refused: bool,
     /// One of its pods has soaked.
     pub has_soaked: bool,
 }
@@ -94,6 +96,7 @@ impl Delivery {
             before: healthy.map(|pod| pod.holds.clone()).unwrap_or_default(),
             bad,
             could_try_one,
+            is_refused: false,
             has_soaked: false,
         }
     }

@@ -47,7 +47,14 @@ impl Oracle {
         if !trial.bad.iter().any(is_retry) {
             self.check_spread(world, &trial);
         }
-        self.first_pods.push(trial);
+        self.first_pods.push(Delivery { is_refused: !trial.could_try_one, ..trial });
+    }
+
+    /// A budget has refused an eviction.
+    pub fn refusal(&mut self, number: usize) {
+        if let Some(trial) = self.first_pods.iter_mut().rfind(|one| one.workload == number) {
+            trial.is_refused = true;
+        }
     }
 
     pub(super) fn has_first_pod_soaked(&self, number: usize, values: &Values) -> bool {

@@ -45,7 +45,7 @@ impl Limit {
                 "alerts cannot tell a bad value from a good one while all pods err, or Prometheus stays away"
             }
             Self::NoFirstPod => {
-                "with no room or no image for a first pod, only the rollout can try a value"
+                "with no room, image or budget for a first pod, only the rollout can try a value"
             }
             Self::Undone => "a person's undo stands until they release again; the harness does",
         }

@@ -66,7 +66,10 @@ impl Delivery {
                 || (incident.cause == Cause::Undo && still_holds)
                 || (self.is_by_user && incident.at == self.at))
         });
-        is_repair.then_some(Limit::AllKeysAtOnce).or(is_cut_short.then_some(Limit::CutShort))
+        let had_no_pod = self.is_refused && !still_holds && failed.is_none();
+        (is_repair.then_some(Limit::AllKeysAtOnce))
+            .or(is_cut_short.then_some(Limit::CutShort))
+            .or(had_no_pod.then_some(Limit::NoFirstPod))
     }
 }
 
@@ -184,7 +187,8 @@ impl Oracle {
             let during = first.iter().flat_map(|one| world.incidents_of(number, one.at));
             let causes: Vec<_> = during.filter(|it| it.at <= last.at).map(|it| it.cause).collect();
             let has = |any: &[Cause]| causes.iter().any(|cause| any.contains(cause));
-            if !self.excuses(Limit::NoFirstPod, has(&[Cause::NoRoom, Cause::NoImage]))
+            let is_refused = first.is_some_and(|one| one.is_refused);
+            if !self.excuses(Limit::NoFirstPod, is_refused || has(&[Cause::NoRoom, Cause::NoImage]))
                 && !self.excuses(Limit::CutShort, has(&[Cause::ScaleDown, Cause::DeadNode]))
             {
                 let detail = format_args!("several pods of w{number} have {value} for {place:?}");
