@@ -128,13 +128,17 @@ fn do_to_pod(world: &mut World, oracle: &mut Oracle, number: usize, task: &PodTa
     oracle.watch_first_pods(world);
     let id = |pod: &PodId| pod.uid.parse::<u64>().unwrap();
     match task {
-        PodTask::Delete(pod) => world.delete_pod(number, id(pod)),
+        PodTask::Delete(pod) => {
+            oracle.removal(world, number, id(pod));
+            world.delete_pod(number, id(pod));
+        }
         PodTask::Evict(pod) => {
             let found = world.workloads[number].active().find(|it| it.id == id(pod));
             if found.is_some_and(|pod| !world.may_evict(number, pod)) {
                 oracle.refusal(number);
                 return Ending::PodRefused("a budget".into(), true);
             }
+            oracle.removal(world, number, id(pod));
             oracle.eviction(world, number, id(pod));
             world.delete_pod(number, id(pod));
         }

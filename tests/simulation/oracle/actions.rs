@@ -67,6 +67,8 @@ pub struct Delivery {
     pub could_try_one: bool,
     /// A budget or its strategy has left its first pod no place.
     pub is_refused: bool,
+    /// How many pods that were down on other values restamp has replaced since.
+    pub replaced_down: usize,
     /// One of its pods has soaked.
     pub has_soaked: bool,
 }
@@ -97,6 +99,7 @@ impl Delivery {
             bad,
             could_try_one,
             is_refused: false,
+            replaced_down: 0,
             has_soaked: false,
         }
     }

@@ -95,6 +95,16 @@ impl Oracle {
         }
     }
 
+    /// restamp is about to delete or evict a pod.
+    pub fn removal(&mut self, world: &World, number: usize, id: u64) {
+        let Some(trial) = self.first_pods.iter_mut().rfind(|one| one.workload == number) else {
+            return;
+        };
+        let mut pods = world.workloads[number].active();
+        let is_down = |pod: &Pod| pod.id == id && !pod.is_healthy() && pod.holds != trial.values;
+        trial.replaced_down += usize::from(pods.any(is_down));
+    }
+
     /// restamp is about to evict a pod, which no budget forbids.
     pub fn eviction(&mut self, world: &World, number: usize, id: u64) {
         let is_ready = world.workloads[number].active().any(|pod| pod.id == id && pod.is_ready());
@@ -136,8 +146,10 @@ impl Oracle {
         };
         let holders = workload.active().filter(|pod| pod.holds.get(&(source, key)) == Some(&value));
         let live = holders.clone().filter(|pod| !pod.pins.0.contains_key(&source.id())).count();
-        let mut since =
-            world.incidents_of(number, world.written(place).min(trial.at) - TIME_TO_NOTICE * 4);
+        let write = world.writes.iter().rfind(|it| it.place == place && it.value == Some(value));
+        let written = write.map_or(trial.at, |write| write.at.min(trial.at));
+        let mut since = world.incidents_of(number, written - TIME_TO_NOTICE * 4);
+        let is_of_down_pods = holders.clone().count() <= 1 + trial.replaced_down;
         let is_disturbed = since.any(|one| !(one.cause.is_config() && one.values == trial.values))
             || self
                 .deliveries
@@ -149,7 +161,10 @@ impl Oracle {
         );
         if workload.stored.is_at(&trial.revision)
             && !is_late
-            && !self.excuses(Limit::ReadsLive, holders.count() - live <= 1 && is_disturbed)
+            && !self.excuses(
+                Limit::ReadsLive,
+                is_of_down_pods || (holders.count() - live <= 1 && is_disturbed),
+            )
         {
             let detail =
                 format_args!("several pods of w{number} have {value} for {place:?}, untried");
