@@ -4,7 +4,7 @@
 
 use jiff::Timestamp;
 
-use super::{inspection::is_changed, situation::Situation, stuck::Stuck};
+use super::{inspection::is_changed, rollback, situation::Situation, stuck::Stuck};
 use crate::{
     model::{
         change::status::{Last, Outcome, WaitReason},
@@ -120,6 +120,7 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
             (pod.has_stamp || health.stall.is_some() || has_stopped)
                 && !(is_turned_down && retry.is_none_or(|at| facts.now < at + soak))
                 && situation.config.missing.is_empty()
+                && rollback::due(situation).is_none()
         }
         None => {
             let is_held = |change: &_| pinning.held.contains_key(change);

@@ -23,7 +23,9 @@ pub fn refused<'a>(situation: &'a Situation) -> Option<Refused<'a>> {
     if let Some(first) = first_pod::tell::failure(situation) {
         // A pod that is left on them restarts by itself.
         let mut pods = situation.facts.notes.report.iter().flat_map(|report| report.pods());
-        let is_left = pods.any(|pod| pod.is_first_pod() && pod.started.is_some());
+        let is_left = pods.any(|pod| {
+            pod.started.is_some() && (pod.is_first_pod() || (pod.is_down() && !pod.is_stale))
+        });
         let retry = first.ended.filter(|_| !is_left).map(|at| retry_at(Some(&first.trial), at));
         let wait = first_pod::tell::wait_after_failure(situation, first, retry);
         return Some(Refused { wait, retry: retry.map(|at| (&first.trial, at)) });

@@ -24,7 +24,9 @@ pub fn trial(first: &FirstPod, now: Timestamp) -> (Trial, Timestamp) {
     let is_told = last.is_failing() || last.outcome == Some(Outcome::CannotStart);
     let pod = first.pod.as_ref().map(|pod| format!("first pod {}", pod.name));
     let (is_retry, failure) = (last.retries > 0, last.failure.clone().filter(|_| is_told).or(pod));
-    (Trial { is_retry, failure, ..Trial::of(last, standing, slot) }, wake)
+    // A pod that is still on a value when it is written again tries that write too.
+    let version = last.version.filter(|_| !first.is_under_way()).unwrap_or(u64::MAX);
+    (Trial { is_retry, failure, version, ..Trial::of(last, standing, slot) }, wake)
 }
 
 /// The wait of a workload whose first pod has no verdict yet.
