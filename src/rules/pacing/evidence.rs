@@ -303,9 +303,11 @@ impl Evidence {
             let awaits_proof = member.is_idle && succeeded == 0 && self.candidates > 0;
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
-        // Others wait for the canary of another key, so it waits for none that has yet to start.
-        let gives_way = pending.continues.is_empty();
-        let has_better = gives_way && pending.fitness != Fitness::Sound && self.untried[0] > 0;
+        // Others wait for the canary of another key, so it waits for none of them that has yet to start.
+        let gives_way = pending.continues.is_empty() || trying + failed > 0;
+        let has_better = pending.continues.is_empty()
+            && pending.fitness != Fitness::Sound
+            && self.untried[0] > 0;
         // A higher wave waits for this reader, so it keeps no place from it.
         let keeps_place = |wave: &&i32| gives_way && **wave <= member.wave;
         let waiting = self.canaries_waiting.iter().filter(keeps_place).count();

@@ -13,7 +13,7 @@ use crate::{
         },
         digest::Tag,
     },
-    rules::pacing::{Fitness, MAX_ON_TRIAL, Pending, Stage, Tried, terms},
+    rules::pacing::{Fitness, MAX_ON_TRIAL, Pending, STALL, Stage, Tried, terms},
 };
 
 /// Where there are too many to name, the sources with the most count as one value each. A value that
@@ -190,7 +190,7 @@ fn fitness(situation: &Situation) -> Fitness {
         facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
     let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
     match last {
-        _ if situation.has_pod_aside() && !health.is_sound() => Fitness::Short,
+        _ if situation.has_pod_aside(STALL) && !health.is_sound() => Fitness::Short,
         // The pods that its own rollout has taken down do not make it look broken already.
         Some(last) if last.is_under_way() && !health.is_sound() => Fitness::Short,
         // A victim that has all its pods may be recovering, or between two crashes.

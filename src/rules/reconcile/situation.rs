@@ -25,9 +25,6 @@ pub const MAX_TEXT: usize = 1000;
 /// A program that writes its config when it starts does so this soon after it is ready.
 const ECHO_SECONDS: i64 = 10;
 
-/// How long a controller may take to count a pod that was given back.
-const COUNT_LAG: SignedDuration = SignedDuration::from_secs(5);
-
 /// What every step of one decision reads. No step changes it.
 pub struct Situation<'a> {
     pub facts: &'a Facts<'a>,
@@ -56,10 +53,10 @@ impl Situation<'_> {
         self.status.waiting.as_ref().map(|waiting| waiting.reason)
     }
 
-    /// Whether its counts may leave out a ready pod, which is aside or has only just been given back.
-    pub fn has_pod_aside(&self) -> bool {
+    /// Whether its counts may leave out a ready pod, which is aside or was given back within `lag`.
+    pub fn has_pod_aside(&self, lag: SignedDuration) -> bool {
         self.status.first_pod.as_ref().is_some_and(|first| {
-            let is_recent = first.ended.is_none_or(|at| self.facts.now < at + COUNT_LAG);
+            let is_recent = first.ended.is_none_or(|at| self.facts.now < at + lag);
             first.way == Way::Extra && first.displaced.is_some() && is_recent
         })
     }

@@ -30,5 +30,4 @@ pub static MARKS: &[Mark] = &[
     mark("F8", Missed, &[NoFirstPod, RolledBack, Hit(EarlyValue)], "a value that works late is not tried again"),
     mark("F8", Missed, &[NoFirstPod, Unchallenged], "a value is not tried again after a trouble that only its own pods met"),
     mark("F8", Missed, &[NoFirstPod, NoPodLeft], "a halt whose victims have no pod left on the value never ends"),
-    mark("none", Missed, &[StartedUnwatched], "a pod keeps a value that came and went while no leader ran"),
 ];

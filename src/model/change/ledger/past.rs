@@ -225,6 +225,14 @@ impl Ledger {
                 }
             }
         }
+        // A pod may have started on a version of an awaited source that came and went unwatched.
+        for (source, entry) in entries.iter().filter(|_| vantage.unwatched_since.is_some()) {
+            if *entry == Entry::Awaited
+                && matches!(config.readings.get(source), Some(Reading::Missing))
+            {
+                timelines.entry(source.clone()).or_insert_with(|| Timeline::of(None));
+            }
+        }
         for (source, data, content) in dated(config) {
             let known = timelines.get(source).cloned();
             let is_awaited = entries.get(source) == Some(&Entry::Awaited);

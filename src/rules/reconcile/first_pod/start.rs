@@ -95,7 +95,7 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
         && !sound.is_empty()
         && !ledger.is_previous(config);
-    let ready = health.counts.ready + u32::from(situation.has_pod_aside());
+    let ready = health.counts.ready + u32::from(situation.has_pod_aside(SignedDuration::ZERO));
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let is_cure = values.iter().any(|value| terms::is_cure(last, value));
     !has_one_victim
