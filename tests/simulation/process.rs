@@ -13,7 +13,11 @@ use crate::{
     },
     history::SourceName,
     model::{
-        change::config::Config,
+        change::{
+            brake::{Brakes, Entry},
+            config::Config,
+            status::Status,
+        },
         fixtures::key,
         lease::{backlog::Backlog, predecessor::Predecessor},
         settings::Pin,
@@ -194,6 +198,17 @@ impl Process {
         let backlog =
             Some(self.queue.backlog(Now { time: time(world.now), instant: Instant::now() }).into());
         Predecessor { renewed: time(world.now), unsaved_since: self.queue.unsaved_since(), backlog }
+    }
+
+    /// Takes in what `restamp release` writes for these workloads.
+    pub fn release(&self, workloads: &[&Manifest]) {
+        let entry = |stored: &&Manifest| {
+            let waiting = Status::parse(stored.annotations.status.as_deref()).waiting?;
+            Some((Entry::ReleaseWorkload(&stored.reduce().id).key(), waiting.since.to_string()))
+        };
+        let entries: Vec<_> = workloads.iter().filter_map(entry).collect();
+        let data = entries.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        self.index.set_brakes(Brakes::parse(data));
     }
 
     /// When it next has something to do.

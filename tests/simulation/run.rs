@@ -451,6 +451,20 @@ impl<'a> Run<'a> {
                 has_helped = true;
             }
         }
-        has_helped
+        has_helped || self.release_values()
+    }
+
+    /// Runs `restamp release`, once, on the workloads whose values cannot be tried again by themselves.
+    fn release_values(&mut self) -> bool {
+        let (world, oracle) = (&self.world, &mut self.oracle);
+        let Actor::Restamp(process) = &self.actor else { return false };
+        let all = world.workloads.iter().map(|workload| &workload.stored);
+        let waiting: Vec<_> = all.filter(|it| oracle.awaits_release(world, it.number)).collect();
+        if waiting.is_empty() || std::mem::replace(&mut oracle.is_released, true) {
+            return false;
+        }
+        process.release(&waiting);
+        self.world.note("--- a person releases the waits");
+        true
     }
 }

@@ -1,7 +1,7 @@
 //! Plays many histories, counts what they found, and shrinks one that fails.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fmt,
     sync::atomic::{AtomicUsize, Ordering},
 };
@@ -9,11 +9,7 @@ use std::{
 use crate::{
     draw::{Mix, draw},
     history::History,
-    oracle::{
-        Finding,
-        expected::{MARKS, Mark},
-        limits::Limit,
-    },
+    oracle::{Finding, limits::Limit},
     run::{Outcome, run},
 };
 
@@ -99,78 +95,49 @@ fn explain(history: &History, is_wanted: impl Fn(&Finding) -> bool) -> String {
     format!("{}\n{finding}\n{history}", trace.join("\n"))
 }
 
-/// No mark expects it. Or `SIMULATION_SHOW` is set, and it has each word of that.
-fn is_reported(finding: &Finding) -> bool {
-    match std::env::var("SIMULATION_SHOW") {
-        Ok(words) => words.split_whitespace().all(|word| finding.to_string().contains(word)),
-        Err(_) => finding.mark().is_none(),
-    }
-}
-
 /// Lists the findings that fail the run, and explains the first if there is but one history.
 pub fn verdict(all: &[Played]) -> Result<(), String> {
     let found = all.iter().flat_map(|played| {
         let findings = played.outcome.findings.iter();
-        findings.filter(|one| is_reported(one)).map(move |finding| (played, finding))
+        findings.map(move |finding| (played, finding))
     });
     let Some((played, first)) = found.clone().next() else { return Ok(()) };
     let list: String = found.map(|(played, one)| format!("{played}: {one}\n")).collect();
     if all.len() > 1 {
         return Err(format!("{list}\nRun this test with SIMULATION_SEED set to shrink one."));
     }
-    let is_alike = |one: &Finding| one.check == first.check && is_reported(one);
+    let is_alike = |one: &Finding| one.check == first.check;
     let story = explain(&shrink(played.history(), is_alike), is_alike);
     Err(format!("{list}\n{played} shrinks to:\n{story}"))
 }
 
-/// In how many histories each mark fired, and each limit excused something.
+/// In how many histories each limit excused something.
 #[derive(Default)]
 pub struct Tally {
     histories: usize,
-    /// By the mark's words.
-    pub marks: BTreeMap<&'static str, usize>,
-    /// Likewise, the first history in which it fired.
-    examples: BTreeMap<&'static str, String>,
-    rules: BTreeMap<&'static str, usize>,
     limits: BTreeMap<Limit, usize>,
 }
 
 impl Tally {
     pub fn of<'a>(all: impl Iterator<Item = &'a Played>) -> Self {
         let mut tally = Self::default();
-        all.for_each(|played| tally.add(played));
-        tally
-    }
-
-    fn add(&mut self, played @ Played { outcome, .. }: &Played) {
-        fn count<T: Ord>(counts: &mut BTreeMap<T, usize>, found: impl Iterator<Item = T>) {
-            for one in found.collect::<BTreeSet<_>>() {
-                *counts.entry(one).or_default() += 1;
+        for played in all {
+            tally.histories += 1;
+            for limit in &played.outcome.limits {
+                *tally.limits.entry(*limit).or_default() += 1;
             }
         }
-        let marks = outcome.findings.iter().filter_map(Finding::mark);
-        self.histories += 1;
-        for mark in marks.clone() {
-            self.examples.entry(mark.what).or_insert_with(|| played.to_string());
-        }
-        count(&mut self.marks, marks.clone().map(|mark| mark.what));
-        count(&mut self.rules, marks.map(|mark| mark.rule));
-        count(&mut self.limits, outcome.limits.iter().copied());
+        tally
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Of {} histories, those with expected failures, by rule:", self.histories)?;
-        for (rule, count) in &self.rules {
-            writeln!(f, "{count:>7} {rule}")?;
-            for Mark { check, what, .. } in MARKS.iter().filter(|mark| mark.rule == *rule) {
-                if let Some(count) = self.marks.get(what) {
-                    writeln!(f, "{count:>15} {check:?}: {what} ({})", self.examples[what])?;
-                }
-            }
-        }
-        writeln!(f, "Those in which a physical limit excused something:")?;
+        writeln!(
+            f,
+            "Of {} histories, those in which a physical limit excused something:",
+            self.histories
+        )?;
         for (limit, count) in &self.limits {
             writeln!(f, "{count:>7} {limit:?}: {}", limit.why())?;
         }

@@ -42,7 +42,6 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 use self::{
     draw::{Mix, draw},
-    oracle::expected::MARKS,
     search::{Origin, Played, Tally},
     source::{cluster, controller, model, rules},
 };
@@ -183,28 +182,11 @@ fn a_seed_always_gives_the_same_run() -> Result<(), Failed> {
     Ok(())
 }
 
-fn every_expected_failure_still_fails() -> Result<(), Failed> {
-    let tally = Tally::of(BATCHES.iter().flat_map(Batch::played));
-    let idle = MARKS.iter().filter(|mark| !tally.marks.contains_key(mark.what));
-    let list: String = idle.map(|mark| format!("\n{}: {}", mark.rule, mark.what)).collect();
-    if list.is_empty() {
-        return Ok(());
-    }
-    Err(format!("these no longer fail, so remove them from oracle/expected.rs:{list}").into())
-}
-
 fn main() -> ExitCode {
     let holds =
         |batch: &'static Batch| Trial::test(batch.name, || Ok(search::verdict(batch.played())?));
     let mut tests: Vec<_> = BATCHES.iter().map(holds).collect();
     tests.push(Trial::test("a_seed_always_gives_the_same_run", a_seed_always_gives_the_same_run));
-    // Only the fixed seeds are sure to have what this looks for.
-    let is_drawn_afresh = ["SEED", "FIRST", "HISTORIES"]
-        .iter()
-        .any(|name| number(&format!("SIMULATION_{name}")).is_some());
-    let marks =
-        Trial::test("every_expected_failure_still_fails", every_expected_failure_still_fails);
-    tests.push(marks.with_ignored_flag(is_drawn_afresh));
     let conclusion = libtest_mimic::run(&Arguments::from_args(), tests);
     if conclusion.num_passed + conclusion.num_failed > 0 {
         print!("{}", Tally::of(BATCHES.iter().filter_map(|batch| batch.played.get()).flatten()));

@@ -129,7 +129,7 @@ impl Oracle {
         self.pace.disturbed(world, number);
         // A workload whose first pod has soaked no longer tries the values.
         if delivery.condition == Condition::Healthy
-            && !has_soaked
+            && !(has_soaked || self.is_released)
             && let Err((check, detail)) = self.pace.rollout(world, number, &delivery.values)
         {
             self.report(world, check, [], detail);

@@ -141,6 +141,17 @@ impl Oracle {
         facts
     }
 
+    /// Whether a value that it lacks has failed, and only a rollout could try it again.
+    pub fn awaits_release(&mut self, world: &World, number: usize) -> bool {
+        let facts =
+            if world.is_served(number) { Vec::new() } else { self.obstacles(world, number) };
+        let has = |fact| facts.contains(&fact);
+        let has_no_pod_left = (has(Fact::RolledBack) && has(Fact::Hit(Cause::EarlyValue)))
+            || has(Fact::Unchallenged)
+            || has(Fact::NoPodLeft);
+        self.excuses(Limit::Untried, has(Fact::NoFirstPod) && has_no_pod_left)
+    }
+
     /// Whether restamp has ever rolled it to the present values.
     fn has_delivered(&self, world: &World, number: usize) -> bool {
         let mut own =
@@ -203,6 +214,10 @@ impl Oracle {
                 (one.workload, one.is_by_user) == (number, false)
                     && matches!(harm, Some((Harm::CrashesAfter(1..), _)))
             });
+            let is_its_trial = was_ready_first && is_broken && self.lacks_first_pod(world, number);
+            if check == Check::FewerReady && self.excuses(Limit::NoFirstPod, is_its_trial) {
+                continue;
+            }
             let facts = true_of([
                 (was_ready_first, Fact::ReadyFirst),
                 (self.findings.iter().any(|one| one.check == Check::TookBack), Fact::TakenBack),

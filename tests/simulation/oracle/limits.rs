@@ -1,7 +1,6 @@
 //! The physical limits: all that the oracle excuses, and all that the harness does for a person.
 //!
-//! Each is something that no controller could know or do. What restamp merely does not do yet
-//! belongs in [`super::expected`].
+//! Each is something that no controller could know or do.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Limit {
@@ -17,6 +16,7 @@ pub enum Limit {
     Undone,
     Unwarned,
     NoFirstPod,
+    Untried,
 }
 
 impl Limit {
@@ -45,7 +45,10 @@ impl Limit {
                 "alerts cannot tell a bad value from a good one while all pods err, or Prometheus stays away"
             }
             Self::NoFirstPod => {
-                "with no room, image or budget for a first pod, only the rollout can try a value"
+                "with no room, image, budget or strategy for a first pod, only the rollout can try a value"
+            }
+            Self::Untried => {
+                "with no first pod, only an outage could show that a value has started to work; the harness releases it"
             }
             Self::Undone => "a person's undo stands until they release again; the harness does",
         }

@@ -1,12 +1,10 @@
 //! What must hold, judged by the world's own truth and by the values that containers were given.
 //!
-//! A [`Check`] that fails makes a [`Finding`]. That fails the run, unless [`expected::MARKS`] has a
-//! row for it. Nothing is excused but by a [`Limit`].
+//! A [`Check`] that fails makes a [`Finding`], which fails the run. Nothing is excused but by a [`Limit`].
 
 mod actions;
 mod claims;
 mod ending;
-pub mod expected;
 mod first_pods;
 pub mod limits;
 mod pace;
@@ -17,7 +15,6 @@ use std::{collections::BTreeSet, fmt, ops::Range};
 use self::{
     actions::{Delivery, Rollback},
     claims::Claim,
-    expected::Mark,
     limits::Limit,
     pace::Pace,
 };
@@ -160,16 +157,6 @@ pub struct Finding {
     pub detail: String,
 }
 
-impl Finding {
-    pub fn has(&self, facts: &[Fact]) -> bool {
-        facts.iter().all(|fact| self.facts.contains(fact))
-    }
-
-    pub fn mark(&self) -> Option<&'static Mark> {
-        expected::MARKS.iter().find(|mark| mark.check == self.check && self.has(mark.facts))
-    }
-}
-
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { check, facts, at, detail } = self;
@@ -184,6 +171,8 @@ pub struct Oracle {
     pub limits: BTreeSet<Limit>,
     /// When restamp was not running, or saw changes that then died with it.
     pub downtime: Vec<Range<i64>>,
+    /// A person has released values past their canaries.
+    pub is_released: bool,
     /// In order of time.
     deliveries: Vec<Delivery>,
     /// Likewise, the trials on a first pod. Each has the revision that it began under.
