@@ -8,7 +8,7 @@ use crate::{
         change::{
             first_pod::{FirstPod, Way},
             ledger::{config_digest, highest_version},
-            status::{Action, Last, Outcome, Status, to_the_millisecond},
+            status::{Action, Last, Outcome, Status, WaitReason, to_the_millisecond},
         },
         digest::Tag,
         settings::OnFailure,
@@ -21,7 +21,7 @@ use crate::{
             Fitness, STALL, first_pod,
             terms::{self, Terms},
         },
-        reconcile::{Purpose, act, effect::Effect, situation::Situation},
+        reconcile::{Purpose, act, effect::Effect, inspection::last_write, situation::Situation},
     },
 };
 
@@ -115,7 +115,10 @@ fn is_restless(situation: &Situation) -> bool {
         (config.is_some() && trial.has_failed()) || trial.no_signal || trial.alerted.is_some()
     });
     let was_judged = last.as_ref().is_some_and(|last| last.tried_on.is_some());
-    !is_judged
+    // A program that writes its own config rests only because it is slowed.
+    let is_still = last_write(situation.facts, situation.ledger) + timeout <= now
+        && situation.waits_for() != Some(WaitReason::Slowed);
+    !(is_judged || is_still)
         && ((situation.echoes() >= LOOP_STREAK && !was_judged)
             || (situation.streak() >= LOOP_STREAK && is_overdue))
 }
