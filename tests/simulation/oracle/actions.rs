@@ -67,7 +67,7 @@ pub struct Delivery {
     pub could_try_one: bool,
     /// A budget or its strategy has left its first pod no place.
     pub is_refused: bool,
-    /// How many pods that were down on other values restamp has replaced since.
+    /// How many older pods that were down restamp has replaced since.
     pub replaced_down: usize,
     /// One of its pods has soaked.
     pub has_soaked: bool,

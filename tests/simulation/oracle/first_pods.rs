@@ -101,7 +101,7 @@ impl Oracle {
             return;
         };
         let mut pods = world.workloads[number].active();
-        let is_down = |pod: &Pod| pod.id == id && !pod.is_healthy() && pod.holds != trial.values;
+        let is_down = |pod: &Pod| pod.id == id && !pod.is_healthy() && pod.created < trial.at;
         trial.replaced_down += usize::from(pods.any(is_down));
     }
 
@@ -159,7 +159,9 @@ impl Oracle {
             world.harm(number, place, value),
             Some((Harm::CrashesAfter(_), Cause::RevokedValue))
         );
+        let has_rolled = self.deliveries.iter().any(|it| it.workload == number && it.at > trial.at);
         if workload.stored.is_at(&trial.revision)
+            && !has_rolled
             && !is_late
             && !self.excuses(
                 Limit::ReadsLive,
