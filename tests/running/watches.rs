@@ -67,6 +67,10 @@ fn the_resync_finds_a_change_that_a_healthy_watch_lost_and_writes_nothing_else()
     wait_for_metric(&restamp, RELISTS, &[("cause", "resync")], 1.0);
 
     web.wait_until_confirmed();
+    wait_until("its record", || {
+        let records = ns.list("restamp.dev/v1alpha1", "ConfigChange");
+        records.iter().any(|record| record["status"]["phase"] == "Complete")
+    });
     let writes = || proxy.count(|request| request.is_write() && request.resource != "leases");
     wait_for_lists("deployments", 1);
     let before = writes();

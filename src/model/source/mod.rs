@@ -228,7 +228,11 @@ mod tests {
     #[test]
     fn a_write_in_the_second_of_its_creation_is_not_the_creators() {
         let entry = |manager: &str, data: Value| json!({"manager": manager, "time": "2026-01-05T00:00:00Z", "fieldsV1": {"f:data": data}});
-        let managers = [entry("editor", json!({"f:k": {}})), entry("maker", json!({".": {}}))];
+        let managers = [
+            entry("editor", json!({"f:k": {}})),
+            entry("maker", json!({".": {}})),
+            entry("of-one-key", json!({})),
+        ];
         let object = json!({"metadata": {"resourceVersion": "2", "managedFields": managers}});
         assert_eq!(
             decode(SourceKind::ConfigMap, object).unwrap().written.unwrap().manager,

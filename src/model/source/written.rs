@@ -8,6 +8,9 @@ use crate::model::Name;
 /// What a field manager's entry names if it owns some of the data.
 const DATA_FIELDS: [&str; 3] = [r#""f:data""#, r#""f:binaryData""#, r#""f:stringData""#];
 
+/// What it has if it made the data: beside some keys, or with none left.
+const MADE: [&str; 2] = [r#""f:data":{".""#, r#""f:data":{}"#];
+
 /// When a source's data was last written, and by whom.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Written {
@@ -30,7 +33,8 @@ impl Written {
         let owns_data =
             |fields| DATA_FIELDS.iter().any(|name| memmem::find(fields, name.as_bytes()).is_some());
         // Within one second, the manager that made the data came before any other.
-        let is_maker = |fields| memmem::find(fields, br#""f:data":{".""#).is_some();
+        let is_maker =
+            |fields| MADE.iter().any(|text| memmem::find(fields, text.as_bytes()).is_some());
         let owners = managers.filter(|(.., fields)| owns_data(*fields));
         let newest = owners.max_by_key(|(_, time, fields)| (*time, !is_maker(*fields)));
         let (manager, time, _) = newest.unwrap_or_default();
