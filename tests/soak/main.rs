@@ -71,7 +71,7 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
     let _bad = kubelets.each_ref().map(|one| one.inflict(Trouble::Crash, Pods::all().holding(BAD)));
     let options = Restamp::builder(BINARY, &plane)
         .with_shipped_timeout()
-        .paced()
+        .with_first_pods()
         .allow_pin()
         .flag("--pin-retention", "2s")
         // On a busy machine a shorter one is lost again before a new leader has acted.

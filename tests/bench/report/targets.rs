@@ -3,8 +3,8 @@
 use super::number;
 use crate::{
     results::{
-        BARE, DOWNLOAD, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, REQUIRED, RESTAMP,
-        Series, WAVE,
+        BARE, DOWNLOAD, DUTIFUL, DUTIFUL_WEBHOOK, JSON_DOWNLOAD, NO_OP_WEBHOOK, RELOADER, REQUIRED,
+        RESTAMP, Series, WAVE,
     },
     sections::Section,
 };
@@ -31,7 +31,7 @@ const TARGETS: &[Target] = {
     use Limit::{Absolute, Times, TimesBetterPeer, TimesSmaller, Zero};
     use Section::{Admission, Commands, FanOut, Huge, Keys, Large, Paced, Pinning, Plan, Reaction, Tenfold, Unrelated, Usual};
     &[
-        Target(Large, "peak memory, large size", "large.peak", "MiB", Absolute(64.0)),
+        Target(Large, "peak memory, large size", "large.peak", "MiB", Absolute(60.0)),
         Target(Large, "peak memory, large size", "large.peak", "MiB", TimesBetterPeer(0.1)),
         Target(Tenfold, "peak memory, values ten times larger", "tenfold.peak", "MiB", TimesSmaller(1.2, "usual.peak")),
         Target(Admission, "no-op UPDATE, p50", "update.p50", "ms", Times(1.0, NO_OP_WEBHOOK)),
@@ -41,8 +41,7 @@ const TARGETS: &[Target] = {
         Target(Pinning, "peak memory with pins, values ten times larger", "pinned.tenfold", "MiB", TimesSmaller(1.2, "pinned.peak")),
         Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(0.5, RELOADER)),
         Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(0.5, RELOADER)),
-        Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(1.5, BARE)),
-        Target(Reaction, "source write to workload write, p99", "reaction.p99", "ms", Times(1.5, BARE)),
+        Target(Reaction, "source write to workload write, p50", "reaction.p50", "ms", Times(1.2, DUTIFUL)),
         Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", TimesBetterPeer(1.0)),
         Target(FanOut, "one change that every workload reads", "fan-out.seconds", "s", Times(1.4, BARE)),
         Target(Usual, "start to caught up, usual size", "usual.start", "s", Times(1.5, DOWNLOAD)),

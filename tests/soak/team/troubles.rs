@@ -3,8 +3,9 @@
 
 use std::{thread::sleep, time::Duration};
 
+use jiff::Timestamp;
 use parking_lot::RwLockReadGuard;
-use restamp_testkit::{Autoscaler, Pods, Trouble, Value, Workload, try_wait_within};
+use restamp_testkit::{Autoscaler, PATIENCE, Pods, Trouble, Value, Workload, try_wait_within};
 
 use super::Team;
 use crate::allowances::Rule;
@@ -64,7 +65,7 @@ impl<'a> Team<'a> {
         };
         let course = self.course;
         let (_no_snapshot, _up) = (course.snapshot.read(), course.api_server.read());
-        eprintln!("{} {kind:?} in {}", jiff::Timestamp::now(), self.members[one].live.name());
+        eprintln!("{} {kind:?} in {}", Timestamp::now(), self.members[one].live.name());
         course.count(format!("trouble: {kind:?}"), 1);
         self.at_stake = Some(rule);
         let templates = (!is_settled).then(|| self.templates());
@@ -139,9 +140,14 @@ impl<'a> Team<'a> {
     pub(super) fn release_if_blamed(&self, live: &Workload, released: &mut Value) {
         let Some(rule) = self.at_stake else { return };
         let waiting = live.status()["waiting"].take();
-        let is_blamed = matches!(waiting["reason"].as_str(), Some("halted" | "rolled-back"));
-        // A retry needs nobody.
-        if !is_blamed || waiting == *released || waiting["until"].is_string() {
+        let is_blamed = matches!(
+            waiting["reason"].as_str(),
+            Some("halted" | "rolled-back" | "first-pod-failed")
+        );
+        // A retry needs nobody, but the soak cannot wait ten minutes for one.
+        let until = waiting["until"].as_str().and_then(|text| text.parse().ok());
+        let is_soon = until.is_some_and(|at: Timestamp| at < Timestamp::now() + PATIENCE);
+        if !is_blamed || waiting == *released || is_soon {
             return;
         }
         // An outage that only the new pods meet looks just like a bad value.
