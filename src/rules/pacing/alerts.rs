@@ -51,7 +51,7 @@ impl Sample<'_> {
         let controls: Vec<_> = self.others.iter().copied().filter(lacks_values).collect();
         // A pod may have started on the values by itself, before their trial.
         let pods = self.tried.iter().chain(&self.others);
-        let early = pods.filter(|pod| pod.is_first_pod() || pod.is_unclear);
+        let early = pods.filter(|pod| pod.is_first_pod() || (pod.is_unclear && last.retries == 0));
         let began = early.filter_map(|pod| pod.started).fold(last.at, Ord::min).as_second();
         // The alert that failed an earlier try would hide the same harm in this one. By the second
         // retry it has lasted twenty minutes with no pod on the values, and is not theirs.

@@ -130,8 +130,15 @@ fn roll(situation: &Situation, start: Start, fallback: Option<&str>) -> Effect {
     if let Some(first) = situation.status.first_pod.as_ref().filter(|first| first.has_passed()) {
         let tried_on = first.pod.as_ref().map(|pod| pod.name.as_str().into());
         let (canary, repairs) = (first.trial.canary, Vec::new());
-        let excused = first.trial.excused.clone();
-        last = Last { tried_on, canary, repairs, excused, ..last.proven(facts.workload.images) };
+        let (excused, no_signal) = (first.trial.excused.clone(), first.trial.no_signal);
+        last = Last {
+            tried_on,
+            canary,
+            repairs,
+            excused,
+            no_signal,
+            ..last.proven(facts.workload.images)
+        };
     }
     let (pins, ledger) = ledger.pinning(&stamp, situation.config.pinning.next_pins());
     Effect {

@@ -78,6 +78,13 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     if is_open && report(situation).is_some() && start::needs_repair(situation) {
         first = attempt::make_way(situation, first, "its other pods are failing").0;
     }
+    // The last values came in the same silence, so an alert that follows it may be about those.
+    if let Some(last) = situation.status.last.as_ref().filter(|last| last.no_signal && last.soaked)
+        && first.trial.no_signal
+        && !first.trial.soaked
+    {
+        first.trial.since = Some(first.trial.since.map_or(last.at, |since| since.min(last.at)));
+    }
     let (mut due, scene) = (Timestamp::MAX, scene(situation.facts, situation.config, None));
     let is_attempted = first.ended.is_none();
     let may_recover = first.trial.has_failed() && !is_reverted(situation);
