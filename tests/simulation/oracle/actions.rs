@@ -188,7 +188,12 @@ impl Oracle {
         // A pod that serves errors stays ready, and proves nothing by that.
         let is_proven =
             |one: &&Delivery| one.has_soaked && one.values.values().all(|value| *value != ERRING);
-        if let Some(delivery) = self.delivery_of(number, &revision).filter(is_proven) {
+        let is_unwarned = world.have_all_erred && self.lacks_first_pod(world, number);
+        let is_proven = self.delivery_of(number, &revision).filter(is_proven).is_some();
+        if is_proven
+            && !self.excuses(Limit::Unwarned, is_unwarned)
+            && let Some(delivery) = self.delivery_of(number, &revision)
+        {
             let detail = format!("w{number} had soaked on {:?}", delivery.values);
             self.report(world, Check::TookBack, hits(world, number, delivery.at), detail);
         }

@@ -8,7 +8,7 @@ use super::{
     true_of,
 };
 use crate::{
-    history::{Place, Strategy},
+    history::{ERRING, Place, Strategy},
     world::{
         Workload, World,
         kubelet::Pod,
@@ -141,7 +141,7 @@ impl Oracle {
         facts
     }
 
-    /// Whether a value that it lacks has failed, and only a rollout could try it again.
+    /// Whether a value that it lacks has failed, and nothing that restamp may do could clear it.
     pub fn awaits_release(&mut self, world: &World, number: usize) -> bool {
         let facts =
             if world.is_served(number) { Vec::new() } else { self.obstacles(world, number) };
@@ -149,7 +149,15 @@ impl Oracle {
         let has_no_pod_left = (has(Fact::RolledBack) && has(Fact::Hit(Cause::EarlyValue)))
             || has(Fact::Unchallenged)
             || has(Fact::NoPodLeft);
+        let is_mixed = |one: &Workload| {
+            let errs = |pod: &Pod| pod.holds.values().any(|value| *value == ERRING);
+            one.active().any(errs) && !one.active().all(errs)
+        };
+        let is_unclear = world.rule.is_some_and(|rule| !rule.names_pods)
+            && !world.is_served(number)
+            && world.workloads.iter().any(is_mixed);
         self.excuses(Limit::Untried, has(Fact::NoFirstPod) && has_no_pod_left)
+            || self.excuses(Limit::Unwarned, is_unclear)
     }
 
     /// Whether restamp has ever rolled it to the present values.
