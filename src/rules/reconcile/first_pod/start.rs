@@ -77,7 +77,8 @@ pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
 }
 
 /// Whether its last rollout is failing, so that the next cannot wait for a first pod. It can while
-/// only one pod is in trouble, or enough serve and one has soaked, or all have got over their crashes.
+/// only one pod is in trouble, or enough serve and one has soaked, or all have got over their crashes
+/// or their alert.
 pub fn needs_repair(situation: &Situation) -> bool {
     let Situation { facts, config, ledger, status, values, .. } = situation;
     let failing = status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
@@ -98,7 +99,9 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let ready = health.counts.ready + u32::from(situation.has_pod_aside(SignedDuration::ZERO));
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let is_cure = values.iter().any(|value| terms::is_cure(last, value));
-    !has_one_victim
+    let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
+    let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
+    !(has_one_victim || has_calmed)
         && !(last.soaked && ready >= enough)
         && (is_cure || !last.has_got_over_crashes(health))
 }
