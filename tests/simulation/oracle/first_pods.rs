@@ -88,6 +88,11 @@ impl Oracle {
         let is_revert = world.workloads[number].active().any(|pod| {
             self.delivery_of(number, &pod.revision).is_some_and(|one| one.values == *values)
         });
+        // Or does so just after the last of them has gone, whose alert counted against the rollout.
+        let mut own = self.deliveries.iter().rev().filter(|one| one.workload == number);
+        let is_revert = is_revert
+            || (own.nth(1).is_some_and(|one| one.values == *values)
+                && world.workloads[number].active().any(|pod| world.now < pod.started + 2 * SOAK));
         if values.values().any(|value| *value == ERRING)
             && !self.excuses(Limit::Unwarned, is_unwarned || is_revert)
         {
