@@ -159,7 +159,9 @@ fn a_halt_starts_with_what_is_down_and_prints_the_commands_that_show_and_mend_it
 
     scene.change(BAD);
 
-    let text = scene.wait_for_output("status", "Halted, and pods are down: configmap/app");
+    // The record tells of the halt a moment before the workload's own status does.
+    let text = scene.wait_for_output("status", "Roll it back:");
+    assert!(text.starts_with("Halted, and pods are down: configmap/app"), "{text}");
     let command = |label: &str| {
         text.lines().find_map(|line| line.trim().strip_prefix(label)).expect(&text).trim()
     };
