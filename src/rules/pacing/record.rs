@@ -162,11 +162,12 @@ impl Record {
             self.intervene("Release", &format!("{name} was released from its wait"), now);
         }
         let known = self.readers.get(name).map(|known| known.outcome);
-        if !matches!(
-            known,
-            Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared)
-        ) && !(known == Some(ReaderOutcome::Recovered) && member.first_pod.is_some())
-        {
+        let stands = match known {
+            Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared) => true,
+            Some(ReaderOutcome::Recovered) => member.first_pod.is_some(),
+            _ => false,
+        };
+        if !stands {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
             let reader = Reader {
                 workload,

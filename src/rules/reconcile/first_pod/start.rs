@@ -101,9 +101,9 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let is_cure = values.iter().any(|value| terms::is_cure(last, value));
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
     let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
-    !(has_one_victim || has_calmed)
-        && !(last.soaked && ready >= enough)
-        && (is_cure || !last.has_got_over_crashes(health))
+    let is_serving = last.soaked && ready >= enough;
+    let has_recovered = !is_cure && last.has_got_over_crashes(health);
+    !(has_one_victim || has_calmed || is_serving || has_recovered)
 }
 
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
