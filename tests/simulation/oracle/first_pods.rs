@@ -38,7 +38,16 @@ impl Oracle {
     /// restamp is about to begin a trial on a first pod, having read `values`.
     pub fn first_pod(&mut self, world: &World, new: &Manifest, values: Option<Values>) {
         self.check_hold(world, new.number);
-        let trial = Delivery::new(world, new, values.unwrap_or_default(), false);
+        let mut trial = Delivery::new(world, new, values.unwrap_or_default(), false);
+        // A value that its template pins is not on trial, even while every pod is down on it.
+        let pins = world.workloads[new.number].stored.annotations.present_pins();
+        trial.bad.retain(|((_, source, key), value)| {
+            let copy = pins.0.get(&source.id());
+            !world.workloads[new.number].active().any(|pod| {
+                (copy.is_some() && pod.pins.0.get(&source.id()) == copy)
+                    && pod.holds.get(&(*source, *key)) == Some(value)
+            })
+        });
         let is_retry = |(place, value): &(Place, u8)| {
             let mut earlier = self.first_pods.iter().chain(&self.deliveries);
             let is_same = |it: &(Place, u8)| world.is_same_key(it.0, *place) && it.1 == *value;

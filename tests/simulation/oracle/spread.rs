@@ -182,7 +182,8 @@ impl Oracle {
                 pods.filter(|pod| pod.holds.get(&(*source, *key)) == Some(value)).count() > 1
             };
             let Some(&(place, value)) = last.bad.iter().find(reached) else { continue };
-            let first = self.first_pods.iter().rfind(|one| one.workload == number);
+            let mut earlier = self.first_pods.iter().filter(|one| one.at <= last.at);
+            let first = earlier.rfind(|one| one.workload == number);
             let first = first.filter(|one| one.values == last.values);
             let during = first.iter().flat_map(|one| world.incidents_of(number, one.at));
             let causes: Vec<_> = during.filter(|it| it.at <= last.at).map(|it| it.cause).collect();
