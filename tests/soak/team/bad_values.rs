@@ -97,7 +97,7 @@ impl Team<'_> {
         }
     }
 
-    fn wait(&self, live: &Workload, finding: &str, holds: impl Fn() -> bool) {
+    pub(super) fn wait(&self, live: &Workload, finding: &str, holds: impl Fn() -> bool) {
         let outcome = try_wait_within(PATIENCE, || {
             let _up = self.course.api_server.read();
             if self.course.is_abandoned() || holds() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::RwLockReadGuard;
 use restamp_testkit::{Autoscaler, PATIENCE, Pods, Trouble, Value, Workload, try_wait_within};
 
-use super::Team;
+use super::{Member, Team};
 use crate::allowances::Rule;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +23,8 @@ pub enum Kind {
 }
 
 const ROLLOUT_AWAITED: Duration = Duration::from_secs(3);
+/// The soak, with the whole seconds that Kubernetes' times may be off by and a check of the pod.
+const SOAKED: Duration = Duration::from_secs(4);
 
 const KINDS: [Kind; 8] = [
     Kind::NoImage,
@@ -64,6 +66,9 @@ impl<'a> Team<'a> {
             Kind::DependencyAway => Rule::E5,
         };
         let course = self.course;
+        if rule == Rule::G1 {
+            self.wait_for_soak();
+        }
         let (_no_snapshot, _up) = (course.snapshot.read(), course.api_server.read());
         eprintln!("{} {kind:?} in {}", Timestamp::now(), self.members[one].live.name());
         course.count(format!("trouble: {kind:?}"), 1);
@@ -77,6 +82,21 @@ impl<'a> Team<'a> {
             causes.extend(self.strike(&member.live, kind, &member.manifest["kind"]));
         }
         Some(Spell { causes, span, templates, _no_snapshot })
+    }
+
+    /// Until a pod has soaked, an outage looks just like a bad value.
+    fn wait_for_soak(&self) {
+        let has_soaked = |pod: &Value| {
+            let started = &pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"];
+            let started = started.as_str().and_then(|text| text.parse().ok());
+            started.is_some_and(|at: Timestamp| at + SOAKED <= Timestamp::now())
+        };
+        for Member { live, .. } in &self.members {
+            self.wait(live, "none of its pods stays up", || {
+                let pods = live.running_pods();
+                pods.is_empty() || pods.iter().any(has_soaked)
+            });
+        }
     }
 
     fn strike(&self, live: &Workload, kind: Kind, of: &Value) -> Option<Box<dyn Send>> {
