@@ -92,6 +92,11 @@ fn mutated_statuses_break_no_rule() {
 }
 
 #[test]
+fn mutated_alerts_break_no_rule() {
+    survives(targets::alerts, &seeds::alerts());
+}
+
+#[test]
 fn mutated_reviews_are_refused_or_get_a_patch_that_applies() {
     survives(targets::review, &seeds::review());
 }

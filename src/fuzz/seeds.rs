@@ -102,9 +102,31 @@ pub fn status() -> Vec<String> {
             status["run"] =
                 json!({"began": now, "since": now, "config": ledger["previous"]["config"]});
         }
+        if number % 3 == 1 {
+            status["firstPod"] = json!({
+                "trial": status["last"], "config": ledger["previous"]["config"], "way": "extra",
+                "attempts": 1, "began": now, "after": now, "replicas": 1, "soaksAt": now,
+                "displaced": {"name": "a", "uid": "1"}, "pod": {"name": "b", "uid": "2"},
+            });
+        }
         status.to_string()
     };
     cases.map(seed).collect()
+}
+
+pub fn alerts() -> Vec<String> {
+    let series = |name: &str| {
+        let labels =
+            json!({"__name__": name, "alertname": "Errors", "namespace": "shop", "pod": "a"});
+        json!({"metric": labels, "value": [9.5, "7"]})
+    };
+    let rule = json!({"type": "alerting", "labels": {"restamp": "gate"}});
+    vec![
+        json!({"resultType": "vector", "result": [series("ALERTS"), series("ALERTS_FOR_STATE")]})
+            .to_string(),
+        json!({"groups": [{"interval": 60, "rules": [rule]}]}).to_string(),
+        r#"{restamp="gate",team='shop'}"#.into(),
+    ]
 }
 
 pub fn review() -> Vec<String> {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use crate::{
     model::{
         change::{
+            alert::{self, Gate},
             ledger::{self, Stored},
             status::Status,
         },
@@ -116,6 +117,18 @@ pub fn status(input: &[u8]) {
             status: Some(text.as_ref().into()),
             ..world.old_annotations.clone()
         });
+    }
+}
+
+/// The `data` of Prometheus's answers. An alert's name goes into Events and terminals.
+pub fn alerts(input: &[u8]) {
+    if let Ok(gate) = String::from_utf8_lossy(input).parse::<Gate>() {
+        gate.query();
+    }
+    let Ok(data) = serde_json::from_slice(input) else { return };
+    "restamp=gate".parse::<Gate>().unwrap().intervals(&data);
+    for alert in alert::alerts(&data).into_iter().flatten() {
+        assert!(!alert.describe().contains(char::is_control), "{alert:?}");
     }
 }
 

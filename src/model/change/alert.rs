@@ -48,7 +48,8 @@ impl Alert {
 
     pub fn describe(&self) -> String {
         let state = if self.is_firing { "firing" } else { "pending" };
-        let pod = self.pod.as_ref().map(|pod| format!(" for pod {pod}")).unwrap_or_default();
+        let pod =
+            self.pod.as_ref().map(|pod| format!(" for pod {}", one_line(pod))).unwrap_or_default();
         format!("the alert {} is {state}{pod}", self.name)
     }
 }
