@@ -51,7 +51,14 @@ pub struct Offers(HashMap<Name, Timestamp>);
 
 impl Offers {
     /// The pins of a workload's first pod, if `pod` is the first to ask here, or has them already.
-    pub fn take(&mut self, pod: &Pod, workload: &Workload, is_dry_run: bool) -> Option<Pins> {
+    /// `exists` says whether there is an object of an id.
+    pub fn take(
+        &mut self,
+        pod: &Pod,
+        workload: &Workload,
+        is_dry_run: bool,
+        exists: impl Fn(&SourceId) -> bool,
+    ) -> Option<Pins> {
         let first = workload.annotations.first_pod()?;
         let is_of_template = first.is_of(workload) && pod.stamp() == first.trial.stamp.as_deref();
         let offer = first.offer().filter(|_| is_of_template && !is_dry_run)?;
@@ -60,7 +67,9 @@ impl Offers {
         // The API server calls the webhook again for a pod that a later one has changed.
         let (own, present) = (pod.copies(), workload.annotations.present_pins());
         let has_new_copy = offer.differing(&present).any(|it| own.get(it) == offer.0.get(it));
-        (is_first || has_new_copy).then_some(offer)
+        // Where its copy was refused, nothing tells that pod from the others, so all read the source.
+        let lacks_copy = offer.copies().any(|(_, copy)| !exists(&copy));
+        (is_first || has_new_copy || lacks_copy).then_some(offer)
     }
 }
 

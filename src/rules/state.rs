@@ -7,7 +7,6 @@ use serde::Serialize;
 
 use crate::model::{
     change::{
-        first_pod::Way,
         fit::Shortfall,
         ledger::{Ledger, Stored},
         status::{Action, Last, Mixed, Outcome, Status, WaitReason},
@@ -90,10 +89,8 @@ impl Assessment {
 
 /// How many of its pods are ready, in words, if that is fewer than it should have.
 pub fn shortage(workload: &Workload) -> Option<String> {
-    let first = workload.annotations.first_pod();
-    // A pod that is aside serves, and its Deployment's counts leave it out.
-    let is_aside = first
-        .is_some_and(|it| it.way == Way::Extra && it.ended.is_none() && it.displaced.is_some());
+    let is_aside =
+        workload.annotations.first_pod().is_some_and(|it| it.has_pod_aside(jiff::Timestamp::MAX));
     let ready = u64::from(workload.health.counts.ready) + u64::from(is_aside);
     let desired = workload.health.desired.filter(|desired| ready < *desired)?;
     Some(format!("{} has {ready} of {desired} pods ready", workload.id.local_name()))

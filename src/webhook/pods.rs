@@ -64,10 +64,11 @@ impl Webhook {
         let workload = self.owner(name, pod, deadline).await;
         let tracking = workload.as_ref().map(|it| Tracking::of(it, &namespace, &self.policy));
         let owner = workload.as_deref().zip(tracking.as_ref());
+        let exists = |id: &SourceId| self.index.source(name, id).is_some();
         let owner = owner.map(|(workload, tracking)| Owner {
             workload,
             tracking,
-            offer: self.offers.lock().take(pod, workload, is_dry_run),
+            offer: self.offers.lock().take(pod, workload, is_dry_run, exists),
         });
         let state = self.index.lock();
         let find = |id: &SourceId| Some(&**state.space(name)?.sources.get(id)?);

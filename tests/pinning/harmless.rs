@@ -183,3 +183,19 @@ fn seventy_sources_are_all_pinned() {
 
     assert!(names.iter().all(|name| web.pin(&format!("configmap/{name}")).is_some()));
 }
+
+#[test]
+fn a_pod_that_starts_to_crash_with_no_count_moving_is_freed_from_its_pin() {
+    let scene = Scene::start().with_short_back_off();
+    let web = scene.run(reader("web").annotation(HOLD, "true"));
+    let away = scene.kubelet.inflict(Trouble::NoImage, Pods::all());
+    scene.delete_pod(&web.pods()[0]);
+    scene.change(NEW);
+    waits(&web, "hold");
+    scene.ns.settle();
+
+    let _revoked = scene.kubelet.inflict(Trouble::CrashAtStart, Pods::all().holding(OLD));
+    away.lift();
+
+    scene.expect(&web, &[NEW], 0);
+}

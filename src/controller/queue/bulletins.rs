@@ -44,7 +44,7 @@ impl Queue {
         for (id, memory) in self.memory.iter().filter(|(_, memory)| memory.protection.is_some()) {
             let (draft, why) = (drafts.entry(&id.namespace).or_default(), memory.unwritten());
             if why.is_some() || memory.is_behind || !memory.updates.is_empty() {
-                draft.add(&memory.uid, why);
+                draft.add(memory.uid, why);
             }
         }
         let policy = &self.inputs.policy;

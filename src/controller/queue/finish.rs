@@ -25,7 +25,7 @@ impl Queue {
     pub fn finish(&mut self, job: &Job, result: Result<Done, Option<Notice>>, now: Now) {
         let id = &job.workload.id;
         self.running[job.lane as usize] -= 1;
-        let memory = self.memory.get_mut(id).filter(|memory| memory.uid == job.workload.uid);
+        let memory = self.memory.get_mut(id).filter(|memory| memory.is_of(&job.workload));
         let Some(memory) = memory else { return };
         memory.phase = Phase::Idle;
         match result {

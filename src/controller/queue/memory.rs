@@ -7,6 +7,7 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use jiff::Timestamp;
+use thin_vec::ThinVec;
 
 use crate::{
     cluster::index::SourceUpdate,
@@ -15,7 +16,6 @@ use crate::{
         job::{Lane, Trigger},
     },
     model::{
-        Name,
         change::{bulletin::Unwritten, status::WaitReason},
         digest::{Digest, Tag},
         notice::{Notice, Reason},
@@ -33,9 +33,11 @@ const FAILURES_BEFORE_YIELDING: u32 = 3;
 const HICCUP: Duration = Duration::from_secs(5);
 
 /// The controller's state for one workload. Losing it costs time, and [`Notes`] says what else.
+/// There is one for each workload in the cluster, so its lists, which are mostly empty, are thin.
 #[derive(Default)]
 pub struct Memory {
-    pub uid: Name,
+    /// The [`tag`](crate::model::lease::backlog::tag) of its uid.
+    pub uid: Tag,
     pub phase: Phase,
     /// `None` unless it is tracked.
     pub protection: Option<Protection>,
@@ -52,7 +54,7 @@ pub struct Memory {
     /// When a dry run last showed that a write for the present change leaves its template alone.
     pub rehearsed: Option<Timestamp>,
     /// The changes to its sources that have not been taken into the notes yet, and when each arrived.
-    pub updates: Vec<(Arc<SourceUpdate>, Timestamp)>,
+    pub updates: ThinVec<(Arc<SourceUpdate>, Timestamp)>,
     /// Why the status says that it waits, and since when.
     pub waiting: Option<(WaitReason, Timestamp)>,
     /// The quiet period that it is in, for the bulletin.
@@ -71,7 +73,7 @@ pub struct Memory {
     pub failing: Option<Box<Failing>>,
     pub assumed: Option<Box<Assumed>>,
     /// Standing warnings that already have their Event.
-    pub reported: Vec<Notice>,
+    pub reported: ThinVec<Notice>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

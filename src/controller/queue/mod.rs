@@ -30,7 +30,7 @@ use crate::{
         change::config_change::{ConfigChange, Metadata},
         digest::Key,
         lease::{
-            backlog::{self, Backlog, MAX_WORKLOADS},
+            backlog::{Backlog, MAX_WORKLOADS},
             predecessor::Predecessor,
         },
         notice::Notice,
@@ -285,8 +285,7 @@ impl Queue {
         let behind = (self.memory.values()).filter(|memory| {
             memory.is_behind || memory.is_unrecorded || memory.phase != Phase::Idle
         });
-        let tags: BTreeSet<_> =
-            behind.map(|memory| backlog::tag(&memory.uid)).take(MAX_WORKLOADS + 1).collect();
+        let tags: BTreeSet<_> = behind.map(|memory| memory.uid).take(MAX_WORKLOADS + 1).collect();
         let workloads = Some(tags).filter(|tags| is_complete && tags.len() <= MAX_WORKLOADS);
         Backlog { at: now.time, workloads, config_maps, secrets }
     }

@@ -15,7 +15,7 @@ use crate::{
             timeline::{Content, Observation, content},
         },
         digest::{Digest, Key},
-        lease::predecessor::Predecessor,
+        lease::{backlog, predecessor::Predecessor},
         source::{Source, Sources},
         workload::{Workload, namespace::Namespace, tracking::Selection},
     },
@@ -64,8 +64,13 @@ impl Memory {
             ..Notes::default()
         };
         let (uid, counts, release) =
-            (workload.uid.clone(), workload.health.counts, workload.release);
+            (backlog::tag(&workload.uid), workload.health.counts, workload.release);
         Self { uid, counts, release, notes, ..Self::default() }
+    }
+
+    /// A workload that is deleted and made again is another.
+    pub(super) fn is_of(&self, workload: &Workload) -> bool {
+        self.uid == backlog::tag(&workload.uid)
     }
 
     pub(super) fn note_pods(&mut self, workload: &Workload, now: Timestamp) {

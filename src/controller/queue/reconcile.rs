@@ -58,7 +58,7 @@ impl Queue {
         };
         // A brake that cannot be read may be on. Observing does no harm.
         let brakes = state.brakes().or_else(|| self.inputs.observe.then(Arc::default))?;
-        if self.memory.get(id).is_none_or(|memory| memory.uid != workload.uid) {
+        if self.memory.get(id).is_none_or(|memory| !memory.is_of(&workload)) {
             let memory = Memory::new(&workload, &namespace, &self.inputs, now);
             self.memory.insert(id.clone(), Box::new(memory));
         }
@@ -193,7 +193,7 @@ impl Queue {
         {
             self.notices.push((workload.clone(), warning.clone()));
         }
-        memory.reported = decision.warnings;
+        memory.reported = decision.warnings.into();
         // The Event comes once for a change, and again whenever a burst outlasts what it said.
         match decision.settling.zip(decision.timer) {
             Some(((cause, until), timer))

@@ -25,8 +25,6 @@ use crate::{
 
 /// Those that are let go together start spread over this long.
 const JITTER_MILLIS: i64 = 1000;
-/// With pacing off, a record is only history. One write after its rollouts then does for all its phases.
-const HISTORY_DELAY: SignedDuration = SignedDuration::from_secs(1);
 /// Records expire, and so do releases, even when nothing else happens.
 const IDLE_PASS: SignedDuration = SignedDuration::from_hours(1);
 
@@ -189,6 +187,7 @@ impl Scheduler {
         let (brakes, limits) =
             (inputs.index.lock().brakes().unwrap_or_default(), &inputs.policy.pacing);
         let found = schedule(&mut self.log, &self.members, limits, &brakes, now);
+        self.next_pass = found.wake.min(now + IDLE_PASS);
         let mut pass = Pass { announcements: found.halts, ..Pass::default() };
         let mut is_first = true;
         for (id, answer) in found.answers {
@@ -213,13 +212,12 @@ impl Scheduler {
 
         let (changed, expired) = (self.log.take_changed(), self.log.take_expired(now));
         if !inputs.observe {
-            let due = if limits.is_on() { Timestamp::MIN } else { now + HISTORY_DELAY };
             let changed = changed.into_iter().map(|object| (object.metadata.clone(), Some(object)));
             for (metadata, object) in changed.chain(expired.into_iter().map(|name| (name, None))) {
-                self.outbox.put(metadata, object, due);
+                // With pacing off, no decision rests on a record.
+                self.outbox.put(metadata, object, !limits.is_on(), now);
             }
         }
-        self.next_pass = now + IDLE_PASS;
         pass
     }
 

@@ -89,15 +89,15 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn add(&mut self, uid: &str, mut why: Option<Unwritten>) {
+    pub fn add(&mut self, workload: Tag, mut why: Option<Unwritten>) {
         if let Some(Unwritten::WriteRefused { message } | Unwritten::QuietPeriod { message, .. }) =
             &mut why
         {
             *message = clipped(message, MAX_TEXT);
         }
-        self.behind.insert(tag(uid));
+        self.behind.insert(workload);
         if let Some(why) = why {
-            self.groups.entry(why).or_default().insert(tag(uid));
+            self.groups.entry(why).or_default().insert(workload);
         }
     }
 
@@ -162,7 +162,10 @@ mod tests {
         for count in [MAX_WORKLOADS, 2 * MAX_WORKLOADS] {
             let mut draft = Draft::default();
             for n in 0..count {
-                draft.add(&n.to_string(), refused(format!("{n} {}", "\"".repeat(2 * MAX_TEXT))));
+                draft.add(
+                    tag(&n.to_string()),
+                    refused(format!("{n} {}", "\"".repeat(2 * MAX_TEXT))),
+                );
             }
             let bulletin = draft.finish();
             let text = serde_json::to_string(&bulletin).unwrap();

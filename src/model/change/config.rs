@@ -372,7 +372,11 @@ impl Observer<'_> {
         let coverage = selected.with(&unread, false);
         let mut names = spelled;
         names.extend(named_items().map(|(item, name)| (item.tag, name.clone())));
-        let expires = source.expires.filter(|_| coverage.has(self.tag(id, CERTIFICATE_KEY)));
+        let expires = source
+            .expires
+            .as_deref()
+            .copied()
+            .filter(|_| coverage.has(self.tag(id, CERTIFICATE_KEY)));
         let origin = (items.len() < source.keys.len()).then(|| {
             let (key, namespace) = (self.key.clone(), self.namespace.into());
             Box::new(Origin { key, namespace, id: id.clone(), source: source.clone() })
@@ -422,7 +426,9 @@ impl Observer<'_> {
                 if second(&source.written) > second(&matches.written) {
                     matches.written = source.written.clone();
                 }
-                expires.extend(source.expires.filter(|_| keys.contains(CERTIFICATE_KEY)));
+                expires.extend(
+                    source.expires.as_deref().copied().filter(|_| keys.contains(CERTIFICATE_KEY)),
+                );
             }
         }
         let expires = expires.into_iter().min();

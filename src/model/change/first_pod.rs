@@ -82,6 +82,11 @@ impl FirstPod {
             && self.trial.release == Some(workload.release)
     }
 
+    /// Whether it has had a pod aside at any time after `since`, which the Deployment's counts leave out.
+    pub fn has_pod_aside(&self, since: Timestamp) -> bool {
+        self.way == Way::Extra && self.displaced.is_some() && self.ended.is_none_or(|at| since < at)
+    }
+
     /// Whether the pod of this uid is to stay aside.
     pub fn keeps_aside(&self, workload: &Workload, uid: &str) -> bool {
         self.ended.is_none()

@@ -224,7 +224,7 @@ impl Source {
             keys: keys.into(),
             shared: shared.into(),
             binary: binary.into(),
-            expires: copy.expires,
+            expires: copy.expires.clone(),
             ..self.clone()
         }
     }

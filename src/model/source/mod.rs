@@ -12,6 +12,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use thin_vec::ThinVec;
 
 use self::{copy::Claim, wire::Object};
 pub use self::{settings::SourceSettings, written::Written};
@@ -43,6 +44,7 @@ pub const CERTIFICATE_KEY: &str = "tls.crt";
 /// Sources of one namespace. One that is not here does not exist.
 pub type Sources = BTreeMap<SourceId, Arc<Source>>;
 
+/// The index has one for each source in the cluster, so what few of them have takes one word.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Source {
     /// Sorted by key.
@@ -50,11 +52,11 @@ pub struct Source {
     /// For each of the keys, a tag of its value that is the same in every namespace.
     pub shared: Box<[Tag]>,
     /// Those of the keys that are in `binaryData`, sorted.
-    pub binary: Box<[Name]>,
+    pub binary: ThinVec<Name>,
     pub settings: SourceSettings,
     pub immutable: bool,
     /// Of the certificate under [`CERTIFICATE_KEY`].
-    pub expires: Option<Timestamp>,
+    pub expires: Option<Box<Timestamp>>,
     /// Only a SecretProviderClass has one.
     pub sighting: Option<Sighting>,
     /// It exists, but what it holds is not known and counts for nothing.
@@ -186,7 +188,7 @@ impl Source {
             settings: SourceSettings::parse(annotations).0,
             immutable,
             is_large: bytes.len() > LARGE_BYTES,
-            expires: certificate.and_then(|(_, value)| certificate::expiry(value)),
+            expires: certificate.and_then(|(_, value)| certificate::expiry(value).map(Box::new)),
             ..Self::default()
         };
         source.copy =

@@ -1,5 +1,7 @@
 //! The annotations on a ConfigMap or Secret itself.
 
+use thin_vec::ThinVec;
+
 use crate::model::{
     Name,
     settings::{
@@ -12,7 +14,7 @@ use crate::model::{
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SourceSettings {
     pub ignored: bool,
-    pub ignored_keys: Box<[Name]>,
+    pub ignored_keys: ThinVec<Name>,
     /// It refuses to be copied.
     pub unpinned: bool,
     /// It counts for workloads with Reloader's `search`.
@@ -38,7 +40,7 @@ impl SourceSettings {
                 },
                 Some(Ok(Setting::IgnoreKeys)) => {
                     let (keys, bad) = values::list(value, key_name);
-                    settings.ignored_keys = keys;
+                    settings.ignored_keys = keys.into();
                     problems.extend(bad.into_iter().map(problem));
                 }
                 Some(Ok(Setting::Pin)) => {

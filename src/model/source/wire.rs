@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use prost::Message;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use thin_vec::ThinVec;
 
 use super::Written;
 use crate::model::{Name, json::is_json, source_id::SourceKind};
@@ -21,7 +22,7 @@ pub struct Object<'a> {
     /// As a pod would read them.
     pub values: Vec<(Name, Cow<'a, [u8]>)>,
     /// The keys of a ConfigMap's `binaryData`, sorted.
-    pub binary: Box<[Name]>,
+    pub binary: ThinVec<Name>,
     pub written: Option<Written>,
 }
 
@@ -97,7 +98,7 @@ impl<'a> Object<'a> {
             immutable,
             annotations: annotations.map(|(key, value)| (key.into(), text(value))).collect(),
             values: values.map(|(name, value)| (name.into(), value.into())).collect(),
-            binary: Box::default(),
+            binary: ThinVec::new(),
         }
     }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::model::{Name, digest::Tag, json::Lenient};
 
 /// A pod that has crashed this often is in a crash loop. Some programs crash twice whenever they start.
-const CRASH_LOOP: u64 = 3;
+pub const CRASH_LOOP: u64 = 3;
 
 const NO_IMAGE: [&str; 4] =
     ["ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"];

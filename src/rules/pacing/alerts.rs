@@ -117,7 +117,9 @@ impl Sample<'_> {
         // A key that changes more often than the timeout would never get past a long silence.
         let is_late =
             self.at >= soaked + self.scene.timeout || (is_silent && last.streak >= LOOP_STREAK);
-        last.no_signal = !is_heard && (is_late || is_silent);
+        if !self.is_over {
+            last.no_signal = !is_heard && (is_late || is_silent);
+        }
         // Silence does not clear values that an alert stood against when Prometheus last spoke.
         (due, is_heard || (is_late && last.alerted.is_none_or(|it| it.ended.is_some())))
     }

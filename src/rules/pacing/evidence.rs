@@ -1,7 +1,7 @@
 //! What is known of one value, across all the readers that share canaries for it, and what follows:
 //! whether it is halted, and what a reader has to wait for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Fitness, Member, Pending, Standing, Tried};
 use crate::model::{
@@ -11,7 +11,16 @@ use crate::model::{
         status::WaitReason,
     },
     digest::Tag,
+    workload::WorkloadId,
 };
+
+/// A workload with changes to take.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub id: &'a WorkloadId,
+    pub member: &'a Member,
+    pub pending: &'a Pending,
+}
 
 /// A value within a namespace, or within a group. A namespace can say nothing about any other.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,9 +66,9 @@ pub struct Evidence {
     cannot_start: usize,
     /// Of those that have succeeded.
     finishing: usize,
-    /// Those that fail on the old config too, or were undone. They halt nothing, but keep their
-    /// canary's place, since the next reader would fare no better.
-    unclear: usize,
+    /// The canaries that were given it, and have shown nothing about it, by namespace and name. They
+    /// halt nothing, but keep their places, since their pods may hold it.
+    places: HashSet<(Name, Name)>,
     /// Victims that have pods, and so could still recover.
     victims: usize,
     /// Those of them that have no pod left on it, and cannot try it on a first pod.
@@ -69,8 +78,8 @@ pub struct Evidence {
     /// Victims of the key's earlier value that have yet to take this one, and those that have.
     repairs_waiting: usize,
     repairs_tried: usize,
-    /// The wave of each canary of the key's earlier value that has yet to take this one.
-    canaries_waiting: Vec<i32>,
+    /// The canaries of the key's earlier value that have yet to take this one.
+    canaries_waiting: usize,
     /// The readers of the lowest wave that could try it now: the sound, and the others.
     untried: [usize; 2],
     /// The readers that have pods and could try it some day.
@@ -81,11 +90,19 @@ pub struct Evidence {
     pub is_halted: bool,
     /// A person has rolled it back.
     pub is_stopped: bool,
+    /// Its readers wait only for each other, so the next waits for none that has yet to start.
+    pub is_deadlocked: bool,
 }
 
 impl Evidence {
     /// `standing` is that of the reader's present trial, if that is of this value and has pods.
-    pub fn add_reader(&mut self, reader: &Reader, standing: Option<Standing>) {
+    /// Returns whether the reader has shown nothing, and is not about to.
+    pub fn add_reader(
+        &mut self,
+        namespace: &Name,
+        reader: &Reader,
+        standing: Option<Standing>,
+    ) -> bool {
         use Standing::{Cleared, Unclear};
         if standing == Some(Standing::Passed) {
             self.add_wave(reader.wave);
@@ -93,23 +110,35 @@ impl Evidence {
         let count = self.by_images.entry(reader.images).or_default();
         self.finishing += usize::from(standing == Some(Standing::Finishing));
         match (reader.outcome, standing) {
-            (ReaderOutcome::Succeeded, _) => return count.succeeded += 1,
+            (ReaderOutcome::Succeeded, _) => {
+                count.succeeded += 1;
+                return false;
+            }
             (ReaderOutcome::Recovered, _) => {
                 count.succeeded += 1;
                 count.recovered += 1;
-                return self.recovered += 1;
+                self.recovered += 1;
+                return false;
             }
+            // The next reader would fare no better.
             (outcome, Some(Cleared | Unclear)) if outcome != ReaderOutcome::Failed => {
                 self.recovered += usize::from(outcome == ReaderOutcome::Cleared);
-                self.unclear += 1;
+                self.keep_place(namespace, reader, true);
                 self.candidates += 1;
             }
-            (ReaderOutcome::Cleared, _) => return self.recovered += 1,
+            (ReaderOutcome::Cleared, _) => {
+                self.recovered += 1;
+                return false;
+            }
             (ReaderOutcome::Failed, _) => {
                 count.failed += 1;
                 self.all.failed += 1;
                 self.victims += usize::from(standing.is_some());
                 self.repairs_tried += usize::from(reader.repair);
+                // One that has gone on to other things will never succeed with it.
+                if standing.is_none() && self.all.succeeded > 0 {
+                    return false;
+                }
             }
             (_, Some(standing)) if standing.is_under_way() => {
                 count.trying += 1;
@@ -122,12 +151,31 @@ impl Evidence {
                 self.cannot_start += usize::from(standing == Standing::CannotStart);
                 self.candidates += 1;
             }
-            _ => return,
+            _ => return true,
         }
         self.add_wave(reader.wave);
+        reader.outcome != ReaderOutcome::Failed && standing == Some(Standing::Absent)
     }
 
-    pub fn add_pending(&mut self, member: &Member, pending: &Pending, id: Tag) {
+    /// While it `has_pods` on the value, a higher wave waits for it too.
+    pub fn keep_place(&mut self, namespace: &Name, reader: &Reader, has_pods: bool) {
+        if has_pods {
+            self.add_wave(reader.wave);
+        }
+        self.places.insert((namespace.clone(), reader.workload.clone()));
+    }
+
+    fn has_place(&self, id: &WorkloadId) -> bool {
+        !self.places.is_empty() && self.places.contains(&(id.namespace.clone(), id.local_name()))
+    }
+
+    /// Whether a place is set aside for this reader, which has yet to be given the value.
+    fn awaits(&self, reader: Candidate, id: Tag) -> bool {
+        reader.pending.continues.contains(&id) && !self.has_place(reader.id)
+    }
+
+    pub fn add_pending(&mut self, reader: Candidate, id: Tag) {
+        let Candidate { member, pending, .. } = reader;
         if !member.is_idle {
             self.add_wave(member.wave);
         }
@@ -139,21 +187,23 @@ impl Evidence {
         }
         self.candidates += 1;
         self.repairs_waiting += usize::from(pending.repairs.contains(&id));
-        self.canaries_waiting.extend(pending.continues.contains(&id).then_some(member.wave));
+        self.canaries_waiting += usize::from(self.awaits(reader, id));
         if member.is_starting {
-            self.start(member, pending, id);
+            self.start(reader, id);
         }
     }
 
     /// Counts a pending reader that nothing but this value keeps waiting, if it can be the next canary.
-    pub fn add_untried(&mut self, member: &Member, pending: &Pending) {
-        if let Some(untried) = self.untried_like(member, pending) {
+    pub fn add_untried(&mut self, reader: Candidate) {
+        if let Some(untried) = self.untried_like(reader) {
             *untried += 1;
         }
     }
 
     /// A reader that has been counted as pending starts.
-    pub fn start(&mut self, member: &Member, pending: &Pending, id: Tag) {
+    pub fn start(&mut self, reader: Candidate, id: Tag) {
+        let Candidate { member, pending, .. } = reader;
+        self.is_deadlocked = false;
         if !pending.proves() {
             return;
         }
@@ -162,16 +212,21 @@ impl Evidence {
         self.by_images.entry(Some(member.images)).or_default().trying += 1;
         self.repairs_waiting -= is_repair;
         self.repairs_tried += is_repair;
-        let place = self.canaries_waiting.iter().position(|wave| *wave == member.wave);
-        if let Some(at) = place.filter(|_| pending.continues.contains(&id)) {
-            self.canaries_waiting.swap_remove(at);
+        self.canaries_waiting -= usize::from(self.awaits(reader, id));
+        if self.has_place(reader.id) {
+            self.places.remove(&(reader.id.namespace.clone(), reader.id.local_name()));
         }
-        if let Some(untried) = self.untried_like(member, pending) {
+        if let Some(untried) = self.untried_like(reader) {
             *untried = untried.saturating_sub(1);
         }
     }
 
-    fn untried_like(&mut self, member: &Member, pending: &Pending) -> Option<&mut usize> {
+    /// Whether some trial of it will be written of again.
+    pub fn is_on_trial(&self) -> bool {
+        self.all.trying + self.cannot_start + self.finishing > 0
+    }
+
+    fn untried_like(&mut self, Candidate { member, pending, .. }: Candidate) -> Option<&mut usize> {
         let is_next = pending.proves() && self.wave == Some(member.wave);
         is_next.then(|| &mut self.untried[usize::from(pending.fitness != Fitness::Sound)])
     }
@@ -198,28 +253,28 @@ impl Evidence {
     pub fn halt_if_hopeless(&mut self, canaries: usize) {
         let Count { trying, succeeded, failed, .. } = self.all;
         let has_others = self.repairs_tried == 0 && self.untried != [0, 0];
-        let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting.len();
+        let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting;
         self.is_halted |= canaries > 0 && failed > 0 && succeeded + open == 0 && !has_others;
     }
 
     /// What this value asks a reader to wait for.
-    pub fn obstacle(
-        &self,
-        member: &Member,
-        pending: &Pending,
-        id: Tag,
-        canaries: usize,
-    ) -> Option<WaitReason> {
-        let Count { trying, succeeded, failed, .. } = self.all;
+    pub fn obstacle(&self, reader: Candidate, id: Tag, canaries: usize) -> Option<WaitReason> {
+        let (Candidate { member, pending, .. }, Count { trying, succeeded, failed, .. }) =
+            (reader, self.all);
         if pending.tried == Tried::Passed {
-            return self.is_halted.then_some(WaitReason::Halted);
+            // A retry has mended one of its pods, and others are down on the old config.
+            let is_cure = member.first_pod.as_ref().is_some_and(|trial| trial.is_retry)
+                && pending.fitness != Fitness::Sound;
+            return (self.is_halted && (self.is_stopped || !is_cure)).then_some(WaitReason::Halted);
         }
         if pending.retries.contains(&id) && (self.is_halted || pending.tried != Tried::Never) {
             return (!self.may_retry(member, pending)).then_some(WaitReason::Halted);
         }
-        // Nothing holds back a repair, or the retry of a workload that is down on the old config.
+        // Nothing holds back a repair, the rest of the trial that a cure follows, or the retry of a
+        // workload that is down on the old config.
         let is_last_hope = pending.continues.contains(&id) && pending.fitness == Fitness::Down;
-        if (pending.repairs.contains(&id) || is_last_hope) && !self.is_stopped {
+        let is_own = pending.is_cure && member.trial.iter().any(|it| it.values.contains(&id));
+        if (pending.repairs.contains(&id) || is_own || is_last_hope) && !self.is_stopped {
             return None;
         }
         if self.is_halted {
@@ -234,7 +289,10 @@ impl Evidence {
             let is_full = succeeded < canaries && trying + failed >= canaries;
             return (is_full && pending.fitness.can_prove()).then_some(WaitReason::Canary);
         }
-        if self.wave.is_some_and(|lowest| lowest < member.wave) {
+        // A lower wave may be waiting behind the halt that its failure holds.
+        let is_victim = pending.fitness == Fitness::Broken
+            && member.trial.as_ref().is_some_and(|it| it.proves && it.standing == Standing::Failed);
+        if self.wave.is_some_and(|lowest| lowest < member.wave) && !is_victim {
             return Some(WaitReason::Wave);
         }
         if canaries == 0 {
@@ -245,8 +303,7 @@ impl Evidence {
             return Some(WaitReason::Canary);
         }
         if succeeded < canaries {
-            return (!self.may_be_canary(member, pending, id, canaries))
-                .then_some(WaitReason::Canary);
+            return (!self.may_be_canary(reader, id, canaries)).then_some(WaitReason::Canary);
         }
         let alike = self.alike(member);
         match pending.proves() {
@@ -279,6 +336,8 @@ impl Evidence {
                 (Tried::Failed { .. }, Some(_)) => true,
                 // A rollout is too dear for a guess.
                 (Tried::Failed { again }, None) => !again && self.alike(member).recovered > 0,
+                // It is down on the old config, and so has nothing to lose.
+                (_, Some(_)) if !pending.fitness.can_prove() => self.all.trying == 0,
                 // Where no victim can find out, one other reader does.
                 (_, way) => {
                     way.is_some()
@@ -289,29 +348,30 @@ impl Evidence {
     }
 
     /// Whether a reader may take a value that is not proven.
-    fn may_be_canary(&self, member: &Member, pending: &Pending, id: Tag, canaries: usize) -> bool {
-        let Count { trying, succeeded, failed, .. } = self.all;
+    fn may_be_canary(&self, reader: Candidate, id: Tag, canaries: usize) -> bool {
+        let (Candidate { member, pending, .. }, Count { trying, succeeded, failed, .. }) =
+            (reader, self.all);
+        // As many again may try while the canaries cannot start. More would all start together.
+        let trying_now = trying + self.cannot_start.saturating_sub(canaries);
+        let has_room = |kept: usize, awaited: usize| {
+            trying_now + (failed + kept).max(succeeded) + awaited < canaries
+        };
+        let is_canary = self.has_place(reader.id) || pending.continues.contains(&id);
+        let kept = if self.has_place(reader.id) { 0 } else { self.places.len() };
+        if self.is_deadlocked && (is_canary || pending.proves()) {
+            return has_room(kept, 0);
+        }
         if succeeded == 0 && self.repairs_waiting + self.repairs_tried > 0 {
             return false;
         }
-        // As many again may try while the canaries cannot start. More would all start together.
-        let trying_now = trying + self.cannot_start.saturating_sub(canaries);
-        if pending.continues.contains(&id) {
-            return trying_now + failed.max(succeeded) < canaries;
+        if is_canary {
+            return has_room(kept, 0);
         }
         if !pending.proves() {
             let awaits_proof = member.is_idle && succeeded == 0 && self.candidates > 0;
             return trying == 0 && self.untried == [0, 0] && !awaits_proof;
         }
-        // Others wait for the canary of another key, so it waits for none of them that has yet to start.
-        let gives_way = pending.continues.is_empty() || trying + failed > 0;
-        let has_better = pending.continues.is_empty()
-            && pending.fitness != Fitness::Sound
-            && self.untried[0] > 0;
-        // A higher wave waits for this reader, so it keeps no place from it.
-        let keeps_place = |wave: &&i32| gives_way && **wave <= member.wave;
-        let waiting = self.canaries_waiting.iter().filter(keeps_place).count();
-        let reserved = self.repairs_waiting + waiting.saturating_sub(self.unclear);
-        !has_better && trying_now + (failed + self.unclear).max(succeeded) + reserved < canaries
+        let has_better = pending.fitness != Fitness::Sound && self.untried[0] > 0;
+        !has_better && has_room(kept, self.repairs_waiting + self.canaries_waiting)
     }
 }

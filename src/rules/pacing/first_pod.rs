@@ -31,19 +31,40 @@ const RETRY: [SignedDuration; 2] = [SignedDuration::from_mins(10), SignedDuratio
 /// How a workload's settings and strategy let it have a first pod, or why they do not.
 pub fn way(workload: &Workload, settings: &Settings) -> Result<Way, &'static str> {
     let health = workload.health;
-    match health.stall {
-        _ if !settings.first_pod => Err("restamp.dev/first-pod is false"),
-        _ if health.is_judged || workload.referrer.is_some() => {
-            Err("Argo Rollouts or Flagger judges its releases")
-        }
-        _ if !workload.id.kind.can_have_first_pod() => Err("its kind has no first pod"),
-        Some(Stall::NoReplicas) => Err("it has no replicas"),
-        Some(Stall::Paused) => Err("it is paused"),
-        Some(Stall::Partition) => Err("its update strategy has a partition"),
+    match refusal(workload, settings) {
+        Some(why) => Err(why),
         _ if !health.is_gradual => Err("its strategy is not RollingUpdate"),
         _ if health.may_surge && workload.id.is_deployment() => Ok(Way::Extra),
         _ if can_spare_one(health) => Ok(Way::Replace),
         _ => Err("its strategy takes no pod down while another stays ready"),
+    }
+}
+
+/// Why not even a pod that is down may make room for a first pod.
+pub fn refusal(workload: &Workload, settings: &Settings) -> Option<&'static str> {
+    let health = workload.health;
+    Some(match health.stall {
+        _ if !settings.first_pod => "restamp.dev/first-pod is false",
+        _ if health.is_judged || workload.referrer.is_some() => {
+            "Argo Rollouts or Flagger judges its releases"
+        }
+        _ if !workload.id.kind.can_have_first_pod() => "its kind has no first pod",
+        Some(Stall::NoReplicas) => "it has no replicas",
+        Some(Stall::Paused) => "it is paused",
+        Some(Stall::Partition) => "its update strategy has a partition",
+        _ => return None,
+    })
+}
+
+/// Why a trial that has begun can have no first pod. A retry may replace one that is down, under any strategy.
+pub fn obstacle(
+    first: &FirstPod,
+    workload: &Workload,
+    settings: &Settings,
+) -> Option<&'static str> {
+    match first.trial.retries > 0 && first.way == Way::Replace {
+        true => refusal(workload, settings),
+        false => way(workload, settings).err(),
     }
 }
 
@@ -57,7 +78,8 @@ pub fn can_spare_one_now(health: Health, report: &Report) -> bool {
     let found = report.holdings.as_ref().map_or(0, |holdings| holdings.pods);
     let unready = report.pods().filter(|pod| !pod.is_ready()).count();
     // Its counts know of `minReadySeconds`, and the check may be the newer.
-    (found - unready).min(health.counts.ready as usize) > health.least_ready as usize
+    health.is_gradual
+        && (found - unready).min(health.counts.ready as usize) > health.least_ready as usize
 }
 
 /// The pod that makes room for a first pod. `None` if none can now.
@@ -136,6 +158,10 @@ pub fn standing(first: &FirstPod, now: Timestamp) -> (Standing, Slot, Timestamp)
         _ if first.has_passed() => Standing::Passed,
         _ if trial.soaked => Standing::Succeeded,
         Outcome::Failed | Outcome::TimedOut if trial.retry.is_some() => Standing::Cleared,
+        // A retry that was withdrawn, or got no pod, adds nothing to the failure that it followed.
+        Outcome::Failed if !trial.proves && trial.crash.is_none() && trial.alerted.is_none() => {
+            Standing::Absent
+        }
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
         Outcome::Crashing if first.config.is_some() => Standing::Crashing,
         Outcome::Crashing => Standing::Unclear,
@@ -167,7 +193,8 @@ mod tests {
         };
         let replaced = |pods: [Vitals; 3]| {
             let counts = Counts { ready: 3, ..Counts::default() };
-            let health = Health { counts, desired: Some(3), least_ready: 2, ..Health::default() };
+            let (desired, least_ready, is_gradual) = (Some(3), 2, true);
+            let health = Health { counts, desired, least_ready, is_gradual, ..Health::default() };
             let report = Report {
                 cheapest: Some(Box::new((0, pods[2].id()))),
                 holdings: Some(Holdings { pods: 3, ..Holdings::default() }),

@@ -189,8 +189,15 @@ impl ChangeLog {
         orders
     }
 
-    /// What the records say of each value that is in force somewhere.
-    pub(super) fn evidence(&self, orders: &Orders) -> HashMap<Scope, Evidence> {
+    /// What the records say of each value that is in force somewhere, and until when. A canary that
+    /// has shown nothing keeps its place for the `timeout`.
+    pub(super) fn evidence(
+        &self,
+        orders: &Orders,
+        timeout: SignedDuration,
+        now: Timestamp,
+    ) -> (HashMap<Scope, Evidence>, Timestamp) {
+        let mut until = Timestamp::MAX;
         let values = self.0.values().flatten().flat_map(|record| {
             let ConfigChange { metadata, status, .. } = &record.object;
             status.values.iter().map(move |value| {
@@ -205,11 +212,18 @@ impl ChangeLog {
         for (scope, record, value) in values.clone().filter(|(.., value)| !value.superseded) {
             let ConfigChange { metadata, status, .. } = &record.object;
             let evidence = all.entry(scope.clone()).or_default();
+            evidence.all.succeeded += value.succeeded;
             for reader in record.readers.values().filter(|reader| reader.values.contains(&value.id))
             {
-                evidence.add_reader(reader, record.standings.get(&reader.workload).copied());
+                let standing = record.standings.get(&reader.workload).copied();
+                let lapses = reader.time.and_then(|time| time.checked_add(timeout).ok());
+                if evidence.add_reader(&metadata.namespace, reader, standing)
+                    && let Some(lapses) = lapses.filter(|at| reader.canary && now < *at)
+                {
+                    evidence.keep_place(&metadata.namespace, reader, standing.is_some());
+                    until = until.min(lapses);
+                }
             }
-            evidence.all.succeeded += value.succeeded;
             evidence.is_halted |= value.halted;
             evidence.is_stopped |=
                 orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
@@ -224,11 +238,11 @@ impl ChangeLog {
                 (&scope, is_same_write, all.get_mut(&scope))
             {
                 for victim in record.victims().filter(|victim| victim.values.contains(&value.id)) {
-                    evidence.add_reader(victim, None);
+                    evidence.add_reader(&record.object.metadata.namespace, victim, None);
                 }
             }
         }
-        all
+        (all, until)
     }
 
     /// Whether statuses are to be believed that say this value is halted. Where an earlier write of

@@ -148,6 +148,11 @@ impl Record {
         }
     }
 
+    /// When a reader was last given these values, if it has been their canary and still has pods.
+    fn canary_since(&self, name: &Name, member: &Member) -> Option<Timestamp> {
+        self.readers.get(name).filter(|known| known.canary && !member.is_idle)?.time
+    }
+
     /// Takes in that a reader has yet to take these of its values.
     pub fn note_waiting(&mut self, name: &Name, member: &Member, values: Vec<Tag>, now: Timestamp) {
         let Some(pending) = &member.pending else { return };
@@ -169,12 +174,13 @@ impl Record {
         };
         if !stands {
             let (workload, outcome, wave) = (name.clone(), ReaderOutcome::Waiting, member.wave);
+            let time = self.canary_since(name, member);
             let reader = Reader {
                 workload,
                 outcome,
                 reason,
-                time: None,
-                canary: false,
+                time,
+                canary: time.is_some(),
                 repair: false,
                 images: None,
                 wave,
@@ -222,12 +228,14 @@ impl Record {
         if standing != Standing::Succeeded && repair && !trial.proves {
             values.retain(|id| trial.repairs.contains(id));
         }
+        let has_pods = !matches!(trial.standing, Standing::Absent | Standing::Unproven);
+        let canary = (trial.canary && has_pods) || self.canary_since(name, member).is_some();
         let reader = Reader {
             workload: name.clone(),
             outcome,
             reason: trial.failure.clone().unwrap_or_default(),
             time: Some(trial.at),
-            canary: trial.canary,
+            canary,
             repair,
             images: trial.images,
             wave: member.wave,

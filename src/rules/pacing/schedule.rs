@@ -8,8 +8,8 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Answer, ChangeLog, Halt, Member, Members, Pending, Stage, Tried,
-    evidence::{Evidence, Scope},
+    Answer, ChangeLog, Halt, Members, Stage, Tried,
+    evidence::{Candidate, Evidence, Scope},
     log::Orders,
     slots::Slots,
 };
@@ -27,17 +27,11 @@ use crate::model::{
 pub struct Schedule<'a> {
     pub answers: Vec<(&'a WorkloadId, Answer)>,
     pub halts: Vec<Halt>,
+    /// When time alone may change an answer.
+    pub wake: Timestamp,
 }
 
-/// A workload with changes to take.
-#[derive(Clone, Copy)]
-struct Reader<'a> {
-    id: &'a WorkloadId,
-    member: &'a Member,
-    pending: &'a Pending,
-}
-
-impl<'a> Reader<'a> {
+impl<'a> Candidate<'a> {
     fn values(self) -> impl Iterator<Item = (&'a NewValue, Scope)> {
         let (namespace, group) = (&self.id.namespace, self.member.group.as_ref());
         self.pending
@@ -63,17 +57,18 @@ pub fn schedule<'a>(
 ) -> Schedule<'a> {
     log.take_reports(members, now);
     let (canaries, orders) = (limits.canaries, log.take_orders(brakes, now));
-    let (evidence, slots) = (log.evidence(&orders), Slots::new(limits.max_rollouts));
+    let (evidence, wake) = log.evidence(&orders, limits.timeout, now);
+    let slots = Slots::new(limits.max_rollouts);
     let mut pass = Pass { canaries, evidence, orders, slots };
     let mut readers = Vec::new();
     for (id, member) in members {
         pass.slots.count(&id.namespace, member);
-        readers.extend(member.pending.as_ref().map(|pending| Reader { id, member, pending }));
+        readers.extend(member.pending.as_ref().map(|pending| Candidate { id, member, pending }));
     }
     for reader in &readers {
         for (value, scope) in reader.values() {
             let evidence = pass.evidence.entry(scope).or_default();
-            evidence.add_pending(reader.member, reader.pending, value.id);
+            evidence.add_pending(*reader, value.id);
             evidence.is_halted |= reader.pending.halted.contains(&value.id)
                 && log.is_new(&reader.id.namespace, value.id);
         }
@@ -83,36 +78,36 @@ pub fn schedule<'a>(
     readers.retain(|reader| !reader.member.is_starting);
     pass.settle_halts(&readers);
     let halts = log.conclude(&pass.evidence, canaries, |scope| was_halted.contains(scope), now);
-    readers.retain(|reader| reader.pending.stage == Stage::Ready);
-    Schedule { answers: pass.give_turns(readers), halts }
+    let (ready, others) = readers.into_iter().partition(|it| it.pending.stage == Stage::Ready);
+    let mut answers = pass.give_turns(ready);
+    pass.break_deadlocks(&mut answers, others);
+    let answers = answers.into_iter().map(|(reader, answer)| (reader.id, answer)).collect();
+    Schedule { answers, halts, wake }
 }
 
 impl<'a> Pass<'a> {
     /// Settles which values are halted, and who could still try the others.
-    fn settle_halts(&mut self, readers: &[Reader]) {
+    fn settle_halts(&mut self, readers: &[Candidate]) {
         self.evidence.values_mut().for_each(|evidence| evidence.settle_halt(self.canaries));
         for reader in readers {
             let is_gated = matches!(reader.pending.stage, Stage::Gated(..));
             if !is_gated && self.behind(*reader, WaitReason::Halted).is_none() {
                 for (_, scope) in reader.values() {
-                    self.evidence
-                        .entry(scope)
-                        .or_default()
-                        .add_untried(reader.member, reader.pending);
+                    self.evidence.entry(scope).or_default().add_untried(*reader);
                 }
             }
         }
         self.evidence.values_mut().for_each(|evidence| evidence.halt_if_hopeless(self.canaries));
     }
 
-    fn is_released(&self, reader: Reader, id: Tag) -> bool {
+    fn is_released(&self, reader: Candidate, id: Tag) -> bool {
         !self.orders.is_empty()
             && self.orders.get(&(reader.id.namespace.clone(), id)) == Some(&Order::Release)
     }
 
     /// The namespace with the fewest in flight goes next, and of those the one that was served longest ago.
-    fn give_turns(&mut self, mut readers: Vec<Reader<'a>>) -> Vec<(&'a WorkloadId, Answer)> {
-        readers.sort_by_key(|Reader { member, pending, .. }| {
+    fn give_turns(&mut self, mut readers: Vec<Candidate<'a>>) -> Vec<(Candidate<'a>, Answer)> {
+        readers.sort_by_key(|Candidate { member, pending, .. }| {
             (
                 !pending.is_urgent(),
                 !pending.values.is_empty(),
@@ -123,10 +118,10 @@ impl<'a> Pass<'a> {
             )
         });
         let mut answers = Vec::with_capacity(readers.len());
-        let mut queues: BTreeMap<&str, VecDeque<Reader>> = BTreeMap::new();
+        let mut queues: BTreeMap<&str, VecDeque<Candidate>> = BTreeMap::new();
         for reader in readers {
             if reader.pending.is_urgent() {
-                answers.push((reader.id, self.decide(reader)));
+                answers.push((reader, self.decide(reader)));
             } else {
                 queues.entry(&reader.id.namespace).or_default().push_back(reader);
             }
@@ -139,7 +134,7 @@ impl<'a> Pass<'a> {
             while let Some(reader) = queues.get_mut(namespace).and_then(VecDeque::pop_front) {
                 let answer = self.decide(reader);
                 let has_started = matches!(answer, Answer::Go { .. });
-                answers.push((reader.id, answer));
+                answers.push((reader, answer));
                 if has_started {
                     turns.push(Reverse((self.slots.share(namespace), namespace)));
                     break;
@@ -149,8 +144,47 @@ impl<'a> Pass<'a> {
         answers
     }
 
-    fn decide(&mut self, reader: Reader<'a>) -> Answer {
-        let Reader { id, member, pending } = reader;
+    /// Lets a reader go that waits only for readers which wait in turn, as when each of two is the
+    /// next canary of a key that the other needs. The `others` are not ready for a turn.
+    fn break_deadlocks(&mut self, answers: &mut [(Candidate<'a>, Answer)], others: Vec<Candidate>) {
+        let is_behind_others = |answer: &Answer| {
+            matches!(answer, Answer::Wait(WaitReason::Canary | WaitReason::Wave, _))
+        };
+        let (all, canaries) = (&self.evidence, self.canaries);
+        let obstacles = |reader: Candidate<'a>| {
+            let keeps = move |(value, scope): &(&NewValue, Scope)| {
+                all[scope].obstacle(reader, value.id, canaries).is_some()
+            };
+            reader.values().filter(keeps).map(|(_, scope)| scope)
+        };
+        let waits_for_nobody = |reader| obstacles(reader).all(|scope| !all[&scope].is_on_trial());
+        let (mut stuck, free): (Vec<_>, Vec<_>) = (0..answers.len())
+            .partition(|at| is_behind_others(&answers[*at].1) && waits_for_nobody(answers[*at].0));
+        if stuck.is_empty() {
+            return;
+        }
+        // A value is on its way if one of its readers is, and so is a reader that waits for such a value.
+        let mut moving = HashSet::new();
+        let mut free: Vec<_> = free.into_iter().map(|at| answers[at].0).chain(others).collect();
+        while !free.is_empty() {
+            moving.extend(free.iter().flat_map(|reader| reader.values()).map(|(_, scope)| scope));
+            let has_hope =
+                |at: &mut usize| obstacles(answers[*at].0).any(|it| moving.contains(&it));
+            free = stuck.extract_if(.., has_hope).map(|at| answers[at].0).collect();
+        }
+        let scopes: Vec<_> = stuck.iter().flat_map(|at| obstacles(answers[*at].0)).collect();
+        for scope in scopes {
+            self.evidence.entry(scope).or_default().is_deadlocked = true;
+        }
+        // One that has been a canary may have pods on the values already.
+        stuck.sort_by_key(|at| answers[*at].0.pending.continues.is_empty());
+        for at in stuck {
+            answers[at].1 = self.decide(answers[at].0);
+        }
+    }
+
+    fn decide(&mut self, reader: Candidate<'a>) -> Answer {
+        let Candidate { id, member, pending } = reader;
         let reasons =
             [WaitReason::Halted, WaitReason::Wave, WaitReason::Canary, WaitReason::MaxRollouts];
         if let Some(wait) = reasons.into_iter().find_map(|reason| self.behind(reader, reason)) {
@@ -181,19 +215,19 @@ impl<'a> Pass<'a> {
         }
         self.slots.extra_pods += usize::from(way == Some(Way::Extra));
         for (value, scope) in reader.values() {
-            self.evidence.entry(scope).or_default().start(member, pending, value.id);
+            self.evidence.entry(scope).or_default().start(reader, value.id);
         }
         Answer::Go { canary, first_pod: way.is_some() }
     }
 
     /// The wait of a reader that some value keeps for this reason.
-    fn behind(&self, reader: Reader, reason: WaitReason) -> Option<Answer> {
+    fn behind(&self, reader: Candidate, reason: WaitReason) -> Option<Answer> {
         if reader.pending.is_released {
             return None;
         }
         let keeping = reader.values().filter(|(value, scope)| {
-            let (Reader { member, pending, .. }, evidence) = (reader, self.evidence.get(scope));
-            evidence.and_then(|found| found.obstacle(member, pending, value.id, self.canaries))
+            let evidence = self.evidence.get(scope);
+            evidence.and_then(|found| found.obstacle(reader, value.id, self.canaries))
                 == Some(reason)
                 && !self.is_released(reader, value.id)
         });

@@ -4,8 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use super::{Member, Slot};
-use crate::model::change::{first_pod::Way, status::WaitReason};
+use super::{Fitness, Member, Slot};
+use crate::model::{
+    Name,
+    change::{first_pod::Way, status::WaitReason},
+};
 
 /// An extra pod soaks without a slot. This many for each slot may exist at once.
 const EXTRA_PODS: usize = 10;
@@ -59,7 +62,10 @@ impl<'a> Slots<'a> {
 
     /// Why a workload cannot have a slot now.
     pub fn refusal(&self, namespace: &str, member: &Member) -> Option<WaitReason> {
-        if member.budgets.iter().any(|budget| self.busy_budgets.contains(&(namespace, budget))) {
+        // One that is down has no pod to take from a budget.
+        let is_down = member.pending.as_ref().is_some_and(|it| it.fitness == Fitness::Down);
+        let is_busy = |budget: &Name| self.busy_budgets.contains(&(namespace, budget));
+        if member.budgets.iter().any(is_busy) && !is_down {
             return Some(WaitReason::DisruptionBudget);
         }
         let is_full =

@@ -123,7 +123,7 @@ impl Bench {
                 slot: Slot::Held,
                 proves: pending.fitness.can_prove(),
                 repairs: pending.repairs,
-                canary,
+                canary: canary && pending.fitness.can_prove(),
                 is_retry: false,
                 failure: None,
                 carried: Vec::new(),
@@ -575,4 +575,51 @@ fn rollbacks_take_slots_and_go_first() {
     bench.limits.max_rollouts = 1;
     assert_eq!(bench.want("b c", &[]).pass(), "b");
     assert_eq!([bench.pass(), bench.end("b", Standing::Failed).pass()], ["", "c"]);
+}
+
+#[test]
+fn a_canary_that_shows_nothing_keeps_its_place_for_the_timeout() {
+    for has_vanished in [false, true] {
+        let mut bench = Bench::of("a b c d");
+        assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
+        // A failure of either would not count against the value.
+        bench.edit("a b", |member| member.trial.as_mut().unwrap().proves = false);
+        bench
+            .end("a b", Standing::Failed)
+            .members
+            .retain(|id, _| !has_vanished || id.name > "b".into());
+        assert_eq!(bench.pass(), "");
+        bench.now += bench.limits.timeout.as_secs();
+        assert_eq!(bench.pass(), "c d");
+    }
+}
+
+#[test]
+fn a_canary_that_is_scaled_to_zero_gives_up_its_place() {
+    let mut bench = Bench::of("a b c d");
+    assert_eq!([bench.pass(), bench.pass()], ["a b", ""]);
+    assert_eq!(bench.edit("a", |it| it.is_idle = true).end("a", Standing::Unproven).pass(), "c");
+}
+
+#[test]
+fn readers_that_wait_only_for_each_other_go_on_but_not_past_a_canary_that_is_held() {
+    let (x, y) = (value("x", 1), value("y", 2));
+    let mut bench = Bench::of("a b");
+    bench.limits.canaries = 1;
+    bench.want("a b", &[x.clone(), y.clone()]).pending("a", |it| it.continues = vec![x.id]);
+    let held = Stage::Gated(WaitReason::Hold, String::new());
+    bench.pending("b", |it| (it.continues, it.stage) = (vec![y.id], held.clone()));
+    assert_eq!(bench.pass(), "");
+    assert_eq!(bench.pending("b", |it| it.stage = Stage::Ready).pass(), "a");
+    assert_eq!([bench.pass(), bench.end("a", Standing::Succeeded).pass()], ["", "b"]);
+}
+
+#[test]
+fn a_victim_does_not_wait_for_a_lower_wave_that_its_own_failure_halts() {
+    let (x, fix) = (value("x", 1), value("y", 2));
+    let mut bench = Bench::of("a");
+    assert_eq!(bench.edit("a", |member| member.wave = 1).pass(), "a");
+    assert_eq!(bench.end("a", Standing::Failed).pass(), "");
+    bench.want("b", &[x, fix.clone()]).want("a", &[fix]);
+    assert_eq!(bench.pending("a", |it| it.fitness = Fitness::Broken).pass(), "a");
 }

@@ -30,6 +30,8 @@ const NODE_GRACE: SignedDuration = SignedDuration::from_secs(50);
 pub struct Sample<'a> {
     pub(super) scene: &'a Scene<'a>,
     pub(super) signal: Option<&'a Signal>,
+    /// No alert can count, since it may be about later values, or about no trial.
+    pub(super) is_over: bool,
     pub at: Timestamp,
     pub tried: Vec<&'a Vitals>,
     pub others: Vec<&'a Vitals>,
@@ -57,9 +59,13 @@ impl<'a> Sample<'a> {
         let (tried, others) = report.pods().filter(|pod| !says_nothing(pod)).partition(|pod| {
             let started = pod.started.unwrap_or(pod.created);
             let is_unproven = last.is_of_earlier_trial(pod.created);
-            pod.has_stamp && (is_stamp_new || is_unproven || started.as_second() >= began)
+            let is_left_by_undo =
+                last.stamp != *scene.stamp && pod.created.as_second() >= last.at.as_second();
+            match pod.has_stamp {
+                true => is_stamp_new || is_unproven || started.as_second() >= began,
+                false => is_left_by_undo,
+            }
         });
-        // An alert may be about later values that some pod has, or about no trial.
         let has_later = |pod: &Vitals| {
             let times = pod.started.zip(scene.overtaken).filter(|_| !pod.is_pinned);
             pod.is_first_pod() || times.is_some_and(|(started, from)| started.as_second() >= from)
@@ -69,6 +75,7 @@ impl<'a> Sample<'a> {
         Self {
             scene,
             signal: report.signal.as_deref().filter(|_| !is_over),
+            is_over,
             at: report.at,
             tried,
             others,
@@ -78,7 +85,14 @@ impl<'a> Sample<'a> {
     pub fn of_first_pod(scene: &'a Scene<'a>, report: &'a Report) -> Self {
         let (tried, others) =
             report.pods().filter(|pod| !pod.lacks_copy()).partition(|pod| pod.is_first_pod());
-        Self { scene, signal: report.signal.as_deref(), at: report.at, tried, others }
+        Self {
+            scene,
+            signal: report.signal.as_deref(),
+            is_over: false,
+            at: report.at,
+            tried,
+            others,
+        }
     }
 
     /// The trial after this check, and when another check could change it though no pod moves.
@@ -138,16 +152,16 @@ impl<'a> Sample<'a> {
         (last, proof.min(verdict))
     }
 
-    /// Whether a pod of another revision has soaked on the values: a first pod, or one from before pins
-    /// that has restarted into them.
+    /// Whether a pod from before the trial has soaked on the values: a first pod, one that a revert has
+    /// returned to, or one from before pins that has restarted into them.
     fn has_other_soaked(&self, last: &Last) -> bool {
         let has_soaked = |pod: &&Vitals| {
             let is_given = match pod.is_pinned {
                 true => pod.old_pins.is_none(),
-                false => pod.started > Some(last.at),
+                false => pod.started > Some(last.at) || (last.returns && pod.has_stamp),
             };
             is_given
-                && !(pod.is_stale || pod.has_stamp)
+                && !pod.is_stale
                 && pod.is_ready()
                 && pod.since.max(last.at) + self.scene.soak <= self.at
         };

@@ -23,6 +23,7 @@ mod wait;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use thin_vec::ThinVec;
 
 pub use self::{
     act::choose,
@@ -101,7 +102,7 @@ pub struct Notes {
     /// When one of its sources was last seen to change, or when it was first seen.
     pub sources_moved: Timestamp,
     /// The versions of its sources that watches have delivered and the ledger may lack.
-    pub versions: Vec<(Name, Observation)>,
+    pub versions: ThinVec<(Name, Observation)>,
     /// What an earlier leader may have missed, until its ledger has allowed for that.
     pub unwatched: Option<Unwatched>,
     /// It was created in an enabled namespace, and the webhook never saw it.
@@ -149,7 +150,7 @@ impl Notes {
 
     /// Drops what the ledger now says, or has no need to.
     pub fn forget_past(&mut self) {
-        self.versions = Vec::new();
+        self.versions = ThinVec::new();
         self.unwatched = None;
         self.missed_creation = false;
     }

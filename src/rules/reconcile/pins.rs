@@ -84,6 +84,10 @@ pub fn find_stuck(situation: &Situation) -> Stuck {
     let first =
         facts.notes.report.iter().flat_map(|it| it.pods()).filter_map(due).min_by_key(|it| it.0);
     match (first, situation.report) {
+        // A pod can be replaced, or start to crash, and no count of the workload's moves.
+        (None, Some(_)) if !(pinning.held.is_empty() || situation.changes.is_empty()) => {
+            Stuck { need: Need::Watch, ..Stuck::default() }
+        }
         (None, report) if report.is_some() || pinning.pins.is_empty() => Stuck::default(),
         // Most pods that are not ready are only starting, so one check is made once nothing moves.
         (None, _) => match facts.notes.pods_moved + soak {
@@ -117,9 +121,13 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
             let has_stopped =
                 |last: &Last| last.has_failed() || last.outcome == Some(Outcome::Stuck);
             let has_stopped = situation.status.last.as_ref().is_some_and(has_stopped);
-            (pod.has_stamp || health.stall.is_some() || has_stopped)
+            // What is missing may be only what a later release reads, which then replaces nothing.
+            let is_left = match situation.config.missing.is_empty() {
+                true => pod.has_stamp || health.stall.is_some() || has_stopped,
+                false => facts.workload.id.is_deployment() && !health.is_replaced,
+            };
+            is_left
                 && !(is_turned_down && retry.is_none_or(|at| facts.now < at + soak))
-                && situation.config.missing.is_empty()
                 && rollback::due(situation).is_none()
         }
         None => {

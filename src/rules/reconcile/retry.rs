@@ -60,11 +60,15 @@ pub fn behind_halt(situation: &Situation, pending: Pending) -> (Pending, Timesta
     else {
         return (pending, Timestamp::MAX);
     };
-    match retry_at(None, waiting.since) {
-        due if situation.facts.now < due => (pending, due),
-        _ if pending.first_pod.is_none_or(|way| !first_pod::start::is_harmless(situation, way)) => {
-            (pending, Timestamp::MAX)
+    let due = retry_at(None, waiting.since);
+    if situation.facts.now < due {
+        return (pending, due);
+    }
+    let harmless = pending.first_pod.filter(|way| first_pod::start::is_harmless(situation, *way));
+    match first_pod::start::way_for_stuck_pod(situation).or(harmless) {
+        None => (pending, Timestamp::MAX),
+        first_pod => {
+            (Pending { retries: pending.halted.clone(), first_pod, ..pending }, Timestamp::MAX)
         }
-        _ => (Pending { retries: pending.halted.clone(), ..pending }, Timestamp::MAX),
     }
 }

@@ -7,7 +7,6 @@ use crate::{
     model::{
         change::{
             config::Config,
-            first_pod::Way,
             ledger::{Change, Ledger},
             new_value::NewValue,
             status::{Outcome, Status, WaitReason},
@@ -55,10 +54,10 @@ impl Situation<'_> {
 
     /// Whether its counts may leave out a ready pod, which is aside or was given back within `lag`.
     pub fn has_pod_aside(&self, lag: SignedDuration) -> bool {
-        self.status.first_pod.as_ref().is_some_and(|first| {
-            let is_recent = first.ended.is_none_or(|at| self.facts.now < at + lag);
-            first.way == Way::Extra && first.displaced.is_some() && is_recent
-        })
+        self.status
+            .first_pod
+            .as_ref()
+            .is_some_and(|first| first.has_pod_aside(self.facts.now - lag))
     }
 
     /// The sources and keys that changed, in words.

@@ -1,7 +1,7 @@
 //! Finds a broken pod that only its deletion mends.
 //!
 //! An ordered controller waits for a pod to turn ready before it replaces it, which may be never.
-//! A revert can return to a revision whose pod sits out the kubelet's back-off. And a container
+//! A revert can leave a pod to sit out the kubelet's back-off. And a container
 //! that restarted into a value on which it hangs is never restarted again.
 
 use jiff::Timestamp;
@@ -53,6 +53,14 @@ pub fn find(situation: &Situation) -> Stuck {
         let found = blocker(situation, last).map(Stuck::on).unwrap_or_default();
         return Stuck { need: Need::Watch, ..found };
     }
+    if may_be_in_back_off(situation) {
+        let Some(report) = situation.report else {
+            return Stuck { need: Need::Now, ..Stuck::default() };
+        };
+        if let Some(pod) = in_back_off(situation, report) {
+            return Stuck::on(pod);
+        }
+    }
     if !may_be_stranded(situation) {
         return Stuck::default();
     }
@@ -64,6 +72,34 @@ pub fn find(situation: &Situation) -> Stuck {
             Stuck { need: Need::Now, ..Stuck::default() }
         }
         _ => found.map(Stuck::on).unwrap_or_default(),
+    }
+}
+
+/// Whether a revert has left it short of pods, with no rollout to replace them.
+fn may_be_in_back_off(situation: &Situation) -> bool {
+    let health = situation.facts.workload.health;
+    situation.ledger.past().timelines.values().any(|timeline| timeline.has_returned())
+        && situation.changes.is_empty()
+        && (health.is_observed && health.is_replaced && !health.is_complete)
+        && health.stall.is_none()
+        && is_free_to_act(situation)
+}
+
+/// A pod that last started, and crashed, while the value that was reverted was in force.
+fn in_back_off<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vitals> {
+    let has_read_it = |pod: &&Vitals| {
+        let started = pod.started.map_or(i64::MIN, |time| time.as_second());
+        let mut timelines = situation.ledger.past().timelines.values();
+        (pod.is_in_crash_loop() && !pod.is_pinned)
+            && timelines.any(|it| {
+                it.has_returned() && (it.first_change()..it.last_change()).contains(&started)
+            })
+    };
+    // An ordered controller makes no pod again but the first that is not ready.
+    let unready = report.pods().filter(|pod| !pod.is_ready());
+    match situation.facts.workload.is_ordered {
+        true => unready.min_by_key(|pod| (pod.name.len(), &pod.name)).filter(has_read_it),
+        false => report.pods().find(has_read_it),
     }
 }
 
@@ -142,10 +178,12 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     let may_recover = |pod: &Vitals| {
         let has_served_alone =
             !(last.can_blame() || last.sick.is_empty() || last.sick.contains(&pod.place));
-        !pod.is_stale || has_served_alone
+        // Its successor would run a user's release, which has yet to get through.
+        !pod.is_stale || has_served_alone || pod.created < facts.notes.released
     };
     let is_due = |pod: &Vitals| {
-        let is_whole = Some(counts.total.into()) >= desired;
+        // Its counts include a pod that is stopping.
+        let is_whole = report.holdings.as_ref().map(|found| found.pods as u64) >= desired;
         counts.updated > 0 || (is_whole && report.pods().max_by_key(ordinal) == Some(pod))
     };
     report.pods().find(|pod| match is_outdated(pod) && can_go_on && first == Some(pod) {

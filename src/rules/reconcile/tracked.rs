@@ -92,7 +92,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
 
     let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation, course.is_busy);
     let (why, mut effect) = take(&situation, step);
-    let stuck = match is_trying || course.is_busy {
+    let stuck = match is_trying || course.is_busy || effect.purpose == Purpose::FirstPod {
         true => Stuck::default(),
         false => stuck::find(&situation).or(pins::find_stuck(&situation)),
     };

@@ -125,3 +125,19 @@ fn a_change_that_comes_during_the_rollout_of_another_still_goes_to_one_pod_first
     web.arrives(NEW, 2, 1);
     assert_eq!(scene.kubelet.pods_given(BAD), 1);
 }
+
+#[test]
+fn a_revert_does_not_leave_the_pods_of_a_scale_up_to_wait_out_their_back_off() {
+    let scene = Scene::on(ControlPlane::shared(), |options| options);
+    let web = scene.run(deployment("web").annotation("restamp.dev/on-change", "notify"));
+    web.change(BAD);
+    web.workload.scale(2);
+    let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64();
+    wait_until("a long back-off", || web.workload.pods().iter().any(|pod| restarts(pod) > Some(1)));
+    restamp_testkit::wait_until_clearly_later();
+
+    web.change(OLD);
+
+    web.arrives(OLD, 2, 0);
+    assert!(web.workload.pods().iter().all(|pod| restarts(pod) == Some(0)));
+}

@@ -141,8 +141,11 @@ impl World {
             let tracking = &Tracking::of(workload, &self.namespace, &self.policy);
             let mut admit = |object| {
                 let sent = model::workload::pod::Pod(object);
-                let owner =
-                    Owner { workload, tracking, offer: offers.take(&sent, workload, false) };
+                let owner = Owner {
+                    workload,
+                    tracking,
+                    offer: offers.take(&sent, workload, false, |id| find(id).is_some()),
+                };
                 renames(&sent, pins_for(&sent, Some(owner), find), find)
             };
             let as_made = model::workload::pod::Pod(pod.object(stored, self.now));

@@ -4,7 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     cli::commands::status::Row,
-    model::{change::status::WaitReason, workload::vitals::Vitals},
+    model::{
+        change::status::WaitReason,
+        workload::vitals::{CRASH_LOOP, Vitals},
+    },
     rules::{
         pods::{Report, soaked_at},
         state::{Assessment, State},
@@ -66,7 +69,9 @@ pub fn doubt(
         return None;
     }
     let has_soaked = |pod: &&Vitals| {
-        pod.is_ready() && soaked_at(pod.since, soak.max(pod.lasted().min(RECENT / 2) * 2)) <= now
+        // Only the last run of a crash loop is known, and something else may have cut that short.
+        let least = soak * if pod.crashes >= CRASH_LOOP { 2 } else { 1 };
+        pod.is_ready() && soaked_at(pod.since, least.max(pod.lasted().min(RECENT / 2) * 2)) <= now
     };
     let is_proven = report.pods().any(|pod| has_soaked(&pod));
     // A pod can be ready between two crashes.

@@ -36,8 +36,14 @@ pub fn begin(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     if first.attempts >= MAX_ATTEMPTS {
         return give_up(situation, first, "its first pods kept going before a verdict");
     }
-    if let Err(why) = first_pod::way(facts.workload, &facts.tracking.settings) {
-        return give_up(situation, first, why);
+    if let Some(why) = first_pod::obstacle(&first, facts.workload, &facts.tracking.settings) {
+        // No retry could overturn a failure, so a crash that was no loop does not become one.
+        let is_open = first.trial.proves && first.trial.crash.is_some_and(|crash| !crash.is_loop);
+        return if is_open {
+            make_way(situation, first, why)
+        } else {
+            give_up(situation, first, why)
+        };
     }
     let found = report(situation).and_then(|report| {
         let holder = holder(situation, report);
@@ -202,7 +208,7 @@ fn end(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
 
 /// After an extra pod, a pod is replaced. After that, the rollout is the trial.
 fn next_way(situation: &Situation, first: FirstPod, why: &str) -> (FirstPod, Course) {
-    let is_safe = first.trial.proves || super::start::can_put_back(situation);
+    let is_safe = first.trial.proves || super::start::is_harmless(situation, Way::Replace);
     if first.way == Way::Extra
         && first_pod::can_spare_one(situation.facts.workload.health)
         && is_safe

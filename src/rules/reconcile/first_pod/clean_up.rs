@@ -29,11 +29,8 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
     if latest.pods().any(|pod| pod.role == Role::Aside) {
         return Course::doing(PodTask::GiveBack);
     }
-    let is_free = is_of_template(situation, first)
-        && situation.config.missing.is_empty()
-        && situation.gates(false).brake().is_none();
     let is_settled = first.has_passed() || first.has_given_up() || first.is_under_way();
-    if is_settled || !is_free {
+    if is_settled || !is_free(situation, first) {
         return Course::default();
     }
     let is_reverted = is_reverted(situation);
@@ -61,6 +58,25 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
         }
         None => Course::default(),
     }
+}
+
+fn is_free(situation: &Situation, first: &FirstPod) -> bool {
+    is_of_template(situation, first)
+        && situation.config.missing.is_empty()
+        && situation.gates(false).brake().is_none()
+}
+
+/// A pod that is not ready on the copies of an earlier trial. Its ReplicaSet may have given up a
+/// sick pod in its place, or a scale-up may have taken the offer.
+pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a Vitals> {
+    let (present, began) =
+        (&situation.config.pinning.pins, first.trial.since.unwrap_or(first.trial.at));
+    let is_left = |pod: &&Vitals| {
+        let mut copies = pod.old_pins.iter().flat_map(|old| &old.copies.0);
+        (pod.has_stamp && pod.is_stale && pod.created.as_second() >= began.as_second())
+            && copies.any(|(source, copy)| present.0.get(source).is_some_and(|own| own != copy))
+    };
+    report(situation)?.pods().find(is_left).filter(|_| is_free(situation, first))
 }
 
 /// Whether a pod of the trial holds values that were taken back, and its successor would not.

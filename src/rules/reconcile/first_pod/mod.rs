@@ -22,7 +22,6 @@ use crate::{
     model::change::{
         brake::Order,
         first_pod::FirstPod,
-        ledger::config_digest,
         status::{Last, Outcome, to_the_millisecond},
     },
     rules::{
@@ -80,6 +79,7 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     }
     // The last values came in the same silence, so an alert that follows it may be about those.
     if let Some(last) = situation.status.last.as_ref().filter(|last| last.no_signal && last.soaked)
+        && last.alerted.is_none()
         && first.trial.no_signal
         && !first.trial.soaked
     {
@@ -103,6 +103,9 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     }
     if first.ended.is_some() {
         course = clean_up::course(situation, &first);
+    }
+    if let Some(pod) = clean_up::leftover(situation, &first).filter(|_| !course.is_busy) {
+        course = Course::doing(PodTask::Delete(pod.id()));
     }
     if first.ended.is_some() && first.is_under_way() && !course.is_busy {
         (first, course) = attempt::begin(situation, first);
@@ -140,7 +143,7 @@ fn orders<'a>(situation: &'a Situation, order: Order) -> impl Iterator<Item = bo
 /// Whether the trial no longer stands between its workload and a rollout of the present config.
 fn is_moot(situation: &Situation, first: &FirstPod) -> bool {
     let Situation { facts, config, .. } = situation;
-    let is_overtaken = first.config != Some(config_digest(config))
+    let is_overtaken = !situation.status.is_first_pod_of(config)
         || !config.missing.is_empty()
         || is_reverted(situation)
         || !is_of_template(situation, first)
@@ -148,7 +151,7 @@ fn is_moot(situation: &Situation, first: &FirstPod) -> bool {
     let is_skipped = || {
         situation.gates(false).is_released
             || orders(situation, Order::Release).all(|is_released| is_released)
-            || (first_pod::way(facts.workload, &facts.tracking.settings).is_err()
+            || (first_pod::obstacle(first, facts.workload, &facts.tracking.settings).is_some()
                 && !first.trial.is_failing())
     };
     is_overtaken || (first.is_under_way() && is_skipped())

@@ -17,13 +17,13 @@ use crate::{
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
         holdings::Holdings,
-        pacing::{
-            Fitness, STALL, first_pod,
-            terms::{self, Terms},
-        },
+        pacing::{Fitness, STALL, first_pod, terms::Terms},
         reconcile::{Purpose, act, effect::Effect, inspection::last_write, situation::Situation},
     },
 };
+
+/// A pod can be ready again before a check has seen its crash.
+const CHECK_LAG: SignedDuration = SignedDuration::from_secs(15);
 
 /// How it can try the values that wait on one pod now, if it can.
 pub fn way(situation: &Situation) -> Option<Way> {
@@ -38,16 +38,20 @@ fn way_for_any(situation: &Situation) -> Option<Way> {
 
 fn way_at_rest(situation: &Situation) -> Option<Way> {
     let facts = situation.facts;
-    let way = first_pod::way(facts.workload, &facts.tracking.settings).ok()?;
-    let is_fit = facts.policy.pacing.canaries > 0
+    first_pod::way(facts.workload, &facts.tracking.settings).ok().filter(|_| is_fit(situation))
+}
+
+/// Whether the change is one that a first pod can try.
+fn is_fit(situation: &Situation) -> bool {
+    let facts = situation.facts;
+    facts.policy.pacing.canaries > 0
         && !situation.values.is_empty()
         && (!situation.is_lingering || is_undelivered(situation))
         && *facts.annotations == facts.workload.annotations
         && situation.status.run.is_none()
         && act::chosen(situation).action == Action::Rollout
         && !is_restless(situation)
-        && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up());
-    is_fit.then_some(way)
+        && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up())
 }
 
 /// Whether the ledger has values that no pod was given, as after a release that failed to start one.
@@ -77,20 +81,21 @@ pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
 }
 
 /// Whether its last rollout is failing, so that the next cannot wait for a first pod. It can while
-/// only one pod is in trouble, or enough serve and one has soaked, or all have got over their crashes
-/// or their alert.
+/// only one pod is in trouble, or enough serve and one has soaked, or their alert has ended, or all
+/// are up for now. A revert does not wait for those.
 pub fn needs_repair(situation: &Situation) -> bool {
-    let Situation { facts, config, ledger, status, values, .. } = situation;
+    let Situation { facts, config, ledger, status, .. } = situation;
     let failing = status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
     let (Some(last), health) = (failing, facts.workload.health) else { return false };
     let lasted = SignedDuration::from_secs(last.crash.map_or(0, |crash| crash.lasted.into()));
     let pods = facts.notes.report.iter().flat_map(|report| report.pods());
-    // A pod that is ready may only be between two crashes, be next, or serve errors.
+    // A pod that is ready may only be between two crashes, or serve errors.
     let is_sound = |pod: &&Vitals| {
+        let is_spared =
+            pod.crashes == 0 || last.crash.is_some_and(|it| pod.since + CHECK_LAG < it.at);
         pod.is_ready()
             && last.alerted.is_none()
-            && ((last.soaked && pod.crashes == 0)
-                || pod.since + lasted * 2 <= facts.notes.checked())
+            && (is_spared || pod.since + lasted * 2 <= facts.notes.checked())
     };
     let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
     let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
@@ -98,11 +103,11 @@ pub fn needs_repair(situation: &Situation) -> bool {
         && !ledger.is_previous(config);
     let ready = health.counts.ready + u32::from(situation.has_pod_aside(SignedDuration::ZERO));
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
-    let is_cure = values.iter().any(|value| terms::is_cure(last, value));
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
     let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
     let is_serving = last.soaked && ready >= enough;
-    let has_recovered = !is_cure && last.has_got_over_crashes(health);
+    let is_up = health.is_replaced && Some(ready.into()) >= health.desired;
+    let has_recovered = is_up && last.crash.is_some() && !ledger.is_previous(config);
     !(has_one_victim || has_calmed || is_serving || has_recovered)
 }
 
@@ -129,7 +134,21 @@ fn is_restless(situation: &Situation) -> bool {
 /// Like [`way`], for values that have failed on this workload. They may cost it that one pod again.
 pub fn way_to_retry(situation: &Situation) -> Option<Way> {
     let has_ready_pod = situation.facts.workload.health.counts.ready > 0;
-    way_for_any(situation).filter(|_| has_ready_pod || can_put_back(situation))
+    way_for_stuck_pod(situation)
+        .or(way_for_any(situation).filter(|_| has_ready_pod || can_put_back(situation)))
+}
+
+/// A pod that is down on old pins has nothing to lose, and without pins would be trying the values.
+pub fn way_for_stuck_pod(situation: &Situation) -> Option<Way> {
+    let facts = situation.facts;
+    let is_stuck = |pod: &Vitals| pod.has_stamp && pod.is_down() && pod.old_pins.is_some();
+    let may_replace = facts.notes.report.iter().flat_map(|report| report.pods()).any(is_stuck)
+        && situation.status.last.as_ref().is_none_or(|it| it.rolled_back || !it.is_failing())
+        && first_pod::refusal(facts.workload, &facts.tracking.settings).is_none()
+        && !(facts.workload.health.is_rolling || facts.workload.health.is_complete)
+        && is_fit(situation)
+        && can_put_back(situation);
+    may_replace.then_some(Way::Replace)
 }
 
 /// Whether a first pod that it gets in this way can be taken away again.

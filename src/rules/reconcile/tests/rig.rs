@@ -114,7 +114,9 @@ impl Rig {
         let mut sources = sources(
             &data.iter().map(|(name, data)| (name.as_str(), data.as_str())).collect::<Vec<_>>(),
         );
-        sources.values_mut().for_each(|source| Arc::make_mut(source).expires = self.expires);
+        sources
+            .values_mut()
+            .for_each(|source| Arc::make_mut(source).expires = self.expires.map(Box::new));
         Some(Config::observe(
             &key(),
             NAMESPACE,
