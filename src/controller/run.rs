@@ -24,6 +24,8 @@ const TICK: Duration = Duration::from_secs(1);
 const DRAIN: Duration = Duration::from_secs(3);
 /// After a pass, the scheduler rests this many times as long as it took, so that a huge fleet cannot hog the loop.
 const REST_FACTOR: u32 = 4;
+/// With pacing off, a pass only keeps the records, and nothing waits for it.
+const UNPACED_REST: Duration = Duration::from_millis(100);
 
 fn now() -> Now {
     Now { time: Timestamp::now(), instant: Instant::now() }
@@ -63,6 +65,7 @@ impl Controller {
         let mut jobs = FuturesUnordered::new();
         let mut tick = interval(TICK);
         tick.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let least_rest = if self.policy.pacing.is_on() { Duration::ZERO } else { UNPACED_REST };
         let mut rested = Instant::now();
         loop {
             tokio::select! {
@@ -90,7 +93,8 @@ impl Controller {
                 && queue.next_schedule().is_some_and(|due| due <= started.time)
             {
                 queue.schedule(started);
-                rested = Instant::now() + (started.instant.elapsed() * REST_FACTOR).min(TICK);
+                let rest = started.instant.elapsed() * REST_FACTOR;
+                rested = Instant::now() + rest.clamp(least_rest, TICK);
             }
             while let Some(job) = queue.next_job(now()) {
                 let span = tracing::info_span!("reconcile", workload = %job.workload.id, trigger = ?job.trigger);

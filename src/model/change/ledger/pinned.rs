@@ -112,9 +112,9 @@ impl Ledger {
     /// A source that is deleted and made again has no other value in between.
     pub fn with_rewrites(mut self, recent: &[NewValue]) -> Self {
         let is_rewritten = |value: &NewValue| {
-            let absent = value.tag.map(|tag| value_id(tag, None));
+            let absent = || value.tag.map(|tag| value_id(tag, None));
             self.past.declined_values.contains(&value.id)
-                && value.replaces.is_some_and(|other| Some(other) != absent)
+                && value.replaces.is_some_and(|other| Some(other) != absent())
                 && value.written.as_ref().is_some_and(|written| written.version > self.past.seen)
         };
         if recent.iter().any(is_rewritten) {
