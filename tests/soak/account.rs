@@ -17,7 +17,7 @@ pub struct Change {
 }
 
 /// What a workload's pods held when a value changed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pods {
     None,
     TheNewValue,
@@ -79,6 +79,15 @@ impl Account {
         // The rollout may have been decided before the latest changes were made.
         self.undelivered.retain(|change| now < change.at + DOUBT);
         cause.ok_or("its pods were all given the present values")
+    }
+
+    /// How long ago its undelivered changes and its latest starts and writes were.
+    pub fn describe(&self) -> String {
+        let ages =
+            |times: &[Instant]| Vec::from_iter(times.iter().rev().take(8).map(Instant::elapsed));
+        let changes = Vec::from_iter(self.undelivered.iter().map(|it| (it.at.elapsed(), it.pods)));
+        let (starts, writes) = (ages(&self.starts), ages(&self.writes));
+        format!("changes {changes:.1?}, starts {starts:.1?}, writes {writes:.1?}")
     }
 
     /// Books a rollout that no change excuses. The writes of one unwatched span excuse one.

@@ -202,7 +202,9 @@ impl Course {
     }
 
     fn find(&self, list: fn(&mut Verdict) -> &mut Vec<String>, finding: String) {
-        list(&mut self.verdict.lock()).push(format!("{}: {finding}", jiff::Timestamp::now()));
+        let finding = format!("{}: {finding}", jiff::Timestamp::now());
+        eprintln!("found at {finding}");
+        list(&mut self.verdict.lock()).push(finding);
     }
 
     pub fn verdict(&self) -> Verdict {

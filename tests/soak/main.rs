@@ -116,6 +116,18 @@ fn every_change_costs_one_rollout_and_nothing_else_costs_any_whatever_fails() {
 
     let verdict = course.verdict();
     println!("took {:.0?}\n{:#?}\n{verdict:#?}", started.elapsed(), course.counts());
+    if verdict != Verdict::default() {
+        keep_logs(&pair, size.seed);
+    }
     assert_eq!(verdict, Verdict::default(), "SOAK_SEED={}", size.seed);
     leaks::assert_none(&plane, &pair.replicas.each_ref().map(|replica| &replica.restamp));
+}
+
+/// A seed does not repeat the timing, so the logs are all there is to trace a finding by.
+fn keep_logs(pair: &Pair, seed: u64) {
+    for (number, replica) in pair.replicas.iter().enumerate() {
+        let path = format!("{}/soak-{seed}-{number}.log", env!("CARGO_TARGET_TMPDIR"));
+        std::fs::copy(replica.restamp.log_file(), &path).expect("the log can be copied");
+        println!("The whole log of replica {number} is in {path}");
+    }
 }

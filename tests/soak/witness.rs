@@ -189,7 +189,7 @@ impl Witness {
     }
 
     fn judge(&self, name: &str, account: &mut Account, unwatched: &[Range<Instant>]) {
-        let course = &self.course;
+        let (course, past) = (&self.course, account.describe());
         let cause = account.roll(Instant::now()).or_else(|why| {
             let undo = account.undo.take_if(|mark| course.was_impaired_since(*mark));
             let undo = undo.map(|_| Cause::Excused(Limit::UndoNotAdmitted));
@@ -200,8 +200,10 @@ impl Witness {
         match (cause, account.at_stake) {
             (Ok(Cause::Excused(limit)), _) => course.excuse(limit),
             (Ok(cause), _) => course.count(format!("rollout: {cause:?}"), 1),
-            (Err(_), Some(rule)) => course.breach(rule, "a trouble cost a rollout", name),
-            (Err(why), None) => course.spare_rollout(format!("{name} rolled, but {why}")),
+            (Err(_), Some(rule)) => {
+                course.breach(rule, "a trouble cost a rollout", &format!("{name} ({past})"))
+            }
+            (Err(why), None) => course.spare_rollout(format!("{name} rolled, but {why}: {past}")),
         }
     }
 }
