@@ -169,6 +169,8 @@ impl Course {
     /// Books that restamp broke a rule for a workload.
     pub fn breach(&self, rule: Rule, what: &str, workload: &str) {
         if EXPECTED_FAILURES.contains(&rule) {
+            let now = jiff::Timestamp::now();
+            eprintln!("{now} expected failure in {workload}: {rule:?}, {what}");
             self.count(format!("expected failure: {rule:?}, {what}"), 1);
         } else {
             self.find(|verdict| &mut verdict.broken_rules, format!("{workload}: {rule:?}, {what}"));
