@@ -6,6 +6,8 @@
 mod bad_values;
 mod troubles;
 
+use std::time::Duration;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fastrand::Rng;
 use restamp_testkit::{
@@ -60,6 +62,8 @@ pub struct Team<'a> {
     restamp: &'a Restamp,
     /// The rule that restamp breaks if it blames a value for the present trouble.
     at_stake: Option<Rule>,
+    /// How long a failure may rightly stay open once that trouble is over.
+    aftermath: Duration,
     random: Rng,
     members: Vec<Member>,
     settings: Vec<Setting>,
@@ -145,6 +149,7 @@ impl<'a> Team<'a> {
             kubelet,
             restamp,
             at_stake: None,
+            aftermath: Duration::ZERO,
             random,
             members,
             settings,
@@ -340,7 +345,7 @@ impl<'a> Team<'a> {
     /// Waits until all of a member's pods run and hold the present config, or books a miss.
     fn check(&self, at: usize, after: &str) {
         let (live, mut released) = (&self.members[at].live, Value::Null);
-        let outcome = try_wait_within(PATIENCE, || {
+        let outcome = try_wait_within(PATIENCE + self.aftermath, || {
             if self.course.is_abandoned() {
                 return Ok(());
             }

@@ -48,6 +48,12 @@ pub struct Spell<'a> {
     _no_snapshot: RwLockReadGuard<'a, ()>,
 }
 
+/// How long a pod's container has been running.
+fn uptime(pod: &Value) -> Option<Duration> {
+    let started = &pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"];
+    Timestamp::now().duration_since(started.as_str()?.parse().ok()?).try_into().ok()
+}
+
 impl<'a> Team<'a> {
     /// Now and then, starts a trouble for some members. `is_settled` says that no change is under way.
     pub(super) fn maybe_trouble(&mut self, is_settled: bool) -> Option<Spell<'a>> {
@@ -74,6 +80,10 @@ impl<'a> Team<'a> {
         course.count(format!("trouble: {kind:?}"), 1);
         self.at_stake = Some(rule);
         let templates = (!is_settled).then(|| self.templates());
+        if matches!(kind, Kind::CrashesTwice | Kind::DependencyAway) {
+            // A pod that crashed has to last twice as long to show that the crash does not recur.
+            self.aftermath = 2 * self.longest_uptime();
+        }
         let mut causes = Vec::new();
         for member in &self.members[struck] {
             if self.is_pinned {
@@ -86,17 +96,18 @@ impl<'a> Team<'a> {
 
     /// Until a pod has soaked, an outage looks just like a bad value.
     fn wait_for_soak(&self) {
-        let has_soaked = |pod: &Value| {
-            let started = &pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"];
-            let started = started.as_str().and_then(|text| text.parse().ok());
-            started.is_some_and(|at: Timestamp| at + SOAKED <= Timestamp::now())
-        };
+        let has_soaked = |pod: &Value| uptime(pod).is_some_and(|uptime| uptime >= SOAKED);
         for Member { live, .. } in &self.members {
             self.wait(live, "none of its pods stays up", || {
                 let pods = live.running_pods();
                 pods.is_empty() || pods.iter().any(has_soaked)
             });
         }
+    }
+
+    fn longest_uptime(&self) -> Duration {
+        let pods = self.members.iter().flat_map(|member| member.live.running_pods());
+        pods.filter_map(|pod| uptime(&pod)).max().unwrap_or_default()
     }
 
     fn strike(&self, live: &Workload, kind: Kind, of: &Value) -> Option<Box<dyn Send>> {
@@ -136,7 +147,7 @@ impl<'a> Team<'a> {
         sleep(spell.span);
         spell.causes.clear();
         self.check_all("a trouble");
-        self.at_stake = None;
+        (self.at_stake, self.aftermath) = (None, Duration::ZERO);
         for member in &self.members {
             self.witness.put_at_stake(member.live.name(), None);
         }
