@@ -1,7 +1,7 @@
 //! From the write of a source to the writes of the workloads that read it.
 //!
-//! Every subject gets the same objects, and leaves each source with its original value, so that
-//! the next one starts with nothing to do.
+//! Every subject gets a copy of the same cluster. In a shared one, each would add to the objects, and
+//! restamp would check the pods of every template that a peer had changed.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -17,6 +17,7 @@ use crate::{
     Bench, Result,
     api::{Api, Watch, path, text},
     baselines::{Duties, Role, webhook},
+    cluster::Cluster,
     cpu::{self, Meter},
     objects::{self, ORIGINAL},
     population::{SHARED, Size, namespace, source_name, workload_name},
@@ -24,7 +25,6 @@ use crate::{
     progress,
     results::{ADMITTED, BARE, DUTIFUL, Series},
     tools::Kind,
-    webhooks,
 };
 
 /// Each is changed and changed back, which makes two samples.
@@ -45,10 +45,9 @@ pub enum Change {
 
 pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
     let population = Size::Crowd.population(bench.options.shrink());
-    let cluster = population.cluster(bench).await?;
     let (namespace, workloads) = (namespace(0), population.workloads);
     let mut series = Series::default();
-    let mut measure = async |subject, own, patience| {
+    let mut measure = async |cluster: &Cluster, subject, own, patience| {
         progress(subject);
         let mut templates = Templates::watch(&cluster.api, &namespace).await?;
         let repeats = bench.options.repeats();
@@ -66,28 +65,20 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
             Change::EveryReader => turn.every_reader(patience).await,
         }
     };
-    // No subject pays for another's changes, or for calls to a webhook that has stopped.
-    let restore = async || {
-        webhooks::unregister(&cluster, Kind::Restamp.id()).await?;
-        let original = objects::change("ConfigMap", ORIGINAL);
-        cluster.api.patch(&path("ConfigMap", &namespace, SHARED), &original).await
-    };
-
-    // The peers go first, while the workloads are smallest: each writer adds to them.
     for tool in &bench.tools {
-        restore().await?;
+        let cluster = population.cluster(bench).await?;
         let mut running = tool.start(&cluster).await?;
         running.confirm_tracking(workloads).await?;
         running.until_admitting(&namespace).await?;
         let is_peer = tool.kind != Kind::Restamp;
         let patience = if is_peer { bench.options.patience() } else { DEADLINE };
-        measure(tool.kind.name(), vec![running.process.meter.clone()], patience).await?;
+        measure(&cluster, tool.kind.name(), vec![running.process.meter.clone()], patience).await?;
         running.stop().await?;
     }
     for (subject, duties) in
         [(BARE, Duties::None), (ADMITTED, Duties::Webhook), (DUTIFUL, Duties::All)]
     {
-        restore().await?;
+        let cluster = population.cluster(bench).await?;
         let webhook = match duties {
             Duties::None => None,
             _ => Some(webhook::start(&cluster, webhook::DUTIFUL, &namespace).await?),
@@ -96,8 +87,7 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
         let own = webhook.iter().chain([&client]).map(|process| process.meter.clone()).collect();
         tokio::select! {
         error = client.failure() => return Err(error.into()),
-        result = measure(subject, own, DEADLINE) => result?, }
-        webhooks::unregister(&cluster, webhook::DUTIFUL).await?;
+        result = measure(&cluster, subject, own, DEADLINE) => result?, }
     }
     Ok(series)
 }
@@ -150,10 +140,8 @@ impl Turn<'_> {
         for repeat in 0..self.repeats {
             let mut waiting: HashSet<_> = (0..self.workloads).map(workload_name).collect();
             let value = format!("{}-{repeat}", self.subject);
-            let is_last = repeat > 0 && repeat + 1 == self.repeats;
-            let value = if is_last { ORIGINAL } else { &value };
             let before = self.cpu()?;
-            let elapsed = self.templates.time(SHARED, value, &mut waiting, patience).await?;
+            let elapsed = self.templates.time(SHARED, &value, &mut waiting, patience).await?;
             let after = self.cpu()?;
             self.series.push("fan-out.seconds", self.subject, elapsed.as_secs_f64());
             self.series.push("fan-out.seconds.left", self.subject, waiting.len() as f64);
