@@ -82,7 +82,7 @@ fn run(options: Options) -> Result<()> {
     } else {
         let tools = options.tools()?;
         // The peers listen on every address.
-        restamp_testkit::isolate(&[]);
+        restamp_testkit::isolate(&["prometheus"]);
         let bench = Bench { options, tools, fills: out.join("fills"), logs: out.join("logs") };
         measure(&bench, &mut results, &out)?;
     }
