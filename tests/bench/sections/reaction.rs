@@ -1,7 +1,8 @@
 //! From the write of a source to the writes of the workloads that read it.
 //!
-//! Every subject gets a copy of the same cluster. In a shared one, each would add to the objects, and
-//! restamp would check the pods of every template that a peer had changed.
+//! Each repeat of each subject gets a copy of the same cluster. In a shared one, each would add to the
+//! objects, and restamp would check the pods of every template that a peer had changed. The subjects
+//! take turns, so that a machine whose speed drifts treats them alike.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -25,6 +26,7 @@ use crate::{
     progress,
     results::{ADMITTED, BARE, DUTIFUL, Series},
     tools::Kind,
+    webhooks,
 };
 
 /// Each is changed and changed back, which makes two samples.
@@ -34,9 +36,6 @@ const TIME_EACH_REPEAT: Duration = Duration::from_secs(6);
 /// Lets a subject finish with one change before the next.
 const GAP: Duration = Duration::from_millis(10);
 
-/// The servers are idle once they go this long on a fifth of a core.
-const IDLE: Duration = Duration::from_millis(500);
-
 #[derive(Clone, Copy)]
 pub enum Change {
     OneReader,
@@ -44,21 +43,32 @@ pub enum Change {
 }
 
 pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
+    let mut series = Series::default();
+    for _ in 0..bench.options.repeats() {
+        repeat(bench, change, &mut series).await?;
+    }
+    Ok(series)
+}
+
+async fn repeat(bench: &Bench, change: Change, series: &mut Series) -> Result<()> {
     let population = Size::Crowd.population(bench.options.shrink());
     let (namespace, workloads) = (namespace(0), population.workloads);
-    let mut series = Series::default();
+    let fresh_cluster = async || -> Result<Cluster> {
+        let cluster = population.cluster(bench).await?;
+        // No subject pays for calls to a webhook that is not running. restamp registers its own.
+        webhooks::unregister(&cluster, Kind::Restamp.id()).await?;
+        Ok(cluster)
+    };
     let mut measure = async |cluster: &Cluster, subject, own, patience| {
         progress(subject);
         let mut templates = Templates::watch(&cluster.api, &namespace).await?;
-        let repeats = bench.options.repeats();
         let mut turn = Turn {
             subject,
             own,
             servers: cluster.plane.server_ids().map(Meter::of),
             workloads,
-            repeats,
             templates: &mut templates,
-            series: &mut series,
+            series,
         };
         match change {
             Change::OneReader => turn.one_reader().await,
@@ -66,7 +76,7 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
         }
     };
     for tool in &bench.tools {
-        let cluster = population.cluster(bench).await?;
+        let cluster = fresh_cluster().await?;
         let mut running = tool.start(&cluster).await?;
         running.confirm_tracking(workloads).await?;
         running.until_admitting(&namespace).await?;
@@ -78,7 +88,7 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
     for (subject, duties) in
         [(BARE, Duties::None), (ADMITTED, Duties::Webhook), (DUTIFUL, Duties::All)]
     {
-        let cluster = population.cluster(bench).await?;
+        let cluster = fresh_cluster().await?;
         let webhook = match duties {
             Duties::None => None,
             _ => Some(webhook::start(&cluster, webhook::DUTIFUL, &namespace).await?),
@@ -89,7 +99,7 @@ pub async fn run(bench: &Bench, change: Change) -> Result<Series> {
         error = client.failure() => return Err(error.into()),
         result = measure(&cluster, subject, own, DEADLINE) => result?, }
     }
-    Ok(series)
+    Ok(())
 }
 
 struct Turn<'a> {
@@ -99,29 +109,24 @@ struct Turn<'a> {
     /// The API server and etcd.
     servers: [Meter; 2],
     workloads: usize,
-    repeats: usize,
     templates: &'a mut Templates,
     series: &'a mut Series,
 }
 
 impl Turn<'_> {
     async fn one_reader(&mut self) -> Result<()> {
-        let mut readers = (0..self.workloads).cycle();
-        for _ in 0..self.repeats {
-            let (started, mut changed, mut samples) = (Instant::now(), Vec::new(), Vec::new());
-            for reader in readers.by_ref().take(SOURCES_EACH_REPEAT.min(self.workloads)) {
-                samples.push(self.sample(reader, "debug").await?);
-                changed.push(reader);
-                if started.elapsed() > TIME_EACH_REPEAT / 2 {
-                    break;
-                }
+        let (started, mut samples) = (Instant::now(), Vec::new());
+        for reader in 0..SOURCES_EACH_REPEAT.min(self.workloads) {
+            samples.push(self.sample(reader, "debug").await?);
+            if started.elapsed() > TIME_EACH_REPEAT / 2 {
+                break;
             }
-            for reader in changed {
-                samples.push(self.sample(reader, ORIGINAL).await?);
-            }
-            self.series.push_percentiles("reaction", self.subject, &samples);
-            self.series.push("reaction.samples", self.subject, samples.len() as f64);
         }
+        for reader in 0..samples.len() {
+            samples.push(self.sample(reader, ORIGINAL).await?);
+        }
+        self.series.push_percentiles("reaction", self.subject, &samples);
+        self.series.push("reaction.samples", self.subject, samples.len() as f64);
         Ok(())
     }
 
@@ -137,22 +142,17 @@ impl Turn<'_> {
     }
 
     async fn every_reader(&mut self, patience: Duration) -> Result<()> {
-        for repeat in 0..self.repeats {
-            let mut waiting: HashSet<_> = (0..self.workloads).map(workload_name).collect();
-            let value = format!("{}-{repeat}", self.subject);
-            let before = self.cpu()?;
-            let elapsed = self.templates.time(SHARED, &value, &mut waiting, patience).await?;
-            let after = self.cpu()?;
-            self.series.push("fan-out.seconds", self.subject, elapsed.as_secs_f64());
-            self.series.push("fan-out.seconds.left", self.subject, waiting.len() as f64);
-            if !waiting.is_empty() {
-                break;
-            }
+        let mut waiting: HashSet<_> = (0..self.workloads).map(workload_name).collect();
+        let before = self.cpu()?;
+        let elapsed = self.templates.time(SHARED, "debug", &mut waiting, patience).await?;
+        let after = self.cpu()?;
+        self.series.push("fan-out.seconds", self.subject, elapsed.as_secs_f64());
+        self.series.push("fan-out.seconds.left", self.subject, waiting.len() as f64);
+        if waiting.is_empty() {
             for (at, measure) in ["fan-out.own", "fan-out.servers"].into_iter().enumerate() {
                 let each = millis(after[at] - before[at]) / self.workloads as f64;
                 self.series.push(measure, self.subject, each);
             }
-            self.until_idle().await?;
         }
         Ok(())
     }
@@ -160,20 +160,6 @@ impl Turn<'_> {
     /// The subject's, and the servers'.
     fn cpu(&mut self) -> Result<[Duration; 2]> {
         Ok([cpu::running(&mut self.own)?, cpu::running(&mut self.servers)?])
-    }
-
-    /// Events trail the writes that they report, and must not fall in the next repeat.
-    async fn until_idle(&mut self) -> Result<()> {
-        timeout(DEADLINE, async {
-            loop {
-                let before = cpu::running(&mut self.servers)?;
-                sleep(IDLE).await;
-                if cpu::running(&mut self.servers)? - before < IDLE / 5 {
-                    return Ok(());
-                }
-            }
-        })
-        .await?
     }
 }
 
