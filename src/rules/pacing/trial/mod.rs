@@ -275,9 +275,13 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
     if !last.is_failing() {
         last = progress(last, scene, &sample);
     }
+    // A check can lag behind the workload's status, and a blue-green switch moves no count.
+    let is_behind = !has_no_pods && !sample.tried.iter().any(|pod| pod.is_ready());
     // A pod that is not ready can start to crash, and no count of the workload's moves.
     let is_watched = match last.outcome {
-        Some(Outcome::Running) => !scene.is_complete() || scene.workload.health.is_refused,
+        Some(Outcome::Running) => {
+            !scene.is_complete() || scene.workload.health.is_refused || is_behind
+        }
         Some(Outcome::Crashing | Outcome::CannotStart | Outcome::Stuck) => true,
         Some(Outcome::Failed | Outcome::TimedOut) => false,
         _ => sample.tried.iter().any(|pod| !pod.is_ready()),

@@ -20,6 +20,7 @@ use Condition::{CannotStart, Crashed, Ready, StartError, Unready};
 struct Trial {
     last: Last,
     standing: Standing,
+    need: Need,
     /// Of three, where its strategy allows none to be down.
     available: u32,
     lacks_source: bool,
@@ -69,6 +70,7 @@ impl Trial {
         Self {
             last,
             standing: Standing::Rolling,
+            need: Need::None,
             available: 3,
             lacks_source: false,
             is_listed: true,
@@ -109,7 +111,7 @@ impl Trial {
             now: at(second),
         };
         let followed = follow(self.last.clone(), &scene);
-        (self.last, self.standing) = (followed.last, followed.standing);
+        (self.last, self.standing, self.need) = (followed.last, followed.standing, followed.pods);
         self.last.outcome.unwrap()
     }
 }
@@ -379,4 +381,15 @@ fn no_alert_counts_against_a_rollout_that_has_ended() {
     assert_eq!(trial.see(53, &[new(Ready, 2)]), Outcome::Healthy);
     trial.alerts = Some(vec![alert(None, 60, true)]);
     assert_eq!(trial.see(90, &[new(Ready, 2)]), Outcome::Healthy);
+}
+
+#[test]
+fn a_workload_that_says_it_is_complete_is_watched_until_a_check_finds_a_new_pod_ready() {
+    for condition in [Condition::Starting, Unready] {
+        let mut trial = Trial::begin();
+        assert_eq!(trial.see(2, &[new(condition, 1)]), Outcome::Running);
+        assert!(trial.need == Need::Watch);
+        assert_eq!(trial.see(3, &[new(Ready, 2)]), Outcome::Running);
+        assert!(trial.need == Need::None);
+    }
 }
