@@ -197,6 +197,10 @@ fn blue_green_is_healthy_while_its_old_pods_stay() {
 fn an_undo_to_before_the_first_stamp_returns_to_the_stable_replica_set() {
     let rig = start(|options| options);
     rig.ns.object().label("restamp.dev/enabled", None);
+    wait_until("the API server to stop calling restamp", || {
+        let created = rig.ns.api().dry_run().create(&rig.ns.place(manual())).ok();
+        created["spec"]["template"]["metadata"]["annotations"].is_null()
+    });
     let web = deploy(&rig, manual());
     let stable = web.get()["status"]["stableRS"].take();
     rig.ns.object().label("restamp.dev/enabled", "true");
