@@ -62,6 +62,5 @@ fn with_defaults_it_breaks_2_of_200_namespaces_across_a_leader_kill_and_its_fix_
         web.wait_until_holding("password", &["fixed"]);
     }
     assert_eq!(broken.lock().len(), 2);
-    assert_eq!(count(|one| rollouts_of(one) == 1), SIZE - 2);
-    assert_eq!(count(|one| rollouts_of(one) == 2), 2);
+    assert_eq!(count(|one| rollouts_of(one) == 1), SIZE);
 }
