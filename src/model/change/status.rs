@@ -6,7 +6,7 @@ use std::{collections::HashMap, ops::Not};
 
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use strum::{IntoStaticStr, VariantArray};
 
 use super::{first_pod::FirstPod, timeline::is_zero};
@@ -575,7 +575,8 @@ impl Status {
     /// A part that cannot be read counts as absent, and costs the others nothing.
     pub fn parse(text: Option<&str>) -> Self {
         fn part<T: DeserializeOwned>(parts: &HashMap<String, &RawValue>, name: &str) -> Option<T> {
-            serde_json::from_str(parts.get(name)?.get()).ok()
+            // Through a `Value`, as when it is written back: of a field given twice, both keep the last.
+            T::deserialize(&serde_json::from_str::<Value>(parts.get(name)?.get()).ok()?).ok()
         }
         let Some(text) = text.filter(|text| text.len() <= MAX_BYTES) else {
             return Self::default();
