@@ -124,9 +124,10 @@ impl<'a> Sample<'a> {
             ready.clone().map(end).min().unwrap_or(Timestamp::MAX)
         };
         let proof = first_to_last(scene.soak_for(&last).max(lasted * 2));
-        // A pod that has lasted a soak will prove the values, or turn out to be on a dead node.
+        // A pod that has lasted a soak, and longer than its own last run, will prove the values, or
+        // turn out to be on a dead node.
         let has_lasted =
-            ready.clone().any(|pod| pod.crashes == 0 && since(pod) + scene.soak <= self.at);
+            ready.clone().any(|pod| since(pod) + scene.soak.max(pod.lasted()) <= self.at);
         // One soak ends the way back, even where it takes longer to end a failure.
         if self.await_signal(&mut last, first_to_last(scene.soak)).1 || self.has_other_soaked(&last)
         {

@@ -221,9 +221,18 @@ fn a_pod_that_was_sick_before_neither_blames_nor_disarms() {
 
 #[test]
 fn a_pod_that_has_lasted_a_soak_beside_one_that_crashes_is_waited_for() {
-    let (mut trial, pods) =
-        (Trial { available: 2, ..Trial::begin() }, [new(Ready, 1), after(new(Crashed, 40), 3, 9)]);
-    assert_eq!([41, 61].map(|at| trial.see(at, &pods)), [Outcome::Crashing, Outcome::Healthy]);
+    let had_false_starts = after(new(Ready, 1), 2, 0);
+    for lasting in [new(Ready, 1), had_false_starts] {
+        let mut trial = Trial { available: 2, ..Trial::begin() };
+        let pods = [lasting, after(new(Crashed, 40), 3, 9)];
+        assert_eq!([41, 61].map(|at| trial.see(at, &pods)), [Outcome::Crashing, Outcome::Healthy]);
+    }
+}
+
+#[test]
+fn a_pod_that_has_yet_to_outlast_its_own_last_run_is_not_waited_for() {
+    let pods = [after(new(Ready, 101), 2, 45), after(new(Crashed, 140), 3, 45)];
+    assert_eq!(Trial { available: 2, ..Trial::begin() }.see(141, &pods), Outcome::Failed);
 }
 
 #[test]
