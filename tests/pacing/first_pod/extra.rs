@@ -85,9 +85,15 @@ fn with_pins_only_the_first_pod_gets_the_value_and_the_canaries_are_first_pods()
 
     web.workload.scale(4);
 
-    wait_until("the pods to be added", || web.workload.held("level").len() >= 4);
-    web.try_out(NEW);
-    assert_eq!(web.workload.held("level").iter().filter(|level| *level == NEW).count(), 1);
+    // When the pod that was aside is given back, the ReplicaSet has one too many. It may delete the
+    // first pod, and then another attempt follows.
+    wait_until("one of at least four pods to hold the value", || {
+        let held = web.workload.held("level");
+        held.len() >= 4 && held.iter().filter(|level| *level == NEW).count() == 1
+    });
+    let given = scene.kubelet.pods_given(NEW) as u64;
+    let attempts = web.workload.status()["firstPod"]["attempts"].as_u64().unwrap();
+    assert!(given <= attempts, "{given} pods got the value in {attempts} attempts");
 
     let shared = scene.ns.config_map("shared", &[("level", OLD)]);
     let reader =
