@@ -124,6 +124,7 @@ impl Oracle {
         self.check_hold(world, number);
         self.check_spare(world, number, &values);
         self.check_erring(world, number, &values);
+        self.watch_first_pods(world);
         let has_soaked = self.has_first_pod_soaked(number, &values);
         let delivery = Delivery { has_soaked, ..Delivery::new(world, new, values, false) };
         self.pace.disturbed(world, number);

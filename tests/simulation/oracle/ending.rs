@@ -8,7 +8,7 @@ use super::{
     true_of,
 };
 use crate::{
-    history::{ERRING, Place, Strategy},
+    history::{ERRING, NEVER_READY, Place, Strategy},
     world::{
         Workload, World,
         kubelet::Pod,
@@ -261,6 +261,18 @@ impl Oracle {
             {
                 continue;
             }
+            let verdict = delivery.at + world.policy.pacing.timeout.as_millis() as i64;
+            let is_silent = delivery.bad.iter().all(|(_, value)| *value == NEVER_READY);
+            // Its pod is reported ready, and so seems to soak.
+            let mut since = world.incidents_of(number, delivery.at);
+            let has_lost_node =
+                since.any(|one| one.cause == Cause::DeadNode && one.values == delivery.values);
+            if self.excuses(Limit::Latency, is_silent && world.now < verdict + TIME_TO_NOTICE)
+                || self.excuses(Limit::CutShort, has_lost_node)
+            {
+                continue;
+            }
+            let Some(delivery) = self.delivery_of(number, &stored.revision()) else { continue };
             let facts = hits(world, number, delivery.at)
                 .chain(hits(world, number, 0).filter(|fact| *fact == Fact::Hit(Cause::Undo)))
                 .chain((stored.strategy == Strategy::OnDelete).then_some(Fact::OnDelete))

@@ -66,7 +66,8 @@ impl Delivery {
                 || (incident.cause == Cause::Undo && still_holds)
                 || (self.is_by_user && incident.at == self.at))
         });
-        let had_no_pod = self.is_refused && !still_holds && failed.is_none();
+        let has_lost_node = world.workloads[self.workload].pods.iter().any(|pod| pod.is_frozen);
+        let had_no_pod = (self.is_refused || has_lost_node) && !still_holds && failed.is_none();
         (is_repair.then_some(Limit::AllKeysAtOnce))
             .or(is_cut_short.then_some(Limit::CutShort))
             .or(had_no_pod.then_some(Limit::NoFirstPod))
