@@ -1,6 +1,6 @@
 //! Judges trials on a first pod: how many pods they reach, set aside and take down.
 
-use super::{Check, Oracle, TIME_TO_NOTICE, actions::Delivery, limits::Limit};
+use super::{Check, Fact, Oracle, TIME_TO_NOTICE, actions::Delivery, hits, limits::Limit};
 use crate::{
     history::{ERRING, Place},
     world::{
@@ -159,7 +159,14 @@ impl Oracle {
             return;
         };
         let holders = workload.active().filter(|pod| pod.holds.get(&(source, key)) == Some(&value));
-        let live = holders.clone().filter(|pod| !pod.pins.0.contains_key(&source.id())).count();
+        // Where no copy of an earlier value exists, a pin gives a pod what the source would.
+        let is_unprotected = hits(world, number, 0).any(|it| it == Fact::Hit(Cause::PinTrouble));
+        let pins = workload.stored.annotations.present_pins();
+        let is_live = |pod: &&Pod| match pod.pins.0.get(&source.id()) {
+            Some(copy) => is_unprotected && pins.0.get(&source.id()) == Some(copy),
+            None => true,
+        };
+        let live = holders.clone().filter(is_live).count();
         let write = world.writes.iter().rfind(|it| it.place == place && it.value == Some(value));
         let written = write.map_or(trial.at, |write| write.at.min(trial.at));
         let mut since = world.incidents_of(number, written - TIME_TO_NOTICE * 4);
