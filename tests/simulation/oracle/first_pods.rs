@@ -198,8 +198,12 @@ impl Oracle {
     fn check_aside(&mut self, world: &World, number: usize) {
         let mut aside = world.workloads[number].active().filter_map(|pod| pod.aside);
         let Some((since, _)) = aside.next() else { return };
-        let is_by_owner = |cause| {
-            matches!(cause, Cause::Release | Cause::Undo | Cause::ScaleUp | Cause::ScaleDown)
+        // A release that is undone before restamp can act on it leaves the trial as it was.
+        let mut own = world.workloads[number].active().filter(|pod| pod.aside.is_some());
+        let is_back = own.all(|pod| world.workloads[number].stored.is_at(&pod.revision));
+        let is_by_owner = |cause| match cause {
+            Cause::Release | Cause::Undo => !is_back,
+            _ => matches!(cause, Cause::ScaleUp | Cause::ScaleDown),
         };
         let ended = world.incidents_of(number, since).find(|one| is_by_owner(one.cause));
         let longest = 2 * (world.policy.pacing.timeout.as_millis() as i64 + SOAK);
