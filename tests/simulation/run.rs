@@ -432,7 +432,8 @@ impl<'a> Run<'a> {
     fn help(&mut self) -> bool {
         let mut has_helped = false;
         for number in 0..self.world.workloads.len() {
-            if self.oracle.excuses(Limit::Undone, self.world.is_undone(number)) {
+            let is_undone = self.oracle.is_undone(&self.world, number);
+            if self.oracle.excuses(Limit::Undone, is_undone) {
                 self.apply(Event::Release(number, Release::Good));
                 has_helped = true;
             }

@@ -37,14 +37,6 @@ impl World {
             && pod.fate.is_some_and(|(_, cause)| cause == Cause::BadTemplate)
     }
 
-    /// Whether its owner's last word was an undo, after which a key that it lacks was not written.
-    pub fn is_undone(&self, number: usize) -> bool {
-        let by_owner = |cause| matches!(cause, Cause::Release | Cause::Undo);
-        let last = self.incidents_of(number, 0).filter(|one| by_owner(one.cause)).last();
-        last.filter(|last| last.cause == Cause::Undo)
-            .is_some_and(|undo| self.lacking(number).any(|place| self.written(place) <= undo.at))
-    }
-
     /// The workloads that a workload can have to wait for, itself among them.
     fn near(&self, number: usize) -> impl Iterator<Item = usize> {
         let namespace = |number: usize| self.workloads[number].stored.namespace;
@@ -80,6 +72,20 @@ impl World {
 }
 
 impl Oracle {
+    /// Whether its owner's last word was an undo, after which a key that it lacks was not written, or
+    /// only went away and came back while nobody watched.
+    pub fn is_undone(&self, world: &World, number: usize) -> bool {
+        let by_owner = |cause| matches!(cause, Cause::Release | Cause::Undo);
+        let last = world.incidents_of(number, 0).filter(|one| by_owner(one.cause)).last();
+        let Some(undo) = last.filter(|last| last.cause == Cause::Undo) else { return false };
+        world.lacking(number).any(|place| {
+            let writes = world.writes.iter().filter(|write| write.place == place);
+            let (before, since): (Vec<_>, Vec<_>) = writes.partition(|write| write.at <= undo.at);
+            let is_back = before.last().is_some_and(|write| write.value == world.value(place));
+            since.iter().all(|write| is_back && self.is_unwatched(write.at))
+        })
+    }
+
     /// Why a workload may lack a value: what befell its trials, and what restamp did about that.
     fn obstacles(&self, world: &World, number: usize) -> Vec<Fact> {
         let near: Vec<usize> = world.near(number).collect();
@@ -209,7 +215,8 @@ impl Oracle {
             let is_late = |pod: &Pod| {
                 world.worst_harm(number, &pod.holds).is_some_and(|(harm, _)| !harm.shows_in_soak())
             };
-            let is_undone = own.stored.template != other.stored.template || world.is_undone(number);
+            let is_undone =
+                own.stored.template != other.stored.template || self.is_undone(world, number);
             if self.excuses(Limit::Undone, is_undone)
                 || self.excuses(Limit::ReadsLive, is_unlucky)
                 || self.excuses(Limit::BrokenRelease, down().any(is_of_release))
