@@ -4,11 +4,7 @@ use super::{Check, Fact, Oracle, hits, limits::Limit};
 use crate::{
     history::{ERRING, Place},
     model::change::config_change::{ConfigChange, ReaderOutcome},
-    world::{
-        Manifest, Revision, SOAK, Values, Workload, World,
-        kubelet::Pod,
-        truth::{Cause, Harm},
-    },
+    world::{Manifest, Revision, SOAK, Values, Workload, World, kubelet::Pod, truth::Cause},
 };
 
 /// Kubernetes' times are whole seconds, so a start this close to a write cannot be placed.
@@ -168,7 +164,8 @@ impl Oracle {
                 let until = ended.map_or(world.now, |(_, ended)| ended);
                 (pod.is_running() || ended.is_some())
                     && until - pod.started.max(last.at) >= SOAKED
-                    && !matches!(world.worst_harm(number, &pod.holds), Some((Harm::NeverReady, _)))
+                    // On a dead node it may seem to outlast a value that it cannot.
+                    && !matches!(world.worst_harm(number, &pod.holds), Some((harm, Cause::BadValue)) if harm.shows_in_soak())
                     && pod.holds == last.values
             };
             last.has_soaked = last.has_soaked || workload.active().any(has_soaked);

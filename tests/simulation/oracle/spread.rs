@@ -180,7 +180,9 @@ impl Oracle {
             }
             let reached = |((_, source, key), value): &&(Place, u8)| {
                 let pods = workload.active().filter(|pod| pod.revision == last.revision);
-                pods.filter(|pod| pod.holds.get(&(*source, *key)) == Some(value)).count() > 1
+                // One that starts once the value works is not harmed by it.
+                let harmed = pods.filter(|pod| pod.fails_on_config());
+                harmed.filter(|pod| pod.holds.get(&(*source, *key)) == Some(value)).count() > 1
             };
             let Some(&(place, value)) = last.bad.iter().find(reached) else { continue };
             let mut earlier = self.first_pods.iter().filter(|one| one.at <= last.at);
