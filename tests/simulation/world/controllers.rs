@@ -231,6 +231,8 @@ fn stateful_set(workload: &Workload) -> Option<Step> {
 }
 
 /// Old pods that are down go at once. The others go one at a time, while no node lacks a ready pod.
+/// Kubernetes takes them in no set order. This is restamp's, so that a node which dies hits the same
+/// pods in the runs that are compared.
 fn daemon_set(workload: &Workload) -> Option<Step> {
     let stored = &workload.stored;
     if let Some(step) = (0..stored.replicas as u64).find_map(|slot| fill(workload, slot)) {
@@ -238,7 +240,7 @@ fn daemon_set(workload: &Workload) -> Option<Step> {
     }
     let old = workload.active().filter(|pod| !stored.is_at(&pod.revision));
     let is_whole = workload.pods.iter().all(|pod| pod.is_active() && pod.is_ready());
-    old.min_by_key(|pod| (pod.is_ready(), pod.slot))
+    old.min_by_key(|pod| (pod.is_ready(), Reverse(pod.slot)))
         .filter(|pod| is_whole || !pod.is_ready())
         .map(|pod| Step::Delete(pod.id))
 }
