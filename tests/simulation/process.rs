@@ -384,6 +384,10 @@ impl Process {
         if !is_conflict {
             let status = write.annotations.status.as_deref().unwrap_or_default();
             world.note(format_args!("restamp writes w{number}: {:?} {status}", write.purpose));
+            if write.annotations.ledger != stored.annotations.ledger {
+                let ledger = write.annotations.ledger.as_deref().unwrap_or_default();
+                world.note(format_args!("ledger of w{number}: {ledger}"));
+            }
             let new = Manifest { annotations: write.annotations.clone(), ..stored.clone() };
             if write.purpose == Purpose::RollBack {
                 oracle.rollback(world, number);
