@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
-use crate::allowances::{EXPECTED_FAILURES, Limit, Rule};
+use crate::allowances::{Limit, Rule};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Size {
@@ -25,7 +25,6 @@ pub struct Verdict {
     pub missed_changes: Vec<String>,
     pub spare_rollouts: Vec<String>,
     pub failed_writes: Vec<String>,
-    /// Those that are not expected failures.
     pub broken_rules: Vec<String>,
     /// Copies that went while they were named, or stayed when they were not.
     pub wrong_copies: Vec<String>,
@@ -168,13 +167,7 @@ impl Course {
 
     /// Books that restamp broke a rule for a workload.
     pub fn breach(&self, rule: Rule, what: &str, workload: &str) {
-        if EXPECTED_FAILURES.contains(&rule) {
-            let now = jiff::Timestamp::now();
-            eprintln!("{now} expected failure in {workload}: {rule:?}, {what}");
-            self.count(format!("expected failure: {rule:?}, {what}"), 1);
-        } else {
-            self.find(|verdict| &mut verdict.broken_rules, format!("{workload}: {rule:?}, {what}"));
-        }
+        self.find(|verdict| &mut verdict.broken_rules, format!("{workload}: {rule:?}, {what}"));
     }
 
     pub fn count(&self, what: impl Into<String>, times: usize) {

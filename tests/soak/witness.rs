@@ -17,7 +17,7 @@ use restamp_testkit::{Api, ControlPlane, Value, path, wait_until};
 
 use crate::{
     account::{Account, Back, Cause, Change, Pods},
-    allowances::{EXPECTED_FAILURES, Limit, Rule},
+    allowances::{Limit, Rule},
     course::Course,
 };
 
@@ -193,9 +193,7 @@ impl Witness {
         let cause = account.roll(Instant::now()).or_else(|why| {
             let undo = account.undo.take_if(|mark| course.was_impaired_since(*mark));
             let undo = undo.map(|_| Cause::Excused(Limit::UndoNotAdmitted));
-            // A rollback for a trouble must not pass for a limit.
-            let may_doubt = account.at_stake.is_none_or(|rule| !EXPECTED_FAILURES.contains(&rule));
-            undo.or_else(|| may_doubt.then(|| account.roll_in_doubt(unwatched))?).ok_or(why)
+            undo.or_else(|| account.roll_in_doubt(unwatched)).ok_or(why)
         });
         match (cause, account.at_stake) {
             (Ok(Cause::Excused(limit)), _) => course.excuse(limit),

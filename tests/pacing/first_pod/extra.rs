@@ -133,6 +133,41 @@ fn a_change_that_comes_during_the_rollout_of_another_still_goes_to_one_pod_first
 }
 
 #[test]
+fn a_change_that_comes_during_a_users_rollout_still_goes_to_one_pod_first() {
+    let scene = Scene::quick_with(RestampBuilder::allow_pin);
+    scene.ns.configure("restamp.dev/pin", "all");
+    let web = scene.run(deployment("web").replicas(2));
+    web.workload.patch(json!({"spec": {"minReadySeconds": 4}}));
+    web.workload.set_image("app:2");
+    // A change that came any sooner would be part of the release.
+    wait_until("a pod of the release", || web.workload.running_pods().len() == 3);
+    restamp_testkit::wait_until_clearly_later();
+
+    web.change(BAD);
+
+    web.fails();
+    web.arrives(OLD, 2, 1);
+    assert_eq!(scene.kubelet.pods_given(BAD), 1);
+}
+
+#[test]
+fn a_value_that_starts_to_work_late_is_tried_again_on_one_pod_and_arrives() {
+    let scene = Scene::quick();
+    let web = scene.run(deployment("web").replicas(2));
+    let early = scene.kubelet.inflict(Trouble::CrashAtStart, Pods::all().holding(NEW));
+    let before = web.workload.pod_uids();
+    web.change(NEW);
+    web.fails();
+    web.is_left_with(&before);
+    early.lift();
+
+    wait_until("ten minutes to pass", || scene.restamp.bring_retry_forward(&web.workload));
+
+    web.arrives(NEW, 2, 1);
+    assert_eq!(scene.kubelet.pods_given(NEW), 4);
+}
+
+#[test]
 fn a_revert_does_not_leave_the_pods_of_a_scale_up_to_wait_out_their_back_off() {
     let scene = Scene::on(ControlPlane::shared(), |options| options);
     let web = scene.run(deployment("web").annotation("restamp.dev/on-change", "notify"));

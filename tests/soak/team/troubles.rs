@@ -8,7 +8,7 @@ use parking_lot::RwLockReadGuard;
 use restamp_testkit::{Autoscaler, PATIENCE, Pods, Trouble, Value, Workload, try_wait_within};
 
 use super::{Member, Team};
-use crate::allowances::Rule;
+use crate::allowances::{Limit, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -164,7 +164,7 @@ impl<'a> Team<'a> {
         }
     }
 
-    /// Does what a person would have to, if restamp has blamed a good value for a trouble.
+    /// Lets the time to a retry pass, or does what a person would have to, if restamp has blamed a good value for a trouble.
     ///
     /// restamp's status is only a reason to give up early: a wait that it does not admit ends as a
     /// missed change. `released` is the last wait that was dealt with.
@@ -175,16 +175,33 @@ impl<'a> Team<'a> {
             waiting["reason"].as_str(),
             Some("halted" | "rolled-back" | "first-pod-failed")
         );
-        // A retry needs nobody, but the soak cannot wait ten minutes for one.
         let until = waiting["until"].as_str().and_then(|text| text.parse().ok());
         let is_soon = until.is_some_and(|at: Timestamp| at < Timestamp::now() + PATIENCE);
         if !is_blamed || waiting == *released || is_soon {
             return;
         }
+        let object = live.get();
+        let kind = object["kind"].as_str().unwrap().to_lowercase();
+        let pods = object["spec"]["replicas"]
+            .as_u64()
+            .or(object["status"]["desiredNumberScheduled"].as_u64());
+        // Only a pin can put back a pod that is replaced.
+        let can_try_one = match kind.as_str() {
+            "deployment" => pods > Some(0),
+            _ => self.is_pinned && pods > Some(1),
+        };
         // An outage that only the new pods meet looks just like a bad value.
-        let rule = if rule == Rule::E5 { Rule::F8 } else { rule };
-        self.course.breach(rule, "a good value needed a release", live.name());
-        let kind = live.get()["kind"].as_str().unwrap().to_lowercase();
+        match rule {
+            // A retry needs nobody, but the soak cannot wait ten minutes for one.
+            Rule::E5 if can_try_one => {
+                if self.restamp.bring_retry_forward(live) {
+                    self.course.count("retry brought forward", 1);
+                }
+                return;
+            }
+            Rule::E5 => self.course.excuse(Limit::Untried),
+            _ => self.course.breach(rule, "a good value needed a release", live.name()),
+        }
         let words = ["release", "-n", self.ns.name(), &kind, live.name()];
         if self.restamp.run(&words).status.success() {
             *released = waiting;

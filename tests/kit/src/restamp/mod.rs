@@ -16,14 +16,15 @@ use std::{
 pub use balancer::Balancer;
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
 pub use builder::RestampBuilder;
+use jiff::{SignedDuration, Timestamp};
 pub use metrics::Metrics;
 pub use pair::{Pair, Replica};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
-    Api, AuditEntry, ControlPlane, ENABLED, LEDGER, Namespace, Output, PATIENCE, Process,
-    deployment, free_port, path,
+    Api, AuditEntry, ControlPlane, ENABLED, LEDGER, Namespace, Output, PATIENCE, Process, STATUS,
+    Workload, deployment, free_port, path,
     process::{read_log, tail},
     run, wait_for, wait_within,
 };
@@ -210,6 +211,27 @@ impl Restamp {
     /// Where its key, certificate and lease are.
     pub fn namespace(&self) -> String {
         self.options.own_namespace()
+    }
+
+    /// Moves the times that a workload's retry counts from ten minutes back, as if those had passed.
+    /// Only restamp's own user may write a status. Returns false if the workload changed meanwhile.
+    pub fn bring_retry_forward(&self, workload: &Workload) -> bool {
+        let live = workload.get();
+        let text = live["metadata"]["annotations"][STATUS].as_str().unwrap_or("{}");
+        let mut status: Value = serde_json::from_str(text).expect("the status is JSON");
+        for pointer in ["/firstPod/ended", "/last/wentBack", "/waiting/since"] {
+            if let Some(time) = status.pointer_mut(pointer) {
+                let then: Timestamp = time.as_str().expect("a time").parse().expect("a time");
+                *time = json!((then - SignedDuration::from_mins(10)).to_string());
+            }
+        }
+        let metadata = json!({
+            "resourceVersion": live["metadata"]["resourceVersion"],
+            "annotations": {STATUS: status.to_string()},
+        });
+        let token = self.plane().token(&self.namespace(), self.name());
+        let own = self.plane().api().with_token(&token).manager("restamp");
+        own.patch(workload.path(), &json!({"metadata": metadata})).is_ok()
     }
 
     pub fn user(&self) -> String {
