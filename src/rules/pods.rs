@@ -26,6 +26,8 @@ pub struct PodCheck {
     /// It stands for the state of the workload and its sources. An answer holds while that lasts.
     pub basis: Option<Digest>,
     pub past: Past,
+    /// The sources that only pods of an earlier template read.
+    pub dropped: Vec<Name>,
     /// The names of the copies that hold the present config.
     pub present_copies: Vec<Name>,
     /// Those of them that do not exist.
@@ -99,6 +101,11 @@ impl Report {
         let mut new = Vitals {
             is_stale: holding > Some(Holding::Present),
             is_unclear: holding == Some(Holding::Unclear),
+            reads_dropped: !check.dropped.is_empty()
+                && pod
+                    .references()
+                    .iter()
+                    .any(|it| check.dropped.contains(&it.source.to_string().into())),
             ..Vitals::of(pod, workload.annotations.stamp.as_deref(), now)
         };
         new.role = check.role_of(&new);
@@ -110,8 +117,12 @@ impl Report {
         }
         if new.is_pinned && !(new.is_ready() && new.has_stamp) {
             let mut copies = Pins(pod.copies());
+            // No check knows whether the copies that were offered to a first pod are still there.
+            let is_in_doubt = new.role == Role::New && new.lacks_config();
             copies.0.retain(|_, copy| {
-                !check.present_copies.contains(copy) || check.lost_copies.contains(copy)
+                is_in_doubt
+                    || !check.present_copies.contains(copy)
+                    || check.lost_copies.contains(copy)
             });
             let [stamp, pins] = [pod.stamp(), pod.pins()].map(|text| text.map(Box::from));
             new.old_pins = (!copies.is_empty()).then(|| Box::new(OldPins { copies, stamp, pins }));

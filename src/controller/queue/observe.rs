@@ -146,17 +146,14 @@ impl Memory {
     }
 }
 
-/// The version of a source in `config`, if it was written since nobody has been watching.
+/// The version of a source in `config`. Others may have come and gone if it was written `since`
+/// nobody has been watching. An earlier one is still news to a ledger that an undo has restored.
 fn listed(source: &str, config: &Config, since: i64) -> Option<Observation> {
     let Reading::Data(data) = config.readings.get(source)? else { return None };
     let written = data.written.as_ref()?;
-    Some(Observation {
-        content: content_of(source, data)?,
-        version: written.version,
-        earliest: since,
-        latest: written.second.filter(|second| *second >= since)?,
-        is_gap: true,
-    })
+    let (content, latest) = (content_of(source, data)?, written.second?);
+    let (earliest, is_gap) = (since.min(latest), latest >= since);
+    Some(Observation { content, version: written.version, earliest, latest, is_gap })
 }
 
 /// Content that equals no other, if the update gave a selected key another value.

@@ -324,7 +324,7 @@ pub struct Alerted {
 }
 
 /// The crashes of a trial's pods, since it began or since one last soaked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Crash {
     /// When the first was seen.
     pub at: Timestamp,
@@ -334,6 +334,9 @@ pub struct Crash {
     /// A pod has been in a crash loop, while those without the values were not failing.
     #[serde(default, rename = "loop", skip_serializing_if = "Not::not")]
     pub is_loop: bool,
+    /// Another pod has been ready for a soak, and its node has not turned out to be dead.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub outlasted: bool,
 }
 
 impl Last {

@@ -134,10 +134,10 @@ impl Timeline {
         self.0[1..].iter().any(|period| period.version <= version && !period.held.is_empty())
     }
 
-    /// Whether it is known to have held something other than the present after this resource version.
-    pub fn has_strayed_after(&self, version: u64) -> bool {
-        let mut later = self.0.iter().filter(|period| period.version > version);
-        later.any(|it| !it.held.is_empty() && it.held.iter().all(|held| !self.ends_with(*held)))
+    /// Whether its content is known to have changed after this resource version.
+    pub fn has_changed_after(&self, version: u64) -> bool {
+        let mut later = self.0.iter().filter(|it| it.version > version && !it.held.is_empty());
+        later.any(|it| !self.has_returned() || it.held.iter().all(|held| !self.ends_with(*held)))
     }
 
     pub fn ends_with(&self, content: Content) -> bool {

@@ -66,6 +66,8 @@ pub struct Vitals {
     pub is_stale: bool,
     /// It only may, since it started too near a write.
     pub is_unclear: bool,
+    /// It reads a source that its workload no longer does.
+    pub reads_dropped: bool,
     pub role: Role,
     pub condition: Condition,
     /// Why it is not ready, where Kubernetes says.
@@ -131,6 +133,7 @@ impl Vitals {
             old_pins: None,
             is_stale: false,
             is_unclear: false,
+            reads_dropped: false,
             role: if pod.is_aside() { Role::Aside } else { Role::Bystander },
             condition,
             reason: reason.into(),
@@ -157,9 +160,12 @@ impl Vitals {
 
     /// Whether it cannot start, and a copy that is lost or out of date may be why.
     pub fn lacks_copy(&self) -> bool {
-        // No check knows whether the copies that were offered to a first pod are still there.
-        let is_offered = self.is_pinned && self.role == Role::New && self.reason == START_ERRORS[0];
-        self.condition == Condition::StartError && (self.old_pins.is_some() || is_offered)
+        self.condition == Condition::StartError && self.old_pins.is_some()
+    }
+
+    /// Whether the kubelet cannot find a source or a key of its environment.
+    pub fn lacks_config(&self) -> bool {
+        self.reason == START_ERRORS[0]
     }
 
     pub fn is_ready(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::model::{
     Name,
     change::{
         config_change::{Reader, ReaderOutcome},
+        first_pod::Way,
         status::WaitReason,
     },
     digest::Tag,
@@ -69,6 +70,8 @@ pub struct Evidence {
     /// The canaries that were given it, and have shown nothing about it, by namespace and name. They
     /// halt nothing, but keep their places, since their pods may hold it.
     places: HashSet<(Name, Name)>,
+    /// Those that have lost their place by showing nothing for the timeout, and whose new pods still get it.
+    pub lapsed: usize,
     /// Victims that have pods, and so could still recover.
     victims: usize,
     /// Those of them that have no pod left on it, and cannot try it on a first pod.
@@ -88,6 +91,8 @@ pub struct Evidence {
     wave: Option<i32>,
     /// The one thing that is stored and not worked out again: a halt lasts until something ends it.
     pub is_halted: bool,
+    /// It has been halted for as long as a retry waits.
+    pub is_due_again: bool,
     /// A person has rolled it back.
     pub is_stopped: bool,
     /// Its readers wait only for each other, so the next waits for none that has yet to start.
@@ -169,6 +174,11 @@ impl Evidence {
         !self.places.is_empty() && self.places.contains(&(id.namespace.clone(), id.local_name()))
     }
 
+    /// How many places are kept for others, unless this reader has one.
+    fn kept_from(&self, reader: Candidate) -> usize {
+        if self.has_place(reader.id) { 0 } else { self.places.len() }
+    }
+
     /// Whether a place is set aside for this reader, which has yet to be given the value.
     fn awaits(&self, reader: Candidate, id: Tag) -> bool {
         reader.pending.continues.contains(&id) && !self.has_place(reader.id)
@@ -239,7 +249,7 @@ impl Evidence {
     /// its halt if its victims have recovered; one that has no pods is spoken for by the others.
     pub fn settle_halt(&mut self, canaries: usize) {
         let has_recovered = self.recovered > 0 && self.victims == 0;
-        if has_recovered && self.by_images.values().any(|count| count.recovered > 0) {
+        if has_recovered && self.has_mended_one() {
             self.by_images.values_mut().chain([&mut self.all]).for_each(|count| count.failed = 0);
         }
         let mut counts = self.by_images.values().chain([&self.all]);
@@ -249,10 +259,11 @@ impl Evidence {
     }
 
     /// Halts it if it has broken every workload that could try it. While an earlier value has
-    /// victims, only they can.
+    /// victims, only they can. Beside a victim, no reader takes the place of a canary that has lapsed.
     pub fn halt_if_hopeless(&mut self, canaries: usize) {
         let Count { trying, succeeded, failed, .. } = self.all;
-        let has_others = self.repairs_tried == 0 && self.untried != [0, 0];
+        let has_others =
+            self.repairs_tried == 0 && self.untried != [0, 0] && failed + self.lapsed < canaries;
         let open = trying + self.cannot_start + self.repairs_waiting + self.canaries_waiting;
         self.is_halted |= canaries > 0 && failed > 0 && succeeded + open == 0 && !has_others;
     }
@@ -273,7 +284,9 @@ impl Evidence {
         // Nothing holds back a repair, the rest of the trial that a cure follows, or the retry of a
         // workload that is down on the old config.
         let is_last_hope = pending.continues.contains(&id) && pending.fitness == Fitness::Down;
-        let is_own = pending.is_cure && member.trial.iter().any(|it| it.values.contains(&id));
+        // Once one victim has recovered, another that takes the value anew is as good as a cure.
+        let is_own = (pending.is_cure || self.has_mended_one())
+            && member.trial.iter().any(|it| it.values.contains(&id));
         if (pending.repairs.contains(&id) || is_own || is_last_hope) && !self.is_stopped {
             return None;
         }
@@ -286,7 +299,9 @@ impl Evidence {
         // Others wait for a repair, so it waits for none of them. What else it takes with it can do
         // harm only if the workload is up.
         if pending.is_repair() {
-            let is_full = succeeded < canaries && trying + failed >= canaries;
+            let victims = if self.is_deadlocked { 0 } else { self.repairs_waiting };
+            let taken = trying + failed + self.kept_from(reader) + victims;
+            let is_full = succeeded < canaries && taken >= canaries;
             return (is_full && pending.fitness.can_prove()).then_some(WaitReason::Canary);
         }
         // A lower wave may be waiting behind the halt that its failure holds.
@@ -318,6 +333,11 @@ impl Evidence {
         }
     }
 
+    /// Whether a victim has since been healthy on it.
+    fn has_mended_one(&self) -> bool {
+        self.by_images.values().any(|count| count.recovered > 0)
+    }
+
     fn alike(&self, member: &Member) -> Count {
         self.by_images.get(&Some(member.images)).copied().unwrap_or_default()
     }
@@ -334,10 +354,16 @@ impl Evidence {
         is_free
             && match (pending.tried, pending.first_pod) {
                 (Tried::Failed { .. }, Some(_)) => true,
-                // A rollout is too dear for a guess.
-                (Tried::Failed { again }, None) => !again && self.alike(member).recovered > 0,
+                // A rollout is too dear for a guess, unless no pod is up.
+                (Tried::Failed { again }, None) => {
+                    pending.fitness == Fitness::Down || (!again && self.alike(member).recovered > 0)
+                }
                 // It is down on the old config, and so has nothing to lose.
                 (_, Some(_)) if !pending.fitness.can_prove() => self.all.trying == 0,
+                // Nor has the one pod that it replaces. The others serve, so there is no hurry.
+                (_, Some(Way::Replace)) if pending.fitness == Fitness::Short => {
+                    self.all.trying == 0 && self.is_due_again
+                }
                 // Where no victim can find out, one other reader does.
                 (_, way) => {
                     way.is_some()
@@ -351,13 +377,16 @@ impl Evidence {
     fn may_be_canary(&self, reader: Candidate, id: Tag, canaries: usize) -> bool {
         let (Candidate { member, pending, .. }, Count { trying, succeeded, failed, .. }) =
             (reader, self.all);
-        // As many again may try while the canaries cannot start. More would all start together.
-        let trying_now = trying + self.cannot_start.saturating_sub(canaries);
+        // As many again may try while the canaries cannot start, unless it has a victim. More would
+        // all start together.
+        let stand_ins = if failed == 0 { canaries } else { 0 };
+        let trying_now = trying + self.cannot_start.saturating_sub(stand_ins);
         let has_room = |kept: usize, awaited: usize| {
             trying_now + (failed + kept).max(succeeded) + awaited < canaries
         };
         let is_canary = self.has_place(reader.id) || pending.continues.contains(&id);
-        let kept = if self.has_place(reader.id) { 0 } else { self.places.len() };
+        let is_suspect = failed > 0 && succeeded == 0 && !is_canary;
+        let kept = self.kept_from(reader) + if is_suspect { self.lapsed } else { 0 };
         if self.is_deadlocked && (is_canary || pending.proves()) {
             return has_room(kept, 0);
         }

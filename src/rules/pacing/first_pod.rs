@@ -152,8 +152,13 @@ pub fn retry_at(failed: Option<&Last>, since: Timestamp) -> Timestamp {
 }
 
 /// How it stands, the slot that it holds, and when time alone changes either.
-pub fn standing(first: &FirstPod, now: Timestamp) -> (Standing, Slot, Timestamp) {
+pub fn standing(
+    first: &FirstPod,
+    now: Timestamp,
+    timeout: SignedDuration,
+) -> (Standing, Slot, Timestamp) {
     let (trial, stalls) = (&first.trial, first.began + STALL);
+    let has_lapsed = first.ended.is_some_and(|ended| now >= ended + timeout);
     let standing = match trial.outcome.unwrap_or(Outcome::Unknown) {
         _ if first.has_passed() => Standing::Passed,
         _ if trial.soaked => Standing::Succeeded,
@@ -165,7 +170,7 @@ pub fn standing(first: &FirstPod, now: Timestamp) -> (Standing, Slot, Timestamp)
         Outcome::Failed | Outcome::TimedOut => Standing::Failed,
         Outcome::Crashing if first.config.is_some() => Standing::Crashing,
         Outcome::Crashing => Standing::Unclear,
-        _ if !first.is_under_way() => Standing::Absent,
+        _ if !first.is_under_way() || has_lapsed => Standing::Absent,
         Outcome::CannotStart if now >= stalls => Standing::CannotStart,
         _ if first.soaks_at.is_some() => Standing::Soaking,
         _ => Standing::Rolling,

@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Member, Members, Standing,
     evidence::{Evidence, Scope},
+    first_pod::retry_at,
     record::Record,
     reports::take_reports,
 };
@@ -218,13 +219,21 @@ impl ChangeLog {
                 let standing = record.standings.get(&reader.workload).copied();
                 let lapses = reader.time.and_then(|time| time.checked_add(timeout).ok());
                 if evidence.add_reader(&metadata.namespace, reader, standing)
-                    && let Some(lapses) = lapses.filter(|at| reader.canary && now < *at)
+                    && let Some(lapses) = lapses.filter(|_| reader.canary)
                 {
-                    evidence.keep_place(&metadata.namespace, reader, standing.is_some());
-                    until = until.min(lapses);
+                    if now < lapses {
+                        evidence.keep_place(&metadata.namespace, reader, standing.is_some());
+                        until = until.min(lapses);
+                    } else {
+                        evidence.lapsed += usize::from(standing.is_some());
+                    }
                 }
             }
             evidence.is_halted |= value.halted;
+            match value.halted.then(|| retry_at(None, record.phase_since)) {
+                Some(due) if now < due => until = until.min(due),
+                due => evidence.is_due_again |= due.is_some(),
+            }
             evidence.is_stopped |=
                 orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
             let first = since.entry(scope).or_insert(status.observed);

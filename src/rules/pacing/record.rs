@@ -208,9 +208,10 @@ impl Record {
         let standing = if is_proof { Standing::Succeeded } else { standing };
         let known = self.readers.get(name).map(|known| known.outcome);
         let outcome = match (standing, known) {
-            (Standing::Succeeded, Some(ReaderOutcome::Failed | ReaderOutcome::Recovered)) => {
-                ReaderOutcome::Recovered
-            }
+            (
+                Standing::Succeeded,
+                Some(ReaderOutcome::Failed | ReaderOutcome::Cleared | ReaderOutcome::Recovered),
+            ) => ReaderOutcome::Recovered,
             (Standing::Succeeded, _) if trial.is_retry && repair => ReaderOutcome::Recovered,
             (Standing::Succeeded, _) => ReaderOutcome::Succeeded,
             (Standing::Failed, _) => ReaderOutcome::Failed,

@@ -65,9 +65,11 @@ impl Terms<'_> {
         // With nothing replaced, a failure goes on, unless the workload is well for now.
         let is_same = !kept.is_empty() && kept.len() == before.changes.len() && !before.rolled_back;
         if is_same && before.is_failing() && new.outcome.is_some() {
-            new.crash = before.crash.map(|crash| Crash { at: new.at, is_loop: false, ..crash });
+            // No pod has outlasted anything on the new values.
+            let crash = before.crash.map(|crash| Crash { outlasted: false, ..crash });
+            new.crash = crash.map(|crash| Crash { at: new.at, is_loop: false, ..crash });
             if !(new.proves && before.has_failed()) {
-                (new.outcome, new.crash) = (before.outcome, before.crash);
+                (new.outcome, new.crash) = (before.outcome, crash);
                 new.failure.clone_from(&before.failure);
             }
         }

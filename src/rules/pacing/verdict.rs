@@ -113,15 +113,11 @@ impl<'a> Sample<'a> {
         let can_prove = scene.can_prove() && !is_alerting;
         let ready = self.tried.iter().filter(|pod| pod.is_ready() && can_prove);
         let first_to_last = |time: SignedDuration| {
-            let end = |pod: &&Vitals| {
-                // Where others crash sooner, or a first pod did, it may be on a dead node and only seem to outlast them.
-                let is_in_doubt = lasted.is_positive()
-                    && lasted < time
-                    && (pod.is_first_pod() || crashed.iter().any(|it| it != pod));
-                let doubt = (lasted + NODE_GRACE.min(scene.soak * 2)) * i32::from(is_in_doubt);
-                soaked_at(since(pod), time.max(doubt))
-            };
-            ready.clone().map(end).min().unwrap_or(Timestamp::MAX)
+            // Where a pod has crashed sooner, one on a dead node would only seem to outlast it.
+            let is_in_doubt = lasted.is_positive() && lasted < time;
+            let doubt = (lasted + NODE_GRACE.min(scene.soak * 2)) * i32::from(is_in_doubt);
+            let ends = ready.clone().map(|pod| soaked_at(since(pod), time.max(doubt)));
+            ends.min().unwrap_or(Timestamp::MAX)
         };
         let proof = first_to_last(scene.soak_for(&last).max(lasted * 2));
         // A pod that has lasted a soak, and longer than its own last run, will prove the values, or
@@ -139,12 +135,16 @@ impl<'a> Sample<'a> {
         }
 
         if let Some(pod) = crashed.iter().max_by_key(|pod| (pod.is_down(), pod.crashes)) {
-            let first = Crash { at: to_the_millisecond(self.at), lasted: 0, is_loop: false };
+            let first = Crash { at: to_the_millisecond(self.at), ..Crash::default() };
             last.crash.get_or_insert(first).lasted =
                 lasted.as_secs().try_into().unwrap_or(u16::MAX);
             if !last.is_failing() {
                 last = last.with_trouble(Outcome::Crashing, pod.describe());
             }
+        }
+        if let Some(crash) = last.crash.as_mut().filter(|_| last.before.is_some()) {
+            let has_lost_node = self.tried.iter().any(|it| it.condition == Condition::CannotStart);
+            crash.outlasted = has_lasted || (crash.outlasted && !has_lost_node);
         }
         if last.has_failed() || has_lasted {
             return (last, proof);
@@ -157,11 +157,7 @@ impl<'a> Sample<'a> {
     /// returned to, or one from before pins that has restarted into them.
     fn has_other_soaked(&self, last: &Last) -> bool {
         let has_soaked = |pod: &&Vitals| {
-            let is_given = match pod.is_pinned {
-                true => pod.old_pins.is_none(),
-                false => pod.started > Some(last.at) || (last.returns && pod.has_stamp),
-            };
-            is_given
+            pod.old_pins.is_none()
                 && !pod.is_stale
                 && pod.is_ready()
                 && pod.since.max(last.at) + self.scene.soak <= self.at
@@ -285,6 +281,7 @@ impl<'a> Sample<'a> {
 pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timestamp> {
     // A pod that was sick before can overturn only a verdict that no other pod bore out.
     let is_weak = last.crash.is_some_and(|crash| !crash.is_loop);
+    let starts_cleanly = report.pods().any(|pod| pod.is_ready() && pod.crashes == 0);
     let fails = |pod: &Vitals| match last.outcome {
         _ if pod.is_in_crash_loop() => is_weak || !last.sick.contains(&pod.place),
         _ if pod.created.as_second() < last.at.as_second() => false,
@@ -292,7 +289,8 @@ pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timesta
             pod.condition == Condition::Unready && report.at >= pod.since + scene.timeout / 2
         }
         // The first verdict on a crash may have been hasty, so any crash at the start overturns it.
-        _ => last.retries == 0 && pod.crashes > 0 && pod.lasted() < scene.soak,
+        // A later one stands only for a program that may crash whenever it starts.
+        _ => (last.retries == 0 || starts_cleanly) && pod.crashes > 0 && pod.lasted() < scene.soak,
     };
     let delay =
         scene.soak.max(SignedDuration::from_secs(1)).saturating_mul(2 << last.retries.min(16));

@@ -219,6 +219,8 @@ pub fn pod_check(
         }
         is_read || !facts.workload.health.is_replaced
     });
+    let dropped =
+        past.timelines.keys().filter(|it| !config.readings.contains_key(*it)).cloned().collect();
     // A copy for more keys than are read has another name.
     let unchanged = config.pinning.pins.0.iter().filter(|(source, _)| {
         let source = source.to_string();
@@ -242,6 +244,7 @@ pub fn pod_check(
     PodCheck {
         basis: Some(Digest::of([hasher.finish().to_be_bytes()])),
         past,
+        dropped,
         present_copies,
         lost_copies,
         first_pod: status.first_pod.clone(),

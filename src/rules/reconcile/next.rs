@@ -24,7 +24,7 @@ use crate::{
     },
     rules::{
         gates::{Obstacle, Passage},
-        pacing::{Answer, Fitness, Pending, Stage, Tried},
+        pacing::{Answer, Fitness, Pending, STALL, Stage, Tried},
         quiet::Timer,
     },
 };
@@ -93,9 +93,12 @@ fn choose_freely(situation: &Situation) -> Next {
     let Situation { facts, config, changes, status, .. } = situation;
     if let Some(before) = rollback::due(situation) {
         let pending = pending::rollback(situation);
-        let (step, wake) =
-            take_turn(situation, &pending, Timestamp::MIN, |_, _| Step::RollBack(before));
-        return Next { pending: Some(pending), wake, ..step.into() };
+        // A pod may have soaked on the values while the rollback waited for its turn.
+        let is_check_old = facts.notes.checked() + STALL < facts.now;
+        let begin = |_, _| if is_check_old { Step::Queue } else { Step::RollBack(before) };
+        let (step, wake) = take_turn(situation, &pending, Timestamp::MIN, begin);
+        let needs_pods = is_check_old && matches!(step, Step::Queue);
+        return Next { pending: Some(pending), needs_pods, wake, ..step.into() };
     }
     if !config.missing.is_empty() {
         let pending = pending::kept_out(situation, WaitReason::MissingSource);
@@ -194,7 +197,7 @@ fn is_part_of_release(situation: &Situation, timer: Timer) -> bool {
 fn undone(situation: &Situation) -> Option<Wait> {
     let past = situation.ledger.past();
     if !(situation.is_lingering && past.undone)
-        || situation.timelines().any(|timeline| timeline.has_strayed_after(past.seen))
+        || situation.timelines().any(|timeline| timeline.has_changed_after(past.seen))
         || situation.gates(false).is_released
     {
         return None;

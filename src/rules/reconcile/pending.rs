@@ -125,7 +125,11 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
             || (workload.health.desired != Some(0)
                 && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
-        is_cure: last.is_some_and(|last| values.iter().any(|value| terms::is_cure(last, value))),
+        is_cure: last.is_some_and(|last| {
+            // An undo has mended it already.
+            let is_mended = last.stamp != facts.annotations.stamp && workload.health.is_sound();
+            !is_mended && values.iter().any(|value| terms::is_cure(last, value))
+        }),
         continues: ids_where(&|value| !repairs.contains(&value.id) && keeps_place(value)),
         repairs,
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),

@@ -4,7 +4,12 @@
 
 use jiff::Timestamp;
 
-use super::{inspection::is_changed, rollback, situation::Situation, stuck::Stuck};
+use super::{
+    inspection::is_changed,
+    rollback,
+    situation::Situation,
+    stuck::{LONG_BACK_OFF, Stuck},
+};
 use crate::{
     model::{
         change::status::{Last, Outcome, WaitReason},
@@ -13,7 +18,7 @@ use crate::{
         workload::{
             kinds::Stall,
             pins::Repin,
-            vitals::{Condition, Vitals},
+            vitals::{Condition, OldPins, Vitals},
         },
     },
     rules::pacing::Need,
@@ -69,7 +74,7 @@ pub fn unprotected(situation: &Situation) -> Option<String> {
 
 /// Finds a pod that is down, and whose successor would get other config:
 ///
-/// - its copy is gone;
+/// - its copy is gone, or lacks a key;
 /// - it has kept failing on an old copy, where without pins a restart would have read the source;
 /// - it started without pins, and fails on a value that has been turned down.
 pub fn find_stuck(situation: &Situation) -> Stuck {
@@ -111,9 +116,13 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
         || matches!(situation.waits_for(), Some(WaitReason::Halted | WaitReason::FirstPodFailed));
     let is_suspect = match &pod.old_pins {
         _ if pod.is_ready() => false,
-        Some(old) if old.copies.0.values().any(|copy| facts.notes.gone_copies.contains(copy)) => {
+        Some(old) if has_lost_copy(situation, old) => {
             let is_waiting = matches!(pod.condition, Condition::StartError | Condition::Starting);
             return Some(if is_waiting { pod.since + soak } else { Timestamp::MAX });
+        }
+        // Its copy is older than a key that it needs.
+        Some(_) if pod.lacks_config() && pod.is_stale && situation.config.missing.is_empty() => {
+            return Some(pod.since + soak);
         }
         // A rollout that moves replaces the pods of other revisions. Once a retry is due, its
         // values are no longer turned down, and it is their turn that they wait for.
@@ -126,9 +135,14 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
                 true => pod.has_stamp || health.stall.is_some() || has_stopped,
                 false => facts.workload.id.is_deployment() && !health.is_replaced,
             };
-            is_left
-                && !(is_turned_down && retry.is_none_or(|at| facts.now < at + soak))
-                && rollback::due(situation).is_none()
+            // Pins on which no pod has ever soaked are nothing to fall back on.
+            let has_never_worked = situation.status.last.as_ref().is_some_and(|last| {
+                pod.has_stamp && last.has_failed() && !(last.soaked || last.rolled_back)
+            });
+            let is_kept = is_turned_down
+                && retry.is_none_or(|at| facts.now < at + soak)
+                && freed(situation, pod).is_some();
+            is_left && (has_never_worked || !is_kept) && rollback::due(situation).is_none()
         }
         None => {
             let is_held = |change: &_| pinning.held.contains_key(change);
@@ -142,20 +156,30 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
     };
     is_suspect.then(|| match pod.condition {
         // The kubelet waits this long only after a run of crashes that a short outage does not cause.
-        Condition::Crashed if pod.is_in_crash_loop() => pod.since + soak * 2,
+        Condition::Crashed if pod.is_in_crash_loop() => {
+            // Its successor would run a user's release, which may be broken too.
+            let is_risky = pod.created < facts.notes.released && !facts.workload.id.is_deployment();
+            pod.since + (soak * if is_risky { 8 } else { 2 }).min(LONG_BACK_OFF)
+        }
         Condition::Unready if pod.is_stale => pod.since + facts.policy.pacing.timeout,
         _ => Timestamp::MAX,
     })
 }
 
+fn has_lost_copy(situation: &Situation, old: &OldPins) -> bool {
+    old.copies.0.values().any(|copy| situation.facts.notes.gone_copies.contains(copy))
+}
+
 /// What its revision's pins have to become for its successor to read the sources, unless they are that.
 fn freed(situation: &Situation, pod: &Vitals) -> Option<Repin> {
     let (facts, old) = (situation.facts, pod.old_pins.as_ref()?);
+    // No pod is given a copy that is gone, and its other copies may do.
+    if has_lost_copy(situation, old) {
+        return None;
+    }
     let mut pins = facts.annotations.pins_of(old.stamp.as_deref(), old.pins.as_deref());
     let count = pins.0.len();
-    pins.0.retain(|source, copy| {
-        old.copies.0.get(source) != Some(copy) || facts.notes.gone_copies.contains(copy)
-    });
+    pins.0.retain(|source, copy| old.copies.0.get(source) != Some(copy));
     // Its controller makes the successor from the present revision.
     let is_replaced = !pod.has_stamp && facts.workload.health.stall == Some(Stall::OnDelete);
     (pins.0.len() < count && !is_replaced).then(|| Repin {

@@ -5,10 +5,13 @@ use jiff::Timestamp;
 use super::{first_pod, pending, rollback, situation::Situation, wait::Wait};
 use crate::{
     model::{
-        change::status::{Last, WaitReason},
+        change::{
+            first_pod::Way,
+            status::{Last, WaitReason},
+        },
         digest::Tag,
     },
-    rules::pacing::{Pending, Stage, Tried, first_pod::retry_at},
+    rules::pacing::{Fitness, Pending, Stage, Tried, first_pod::retry_at},
 };
 
 /// Values that a workload has turned down.
@@ -64,7 +67,10 @@ pub fn behind_halt(situation: &Situation, pending: Pending) -> (Pending, Timesta
     if situation.facts.now < due {
         return (pending, due);
     }
-    let harmless = pending.first_pod.filter(|way| first_pod::start::is_harmless(situation, *way));
+    let harmless = pending.first_pod.filter(|way| {
+        let has_room = *way == Way::Extra || pending.fitness != Fitness::Short;
+        has_room && first_pod::start::is_harmless(situation, *way)
+    });
     match first_pod::start::way_for_stuck_pod(situation).or(harmless) {
         None => (pending, Timestamp::MAX),
         first_pod => {

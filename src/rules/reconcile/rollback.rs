@@ -89,6 +89,7 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         && last.can_blame()
         && last.stamp == facts.annotations.stamp
         && !last.rolled_back
+        && !last.crash.is_some_and(|crash| crash.outlasted)
         // After a revert, it is back already.
         && situation.config.pinning.pins.encode().as_ref() != Some(&before.pins)
         // While enough pods serve, a user's own gate will fail, and going back would turn it green.
@@ -123,6 +124,7 @@ fn can_pin(situation: &Situation, before: &Revision) -> bool {
     pins.0.values().all(|copy| !situation.facts.notes.gone_copies.contains(copy))
         && pins.differing(present).all(|source| {
             next.iter().any(|copy| copy.source == *source)
+                || !situation.config.readings.contains_key(&*source.to_string())
                 || situation.config.missing.iter().any(|missing| missing.source == *source)
         })
 }
@@ -163,7 +165,10 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
     let replaces_one = |last: &Last| {
         last.went_back.is_some() && situation.values.iter().any(|value| value.replaces_one_of(last))
     };
+    let has_all = situation.inspection.holdings().is_some_and(|it| it.pods > 0 && it.stale == 0);
     if !ledger.declines(config)
+        // Its pins are gone, and so are the pods that lacked the values.
+        || (config.pinning.held.is_empty() && has_all)
         || status.last.as_ref().is_some_and(replaces_one)
         || situation.gates(false).is_released
         || retry.unwrap_or(Timestamp::MAX) <= facts.now

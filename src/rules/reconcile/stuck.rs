@@ -4,7 +4,7 @@
 //! A revert can leave a pod to sit out the kubelet's back-off. And a container
 //! that restarted into a value on which it hangs is never restarted again.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::situation::Situation;
 use crate::{
@@ -19,6 +19,9 @@ use crate::{
     },
     rules::{pacing::Need, pods::Report},
 };
+
+/// The kubelet restarts a container after five minutes at the latest.
+pub const LONG_BACK_OFF: SignedDuration = SignedDuration::from_mins(4);
 
 /// What to do about the pods of one workload that are stuck, or may be.
 pub struct Stuck {
@@ -48,10 +51,9 @@ impl Stuck {
 }
 
 pub fn find(situation: &Situation) -> Stuck {
-    let facts = situation.facts;
     if let Some(last) = held_up(situation) {
         let found = blocker(situation, last).map(Stuck::on).unwrap_or_default();
-        return Stuck { need: Need::Watch, ..found };
+        return Stuck { need: Need::Watch, ..found }.or(find_stranded(situation));
     }
     if may_be_in_back_off(situation) {
         let Some(report) = situation.report else {
@@ -61,12 +63,26 @@ pub fn find(situation: &Situation) -> Stuck {
             return Stuck::on(pod);
         }
     }
+    find_stranded(situation)
+}
+
+fn find_stranded(situation: &Situation) -> Stuck {
+    let facts = situation.facts;
     if !may_be_stranded(situation) {
         return Stuck::default();
     }
     let found = situation.report.and_then(|report| stranded(situation, report));
-    let moved = situation.report.is_none().then_some(facts.notes.pods_moved);
-    match found.map(|pod| pod.since).or(moved).map(|at| at + facts.policy.pacing.timeout) {
+    let timeout = facts.policy.pacing.timeout;
+    let moved = situation.report.is_none().then_some(facts.notes.pods_moved + timeout);
+    let patience = |pod: &Vitals| match pod.condition {
+        Condition::Crashed => timeout.min(LONG_BACK_OFF),
+        _ => timeout,
+    };
+    match found.map(|pod| pod.since + patience(pod)).or(moved) {
+        // A pod restarts, and no count of the workload's moves.
+        Some(wake) if facts.now < wake && found.is_some_and(|pod| pod.reads_dropped) => {
+            Stuck { need: Need::Watch, ..Stuck::default() }
+        }
         Some(wake) if facts.now < wake => Stuck { wake, ..Stuck::default() },
         Some(due) if found.is_none() || facts.notes.checked() < due => {
             Stuck { need: Need::Now, ..Stuck::default() }
@@ -95,10 +111,8 @@ fn in_back_off<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vita
                 it.has_returned() && (it.first_change()..it.last_change()).contains(&started)
             })
     };
-    // An ordered controller makes no pod again but the first that is not ready.
-    let unready = report.pods().filter(|pod| !pod.is_ready());
     match situation.facts.workload.is_ordered {
-        true => unready.min_by_key(|pod| (pod.name.len(), &pod.name)).filter(has_read_it),
+        true => first_unready(report).filter(has_read_it),
         false => report.pods().find(has_read_it),
     }
 }
@@ -106,11 +120,11 @@ fn in_back_off<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vita
 /// Whether a pod may be down on a value that has been replaced since, with no rollout to replace it:
 /// the workload waits for other readers, or its ordered controller waits for that very pod.
 fn may_be_stranded(situation: &Situation) -> bool {
-    use WaitReason::{Canary, CannotStart, Halted, Wave};
+    use WaitReason::{Canary, CannotMove, CannotStart, Halted, Wave};
     let (workload, health) = (situation.facts.workload, situation.facts.workload.health);
     let is_left = match situation.waits_for() {
         Some(Canary | Halted | Wave) if health.has_new_ready_pod() => true,
-        Some(CannotStart) | None => {
+        Some(CannotMove | CannotStart) | None => {
             workload.is_ordered && !health.is_replaced && situation.changes.is_empty()
         }
         _ => false,
@@ -125,16 +139,24 @@ fn is_free_to_act(situation: &Situation) -> bool {
     situation.config.missing.is_empty() && situation.gates(false).brake().is_none()
 }
 
-/// A pod that hangs on a value which came and went. Its successor reads the present config.
+/// A pod that hangs on a value which came and went, or that is down on a source which its template
+/// has dropped, so that no change to it starts a repair. Its successor reads the present config.
 fn stranded<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vitals> {
     let timelines = situation.ledger.past().timelines.values();
     let first_change = timelines.map(|timeline| timeline.first_change()).min()?;
-    report.pods().find(|pod| {
+    let hangs = |pod: &&Vitals| {
         pod.condition == Condition::Unready
             && pod.is_stale
             && !pod.is_pinned
             && pod.started.is_some_and(|started| started.as_second() >= first_change)
-    })
+    };
+    let blocker = first_unready(report).filter(|pod| pod.reads_dropped && pod.is_down());
+    report.pods().find(hangs).or(blocker.filter(|_| situation.facts.workload.is_ordered))
+}
+
+/// An ordered controller makes no pod again but this one.
+fn first_unready(report: &Report) -> Option<&Vitals> {
+    report.pods().filter(|pod| !pod.is_ready()).min_by_key(|pod| (pod.name.len(), &pod.name))
 }
 
 /// The action that may be held up by a broken pod.
@@ -170,10 +192,8 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     // While a new pod is not ready, an ordered controller would not make the next.
     let can_go_on =
         facts.workload.is_ordered && report.pods().all(|it| is_outdated(it) || it.is_ready());
-    // Nor would it make any pod again but the first that is not ready.
-    let unready = report.pods().filter(|pod| !pod.is_ready());
     let ordinal = |pod: &&'a Vitals| (pod.name.len(), &pod.name);
-    let first = unready.min_by_key(ordinal);
+    let first = first_unready(report);
     let Health { counts, desired, .. } = facts.workload.health;
     let may_recover = |pod: &Vitals| {
         let has_served_alone =

@@ -87,7 +87,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let is_trying = first.as_ref().is_some_and(|first| first.is_under_way());
     let has_extra_pod = first.as_ref().is_some_and(|it| it.way == Way::Extra) && is_trying;
     let (first_trial, first_wake) =
-        first.as_ref().map(|it| first_pod::tell::trial(it, facts.now)).unzip();
+        first.as_ref().map(|it| first_pod::tell::trial(facts, it)).unzip();
     situation.status.first_pod = first;
 
     let Next { step, timer, pending, needs_pods, wake } = next::choose(&situation, course.is_busy);

@@ -298,12 +298,13 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
 fn progress(last: Last, scene: &Scene, sample: &Sample) -> Last {
     let health = scene.workload.health;
     let is_replaced = scene.is_observed && health.is_replaced && health.promotion.is_none();
-    // Pods that are sick or have nowhere to run do not keep a rollout from ending.
+    // Pods that are sick or have nowhere to run do not keep a rollout from ending, once another serves.
     let is_on_its_way =
         |pod: &&Vitals| matches!(pod.condition, Condition::Starting | Condition::Unready);
     let is_starting = sample.tried.iter().any(is_on_its_way);
     let has_all = health.desired.is_none_or(|desired| desired <= health.counts.updated.into());
-    let is_settled = sample.at >= scene.progressed + scene.timeout || !is_starting;
+    let is_settled = (sample.at >= scene.progressed + scene.timeout || !is_starting)
+        && (sample.tried.is_empty() || sample.tried.iter().any(|pod| pod.is_ready()));
     // A revert has found all the old pods still there. They are well, and prove nothing.
     let is_back = last.returns && scene.is_complete() && sample.tried.is_empty();
     let is_back = is_back && sample.others.iter().any(|pod| pod.has_stamp);

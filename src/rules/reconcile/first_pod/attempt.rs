@@ -53,14 +53,16 @@ pub fn begin(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     });
     let Some((report, holder, displaced)) = found else {
         let why = "none of its pods can make room for a first pod";
-        if facts.now >= deadline {
+        // A pod that keeps an ordered controller from making room would stop its rollout too.
+        let is_blocked = facts.workload.is_ordered && first.trial.proves && !health.is_complete;
+        if facts.now >= deadline && !is_blocked {
             return give_up(situation, first, why);
         }
         let mut first = first;
         if report(situation).is_some() && !first.trial.is_failing() {
             first.trial = first.trial.with_trouble(Outcome::CannotStart, why.into());
         }
-        return (first, Course { wake: Some(deadline), ..Course::needing(Need::Watch) });
+        return (first, Course::needing(Need::Watch).checking_at(situation, deadline));
     };
     let (way, displaced) = displaced.map_or((first.way, None), |(way, pod)| (way, Some(pod)));
     let mut trial = first.trial;
@@ -127,6 +129,10 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
             Some(displaced) => displace(situation, first, displaced, report),
             // The pod that was made did not get the values, or has gone again.
             None if is_whole => end(situation, first),
+            // An ordered controller makes none while a lower pod is down, so that one goes next.
+            None if facts.workload.is_ordered && report.pods().any(Vitals::is_in_crash_loop) => {
+                end(situation, first)
+            }
             None if is_extra && report.at >= first.began + soak.max(MAX_DELAY * 2) => {
                 next_way(situation, first, "its ReplicaSet could not make an extra pod")
             }

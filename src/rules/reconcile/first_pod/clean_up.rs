@@ -76,7 +76,14 @@ pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a V
         (pod.has_stamp && pod.is_stale && pod.created.as_second() >= began.as_second())
             && copies.any(|(source, copy)| present.0.get(source).is_some_and(|own| own != copy))
     };
-    report(situation)?.pods().find(is_left).filter(|_| is_free(situation, first))
+    let report = report(situation)?;
+    let is_spare = |pod: &&Vitals| !is_last_hope(report, pod);
+    report.pods().filter(is_left).find(is_spare).filter(|_| is_free(situation, first))
+}
+
+/// Whether a pod may yet serve, while all the others are down.
+fn is_last_hope(report: &Report, pod: &Vitals) -> bool {
+    !pod.is_down() && report.pods().all(|other| other == pod || other.is_down())
 }
 
 /// Whether a pod of the trial holds values that were taken back, and its successor would not.
@@ -92,7 +99,7 @@ fn is_unwanted(situation: &Situation, first: &FirstPod, report: &Report, pod: &V
     let is_turned_down =
         first.trial.has_failed() || orders(situation, Order::Halt).any(|is_halted| is_halted);
     let is_on_trial = is_named || (pod.is_pinned && !pod.is_stale);
-    (is_named && pod.is_pinned && pod.is_stale)
+    (is_named && pod.is_pinned && pod.is_stale && !is_last_hope(report, pod))
         || (is_turned_down && is_on_trial && can_put_back(situation))
 }
 

@@ -70,8 +70,10 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     if first.config.is_some() && is_moot(situation, &first) {
         first = withdrawn(first, situation.facts.now);
     }
-    // A first pod that crashes keeps its values back until the other pods have had their verdict.
-    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed);
+    // A first pod that crashes keeps its values back until all the other pods have failed too.
+    let mut pods = situation.report.iter().flat_map(|report| report.pods());
+    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed)
+        && pods.all(|pod| pod.is_first_pod() || pod.crashes > 1 || !pod.is_ready());
     let is_open =
         first.is_under_way() && first.trial.proves && (has_verdict || !first.trial.is_failing());
     if is_open && report(situation).is_some() && start::needs_repair(situation) {

@@ -8,6 +8,7 @@ use crate::{
         change::{
             first_pod::{FirstPod, Way},
             ledger::{config_digest, highest_version},
+            new_value::NewValue,
             status::{Action, Last, Outcome, Status, WaitReason, to_the_millisecond},
         },
         digest::Tag,
@@ -17,8 +18,16 @@ use crate::{
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
         holdings::Holdings,
-        pacing::{Fitness, STALL, first_pod, terms::Terms},
-        reconcile::{Purpose, act, effect::Effect, inspection::last_write, situation::Situation},
+        pacing::{
+            Fitness, STALL, first_pod,
+            terms::{self, Terms},
+        },
+        reconcile::{
+            Purpose, act,
+            effect::Effect,
+            inspection::{is_changed, last_write},
+            situation::Situation,
+        },
     },
 };
 
@@ -57,23 +66,26 @@ fn is_fit(situation: &Situation) -> bool {
 /// Whether the ledger has values that no pod was given, as after a release that failed to start one.
 fn is_undelivered(situation: &Situation) -> bool {
     let lack_them = |found: &Holdings| found.is_certain && found.lingering == found.pods;
+    let is_revert = situation.timelines().any(|timeline| timeline.has_returned())
+        && situation.status.last.as_ref().is_none_or(|last| !last.is_open() || last.soaked);
     situation.status.is_first_pod_of(situation.config)
-        || (situation.inspection.holdings().is_some_and(lack_them)
-            && !situation.timelines().any(|timeline| timeline.has_returned()))
+        || (situation.inspection.holdings().is_some_and(lack_them) && !is_revert)
 }
 
 /// Until when the values wait for a rollout of proven ones to end, so that they can have a first pod.
 /// They may be what a stalled rollout needs, and a revert is how a person stops one.
 pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
     let Situation { facts, config, ledger, status, .. } = situation;
-    let last = status.last.as_ref().filter(|last| {
-        (last.soaked || (last.proves && !last.canary))
-            && last.outcome == Some(Outcome::Running)
-            && (&last.stamp, last.release)
-                == (&facts.annotations.stamp, Some(facts.workload.release))
-    })?;
-    let stalls = last.at.max(facts.notes.progressed) + STALL;
+    let last = status.last.as_ref();
+    let is_proven = last.is_none_or(|last| {
+        !last.is_open() || (last.proves && !last.canary && last.outcome == Some(Outcome::Running))
+    });
+    let began = last.map_or(facts.notes.released, |last| last.at.max(facts.notes.released));
+    let stalls = began.max(facts.notes.progressed) + STALL;
+    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
     let waits = facts.workload.health.is_rolling
+        && is_proven
+        && !pods.any(|pod| pod.has_stamp && (pod.is_broken() || pod.crashes > 0 && pod.is_down()))
         && facts.now < stalls
         && !ledger.is_previous(config)
         && way_at_rest(situation).is_some();
@@ -105,9 +117,11 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
     let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
-    let is_serving = last.soaked && ready >= enough;
+    let is_cure = situation.values.iter().any(|value| terms::is_cure(last, value));
+    let is_serving = last.soaked && ready >= if is_cure { enough } else { 1 };
     let is_up = health.is_replaced && Some(ready.into()) >= health.desired;
-    let has_recovered = is_up && last.crash.is_some() && !ledger.is_previous(config);
+    let has_recovered =
+        is_up && last.crash.is_some_and(|crash| crash.lasted == 0 || !ledger.is_previous(config));
     !(has_one_victim || has_calmed || is_serving || has_recovered)
 }
 
@@ -143,7 +157,11 @@ pub fn way_for_stuck_pod(situation: &Situation) -> Option<Way> {
     let facts = situation.facts;
     let is_stuck = |pod: &Vitals| pod.has_stamp && pod.is_down() && pod.old_pins.is_some();
     let may_replace = facts.notes.report.iter().flat_map(|report| report.pods()).any(is_stuck)
-        && situation.status.last.as_ref().is_none_or(|it| it.rolled_back || !it.is_failing())
+        && situation
+            .status
+            .last
+            .as_ref()
+            .is_none_or(|it| it.rolled_back || !(it.is_failing() || it.is_under_way()))
         && first_pod::refusal(facts.workload, &facts.tracking.settings).is_none()
         && !(facts.workload.health.is_rolling || facts.workload.health.is_complete)
         && is_fit(situation)
@@ -179,6 +197,12 @@ pub fn begin(situation: &Situation, way: Way, canary: bool, retries: &[Tag]) -> 
     let rolled_back = status.last.as_ref().filter(|last| last.rolled_back && last.is_open());
     let before = status.first_pod.as_ref().map(|first| &first.trial).or(rolled_back);
     let (fitness, report) = (Fitness::Sound, situation.report);
+    // A source that is back at what most of its pods run on is not to share the blame.
+    let is_back = |value: &NewValue| {
+        let timeline = situation.ledger.past().timelines.get(&value.source);
+        timeline.is_some_and(|it| it.has_returned() && !is_changed(changes, &value.source))
+    };
+    let values: &Vec<_> = &values.iter().filter(|value| !is_back(value)).cloned().collect();
     let mut trial =
         Terms { workload, fitness, canary, values, present: &[], report }.apply(trial, before);
     // With nothing replaced, a failure goes on being those values', and no other's.

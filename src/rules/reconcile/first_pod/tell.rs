@@ -19,8 +19,9 @@ use crate::{
 };
 
 /// The trial as pacing knows it, and when that changes by itself.
-pub fn trial(first: &FirstPod, now: Timestamp) -> (Trial, Timestamp) {
-    let ((standing, slot, wake), last) = (first_pod::standing(first, now), first.trial.clone());
+pub fn trial(facts: &Facts, first: &FirstPod) -> (Trial, Timestamp) {
+    let (standing, slot, wake) = first_pod::standing(first, facts.now, facts.policy.pacing.timeout);
+    let last = first.trial.clone();
     let is_told = last.is_failing() || last.outcome == Some(Outcome::CannotStart);
     let pod = first.pod.as_ref().map(|pod| format!("first pod {}", pod.name));
     let (is_retry, failure) = (last.retries > 0, last.failure.clone().filter(|_| is_told).or(pod));
