@@ -32,6 +32,8 @@ pub struct PodCheck {
     pub present_copies: Vec<Name>,
     /// Those of them that do not exist.
     pub lost_copies: Vec<Name>,
+    /// New pods are given copies.
+    pub has_pins: bool,
     /// The trial that gives the pods their roles.
     pub first_pod: Option<Box<FirstPod>>,
     /// Something is on trial, and alerts count.
@@ -117,8 +119,8 @@ impl Report {
         }
         if new.is_pinned && !(new.is_ready() && new.has_stamp) {
             let mut copies = Pins(pod.copies());
-            // No check knows whether the copies that were offered to a first pod are still there.
-            let is_in_doubt = new.role == Role::New && new.lacks_config();
+            // A check knows only of the template's copies whether they are still there.
+            let is_in_doubt = new.lacks_config() && (new.role == Role::New || !check.has_pins);
             copies.0.retain(|_, copy| {
                 is_in_doubt
                     || !check.present_copies.contains(copy)

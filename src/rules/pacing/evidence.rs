@@ -91,8 +91,6 @@ pub struct Evidence {
     wave: Option<i32>,
     /// The one thing that is stored and not worked out again: a halt lasts until something ends it.
     pub is_halted: bool,
-    /// It has been halted for as long as a retry waits.
-    pub is_due_again: bool,
     /// A person has rolled it back.
     pub is_stopped: bool,
     /// Its readers wait only for each other, so the next waits for none that has yet to start.
@@ -358,11 +356,10 @@ impl Evidence {
                 (Tried::Failed { again }, None) => {
                     pending.fitness == Fitness::Down || (!again && self.alike(member).recovered > 0)
                 }
-                // It is down on the old config, and so has nothing to lose.
+                // It is down on the old config, or the pod that it replaces is, and so has nothing to lose.
                 (_, Some(_)) if !pending.fitness.can_prove() => self.all.trying == 0,
-                // Nor has the one pod that it replaces. The others serve, so there is no hurry.
                 (_, Some(Way::Replace)) if pending.fitness == Fitness::Short => {
-                    self.all.trying == 0 && self.is_due_again
+                    self.all.trying == 0
                 }
                 // Where no victim can find out, one other reader does.
                 (_, way) => {

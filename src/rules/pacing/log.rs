@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     Member, Members, Standing,
     evidence::{Evidence, Scope},
-    first_pod::retry_at,
     record::Record,
     reports::take_reports,
 };
@@ -230,10 +229,6 @@ impl ChangeLog {
                 }
             }
             evidence.is_halted |= value.halted;
-            match value.halted.then(|| retry_at(None, record.phase_since)) {
-                Some(due) if now < due => until = until.min(due),
-                due => evidence.is_due_again |= due.is_some(),
-            }
             evidence.is_stopped |=
                 orders.get(&(metadata.namespace.clone(), value.id)) == Some(&Order::Halt);
             let first = since.entry(scope).or_insert(status.observed);

@@ -142,21 +142,23 @@ impl Inspection {
     /// Pods that hold other content of a source whose entry is up to date need it as much as a change.
     pub fn lingering(
         &self,
+        facts: &Facts,
         config: &Config,
         ledger: &Ledger,
         changes: &[Change],
         status: &Status,
-        is_over: bool,
     ) -> Vec<Change> {
         let past = ledger.past();
+        // A user's release replaces the pods that a first pod was tried beside.
+        let is_of_template = status.first_pod.as_ref().is_some_and(|it| it.is_of(facts.workload));
         let sources: Vec<&Name> = match self.holdings() {
             // A check cannot tell what an undo left them lacking from what has changed since.
             _ if past.undone && !changes.is_empty() => past.timelines.keys().collect(),
             // They were found to lack it when that trial began.
-            _ if changes.is_empty() && status.is_first_pod_of(config) => {
+            _ if changes.is_empty() && is_of_template && status.is_first_pod_of(config) => {
                 past.timelines.keys().collect()
             }
-            Some(holdings) if is_over => {
+            Some(holdings) if is_over(facts, status) => {
                 holdings.sources.iter().filter(|source| !is_changed(changes, source)).collect()
             }
             _ => Vec::new(),
@@ -170,7 +172,7 @@ impl Inspection {
 
 /// Whether no rollout is going to replace more of its pods. New pods that never became ready may have
 /// been given a value that came and went, and then only a new stamp helps.
-pub fn is_over(facts: &Facts, status: &Status) -> bool {
+fn is_over(facts: &Facts, status: &Status) -> bool {
     let has_timed_out = |last: &Last| {
         last.outcome == Some(Outcome::TimedOut) && last.stamp == facts.annotations.stamp
     };
@@ -247,6 +249,7 @@ pub fn pod_check(
         dropped,
         present_copies,
         lost_copies,
+        has_pins: !config.pinning.held.is_empty(),
         first_pod: status.first_pod.clone(),
         wants_signal: facts.policy.pacing.has_alerts && is_on_trial(status),
         ..PodCheck::default()

@@ -86,14 +86,17 @@ pub fn find_stuck(situation: &Situation) -> Stuck {
         return Stuck::default();
     }
     let due = |pod| Some((due(situation, pod)?, pod));
-    let first =
-        facts.notes.report.iter().flat_map(|it| it.pods()).filter_map(due).min_by_key(|it| it.0);
+    let mut pods = facts.notes.report.iter().flat_map(|it| it.pods());
+    let first = pods.clone().filter_map(due).min_by_key(|it| it.0);
+    let may_get_stuck = match pinning.held.is_empty() {
+        true => pods.any(|pod| pod.is_pinned && !pod.is_ready()),
+        false => situation.report.is_some() && !situation.changes.is_empty(),
+    };
+    let was_pinned = facts.annotations.pins.is_some() || !pinning.pins.is_empty();
     match (first, situation.report) {
-        // A pod can be replaced, or start to crash, and no count of the workload's moves.
-        (None, Some(_)) if !(pinning.held.is_empty() || situation.changes.is_empty()) => {
-            Stuck { need: Need::Watch, ..Stuck::default() }
-        }
-        (None, report) if report.is_some() || pinning.pins.is_empty() => Stuck::default(),
+        // A pod can be replaced, start to crash or miss its copy, and no count of the workload's moves.
+        (None, _) if may_get_stuck => Stuck { need: Need::Watch, ..Stuck::default() },
+        (None, report) if report.is_some() || !was_pinned => Stuck::default(),
         // Most pods that are not ready are only starting, so one check is made once nothing moves.
         (None, _) => match facts.notes.pods_moved + soak {
             wake if facts.now < wake => Stuck { wake, ..Stuck::default() },

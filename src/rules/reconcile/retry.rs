@@ -63,7 +63,10 @@ pub fn behind_halt(situation: &Situation, pending: Pending) -> (Pending, Timesta
     else {
         return (pending, Timestamp::MAX);
     };
-    let due = retry_at(None, waiting.since);
+    // Its wait began before the canaries' trials. While it serves, it leaves them their ten minutes.
+    let head_start =
+        situation.facts.tracking.settings.max_wait * i32::from(pending.fitness.can_prove());
+    let due = retry_at(None, waiting.since + head_start);
     if situation.facts.now < due {
         return (pending, due);
     }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Purpose, effect::Delivery, effect::Effect, situation::Situation, wait::Wait};
 use crate::{
     model::{
+        Name,
         change::{
             brake::Order,
             config::Pinning,
@@ -17,7 +18,7 @@ use crate::{
         settings::OnFailure,
         workload::{Workload, pins::Pins, vitals::Vitals},
     },
-    rules::{gates::certificate_deadline, pacing::terms},
+    rules::{gates::certificate_deadline, holdings::Holdings, pacing::terms},
 };
 
 /// What the trial `new` could go back to. `None` unless all that changed is pinned.
@@ -165,10 +166,8 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
     let replaces_one = |last: &Last| {
         last.went_back.is_some() && situation.values.iter().any(|value| value.replaces_one_of(last))
     };
-    let has_all = situation.inspection.holdings().is_some_and(|it| it.pods > 0 && it.stale == 0);
     if !ledger.declines(config)
-        // Its pins are gone, and so are the pods that lacked the values.
-        || (config.pinning.held.is_empty() && has_all)
+        || is_moot(situation)
         || status.last.as_ref().is_some_and(replaces_one)
         || situation.gates(false).is_released
         || retry.unwrap_or(Timestamp::MAX) <= facts.now
@@ -185,6 +184,17 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
             Wait { until: retry, ..Wait::new(WaitReason::RolledBack, message) }
         }
     })
+}
+
+/// Whether every pod is up on what was turned down, as where no pin could keep it out, and the
+/// rollback only keeps something else waiting.
+fn is_moot(situation: &Situation) -> bool {
+    let Situation { facts, config, ledger, changes, inspection, .. } = situation;
+    let is_declined = |source: &Name| ledger.past().declined.contains_key(source);
+    let has_all = |found: &Holdings| found.outdated == 0 && !found.sources.iter().any(is_declined);
+    facts.workload.health.is_sound()
+        && inspection.holdings().is_some_and(has_all)
+        && (config.pinning.held.is_empty() || changes.iter().any(|it| !is_declined(&it.source)))
 }
 
 fn wait(situation: &Situation, cause: &str) -> Wait {

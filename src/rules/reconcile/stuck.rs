@@ -209,7 +209,9 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     report.pods().find(|pod| match is_outdated(pod) && can_go_on && first == Some(pod) {
         false => {
             let is_in_back_off = pod.has_stamp && pod.is_broken() && pod.started <= Some(began);
-            is_repair && last.returns && is_older(pod) && is_in_back_off
+            // A person's undo has no time, so every successor would pass for older.
+            let is_dated = !last.rolled_back || last.went_back.is_some();
+            is_repair && last.returns && is_dated && is_older(pod) && is_in_back_off
         }
         true if is_repair && is_older(pod) => pod.is_down(),
         // It may recover, and no pod has shown yet that the new template works.

@@ -7,7 +7,7 @@ use super::{
     effect::{Delivery, Effect},
     first_pod,
     follow::{self, follow},
-    inspection::{Inspection, is_over, pod_check},
+    inspection::{Inspection, pod_check},
     next::{self, Next, Step},
     pending, pins, rollback,
     situation::Situation,
@@ -61,8 +61,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let findings = follow_trial(facts, config, (&stored_ledger, &stored), ledger, changes, report);
     let Findings { ledger, changes, status, inspection, followed, carried } =
         confirm(facts, config, findings);
-    let lingering =
-        inspection.lingering(config, &ledger, &changes, &status, is_over(facts, &status));
+    let lingering = inspection.lingering(facts, config, &ledger, &changes, &status);
     let is_lingering = changes.is_empty() && !lingering.is_empty();
     let mut situation = Situation {
         facts,

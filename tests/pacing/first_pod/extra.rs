@@ -161,7 +161,7 @@ fn a_value_that_starts_to_work_late_is_tried_again_on_one_pod_and_arrives() {
     web.is_left_with(&before);
     early.lift();
 
-    wait_until("ten minutes to pass", || scene.restamp.bring_retry_forward(&web.workload));
+    wait_until("the retry to be due", || scene.restamp.bring_retry_forward(&web.workload));
 
     web.arrives(NEW, 2, 1);
     assert_eq!(scene.kubelet.pods_given(NEW), 4);

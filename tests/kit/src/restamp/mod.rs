@@ -213,7 +213,7 @@ impl Restamp {
         self.options.own_namespace()
     }
 
-    /// Moves the times that a workload's retry counts from ten minutes back, as if those had passed.
+    /// Moves the times that a workload's retry counts from a quarter of an hour back, as if it had passed.
     /// Only restamp's own user may write a status. Returns false if the workload changed meanwhile.
     pub fn bring_retry_forward(&self, workload: &Workload) -> bool {
         let live = workload.get();
@@ -222,7 +222,7 @@ impl Restamp {
         for pointer in ["/firstPod/ended", "/last/wentBack", "/waiting/since"] {
             if let Some(time) = status.pointer_mut(pointer) {
                 let then: Timestamp = time.as_str().expect("a time").parse().expect("a time");
-                *time = json!((then - SignedDuration::from_mins(10)).to_string());
+                *time = json!((then - SignedDuration::from_mins(15)).to_string());
             }
         }
         let metadata = json!({
