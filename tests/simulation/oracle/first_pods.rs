@@ -1,6 +1,6 @@
 //! Judges trials on a first pod: how many pods they reach, set aside and take down.
 
-use super::{Check, Fact, Oracle, TIME_TO_NOTICE, actions::Delivery, hits, limits::Limit};
+use super::{Check, Oracle, TIME_TO_NOTICE, actions::Delivery, limits::Limit};
 use crate::{
     history::{ERRING, Place},
     world::{
@@ -159,8 +159,11 @@ impl Oracle {
             return;
         };
         let holders = workload.active().filter(|pod| pod.holds.get(&(source, key)) == Some(&value));
-        // Where no copy of an earlier value exists, a pin gives a pod what the source would.
-        let is_unprotected = hits(world, number, 0).any(|it| it == Fact::Hit(Cause::PinTrouble));
+        // Where no copy of an earlier value exists, or none that works, a pin gives a pod what the source would.
+        let is_unprotected = world.incidents_of(number, 0).any(|one| {
+            one.cause == Cause::PinTrouble
+                || (one.cause.is_config() && one.values.get(&(source, key)) != Some(&value))
+        });
         let pins = workload.stored.annotations.present_pins();
         let is_live = |pod: &&Pod| match pod.pins.0.get(&source.id()) {
             Some(copy) => is_unprotected && pins.0.get(&source.id()) == Some(copy),
