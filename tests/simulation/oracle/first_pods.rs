@@ -123,10 +123,9 @@ impl Oracle {
     pub fn eviction(&mut self, world: &World, number: usize, id: u64) {
         let is_ready = world.workloads[number].active().any(|pod| pod.id == id && pod.is_ready());
         let heard = world.now - if world.is_slow { 30_000 } else { 1_000 };
-        if is_ready
-            && !world.can_spare_pod(number)
-            && !self.excuses(Limit::Latency, world.incidents_of(number, heard).next().is_some())
-        {
+        let is_news = world.incidents_of(number, heard).next().is_some()
+            || world.workloads[number].active().any(|pod| pod.is_lost && pod.turned >= heard);
+        if is_ready && !world.can_spare_pod(number) && !self.excuses(Limit::Latency, is_news) {
             self.report(world, Check::TookDown, [], format!("pod {id} of w{number} was evicted"));
         }
     }
