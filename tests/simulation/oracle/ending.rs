@@ -121,8 +121,13 @@ impl Oracle {
                 let place = (workload.stored.namespace, *source, *key);
                 let mut lacking = near.iter().flat_map(|other| world.lacking(*other));
                 let is_missed = lacking.any(|lacked| world.is_same_key(lacked, place));
-                let is_gone =
-                    workload.stored.replicas == 0 || !workload.stored.template.reads_from(*source);
+                let is_scaled_away = hits(world, *other, at)
+                    .any(|it| it == Fact::Hit(Cause::ScaleDown))
+                    && !world.can_have_first_pod(*other)
+                    && workload.active().all(|pod| pod.holds.get(&(*source, *key)) != Some(value));
+                let is_gone = workload.stored.replicas == 0
+                    || is_scaled_away
+                    || !workload.stored.template.reads_from(*source);
                 is_missed
                     && is_gone
                     && at >= world.written(place)
