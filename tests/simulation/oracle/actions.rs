@@ -165,7 +165,7 @@ impl Oracle {
                 (pod.is_running() || ended.is_some())
                     && until - pod.started.max(last.at) >= SOAKED
                     // On a dead node it may seem to outlast a value that it cannot.
-                    && !matches!(world.worst_harm(number, &pod.holds), Some((harm, Cause::BadValue)) if harm.shows_in_soak())
+                    && !world.cannot_soak(number, &pod.holds)
                     && pod.holds == last.values
             };
             last.has_soaked = last.has_soaked || workload.active().any(has_soaked);
@@ -184,8 +184,12 @@ impl Oracle {
         let values = left.map(|one| one.values.clone()).unwrap_or_default();
         self.rollbacks.push(Rollback { at: world.now, workload: number, values, was_good });
         // A pod that serves errors stays ready, and proves nothing by that.
-        let is_proven =
-            |one: &&Delivery| one.has_soaked && one.values.values().all(|value| *value != ERRING);
+        // Nor does one on a dead node, which is only reported ready.
+        let is_proven = |one: &&Delivery| {
+            one.has_soaked
+                && one.values.values().all(|value| *value != ERRING)
+                && !world.cannot_soak(number, &one.values)
+        };
         let is_unwarned = world.have_all_erred && self.lacks_first_pod(world, number);
         let is_proven = self.delivery_of(number, &revision).filter(is_proven).is_some();
         if is_proven

@@ -261,6 +261,10 @@ impl Oracle {
             let Some(delivery) = self.delivery_of(number, &stored.revision()) else { continue };
             let is_broken = |pod: &Pod| stored.is_at(&pod.revision) && pod.fails_on_config();
             let is_owned = |fact| matches!(fact, Fact::Hit(Cause::Release | Cause::Undo));
+            // While some pods serve, going back would turn a user's own gate green.
+            let quiet = world.policy.defaults.quiet_period.as_millis() as i64;
+            let is_part_of_release = workload.healthy() > 0
+                && hits(world, number, delivery.at - quiet - 1_000).any(is_owned);
             if stored.is_held
                 || delivery.bad.is_empty()
                 || delivery.has_soaked
@@ -268,6 +272,7 @@ impl Oracle {
                 || delivery.condition == Condition::Unsettled
                 || !workload.active().any(is_broken)
                 || hits(world, number, delivery.at).any(is_owned)
+                || is_part_of_release
                 // Where a pin cannot protect, the pod reads its source.
                 || hits(world, number, 0).any(|fact| fact == Fact::Hit(Cause::PinTrouble))
             {

@@ -113,6 +113,12 @@ impl World {
         harms.min_by_key(|(harm, cause)| (!harm.shows_in_soak(), *harm, *cause))
     }
 
+    /// Whether no pod of this workload could ever run on these values for a soak.
+    pub fn cannot_soak(&self, number: usize, values: &Values) -> bool {
+        let harm = self.worst_harm(number, values);
+        harm.is_some_and(|(harm, cause)| cause == Cause::BadValue && harm.shows_in_soak())
+    }
+
     /// Whether a new pod of its present template, on the present values, would fail.
     pub fn is_broken_by_owner(&self, number: usize) -> bool {
         self.workloads[number].stored.template.image_crashes
