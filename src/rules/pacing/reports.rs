@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{Member, Standing, Tried, record::Record};
@@ -66,8 +67,14 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
                     trial.standing,
                     Standing::Failed | Standing::Cleared | Standing::Unclear
                 );
-            let tried =
-                trial.values.iter().copied().filter(|id| is_evidence || !pending.contains(id));
+            // A first pod that has soaked held all that its workload waits for, on trial or not.
+            let waiting = member
+                .pending
+                .iter()
+                .filter(|_| is_first_pod && trial.standing == Standing::Passed);
+            let held = waiting.flat_map(|it| &it.values).map(|value| value.id);
+            let tried = trial.values.iter().copied().chain(held).unique();
+            let tried = tried.filter(|id| is_evidence || !pending.contains(id));
             let is_tried = |at: usize| {
                 let Record { object, readers, .. } = &records[at];
                 object.spec.source_version <= trial.version

@@ -157,15 +157,16 @@ impl<'a> Sample<'a> {
     /// returned to, or one from before pins that has restarted into them.
     fn has_other_soaked(&self, last: &Last) -> bool {
         let has_soaked = |pod: &&Vitals| {
-            pod.old_pins.is_none()
-                && !pod.is_stale
+            // Its pins are those on trial, whatever has been written since.
+            let is_returned_to = last.returns && pod.has_stamp && pod.is_pinned;
+            let is_current =
+                pod.old_pins.is_none() && !pod.is_stale && self.scene.overtaken.is_none();
+            (is_returned_to || is_current)
                 && pod.is_ready()
                 && pod.since.max(last.at) + self.scene.soak <= self.at
         };
         // A pod that serves errors stays ready.
-        last.alerted.is_none()
-            && self.scene.overtaken.is_none()
-            && self.others.iter().any(has_soaked)
+        last.alerted.is_none() && self.others.iter().any(has_soaked)
     }
 
     /// The pods that have crashed on the values. One crash after four soaks is an accident.

@@ -81,7 +81,9 @@ impl Inspection {
                     >= first.min(facts.notes.sources_moved.as_second())
             });
             let may_linger = is_over && timelines.keys().any(|source| !is_changed(changes, source));
-            if !(has_moved || may_linger || is_back) || health.desired == Some(0) {
+            // A first pod's own checks may find that every pod holds the values.
+            let is_checked = status.first_pod.is_some() && report.is_some();
+            if !(has_moved || may_linger || is_back || is_checked) || health.desired == Some(0) {
                 return Self::NotNeeded;
             }
         }

@@ -89,10 +89,12 @@ pub fn find_stuck(situation: &Situation) -> Stuck {
     let mut pods = facts.notes.report.iter().flat_map(|it| it.pods());
     let first = pods.clone().filter_map(due).min_by_key(|it| it.0);
     let may_get_stuck = match pinning.held.is_empty() {
-        true => pods.any(|pod| pod.is_pinned && !pod.is_ready()),
+        true => pods.clone().any(|pod| pod.is_pinned && !pod.is_ready()),
         false => situation.report.is_some() && !situation.changes.is_empty(),
     };
-    let was_pinned = facts.annotations.pins.is_some() || !pinning.pins.is_empty();
+    let was_pinned = facts.annotations.pins.is_some()
+        || !pinning.pins.is_empty()
+        || pods.any(|pod| pod.is_pinned);
     match (first, situation.report) {
         // A pod can be replaced, start to crash or miss its copy, and no count of the workload's moves.
         (None, _) if may_get_stuck => Stuck { need: Need::Watch, ..Stuck::default() },
@@ -130,8 +132,11 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
         // A rollout that moves replaces the pods of other revisions. Once a retry is due, its
         // values are no longer turned down, and it is their turn that they wait for.
         Some(_) => {
-            let has_stopped =
-                |last: &Last| last.has_failed() || last.outcome == Some(Outcome::Stuck);
+            let has_stopped = |last: &Last| {
+                // One that blames no value may never get a verdict.
+                let is_hopeless = last.crash.is_some_and(|it| it.is_loop) && !last.can_blame();
+                last.has_failed() || is_hopeless || last.outcome == Some(Outcome::Stuck)
+            };
             let has_stopped = situation.status.last.as_ref().is_some_and(has_stopped);
             // What is missing may be only what a later release reads, which then replaces nothing.
             let is_left = match situation.config.missing.is_empty() {

@@ -194,7 +194,8 @@ fn is_moot(situation: &Situation) -> bool {
     let has_all = |found: &Holdings| found.outdated == 0 && !found.sources.iter().any(is_declined);
     facts.workload.health.is_sound()
         && inspection.holdings().is_some_and(has_all)
-        && (config.pinning.held.is_empty() || changes.iter().any(|it| !is_declined(&it.source)))
+        && (!config.pinning.held.keys().any(is_declined)
+            || changes.iter().any(|it| !is_declined(&it.source)))
 }
 
 fn wait(situation: &Situation, cause: &str) -> Wait {

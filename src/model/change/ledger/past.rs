@@ -182,10 +182,16 @@ impl Ledger {
 
     /// Adds versions that a watch has delivered.
     pub fn with_versions(mut self, versions: &[(Name, Observation)]) -> Self {
+        // A user's write is admitted on a read, which can be ahead of the watch. Pods may have
+        // started on a version that came and went before it.
+        let is_between = |source: &Name, seen: &Observation| {
+            !seen.is_gap
+                && versions.iter().any(|(it, later)| it == source && later.version > seen.version)
+        };
         for (source, seen) in versions {
             if let Some(timeline) = self.past.timelines.get_mut(source) {
                 timeline.insert(*seen);
-            } else if seen.version <= self.past.seen {
+            } else if seen.version <= self.past.seen && !is_between(source, seen) {
                 continue;
             } else if self.entry(source) == Some(&Entry::Awaited) {
                 // Pods that waited for it start with its first version, which may not be its last.

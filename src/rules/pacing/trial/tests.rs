@@ -164,6 +164,35 @@ fn two_crashes_at_the_start_stop_the_spread_and_are_no_verdict() {
 }
 
 #[test]
+fn a_pod_that_crashed_late_has_to_outlast_the_grace_of_a_dead_node() {
+    let (mut trial, pods) = (Trial::begin(), [after(new(Ready, 40), 2, 12)]);
+    let outcomes = [71, 102, 103].map(|second| trial.see(second, &pods));
+    assert_eq!(outcomes, [Outcome::Crashing, Outcome::Crashing, Outcome::Healthy]);
+}
+
+#[test]
+fn a_pod_that_outlasts_a_crash_is_remembered_unless_its_node_was_dead() {
+    let (stamp, release) = (None, Tag::default());
+    let before = Revision { stamp, pins: "".into(), release, until: None, unproven: false };
+    for (later, expected) in [(after(new(Crashed, 50), 2, 0), true), (new(CannotStart, 50), false)]
+    {
+        let mut trial = Trial::begin();
+        trial.last.before = Some(before.clone().into());
+        trial.see(35, &[new(Ready, 1), after(new(Crashed, 26), 1, 25)]);
+        trial.see(55, &[later, looping(40)]);
+        assert_eq!(trial.last.crash.map(|crash| crash.outlasted), Some(expected));
+    }
+}
+
+#[test]
+fn a_rollout_of_proven_values_does_not_end_before_a_pod_is_up() {
+    let mut trial = Trial { available: 0, ..Trial::begin() };
+    trial.last.soaked = true;
+    assert_eq!(trial.see(20, &[new(CannotStart, 1)]), Outcome::CannotStart);
+    assert_eq!(trial.see(700, &[new(Ready, 699), new(CannotStart, 1)]), Outcome::Healthy);
+}
+
+#[test]
 fn a_crash_loop_fails_after_two_soaks_or_at_once_if_too_few_pods_are_ready() {
     let (mut trial, pods) = (Trial::begin(), [old(Ready, -900), looping(12)]);
     assert_eq!(

@@ -63,9 +63,9 @@ fn is_fit(situation: &Situation) -> bool {
         && !situation.status.first_pod.as_ref().is_some_and(|first| first.has_given_up())
 }
 
-/// Whether the ledger has values that no pod was given, as after a release that failed to start one.
+/// Whether the ledger has values that no pod is known to hold, as after a release that failed to start one.
 fn is_undelivered(situation: &Situation) -> bool {
-    let lack_them = |found: &Holdings| found.is_certain && found.lingering == found.pods;
+    let lack_them = |found: &Holdings| found.lingering == found.pods;
     let is_revert = situation.timelines().any(|timeline| timeline.has_returned())
         && situation.status.last.as_ref().is_none_or(|last| !last.is_open() || last.soaked);
     situation.status.is_first_pod_of(situation.config)
