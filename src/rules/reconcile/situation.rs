@@ -93,7 +93,7 @@ impl Situation<'_> {
     }
 
     /// Like [`Self::streak`], without those that overtook a first pod.
-    pub fn echoes(&self) -> u8 {
+    fn echoes(&self) -> u8 {
         let (facts, Some(last)) = (self.facts, &self.status.last) else { return 0 };
         if self.waits_for() == Some(WaitReason::Slowed) {
             return last.streak.saturating_add(1);

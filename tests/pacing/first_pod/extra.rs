@@ -151,6 +151,22 @@ fn a_change_that_comes_during_a_users_rollout_still_goes_to_one_pod_first() {
 }
 
 #[test]
+fn a_change_that_follows_a_run_of_quick_rollouts_still_goes_to_one_pod_first() {
+    let scene = Scene::quick();
+    let web = scene.run(deployment("web").annotation("restamp.dev/first-pod", "false"));
+    for (rollouts, level) in (1..).zip(["a", "b", NEW]) {
+        web.change(level);
+        web.arrives(level, 1, rollouts);
+    }
+    web.workload.annotate("restamp.dev/first-pod", None);
+
+    web.change(BAD);
+
+    web.fails();
+    web.arrives(NEW, 1, 3);
+}
+
+#[test]
 fn a_value_that_starts_to_work_late_is_tried_again_on_one_pod_and_arrives() {
     let scene = Scene::quick();
     let web = scene.run(deployment("web").replicas(2));

@@ -128,21 +128,17 @@ pub fn needs_repair(situation: &Situation) -> bool {
 /// A key that never rests would never be tried to the end. A person who corrects one a few times
 /// does not take that long, and keeps the first pod.
 fn is_restless(situation: &Situation) -> bool {
-    let Status { last, first_pod, waiting, .. } = &situation.status;
+    let Status { first_pod, waiting, .. } = &situation.status;
     let (now, timeout) = (situation.facts.now, situation.facts.policy.pacing.timeout);
     let is_overdue = waiting.as_ref().is_some_and(|it| it.since + timeout <= now);
-    // It has rested if a first pod has had its verdict on these values or on the last, or would have
-    // had one but for Prometheus.
+    // It has rested if a first pod has had its verdict on these values, or would have but for Prometheus.
     let is_judged = first_pod.as_deref().is_some_and(|FirstPod { trial, config, .. }| {
         (config.is_some() && trial.has_failed()) || trial.no_signal || trial.alerted.is_some()
     });
-    let was_judged = last.as_ref().is_some_and(|last| last.tried_on.is_some());
     // A program that writes its own config rests only because it is slowed.
     let is_still = last_write(situation.facts, situation.ledger) + timeout <= now
         && situation.waits_for() != Some(WaitReason::Slowed);
-    !(is_judged || is_still)
-        && ((situation.echoes() >= LOOP_STREAK && !was_judged)
-            || (situation.streak() >= LOOP_STREAK && is_overdue))
+    !(is_judged || is_still) && situation.streak() >= LOOP_STREAK && is_overdue
 }
 
 /// Like [`way`], for values that have failed on this workload. They may cost it that one pod again.
