@@ -27,6 +27,9 @@ pub enum Limit {
     /// Where there can be no first pod, only a rollout could show that an outage was to blame for a
     /// value's failure, and that would take down a workload which is well. So a person releases it.
     Untried,
+    /// A Deployment whose last pod has gone with its node has none to set aside, and none to lose.
+    /// So its rollout is the trial.
+    NoPodToKeep,
 }
 
 /// What restamp should do about troubles and bad values.

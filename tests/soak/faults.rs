@@ -183,15 +183,20 @@ impl Saboteur<'_> {
                 });
             }
             Kind::DrainedNode => {
-                let _drain = self.nodes[self.random.usize(..self.nodes.len())].drain();
-                sleep(span);
+                let node = &self.nodes[self.random.usize(..self.nodes.len())];
+                self.witness.without_node(|| {
+                    let _drain = node.drain();
+                    sleep(span);
+                });
             }
             Kind::LostNode => {
                 let node = &self.nodes[self.random.usize(..self.nodes.len())];
-                let _lost = node.lose();
-                sleep(span);
-                node.give_up();
-                sleep(span);
+                self.witness.without_node(|| {
+                    let _lost = node.lose();
+                    sleep(span);
+                    node.give_up();
+                    sleep(span);
+                });
             }
         }
         drop(held);

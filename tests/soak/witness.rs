@@ -33,6 +33,8 @@ struct History {
     /// 0 until the workload has been seen.
     version: u64,
     template_changes: u64,
+    /// How many of those came while a node was away, and it had no available pod.
+    changes_while_down: u64,
     crashes: usize,
     account: Account,
 }
@@ -45,6 +47,7 @@ struct State {
     restores: usize,
     /// When no leader may have been watching. The last one may still be open.
     unwatched: Vec<Range<Instant>>,
+    is_node_away: bool,
 }
 
 pub struct Witness {
@@ -158,6 +161,17 @@ impl Witness {
         self.with(name, |history| history.template_changes)
     }
 
+    pub fn changes_while_down(&self, name: &str) -> u64 {
+        self.with(name, |history| history.changes_while_down)
+    }
+
+    /// Runs a fault that takes a node's pods away.
+    pub fn without_node(&self, fault: impl FnOnce()) {
+        self.state.lock().is_node_away = true;
+        fault();
+        self.state.lock().is_node_away = false;
+    }
+
     /// Returns once it has seen this version of a workload.
     pub fn catch_up(&self, object: &Value) {
         wait_until("the witness to catch up", || {
@@ -171,7 +185,7 @@ impl Witness {
         if restores != state.restores {
             return;
         }
-        let State { histories, unwatched, .. } = &mut *state;
+        let State { histories, unwatched, is_node_away, .. } = &mut *state;
         unwatched.retain(|span| Instant::now() < span.end + EXCUSE_LIFETIME);
         let Some(history) = histories.get_mut(name_of(object)) else { return };
         if version_of(object) <= history.version {
@@ -180,6 +194,8 @@ impl Witness {
         let template = &object["spec"]["template"];
         if history.version > 0 && history.template != *template {
             history.template_changes += 1;
+            let is_down = object["status"]["availableReplicas"].as_u64().unwrap_or(0) == 0;
+            history.changes_while_down += u64::from(*is_node_away && is_down);
             if history.template["spec"] == template["spec"] {
                 self.judge(name_of(object), &mut history.account, unwatched);
             }

@@ -43,7 +43,8 @@ impl Team<'_> {
     fn crash(&self, setting: usize, member: usize, live: &Workload) {
         let (name, setting) = (live.name(), &self.settings[setting]);
         let (crashes, up) = (self.witness.crashes(name), self.course.api_server.read());
-        let templates = self.witness.template_changes(name);
+        let (templates, while_down) =
+            (self.witness.template_changes(name), self.witness.changes_while_down(name));
         self.witness.config_changes(name, Pods::AnotherValue);
         if self.is_pinned {
             self.witness.expect_going_back(name, Some(Back::Rollback));
@@ -69,7 +70,10 @@ impl Team<'_> {
         }
         let is_deployment = self.members[member].manifest["kind"] == "Deployment";
         if is_deployment && self.witness.template_changes(name) > templates {
-            self.course.breach(Rule::F1, "a bad value cost a rollout", name);
+            match self.witness.changes_while_down(name) > while_down {
+                true => self.course.excuse(Limit::NoPodToKeep),
+                false => self.course.breach(Rule::F1, "a bad value cost a rollout", name),
+            }
         }
         self.course.count("config change: bad value", 1);
     }
