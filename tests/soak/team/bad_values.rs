@@ -107,7 +107,11 @@ impl Team<'_> {
             if self.course.is_abandoned() || holds() {
                 Ok(())
             } else {
-                Err(live.status().to_string())
+                let describe = |pod: &Value| {
+                    format!("{} with {}", pod["metadata"]["name"], pod["spec"]["volumes"])
+                };
+                let pods: Vec<_> = live.pods().iter().map(describe).collect();
+                Err(format!("{}; its pods: {}", live.status(), pods.join(", ")))
             }
         });
         if let Err(status) = outcome {
