@@ -124,6 +124,8 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
     else {
         let pods = report.holdings.as_ref().map_or(0, |holdings| holdings.pods as u64);
         let is_whole = Some(pods) >= health.desired.map(|desired| desired + u64::from(is_extra));
+        // The pod may have been set aside only now, as by a new leader.
+        let asked = first.began.max(facts.notes.pods_moved);
         return match with_role(Role::Displaced) {
             _ if first.pod.is_some() => end(situation, first),
             Some(displaced) => displace(situation, first, displaced, report),
@@ -133,7 +135,7 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
             None if facts.workload.is_ordered && report.pods().any(Vitals::is_in_crash_loop) => {
                 end(situation, first)
             }
-            None if is_extra && report.at >= first.began + soak.max(MAX_DELAY * 2) => {
+            None if is_extra && report.at >= asked + soak.max(MAX_DELAY * 2) => {
                 next_way(situation, first, "its ReplicaSet could not make an extra pod")
             }
             None if report.at >= first.began + timeout => {
