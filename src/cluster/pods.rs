@@ -80,16 +80,10 @@ pub async fn give_back(api: &Api, mut pod: Pod) -> Result<(), Error> {
     let (namespace, id) = (pod.namespace().to_owned(), pod.id());
     let hash = pod.0["metadata"]["labels"][ASIDE].text();
     let query = format!("labelSelector={}", escaped(&format!("{TEMPLATE_HASH}={hash}")));
-    for _ in 0..ATTEMPTS {
-        let others = select(api, Some(&namespace), &query).await?;
-        let extra = others.iter().filter(|it| it.stands_in_for(&pod)).min_by_key(|it| it.created());
-        let Some(extra) = extra.filter(|it| it.deletion_cost() > i32::MIN) else { break };
-        match send(api, extra, &extra.make_cheapest()).await {
-            Err(error) if error.is(409) => {}
-            // Without the cost, the ReplicaSet still prefers a pod that is not ready, or is newer.
-            Ok(()) | Err(Error::Status { code: 400..=428, .. }) => break,
-            Err(error) => return Err(error),
-        }
+    let others = select(api, Some(&namespace), &query).await?;
+    let extra = others.iter().filter(|it| it.stands_in_for(&pod)).min_by_key(|it| it.created());
+    if let Some(extra) = extra {
+        make_cheapest(api, extra).await?;
     }
     for _ in 1..ATTEMPTS {
         match send(api, &pod, &pod.give_back()).await {
@@ -102,6 +96,18 @@ pub async fn give_back(api: &Api, mut pod: Pod) -> Result<(), Error> {
         }
     }
     send(api, &pod, &pod.give_back()).await
+}
+
+/// Makes a pod the first that its ReplicaSet deletes. A refusal is no error: the ReplicaSet then
+/// prefers a pod that is not ready, shares its node, or is newer.
+pub async fn make_cheapest(api: &Api, pod: &Pod) -> Result<(), Error> {
+    if pod.deletion_cost() == i32::MIN {
+        return Ok(());
+    }
+    match send(api, pod, &pod.make_cheapest()).await {
+        Err(Error::Status { code: 400..=428, .. }) => Ok(()),
+        result => result,
+    }
 }
 
 async fn send(api: &Api, pod: &Pod, patch: &Value) -> Result<(), Error> {

@@ -3,14 +3,16 @@
 use std::{convert::Infallible, time::Duration};
 
 use futures::future::join_all;
+use itertools::Itertools;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Controller, failure::Failure, job::Ending};
 use crate::{
-    cluster::{api::Error, pods, resource::Resource},
+    cluster::{api::Error, index::Space, pods, resource::Resource},
     model::{
         Name,
+        change::first_pod::FirstPod,
         notice::{Notice, Reason},
         workload::{Workload, pod::PodId, tracking::Tracking},
     },
@@ -28,6 +30,17 @@ pub struct Aside {
     namespace: Name,
     deployment: Name,
     pod: PodId,
+}
+
+impl Aside {
+    /// Its Deployment and the trial that set it aside, if the status still names it.
+    fn trial_in<'a>(&self, space: &'a Space) -> Option<(&'a Workload, Box<FirstPod>)> {
+        let mut workloads = space.workloads.values().map(|seen| &seen.workload);
+        let workload =
+            workloads.find(|it| it.id.name == self.deployment && it.id.is_deployment())?;
+        let first = workload.annotations.first_pod()?;
+        (first.displaced.as_ref() == Some(&self.pod)).then_some((workload, first))
+    }
 }
 
 impl Controller {
@@ -102,7 +115,7 @@ impl Controller {
 
     /// Gives back the pods that no trial accounts for, as after an opt-out or the loss of a status.
     pub(super) async fn tend_aside(&self) -> Infallible {
-        let mut unlisted = self.policy.scopes();
+        let (mut unlisted, mut marked) = (self.policy.scopes(), Vec::new());
         loop {
             let mut failures = 0;
             for scope in std::mem::take(&mut unlisted) {
@@ -121,8 +134,42 @@ impl Controller {
                 }
             }
             failures += self.give_back(|aside| !self.is_accounted_for(aside)).await;
+            failures += self.mark_extra_pods(&mut marked).await;
             sleep(if failures > 0 { RETRY } else { LOOK }).await;
         }
+    }
+
+    /// Gives each extra pod the lowest deletion cost, unless it is among the `marked`. That cannot
+    /// wait for the verdict, since the policy forbids it once the namespace has lost its label.
+    /// Returns how many it failed to mark.
+    async fn mark_extra_pods(&self, marked: &mut Vec<PodId>) -> usize {
+        let aside = self.aside.lock().clone();
+        let extra = aside.iter().filter_map(|aside| {
+            let first = aside.trial_in(self.index.lock().space(&aside.namespace)?)?.1;
+            Some((&aside.namespace, first.pod?))
+        });
+        let extra: Vec<_> = extra.collect();
+        let mark = async |(namespace, id): &(&Name, PodId)| {
+            if !marked.contains(id)
+                && let Some(pod) = pods::read(&self.api, namespace, id).await?
+            {
+                pods::make_cheapest(&self.api, &pod).await?;
+            }
+            Ok(id.clone())
+        };
+        let (done, errors): (_, Vec<_>) =
+            join_all(extra.iter().map(mark)).await.into_iter().partition_result();
+        *marked = done;
+        self.report_errors(&errors, "give an extra pod its deletion cost")
+    }
+
+    /// Returns how many there are.
+    fn report_errors(&self, errors: &[Error], step: &str) -> usize {
+        for error in errors {
+            tracing::warn!(%error, "cannot {step}; retrying");
+            self.metrics.count_failure("pods");
+        }
+        errors.len()
     }
 
     /// Gives back those of the pods that are `chosen`. Returns how many could not be.
@@ -140,11 +187,7 @@ impl Controller {
         };
         let errors: Vec<_> =
             join_all(due.iter().map(give)).await.into_iter().filter_map(Result::err).collect();
-        for error in &errors {
-            tracing::warn!(%error, "cannot give back a pod that is aside; retrying");
-            self.metrics.count_failure("pods");
-        }
-        errors.len()
+        self.report_errors(&errors, "give back a pod that is aside")
     }
 
     /// Whether the queue, or another installation, will give it back when its trial ends.
@@ -154,13 +197,9 @@ impl Controller {
             return !state.knows_fleet();
         };
         let Some(namespace) = &space.namespace else { return false };
-        let mut workloads = space.workloads.values().map(|seen| &seen.workload);
-        let found = workloads.find(|it| it.id.name == aside.deployment && it.id.is_deployment());
         self.policy.yields(&aside.namespace, namespace)
-            || found.is_some_and(|workload| {
-                let displaced = workload.annotations.first_pod().and_then(|first| first.displaced);
-                displaced.as_ref() == Some(&aside.pod)
-                    && Tracking::of(workload, namespace, &self.policy).selection.is_ok()
+            || aside.trial_in(space).is_some_and(|(workload, _)| {
+                Tracking::of(workload, namespace, &self.policy).selection.is_ok()
             })
     }
 }

@@ -79,9 +79,10 @@ impl Pod {
         })
     }
 
-    /// The merge patch that makes it the first pod that its ReplicaSet deletes.
+    /// The merge patch that makes it the first pod that its ReplicaSet deletes, whatever else has changed.
     pub fn make_cheapest(&self) -> Value {
-        self.patch(json!({"annotations": {DELETION_COST: i32::MIN.to_string()}}))
+        let annotations = json!({DELETION_COST: i32::MIN.to_string()});
+        json!({"metadata": {"uid": self.uid(), "annotations": annotations}})
     }
 
     fn origin(&self) -> Option<Origin> {

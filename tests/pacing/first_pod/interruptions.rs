@@ -1,8 +1,12 @@
 //! Whatever cuts a trial short, no pod is left aside, and none is lost.
 
-use restamp_testkit::{ApiRequest, ControlPlane, Fault, Proxy, deployment, path, wait_for_eq};
+use restamp_testkit::{
+    ApiRequest, ControlPlane, Fault, Proxy, Value, deployment, path, wait_for_eq, wait_until,
+};
 
 use super::{BAD, NEW, OLD, Scene};
+
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 #[test]
 fn a_revert_a_release_a_scale_to_zero_or_an_opt_out_leaves_no_pod_behind() {
@@ -40,6 +44,11 @@ fn a_pod_is_given_back_by_a_leader_that_stops_by_uninstall_and_when_its_namespac
 
     scene.restamp.respawn();
     web.workload.wait_until_holding("level", &[NEW, OLD, OLD]);
+    // Without its label, the namespace is closed to that patch.
+    wait_until("the extra pod to have the lowest deletion cost", || {
+        let cost = |pod: &Value| pod["metadata"]["annotations"][DELETION_COST].clone();
+        web.workload.pods().iter().any(|pod| cost(pod) == i32::MIN.to_string())
+    });
     scene.ns.object().label("restamp.dev/enabled", None);
     web.is_left_with(&before);
 
@@ -80,7 +89,7 @@ fn a_leader_that_dies_at_each_step_makes_no_second_first_pod_and_forgets_no_fail
     web.change(BAD);
 
     while !is_over() {
-        restamp_testkit::wait_until("the next step", || lost.hits() > 0 || is_over());
+        wait_until("the next step", || lost.hits() > 0 || is_over());
         scene.restamp.kill();
         kills += 1;
         assert!(kills < 20, "the trial does not end: {}", web.workload.status());
