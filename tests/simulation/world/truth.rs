@@ -115,8 +115,8 @@ impl World {
 
     /// Whether no pod of this workload could ever run on these values for a soak.
     pub fn cannot_soak(&self, number: usize, values: &Values) -> bool {
-        let harm = self.worst_harm(number, values);
-        harm.is_some_and(|(harm, cause)| cause == Cause::BadValue && harm.shows_in_soak())
+        let mut harms = self.harmful(number, values);
+        harms.any(|(.., harm, cause)| cause == Cause::BadValue && harm.shows_in_soak())
     }
 
     /// Whether a new pod of its present template, on the present values, would fail.
