@@ -118,7 +118,7 @@ fn only_restamps_user_with_restamps_field_manager_is_taken_at_its_word() {
     let (restamp, ns) = (Restamp::shared(RESTAMP), namespace());
     app_config(&ns);
     let live = ns.create(web());
-    let own_user = ns.api().with_token(&ns.plane().token(&restamp.namespace(), restamp.name()));
+    let own_user = restamp.own_api();
     let forged = json!({
         "metadata": {"annotations": {LEDGER: "forged"}},
         "spec": {"template": {"metadata": {"annotations": {STAMP: "forged"}}}},

@@ -284,17 +284,16 @@ impl Oracle {
             let mut since = world.incidents_of(number, delivery.at);
             let has_lost_node =
                 since.any(|one| one.cause == Cause::DeadNode && one.values == delivery.values);
-            if self.excuses(Limit::Latency, is_silent && world.now < verdict + TIME_TO_NOTICE)
-                || self.excuses(Limit::CutShort, has_lost_node)
-            {
-                continue;
-            }
-            let Some(delivery) = self.delivery_of(number, &stored.revision()) else { continue };
             let facts = hits(world, number, delivery.at)
                 .chain(hits(world, number, 0).filter(|fact| *fact == Fact::Hit(Cause::Undo)))
                 .chain((stored.strategy == Strategy::OnDelete).then_some(Fact::OnDelete))
                 .chain(delivery.condition.fact());
             let detail = format!("w{number} still has {:?}", delivery.bad);
+            if self.excuses(Limit::Latency, is_silent && world.now < verdict + TIME_TO_NOTICE)
+                || self.excuses(Limit::CutShort, has_lost_node)
+            {
+                continue;
+            }
             self.report(world, Check::LeftBroken, facts, detail);
         }
     }

@@ -229,9 +229,13 @@ impl Restamp {
             "resourceVersion": live["metadata"]["resourceVersion"],
             "annotations": {STATUS: status.to_string()},
         });
-        let token = self.plane().token(&self.namespace(), self.name());
-        let own = self.plane().api().with_token(&token).manager("restamp");
+        let own = self.own_api().manager("restamp");
         own.patch(workload.path(), &json!({"metadata": metadata})).is_ok()
+    }
+
+    /// A client with its ServiceAccount's token.
+    pub fn own_api(&self) -> Api {
+        self.plane().api().with_token(&self.plane().token(&self.namespace(), self.name()))
     }
 
     pub fn user(&self) -> String {
