@@ -349,6 +349,10 @@ impl Evidence {
     /// Whether a reader may try again a value that has failed, in case it has started to work.
     fn may_retry(&self, member: &Member, pending: &Pending) -> bool {
         let is_free = !self.is_stopped && !member.is_idle;
+        // It is down on the old config, or the pod that it replaces is, and so has nothing to lose.
+        let is_down = |way: Way| {
+            !pending.fitness.can_prove() || (way, pending.fitness) == (Way::Replace, Fitness::Short)
+        };
         is_free
             && match (pending.tried, pending.first_pod) {
                 (Tried::Failed { .. }, Some(_)) => true,
@@ -356,11 +360,7 @@ impl Evidence {
                 (Tried::Failed { again }, None) => {
                     pending.fitness == Fitness::Down || (!again && self.alike(member).recovered > 0)
                 }
-                // It is down on the old config, or the pod that it replaces is, and so has nothing to lose.
-                (_, Some(_)) if !pending.fitness.can_prove() => self.all.trying == 0,
-                (_, Some(Way::Replace)) if pending.fitness == Fitness::Short => {
-                    self.all.trying == 0
-                }
+                (_, Some(way)) if is_down(way) => self.all.trying == 0,
                 // Where no victim can find out, one other reader does.
                 (_, way) => {
                     way.is_some()

@@ -167,9 +167,13 @@ impl Record {
             self.intervene("Release", &format!("{name} was released from its wait"), now);
         }
         let known = self.readers.get(name).map(|known| known.outcome);
+        // One that has recovered on some of its pods may have yet to give the values to the others.
+        let is_of_values = |trial: &Trial| values.iter().any(|id| trial.values.contains(id));
         let stands = match known {
             Some(ReaderOutcome::Failed | ReaderOutcome::Trying | ReaderOutcome::Cleared) => true,
-            Some(ReaderOutcome::Recovered) => member.first_pod.is_some(),
+            Some(ReaderOutcome::Recovered) => {
+                member.first_pod.is_some() || member.trial.iter().any(is_of_values)
+            }
             _ => false,
         };
         if !stands {

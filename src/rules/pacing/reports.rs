@@ -60,12 +60,11 @@ pub fn take_reports(records: &mut [Record], members: &[(&WorkloadId, &Member)], 
         let first_pod = member.first_pod.as_deref().map(|trial| (trial, true));
         for (trial, is_first_pod) in member.trial.iter().map(|it| (it, false)).chain(first_pod) {
             // A workload can lack a value that some of its pods try, that it has failed on, or that
-            // its first pod has soaked on.
+            // one of its pods has soaked on.
             let is_evidence = trial.standing.is_under_way()
-                || (is_first_pod && trial.standing == Standing::Succeeded)
                 || matches!(
                     trial.standing,
-                    Standing::Failed | Standing::Cleared | Standing::Unclear
+                    Standing::Succeeded | Standing::Failed | Standing::Cleared | Standing::Unclear
                 );
             // A first pod that has soaked held all that its workload waits for, on trial or not.
             let waiting = member

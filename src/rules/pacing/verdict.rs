@@ -192,7 +192,10 @@ impl<'a> Sample<'a> {
                 deadlines.push((deadline, Outcome::Failed, *pod));
             }
             // Scaling or an undo has taken the pods away. Neither makes a crash loop good.
-            if self.tried.is_empty() && last.is_failing() {
+            // A pod that was lost, and has yet to be replaced, leaves the matter to its successor.
+            let health = self.scene.workload.health;
+            let is_awaited = !health.is_complete && last.stamp == *self.scene.stamp && last.soaked;
+            if self.tried.is_empty() && last.is_failing() && (crash.is_loop || !is_awaited) {
                 last.outcome = Some(if crash.is_loop { Outcome::Failed } else { Outcome::Running });
                 last.crash.take_if(|crash| !crash.is_loop);
             }

@@ -233,12 +233,14 @@ pub fn pod_check(
     let present_copies: Vec<Name> =
         config.pinning.present.iter().chain(unchanged.map(|(_, copy)| copy)).cloned().collect();
     let lost_copies: Vec<Name> = config.pinning.lost.iter().map(|copy| copy.name.clone()).collect();
+    let has_pins = !config.pinning.held.is_empty();
     let mut hasher = DefaultHasher::new();
     (
         &past.timelines,
         past.unverified.as_ref().filter(|sources| !sources.is_empty()),
         &present_copies,
         &lost_copies,
+        has_pins,
         facts.workload.template,
         facts.workload.health.counts,
         facts.notes.pods_moved,
@@ -251,7 +253,7 @@ pub fn pod_check(
         dropped,
         present_copies,
         lost_copies,
-        has_pins: !config.pinning.held.is_empty(),
+        has_pins,
         first_pod: status.first_pod.clone(),
         wants_signal: facts.policy.pacing.has_alerts && is_on_trial(status),
         ..PodCheck::default()

@@ -112,6 +112,8 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
                 (trial.canary || trial.retry.is_some()) && trial.keys.contains(&value.key_id())
             })
     };
+    // An undo may have mended it already.
+    let is_undone = last.is_some_and(|last| last.stamp != facts.annotations.stamp);
     let fitness = fitness(situation);
     // With no pod ready, there is nothing to lose.
     let has_stake = fitness.can_prove() || last.is_some_and(|last| last.rolled_back);
@@ -125,11 +127,7 @@ pub fn pending(situation: &Situation, seen: Timestamp) -> Pending {
             || (workload.health.desired != Some(0)
                 && act::chosen(situation).action != Action::Rollout),
         is_released: situation.gates(false).is_released,
-        is_cure: last.is_some_and(|last| {
-            // An undo has mended it already.
-            let is_mended = last.stamp != facts.annotations.stamp && workload.health.is_sound();
-            !is_mended && values.iter().any(|value| terms::is_cure(last, value))
-        }),
+        is_cure: situation.may_cure() && !(is_undone && workload.health.is_sound()),
         continues: ids_where(&|value| !repairs.contains(&value.id) && keeps_place(value)),
         repairs,
         halted: ids_where(&|value| is_said_to_be_halted(situation, value)),

@@ -18,7 +18,7 @@ use crate::{
         settings::OnFailure,
         workload::{Workload, pins::Pins, vitals::Vitals},
     },
-    rules::{gates::certificate_deadline, holdings::Holdings, pacing::terms},
+    rules::{gates::certificate_deadline, holdings::Holdings},
 };
 
 /// What the trial `new` could go back to. `None` unless all that changed is pinned.
@@ -84,7 +84,7 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
     let has_repair = || {
         situation.waits_for() != Some(WaitReason::Halted)
             && situation.config.missing.is_empty()
-            && situation.values.iter().any(|value| terms::is_cure(last, value))
+            && situation.may_cure()
     };
     let is_due = last.action == Action::Rollout
         && last.can_blame()
@@ -135,7 +135,7 @@ pub fn roll_back(situation: &Situation, before: Revision) -> Effect {
     let Some(failed) = &status.last else { return Effect::of(status.clone()) };
     let (restored, left) = (Pins::parse(Some(&before.pins)), &config.pinning.pins);
     // With one of the values replaced, the source holds something that nobody has tried.
-    let is_replaced = situation.values.iter().any(|value| terms::is_cure(failed, value));
+    let is_replaced = situation.may_cure();
     let ledger = situation.ledger.rolled_back(config, before.stamp.as_deref()).declining(
         config,
         restored.differing(left).filter(|_| !is_replaced),

@@ -15,7 +15,7 @@ use crate::{
         digest::{Hash, Tag},
         text::{clipped, listed},
     },
-    rules::{gates::Gates, pods::Report},
+    rules::{gates::Gates, pacing::terms, pods::Report},
 };
 
 /// It keeps the status annotation small whatever changed.
@@ -58,6 +58,12 @@ impl Situation<'_> {
             .first_pod
             .as_ref()
             .is_some_and(|first| first.has_pod_aside(self.facts.now - lag))
+    }
+
+    /// Whether its last trial is failing, and a key of that trial has another value now.
+    pub fn may_cure(&self) -> bool {
+        let mut values = self.values.iter();
+        self.status.last.as_ref().is_some_and(|last| values.any(|it| terms::is_cure(last, it)))
     }
 
     /// The sources and keys that changed, in words.

@@ -93,7 +93,7 @@ pub fn decide(facts: &Facts, config: &Config, stored_ledger: Ledger) -> Decision
     let (why, mut effect) = take(&situation, step);
     let stuck = match is_trying || course.is_busy || effect.purpose == Purpose::FirstPod {
         true => Stuck::default(),
-        false => stuck::find(&situation).or(pins::find_stuck(&situation)),
+        false => stuck::find(&situation),
     };
     if effect.delivered.is_none() {
         effect.repin = stuck.repin.or_else(|| pins::repin(&situation));

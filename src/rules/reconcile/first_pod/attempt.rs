@@ -203,6 +203,10 @@ fn displace(
     let course = match first.way {
         _ if report.at < due => Course::default().checking_at(situation, due),
         Way::Extra => Course::doing(PodTask::SetAside(pod.id(), first.after)),
+        // It is stuck on its pins, and a budget could refuse its eviction for ever.
+        Way::Replace if pod.is_broken() && pod.old_pins.is_some() && first.trial.retries > 0 => {
+            Course::doing(PodTask::Delete(pod.id()))
+        }
         Way::Replace => Course::doing(PodTask::Evict(pod.id())),
     };
     (first, course)

@@ -74,7 +74,9 @@ pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a V
     let is_left = |pod: &&Vitals| {
         let mut copies = pod.old_pins.iter().flat_map(|old| &old.copies.0);
         (pod.has_stamp && pod.is_stale && pod.created.as_second() >= began.as_second())
-            && copies.any(|(source, copy)| present.0.get(source).is_some_and(|own| own != copy))
+            && (pod.lacks_copy()
+                || copies
+                    .any(|(source, copy)| present.0.get(source).is_some_and(|own| own != copy)))
     };
     let report = report(situation)?;
     let is_spare = |pod: &&Vitals| !is_last_hope(report, pod);
@@ -99,7 +101,9 @@ fn is_unwanted(situation: &Situation, first: &FirstPod, report: &Report, pod: &V
     let is_turned_down =
         first.trial.has_failed() || orders(situation, Order::Halt).any(|is_halted| is_halted);
     let is_on_trial = is_named || (pod.is_pinned && !pod.is_stale);
-    (is_named && pod.is_pinned && pod.is_stale && !is_last_hope(report, pod))
+    // The next trial would add an extra pod beside it.
+    let is_in_the_way = first.config.is_none() && first.way == Way::Extra && pod.is_down();
+    (is_named && (is_in_the_way || (pod.is_pinned && pod.is_stale)) && !is_last_hope(report, pod))
         || (is_turned_down && is_on_trial && can_put_back(situation))
 }
 

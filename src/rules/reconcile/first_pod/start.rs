@@ -18,10 +18,7 @@ use crate::{
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
         holdings::Holdings,
-        pacing::{
-            Fitness, STALL, first_pod,
-            terms::{self, Terms},
-        },
+        pacing::{Fitness, STALL, first_pod, terms::Terms},
         reconcile::{
             Purpose, act,
             effect::Effect,
@@ -66,10 +63,8 @@ fn is_fit(situation: &Situation) -> bool {
 /// Whether the ledger has values that no pod is known to hold, as after a release that failed to start one.
 fn is_undelivered(situation: &Situation) -> bool {
     let lack_them = |found: &Holdings| found.lingering == found.pods;
-    let is_revert = situation.timelines().any(|timeline| timeline.has_returned())
-        && situation.status.last.as_ref().is_none_or(|last| !last.is_open() || last.soaked);
     situation.status.is_first_pod_of(situation.config)
-        || (situation.inspection.holdings().is_some_and(lack_them) && !is_revert)
+        || situation.inspection.holdings().is_some_and(lack_them)
 }
 
 /// Until when the values wait for a rollout of proven ones to end, so that they can have a first pod.
@@ -117,8 +112,7 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
     let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
-    let is_cure = situation.values.iter().any(|value| terms::is_cure(last, value));
-    let is_serving = last.soaked && ready >= if is_cure { enough } else { 1 };
+    let is_serving = last.soaked && ready >= if situation.may_cure() { enough } else { 1 };
     let is_up = health.is_replaced && Some(ready.into()) >= health.desired;
     let has_recovered =
         is_up && last.crash.is_some_and(|crash| crash.lasted == 0 || !ledger.is_previous(config));

@@ -15,7 +15,7 @@ use crate::{
         },
         fixtures::{at, deployment, reduce, tracking, with_annotations},
         notice::Reason,
-        workload::vitals::{Condition, Vitals},
+        workload::vitals::{Condition, Role, Vitals},
     },
     rules::{
         admission::Applied,
@@ -44,6 +44,27 @@ fn pods_that_cannot_be_found_are_not_looked_for_for_ever() {
     rig.settle(100);
     assert_eq!(outcome(&rig), Some(Outcome::Healthy));
     assert!(rig.step(200).is_none() && rig.last.pod_check.is_none());
+}
+
+#[test]
+fn a_replica_set_has_a_soak_to_make_an_extra_pod_however_late_one_is_set_aside() {
+    let is_under_way = |rig: &Rig| rig.status().first_pod.is_some_and(|it| it.is_under_way());
+    let mut rig = Rig::paced();
+    rig.answer = Answer::Go { canary: true, first_pod: true };
+    let old = Vitals {
+        has_stamp: true,
+        is_stale: true,
+        condition: Condition::Ready,
+        ..Vitals::default()
+    };
+    rig.pods = vec![old.clone()];
+    assert_eq!(rig.set(A, "x=2").settle(0), Some(Purpose::FirstPod));
+
+    rig.pods = vec![Vitals { role: Role::Aside, ..old }];
+    rig.healthy(false).settle(100);
+    assert!(is_under_way(&rig));
+    rig.step(130);
+    assert!(!is_under_way(&rig));
 }
 
 #[test]
