@@ -41,12 +41,14 @@ impl Oracle {
         let mut trial = Delivery::new(world, new, values.unwrap_or_default(), false);
         // A value that its template pins is not on trial, even while every pod is down on it.
         let pins = world.workloads[new.number].stored.annotations.present_pins();
-        trial.bad.retain(|((_, source, key), value)| {
-            let copy = pins.0.get(&source.id());
-            !world.workloads[new.number].active().any(|pod| {
-                (copy.is_some() && pod.pins.0.get(&source.id()) == copy)
+        trial.bad.retain(|(place @ (_, source, key), value)| {
+            let Some(copy) = pins.0.get(&source.id()) else { return true };
+            // A pod can hold a copy that has been deleted.
+            let is_held = world.workloads[new.number].active().any(|pod| {
+                pod.pins.0.get(&source.id()) == Some(copy)
                     && pod.holds.get(&(*source, *key)) == Some(value)
-            })
+            });
+            !is_held && world.value_in_copy(*place, copy) != Some(*value)
         });
         let is_retry = |(place, value): &(Place, u8)| {
             let mut earlier = self.first_pods.iter().chain(&self.deliveries);

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::index::Index,
-    history::{Read, SourceName, Trouble},
+    history::{Place, Read, SourceName, Trouble},
     model::{
         self, Name,
         change::config::Pinning,
@@ -67,6 +67,11 @@ impl World {
             }
         }
         true
+    }
+
+    /// What this copy of a key's source holds for it, if the copy exists.
+    pub fn value_in_copy(&self, (namespace, source, key): Place, copy: &str) -> Option<u8> {
+        self.copies.get(&address(namespace, source, copy))?.data.get(key).copied()
     }
 
     pub fn refuses(&self, namespace: usize, copy: &Copy) -> bool {
