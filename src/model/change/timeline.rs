@@ -167,7 +167,14 @@ impl Timeline {
     pub fn insert(&mut self, seen: Observation) {
         let at = self.0.partition_point(|period| period.version < seen.version).max(1);
         let is_known = self.0.get(at).is_some_and(|next| next.version == seen.version);
-        if !is_known {
+        let last = self.last();
+        let precedes_doubt = last.held.is_empty() && seen.latest < last.from && !seen.is_gap;
+        if at == self.0.len() && precedes_doubt {
+            let doubt = last.from;
+            self.clear_doubt(seen.latest);
+            self.push(seen);
+            self.doubt_from(doubt);
+        } else if !is_known {
             self.add(at, seen);
         }
     }

@@ -249,7 +249,9 @@ pub fn decide_over(row: Row, request: &Request, present: Present, survivors: &Su
                         .filter(|source| config.pinning.held.contains_key(&*source.to_string()));
                     let (stamp, over) = (sent.stamp.clone(), sent.pins.clone());
                     let repin = Repin { stamp, over, pins: restored.encode() };
-                    let ledger = ledger.repinned(repin).with_pins_of(config);
+                    // The pods that it replaces hold what it turns down, whatever is written next.
+                    let ledger =
+                        ledger.repinned(repin).with_pins_of(config).with_present(config, vantage);
                     // A change that was only waiting is not what is turned down.
                     let undone = ledger.changes(config).into_iter().flat_map(|change| change.ids);
                     let undone: Vec<Tag> = undone.filter(|id| !waiting.contains(id)).collect();

@@ -23,7 +23,7 @@ use crate::{
             status::{Outcome, Status, WaitReason},
         },
         notice::Notice,
-        workload::Annotations,
+        workload::{Annotations, vitals::Role},
     },
     rules::{
         pacing::{Followed, Member, Need, Standing, Trial},
@@ -175,7 +175,14 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
     let is_moving = last.is_some_and(|last| last.stamp == facts.annotations.stamp)
         && found.status.outcome() == Some(Outcome::Running)
         && health.promotion.is_none();
-    if found.inspection.confirms(config, &found.ledger, &found.changes, is_moving) {
+    // A pod's resource version can be all that shows it to be stale, and setting it aside raises that.
+    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let has_patched_pod = found.changes.is_empty()
+        && found.status.is_first_pod_of(config)
+        && pods.any(|pod| matches!(pod.role, Role::Aside | Role::Displaced));
+    if found.inspection.confirms(config, &found.ledger, &found.changes, is_moving)
+        && !has_patched_pod
+    {
         let changes = std::mem::take(&mut found.changes);
         if let Some((last, values)) =
             carried::by_pods(facts, config, (&found.ledger, &changes), &found.status)
