@@ -480,7 +480,7 @@ impl Last {
 
     /// For a template that now `reads` other things: without the values that are not `present`.
     pub fn narrowed(mut self, present: &[Tag], reads: Tag) -> Self {
-        if self.is_open() && !self.rolled_back {
+        if self.is_open() && !(self.rolled_back && self.is_failing()) {
             let kept: Vec<_> = self.tried().filter(|(_, id)| present.contains(id)).collect();
             (self.keys, self.changes) = kept.into_iter().unzip();
             self.repairs.retain(|id| present.contains(id));

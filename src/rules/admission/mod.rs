@@ -302,31 +302,45 @@ fn advance(
     ledger: &Ledger,
     stamp: Option<Box<str>>,
 ) -> (Option<Box<str>>, Ledger) {
+    let mut changes = ledger.changes(config);
     if row == Row::Rollback {
+        // Its new pods get the changes that were waiting, unless those are pinned.
+        changes.retain(|change| !config.pinning.held.contains_key(&change.source));
+        let carried = carried(request, ledger, changes, None);
         let ledger = ledger.rolled_back(config, stamp.as_deref());
-        return (stamp, ledger);
+        return (stamp, if carried.is_some() { ledger.carrying(carried) } else { ledger });
     }
     // Another webhook may yet undo the template change, so the stamp moves only if data did.
-    let changes = ledger.changes(config);
     if changes.is_empty() {
         let ledger = ledger.renewed(config, stamp.as_deref());
         return (stamp, ledger);
     }
+    let before = way_back(request, config, &changes);
+    let carried = carried(request, ledger, changes, before);
+    let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());
+    (stamp, ledger.carrying(carried))
+}
+
+/// What the controller needs to follow a user's rollout as a trial of `changes`.
+fn carried(
+    request: &Request,
+    ledger: &Ledger,
+    changes: Vec<Change>,
+    before: Option<Box<Revision>>,
+) -> Option<Carried> {
     let ids = |change: Change| {
         let known = if change.is_per_key { change.ids.len().min(MAX_CARRIED) } else { 0 };
         (change.source, change.ids[..known].to_vec())
     };
-    let carried = request.is_followed.then(|| Carried {
-        before: way_back(request, config, &changes),
+    (request.is_followed && !changes.is_empty()).then(|| Carried {
+        before,
         values: changes.into_iter().take(MAX_CARRIED).map(ids).collect(),
         since: ledger.past().seen,
         sound: request.live.is_some_and(|Workload { health, .. }| {
             health.is_complete || health.has_new_ready_pod()
         }),
         alone: !request.template_changes,
-    });
-    let (stamp, ledger) = ledger.rolled(config, stamp.as_deref());
-    (stamp, ledger.carrying(carried))
+    })
 }
 
 /// What a release of config alone can go back to: a write that leaves the pod spec as it was, such

@@ -7,6 +7,7 @@ use crate::{
     model::{
         change::{
             first_pod::{FirstPod, Way},
+            ledger::Change,
             status::{Outcome, to_the_millisecond},
         },
         workload::vitals::{Condition, Role, Vitals},
@@ -95,9 +96,16 @@ fn holder<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vitals> {
     let is_coming = |pod: &Vitals| {
         pod.crashes == 0 && matches!(pod.condition, Condition::Starting | Condition::Unready)
     };
+    // Only an earlier trial can have given it the copies that it crashes on.
+    let is_left_over = |pod: &Vitals| {
+        let is_held = |change: &Change| situation.config.pinning.held.contains_key(&change.source);
+        pod.is_pinned
+            && pod.condition == Condition::Crashed
+            && situation.changes.iter().all(is_held)
+    };
     let holders = report.pods().filter(|pod| is_known && pod.has_stamp && !pod.is_stale);
     holders
-        .filter(|pod| pod.is_ready() || is_coming(pod))
+        .filter(|pod| pod.is_ready() || is_coming(pod) || is_left_over(pod))
         .min_by_key(|it| (!it.is_ready(), it.since))
 }
 

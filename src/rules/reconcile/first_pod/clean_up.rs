@@ -66,17 +66,18 @@ fn is_free(situation: &Situation, first: &FirstPod) -> bool {
         && situation.gates(false).brake().is_none()
 }
 
-/// A pod that is not ready on the copies of an earlier trial. Its ReplicaSet may have given up a
+/// A pod that is not ready on the copies of an earlier trial, or on lost ones. Its ReplicaSet may have given up a
 /// sick pod in its place, or a scale-up may have taken the offer.
 pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a Vitals> {
     let (present, began) =
         (&situation.config.pinning.pins, first.trial.since.unwrap_or(first.trial.at));
     let is_left = |pod: &&Vitals| {
         let mut copies = pod.old_pins.iter().flat_map(|old| &old.copies.0);
-        (pod.has_stamp && pod.is_stale && pod.created.as_second() >= began.as_second())
-            && (pod.lacks_copy()
-                || copies
-                    .any(|(source, copy)| present.0.get(source).is_some_and(|own| own != copy)))
+        (pod.has_stamp && pod.created.as_second() >= began.as_second())
+            && copies.any(|(source, copy)| {
+                (pod.is_stale && present.0.get(source).is_some_and(|own| own != copy))
+                    || (pod.lacks_copy() && situation.facts.notes.gone_copies.contains(copy))
+            })
     };
     let report = report(situation)?;
     let is_spare = |pod: &&Vitals| !is_last_hope(report, pod);
