@@ -337,14 +337,13 @@ fn write(
 
 /// The ledger with all that has happened to its sources since it was stored.
 fn up_to_date(facts: &Facts, config: &Config, ledger: Ledger, status: &Status) -> Ledger {
-    // While a change waited, later versions of it were not all stored.
     let waiting_since =
         status.waiting.as_ref().map_or(i64::MAX, |waiting| waiting.since.as_second());
     let Unwatched { since, unsaved_since, settled } =
         facts.notes.unwatched.clone().unwrap_or_default();
-    // No change goes unsaved for longer than it takes to settle and to be written.
+    // No change goes unsaved for longer than it takes to settle and to be written, unless one waits.
     let oldest = since - facts.tracking.settings.max_wait.as_secs() - SLOW_WRITE_SECONDS;
-    let since = since.min(unsaved_since.max(oldest)).min(waiting_since);
+    let since = since.min(unsaved_since.max(oldest.min(waiting_since)));
     let unwatched_since = facts.notes.unwatched.as_ref().map(|_| since);
     let settled = settled.as_deref().filter(|_| status.waiting.is_none());
     let vantage = Vantage { now: facts.now.as_second(), unwatched_since, settled };
