@@ -200,6 +200,12 @@ impl Timeline {
     }
 
     fn add(&mut self, at: usize, seen: Observation) {
+        // A doubt reaches back to when this version may have been written.
+        if let [.., known, doubt] = &mut self.0[..at]
+            && doubt.held.is_empty()
+        {
+            doubt.from = doubt.from.min(seen.earliest).max(known.from);
+        }
         let before = &self.0[at - 1];
         let has_gap = (seen.earliest < seen.latest || seen.is_gap) && !before.held.is_empty();
         if !(has_gap && seen.is_gap) && before.held.contains(&seen.content) {

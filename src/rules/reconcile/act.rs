@@ -229,7 +229,11 @@ fn last_action(
     let of_first_pod = status.first_pod.as_ref().map(|first| &first.trial);
     let before = (status.last.as_ref().filter(|last| last.is_open()))
         .or(of_first_pod.filter(|trial| trial.is_failing() && !start.fitness.can_prove()));
-    let present = &before.map_or(Vec::new(), |last| follow::present(facts, config, last));
+    let present = &before.map_or(Vec::new(), |last| match config.missing.is_empty() {
+        true => follow::present(facts, config, last),
+        // A source that lacks a required key is not read at all, and may well hold them still.
+        false => last.changes.clone(),
+    });
     Terms { workload, fitness, canary, values, present, report }.apply(last, before)
 }
 

@@ -70,15 +70,6 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     if first.config.is_some() && is_moot(situation, &first) {
         first = withdrawn(first, situation.facts.now);
     }
-    // A first pod that crashes keeps its values back until all the other pods have failed too.
-    let mut pods = situation.report.iter().flat_map(|report| report.pods());
-    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed)
-        && pods.all(|pod| pod.is_first_pod() || pod.crashes > 1 || !pod.is_ready());
-    let is_open =
-        first.is_under_way() && first.trial.proves && (has_verdict || !first.trial.is_failing());
-    if is_open && report(situation).is_some() && start::needs_repair(situation) {
-        first = attempt::make_way(situation, first, "its other pods are failing").0;
-    }
     // The last values came in the same silence, so an alert that follows it may be about those.
     if let Some(last) = situation.status.last.as_ref().filter(|last| last.no_signal && last.soaked)
         && last.alerted.is_none()
@@ -95,6 +86,9 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
         if first.trial.has_failed() {
             first_pod::check_verdict(&mut first, &scene, report);
         }
+    }
+    if is_in_the_way(situation, &first) {
+        first = attempt::make_way(situation, first, "its other pods are failing").0;
     }
     if !first.is_under_way() {
         first.ended.get_or_insert(to_the_millisecond(situation.facts.now));
@@ -114,6 +108,17 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     }
     let is_over = !course.is_busy && (is_reverted(situation) || !is_of_template(situation, &first));
     ((!is_over).then(|| first.into()), course.checking_at(situation, due))
+}
+
+/// Whether a trial keeps a failing workload from a repair. A first pod that crashes keeps its
+/// values back until all the other pods have failed too.
+fn is_in_the_way(situation: &Situation, first: &FirstPod) -> bool {
+    let Some(report) = report(situation) else { return false };
+    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed)
+        && report.pods().all(|pod| pod.is_first_pod() || pod.crashes > 1 || !pod.is_ready());
+    (first.is_under_way() && first.trial.proves)
+        && (has_verdict || !first.trial.is_failing())
+        && start::needs_repair(situation)
 }
 
 /// The last check of its pods, if it found them and they have not moved since.

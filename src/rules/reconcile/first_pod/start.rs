@@ -105,17 +105,18 @@ pub fn needs_repair(situation: &Situation) -> bool {
             && (is_spared || pod.since + lasted * 2 <= facts.notes.checked())
     };
     let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
+    // The config before a repair is none to go back to.
+    let is_revert = ledger.is_previous(config) && last.repairs.is_empty();
     let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
         && !sound.is_empty()
-        && !ledger.is_previous(config);
+        && !is_revert;
     let ready = health.counts.ready + u32::from(situation.has_pod_aside(SignedDuration::ZERO));
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
     let has_calmed = calm.is_some_and(|at| at + facts.tracking.settings.canary_soak <= facts.now);
     let is_serving = last.soaked && ready >= if situation.may_cure() { enough } else { 1 };
     let is_up = health.is_replaced && Some(ready.into()) >= health.desired;
-    let has_recovered =
-        is_up && last.crash.is_some_and(|crash| crash.lasted == 0 || !ledger.is_previous(config));
+    let has_recovered = is_up && last.crash.is_some_and(|crash| crash.lasted == 0 || !is_revert);
     !(has_one_victim || has_calmed || is_serving || has_recovered)
 }
 
