@@ -14,6 +14,10 @@ const UNDATED: i64 = 13_000;
 /// A pod that has been ready this long has soaked, however seldom restamp looks.
 const SOAKED: i64 = SOAK + 20_000;
 
+/// In this time restamp may remove each pod of a workload twice, and those of one trial's attempts.
+const CHURN_WINDOW: i64 = 600_000;
+const CHURN_MARGIN: usize = 4;
+
 /// How a workload stood.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Condition {
@@ -215,6 +219,17 @@ impl Oracle {
         if !world.has_failed(number) && !self.may_have_erred(world, number) {
             let facts = hits(world, number, 0).filter(|fact| *fact != Fact::Hit(Cause::ScaleUp));
             self.report(world, Check::Blame, facts, format!("w{number} {verdict}"));
+        }
+    }
+
+    /// While no source is written, restamp has no reason to take away pod after pod.
+    pub(super) fn check_churn(&mut self, world: &World, number: usize, id: u64) {
+        let written = world.writes.last().map_or(0, |write| write.at);
+        self.removals.retain(|_, (_, at)| *at >= written.max(world.now - CHURN_WINDOW));
+        self.removals.insert(id, (number, world.now));
+        let count = self.removals.values().filter(|(of, _)| *of == number).count();
+        if count > 2 * world.workloads[number].stored.replicas + CHURN_MARGIN {
+            self.report(world, Check::Churn, [], format!("{count} pods of w{number} were removed"));
         }
     }
 

@@ -113,6 +113,7 @@ impl Oracle {
 
     /// restamp is about to delete or evict a pod.
     pub fn removal(&mut self, world: &World, number: usize, id: u64) {
+        self.check_churn(world, number, id);
         let Some(trial) = self.first_pods.iter_mut().rfind(|one| one.workload == number) else {
             return;
         };

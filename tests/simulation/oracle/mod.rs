@@ -10,7 +10,11 @@ pub mod limits;
 mod pace;
 mod spread;
 
-use std::{collections::BTreeSet, fmt, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    ops::Range,
+};
 
 use self::{
     actions::{Delivery, Rollback},
@@ -39,6 +43,8 @@ pub enum Check {
     Aside,
     /// restamp took down a ready pod that the workload's own rollout could not have.
     TookDown,
+    /// restamp kept deleting the pods of one workload.
+    Churn,
     /// A value on which pods serve errors was rolled out, although an alert could tell.
     Erring,
     /// A workload ends with fewer ready pods than under a plain restart on change.
@@ -178,6 +184,8 @@ pub struct Oracle {
     /// Likewise, the trials on a first pod. Each has the revision that it began under.
     first_pods: Vec<Delivery>,
     rollbacks: Vec<Rollback>,
+    /// By id, the pods that restamp has lately deleted or evicted: their workload, and when.
+    removals: BTreeMap<u64, (usize, i64)>,
     /// By workload.
     claims: Vec<Claim>,
     pace: Pace,
