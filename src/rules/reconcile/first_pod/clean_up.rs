@@ -103,7 +103,8 @@ fn is_unwanted(situation: &Situation, first: &FirstPod, report: &Report, pod: &V
         first.trial.has_failed() || orders(situation, Order::Halt).any(|is_halted| is_halted);
     let is_on_trial = is_named || (pod.is_pinned && !pod.is_stale);
     // The next trial would add an extra pod beside it.
-    let is_in_the_way = first.config.is_none() && first.way == Way::Extra && pod.is_down();
+    let is_kept = first.way == Way::Extra && Some(pod.created) <= first.ended;
+    let is_in_the_way = is_kept && first.config.is_none() && pod.is_down();
     (is_named && (is_in_the_way || (pod.is_pinned && pod.is_stale)) && !is_last_hope(report, pod))
         || (is_turned_down && is_on_trial && can_put_back(situation))
 }

@@ -22,7 +22,7 @@ use crate::{
     model::change::{
         brake::Order,
         first_pod::FirstPod,
-        status::{Last, Outcome, to_the_millisecond},
+        status::{Outcome, to_the_millisecond},
     },
     rules::{
         pacing::{Need, first_pod},
@@ -87,7 +87,7 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
             first_pod::check_verdict(&mut first, &scene, report);
         }
     }
-    if is_in_the_way(situation, &first) {
+    if delays_repair(situation, &first) {
         first = attempt::make_way(situation, first, "its other pods are failing").0;
     }
     if !first.is_under_way() {
@@ -110,14 +110,15 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
     ((!is_over).then(|| first.into()), course.checking_at(situation, due))
 }
 
-/// Whether a trial keeps a failing workload from a repair. A first pod that crashes keeps its
-/// values back until all the other pods have failed too.
-fn is_in_the_way(situation: &Situation, first: &FirstPod) -> bool {
+/// Whether a trial keeps a failing workload from its repair. Values on which the first pod crashes
+/// would repair nothing, so they go on only where all the other pods have failed, and pins can go back.
+fn delays_repair(situation: &Situation, first: &FirstPod) -> bool {
     let Some(report) = report(situation) else { return false };
-    let has_verdict = situation.status.last.as_ref().is_some_and(Last::has_failed)
+    let last = situation.status.last.as_ref();
+    let has_nothing_to_lose = last.is_some_and(|last| last.has_failed() && last.before.is_some())
         && report.pods().all(|pod| pod.is_first_pod() || pod.crashes > 1 || !pod.is_ready());
     (first.is_under_way() && first.trial.proves)
-        && (has_verdict || !first.trial.is_failing())
+        && (has_nothing_to_lose || !first.trial.is_failing())
         && start::needs_repair(situation)
 }
 

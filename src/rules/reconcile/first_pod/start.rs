@@ -105,8 +105,8 @@ pub fn needs_repair(situation: &Situation) -> bool {
             && (is_spared || pod.since + lasted * 2 <= facts.notes.checked())
     };
     let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
-    // The config before a repair is none to go back to.
-    let is_revert = ledger.is_previous(config) && last.repairs.is_empty();
+    // Config on which it was broken is none to go back to.
+    let is_revert = ledger.is_previous(config) && last.proves && last.repairs.is_empty();
     let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
         && !sound.is_empty()
         && !is_revert;
