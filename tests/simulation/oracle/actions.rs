@@ -15,7 +15,7 @@ const UNDATED: i64 = 13_000;
 const SOAKED: i64 = SOAK + 20_000;
 
 /// In this time restamp may remove each pod of a workload twice, and those of one trial's attempts.
-const CHURN_WINDOW: i64 = 600_000;
+const CHURN_WINDOW: i64 = 120_000;
 const CHURN_MARGIN: usize = 4;
 
 /// How a workload stood.
