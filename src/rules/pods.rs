@@ -32,8 +32,8 @@ pub struct PodCheck {
     pub present_copies: Vec<Name>,
     /// Those of them that do not exist.
     pub lost_copies: Vec<Name>,
-    /// New pods are given copies.
-    pub has_pins: bool,
+    /// The copies that new pods are given.
+    pub pins: Pins,
     /// The trial that gives the pods their roles.
     pub first_pod: Option<Box<FirstPod>>,
     /// Something is on trial, and alerts count.
@@ -117,10 +117,13 @@ impl Report {
         if new.is_ready() && known < Some(rank(pod.deletion_cost(), &new.name)) {
             self.cheapest = Some(Box::new((pod.deletion_cost(), new.id())));
         }
+        let mut copies = Pins(pod.copies());
+        let differs = |(source, copy)| check.pins.0.get(source).is_some_and(|own| own != copy);
+        new.has_other_pins = new.has_stamp && copies.0.iter().any(differs);
         if new.is_pinned && !(new.is_ready() && new.has_stamp) {
-            let mut copies = Pins(pod.copies());
             // A check knows only of the template's copies whether they are still there.
-            let is_in_doubt = new.lacks_config() && (new.role == Role::New || !check.has_pins);
+            let is_in_doubt =
+                new.lacks_config() && (new.role == Role::New || check.pins.is_empty());
             copies.0.retain(|_, copy| {
                 is_in_doubt
                     || !check.present_copies.contains(copy)

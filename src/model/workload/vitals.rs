@@ -60,6 +60,8 @@ pub struct Vitals {
     pub has_stamp: bool,
     /// It reads copies, so a restart gives it the same config again.
     pub is_pinned: bool,
+    /// It has the stamp, and other copies than that revision gives, as a first pod does.
+    pub has_other_pins: bool,
     /// Set if it reads copies that are lost, or of other content than the present, and is down or of another revision.
     pub old_pins: Option<Box<OldPins>>,
     /// A check has found that it holds other config than the present, or may.
@@ -130,6 +132,7 @@ impl Vitals {
             place: Tag::of([if is_daemon { pod.spec()["nodeName"].text() } else { pod.name() }]),
             has_stamp: pod.stamp() == stamp,
             is_pinned: !pod.copies().is_empty(),
+            has_other_pins: false,
             old_pins: None,
             is_stale: false,
             is_unclear: false,

@@ -225,22 +225,20 @@ pub fn pod_check(
     });
     let dropped =
         past.timelines.keys().filter(|it| !config.readings.contains_key(*it)).cloned().collect();
+    let mut pins = config.pinning.pins.clone();
+    pins.0.retain(|source, _| config.pinning.held.contains_key(&*source.to_string()));
     // A copy for more keys than are read has another name.
-    let unchanged = config.pinning.pins.0.iter().filter(|(source, _)| {
-        let source = source.to_string();
-        config.pinning.held.contains_key(&*source) && !is_changed(changes, &source)
-    });
+    let unchanged = pins.0.iter().filter(|(source, _)| !is_changed(changes, &source.to_string()));
     let present_copies: Vec<Name> =
         config.pinning.present.iter().chain(unchanged.map(|(_, copy)| copy)).cloned().collect();
     let lost_copies: Vec<Name> = config.pinning.lost.iter().map(|copy| copy.name.clone()).collect();
-    let has_pins = !config.pinning.held.is_empty();
     let mut hasher = DefaultHasher::new();
     (
         &past.timelines,
         past.unverified.as_ref().filter(|sources| !sources.is_empty()),
         &present_copies,
         &lost_copies,
-        has_pins,
+        &pins.0,
         facts.workload.template,
         facts.workload.health.counts,
         facts.notes.pods_moved,
@@ -253,7 +251,7 @@ pub fn pod_check(
         dropped,
         present_copies,
         lost_copies,
-        has_pins,
+        pins,
         first_pod: status.first_pod.clone(),
         wants_signal: facts.policy.pacing.has_alerts && is_on_trial(status),
         ..PodCheck::default()

@@ -7,7 +7,6 @@ use crate::{
     model::{
         change::{
             first_pod::{FirstPod, Way},
-            ledger::Change,
             status::{Outcome, to_the_millisecond},
         },
         workload::vitals::{Condition, Role, Vitals},
@@ -96,13 +95,7 @@ fn holder<'a>(situation: &Situation, report: &'a Report) -> Option<&'a Vitals> {
     let is_coming = |pod: &Vitals| {
         pod.crashes == 0 && matches!(pod.condition, Condition::Starting | Condition::Unready)
     };
-    // Only an earlier trial can have given it the copies that it crashes on.
-    let is_left_over = |pod: &Vitals| {
-        let is_held = |change: &Change| situation.config.pinning.held.contains_key(&change.source);
-        pod.is_pinned
-            && pod.condition == Condition::Crashed
-            && situation.changes.iter().all(is_held)
-    };
+    let is_left_over = |pod: &Vitals| pod.has_other_pins && pod.condition == Condition::Crashed;
     let holders = report.pods().filter(|pod| is_known && pod.has_stamp && !pod.is_stale);
     holders
         .filter(|pod| pod.is_ready() || is_coming(pod) || is_left_over(pod))

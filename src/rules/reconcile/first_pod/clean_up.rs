@@ -69,15 +69,12 @@ fn is_free(situation: &Situation, first: &FirstPod) -> bool {
 /// A pod that is not ready on the copies of an earlier trial, or on lost ones. Its ReplicaSet may have given up a
 /// sick pod in its place, or a scale-up may have taken the offer.
 pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a Vitals> {
-    let (present, began) =
-        (&situation.config.pinning.pins, first.trial.since.unwrap_or(first.trial.at));
+    let began = first.trial.since.unwrap_or(first.trial.at);
     let is_left = |pod: &&Vitals| {
-        let mut copies = pod.old_pins.iter().flat_map(|old| &old.copies.0);
-        (pod.has_stamp && pod.created.as_second() >= began.as_second())
-            && copies.any(|(source, copy)| {
-                (pod.is_stale && present.0.get(source).is_some_and(|own| own != copy))
-                    || (pod.lacks_copy() && situation.facts.notes.gone_copies.contains(copy))
-            })
+        let mut copies = pod.old_pins.iter().flat_map(|old| old.copies.0.values());
+        let has_lost_copy = copies.any(|copy| situation.facts.notes.gone_copies.contains(copy));
+        (pod.has_stamp && !pod.is_ready() && pod.created.as_second() >= began.as_second())
+            && ((pod.has_other_pins && pod.is_stale) || (pod.lacks_copy() && has_lost_copy))
     };
     let report = report(situation)?;
     let is_spare = |pod: &&Vitals| !is_last_hope(report, pod);
@@ -99,14 +96,16 @@ fn is_unwanted(situation: &Situation, first: &FirstPod, report: &Report, pod: &V
         let stale = report.holdings.as_ref().map_or(0, |holdings| holdings.stale);
         return is_in_back_off || (stale <= 1 && (is_named || pod.is_stale));
     }
+    // A later pod got what every successor will, as when another webhook keeps it from its pins.
+    if Some(pod.created) > first.ended && !pod.has_other_pins {
+        return false;
+    }
     let is_turned_down =
         first.trial.has_failed() || orders(situation, Order::Halt).any(|is_halted| is_halted);
-    let is_on_trial = is_named || (pod.is_pinned && !pod.is_stale);
     // The next trial would add an extra pod beside it.
-    let is_kept = first.way == Way::Extra && Some(pod.created) <= first.ended;
-    let is_in_the_way = is_kept && first.config.is_none() && pod.is_down();
+    let is_in_the_way = first.way == Way::Extra && first.config.is_none() && pod.is_down();
     (is_named && (is_in_the_way || (pod.is_pinned && pod.is_stale)) && !is_last_hope(report, pod))
-        || (is_turned_down && is_on_trial && can_put_back(situation))
+        || (is_turned_down && (is_named || pod.has_other_pins) && can_put_back(situation))
 }
 
 /// Evicts a pod that is ready, if the strategy and the budgets allow that within a soak.

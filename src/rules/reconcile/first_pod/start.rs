@@ -13,7 +13,7 @@ use crate::{
         },
         digest::Tag,
         settings::OnFailure,
-        workload::vitals::Vitals,
+        workload::vitals::{Condition, Vitals},
     },
     rules::{
         gates::{LOOP_STREAK, certificate_deadline},
@@ -107,9 +107,9 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let (sound, shaky): (Vec<_>, Vec<_>) = pods.partition(is_sound);
     // Config on which it was broken is none to go back to.
     let is_revert = ledger.is_previous(config) && last.proves && last.repairs.is_empty();
-    let has_one_victim = shaky.iter().filter(|pod| !pod.is_first_pod()).count() <= 1
-        && !sound.is_empty()
-        && !is_revert;
+    let is_victim = |pod: &&&Vitals| !pod.is_first_pod() && pod.condition != Condition::CannotStart;
+    let has_one_victim =
+        shaky.iter().filter(is_victim).count() <= 1 && !sound.is_empty() && !is_revert;
     let ready = health.counts.ready + u32::from(situation.has_pod_aside(SignedDuration::ZERO));
     let enough = health.least_ready.min(health.counts.total.saturating_sub(1)).max(2);
     let calm = last.alerted.and_then(|it| it.ended).filter(|_| last.crash.is_none());
@@ -131,7 +131,7 @@ fn is_restless(situation: &Situation) -> bool {
         (config.is_some() && trial.has_failed()) || trial.no_signal || trial.alerted.is_some()
     });
     // A program that writes its own config rests only because it is slowed.
-    let is_still = last_write(situation.facts, situation.ledger) + timeout <= now
+    let is_still = last_write(situation.facts, situation.ledger) + timeout / 2 <= now
         && situation.waits_for() != Some(WaitReason::Slowed);
     !(is_judged || is_still) && situation.streak() >= LOOP_STREAK && is_overdue
 }

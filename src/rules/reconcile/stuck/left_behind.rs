@@ -68,15 +68,15 @@ pub fn stranded(situation: &Situation) -> Stuck {
 }
 
 /// Whether a pod may be down on a value that has been replaced since, with no rollout to replace it:
-/// the workload waits for other readers, or its ordered controller waits for that very pod.
+/// the workload waits for other readers, or its controller waits for that very pod.
 fn may_be_stranded(situation: &Situation) -> bool {
     use WaitReason::{Canary, CannotMove, CannotStart, Halted, Wave};
     let (workload, health) = (situation.facts.workload, situation.facts.workload.health);
+    let is_held_up = !health.is_replaced && situation.changes.is_empty();
     let is_left = match situation.waits_for() {
         Some(Canary | Halted | Wave) if health.has_new_ready_pod() => true,
-        Some(CannotMove | CannotStart) | None => {
-            workload.is_ordered && !health.is_replaced && situation.changes.is_empty()
-        }
+        Some(CannotStart) => is_held_up,
+        Some(CannotMove) | None => is_held_up && workload.is_ordered,
         _ => false,
     };
     is_left
