@@ -13,7 +13,7 @@ use crate::model::{
     names::{ASIDE, TEMPLATE_HASH},
     workload::{
         Workload,
-        pod::{Pod, PodId},
+        pod::{Pod, PodId, Removal},
     },
 };
 
@@ -27,13 +27,14 @@ const SELECTORS: [(Resource, &str); 3] = [
     (Resource::BUDGETS, "PodDisruptionBudget"),
 ];
 
-/// Disruption budgets hold, and refuse with HTTP 429. A pod that is gone gives 404 or 409.
-pub async fn evict(api: &Api, namespace: &str, pod: &PodId) -> Result<(), Error> {
+/// Disruption budgets hold, and refuse with HTTP 429. A pod that is gone or has changed gives 404 or 409.
+pub async fn evict(api: &Api, namespace: &str, removal: &Removal) -> Result<(), Error> {
+    let pod = &removal.pod;
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": removal.preconditions()},
     });
     let path = Resource::PODS.object(Some(namespace), &pod.name);
     api.create::<Value>(&format!("{path}/eviction"), &eviction).await.map(drop)

@@ -4,7 +4,6 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::future::join_all;
 use itertools::Itertools;
-use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Controller, failure::Failure, job::Ending};
@@ -14,7 +13,11 @@ use crate::{
         Name,
         change::first_pod::FirstPod,
         notice::{Notice, Reason},
-        workload::{Workload, pod::PodId, tracking::Tracking},
+        workload::{
+            Workload,
+            pod::{PodId, Removal},
+            tracking::Tracking,
+        },
     },
     rules::reconcile::PodTask,
 };
@@ -91,13 +94,10 @@ impl Controller {
     }
 
     /// It is not ready, so no disruption budget counts it, though one could refuse its eviction for ever.
-    async fn delete_pod(
-        &self,
-        workload: &Workload,
-        PodId { name, uid }: &PodId,
-    ) -> Result<(), Error> {
+    async fn delete_pod(&self, workload: &Workload, removal: &Removal) -> Result<(), Error> {
+        let name = &removal.pod.name;
         let path = Resource::PODS.object(Some(&workload.id.namespace), name);
-        if self.api.delete_if(&path, json!({"uid": uid})).await? {
+        if self.api.delete_if(&path, removal.preconditions()).await? {
             let message = format!(
                 "deleted pod {name}, which was down on config that its successor does not get, and would have stayed so"
             );

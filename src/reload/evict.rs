@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Context, Progress, StepInput, paced};
 use crate::{
     cluster::{api::Error, pods::evict},
-    model::workload::pod::Pod,
+    model::workload::pod::{Pod, Removal},
     rules::reload::batch::{Availability, BatchPod, Standing},
 };
 
@@ -56,7 +56,8 @@ pub async fn step(
         if now < input.run.fresh_from() { Vec::new() } else { availability.next(&members, true) };
     let mut refused = None;
     for pod in next.iter().take(MAX_EVICTIONS_A_STEP).map(|&position| &pods[position]) {
-        match evict(&context.api, pod.namespace(), &pod.id()).await {
+        let removal = Removal { pod: pod.id(), version: None };
+        match evict(&context.api, pod.namespace(), &removal).await {
             Ok(()) => tracing::info!(namespace = pod.namespace(), pod = pod.name(), "evicted"),
             Err(error) if error.is(429) => refused = Some(format!("pod {}: {error}", pod.name())),
             // It went by itself, and its name may be another's by now.

@@ -26,7 +26,7 @@ use crate::{
         workload::{
             Annotations,
             disruption_budget::Budget,
-            pod::{Pod, PodId},
+            pod::{Pod, PodId, Removal},
             tracking::{Policy, Selection, Tracking},
         },
     },
@@ -131,12 +131,17 @@ fn do_to_pod(world: &mut World, oracle: &mut Oracle, number: usize, task: &PodTa
     world.note(format_args!("restamp: w{number} {task:?}"));
     oracle.watch_first_pods(world);
     let id = |pod: &PodId| pod.uid.parse::<u64>().unwrap();
+    let has_changed = |Removal { pod, version }: &Removal| {
+        let mut pods = world.workloads[number].pods.iter();
+        pods.any(|it| it.id == id(pod) && version.is_some_and(|version| version != it.version))
+    };
     match task {
-        PodTask::Delete(pod) => {
+        PodTask::Delete(removal) | PodTask::Evict(removal) if has_changed(removal) => {}
+        PodTask::Delete(Removal { pod, .. }) => {
             oracle.removal(world, number, id(pod));
             world.delete_pod(number, id(pod));
         }
-        PodTask::Evict(pod) => {
+        PodTask::Evict(Removal { pod, .. }) => {
             let found = world.workloads[number].active().find(|it| it.id == id(pod));
             if found.is_some_and(|pod| !world.may_evict(number, pod)) {
                 oracle.refusal(number);

@@ -330,6 +330,21 @@ mod tests {
     }
 
     #[test]
+    fn a_write_from_before_a_doubt_began_keeps_its_time() {
+        let mut doubted = Timeline::of(Some(data("a")));
+        doubted.doubt_from(30);
+        let (mut watched, mut read) = (doubted.clone(), doubted);
+
+        watched.insert(seen("b", 10));
+        assert!(watched.last_held(data("b")) && !watched.ends_with(data("b")));
+        watched.push(seen("a", 40));
+        assert_eq!([5, 20].map(|it| watched.holding(at(it))), [Holding::Present, Holding::Other]);
+
+        read.push(Observation { latest: 35, ..seen("b", 10) });
+        assert_eq!([5, 20].map(|it| read.holding(at(it))), [Holding::Other, Holding::Unclear]);
+    }
+
+    #[test]
     fn a_burst_of_writes_does_not_crowd_out_a_long_period() {
         let mut timeline = reverted();
         for n in 0..20 {

@@ -48,6 +48,21 @@ pub struct PodId {
     pub uid: Name,
 }
 
+/// A pod to delete or evict.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Removal {
+    pub pod: PodId,
+    /// The resource version that it must still have.
+    pub version: Option<u64>,
+}
+
+impl Removal {
+    /// Those of its `DeleteOptions`.
+    pub fn preconditions(&self) -> Value {
+        json!({"uid": self.pod.uid, "resourceVersion": self.version.map(|it| it.to_string())})
+    }
+}
+
 /// A view of a pod's JSON. Pods are read when a question about them arises, and never cached.
 #[derive(Clone, Debug)]
 pub struct Pod(pub Value);

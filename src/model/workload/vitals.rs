@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     controller,
     pins::Pins,
-    pod::{Pod, PodId},
+    pod::{Pod, PodId, Removal},
 };
 use crate::model::{Name, digest::Tag, json::Lenient};
 
@@ -53,6 +53,7 @@ pub enum Role {
 pub struct Vitals {
     pub name: Name,
     pub uid: Name,
+    pub version: Option<u64>,
     /// It stands for its node in a DaemonSet, and otherwise for its name. A pod that replaces it
     /// in a DaemonSet or a StatefulSet has the same place, with the same disks.
     pub place: Tag,
@@ -129,6 +130,7 @@ impl Vitals {
         Self {
             name: pod.name().into(),
             uid: pod.uid().into(),
+            version: pod.version(),
             place: Tag::of([if is_daemon { pod.spec()["nodeName"].text() } else { pod.name() }]),
             has_stamp: pod.stamp() == stamp,
             is_pinned: !pod.copies().is_empty(),
@@ -154,6 +156,11 @@ impl Vitals {
 
     pub fn id(&self) -> PodId {
         PodId { name: self.name.clone(), uid: self.uid.clone() }
+    }
+
+    /// A pod that is taken away for not being ready is spared if it has changed since.
+    pub fn removal(&self) -> Removal {
+        Removal { pod: self.id(), version: self.version.filter(|_| !self.is_ready()) }
     }
 
     /// Whether it holds the config that a first pod tries.

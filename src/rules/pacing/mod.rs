@@ -199,7 +199,7 @@ pub enum Tried {
     Never,
     /// Its first pod has soaked on them.
     Passed,
-    /// It has failed on them, and no pod is left on them. With `again`, on a retry too.
+    /// It has failed on them, and no pod is left on them. With `again`, on a retry too, and the old config was sound.
     Failed { again: bool },
 }
 

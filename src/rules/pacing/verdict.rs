@@ -32,6 +32,8 @@ pub struct Sample<'a> {
     pub(super) signal: Option<&'a Signal>,
     /// No alert can count, since it may be about later values, or about no trial.
     pub(super) is_over: bool,
+    /// No soak counts from before this.
+    watched: Timestamp,
     pub at: Timestamp,
     pub tried: Vec<&'a Vitals>,
     pub others: Vec<&'a Vitals>,
@@ -76,6 +78,7 @@ impl<'a> Sample<'a> {
             scene,
             signal: report.signal.as_deref().filter(|_| !is_over),
             is_over,
+            watched: Timestamp::MIN,
             at: report.at,
             tried,
             others,
@@ -89,6 +92,8 @@ impl<'a> Sample<'a> {
             scene,
             signal: report.signal.as_deref(),
             is_over: false,
+            // An alert may have come and gone before this leader first saw the workload.
+            watched: if scene.has_alerts { scene.progressed } else { Timestamp::MIN },
             at: report.at,
             tried,
             others,
@@ -102,7 +107,8 @@ impl<'a> Sample<'a> {
             return (last, Timestamp::MAX);
         }
         let (mut last, is_alerting) = self.weigh_alerts(last);
-        let calm = last.alerted.and_then(|alerted| alerted.ended).unwrap_or(last.at).max(last.at);
+        let calm = last.alerted.and_then(|alerted| alerted.ended).unwrap_or(last.at);
+        let calm = calm.max(last.at).max(self.watched);
         let crashed = self.crashed(&last);
         let known = last.crash.map_or(0, |crash| crash.lasted.into());
         let lasted = crashed.iter().map(|pod| pod.lasted().as_secs()).fold(known, i64::max);

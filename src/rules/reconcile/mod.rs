@@ -53,7 +53,7 @@ use crate::model::{
     notice::Notice,
     workload::{
         Annotations, Workload,
-        pod::PodId,
+        pod::{PodId, Removal},
         tracking::{Limits, Policy, Tracking, Untracked},
     },
 };
@@ -123,8 +123,8 @@ pub struct Refusal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PodTask {
     /// Only for a pod that is not ready.
-    Delete(PodId),
-    Evict(PodId),
+    Delete(Removal),
+    Evict(Removal),
     /// With the time after which the pod that stands in for it is created.
     SetAside(PodId, Timestamp),
     /// Whichever pod is aside.

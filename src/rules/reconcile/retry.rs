@@ -50,7 +50,7 @@ pub fn after_failure(situation: &Situation, failed: &Last) -> Pending {
         repairs: Vec::new(),
         continues: others(&pending.continues),
         first_pod: first_pod::start::way_to_retry(situation),
-        tried: Tried::Failed { again: failed.retries > 0 },
+        tried: Tried::Failed { again: failed.retries > 0 && failed.retry.is_none() },
         retries,
         ..pending
     }

@@ -177,9 +177,10 @@ fn confirm(facts: &Facts, config: &Config, mut found: Findings) -> Findings {
         && health.promotion.is_none();
     // A pod's resource version can be all that shows it to be stale, and setting it aside raises that.
     let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let began = found.status.first_pod.as_ref().map(|first| first.began);
     let has_patched_pod = found.changes.is_empty()
         && found.status.is_first_pod_of(config)
-        && pods.any(|pod| matches!(pod.role, Role::Aside | Role::Displaced));
+        && pods.any(|pod| matches!(pod.role, Role::Aside | Role::Displaced) && pod.started < began);
     if found.inspection.confirms(config, &found.ledger, &found.changes, is_moving)
         && !has_patched_pod
     {

@@ -1,8 +1,8 @@
 //! Where there can be no extra pod, one is replaced. Where that cannot be either, the change still arrives.
 
 use restamp_testkit::{
-    Manifest, Pods, RestampBuilder, Trouble, daemon_set, deployment, json, stateful_set,
-    wait_for_eq, wait_until,
+    Manifest, Mutator, Order, Pods, RestampBuilder, Trouble, Value, daemon_set, deployment, json,
+    stateful_set, wait_for_eq, wait_until,
 };
 
 use super::{App, BAD, NEW, OLD, Scene};
@@ -12,7 +12,7 @@ fn sets(scene: &Scene) -> [(App, usize); 2] {
     [(scene.run(stateful_set("db").replicas(3)), 3), (scene.run(agent), 5)]
 }
 
-fn lost(app: &App, before: &[restamp_testkit::Value]) -> usize {
+fn lost(app: &App, before: &[Value]) -> usize {
     let now = app.workload.pod_uids();
     before.iter().filter(|uid| !now.contains(uid)).count()
 }
@@ -32,6 +32,29 @@ fn a_stateful_set_and_a_daemon_set_lose_one_pod_which_pins_put_back() {
         assert_eq!(lost(app, &before), 1);
     }
     assert_eq!(scene.kubelet.pods_given(BAD), 2);
+}
+
+#[test]
+fn a_failed_first_pod_whose_successor_can_have_no_pin_is_deleted_only_once() {
+    let scene = Scene::quick_with(RestampBuilder::allow_pin);
+    scene.ns.configure("restamp.dev/pin", "all");
+    let db = scene.run(stateful_set("db").replicas(2));
+    // It has the effect of a webhook that widens what a pod reads.
+    let _unpinner = Mutator::comparing(&scene.ns, Order::AfterRestamp, |object, old| {
+        if object["kind"] == "Pod" && old.is_null() {
+            object["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"] = json!("db");
+        }
+    });
+
+    db.change(BAD);
+
+    db.fails();
+    wait_until("its successor to be in a crash loop", || {
+        let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64();
+        scene.kubelet.pods_given(BAD) > 1
+            && db.workload.pods().iter().any(|it| restarts(it) > Some(2))
+    });
+    assert_eq!((scene.kubelet.pods_given(BAD), db.workload.rollouts()), (2, 0));
 }
 
 #[test]

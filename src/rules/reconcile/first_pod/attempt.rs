@@ -206,9 +206,9 @@ fn displace(
         Way::Extra => Course::doing(PodTask::SetAside(pod.id(), first.after)),
         // It is stuck on its pins, and a budget could refuse its eviction for ever.
         Way::Replace if pod.is_broken() && pod.old_pins.is_some() && first.trial.retries > 0 => {
-            Course::doing(PodTask::Delete(pod.id()))
+            Course::doing(PodTask::Delete(pod.removal()))
         }
-        Way::Replace => Course::doing(PodTask::Evict(pod.id())),
+        Way::Replace => Course::doing(PodTask::Evict(pod.removal())),
     };
     (first, course)
 }

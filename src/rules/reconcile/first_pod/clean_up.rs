@@ -46,7 +46,7 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
         .filter(unwanted)
         .min_by_key(|pod| (pod.is_ready(), pod.name.len(), &pod.name))
     {
-        Some(pod) if !pod.is_ready() => Course::doing(PodTask::Delete(pod.id())),
+        Some(pod) if !pod.is_ready() => Course::doing(PodTask::Delete(pod.removal())),
         Some(pod) => take_down(situation, first, report, pod),
         // A pod that is down may recover, or show that the values were not to blame. So may an alert.
         None if first.trial.has_failed()
@@ -120,7 +120,7 @@ fn take_down(situation: &Situation, first: &FirstPod, report: &Report, pod: &Vit
         return Course { is_busy: true, ..Course::needing(Need::Now) };
     }
     match can_spare_one_now(health, report) && !is_refused {
-        true => Course::doing(PodTask::Evict(pod.id())),
+        true => Course::doing(PodTask::Evict(pod.removal())),
         false => Course::needing(Need::Watch),
     }
 }

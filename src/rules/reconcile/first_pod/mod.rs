@@ -101,7 +101,7 @@ pub fn follow(situation: &Situation) -> (Option<Box<FirstPod>>, Course) {
         course = clean_up::course(situation, &first);
     }
     if let Some(pod) = clean_up::leftover(situation, &first).filter(|_| !course.is_busy) {
-        course = Course::doing(PodTask::Delete(pod.id()));
+        course = Course::doing(PodTask::Delete(pod.removal()));
     }
     if first.ended.is_some() && first.is_under_way() && !course.is_busy {
         (first, course) = attempt::begin(situation, first);

@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::situation::Situation;
 use crate::{
-    model::workload::{pins::Repin, pod::PodId, vitals::Vitals},
+    model::workload::{pins::Repin, pod::Removal, vitals::Vitals},
     rules::{pacing::Need, pods::Report},
 };
 
@@ -24,7 +24,7 @@ const LONG_BACK_OFF: SignedDuration = SignedDuration::from_mins(4);
 /// What to do about the pods of one workload that are stuck, or may be.
 pub struct Stuck {
     /// The pod to delete.
-    pub pod: Option<PodId>,
+    pub pod: Option<Removal>,
     /// What has to be in the ledger before a pod is deleted.
     pub repin: Option<Repin>,
     pub need: Need,
@@ -39,7 +39,7 @@ impl Default for Stuck {
 
 impl Stuck {
     fn on(pod: &Vitals) -> Self {
-        Self { pod: Some(pod.id()), ..Self::default() }
+        Self { pod: Some(pod.removal()), ..Self::default() }
     }
 
     fn needing(need: Need) -> Self {

@@ -50,6 +50,8 @@ fn pods_that_cannot_be_found_are_not_looked_for_for_ever() {
 fn a_replica_set_has_a_soak_to_make_an_extra_pod_however_late_one_is_set_aside() {
     let is_under_way = |rig: &Rig| rig.status().first_pod.is_some_and(|it| it.is_under_way());
     let mut rig = Rig::paced();
+    rig.object["spec"]["strategy"] =
+        json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1}});
     rig.answer = Answer::Go { canary: true, first_pod: true };
     let old = Vitals {
         has_stamp: true,
