@@ -1,8 +1,8 @@
 //! A pin never stops a pod that would have started or recovered without it.
 
 use restamp_testkit::{
-    Manifest, Mutator, Order, Pods, Restamp, STAMP, Trouble, config_map, deployment, json,
-    stateful_set, wait_for_eq,
+    Manifest, Mutator, Pods, Restamp, STAMP, Trouble, config_map, deployment, json, stateful_set,
+    wait_for_eq,
 };
 
 use crate::{
@@ -106,15 +106,7 @@ fn an_account_that_lists_its_secrets_gets_pods_that_read_them_and_status_says_so
 fn a_sidecar_that_is_injected_later_and_mounts_the_whole_volume_has_every_file() {
     let scene = Scene::start();
     scene.config.set("other", NEW);
-    let _injector = Mutator::comparing(&scene.ns, Order::AfterRestamp, |object, old| {
-        if object["kind"] == "Pod" && old.is_null() {
-            let containers = object["spec"]["containers"].as_array_mut().unwrap();
-            let mount =
-                json!({"name": containers[0]["volumeMounts"][0]["name"], "mountPath": "/all"});
-            containers
-                .push(json!({"name": "sidecar", "image": "sidecar", "volumeMounts": [mount]}));
-        }
-    });
+    let _injector = Mutator::mounting_whole_volume(&scene.ns);
 
     let web = scene.run(deployment("web").volume_with(APP, &[], json!({"subPath": "level"})));
 

@@ -122,7 +122,9 @@ pub fn weigh(first: FirstPod, scene: &Scene, report: &Report) -> (FirstPod, Time
     let is_soaking = pod.is_ready() && !trial.is_failing() && !trial.soaked && due < Timestamp::MAX;
     // A node whose clock is ahead would move the time at each check.
     let soaks_at = first.soaks_at.filter(|_| pod.is_ahead).or(Some(due)).filter(|_| is_soaking);
-    (FirstPod { trial, pod: Some(pod.id()), soaks_at, ..first }, due)
+    // A failed pod is taken away. Its successor may get the values too, and must not follow it.
+    let named = first.pod.clone().filter(|_| first.ended.is_some()).unwrap_or_else(|| pod.id());
+    (FirstPod { trial, pod: Some(named), soaks_at, ..first }, due)
 }
 
 /// Whether its failure may yet be overturned. That lasts as long as it does after a rollback.

@@ -54,6 +54,19 @@ impl Mutator {
         Self::register(namespace, order, &core, mutate)
     }
 
+    /// After restamp, adds a sidecar to each new pod, which mounts all of its first volume at `/all`.
+    pub fn mounting_whole_volume(namespace: &Namespace) -> Self {
+        Self::comparing(namespace, Order::AfterRestamp, |object, old| {
+            if object["kind"] == "Pod" && old.is_null() {
+                let containers = object["spec"]["containers"].as_array_mut().expect("containers");
+                let mount =
+                    json!({"name": containers[0]["volumeMounts"][0]["name"], "mountPath": "/all"});
+                containers
+                    .push(json!({"name": "sidecar", "image": "sidecar", "volumeMounts": [mount]}));
+            }
+        })
+    }
+
     fn register(
         namespace: &Namespace,
         order: Order,

@@ -1,7 +1,7 @@
 //! Where there can be no extra pod, one is replaced. Where that cannot be either, the change still arrives.
 
 use restamp_testkit::{
-    Manifest, Mutator, Order, Pods, RestampBuilder, Trouble, Value, daemon_set, deployment, json,
+    Manifest, Mutator, Pods, RestampBuilder, Trouble, Value, daemon_set, deployment, json,
     stateful_set, wait_for_eq, wait_until,
 };
 
@@ -38,13 +38,13 @@ fn a_stateful_set_and_a_daemon_set_lose_one_pod_which_pins_put_back() {
 fn a_failed_first_pod_whose_successor_can_have_no_pin_is_deleted_only_once() {
     let scene = Scene::quick_with(RestampBuilder::allow_pin);
     scene.ns.configure("restamp.dev/pin", "all");
-    let db = scene.run(stateful_set("db").replicas(2));
-    // It has the effect of a webhook that widens what a pod reads.
-    let _unpinner = Mutator::comparing(&scene.ns, Order::AfterRestamp, |object, old| {
-        if object["kind"] == "Pod" && old.is_null() {
-            object["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"] = json!("db");
-        }
-    });
+    let config = scene.ns.config_map("db", &[("level", OLD), ("other", OLD)]);
+    let one_file = json!({"subPath": "level"});
+    let workload =
+        scene.ns.create(stateful_set("db").replicas(2).volume_with("configmap/db", &[], one_file));
+    workload.wait_until_healthy();
+    let db = App { workload, config };
+    let _injector = Mutator::mounting_whole_volume(&scene.ns);
 
     db.change(BAD);
 

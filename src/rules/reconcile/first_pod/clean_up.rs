@@ -96,10 +96,6 @@ fn is_unwanted(situation: &Situation, first: &FirstPod, report: &Report, pod: &V
         let stale = report.holdings.as_ref().map_or(0, |holdings| holdings.stale);
         return is_in_back_off || (stale <= 1 && (is_named || pod.is_stale));
     }
-    // A later pod got what every successor will, as when another webhook keeps it from its pins.
-    if Some(pod.created) > first.ended && !pod.has_other_pins {
-        return false;
-    }
     let is_turned_down =
         first.trial.has_failed() || orders(situation, Order::Halt).any(|is_halted| is_halted);
     // The next trial would add an extra pod beside it.
