@@ -295,9 +295,10 @@ pub fn retry_time(last: &Last, scene: &Scene, report: &Report) -> Option<Timesta
     let fails = |pod: &Vitals| match last.outcome {
         _ if pod.is_in_crash_loop() => is_weak || !last.sick.contains(&pod.place),
         _ if pod.created.as_second() < last.at.as_second() => false,
-        Some(Outcome::TimedOut) => {
-            pod.condition == Condition::Unready && report.at >= pod.since + scene.timeout / 2
+        _ if pod.condition == Condition::Unready && report.at >= pod.since + scene.timeout / 2 => {
+            true
         }
+        Some(Outcome::TimedOut) => false,
         // The first verdict on a crash may have been hasty, so any crash at the start overturns it.
         // A later one stands only for a program that may crash whenever it starts.
         _ => (last.retries == 0 || starts_cleanly) && pod.crashes > 0 && pod.lasted() < scene.soak,

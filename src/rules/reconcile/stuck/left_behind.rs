@@ -71,12 +71,12 @@ pub fn stranded(situation: &Situation) -> Stuck {
 /// the workload waits for other readers, or its controller waits for that very pod.
 fn may_be_stranded(situation: &Situation) -> bool {
     use WaitReason::{Canary, CannotMove, CannotStart, Halted, Wave};
-    let (workload, health) = (situation.facts.workload, situation.facts.workload.health);
-    let is_held_up = !health.is_replaced && situation.changes.is_empty();
+    let health = situation.facts.workload.health;
     let is_left = match situation.waits_for() {
         Some(Canary | Halted | Wave) if health.has_new_ready_pod() => true,
-        Some(CannotStart) => is_held_up,
-        Some(CannotMove) | None => is_held_up && workload.is_ordered,
+        Some(CannotMove | CannotStart) | None => {
+            !health.is_replaced && situation.changes.is_empty()
+        }
         _ => false,
     };
     is_left
