@@ -47,7 +47,7 @@ fn a_pod_is_given_back_by_a_leader_that_stops_by_uninstall_and_when_its_namespac
     // Without its label, the namespace is closed to that patch.
     wait_until("the extra pod to have the lowest deletion cost", || {
         let cost = |pod: &Value| pod["metadata"]["annotations"][DELETION_COST].clone();
-        web.workload.pods().iter().any(|pod| cost(pod) == i32::MIN.to_string())
+        web.workload.pods().iter().any(|pod| cost(pod) == "-2147483648")
     });
     scene.ns.object().label("restamp.dev/enabled", None);
     web.is_left_with(&before);
