@@ -13,6 +13,7 @@ fn a_revert_a_release_a_scale_to_zero_or_an_opt_out_leaves_no_pod_behind() {
     let scene = Scene::quick();
     let apps = ["reverted", "released", "stopped", "ignored"].map(|name| scene.patient(name));
     let before = apps.each_ref().map(|app| app.workload.pod_uids());
+    restamp_testkit::wait_until_clearly_later();
     apps.iter().for_each(|app| app.change(NEW));
     for app in &apps {
         app.try_out(NEW);

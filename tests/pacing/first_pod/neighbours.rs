@@ -34,6 +34,7 @@ fn it_stays_an_endpoint_and_an_autoscaler_still_scales_its_deployment() {
     };
     wait_for_eq("the ready endpoints", 2, || endpoints().0);
     let (before, pods) = (endpoints(), web.workload.pod_uids());
+    restamp_testkit::wait_until_clearly_later();
 
     web.try_out(NEW);
     assert_eq!(web.aside().len(), 1);
