@@ -66,8 +66,8 @@ fn is_free(situation: &Situation, first: &FirstPod) -> bool {
         && situation.gates(false).brake().is_none()
 }
 
-/// A pod that is not ready on the copies of an earlier trial, or on lost ones. Its ReplicaSet may have given up a
-/// sick pod in its place, or a scale-up may have taken the offer.
+/// A pod that is not ready on the copies of an earlier trial, or on lost ones. Its ReplicaSet may
+/// have given up a sick pod in its place, or a scale-up may have taken the offer.
 pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a Vitals> {
     let began = first.trial.since.unwrap_or(first.trial.at);
     let is_left = |pod: &&Vitals| {
