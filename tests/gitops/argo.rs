@@ -2,7 +2,7 @@ use restamp_testkit::Namespace;
 
 use crate::{
     go::flux_argo,
-    trial::{Release, Tool, Trial},
+    trial::{Release, Tool, Trial, undisturbed},
 };
 
 const DIFFS: [&str; 4] = ["legacy", "structured-merge", "server-side", "server-side-with-webhooks"];
@@ -22,9 +22,11 @@ impl Tool for Argo {
     }
 
     fn drift(&self, ns: &Namespace, release: &Release) -> Option<String> {
-        let reports = DIFFS.map(|diff| out_of_sync(ns, diff, &release.config_last()));
-        let agree = reports.iter().all(|report| report.is_some() == reports[0].is_some());
-        assert!(agree, "{DIFFS:?} disagree: {reports:#?}");
+        let reports = undisturbed(ns, || {
+            let reports = DIFFS.map(|diff| out_of_sync(ns, diff, &release.config_last()));
+            reports.iter().any(Option::is_some).then_some(reports)
+        })?;
+        assert!(reports.iter().all(Option::is_some), "{DIFFS:?} disagree: {reports:#?}");
         reports.into_iter().flatten().next()
     }
 }

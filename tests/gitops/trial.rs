@@ -57,6 +57,17 @@ pub fn stream(objects: impl IntoIterator<Item = impl Into<Value>>) -> String {
     objects.into_iter().map(|object| format!("---\n{}\n", object.into())).collect()
 }
 
+/// A tool reads an object and then makes a dry run, so a difference counts only if nobody wrote in between.
+pub fn undisturbed<D>(ns: &Namespace, compare: impl Fn() -> Option<D>) -> Option<D> {
+    let version = |mut live: Value| live["metadata"]["resourceVersion"].take();
+    let versions = || Vec::from_iter(ns.list("apps/v1", "Deployment").into_iter().map(version));
+    wait_for("a comparison of workloads that stood still", || {
+        let before = versions();
+        let difference = compare();
+        (difference.is_none() || versions() == before).then_some(difference)
+    })
+}
+
 pub trait Tool {
     fn apply(&self, ns: &Namespace, release: &Release);
     /// How the tool says that the cluster differs from `release`, if it does.
@@ -183,15 +194,8 @@ impl<T: Tool> Trial<T> {
         self.tool.apply(&self.ns, &self.release);
     }
 
-    /// A tool reads an object and then makes a dry run, so a difference counts only if nobody wrote in between.
     pub fn drift(&self) -> Option<String> {
-        let versions =
-            || self.workloads().map(|web| web.get()["metadata"]["resourceVersion"].take());
-        wait_for("a comparison of workloads that stood still", || {
-            let before = versions();
-            let drift = self.tool.drift(&self.ns, &self.release);
-            (drift.is_none() || versions() == before).then_some(drift)
-        })
+        undisturbed(&self.ns, || self.tool.drift(&self.ns, &self.release))
     }
 
     pub fn workloads(&self) -> [Workload; 2] {
