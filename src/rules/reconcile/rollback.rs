@@ -122,7 +122,7 @@ fn soaked_since(situation: &Situation, last: &Last, before: &Revision) -> Option
 fn can_pin(situation: &Situation, before: &Revision) -> bool {
     let (pins, Pinning { pins: present, next, .. }) =
         (Pins::parse(Some(&before.pins)), &situation.config.pinning);
-    pins.0.values().all(|copy| !situation.facts.notes.gone_copies.contains(copy))
+    !situation.has_lost_copy(&pins)
         && pins.differing(present).all(|source| {
             next.iter().any(|copy| copy.source == *source)
                 || !situation.config.readings.contains_key(&*source.to_string())

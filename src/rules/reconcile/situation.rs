@@ -14,6 +14,7 @@ use crate::{
         },
         digest::{Hash, Tag},
         text::{clipped, listed},
+        workload::pins::Pins,
     },
     rules::{gates::Gates, pacing::terms, pods::Report},
 };
@@ -58,6 +59,16 @@ impl Situation<'_> {
             .first_pod
             .as_ref()
             .is_some_and(|first| first.has_pod_aside(self.facts.now - lag))
+    }
+
+    /// Whether one of the copies that these pins name is gone.
+    pub fn has_lost_copy(&self, pins: &Pins) -> bool {
+        pins.0.values().any(|copy| self.facts.notes.gone_copies.contains(copy))
+    }
+
+    /// Whether no missing source or brake keeps restamp from replacing its pods.
+    pub fn is_free_to_act(&self) -> bool {
+        self.config.missing.is_empty() && self.gates(false).brake().is_none()
     }
 
     /// Whether its last trial is failing, and a key of that trial has another value now.

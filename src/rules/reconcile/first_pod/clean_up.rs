@@ -61,9 +61,7 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
 }
 
 fn is_free(situation: &Situation, first: &FirstPod) -> bool {
-    is_of_template(situation, first)
-        && situation.config.missing.is_empty()
-        && situation.gates(false).brake().is_none()
+    is_of_template(situation, first) && situation.is_free_to_act()
 }
 
 /// A pod that is not ready on the copies of an earlier trial, or on lost ones. Its ReplicaSet may
@@ -71,8 +69,7 @@ fn is_free(situation: &Situation, first: &FirstPod) -> bool {
 pub fn leftover<'a>(situation: &Situation<'a>, first: &FirstPod) -> Option<&'a Vitals> {
     let began = first.trial.since.unwrap_or(first.trial.at);
     let is_left = |pod: &&Vitals| {
-        let mut copies = pod.old_pins.iter().flat_map(|old| old.copies.0.values());
-        let has_lost_copy = copies.any(|copy| situation.facts.notes.gone_copies.contains(copy));
+        let has_lost_copy = pod.old_pins.iter().any(|old| situation.has_lost_copy(&old.copies));
         (pod.has_stamp && !pod.is_ready() && pod.created.as_second() >= began.as_second())
             && ((pod.has_other_pins && pod.is_stale) || (pod.lacks_copy() && has_lost_copy))
     };

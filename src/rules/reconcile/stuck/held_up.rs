@@ -3,7 +3,7 @@
 //! An ordered controller waits for a pod to turn ready before it replaces it, which may be never.
 //! And a rollout to an earlier stamp keeps the pods that have it, though they are in back-off.
 
-use super::{Stuck, first_unready, is_free_to_act};
+use super::{Stuck, first_unready};
 use crate::{
     model::{
         change::status::{Action, Last},
@@ -38,7 +38,7 @@ fn rollout<'a>(situation: &'a Situation) -> Option<&'a Last> {
         && health.is_observed
         && matches!(health.stall, None | Some(Stall::NoReplicas))
         && !health.is_complete
-        && is_free_to_act(situation);
+        && situation.is_free_to_act();
     may_be.then_some(last)
 }
 

@@ -3,7 +3,7 @@
 //! A revert can leave one to sit out the kubelet's back-off. And a container that restarted into a
 //! value on which it hangs is never restarted again.
 
-use super::{LONG_BACK_OFF, Stuck, first_unready, is_free_to_act};
+use super::{LONG_BACK_OFF, Stuck, first_unready};
 use crate::{
     model::{
         change::status::WaitReason,
@@ -40,7 +40,7 @@ fn may_be_in_back_off(situation: &Situation) -> bool {
         && situation.changes.is_empty()
         && (health.is_observed && health.is_replaced && !health.is_complete)
         && health.stall.is_none()
-        && is_free_to_act(situation)
+        && situation.is_free_to_act()
 }
 
 /// Finds a pod that no restart will mend, once it has been down for long.
@@ -82,7 +82,7 @@ fn may_be_stranded(situation: &Situation) -> bool {
     is_left
         && !(health.is_complete || situation.ledger.is_confirmed())
         && health.stall.is_none()
-        && is_free_to_act(situation)
+        && situation.is_free_to_act()
 }
 
 /// A pod that hangs on a value which came and went, or that is down on a source which its template

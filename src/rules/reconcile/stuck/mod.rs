@@ -61,10 +61,6 @@ pub fn find(situation: &Situation) -> Stuck {
     first.or(left_behind::stranded(situation)).or(pinned::find(situation))
 }
 
-fn is_free_to_act(situation: &Situation) -> bool {
-    situation.config.missing.is_empty() && situation.gates(false).brake().is_none()
-}
-
 /// An ordered controller makes no pod again but this one.
 fn first_unready(report: &Report) -> Option<&Vitals> {
     report.pods().filter(|pod| !pod.is_ready()).min_by_key(|pod| (pod.name.len(), &pod.name))

@@ -9,7 +9,7 @@ use crate::{
         workload::{
             kinds::Stall,
             pins::Repin,
-            vitals::{Condition, OldPins, Vitals},
+            vitals::{Condition, Vitals},
         },
     },
     rules::{
@@ -64,7 +64,7 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
     let soak = facts.tracking.settings.canary_soak;
     let is_suspect = match &pod.old_pins {
         _ if pod.is_ready() => false,
-        Some(old) if has_lost_copy(situation, old) => {
+        Some(old) if situation.has_lost_copy(&old.copies) => {
             let is_waiting = matches!(pod.condition, Condition::StartError | Condition::Starting);
             return Some(if is_waiting { pod.since + soak } else { Timestamp::MAX });
         }
@@ -139,15 +139,11 @@ fn keeps_pins(situation: &Situation, pod: &Vitals) -> bool {
         && freed(situation, pod).is_some()
 }
 
-fn has_lost_copy(situation: &Situation, old: &OldPins) -> bool {
-    old.copies.0.values().any(|copy| situation.facts.notes.gone_copies.contains(copy))
-}
-
 /// What its revision's pins have to become for its successor to read the sources, unless they are that.
 fn freed(situation: &Situation, pod: &Vitals) -> Option<Repin> {
     let (facts, old) = (situation.facts, pod.old_pins.as_ref()?);
     // No pod is given a copy that is gone, and its other copies may do.
-    if has_lost_copy(situation, old) {
+    if situation.has_lost_copy(&old.copies) {
         return None;
     }
     let mut pins = facts.annotations.pins_of(old.stamp.as_deref(), old.pins.as_deref());
