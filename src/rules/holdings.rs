@@ -12,6 +12,7 @@ use crate::model::{
     references::{Access, Reference},
     workload::{
         Workload,
+        pins::Pins,
         pod::{Pod, Start},
         template::containers,
     },
@@ -42,12 +43,13 @@ pub struct Holdings {
 }
 
 impl Holdings {
-    /// Returns what the pod holds.
+    /// Returns what the pod holds, which reads these copies.
     pub fn add(
         &mut self,
         workload: &Workload,
         check: &PodCheck,
         pod: &Pod,
+        Pins(copies): &Pins,
         now: Timestamp,
     ) -> Holding {
         let past = &check.past;
@@ -60,7 +62,7 @@ impl Holdings {
             at_most: pod.version().unwrap_or(u64::MAX),
             tie: if has_stamp && earliest == created { past.seen } else { 0 },
         };
-        let (references, copies) = (pod.references(), pod.copies());
+        let references = pod.references();
         let (mut worst, mut is_fresh) = (Holding::Present, has_stamp);
         for (source, timeline) in &past.timelines {
             let is_its = |id: &dyn ToString| id.to_string() == *source;

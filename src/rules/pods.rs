@@ -99,8 +99,10 @@ impl Report {
             }
             return;
         }
-        let holding = self.holdings.as_mut().map(|it| it.add(workload, check, pod, now));
+        let mut copies = Pins(pod.copies());
+        let holding = self.holdings.as_mut().map(|it| it.add(workload, check, pod, &copies, now));
         let mut new = Vitals {
+            is_pinned: !copies.is_empty(),
             is_stale: holding > Some(Holding::Present),
             is_unclear: holding == Some(Holding::Unclear),
             reads_dropped: !check.dropped.is_empty()
@@ -117,7 +119,6 @@ impl Report {
         if new.is_ready() && known < Some(rank(pod.deletion_cost(), &new.name)) {
             self.cheapest = Some(Box::new((pod.deletion_cost(), new.id())));
         }
-        let mut copies = Pins(pod.copies());
         let differs = |(source, copy)| check.pins.0.get(source).is_some_and(|own| own != copy);
         new.has_other_pins = new.has_stamp && copies.0.iter().any(differs);
         if new.is_pinned && !(new.is_ready() && new.has_stamp) {

@@ -133,7 +133,7 @@ impl Vitals {
             version: pod.version(),
             place: Tag::of([if is_daemon { pod.spec()["nodeName"].text() } else { pod.name() }]),
             has_stamp: pod.stamp() == stamp,
-            is_pinned: !pod.copies().is_empty(),
+            is_pinned: false,
             has_other_pins: false,
             old_pins: None,
             is_stale: false,
