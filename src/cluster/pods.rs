@@ -22,8 +22,8 @@ const ATTEMPTS: usize = 5;
 
 /// Whatever selects pods by `pod-template-hash` would lose the one that is aside.
 const SELECTORS: [(Resource, &str); 3] = [
-    (Resource::known("v1", "services"), "Service"),
-    (Resource::known("networking.k8s.io/v1", "networkpolicies"), "NetworkPolicy"),
+    (Resource::SERVICES, "Service"),
+    (Resource::NETWORK_POLICIES, "NetworkPolicy"),
     (Resource::BUDGETS, "PodDisruptionBudget"),
 ];
 

@@ -18,6 +18,8 @@ impl Resource {
     pub const SECRETS: Self = Self::known("v1", "secrets");
     pub const SERVICE_ACCOUNTS: Self = Self::known("v1", "serviceaccounts");
     pub const PODS: Self = Self::known("v1", "pods");
+    pub const SERVICES: Self = Self::known("v1", "services");
+    pub const NETWORK_POLICIES: Self = Self::known("networking.k8s.io/v1", "networkpolicies");
     pub const REPLICA_SETS: Self = Self::known("apps/v1", "replicasets");
     pub const CONTROLLER_REVISIONS: Self = Self::known("apps/v1", "controllerrevisions");
     pub const REPLICATION_CONTROLLERS: Self = Self::known("v1", "replicationcontrollers");

@@ -1,6 +1,6 @@
 //! `doctor`, of a sound installation and of each way to break one.
 
-use restamp_testkit::{ControlPlane, Object, Restamp, json, path, wait_for_eq};
+use restamp_testkit::{ControlPlane, Object, Restamp, json, path, wait_for_eq, wait_until};
 
 use crate::support::*;
 
@@ -60,6 +60,13 @@ fn each_fault_fails_its_own_check() {
         wait_for_eq("the failed checks", failed.to_vec(), || checks(&admin, "faults", "failed"))
     };
     expect(&[]);
+    let role = Object::at(plane, path("rbac.authorization.k8s.io/v1", "ClusterRole", "", "faults"));
+    let mut rules = role.get()["rules"].take();
+    rules.as_array_mut().unwrap().retain(|rule| rule["resources"] != json!(["pods/eviction"]));
+    role.patch(json!({"rules": rules}));
+    wait_until("a warning", || checks(&admin, "faults", "warning").contains(&"rights".into()));
+    let said = admin.run("doctor --name faults").stdout;
+    assert!(said.contains("may not create pods/eviction in faults, so a change can"), "{said}");
     plane.kubectl(&["delete", "rolebinding", "faults-own", "-n", "faults-system"]).ok();
     restamp.kill();
     expect(&["reachable", "leader", "rights"]);

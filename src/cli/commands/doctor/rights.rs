@@ -1,6 +1,7 @@
 //! Whether restamp's ServiceAccount may do what restamp needs.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Check, Examined, Verdict};
@@ -19,6 +20,12 @@ use crate::{
 const ACCESS_REVIEWS: Resource = Resource::known("authorization.k8s.io/v1", "subjectaccessreviews");
 const ACCOUNTS: Resource = Resource::known("v1", "serviceaccounts");
 const DEPLOYMENTS: Resource = Resource::known("apps/v1", "deployments");
+const FOR_FIRST_PODS: [(&str, Resource); 4] = [
+    ("patch", Resource::PODS),
+    ("create", Resource::known("v1", "pods/eviction")),
+    ("list", Resource::SERVICES),
+    ("list", Resource::NETWORK_POLICIES),
+];
 const REVIEWS_AT_ONCE: usize = 8;
 const READ: &[&str] = &["get", "list", "watch"];
 
@@ -48,27 +55,36 @@ pub async fn check(examined: &Examined<'_>, kinds: &Kinds) -> Check {
             );
         }
     };
-    match refused(examined, &account, &needed(examined, kinds).await).await {
+    let (needed, optional) =
+        (needed(examined, kinds).await, in_each_scope(examined, &FOR_FIRST_PODS));
+    match tokio::try_join!(
+        refused(examined, &account, &needed),
+        refused(examined, &account, &optional)
+    ) {
         Err(error) => Check::unknown("rights", "create subjectaccessreviews", &error),
-        Ok(refused) if refused.is_empty() => Verdict::Ok
-            .on("rights", format!("serviceaccount/{account} has what tracking and rolling need")),
-        Ok(refused) => Verdict::Failed
+        Ok((refused, _)) if !refused.is_empty() => Verdict::Failed
             .on("rights", format!("serviceaccount/{account} may not {}", listed(refused)))
             .fix("apply restamp's manifests or chart again, which restores its roles and bindings"),
+        // An administrator may have withheld these.
+        Ok((_, refused)) if !refused.is_empty() => {
+            let detail = format!(
+                "serviceaccount/{account} may not {}, so a change can roll with no first pod",
+                listed(refused)
+            );
+            Verdict::Warning
+                .on("rights", detail)
+                .fix("set pacing.firstPod in the chart, or apply restamp's manifests again")
+        }
+        Ok(_) => Verdict::Ok
+            .on("rights", format!("serviceaccount/{account} has what tracking and rolling need")),
     }
 }
 
 /// The rights to ConfigChanges that its ServiceAccount lacks. Empty if it has no ServiceAccount.
 pub async fn refused_on_records(examined: &Examined<'_>) -> Result<Vec<String>, Error> {
     let Some(account) = account(examined).await? else { return Ok(Vec::new()) };
-    let mut rights = Vec::new();
-    for namespace in scopes(examined) {
-        for verb in ["list", "create", "patch", "delete"] {
-            let (resource, namespace) = (Resource::CONFIG_CHANGES, namespace.clone());
-            rights.push(Right { verb, resource, namespace, name: None });
-        }
-    }
-    refused(examined, &account, &rights).await
+    let needs = ["list", "create", "patch", "delete"].map(|verb| (verb, Resource::CONFIG_CHANGES));
+    refused(examined, &account, &in_each_scope(examined, &needs)).await
 }
 
 /// `None` for an installation that may pin nothing.
@@ -88,15 +104,7 @@ pub async fn check_pinning(examined: &Examined<'_>) -> Option<Check> {
     if allowed.covers(SourceKind::Secret) {
         needs.extend(["list", "watch"].map(|verb| (verb, Resource::SERVICE_ACCOUNTS)));
     }
-    let mut rights = Vec::new();
-    for namespace in scopes(examined) {
-        rights.extend(needs.iter().cloned().map(|(verb, resource)| Right {
-            verb,
-            resource,
-            namespace: namespace.clone(),
-            name: None,
-        }));
-    }
+    let rights = in_each_scope(examined, &needs);
     let what = format!("--allow-pin={}", allowed.as_str());
     let lacking = async {
         let Some(account) = account(examined).await? else { return Ok(None) };
@@ -130,6 +138,13 @@ async fn refused(
 /// The namespaces that it serves, or `None` for the whole cluster.
 fn scopes(examined: &Examined<'_>) -> Vec<Option<Name>> {
     examined.installation.as_ref().map_or(vec![None], |found| found.policy.scopes())
+}
+
+/// These verbs on these resources, wherever it serves.
+fn in_each_scope(examined: &Examined<'_>, needs: &[(&'static str, Resource)]) -> Vec<Right> {
+    let all = scopes(examined).into_iter().cartesian_product(needs.iter().cloned());
+    all.map(|(namespace, (verb, resource))| Right { verb, resource, namespace, name: None })
+        .collect()
 }
 
 async fn account(examined: &Examined<'_>) -> Result<Option<String>, Error> {
@@ -195,6 +210,8 @@ async fn needed(examined: &Examined<'_>, kinds: &Kinds) -> Vec<Right> {
 
 async fn allows(examined: &Examined<'_>, account: &str, right: &Right) -> Result<bool, Error> {
     let namespace = &examined.namespace;
+    let plural = right.resource.plural.as_str();
+    let (resource, subresource) = plural.split_once('/').unwrap_or((plural, ""));
     let review = json!({
         "apiVersion": ACCESS_REVIEWS.api_version,
         "kind": "SubjectAccessReview",
@@ -204,7 +221,8 @@ async fn allows(examined: &Examined<'_>, account: &str, right: &Right) -> Result
             "resourceAttributes": {
                 "verb": right.verb,
                 "group": right.resource.api_version.rsplit_once('/').map_or("", |(group, _)| group),
-                "resource": right.resource.plural,
+                "resource": resource,
+                "subresource": subresource,
                 "namespace": right.namespace,
                 "name": right.name,
             },
