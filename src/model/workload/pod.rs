@@ -48,6 +48,11 @@ pub struct PodId {
     pub uid: Name,
 }
 
+/// Sorts the names of a StatefulSet's pods by their ordinals.
+pub fn ordinal(name: &str) -> (usize, &str) {
+    (name.len(), name)
+}
+
 /// A pod to delete or evict.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Removal {

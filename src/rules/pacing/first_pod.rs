@@ -18,7 +18,7 @@ use crate::{
         workload::{
             Workload,
             kinds::{Health, Stall},
-            pod::PodId,
+            pod::{PodId, ordinal},
             vitals::{Condition, Role, Vitals},
         },
     },
@@ -91,8 +91,7 @@ pub fn displaced(way: Way, health: Health, report: &Report) -> Option<(Way, PodI
         return Some((way, pod.id()));
     }
     // An ordered StatefulSet makes no pod again but the first that is not ready.
-    let down =
-        own.clone().filter(|pod| pod.is_down()).min_by_key(|pod| (pod.name.len(), &pod.name));
+    let down = own.clone().filter(|pod| pod.is_down()).min_by_key(|pod| ordinal(&pod.name));
     // The pod of an earlier trial has been restarted once already, so the next costs no other.
     let tried = own.clone().find(|pod| pod.role == Role::New && pod.is_ready()).map(Vitals::id);
     let ready = tried.or_else(|| Some(report.cheapest.as_deref()?.1.clone()));

@@ -1,7 +1,7 @@
 //! Where there can be no extra pod, one is replaced. Where that cannot be either, the change still arrives.
 
 use restamp_testkit::{
-    Manifest, Mutator, Pods, RestampBuilder, Trouble, Value, daemon_set, deployment, json,
+    Manifest, Mutator, Pods, RestampBuilder, Trouble, Value, daemon_set, deployment, json, path,
     stateful_set, wait_for_eq, wait_until,
 };
 
@@ -76,6 +76,36 @@ fn without_pins_the_fix_goes_to_the_pod_that_is_broken() {
         app.arrives(NEW, *count, 1);
     }
     assert_eq!(scene.kubelet.pods_given(BAD), 2);
+}
+
+#[test]
+fn an_ordered_stateful_set_with_two_pods_down_loses_only_the_one_that_it_can_make_again() {
+    let scene = Scene::quick();
+    let db = scene.run(stateful_set("db").replicas(3));
+    let pods = db.workload.pods();
+    let restarts = |at: usize| {
+        db.workload.pods()[at]["status"]["containerStatuses"][0]["restartCount"].as_u64()
+    };
+    let outage = [0, 1].map(|at| scene.kubelet.inflict(Trouble::Crash, Pods::only(&pods[at])));
+    wait_until("a crash loop", || restarts(1) >= Some(3));
+    let lowest = path("v1", "Pod", scene.ns.name(), "db-0");
+    let keep = |finalizers| {
+        scene.ns.api().patch(&lowest, &json!({"metadata": {"finalizers": finalizers}})).ok()
+    };
+    keep(json!(["example.com/slow"]));
+
+    db.change(NEW);
+
+    let is_deleted = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+    wait_until("the eviction", || is_deleted(&scene.ns.api().get(&lowest).ok()));
+    let has_stayed = |pod: &Value| {
+        pod["metadata"]["uid"] == pods[1]["metadata"]["uid"]
+            && pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(4)
+    };
+    wait_until("the other to be restarted again", || db.workload.pods().iter().any(has_stayed));
+    drop(outage);
+    keep(json!([]));
+    db.workload.wait_until_holding("level", &[NEW; 3]);
 }
 
 #[test]

@@ -9,7 +9,10 @@ use crate::{
             first_pod::{FirstPod, Way},
             status::{Outcome, to_the_millisecond},
         },
-        workload::vitals::{Condition, Role, Vitals},
+        workload::{
+            pod::ordinal,
+            vitals::{Condition, Role, Vitals},
+        },
     },
     rules::{
         pacing::{Need, first_pod},
@@ -127,13 +130,17 @@ pub fn attend(situation: &Situation, first: FirstPod) -> (FirstPod, Course) {
         let is_whole = Some(pods) >= health.desired.map(|desired| desired + u64::from(is_extra));
         // The pod may have been set aside only now, as by a new leader.
         let asked = first.began.max(facts.notes.pods_moved);
+        let is_in_the_way = |pod: &Vitals| {
+            pod.is_in_crash_loop()
+                && first.displaced.as_ref().is_some_and(|it| ordinal(&pod.name) < ordinal(&it.name))
+        };
         return match with_role(Role::Displaced) {
             _ if first.pod.is_some() => end(situation, first),
             Some(displaced) => displace(situation, first, displaced, report),
             // The pod that was made did not get the values, or has gone again.
             None if is_whole => end(situation, first),
             // An ordered controller makes none while a lower pod is down, so that one goes next.
-            None if facts.workload.is_ordered && report.pods().any(Vitals::is_in_crash_loop) => {
+            None if facts.workload.is_ordered && report.pods().any(is_in_the_way) => {
                 end(situation, first)
             }
             None if is_extra && report.at >= asked + soak.max(MAX_DELAY * 2) => {

@@ -7,7 +7,10 @@ use crate::{
             brake::Order,
             first_pod::{FirstPod, Way},
         },
-        workload::vitals::{Role, Vitals},
+        workload::{
+            pod::ordinal,
+            vitals::{Role, Vitals},
+        },
     },
     rules::{
         pacing::{
@@ -41,11 +44,7 @@ pub fn course(situation: &Situation, first: &FirstPod) -> Course {
     };
     let unwanted =
         |pod: &&Vitals| pod.role == Role::New && is_unwanted(situation, first, report, pod);
-    match report
-        .pods()
-        .filter(unwanted)
-        .min_by_key(|pod| (pod.is_ready(), pod.name.len(), &pod.name))
-    {
+    match report.pods().filter(unwanted).min_by_key(|pod| (pod.is_ready(), ordinal(&pod.name))) {
         Some(pod) if !pod.is_ready() => Course::doing(PodTask::Delete(pod.removal())),
         Some(pod) => take_down(situation, first, report, pod),
         // A pod that is down may recover, or show that the values were not to blame. So may an alert.

@@ -9,6 +9,7 @@ use crate::{
         change::status::{Action, Last},
         workload::{
             kinds::{Health, Stall},
+            pod::ordinal,
             vitals::{Condition, Vitals},
         },
     },
@@ -54,7 +55,6 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     // While a new pod is not ready, an ordered controller would not make the next.
     let can_go_on =
         facts.workload.is_ordered && report.pods().all(|it| is_outdated(it) || it.is_ready());
-    let ordinal = |pod: &&'a Vitals| (pod.name.len(), &pod.name);
     let first = first_unready(report);
     let Health { counts, desired, .. } = facts.workload.health;
     let may_recover = |pod: &Vitals| {
@@ -66,7 +66,8 @@ fn blocker<'a>(situation: &'a Situation, last: &Last) -> Option<&'a Vitals> {
     let is_due = |pod: &Vitals| {
         // Its counts include a pod that is stopping.
         let is_whole = report.holdings.as_ref().map(|found| found.pods as u64) >= desired;
-        counts.updated > 0 || (is_whole && report.pods().max_by_key(ordinal) == Some(pod))
+        counts.updated > 0
+            || (is_whole && report.pods().max_by_key(|it| ordinal(&it.name)) == Some(pod))
     };
     report.pods().find(|pod| match is_outdated(pod) && can_go_on && first == Some(pod) {
         false => {

@@ -14,7 +14,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::situation::Situation;
 use crate::{
-    model::workload::{pins::Repin, pod::Removal, vitals::Vitals},
+    model::workload::{
+        pins::Repin,
+        pod::{Removal, ordinal},
+        vitals::Vitals,
+    },
     rules::{pacing::Need, pods::Report},
 };
 
@@ -63,5 +67,5 @@ pub fn find(situation: &Situation) -> Stuck {
 
 /// An ordered controller makes no pod again but this one.
 fn first_unready(report: &Report) -> Option<&Vitals> {
-    report.pods().filter(|pod| !pod.is_ready()).min_by_key(|pod| (pod.name.len(), &pod.name))
+    report.pods().filter(|pod| !pod.is_ready()).min_by_key(|pod| ordinal(&pod.name))
 }
