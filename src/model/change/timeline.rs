@@ -129,6 +129,11 @@ impl Timeline {
             .any(|held| self.ends_with(*held))
     }
 
+    /// Whether it holds again what it held at first, when all pods last had the same content.
+    pub fn is_back_at_first(&self) -> bool {
+        self.has_changes() && self.0[0].held.iter().any(|held| self.ends_with(*held))
+    }
+
     /// Whether some period but the first began at or before this resource version.
     pub fn has_change_up_to(&self, version: u64) -> bool {
         self.0[1..].iter().any(|period| period.version <= version && !period.held.is_empty())

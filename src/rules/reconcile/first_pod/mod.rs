@@ -17,11 +17,12 @@ pub mod tell;
 
 use jiff::Timestamp;
 
+use self::start::CHECK_LAG;
 use super::{PodTask, follow::scene, situation::Situation};
 use crate::{
     model::change::{
         brake::Order,
-        first_pod::FirstPod,
+        first_pod::{FirstPod, Way},
         status::{Outcome, to_the_millisecond},
     },
     rules::{
@@ -173,6 +174,10 @@ fn withdrawn(mut first: FirstPod, now: Timestamp) -> FirstPod {
             Some(Outcome::Crashing) => Outcome::Crashing,
             _ => Outcome::Unproven,
         });
+    }
+    // Its end moves to now, and a pod that is long back must not seem to have been aside till then.
+    if !first.has_pod_aside(now - CHECK_LAG) && first.way == Way::Extra {
+        first.displaced = None;
     }
     FirstPod { config: None, ended: Some(to_the_millisecond(now)), soaks_at: None, ..first }
 }

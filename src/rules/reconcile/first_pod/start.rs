@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// A pod can be ready again before a check has seen its crash.
-const CHECK_LAG: SignedDuration = SignedDuration::from_secs(15);
+pub(super) const CHECK_LAG: SignedDuration = SignedDuration::from_secs(15);
 
 /// How it can try the values that wait on one pod now, if it can.
 pub fn way(situation: &Situation) -> Option<Way> {
@@ -191,7 +191,7 @@ pub fn begin(situation: &Situation, way: Way, canary: bool, retries: &[Tag]) -> 
     // A source that is back at what most of its pods run on is not to share the blame.
     let is_back = |value: &NewValue| {
         let timeline = situation.ledger.past().timelines.get(&value.source);
-        timeline.is_some_and(|it| it.has_returned() && !is_changed(changes, &value.source))
+        timeline.is_some_and(|it| it.is_back_at_first() && !is_changed(changes, &value.source))
     };
     let values: &Vec<_> = &values.iter().filter(|value| !is_back(value)).cloned().collect();
     let mut trial =
