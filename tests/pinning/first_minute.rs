@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use restamp_testkit::{ENABLED, Manifest, Pods, Trouble, Workload, deployment, json, run, tool};
+use restamp_testkit::{
+    ENABLED, Manifest, Pods, Trouble, Workload, deployment, json, run, tool, wait_until,
+};
 
 use crate::scene::{APP, BAD, HOLD, NEW, OLD, PIN, Scene, ends, reader, waits};
 
@@ -141,6 +143,13 @@ fn a_chart_bump_whose_own_gate_would_fail_is_left_to_fail() {
     let web = helm(&scene, 2, BAD);
 
     ends(&web, "failed");
+    scene.ns.expect_rollouts(&[(&web, 1)]);
+    // Another template would let its controller delete the old pods that are down.
+    let outage = scene.kubelet.inflict(Trouble::Unready, Pods::all().holding(OLD));
+    wait_until("no pod to be ready", || web.get()["status"]["readyReplicas"].is_null());
+    scene.ns.settle();
+    outage.lift();
+    wait_until("the old pods to be ready", || web.get()["status"]["readyReplicas"] == 3);
     scene.ns.expect_rollouts(&[(&web, 1)]);
 }
 

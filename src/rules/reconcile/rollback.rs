@@ -18,7 +18,7 @@ use crate::{
         settings::OnFailure,
         workload::{Workload, pins::Pins, vitals::Vitals},
     },
-    rules::{gates::certificate_deadline, holdings::Holdings},
+    rules::{gates::certificate_deadline, holdings::Holdings, pods::Report},
 };
 
 /// What the trial `new` could go back to. `None` unless all that changed is pinned.
@@ -86,6 +86,11 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
             && situation.config.missing.is_empty()
             && situation.may_cure()
     };
+    // Going back does nothing for a pod of an earlier revision that is starting, or down.
+    let is_short = |report: &Report| {
+        let old = report.pods().filter(|pod| !(pod.has_stamp || pod.is_ready()));
+        health.counts.ready as usize + old.count() < health.least_ready as usize
+    };
     let is_due = last.action == Action::Rollout
         && last.can_blame()
         && last.stamp == facts.annotations.stamp
@@ -94,7 +99,7 @@ pub fn due(situation: &Situation) -> Option<Box<Revision>> {
         // After a revert, it is back already.
         && situation.config.pinning.pins.encode().as_ref() != Some(&before.pins)
         // While enough pods serve, a user's own gate will fail, and going back would turn it green.
-        && !(last.by_user && health.counts.ready >= health.least_ready)
+        && (!last.by_user || situation.report.is_some_and(is_short))
         && facts.tracking.settings.on_failure == OnFailure::Rollback
         && before.until.is_none_or(|until| facts.now < until)
         && can_pin(situation, &before)
