@@ -264,6 +264,11 @@ fn unchecked(last: Last, scene: &Scene) -> Step {
 fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
     let sample = Sample::of(&last, scene, report);
     let (mut last, mut due) = sample.weigh(last);
+    // A lost node hides a crash, so the watch begins again once a pod is back.
+    let is_lost = |pod: &&Vitals| pod.condition == Condition::CannotStart;
+    if !sample.tried.is_empty() && sample.tried.iter().all(is_lost) {
+        last.ended = None;
+    }
     // Where its pods cannot be found, or Knative has scaled them away, its own status is all that there is.
     let has_no_pods = report.holdings.is_none() || report.pods().next().is_none();
     if has_no_pods && scene.workload.health.desired != Some(0) && scene.is_complete() {
