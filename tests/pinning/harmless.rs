@@ -65,6 +65,22 @@ fn a_pod_that_keeps_failing_on_its_pin_is_replaced_although_no_rollout_would_rea
 }
 
 #[test]
+fn a_workload_that_is_down_on_its_pin_behind_a_halt_and_has_no_first_pod_is_freed_at_the_timeout() {
+    let scene = Scene::with(|_, options| options.paced().flag("--rollout-timeout", "5s"))
+        .with_short_back_off();
+    let canary = scene.run(reader("canary").image("picky:1"));
+    let web = scene.run(reader("web").annotation("restamp.dev/wave", "1"));
+    let _bad = scene.kubelet.inflict(Trouble::Crash, Pods::all().running("picky:1").holding(NEW));
+    scene.change(NEW);
+    waits(&canary, "rolled-back");
+    waits(&web, "halted");
+
+    let _expired = scene.kubelet.inflict(Trouble::Crash, Pods::of(&web).holding(OLD));
+
+    scene.expect(&web, &[NEW], 0);
+}
+
+#[test]
 fn a_pod_from_before_pins_that_restarts_into_a_halted_value_is_given_the_old_one() {
     let scene = Scene::start().with_short_back_off();
     let canary = scene.run(reader("canary"));

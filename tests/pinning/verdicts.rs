@@ -150,6 +150,38 @@ fn one_sick_pod_of_five_does_not_let_a_bad_value_take_the_others() {
 }
 
 #[test]
+fn a_sick_pod_does_not_cost_the_others_their_pins_while_a_change_waits_for_its_trial() {
+    let scene = Scene::quick();
+    let _canary = scene.run(reader("canary").annotation("restamp.dev/canary-soak", "1h"));
+    let web = scene.run(reader("web").replicas(2).annotation("restamp.dev/wave", "1"));
+    let _sick = scene.kubelet.inflict(Trouble::Crash, Pods::only(&web.pods()[0]));
+
+    scene.change(NEW);
+
+    waits(&web, "wave");
+    // The wait before this restart is far longer than two soaks.
+    wait_for_restarts(&web, 6);
+    web.scale(3);
+    web.wait_until_holding("level", &[OLD; 3]);
+}
+
+#[test]
+fn a_crash_is_still_seen_if_the_node_was_lost_for_the_rest_of_the_watch() {
+    let scene = Scene::with(|_, options| options.paced().flag("--rollout-timeout", "10s"));
+    let scene = Scene { kubelet: scene.kubelet.with_nodes(1), ..scene };
+    let db = scene.run(stateful_set("db").env_from(APP));
+    scene.change(NEW);
+    ends(&db, "healthy");
+
+    let lost = scene.kubelet.nodes()[0].lose();
+
+    waits(&db, "cannot-start");
+    let _late = strike(&scene, Trouble::Crash);
+    lost.lift();
+    db.wait_for_event("Crashing");
+}
+
+#[test]
 fn a_canary_that_is_scaled_all_the_time_still_proves_its_change() {
     let scene = with_defaults();
     let [canary, other] = [("canary", "0"), ("other", "1")]

@@ -13,8 +13,9 @@ use crate::{
         },
     },
     rules::{
+        gates::Passage,
         pacing::Need,
-        reconcile::{first_pod, rollback, situation::Situation},
+        reconcile::{first_pod, inspection::last_write, rollback, situation::Situation},
     },
 };
 
@@ -86,7 +87,8 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
                 && changes.iter().any(|change| config.pinning.held.contains_key(&change.source))
         }
     };
-    is_suspect.then(|| match pod.condition {
+    let due = match pod.condition {
+        _ if !is_suspect => return None,
         // The kubelet waits this long only after a run of crashes that a short outage does not cause.
         Condition::Crashed if pod.is_in_crash_loop() => {
             // Its successor would run a user's release, which may be broken too.
@@ -95,7 +97,14 @@ fn due(situation: &Situation, pod: &Vitals) -> Option<Timestamp> {
         }
         Condition::Unready if pod.is_stale => pod.since + facts.policy.pacing.timeout,
         _ => Timestamp::MAX,
-    })
+    };
+    // It may only be sick, and its revision's pins protect the other pods from values on trial.
+    let is_beside_trial = pod.has_stamp
+        && facts.workload.health.counts.ready > 0
+        && matches!(situation.gates(false).check(), Passage::Open { .. })
+        && freed(situation, pod).is_some();
+    let verdict = last_write(facts, situation.ledger) + facts.policy.pacing.timeout;
+    Some(if is_beside_trial { due.max(verdict) } else { due })
 }
 
 /// Whether no rollout is about to replace a pod.
@@ -133,8 +142,13 @@ fn keeps_pins(situation: &Situation, pod: &Vitals) -> bool {
     let is_retry_due = failed.and_then(|it| it.retry).is_some_and(|at| at + soak <= facts.now);
     let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
     let is_no_cure = pods.any(|other| other.has_stamp && other.is_down() && !other.is_stale);
+    // No pod has been up for longer than an outage may last, and no first pod can try the values.
+    let is_stranded = situation.waits_for() == Some(WaitReason::Halted)
+        && facts.workload.health.counts.ready == 0
+        && facts.notes.pods_moved + facts.policy.pacing.timeout <= facts.now
+        && first_pod::start::way_for_stuck_pod(situation).is_none();
     is_turned_down(situation)
-        && (is_no_cure || !is_retry_due)
+        && (is_no_cure || !(is_retry_due || is_stranded))
         && !has_never_worked
         && freed(situation, pod).is_some()
 }
