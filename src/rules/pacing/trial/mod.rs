@@ -266,7 +266,7 @@ fn checked(last: Last, scene: &Scene, report: &Report) -> Step {
     let (mut last, mut due) = sample.weigh(last);
     // A lost node hides a crash, so the watch begins again once a pod is back.
     let is_lost = |pod: &&Vitals| pod.condition == Condition::CannotStart;
-    if !sample.tried.is_empty() && sample.tried.iter().all(is_lost) {
+    if !(scene.is_complete() || sample.tried.is_empty()) && sample.tried.iter().all(is_lost) {
         last.ended = None;
     }
     // Where its pods cannot be found, or Knative has scaled them away, its own status is all that there is.

@@ -185,6 +185,20 @@ fn a_pod_that_outlasts_a_crash_is_remembered_unless_its_node_was_dead() {
 }
 
 #[test]
+fn the_watch_begins_anew_once_all_pods_were_lost_and_not_while_others_serve() {
+    let mut trial = Trial::begin();
+    let mut end_after = |second, available, pod| {
+        trial.available = available;
+        trial.see(second, &[pod]);
+        trial.last.ended
+    };
+    assert_eq!(end_after(32, 3, new(Ready, 1)), Some(at(32)));
+    assert_eq!(end_after(80, 3, new(CannotStart, 70)), Some(at(32)));
+    assert_eq!(end_after(90, 0, new(CannotStart, 70)), None);
+    assert_eq!(end_after(900, 3, new(Ready, 890)), Some(at(900)));
+}
+
+#[test]
 fn a_rollout_of_proven_values_does_not_end_before_a_pod_is_up() {
     let mut trial = Trial { available: 0, ..Trial::begin() };
     trial.last.soaked = true;
