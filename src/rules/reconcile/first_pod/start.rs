@@ -147,14 +147,14 @@ pub fn way_to_retry(situation: &Situation) -> Option<Way> {
 pub fn way_for_stuck_pod(situation: &Situation) -> Option<Way> {
     let facts = situation.facts;
     let is_stuck = |pod: &Vitals| pod.has_stamp && pod.is_down() && pod.old_pins.is_some();
+    let (last, health) = (situation.status.last.as_ref(), facts.workload.health);
+    // That very pod can keep a rollback from ending.
+    let is_at_rest = last.is_some_and(|it| it.rolled_back)
+        || !(health.is_rolling || last.is_some_and(|it| it.is_failing() || it.is_under_way()));
     let may_replace = facts.notes.report.iter().flat_map(|report| report.pods()).any(is_stuck)
-        && situation
-            .status
-            .last
-            .as_ref()
-            .is_none_or(|it| it.rolled_back || !(it.is_failing() || it.is_under_way()))
+        && is_at_rest
         && first_pod::refusal(facts.workload, &facts.tracking.settings).is_none()
-        && !(facts.workload.health.is_rolling || facts.workload.health.is_complete)
+        && !health.is_complete
         && is_fit(situation)
         && can_put_back(situation);
     may_replace.then_some(Way::Replace)
