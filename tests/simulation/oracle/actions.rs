@@ -14,7 +14,7 @@ const UNDATED: i64 = 13_000;
 /// A pod that has been ready this long has soaked, however seldom restamp looks.
 const SOAKED: i64 = SOAK + 20_000;
 
-/// In this time restamp may remove each pod of a workload twice, and those of one trial's attempts.
+/// In this time restamp may remove each pod of a workload and its successor, and those of one trial's attempts.
 const CHURN_WINDOW: i64 = 120_000;
 const CHURN_MARGIN: usize = 4;
 
@@ -224,12 +224,19 @@ impl Oracle {
 
     /// While no source is written, restamp has no reason to take away pod after pod.
     pub(super) fn check_churn(&mut self, world: &World, number: usize, id: u64) {
-        let written = world.writes.last().map_or(0, |write| write.at);
-        self.removals.retain(|_, (_, at)| *at >= written.max(world.now - CHURN_WINDOW));
-        self.removals.insert(id, (number, world.now));
+        let (workload, written) =
+            (&world.workloads[number], world.writes.last().map_or(0, |write| write.at));
+        let pod = workload.pods.iter().find(|pod| pod.id == id);
+        self.removals.extend(pod.map(|pod| (id, (number, pod.created))));
+        self.removals.retain(|_, (_, created)| *created >= written.max(world.now - CHURN_WINDOW));
         let count = self.removals.values().filter(|(of, _)| *of == number).count();
-        if count > 2 * world.workloads[number].stored.replicas + CHURN_MARGIN {
-            self.report(world, Check::Churn, [], format!("{count} pods of w{number} were removed"));
+        if count > workload.stored.replicas + CHURN_MARGIN {
+            self.report(
+                world,
+                Check::Churn,
+                [],
+                format!("{count} new pods of w{number} were removed"),
+            );
         }
     }
 

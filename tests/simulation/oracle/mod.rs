@@ -184,7 +184,7 @@ pub struct Oracle {
     /// Likewise, the trials on a first pod. Each has the revision that it began under.
     first_pods: Vec<Delivery>,
     rollbacks: Vec<Rollback>,
-    /// By id, the pods that restamp has lately deleted or evicted: their workload, and when.
+    /// By id, the pods that restamp has lately deleted or evicted: their workload, and when they were created.
     removals: BTreeMap<u64, (usize, i64)>,
     /// By workload.
     claims: Vec<Claim>,
