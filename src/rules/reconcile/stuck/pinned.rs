@@ -15,7 +15,7 @@ use crate::{
     rules::{
         gates::Passage,
         pacing::Need,
-        reconcile::{first_pod, inspection::last_write, rollback, situation::Situation},
+        reconcile::{Facts, first_pod, inspection::last_write, rollback, situation::Situation},
     },
 };
 
@@ -120,7 +120,19 @@ fn is_left(situation: &Situation, pod: &Vitals) -> bool {
         let is_hopeless = last.crash.is_some_and(|it| it.is_loop) && !last.can_blame();
         last.has_failed() || is_hopeless || last.outcome == Some(Outcome::Stuck)
     };
-    pod.has_stamp || health.stall.is_some() || status.last.as_ref().is_some_and(has_stopped)
+    // Only a Deployment makes it again from its own template.
+    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let has_sound_successor =
+        facts.workload.id.is_deployment() || !pods.any(|it| it.has_stamp && it.is_down());
+    pod.has_stamp
+        || health.stall.is_some()
+        || status.last.as_ref().is_some_and(has_stopped)
+        || (is_at_standstill(facts) && has_sound_successor)
+}
+
+/// Whether no pod has come, gone or changed readiness for longer than a rollout or an outage may take.
+fn is_at_standstill(facts: &Facts) -> bool {
+    facts.notes.pods_moved + facts.policy.pacing.timeout <= facts.now
 }
 
 /// Whether the present values have failed, here or elsewhere, or a person has taken them back.
@@ -142,10 +154,10 @@ fn keeps_pins(situation: &Situation, pod: &Vitals) -> bool {
     let is_retry_due = failed.and_then(|it| it.retry).is_some_and(|at| at + soak <= facts.now);
     let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
     let is_no_cure = pods.any(|other| other.has_stamp && other.is_down() && !other.is_stale);
-    // No pod has been up for longer than an outage may last, and no first pod can try the values.
+    // It has long been down, and no first pod can try the values.
     let is_stranded = situation.waits_for() == Some(WaitReason::Halted)
         && facts.workload.health.counts.ready == 0
-        && facts.notes.pods_moved + facts.policy.pacing.timeout <= facts.now
+        && is_at_standstill(facts)
         && first_pod::start::way_for_stuck_pod(situation).is_none();
     is_turned_down(situation)
         && (is_no_cure || !(is_retry_due || is_stranded))
