@@ -6,6 +6,7 @@ use crate::history::{
     Release::{Adds, Drops},
     Setup,
     SourceName::{self, Own, SharedConfigMap as Map, SharedSecret as Secret},
+    Strategy,
     Trouble::Sick,
     UNSUITED,
 };
@@ -35,7 +36,7 @@ fn slow_and_eager(history: History) -> History {
 /// requests take.
 type Case = (&'static str, fn() -> History, u64);
 
-pub const ALL: [Case; 8] = [
+pub const ALL: [Case; 9] = [
     ("a_rollout_for_another_key_takes_no_bad_value_past_its_canaries", another_key, 1),
     ("a_key_that_a_fix_brings_is_not_halted_for_the_bad_value_before_it", key_with_a_fix, 1),
     ("a_bad_value_that_is_reverted_before_a_pod_starts_has_no_victim", quick_revert, 10),
@@ -44,6 +45,11 @@ pub const ALL: [Case; 8] = [
     ("a_key_that_comes_and_goes_just_before_a_kill_is_not_missed", fleeting_key, 5),
     ("a_value_that_suits_its_canaries_is_tried_again_on_another_program", another_program, 1),
     ("a_sick_pod_in_every_reader_lets_no_bad_value_past_the_canaries", all_short, 1),
+    (
+        "a_workload_that_is_down_after_its_first_pod_failed_takes_the_fix_untried",
+        down_after_trial,
+        3,
+    ),
 ];
 
 /// A failed release takes the bad value, and is undone before any pod has it.
@@ -128,4 +134,18 @@ fn all_short() -> History {
     let sick = (0..4).map(|number| (0, Trouble(Sick(number), 900)));
     let events = Vec::from_iter(sick.chain([(30_000, set(Map, "x", 11))]));
     history(&vec![Setup { replicas: 3, ..reader(&[Map]) }; 4], &events)
+}
+
+/// The old value expires after a first pod has failed, and the fix is in force for only 12 s.
+fn down_after_trial() -> History {
+    let rolling = Strategy::Rolling { surge: 1, unavailable: 1 };
+    let workloads = [(rolling, 500), (Strategy::Ordered, 30_000)]
+        .map(|(strategy, stop_time)| Setup { replicas: 2, strategy, stop_time, ..reader(&[Map]) });
+    let events = [
+        (1_900, set(Map, "x", 10)),
+        (77_200, Expire((0, Map, "x"))),
+        (128_300, set(Map, "x", 1)),
+        (140_300, set(Map, "x", 13)),
+    ];
+    History { is_pinned: true, has_first_pods: true, ..history(&workloads, &events) }
 }
