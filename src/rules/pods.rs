@@ -12,7 +12,7 @@ use crate::model::{
     workload::{
         Workload,
         pins::Pins,
-        pod::{Pod, PodId},
+        pod::{Pod, PodId, ordinal},
         vitals::{OldPins, Role, Vitals},
     },
 };
@@ -114,9 +114,8 @@ impl Report {
         };
         new.role = check.role_of(&new);
         self.youngest = self.youngest.max(pod.created());
-        let rank = |cost: i32, name: &Name| (Reverse(cost), name.len(), name.clone());
-        let known = self.cheapest.as_deref().map(|(cost, id)| rank(*cost, &id.name));
-        if new.is_ready() && known < Some(rank(pod.deletion_cost(), &new.name)) {
+        let known = self.cheapest.as_deref().map(|(cost, id)| (Reverse(*cost), ordinal(&id.name)));
+        if new.is_ready() && known < Some((Reverse(pod.deletion_cost()), ordinal(&new.name))) {
             self.cheapest = Some(Box::new((pod.deletion_cost(), new.id())));
         }
         let differs = |(source, copy)| check.pins.0.get(source).is_some_and(|own| own != copy);

@@ -188,8 +188,7 @@ fn fitness(situation: &Situation) -> Fitness {
         last.stamp == facts.annotations.stamp || (last.is_under_way() && !last.rolled_back)
     });
     // An earlier check will do while a new one is made, since broken pods keep moving.
-    let has_broken_pod =
-        facts.notes.report.iter().flat_map(|report| report.pods()).any(|pod| pod.is_broken());
+    let has_broken_pod = situation.last_seen_pods().any(|pod| pod.is_broken());
     let broken = if health.counts.ready > 0 { Fitness::Broken } else { Fitness::Down };
     match last {
         _ if situation.has_pod_aside(STALL) && !health.is_sound() => Fitness::Short,

@@ -25,7 +25,7 @@ pub struct Refused<'a> {
 pub fn refused<'a>(situation: &'a Situation) -> Option<Refused<'a>> {
     if let Some(first) = first_pod::tell::failure(situation) {
         // A pod that is left on them restarts by itself.
-        let mut pods = situation.facts.notes.report.iter().flat_map(|report| report.pods());
+        let mut pods = situation.last_seen_pods();
         let is_left = pods.any(|pod| {
             pod.started.is_some() && (pod.is_first_pod() || (pod.is_down() && !pod.is_stale))
         });

@@ -168,7 +168,7 @@ pub fn sticks(situation: &Situation) -> Option<Wait> {
     let Situation { facts, config, ledger, status, .. } = situation;
     let retry = status.last.as_ref().and_then(|last| last.retry);
     // A person's undo stands, unless its own pods are broken.
-    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let mut pods = situation.last_seen_pods();
     let has_not_helped = pods.any(|pod| pod.has_stamp && pod.is_broken());
     // The pins that it went back to may hold one of the values that failed.
     let replaces_one = |last: &Last| {

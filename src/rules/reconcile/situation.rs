@@ -14,7 +14,7 @@ use crate::{
         },
         digest::{Hash, Tag},
         text::{clipped, listed},
-        workload::pins::Pins,
+        workload::{pins::Pins, vitals::Vitals},
     },
     rules::{gates::Gates, pacing::terms, pods::Report},
 };
@@ -59,6 +59,11 @@ impl Situation<'_> {
             .first_pod
             .as_ref()
             .is_some_and(|first| first.has_pod_aside(self.facts.now - lag))
+    }
+
+    /// Its pods as of the last check, even if they have moved since.
+    pub fn last_seen_pods(&self) -> impl Iterator<Item = &Vitals> + Clone {
+        self.facts.notes.report.iter().flat_map(|report| report.pods())
     }
 
     /// Whether one of the copies that these pins name is gone.

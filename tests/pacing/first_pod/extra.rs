@@ -7,7 +7,7 @@ use restamp_testkit::{
     wait_for_eq, wait_until,
 };
 
-use super::{BAD, NEW, OLD, SOAK, Scene};
+use super::{BAD, NEW, OLD, SOAK, Scene, restarts};
 
 #[test]
 fn with_defaults_a_value_that_crashes_20_seconds_after_ready_costs_one_extra_pod() {
@@ -189,7 +189,6 @@ fn a_revert_does_not_leave_the_pods_of_a_scale_up_to_wait_out_their_back_off() {
     let web = scene.run(deployment("web").annotation("restamp.dev/on-change", "notify"));
     web.change(BAD);
     web.workload.scale(2);
-    let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64();
     wait_until("a long back-off", || web.workload.pods().iter().any(|pod| restarts(pod) > Some(1)));
     restamp_testkit::wait_until_clearly_later();
 

@@ -36,6 +36,10 @@ struct App {
     config: Source,
 }
 
+fn restarts(pod: &Value) -> Option<u64> {
+    pod["status"]["containerStatuses"][0]["restartCount"].as_u64()
+}
+
 impl Scene {
     /// Time runs ten times as fast: the soak is 3 s, and the kubelet's first back-off 1 s.
     fn quick() -> Self {

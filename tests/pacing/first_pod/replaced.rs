@@ -5,7 +5,7 @@ use restamp_testkit::{
     stateful_set, wait_for_eq, wait_until,
 };
 
-use super::{App, BAD, NEW, OLD, Scene};
+use super::{App, BAD, NEW, OLD, Scene, restarts};
 
 fn sets(scene: &Scene) -> [(App, usize); 2] {
     let agent = scene.kubelet.on_each_node(daemon_set("agent"));
@@ -50,7 +50,6 @@ fn a_failed_first_pod_whose_successor_can_have_no_pin_is_deleted_only_once() {
 
     db.fails();
     wait_until("its successor to be in a crash loop", || {
-        let restarts = |pod: &Value| pod["status"]["containerStatuses"][0]["restartCount"].as_u64();
         scene.kubelet.pods_given(BAD) > 1
             && db.workload.pods().iter().any(|it| restarts(it) > Some(2))
     });
@@ -83,11 +82,8 @@ fn an_ordered_stateful_set_with_two_pods_down_loses_only_the_one_that_it_can_mak
     let scene = Scene::quick();
     let db = scene.run(stateful_set("db").replicas(3));
     let pods = db.workload.pods();
-    let restarts = |at: usize| {
-        db.workload.pods()[at]["status"]["containerStatuses"][0]["restartCount"].as_u64()
-    };
     let outage = [0, 1].map(|at| scene.kubelet.inflict(Trouble::Crash, Pods::only(&pods[at])));
-    wait_until("a crash loop", || restarts(1) >= Some(3));
+    wait_until("a crash loop", || restarts(&db.workload.pods()[1]) >= Some(3));
     let lowest = path("v1", "Pod", scene.ns.name(), "db-0");
     let keep = |finalizers| {
         scene.ns.api().patch(&lowest, &json!({"metadata": {"finalizers": finalizers}})).ok()
@@ -99,8 +95,7 @@ fn an_ordered_stateful_set_with_two_pods_down_loses_only_the_one_that_it_can_mak
     let is_deleted = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
     wait_until("the eviction", || is_deleted(&scene.ns.api().get(&lowest).ok()));
     let has_stayed = |pod: &Value| {
-        pod["metadata"]["uid"] == pods[1]["metadata"]["uid"]
-            && pod["status"]["containerStatuses"][0]["restartCount"].as_u64() >= Some(4)
+        pod["metadata"]["uid"] == pods[1]["metadata"]["uid"] && restarts(pod) >= Some(4)
     };
     wait_until("the other to be restarted again", || db.workload.pods().iter().any(has_stayed));
     drop(outage);

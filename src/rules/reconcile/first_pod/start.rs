@@ -77,7 +77,7 @@ pub fn awaits_rollout(situation: &Situation) -> Option<Timestamp> {
     });
     let began = last.map_or(facts.notes.released, |last| last.at.max(facts.notes.released));
     let stalls = began.max(facts.notes.progressed) + STALL;
-    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let mut pods = situation.last_seen_pods();
     let waits = facts.workload.health.is_rolling
         && is_proven
         && !pods.any(|pod| pod.has_stamp && (pod.is_broken() || pod.crashes > 0 && pod.is_down()))
@@ -95,7 +95,7 @@ pub fn needs_repair(situation: &Situation) -> bool {
     let failing = status.last.as_ref().filter(|last| last.is_failing() && !last.rolled_back);
     let (Some(last), health) = (failing, facts.workload.health) else { return false };
     let lasted = SignedDuration::from_secs(last.crash.map_or(0, |crash| crash.lasted.into()));
-    let pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let pods = situation.last_seen_pods();
     // A pod that is ready may only be between two crashes, or serve errors.
     let is_sound = |pod: &&Vitals| {
         let is_spared =
@@ -151,7 +151,7 @@ pub fn way_for_stuck_pod(situation: &Situation) -> Option<Way> {
     // That very pod can keep a rollback from ending.
     let is_at_rest = last.is_some_and(|it| it.rolled_back)
         || !(health.is_rolling || last.is_some_and(|it| it.is_failing() || it.is_under_way()));
-    let may_replace = facts.notes.report.iter().flat_map(|report| report.pods()).any(is_stuck)
+    let may_replace = situation.last_seen_pods().any(is_stuck)
         && is_at_rest
         && first_pod::refusal(facts.workload, &facts.tracking.settings).is_none()
         && !health.is_complete

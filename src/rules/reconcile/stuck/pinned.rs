@@ -33,7 +33,7 @@ pub fn find(situation: &Situation) -> Stuck {
         return Stuck::default();
     }
     let due = |pod| Some((due(situation, pod)?, pod));
-    let mut pods = facts.notes.report.iter().flat_map(|it| it.pods());
+    let mut pods = situation.last_seen_pods();
     let first = pods.clone().filter_map(due).min_by_key(|it| it.0);
     let may_get_stuck = match pinning.held.is_empty() {
         true => pods.clone().any(|pod| pod.is_pinned && !pod.is_ready()),
@@ -121,7 +121,7 @@ fn is_left(situation: &Situation, pod: &Vitals) -> bool {
         last.has_failed() || is_hopeless || last.outcome == Some(Outcome::Stuck)
     };
     // Only a Deployment makes it again from its own template.
-    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let mut pods = situation.last_seen_pods();
     let has_sound_successor =
         facts.workload.id.is_deployment() || !pods.any(|it| it.has_stamp && it.is_down());
     pod.has_stamp
@@ -152,7 +152,7 @@ fn keeps_pins(situation: &Situation, pod: &Vitals) -> bool {
     // Once a retry is due, it is only their turn that the values wait for.
     let failed = first_pod::tell::failure(situation).map(|first| &first.trial).or(last);
     let is_retry_due = failed.and_then(|it| it.retry).is_some_and(|at| at + soak <= facts.now);
-    let mut pods = facts.notes.report.iter().flat_map(|report| report.pods());
+    let mut pods = situation.last_seen_pods();
     let is_no_cure = pods.any(|other| other.has_stamp && other.is_down() && !other.is_stale);
     // It has long been down, and no first pod can try the values.
     let is_stranded = situation.waits_for() == Some(WaitReason::Halted)
